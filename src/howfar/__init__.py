@@ -1,0 +1,54 @@
+"""How alike are these? Exact, fast distances and similarities.
+
+The names in `__all__` are the public interface. They load on first use, so importing is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from howfar.catalogue.measure import Measure as Measure
+    from howfar.catalogue.registry import measure as measure
+    from howfar.catalogue.registry import measures as measures
+    from howfar.data.features import one_hot as one_hot
+    from howfar.errors import HowfarError as HowfarError
+    from howfar.errors import HowfarWarning as HowfarWarning
+    from howfar.results import Explanation as Explanation
+    from howfar.results import Matrix as Matrix
+    from howfar.results import Neighbors as Neighbors
+    from howfar.results import Pairs as Pairs
+    from howfar.settings import config as config
+    from howfar.verbs import distance as distance
+    from howfar.verbs import explain as explain
+    from howfar.verbs import nearest as nearest
+    from howfar.verbs import paired as paired
+    from howfar.verbs import pairs as pairs
+    from howfar.verbs import pairwise as pairwise
+    from howfar.verbs import similarity as similarity
+
+__version__ = "0.1.0"
+
+_PUBLIC = {
+    "catalogue.measure": ["Measure"],
+    "catalogue.registry": ["measure", "measures"],
+    "data.features": ["one_hot"],
+    "errors": ["HowfarError", "HowfarWarning"],
+    "results": ["Explanation", "Matrix", "Neighbors", "Pairs"],
+    "settings": ["config"],
+    "verbs": ["distance", "explain", "nearest", "paired", "pairs", "pairwise", "similarity"],
+}
+_HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "experimental":
+            return import_module(f"howfar.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'howfar' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"howfar.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The measures: one record each, in one file for each family."""

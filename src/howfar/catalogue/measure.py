@@ -1,0 +1,95 @@
+"""What a measure declares, and what the verbs ask of it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from howfar.catalogue.options import check_option
+from howfar.data.items import Items
+from howfar.engine.tiles import Indices, Scorer
+from howfar.errors import HowfarError, suggestion
+from howfar.results import Explanation
+
+
+class Comparison(ABC):
+    """A measure that has read both sides, and learned what it needs from the reference."""
+
+    x: Items
+    y: Items
+    dtype: np.dtype[Any]
+
+    @abstractmethod
+    def distances(self) -> Scorer: ...
+
+    @abstractmethod
+    def similarities(self, negated: bool = False) -> Scorer:
+        """Reducers keep low scores, so a search for high similarities asks for them negated."""
+
+    @abstractmethod
+    def undefined_items(self) -> tuple[Indices, Indices]:
+        """The items of x, and of y, that cannot be compared with anything."""
+
+    @abstractmethod
+    def why_undefined(self) -> str: ...
+
+    @abstractmethod
+    def explain(self, distance: float, similarity: float | None) -> Explanation:
+        """The evidence for the first item of x against the first of y."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Measure(ABC):
+    """A way to compare items, with its options set. `hf.measure` makes one."""
+
+    name: str
+    family: str
+    formula: str
+    suits: str
+    aliases: tuple[str, ...] = ()
+    range: tuple[float, float] = (0, math.inf)
+    """The bounds of the distance."""
+    symmetric: bool = True
+    identity: bool = True
+    """Whether equal items are at exactly 0."""
+    triangle: bool = False
+    """Whether the triangle inequality holds, with default options and no missing values."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    @abstractmethod
+    def has_similarity(self) -> bool: ...
+
+    @abstractmethod
+    def _compare(self, x: Any, y: Any | None) -> Comparison:
+        """Bind to two collections, or to one and itself."""
+
+    @abstractmethod
+    def _compare_items(self, a: Any, b: Any) -> Comparison: ...
+
+    def _accepted(self) -> Mapping[str, Any]:
+        return self.defaults
+
+    def _configured(self, options: Mapping[str, Any]) -> Self:
+        accepted, checked = self._accepted(), dict(self.options)
+        for option, value in options.items():
+            if option not in accepted:
+                reason = "it has no sum over columns" if option == "weights" else None
+                raise HowfarError(
+                    f"{self.name} has no option {option!r}; "
+                    + (reason or suggestion(option, accepted))
+                )
+            if value is not None:
+                checked[option] = check_option(option, value)
+        return replace(self, options=checked)
+
+    def __repr__(self) -> str:
+        shown = [repr(self.name)]
+        for option, value in self.options.items():
+            short = isinstance(value, str | float | int | list) and len(repr(value)) < 60
+            shown.append(f"{option}={repr(value) if short or isinstance(value, Measure) else '...'}")
+        return f"measure({', '.join(shown)})"

@@ -1,0 +1,74 @@
+"""Finds measures by name."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from howfar.catalogue import distributions, gower, places, records, vectors
+from howfar.catalogue.measure import Measure
+from howfar.data.items import as_labels
+from howfar.errors import HowfarError, suggestion
+from howfar.results import Columns, Result
+
+_MEASURES: tuple[Measure, ...] = tuple(
+    entry for family in (records, gower, vectors, places, distributions) for entry in family.MEASURES
+)
+_BY_NAME = {name: entry for entry in _MEASURES for name in (entry.name, *entry.aliases)}
+
+
+def _spelling(name: str) -> str:
+    return name.strip().casefold().replace("-", "_")
+
+
+def is_measure(value: Any) -> bool:
+    return isinstance(value, Measure) or (isinstance(value, str) and _spelling(value) in _BY_NAME)
+
+
+def measure(name: str | Measure, /, **options: Any) -> Measure:
+    """A measure with its options set, such as `measure("minkowski", p=3)`.
+
+    It goes wherever a name goes. Names ignore case, and `-` is `_`.
+    """
+    if not isinstance(name, str | Measure):
+        raise HowfarError(
+            f"a measure is a name or comes from hf.measure(), not a {type(name).__name__}; "
+            "howfar.experimental.define makes one from a formula"
+        )
+    if not is_measure(name):
+        raise HowfarError(f"there is no measure {name!r}; {suggestion(name, _BY_NAME)}")
+    found = _BY_NAME[_spelling(name)] if isinstance(name, str) else name
+    return found._configured(options) if options else found
+
+
+class Catalogue(Result):
+    """Every measure. Iterate over it, look one up by name, or read it as a table."""
+
+    def __iter__(self) -> Iterator[Measure]:
+        return iter(_MEASURES)
+
+    def __len__(self) -> int:
+        return len(_MEASURES)
+
+    def __contains__(self, name: object) -> bool:
+        return is_measure(name)
+
+    def __getitem__(self, name: str | int) -> Measure:
+        return measure(name) if isinstance(name, str) else _MEASURES[name]
+
+    _SHOWN_ROWS = 100
+
+    def _heading(self) -> str:
+        return f"{len(self)} measures"
+
+    def _columns(self) -> Columns:
+        return {
+            "measure": as_labels(entry.name for entry in self),
+            "family": as_labels(entry.family for entry in self),
+            "suits": as_labels(entry.suits for entry in self),
+            "formula": as_labels(entry.formula for entry in self),
+            "options": as_labels(" ".join(entry._accepted()) for entry in self),
+        }
+
+
+def measures() -> Catalogue:
+    """The catalogue of measures, with what each one suits."""
+    return Catalogue()

@@ -1,0 +1,137 @@
+"""Measures between rows: a preparation of the rows, and a formula over a pair of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from howfar.catalogue.measure import Comparison, Measure
+from howfar.catalogue.pair import Formula, Pair, pack_bits
+from howfar.catalogue.setting import Preparation, make_setting
+from howfar.data.inputs import as_record, as_records
+from howfar.data.items import Rows, as_labels
+from howfar.data.records import Records
+from howfar.engine.bounded import BoundedScorer
+from howfar.engine.folds import Encoded, FoldScorer, terms_by_column
+from howfar.engine.tiles import Indices, Scorer
+from howfar.kernels.expr import Expr, Parts
+from howfar.results import Explanation
+
+_EXACT_WORK = 30_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RowMeasure(Measure):
+    rows: Preparation
+    distance: Formula
+    similarity: Formula | None = None
+    term: Formula | None = None
+    """Each column's part in the distance, in any unit, for `explain`."""
+    undefined: str = ""
+    """What makes a row undefined, if anything does."""
+
+    @property
+    def has_similarity(self) -> bool:
+        return self.similarity is not None
+
+    def _accepted(self) -> Mapping[str, Any]:
+        return {**self.rows.options, **self.defaults}
+
+    def _compare(self, x: Any, y: Any | None) -> "RowComparison":
+        left = as_records(x, "x")
+        right = left if y is None else as_records(y, "y")
+        return RowComparison(self, left, right, right)
+
+    def _compare_items(self, a: Any, b: Any) -> "RowComparison":
+        return RowComparison(self, as_record(a, "a"), as_record(b, "b"), None)
+
+
+@lru_cache(maxsize=1024)
+def _build(formula: Formula, pair: Pair, dtype: np.dtype[Any], negated: bool) -> Expr:
+    score = pair.score(formula).astype(dtype)
+    return -score if negated else score
+
+
+class RowComparison(Comparison):
+    x: Records
+    y: Records
+
+    def __init__(self, measure: RowMeasure, x: Records, y: Records, reference: Records | None):
+        options = {**measure._accepted(), **measure.options}
+        if options.get("reference") is not None:
+            reference = as_records(options["reference"], "the reference")
+        self.measure = measure
+        self.setting = setting = make_setting(measure.name, measure.rows, options, x, y, reference)
+        self.encoding = encoding = measure.rows.encode(setting)
+        self.x, self.y, self.dtype = setting.x, setting.y, setting.dtype
+        self.left = self._encoded(encoding.x, setting.x)
+        self.right = self.left if setting.y is setting.x else self._encoded(encoding.y, setting.y)
+
+    def _encoded(self, recoded: Records, original: Records) -> Encoded:
+        cells = max(self.encoding.cells, self.setting.width)
+        return Encoded(len(recoded), partial(self._encode, recoded, original), 8 * cells)
+
+    def _encode(self, recoded: Records, original: Records, rows: Rows) -> Parts:
+        parts = self.encoding.encode(recoded, rows)
+        if self.encoding.pair.gaps:
+            parts["known"] = pack_bits(original.known(rows))
+        return parts
+
+    def _fold(self, formula: Formula, left: Encoded, right: Encoded, negated: bool) -> FoldScorer:
+        built = _build(formula, self.encoding.pair, self.dtype, negated)
+        return FoldScorer(built, left, right, self.encoding.constants)
+
+    def distances(self) -> Scorer:
+        scorer = self._fold(self.measure.distance, self.left, self.right, False)
+        if self.encoding.exact is None:
+            return scorer
+        return BoundedScorer(scorer, self.encoding.exact, _EXACT_WORK)
+
+    def similarities(self, negated: bool = False) -> Scorer:
+        assert self.measure.similarity is not None
+        return self._fold(self.measure.similarity, self.left, self.right, negated)
+
+    def undefined_items(self) -> tuple[Indices, Indices]:
+        def against_themselves(side: Encoded) -> Indices:
+            each = np.arange(side.size)
+            scores = self._fold(self.measure.distance, side, side, False).paired(each, each)
+            return np.flatnonzero(np.isnan(scores))
+
+        return against_themselves(self.left), against_themselves(self.right)
+
+    def why_undefined(self) -> str:
+        reasons = [self.measure.undefined] if self.measure.undefined else []
+        if self.encoding.pair.gaps:
+            needed = int(self.encoding.constants["needed"][0])
+            reasons.append(f"fewer than {needed} of the {self.setting.width} columns to compare")
+        return ", or ".join(reasons) or "the formula gives NaN"
+
+    def explain(self, distance: float, similarity: float | None) -> Explanation:
+        pair, width = self.encoding.pair, self.setting.width
+        parts = (self.left[0:1], self.right[0:1], self.encoding.constants)
+        explanation = partial(Explanation, self.measure.name, distance, similarity)
+        if hasattr(pair, "counts"):
+            counts = {
+                name: terms_by_column(count, 1, *parts).item()
+                for name, count in pair.counts().items()
+            }
+            if not pair.weighted:
+                counts = {name: int(count) for name, count in counts.items()}
+            table = {"cell": as_labels(counts), "count": np.array(list(counts.values()))}
+            return explanation(table, counts=counts)
+        if self.encoding.shares is not None:
+            terms = self.encoding.shares()
+        else:
+            assert self.measure.term is not None
+            terms = terms_by_column(self.measure.term(pair), width, *parts)[0].astype(np.float64)
+        with np.errstate(all="ignore"):
+            shares = terms / terms.sum() if terms.any() else terms
+        names = [self.x.column_name(position) for position in range(width)]
+        table = {"column": as_labels(names)}
+        for heading, side in (("left", self.x), ("right", self.y)):
+            table[heading] = as_labels(side.column(position).cell(0) for position in range(width))
+        order = np.argsort(-shares, kind="stable")
+        table = {heading: values[order] for heading, values in (table | {"share": shares}).items()}
+        return explanation(table, shares=dict(zip(names, shares.tolist(), strict=True)))

@@ -1,0 +1,1 @@
+"""What users pass in, as collections of items that know their labels and column kinds."""

@@ -1,0 +1,162 @@
+"""Whatever a user passes as rows, or as one row, as `Records`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.data.columns import Column
+from howfar.data.items import Labels, as_labels
+from howfar.data.records import Grid, Records, Table
+from howfar.errors import HowfarError, counted
+
+
+def is_frame(value: Any) -> bool:
+    """Whether this is a table or a series of a data frame library."""
+    if isinstance(value, np.ndarray | list | tuple | Mapping | AbstractSet):
+        return False  # without the time that importing Narwhals takes
+    import narwhals as nw
+
+    return hasattr(value, "columns") or nw.dependencies.is_into_series(value)
+
+
+def as_records(rows: Any, title: str) -> Records:
+    """A collection of rows."""
+    if isinstance(rows, Records):
+        return rows
+    if isinstance(rows, Mapping):
+        return _from_rows(list(rows.values()), title, as_labels(rows))
+    if is_frame(rows):
+        from howfar.data import frames
+
+        frame = frames.wrap(rows, title)
+        if hasattr(frame, "columns"):
+            return frames.from_frame(frame, title)
+        return _from_rows(frame.to_list(), title, frames.index_labels(frame))
+    if hasattr(rows, "__array__"):
+        return _from_array(np.asanyarray(rows), title)
+    if not _is_row(rows) or isinstance(rows, AbstractSet):
+        raise HowfarError(
+            f"{title} must be a collection of rows, such as an array, a table or a list of "
+            f"lists or sets, not {type(rows).__name__}"
+        )
+    return _from_rows(list(rows), title, None)
+
+
+def as_record(row: Any, title: str) -> Records:
+    """One row, as a collection of one."""
+    if isinstance(row, Records):
+        return row
+    if is_frame(row):
+        from howfar.data import frames
+
+        frame = frames.wrap(row, title)
+        if hasattr(frame, "columns"):
+            return _only_row(frames.from_frame(frame, title))
+        names = frames.index_labels(frame)
+        if names is not None and len(set(names)) < len(names):
+            raise HowfarError(f"{title} has repeated names in its index; rename or drop them")
+        single = as_record(frame.to_numpy() if frame.dtype.is_float() else frame.to_list(), title)
+        return single if names is None else _named(single, names.tolist())
+    if hasattr(row, "__array__"):
+        array = np.asanyarray(row)
+        return _only_row(_from_array(array.reshape(1, -1) if array.ndim < 2 else array, title))
+    if isinstance(row, str | bytes):
+        raise HowfarError(f"{title} is text, not a row; list() gives its characters as columns")
+    cells = row if isinstance(row, Mapping | AbstractSet) else list(row) if _is_row(row) else [row]
+    return _from_rows([cells], title, None)
+
+
+def _only_row(records: Records) -> Records:
+    if len(records) != 1:
+        raise HowfarError(
+            f"{records.title} must be one item, but it has {len(records):,} rows; "
+            "pairwise and paired compare collections"
+        )
+    return records
+
+
+def _named(records: Records, names: Sequence[Any]) -> Records:
+    if isinstance(records, Table):
+        columns = [replace(c, name=name) for c, name in zip(records.columns, names, strict=True)]
+        records = replace(records, columns=columns)
+    return replace(records, names=names)
+
+
+def _is_row(value: Any) -> bool:
+    scalar = isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Iterable) and not scalar
+
+
+def _from_array(array: NDArray[Any], title: str, labels: Labels = None) -> Records:
+    if array.dtype.names is not None:
+        fields = array.reshape(-1)
+        columns = [Column.from_array(name, fields[name]) for name in array.dtype.names]
+        return Table(title=title, names=array.dtype.names, columns=columns, size=len(fields))
+    if array.ndim == 1 and (array.dtype == object or not array.size):
+        return _from_rows(array.tolist(), title, labels)
+    if array.ndim != 2:
+        raise _not_rows(title, f"the shape {array.shape}")
+    if array.dtype.kind == "c":
+        raise HowfarError(f"{title} is complex; give real and imaginary parts their own columns")
+    if array.dtype.kind in "biuf" and not np.ma.is_masked(array):
+        return Grid(title=title, labels=labels, array=np.asarray(array))
+    cells, masks = np.asarray(array).T, np.ma.getmaskarray(array).T
+    columns = [Column.from_array(at, cells[at], masks[at]) for at in range(len(cells))]
+    return Table(title=title, labels=labels, columns=columns, size=len(array))
+
+
+def _not_rows(title: str, found: str) -> HowfarError:
+    return HowfarError(
+        f"{title} must have rows and columns, but it has {found}; write [{title}] for one row, "
+        f"or np.reshape({title}, (-1, 1)) for one column"
+    )
+
+
+def _from_rows(rows: list[Any], title: str, labels: Labels) -> Records:
+    if not rows:
+        return Grid(title=title, labels=labels, array=np.empty((0, 0)))
+    for position, row in enumerate(rows):
+        if not _is_row(row):
+            raise _not_rows(title, f"the single value {row!r} at position {position}")
+    sets = [isinstance(row, AbstractSet) for row in rows]
+    if all(sets):
+        from howfar.data.sparse import from_sets
+
+        return from_sets(rows, title, labels)
+    if any(sets):
+        raise HowfarError(
+            f"row {sets.index(True)} of {title} is a set and row {sets.index(False)} is not; "
+            "make them all sets, or none"
+        )
+    if all(isinstance(row, Mapping) or hasattr(row, "to_dict") for row in rows):
+        return _from_named_rows(rows, title, labels)
+    rows = [row if isinstance(row, Sequence | np.ndarray) else list(row) for row in rows]
+    for position, row in enumerate(rows):
+        if len(row) != len(rows[0]):
+            raise HowfarError(
+                f"row {position} of {title} has {counted(len(row), 'value')} and row 0 has "
+                f"{len(rows[0])}; make the rows equally long, or pass sets"
+            )
+    return _from_array(_stack(rows, title), title, labels)
+
+
+def _from_named_rows(rows: list[Any], title: str, labels: Labels) -> Table:
+    cells = [row if isinstance(row, Mapping) else row.to_dict() for row in rows]
+    names = list(dict.fromkeys(name for row in cells for name in row))
+    columns = [Column.from_objects(name, [row.get(name) for row in cells]) for name in names]
+    return Table(title=title, labels=labels, names=names, columns=columns, size=len(rows))
+
+
+def _stack(rows: list[Any], title: str) -> NDArray[Any]:
+    try:
+        array = np.ma.array(rows) if any(map(np.ma.isMaskedArray, rows)) else np.array(rows)
+    except ValueError:
+        array = None
+    if array is None or array.ndim > 2:
+        raise HowfarError(f"the rows of {title} hold lists where single values belong; flatten them")
+    # Next to text, NumPy would turn numbers into text as well.
+    return np.array(rows, object) if array.dtype.kind in "US" else array

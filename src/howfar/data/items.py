@@ -1,0 +1,29 @@
+"""What every collection has, whatever its items are."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows: TypeAlias = slice | NDArray[np.int64]
+Labels: TypeAlias = NDArray[Any] | None
+
+
+class Items:
+    """A collection. `title` is how messages call it: an argument's name, or a file's."""
+
+    title: str
+    labels: Labels
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def row_name(self, row: int) -> str:
+        if self.labels is None:
+            return str(row)
+        return repr(self.labels[row : row + 1].tolist()[0])
+
+
+def as_labels(values: Iterable[Any]) -> NDArray[Any]:
+    return np.fromiter(values, object)  # np.array would unpack tuples, and turn 1 into "1"

@@ -1,0 +1,245 @@
+"""Collections of rows. They are read a block at a time, and never changed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from howfar import pool, settings
+from howfar.data.columns import Column, Kind, loses_digits, residues_of
+from howfar.data.items import Items, Labels, Rows
+from howfar.errors import HowfarError, suggestion
+
+_SURVEY_CELLS = 500_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Records(Items, ABC):
+    title: str
+    labels: Labels = None
+    names: Sequence[Hashable] | None = None
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    @abstractmethod
+    def dtypes(self) -> set[np.dtype[Any]]: ...
+
+    @abstractmethod
+    def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        """Rows as contiguous floats, with NaN where a cell is missing."""
+
+    @abstractmethod
+    def column(self, position: int) -> Column: ...
+
+    @abstractmethod
+    def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self: ...
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def select(self, positions: Sequence[int]) -> Self:
+        if list(positions) == list(range(self.shape[1])):
+            return self
+        names = None if self.names is None else [self.names[at] for at in positions]
+        return replace(self._with(slice(None), positions), names=names)
+
+    def take(self, rows: Rows) -> Self:
+        labels = None if self.labels is None else self.labels[rows]
+        return replace(self._with(rows, None), labels=labels)
+
+    @property
+    def is_numeric(self) -> bool:
+        return True
+
+    @property
+    def has_residues(self) -> bool:
+        return False
+
+    def residues(self, rows: Rows) -> NDArray[np.float64]:
+        """What float64 loses of each number."""
+        return np.zeros_like(self.numbers(rows))
+
+    def known(self, rows: Rows) -> NDArray[np.bool_]:
+        return ~np.isnan(self.numbers(rows))
+
+    def nonzero(self, rows: Rows) -> NDArray[np.bool_]:
+        return np.asarray(np.abs(self.numbers(rows)) > 0)
+
+    def blocks(self) -> list[slice]:
+        cells = min(_SURVEY_CELLS, settings.current().memory // (32 * pool.threads()))
+        return pool.spans(0, len(self), max(1, cells // max(1, self.shape[1])))
+
+    def _stored(self, rows: slice) -> NDArray[Any]:
+        return self.numbers(rows)
+
+    @cached_property
+    def extent(self) -> tuple[float, float, bool]:
+        """The least and the greatest number, and whether any cell is missing."""
+
+        def survey(rows: slice) -> tuple[float, float, bool]:
+            block = self._stored(rows)
+            least = block.min() if block.size else np.nan
+            if least == least:
+                return float(least), float(block.max()), False
+            present = block[~np.isnan(block)].astype(np.float64)
+            return present.min(initial=np.inf), present.max(initial=-np.inf), block.size > 0
+
+        found = [(np.inf, -np.inf, False), *pool.run(survey, self.blocks())]
+        least, greatest, gaps = zip(*found, strict=True)
+        return min(least), max(greatest), any(gaps)
+
+    def refuse(self, is_bad: Callable[[NDArray[Any]], NDArray[np.bool_]], problem: str) -> None:
+        """Raise for the first cell that is bad, if any. `problem` may mention its {value}."""
+        for rows in self.blocks():
+            block = self.numbers(rows)
+            for row, position in np.argwhere(is_bad(block))[:1]:
+                said = problem.replace("{value}", f"{block[row, position]:g}")
+                raise HowfarError(f"{self.place(rows.start + row, position)} {said}")
+
+    def column_name(self, position: int) -> Hashable:
+        return int(position) if self.names is None else self.names[position]
+
+    def place(self, row: int, position: int) -> str:
+        return f"row {self.row_name(row)}, column {self.column_name(position)!r} of {self.title}"
+
+    def position(self, name: Hashable, option: str) -> int:
+        """Where the column is that an option names: by name, or in an array by number."""
+        names = range(self.shape[1]) if self.names is None else self.names
+        if name not in names:
+            raise HowfarError(
+                f"{option} names the column {name!r}, which {self.title} lacks; "
+                + suggestion(name, names)
+            )
+        return list(names).index(name)
+
+    def require_numbers(self, user: str, way_out: str) -> None:
+        if self.is_numeric:
+            return
+        for position in range(self.shape[1]):
+            column = self.column(position)
+            if column.kind in (Kind.NUMBER, Kind.BOOLEAN) or column.missing.all():
+                continue
+            rows = np.flatnonzero(~column.missing)
+            row = next((row for row in rows if not _spells_number(column.cell(row))), rows[0])
+            raise HowfarError(
+                f"{user} needs numbers, but {self.place(row, position)} holds the "
+                f"{column.kind.value} {str(column.cell(row))!r}; {way_out}"
+            )
+
+
+def _spells_number(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return cell.strip().lstrip("+-").replace(".", "", 1).isdigit()
+    return isinstance(cell, Real)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid(Records):
+    """A two-dimensional array of numbers or booleans, in any layout, perhaps memory-mapped."""
+
+    array: NDArray[Any]
+    chosen: NDArray[np.int64] | None = None
+    """The array's columns that are in use, if not all. They are picked block by block."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.array), self.array.shape[1] if self.chosen is None else len(self.chosen)
+
+    @property
+    def dtypes(self) -> set[np.dtype[Any]]:
+        return {self.array.dtype}
+
+    def block(self, rows: Rows) -> NDArray[Any]:
+        return self.array[rows] if self.chosen is None else self.array[rows][:, self.chosen]
+
+    def _stored(self, rows: slice) -> NDArray[Any]:
+        return self.block(rows)
+
+    def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        return np.require(self.block(rows), dtype, "CAE")
+
+    def nonzero(self, rows: Rows) -> NDArray[np.bool_]:
+        block = self.block(rows)
+        return block if block.dtype == bool else np.asarray((block != 0) & (block == block))
+
+    @cached_property
+    def has_residues(self) -> bool:
+        return loses_digits(self.array)
+
+    def residues(self, rows: Rows) -> NDArray[np.float64]:
+        return residues_of(self.block(rows))
+
+    def column(self, position: int) -> Column:
+        values = self.array[:, position if self.chosen is None else self.chosen[position]]
+        return Column.from_array(self.column_name(position), np.ascontiguousarray(values))
+
+    def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self:
+        if positions is None:
+            return replace(self, array=self.array[rows])
+        chosen = np.asarray(positions, np.int64)
+        return replace(self, chosen=chosen if self.chosen is None else self.chosen[chosen])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Records):
+    """Columns, each of its own kind."""
+
+    columns: Sequence[Column]
+    size: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.size, len(self.columns)
+
+    @property
+    def dtypes(self) -> set[np.dtype[Any]]:
+        return {column.values.dtype for column in self.columns}
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(column.kind in (Kind.NUMBER, Kind.BOOLEAN) for column in self.columns)
+
+    def _stack(self, rows: Rows, dtype: DTypeLike, read: Callable[[Column], Any]) -> NDArray[Any]:
+        count = len(range(self.size)[rows] if isinstance(rows, slice) else rows)
+        block = np.empty((len(self.columns), count), dtype)
+        for position, column in enumerate(self.columns):
+            block[position] = read(column)
+        return np.ascontiguousarray(block.T)
+
+    def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        return self._stack(rows, dtype, lambda column: column.numbers(rows, dtype))
+
+    @property
+    def has_residues(self) -> bool:
+        return any(column.has_residues for column in self.columns)
+
+    def residues(self, rows: Rows) -> NDArray[np.float64]:
+        return self._stack(rows, np.float64, lambda column: column.residues(rows))
+
+    def known(self, rows: Rows) -> NDArray[np.bool_]:
+        return ~self._stack(rows, bool, lambda column: column.missing[rows])
+
+    def column(self, position: int) -> Column:
+        return self.columns[position]
+
+    def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self:
+        if positions is not None:
+            return replace(self, columns=[self.columns[at] for at in positions])
+        size = len(range(self.size)[rows] if isinstance(rows, slice) else rows)
+        return replace(self, columns=[column.take(rows) for column in self.columns], size=size)
+
+
+def table_like(records: Records, columns: Sequence[Column]) -> Table:
+    """The same rows with other columns."""
+    names = None if records.names is None else [column.name for column in columns]
+    return Table(
+        title=records.title, labels=records.labels, names=names, columns=columns, size=len(records)
+    )

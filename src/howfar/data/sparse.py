@@ -1,0 +1,63 @@
+"""Rows that are mostly zeros. Python sets are such rows, with a column for each member."""
+
+from collections.abc import Hashable, Sequence
+from collections.abc import Set as AbstractSet
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
+
+from howfar.data.columns import Column
+from howfar.data.items import Labels, Rows
+from howfar.data.records import Records
+
+
+@dataclass(frozen=True, kw_only=True)
+class SparseRows(Records):
+    matrix: sparse.csr_array
+    """Sorted indices, with no repeats and no stored zeros."""
+    open_ended: bool = False
+    """Whether a column that is not named is simply all zeros, as with sets."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return int(self.matrix.shape[0]), int(self.matrix.shape[1])
+
+    @property
+    def dtypes(self) -> set[np.dtype[Any]]:
+        return {self.matrix.dtype}
+
+    def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        return np.asarray(self.matrix[rows].toarray(), dtype)
+
+    def nonzero(self, rows: Rows) -> NDArray[np.bool_]:
+        return np.asarray(abs(self.matrix[rows].toarray()) > 0)
+
+    def column(self, position: int) -> Column:
+        return Column.from_array(self.column_name(position), self.matrix[:, [position]].toarray()[:, 0])
+
+    def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self:
+        matrix = self.matrix[rows] if positions is None else self.matrix[:, list(positions)]
+        return replace(self, matrix=matrix.sorted_indices())
+
+    def over(self, positions: dict[Hashable, int]) -> Self:
+        """The same rows, with their named columns moved to these positions."""
+        moved = np.array([positions[name] for name in self.names or ()], np.int64)
+        parts = (self.matrix.data, moved[self.matrix.indices], self.matrix.indptr)
+        matrix = sparse.csr_array(parts, shape=(len(self), len(positions))).sorted_indices()
+        return replace(self, matrix=matrix, names=list(positions))
+
+
+def from_sets(sets: Sequence[AbstractSet[Any]], title: str, labels: Labels) -> SparseRows:
+    members: set[Any] = set().union(*sets)
+    # A set's own order changes from run to run, and the order of a sum changes its last bit.
+    positions = {member: at for at, member in enumerate(sorted(members, key=repr))}
+    starts = np.cumsum([0, *map(len, sets)])
+    indices = np.fromiter((positions[member] for row in sets for member in row), np.int64)
+    parts = (np.ones(len(indices), bool), indices, starts)
+    matrix = sparse.csr_array(parts, shape=(len(sets), len(positions))).sorted_indices()
+    return SparseRows(
+        title=title, labels=labels, names=list(positions), matrix=matrix, open_ended=True
+    )

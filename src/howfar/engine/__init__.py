@@ -1,0 +1,1 @@
+"""Runs a scorer over all pairs, tile by tile, into a reducer."""

@@ -1,0 +1,81 @@
+"""Scores pairs by a costly function, after a cheap lower bound has ruled most of them out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from howfar import pool
+from howfar.engine.folds import FoldScorer
+from howfar.engine.reducers import Best, collect
+from howfar.engine.tiles import TASK_WORK, Indices, Reducer, Scorer, Scores, Tile
+
+Exact = Callable[[Indices, Indices, Scores], Scores]
+"""Scores listed pairs. For a pair proved to be above its limit, it may return infinity."""
+
+
+class BoundedScorer(Scorer):
+    def __init__(self, bound: FoldScorer, exact: Exact, exact_work: int) -> None:
+        self.bound, self.exact = bound, exact
+        self.shape, self.dtype = bound.shape, bound.dtype
+        self.item_bytes, self.column_step = bound.item_bytes, bound.column_step
+        # Tiles stay small enough to list every pair, in case the bound rules out none.
+        self.pair_work = max(bound.pair_work, TASK_WORK // 500_000, exact_work // 16)
+        self._batch = max(1, TASK_WORK // (8 * exact_work))
+
+    def prepare(self, columns: slice) -> Any:
+        return self.bound.prepare(columns)
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        def score(span: slice) -> Scores:
+            return self.exact(rows[span], columns[span], np.full(len(rows[span]), np.inf))
+
+        batches = pool.run(score, pool.spans(0, len(rows), self._batch))
+        return np.concatenate([np.empty(0), *batches]).astype(self.dtype)
+
+    def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
+        own_rows = np.arange(tile.rows.start, tile.rows.stop)
+        limits = reducer.limits(own_rows)
+        if limits is None:
+            self._score(tile, reducer, *tile.every_pair())
+            return
+        scan = self.bound.scanner(tile, prepared)
+        done = np.empty(0, np.int64)
+        if isinstance(reducer, Best) and np.isinf(limits).any():
+            # The pairs with the lowest bounds are scored first, which gives the rest a limit.
+            size = min(reducer.size, tile.shape[1] * (tile.shape[0] if reducer.overall else 1))
+            likely = Best((tile.shape[0], self.shape[1]), size, self.dtype, reducer.overall)
+            likely.absorb(replace(tile, rows=slice(0, tile.shape[0])), scan)
+            rows, columns, _ = likely.found()
+            self._score(tile, reducer, own_rows[rows], columns)
+            done, limits = own_rows[rows] * self.shape[1] + columns, reducer.limits(own_rows)
+        rows, columns, bounds = collect(tile, scan, limits)
+        fresh = np.flatnonzero(~np.isin(rows * self.shape[1] + columns, done))
+        fresh = fresh[np.argsort(bounds[fresh])]
+        self._score(tile, reducer, rows[fresh], columns[fresh], bounds[fresh])
+
+    def _score(
+        self,
+        tile: Tile,
+        reducer: Reducer,
+        all_rows: Indices,
+        all_columns: Indices,
+        bounds: Scores | None = None,
+    ) -> None:
+        start, step = 0, min(self._batch, max(16, tile.shape[0]))
+        while start < len(all_rows):  # batches grow, since limits soon stop falling
+            pool.checkpoint()
+            span = slice(start, start + step)
+            start, step = span.stop, min(2 * step, self._batch)
+            rows, columns = all_rows[span], all_columns[span]
+            limits = reducer.limits(rows)
+            if limits is None:
+                limits = np.full(len(rows), np.inf)
+            if bounds is not None:
+                alive = bounds[span] <= limits
+                rows, columns, limits = rows[alive], columns[alive], limits[alive]
+            scores = self.exact(rows, columns, limits).astype(self.dtype)
+            undefined = np.isnan(scores)
+            tile.undefined[rows[undefined] - tile.rows.start] = columns[undefined]
+            reducer.offer(rows, columns, scores)

@@ -1,0 +1,180 @@
+"""What to keep of the scores: all, the best of each row, the best of all, or those in a limit."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from howfar import pool, settings
+from howfar.engine.tiles import Indices, Reducer, Scores, Tile
+from howfar.kernels import heap, sinks
+from howfar.kernels.jit import kernel
+
+_EMPTY = np.iinfo(np.int64).max
+PAIR_BYTES = 72  # a found pair, its copy while sorting, and its similarity
+
+
+class Everything(Reducer):
+    """Fills a matrix, or the condensed upper triangle of a square one."""
+
+    def __init__(self, out: Scores, columns: int, condensed: bool = False) -> None:
+        self.flat, self.columns, self.condensed = out.reshape(-1), columns, condensed
+
+    def _row_starts(self, rows: Indices) -> Indices:
+        starts = rows * self.columns
+        return starts - (rows + 1) * (rows + 2) // 2 if self.condensed else starts
+
+    def absorb(self, tile: Tile, scan: Any) -> None:
+        starts = self._row_starts(np.arange(tile.rows.start, tile.rows.stop)) + tile.columns.start
+        scan(sinks.Store, {"out": self.flat, "row_starts": starts})
+
+    def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
+        self.flat[self._row_starts(rows) + columns] = scores
+
+
+class Heaps:
+    """`count` heaps, each of which keeps the `size` lowest (score, key) entries."""
+
+    def __init__(self, count: int, size: int, dtype: np.dtype[Any]) -> None:
+        self.scores = np.full((count, size), np.inf, dtype)
+        self.keys = np.full((count, size), _EMPTY, np.int64)
+
+    def arguments(self, first: int = 0) -> dict[str, Any]:
+        size = self.keys.shape[1]
+        return {"heap_scores": self.scores[first:], "heap_keys": self.keys[first:], "heap_size": size}
+
+    def offer(self, heaps: Indices, keys: Indices, scores: Scores) -> None:
+        entries = {
+            "heaps": np.ascontiguousarray(heaps, np.int64),
+            "keys": np.ascontiguousarray(keys, np.int64),
+            "scores": np.ascontiguousarray(scores, self.scores.dtype),
+        }
+        offers = kernel(heap.write_offers, self.scores.dtype.name)
+        offers({**self.arguments(), **entries, "count": len(keys)})
+
+    def merge(self, other: "Heaps") -> None:
+        count, size = self.keys.shape
+        self.offer(np.arange(count).repeat(size), other.keys.ravel(), other.scores.ravel())
+
+    def finish(self) -> tuple[Indices, Scores]:
+        """Keys and scores, best first. Places never filled hold -1 and NaN."""
+        count, size = self.keys.shape
+        sort = kernel(heap.write_sort, self.scores.dtype.name)
+
+        def sort_span(span: slice) -> None:
+            sort({**self.arguments(span.start), "count": span.stop - span.start})
+
+        pool.run(sort_span, pool.spans(0, count, max(1, 200_000 // size)))
+        empty = self.keys == _EMPTY
+        self.keys[empty], self.scores[empty] = -1, np.nan
+        return self.keys, self.scores
+
+
+class Best(Reducer):
+    """The `size` lowest scores of each row, or with `overall`, of all pairs together."""
+
+    def __init__(
+        self, shape: tuple[int, int], size: int, dtype: np.dtype[Any], overall: bool = False
+    ) -> None:
+        self.size, self.dtype, self.overall = size, dtype, overall
+        self.count, self.key_step = (1, shape[1]) if overall else (shape[0], 0)
+        self._per_thread = overall
+        self._heaps: dict[int, Heaps] = {}
+        self._lock = threading.Lock()
+
+    def share_rows(self) -> None:
+        self._per_thread = True
+
+    def _own(self) -> Heaps:
+        owner = threading.get_ident() if self._per_thread else 0
+        with self._lock:
+            if owner not in self._heaps:
+                self._heaps[owner] = Heaps(self.count, self.size, self.dtype)
+            return self._heaps[owner]
+
+    def _heap_of(self, rows: Indices) -> Indices:
+        return np.zeros_like(rows) if self.overall else rows
+
+    def absorb(self, tile: Tile, scan: Any) -> None:
+        layout = {
+            "heap_step": int(not self.overall),
+            "key_step": self.key_step,
+            "first_key": tile.rows.start * self.key_step + tile.columns.start,
+        }
+        scan(sinks.Best, self._own().arguments(0 if self.overall else tile.rows.start) | layout)
+
+    def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
+        self._own().offer(self._heap_of(rows), rows * self.key_step + columns, scores)
+
+    def limits(self, rows: Indices) -> Scores:
+        return self._own().scores[self._heap_of(rows), 0]
+
+    def by_row(self) -> tuple[Indices, Scores]:
+        merged, *others = list(self._heaps.values()) or [self._own()]
+        for other in others:
+            merged.merge(other)
+        return merged.finish()
+
+    def found(self) -> tuple[Indices, Indices, Scores]:
+        keys, scores = self.by_row()
+        rows, places = np.nonzero(keys >= 0)
+        keys, scores = keys[rows, places], scores[rows, places]
+        if self.overall:
+            return keys // self.key_step, keys % self.key_step, scores
+        return rows, keys, scores
+
+
+def collect(tile: Tile, scan: Any, limits: Scores) -> tuple[Indices, Indices, Scores]:
+    """The pairs of a tile whose score is at most their row's limit."""
+    capacity = min(tile.shape[0] * tile.shape[1], 16_384)
+    while True:
+        rows, columns = np.empty((2, capacity), np.int64)
+        scores, count = np.empty(capacity, limits.dtype), np.zeros(1, np.int64)
+        found = {"found_rows": rows, "found_columns": columns, "found_scores": scores}
+        scan(sinks.Collect, {"limits": limits, "capacity": capacity, "count": count, **found})
+        if count[0] <= capacity:
+            kept = slice(count[0])
+            rows, columns = rows[kept] + tile.rows.start, columns[kept] + tile.columns.start
+            return rows, columns, scores[kept].copy()
+        capacity = int(count[0])
+        _require_room(capacity)
+
+
+def _require_room(pairs: int) -> None:
+    settings.require_memory(
+        pairs * PAIR_BYTES,
+        f"the {pairs:,} pairs that have passed the threshold so far",
+        "tighten the threshold, or ask for the top pairs",
+    )
+
+
+class Within(Reducer):
+    """Every pair whose score is at most a limit."""
+
+    def __init__(self, limit: float, dtype: np.dtype[Any]) -> None:
+        with np.errstate(over="ignore"):
+            self.limit = dtype.type(limit)
+        self._found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, dtype))]
+        self._count = 0
+        self._lock = threading.Lock()
+
+    def absorb(self, tile: Tile, scan: Any) -> None:
+        self._keep(*collect(tile, scan, np.full(tile.shape[0], self.limit)))
+
+    def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
+        kept = scores <= self.limit
+        self._keep(rows[kept], columns[kept], scores[kept])
+
+    def _keep(self, rows: Indices, columns: Indices, scores: Scores) -> None:
+        if len(rows):
+            with self._lock:
+                self._found.append((rows, columns, scores))
+                self._count += len(rows)
+            _require_room(self._count)
+
+    def limits(self, rows: Indices) -> Scores:
+        return np.full(len(rows), self.limit)
+
+    def found(self) -> tuple[Indices, Indices, Scores]:
+        rows, columns, scores = map(np.concatenate, zip(*self._found, strict=True))
+        return rows, columns, scores

@@ -1,0 +1,150 @@
+"""Cuts all pairs into tiles that fit the memory budget, and runs them on the thread pool."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar import pool, settings
+from howfar.kernels.jit import Arguments
+
+Indices = NDArray[np.int64]
+Scores = NDArray[Any]
+
+# Work is counted in operations on one lane. A task of this size takes some 10 to 50 ms:
+# long enough to hide Python's share, and short enough for Ctrl-C.
+TASK_WORK = 1_000_000_000
+SMALL_WORK = 10_000_000  # less than this is not worth waking a thread for
+_BLOCK_BYTES = 8_000_000
+_FEWEST_ROWS = 32
+_FAR = 2**61
+
+
+class Skip(Enum):
+    """The pairs left out when a collection meets itself, as offsets from the diagonal."""
+
+    NOTHING = (-_FAR, -_FAR)
+    SELF = (0, 1)
+    LOWER = (-_FAR, 1)
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: slice
+    columns: slice
+    skip: Skip
+    undefined: Indices
+    """For each row, a column with which its score was NaN, or -1."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
+
+    def arguments(self) -> Arguments:
+        shift = self.rows.start - self.columns.start
+        return {
+            "rows": self.shape[0],
+            "columns": self.shape[1],
+            "first_column": self.columns.start,
+            "skip_from": shift + self.skip.value[0],
+            "skip_to": shift + self.skip.value[1],
+            "undefined": self.undefined,
+        }
+
+    def every_pair(self) -> tuple[Indices, Indices]:
+        rows, columns = np.mgrid[self.rows, self.columns].reshape(2, -1)
+        kept = (columns - rows < self.skip.value[0]) | (columns - rows >= self.skip.value[1])
+        return rows[kept], columns[kept]
+
+
+class Reducer(ABC):
+    """Keeps what a verb wants of the scores. Lower scores are better."""
+
+    @abstractmethod
+    def absorb(self, tile: Tile, scan: Any) -> None:
+        """Take a tile inside the kernel, by calling `scan(sink, arguments)`."""
+
+    @abstractmethod
+    def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
+        """Take scores that were computed outside a tile kernel."""
+
+    def limits(self, rows: Indices) -> Scores | None:
+        """The highest score that each row still has a use for. None if every score is kept."""
+        return None
+
+    def share_rows(self) -> None:  # noqa: B027 - most reducers need no change
+        """Get ready for several threads to work on the same rows at once."""
+
+
+class Scorer(ABC):
+    """A measure, bound to the two sides that it compares."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    pair_work: int
+    """About how many operations one pair takes."""
+    item_bytes: int
+    """About how much working space one item takes."""
+    column_step = 1
+    """Blocks of columns are cut at multiples of this."""
+
+    @abstractmethod
+    def prepare(self, columns: slice) -> Any:
+        """Whatever `scan` needs of a block of the right side. It is made once for all rows."""
+
+    @abstractmethod
+    def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None: ...
+
+    @abstractmethod
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        """The scores of listed pairs, with the same bits as `scan` gives them."""
+
+
+def run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
+    """Feed every pair to the reducer. Returns, for each row, a column that gave NaN, or -1."""
+    count, columns = scorer.shape
+    undefined = np.full(count, -1, np.int64)
+    if not count or not columns:
+        return undefined
+    work = count * columns * scorer.pair_work
+    threads = 1 if work < SMALL_WORK else pool.threads()
+    items_in_budget = settings.current().memory // (2 * threads * scorer.item_bytes)
+    few_rows = count < _FEWEST_ROWS * threads and columns > count
+    block_size = min(
+        items_in_budget,
+        _BLOCK_BYTES // scorer.item_bytes,
+        TASK_WORK // (scorer.pair_work * min(count, _FEWEST_ROWS)),
+        -(-columns // threads) if few_rows else columns,
+    )
+    block_size = max(1, -(-block_size // scorer.column_step)) * scorer.column_step
+    row_step = min(
+        items_in_budget,
+        TASK_WORK // (scorer.pair_work * min(block_size, columns)),
+        count if threads == 1 or few_rows else max(_FEWEST_ROWS, count // (8 * threads)),
+    )
+    row_step = max(1, row_step - row_step % 4 if 4 < row_step < count else row_step)
+    total = count * columns / (2 if skip is Skip.LOWER else 1)
+
+    def run_block(block: slice) -> None:
+        prepared = scorer.prepare(block)
+
+        def run_rows(rows: slice) -> None:
+            tile = Tile(rows, block, skip, undefined[rows])
+            scorer.scan(tile, prepared, reducer)
+            first = max(block.start, rows.start) if skip is Skip.LOWER else block.start
+            advance(tile.shape[0] * (block.stop - first))
+
+        pool.run(run_rows, pool.spans(0, block.stop if skip is Skip.LOWER else count, row_step))
+
+    blocks = pool.spans(0, columns, block_size)
+    with pool.progress("comparing", total) as advance:
+        if few_rows and threads > 1:
+            reducer.share_rows()
+            pool.run(run_block, blocks)
+        else:
+            for block in blocks:
+                run_block(block)
+    return undefined

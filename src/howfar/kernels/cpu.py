@@ -1,0 +1,36 @@
+"""The CPU that kernels are compiled for, and the tile that fits its registers."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+
+from llvmlite import binding
+
+
+@dataclass(frozen=True)
+class Cpu:
+    triple: str
+    name: str
+    features: str
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def register_bytes(self) -> int:
+        return 64 if self.has("avx512f") else 32 if self.has("avx") else 16
+
+    @property
+    def vectors_per_row(self) -> int:
+        """Four rows of this many accumulators take half of the registers: 32, or else 16."""
+        return 4 if self.has("avx512f") or self.triple.startswith(("aarch64", "arm64")) else 2
+
+
+@cache
+def target() -> Cpu:
+    """The host, unless Numba's variables name another CPU: both compilers then follow them."""
+    name = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
+    features = os.environ.get("NUMBA_CPU_FEATURES")
+    if features is None:
+        features = "" if name == "generic" else binding.get_host_cpu_features().flatten()
+    return Cpu(binding.get_process_triple(), name, features)

@@ -1,0 +1,139 @@
+"""The two kernel shapes for rows: every pair of two blocks, and a list of pairs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from howfar.kernels.cpu import target
+from howfar.kernels.expr import FOLDS, Expr, Side
+from howfar.kernels.lower import Lowering
+from howfar.kernels.program import LANE, Program, Scalar, llvm_type
+from howfar.kernels.sinks import Sink
+
+TILE_ROWS = 4
+_PAIRED_LANES = 8
+_CACHE_LINE = 64
+
+
+def panel_lanes(formula: Expr) -> int:
+    """How many items of the right side one tile takes: as many as its accumulators have lanes."""
+    sizes = [node.args[0].dtype.itemsize for node in formula.nodes() if node.op in FOLDS]
+    cpu = target()
+    return min(64, cpu.vectors_per_row * cpu.register_bytes // max(sizes, default=8))
+
+
+def empty_panels(count: int, width: int, lanes: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Room for `count` items as (panel, column, lane), starting on a cache line."""
+    shape = (-(-count // lanes), width, lanes)
+    size = shape[0] * width * lanes * np.dtype(dtype).itemsize
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def pack(rows: NDArray[Any], panels: NDArray[Any]) -> None:
+    """Transpose rows into panels, so that one load gives one column of many items."""
+    _, width, lanes = panels.shape
+    full, rest = divmod(len(rows), lanes)
+    panels[:full] = rows[: full * lanes].reshape(full, lanes, width).transpose(0, 2, 1)
+    if rest:  # spare lanes repeat a real item: made-up values could set off the careful paths
+        panels[full, :, :rest] = rows[-rest:].T
+        panels[full, :, rest:] = rows[-1][:, None]
+
+
+def write_tiles(
+    program: Program, formula: Expr, sink_type: type[Sink], lanes: int, blocked: bool
+) -> None:
+    """Score `rows` rows of the left side against `columns` items of the right, packed in panels.
+
+    Row i leaves out the columns from i + skip_from up to, but not including, i + skip_to.
+    Where a score is NaN, its column goes to undefined[i].
+    """
+    count, columns = program.integer("rows"), program.integer("columns")
+    stretch, skip_from, skip_to = map(program.integer, ("stretch", "skip_from", "skip_to"))
+    sink = sink_type(program, formula.dtype, lanes)
+
+    def read(side: Side, part: str, dtype: np.dtype[Any], row: int, at: Scalar) -> Any:
+        values, width = program.array(f"{side}.{part}", dtype), program.integer(f"width.{part}")
+        if side == "left":
+            return program.splat((values + rows[row] * width)[at], lanes)
+        return (values + column * width).load(at * lanes, lanes)
+
+    # A stretch of panels stays in the cache while all the rows pass over it.
+    with program.loop(0, columns, stretch) as start, program.loop(0, count, TILE_ROWS) as top:
+        rows = [(top + row).at_most(count - 1) for row in range(TILE_ROWS)]
+        first = (rows[-1] + skip_from <= start).choose((top + skip_to) & -lanes, start)
+        with program.loop(first.at_least(start), (start + stretch).at_most(columns), lanes) as column:
+            scores = Lowering(program, read, TILE_ROWS, lanes, blocked).tile(formula)
+            inside = (top + TILE_ROWS <= count) & (column + lanes <= columns)
+            clear = (rows[-1] + skip_to <= column) | (column + lanes <= top + skip_from)
+            pending = sink.take_tile(rows, column, scores, inside & clear)
+            halves = zip(scores[::2], scores[1::2], strict=True)
+            undefined = [program.builder.fcmp_unordered("uno", *two) for two in halves]
+            with program.when(pending | program.any_lane(undefined), likely=False):
+                _write_lanes(program, sink, scores, top, column, pending)
+
+
+def _write_lanes(
+    program: Program, sink: Sink, scores: list[Any], top: Scalar, column: Scalar, pending: Scalar
+) -> None:
+    """The rare way through a tile, lane by lane: edges, the diagonal, hits and NaN."""
+    lanes = sink.lanes
+    spilled = program.scratch(sink.dtype, TILE_ROWS * lanes)
+    for position, vector in enumerate(scores):
+        spilled.store(position * lanes, vector)
+
+    def lanes_before(end: Scalar) -> Scalar:
+        count = (end - column).at_least(0)
+        return (count < 64).choose((program.index(1) << count) - 1, -1)
+
+    with program.loop(top, (top + TILE_ROWS).at_most(program.integer("rows"))) as row:
+        own = spilled + (row - top) * lanes
+        vector = own.load(0, lanes)
+        skipped = lanes_before(row + program.integer("skip_to"))
+        skipped &= ~lanes_before(row + program.integer("skip_from"))
+        real = lanes_before(program.integer("columns")) & ~skipped
+        undefined = program.bits(program.builder.fcmp_unordered("uno", vector, vector)) & real
+        with program.when(~undefined.equals(0)):
+            program.array("undefined", np.int64)[row] = (
+                program.integer("first_column") + column + undefined.lowest_bit()
+            )
+        wanted = program.bits(sink.wanted(row, column, vector)) & real
+        with program.each_bit(pending.choose(wanted, 0)) as lane:
+            sink.take(row, column + lane, own[lane])
+
+
+def write_paired(program: Program, formula: Expr, blocked: bool) -> None:
+    """out[i] = the score of row left_rows[i] against row right_rows[i], for `count` pairs.
+
+    A formula that is not folded gives a row of `terms` values for each pair.
+    """
+    count = program.integer("count")
+
+    def read(side: Side, part: str, dtype: np.dtype[Any], _: int, at: Scalar) -> Any:
+        values, width = program.array(f"{side}.{part}", dtype), program.integer(f"width.{part}")
+        vector = llvm_type(dtype, _PAIRED_LANES)(None)
+        for lane, row in enumerate(rows[side]):
+            value = (values + row * width)[at].value
+            vector = program.builder.insert_element(vector, value, LANE(lane))
+        return vector
+
+    def scatter(vector: Any, positions: list[Scalar]) -> None:
+        for lane, position in enumerate(positions):
+            value = program.builder.extract_element(vector, LANE(lane))
+            program.array("out", formula.dtype).store(position, value)
+
+    with program.loop(0, count, _PAIRED_LANES) as start:
+        places = [(start + lane).at_most(count - 1) for lane in range(_PAIRED_LANES)]
+        rows = {
+            side: [program.array(f"{side}_rows", np.int64)[place] for place in places]
+            for side in ("left", "right")
+        }
+        lowering = Lowering(program, read, 1, _PAIRED_LANES, blocked)
+        if formula.per_column:
+            width = program.integer("terms")
+            with lowering.each_column(formula, width) as (column, terms):
+                scatter(terms[0], [place * width + column for place in places])
+        else:
+            scatter(lowering.tile(formula)[0], places)

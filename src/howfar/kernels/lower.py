@@ -1,0 +1,192 @@
+"""A formula as vector instructions.
+
+Each lane holds one pair, and a fold visits that pair's columns in order. No instruction mixes
+lanes or is reordered, so a pair's result does not depend on the tile, or on the kernel, it is in.
+"""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from howfar.kernels.expr import FOLDS, Expr, Side, maximum, multiply_add, where
+from howfar.kernels.program import Program, Scalar, llvm_type
+
+Reader = Callable[[Side, str, np.dtype[Any], int, Scalar], Any]
+"""Loads the vector for (side, part, dtype, row of the tile, column)."""
+
+# How many columns an accumulator of each type may take before it is emptied into a wider total:
+# floats would lose digits, and small integers would overflow.
+BLOCK_COLUMNS = {"float32": 128, "float64": 2048, "uint8": 255, "uint16": 65535}
+
+_INSTRUCTIONS = {  # for floats, for integers
+    "add": ("fadd", "add"),
+    "subtract": ("fsub", "sub"),
+    "multiply": ("fmul", "mul"),
+    "divide": ("fdiv", "sdiv"),
+    "negative": ("fneg", "neg"),
+    "bitwise_and": (None, "and_"),
+    "bitwise_or": (None, "or_"),
+    "bitwise_xor": (None, "xor"),
+    "invert": (None, "not_"),
+    "left_shift": (None, "shl"),
+    "right_shift": (None, "ashr"),
+}
+_INTRINSICS = {
+    "absolute": "fabs",
+    "sqrt": "sqrt",
+    "bitwise_count": "ctpop",
+    "multiply_add": "fmuladd",
+}
+_COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
+
+
+def needs_blocks(formula: Expr, widths: dict[str, int]) -> bool:
+    return any(
+        widths[node.detail] > BLOCK_COLUMNS.get(node.args[0].dtype.name, 2**31)
+        for node in formula.nodes()
+        if node.op == "sum"
+    )
+
+
+class Lowering:
+    """Writes formulas into a program, for a tile of `rows` vectors of `lanes` pairs each."""
+
+    def __init__(self, program: Program, read: Reader, rows: int, lanes: int, blocked: bool):
+        self.program, self.builder, self.read = program, program.builder, read
+        self.rows, self.lanes, self.blocked = range(rows), lanes, blocked
+        self.known: ChainMap[tuple[str, int], Any] = ChainMap()
+        self.column = program.index(0)
+
+    def tile(self, formula: Expr) -> list[Any]:
+        return [self._value(formula, row) for row in self.rows]
+
+    @contextmanager
+    def each_column(self, term: Expr, width: Scalar) -> Iterator[tuple[Scalar, list[Any]]]:
+        """A loop that yields each column, and the term's value in it."""
+        self._hoist([term], set())
+        with self.program.loop(0, width) as self.column, self._scope():
+            yield self.column, self.tile(term)
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        """Values made in a loop or a branch do not exist after it."""
+        self.known = self.known.new_child()
+        yield
+        self.known = self.known.parents
+
+    def _value(self, node: Expr, row: int) -> Any:
+        row = row if node.uses_left else 0
+        if (node.key, row) not in self.known:
+            if node.op in (*FOLDS, "patch"):
+                vectors = self._patch(node) if node.op == "patch" else self._fold(node)
+                self.known.update({(node.key, at): vector for at, vector in enumerate(vectors)})
+            else:
+                args = [self._value(arg, row) for arg in node.args]
+                made = self._operate(node, args) if args else self._leaf(node, row)
+                self.known[node.key, row] = made
+        return self.known[node.key, row]
+
+    def _leaf(self, node: Expr, row: int) -> Any:
+        column = self.column if node.per_column else self.program.index(0)
+        if node.op in ("cell", "item"):
+            return self.read(node.detail[0], node.detail[1], node.dtype, row, column)
+        if node.op == "constant":
+            scalar = Scalar(self.program, llvm_type(node.dtype)(node.detail))
+        else:
+            scalar = self.program.array(f"constant.{node.detail}", node.dtype)[column]
+        return self.program.splat(scalar, self.lanes)
+
+    def _operate(self, node: Expr, args: list[Any]) -> Any:
+        kind, result = node.args[0].dtype.kind, llvm_type(node.dtype, self.lanes)
+        if node.op == "where":
+            return self.builder.select(*args)
+        if node.op == "view":
+            return self.builder.bitcast(args[0], result)
+        if node.op == "cast":
+            return self._cast(args[0], node.args[0].dtype, node.dtype)
+        if node.op in _COMPARISONS:
+            method = {"f": "fcmp_ordered", "i": "icmp_signed"}.get(kind, "icmp_unsigned")
+            return getattr(self.builder, method)(_COMPARISONS[node.op], *args)
+        if node.op in _INTRINSICS:
+            element = f"{'f' if kind == 'f' else 'i'}{8 * node.dtype.itemsize}"
+            name = f"llvm.{_INTRINSICS[node.op]}.v{self.lanes}{element}"
+            module, signature = self.program.module, ir.FunctionType(result, [result] * len(args))
+            function = module.globals.get(name) or ir.Function(module, signature, name)
+            return self.builder.call(function, args)
+        return getattr(self.builder, str(_INSTRUCTIONS[node.op][kind != "f"]))(*args)
+
+    def _cast(self, vector: Any, source: np.dtype[Any], goal: np.dtype[Any]) -> Any:
+        narrower = goal.itemsize < source.itemsize
+        if source.kind == "f":
+            instruction = "fptosi" if goal.kind != "f" else "fptrunc" if narrower else "fpext"
+        elif goal.kind == "f":
+            instruction = "sitofp" if source.kind == "i" else "uitofp"
+        else:
+            instruction = "trunc" if narrower else "sext" if source.kind == "i" else "zext"
+        return getattr(self.builder, instruction)(vector, llvm_type(goal, self.lanes))
+
+    def _patch(self, node: Expr) -> list[Any]:
+        condition, careful, quick = node.args
+        masks, defaults = self.tile(condition), self.tile(quick)
+        places = [self.program.variable(vector) for vector in defaults]
+        with self.program.when(self.program.any_lane(masks), likely=False), self._scope():
+            for row, vector in enumerate(self.tile(careful)):
+                mended = self.builder.select(masks[row], vector, defaults[row])
+                self.builder.store(mended, places[row])
+        return [self.builder.load(place) for place in places]
+
+    def _fold(self, node: Expr) -> list[Any]:
+        term, width = node.args[0], self.program.integer(f"width.{node.detail}")
+        self._hoist(node.args, set())
+        block = BLOCK_COLUMNS.get(term.dtype.name)
+        if node.op == "max" or not (self.blocked and block):
+            vectors = self._accumulate(node, self.program.index(0), width)
+            return [self._cast(vector, term.dtype, node.dtype) for vector in vectors]
+        wide = np.dtype(np.float64) if term.dtype.kind == "f" else node.dtype
+        add = self.builder.fadd if wide.kind == "f" else self.builder.add
+        totals = [self.program.variable(llvm_type(wide, self.lanes)(None)) for _ in self.rows]
+        with self.program.loop(0, width, block) as start:
+            vectors = self._accumulate(node, start, (start + block).at_most(width))
+            for place, vector in zip(totals, vectors, strict=True):
+                widened = self._cast(vector, term.dtype, wide)
+                self.builder.store(add(self.builder.load(place), widened), place)
+        return [self._cast(self.builder.load(place), wide, node.dtype) for place in totals]
+
+    def _hoist(self, nodes: Sequence[Expr], seen: set[str]) -> None:
+        """Compute before a loop whatever does not change from column to column."""
+        for node in nodes:
+            if not node.per_column:
+                self.tile(node)
+            elif node.key not in seen:
+                seen.add(node.key)
+                self._hoist(node.args, seen)
+
+    def _accumulate(self, node: Expr, start: Scalar, stop: Scalar) -> list[Any]:
+        term = node.args[0]
+        running = Expr("running", term.dtype, *node.args)  # given a value below, never computed
+        step = _step(node, running)
+        first = llvm_type(term.dtype)(-np.inf if node.op == "max" else 0)
+        initial = self.program.splat(Scalar(self.program, first), self.lanes)
+        places = [self.program.variable(initial) for _ in self.rows]
+        with self.program.loop(start, stop) as self.column, self._scope():
+            for row in self.rows:
+                self.known[running.key, row] = self.builder.load(places[row])
+                self.builder.store(self._value(step, row), places[row])
+        return [self.builder.load(place) for place in places]
+
+
+def _step(fold: Expr, running: Expr) -> Expr:
+    term, *conditions = fold.args
+    if fold.op == "max":
+        step = maximum(running, term)
+    elif term.op == "multiply" and term.dtype.kind == "f":
+        step = multiply_add(term.args[0], term.args[1], running)
+    else:
+        step = running + term
+    for condition in conditions:
+        step = where(condition, step, running)
+    return step

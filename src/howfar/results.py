@@ -1,0 +1,257 @@
+"""What the verbs return."""
+
+import html
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from howfar.errors import HowfarError, counted
+
+if TYPE_CHECKING:
+    import polars
+
+Columns = dict[str, NDArray[Any]]
+Indices = NDArray[np.int64]
+
+
+def cell_text(value: Any) -> str:
+    """A cell for people to read: short, on one line, and with nothing that a terminal obeys."""
+    if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+        return ""
+    text = f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+class Result(ABC):
+    """A result that reads as a table, with the same columns as the command prints."""
+
+    _SHOWN_ROWS: ClassVar[int] = 12
+    _SHOWN_COLUMNS: ClassVar[int] = 10
+
+    @abstractmethod
+    def _columns(self) -> Columns: ...
+
+    @abstractmethod
+    def _heading(self) -> str: ...
+
+    def to_polars(self) -> "polars.DataFrame":
+        import polars
+
+        def series(name: str, values: NDArray[Any]) -> polars.Series:
+            if values.dtype != object:
+                return polars.Series(name, values, nan_to_null=values.dtype.kind == "f")
+            cells = values.tolist()
+            types = set(map(type, cells)) - {type(None)}
+            if len(types) > 1 or types & {tuple, frozenset, np.datetime64, np.timedelta64}:
+                cells = [None if cell is None else str(cell) for cell in cells]
+            return polars.Series(name, cells, dtype=None if types else polars.String)
+
+        return polars.DataFrame([series(*column) for column in self._columns().items()])
+
+    def to_pandas(self) -> Any:
+        return _pandas().DataFrame(self._columns()).infer_objects()
+
+    def _preview(self) -> list[list[str]]:
+        columns = list(self._columns().items())
+        cut = len(columns[0][1]) > self._SHOWN_ROWS
+        shown = [
+            [cell_text(name), *map(cell_text, values[: self._SHOWN_ROWS]), *["..."] * cut]
+            for name, values in columns[: self._SHOWN_COLUMNS]
+        ]
+        return shown + [["..."] * len(shown[0])] * (len(columns) > self._SHOWN_COLUMNS)
+
+    def __repr__(self) -> str:
+        padded = [[cell.ljust(max(map(len, cells))) for cell in cells] for cells in self._preview()]
+        lines = ("  ".join(row).rstrip() for row in zip(*padded, strict=True))
+        return "\n".join([self._heading(), *lines])
+
+    def _repr_html_(self) -> str:
+        rows = (
+            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+            for number, row in enumerate(zip(*self._preview(), strict=True))
+            for tag in ["td" if number else "th"]
+        )
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        return f"<table><caption>{html.escape(self._heading())}</caption>{body}</table>"
+
+
+def _pandas() -> Any:
+    try:
+        import pandas
+    except ImportError:
+        raise HowfarError("to_pandas needs pandas; install it, or use to_polars") from None
+    return pandas
+
+
+@dataclass(frozen=True)
+class Question:
+    """What was compared with what."""
+
+    measure: str
+    shape: tuple[int, int]
+    labels: tuple[NDArray[Any] | None, NDArray[Any] | None]
+    alone: bool
+
+    def name(self, side: int, indices: Indices) -> NDArray[Any]:
+        labels = self.labels[side]
+        return indices if labels is None else labels[indices]
+
+    def sparse(self, rows: Indices, columns: Indices, values: NDArray[Any]) -> Any:
+        from scipy.sparse import csr_array
+
+        order = np.argsort(rows, kind="stable")
+        starts = np.searchsorted(rows[order], np.arange(self.shape[0] + 1))
+        return csr_array((values[order], columns[order], starts), shape=self.shape)
+
+
+def _scores(distances: NDArray[Any], similarities: NDArray[Any] | None, kept: Any) -> Columns:
+    scores = {"distance": distances[kept]}
+    return scores if similarities is None else scores | {"similarity": similarities[kept]}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Neighbors(Result):
+    """For each query, its neighbors, nearest first. An empty place holds -1 and NaN."""
+
+    indices: Indices
+    distances: NDArray[Any]
+    similarities: NDArray[Any] | None
+    _question: Question
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def _heading(self) -> str:
+        queries, k = self.indices.shape
+        return f"the {k} nearest to each of {counted(queries, 'item')}, by {self._question.measure}"
+
+    def _columns(self) -> Columns:
+        filled = np.nonzero(self.indices >= 0)
+        return {
+            "query": self._question.name(0, filled[0]),
+            "rank": filled[1] + 1,
+            "match": self._question.name(1, self.indices[filled]),
+            **_scores(self.distances, self.similarities, filled),
+        }
+
+    def to_sparse(self) -> Any:
+        """The distances as a SciPy CSR array, each row nearest first. Zeros are stored."""
+        filled = np.nonzero(self.indices >= 0)
+        return self._question.sparse(filled[0], self.indices[filled], self.distances[filled])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Pairs(Result):
+    """Pairs of items, closest first. `left` and `right` are positions in x and in y."""
+
+    left: Indices
+    right: Indices
+    distances: NDArray[Any]
+    similarities: NDArray[Any] | None
+    _question: Question
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    def _heading(self) -> str:
+        return f"{counted(len(self), 'pair')}, by {self._question.measure}"
+
+    def _columns(self) -> Columns:
+        return {
+            "left": self._question.name(0, self.left),
+            "right": self._question.name(1, self.right),
+            **_scores(self.distances, self.similarities, slice(None)),
+        }
+
+    def to_sparse(self, *, symmetric: bool = False) -> Any:
+        """The distances as a SciPy CSR array, with zeros stored.
+
+        Each pair is there once. `symmetric` adds its mirror image, as clustering methods expect.
+        """
+        if not symmetric:
+            return self._question.sparse(self.left, self.right, self.distances)
+        if not self._question.alone:
+            raise HowfarError("only the pairs within one collection can be made symmetric")
+        ends = np.column_stack([self.left, self.right])
+        return self._question.sparse(ends.ravel(), ends[:, ::-1].ravel(), self.distances.repeat(2))
+
+    def groups(self) -> list[list[int]]:
+        """The connected sets of positions, in order of their first. Lone items are left out.
+
+        With two collections, the positions of y follow those of x: item j of y is len(x) + j.
+        """
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        offset = 0 if self._question.alone else self._question.shape[0]
+        members, ends = np.unique([self.left, self.right + offset], return_inverse=True)
+        links = coo_array((np.ones(len(self)), ends.reshape(2, -1)), shape=(len(members),) * 2)
+        groups: dict[int, list[int]] = {}
+        numbers = connected_components(links, directed=False)[1]
+        for member, number in zip(members.tolist(), numbers.tolist(), strict=True):
+            groups.setdefault(number, []).append(member)
+        return list(groups.values())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Matrix(Result):
+    """All distances or similarities, with the labels of their rows and columns."""
+
+    values: NDArray[Any]
+    _question: Question
+
+    @property
+    def rows(self) -> list[Any]:
+        return list(self._question.name(0, np.arange(self.values.shape[0])).tolist())
+
+    @property
+    def columns(self) -> list[Any]:
+        return list(self._question.name(1, np.arange(self.values.shape[1])).tolist())
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.values, dtype, copy=copy)
+
+    def _heading(self) -> str:
+        return "{:,} by {:,} matrix, by {}".format(*self.values.shape, self._question.measure)
+
+    def _columns(self) -> Columns:
+        columns = {"": self._question.name(0, np.arange(len(self.values)))}
+        copies: Counter[str] = Counter()
+        for label, values in zip(map(str, self.columns), self.values.T, strict=True):
+            name = label
+            while name in columns or name == "label":  # labels may repeat, and headings may not
+                copies[label] += 1
+                name = f"{label} ({copies[label] + 1})"
+            columns[name] = values
+        return {"label": columns.pop(""), **columns}
+
+    def to_pandas(self) -> Any:
+        return _pandas().DataFrame(self.values, index=self.rows, columns=self.columns)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation(Result):
+    """Why two items are as alike as they are.
+
+    Binary measures give `counts` (M00, M01, M10, M11). The others give `shares`: the part of the
+    distance that is due to each column, or under `rare_match`, the part of the similarity.
+    """
+
+    measure: str
+    distance: float
+    similarity: float | None
+    _table: Columns
+    counts: dict[str, float] = field(default_factory=dict)
+    shares: dict[Hashable, float] = field(default_factory=dict)
+
+    def _heading(self) -> str:
+        similarity = "" if self.similarity is None else f", similarity {self.similarity:.6g}"
+        return f"{self.measure}: distance {self.distance:.6g}{similarity}"
+
+    def _columns(self) -> Columns:
+        return self._table

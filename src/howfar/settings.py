@@ -1,0 +1,94 @@
+"""Threads, memory and progress: how work is run, never what it returns."""
+
+import os
+import re
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import SupportsIndex, cast
+
+from howfar.errors import HowfarError
+
+_SMALLEST_BUDGET = 1_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int
+    memory: int = 1_000_000_000
+    progress: bool = False
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+_DEFAULTS = Settings(threads=_usable_cores())
+_current = ContextVar("howfar_settings", default=_DEFAULTS)
+
+
+def current() -> Settings:
+    return _current.get()
+
+
+class config:  # noqa: N801 - it is used like a function
+    """Set how howfar works in this thread: for a `with` block, or from here on if called alone.
+
+    `threads` defaults to the usable cores. `memory`, in bytes or as text such as "500MB", bounds
+    the working space, not the results. `progress` shows a bar on standard error during long work.
+    """
+
+    def __init__(
+        self,
+        *,
+        threads: int | None = None,
+        memory: int | str | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self._before = chosen = current()
+        if threads is not None:
+            chosen = replace(chosen, threads=whole_number("threads", threads))
+        if memory is not None:
+            chosen = replace(chosen, memory=_parse_bytes(memory))
+        if progress is not None:
+            chosen = replace(chosen, progress=bool(progress))
+        self._chosen = chosen
+        _current.set(chosen)
+
+    def __enter__(self) -> None:
+        _current.set(self._chosen)
+
+    def __exit__(self, *_: object) -> None:
+        _current.set(self._before)
+
+
+def whole_number(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise HowfarError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(cast(SupportsIndex, value))
+
+
+def _parse_bytes(size: int | str) -> int:
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(size).lower())
+    if not match:
+        raise HowfarError(f"memory must be a size such as '500MB' or '2GiB', not {size!r}")
+    number, prefix, binary = match.groups()
+    unit = (1024 if binary else 1000) ** ("kmgt".index(prefix) + 1) if prefix else 1
+    if float(number) * unit < _SMALLEST_BUDGET:
+        raise HowfarError(f"memory must be at least 1MB, not {size!r}")
+    return int(float(number) * unit)
+
+
+def require_memory(size: int, what: str, way_out: str) -> None:
+    """Refuse a result that the machine cannot hold, before any work is spent on it."""
+    if size < 64 * _SMALLEST_BUDGET:
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if size > free:
+        raise HowfarError(
+            f"{what} would take {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free; {way_out}"
+        )
