@@ -255,3 +255,8 @@ class Explanation(Result):
 
     def _columns(self) -> Columns:
         return self._table
+
+    def _summary(self) -> str:
+        largest = sorted(self.shares.items(), key=lambda entry: -entry[1])[:3]
+        shares = [f"{name} {share:.0%}" for name, share in largest if share > 0]
+        return ", ".join(shares or [f"{name}={count:g}" for name, count in self.counts.items()])

@@ -188,14 +188,17 @@ def _resolve(measure: str | Measure, second: Any, similarity: bool = False) -> M
     if similarity and not chosen.has_similarity:
         others = [entry.name for entry in registry.measures() if entry.has_similarity]
         raise HowfarError(
-            f"{chosen.name} is a distance and has no similarity; these have one: {listing(others, 40)}"
+            f"{chosen.name} is a distance and has no similarity; "
+            f"these have one: {listing(others, 40)}"
         )
     return chosen
 
 
 def _check_threshold(name: str, value: Any, least: float, greatest: float) -> None:
     if value is not None and not (isinstance(value, Real) and least <= float(value) <= greatest):
-        kind = f"a similarity, at most {greatest:g}" if name == "at_least" else "a distance, 0 or more"
+        kind = (
+            f"a similarity, at most {greatest:g}" if name == "at_least" else "a distance, 0 or more"
+        )
         raise HowfarError(f"{name} must be {kind}, not {value!r}")
 
 
@@ -222,7 +225,9 @@ def _similarities(
 
 def _score_in_order(measure: Measure, comparison: Comparison, similarity: bool) -> Scores:
     each = np.arange(len(comparison.x))
-    scores = (comparison.similarities() if similarity else comparison.distances()).paired(each, each)
+    scores = (comparison.similarities() if similarity else comparison.distances()).paired(
+        each, each
+    )
     undefined = np.flatnonzero(np.isnan(scores))
     _warn_undefined(measure, comparison, undefined, undefined)
     return scores

@@ -75,7 +75,12 @@ class BinaryPair(Pair):
         return self.both + self.neither
 
     def counts(self) -> dict[str, Expr]:
-        return {"M00": self.neither, "M01": self.only_right, "M10": self.only_left, "M11": self.both}
+        return {
+            "M00": self.neither,
+            "M01": self.only_right,
+            "M10": self.only_left,
+            "M11": self.both,
+        }
 
 
 def as_bits(setting: Setting) -> Encoding:
@@ -164,7 +169,8 @@ def _encoding(
 
     dtype = "float64" if weighted else "uint64"
     pair = BinaryPair(dtype, weighted, setting.gaps, unlearned=not learned.all())
-    return Encoding(pair, x, y, encode, constants, len(sources) // (1 if weighted else 4))
+    from_flags = not weighted and x.dtypes | y.dtypes == {np.dtype(bool)}
+    return Encoding(pair, x, y, encode, constants, 1 + len(sources) // (8 if from_flags else 1))
 
 
 BITS = Preparation(as_bits, {"present": None, "reference": None, **WEIGHTED}, skips=is_table)

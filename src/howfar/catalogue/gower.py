@@ -60,8 +60,8 @@ def _coded(columns: list[Column], ordered: bool) -> list[Column]:
     values, codes = joint_codes(columns)
     if ordered and len(values) > len(columns[0].categories) > 0:
         raise HowfarError(
-            f"column {columns[0].name!r} holds {values[len(columns[0].categories)]!r}, which has no "
-            "place in the order of its categories; give both sides the same categories"
+            f"column {columns[0].name!r} holds {values[len(columns[0].categories)]!r}, which has "
+            "no place in the order of its categories; give both sides the same categories"
         )
     return [Column.from_array(columns[0].name, own, own < 0) for own in codes]
 

@@ -91,5 +91,7 @@ class Measure(ABC):
         shown = [repr(self.name)]
         for option, value in self.options.items():
             short = isinstance(value, str | float | int | list) and len(repr(value)) < 60
-            shown.append(f"{option}={repr(value) if short or isinstance(value, Measure) else '...'}")
+            shown.append(
+                f"{option}={repr(value) if short or isinstance(value, Measure) else '...'}"
+            )
         return f"measure({', '.join(shown)})"

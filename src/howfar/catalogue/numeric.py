@@ -16,7 +16,8 @@ from howfar.kernels.expr import Parts
 def require_numbers(setting: Setting) -> None:
     for records in (*setting.sides, setting.reference or setting.y):
         records.require_numbers(
-            setting.name, "correct it, leave the column out, or use gower, which takes mixed columns"
+            setting.name,
+            "correct it, leave the column out, or use gower, which takes mixed columns",
         )
 
 

@@ -13,8 +13,8 @@ from howfar.catalogue.pair import Pair
 from howfar.catalogue.rows import RowMeasure
 from howfar.catalogue.setting import Encoding, Preparation, Setting, scalar_constants
 from howfar.catalogue.vectors import angle
-from howfar.data.coordinates import find_coordinates
 from howfar.data.items import Rows
+from howfar.data.names import find_coordinates
 from howfar.data.records import Records
 from howfar.errors import HowfarError, counted
 from howfar.kernels.expr import Expr, Parts, parameter
@@ -41,7 +41,7 @@ def _coordinates(records: Records) -> Records:
     if max(-records.extent[0], records.extent[1]) > 90:
         records.refuse(
             lambda block: (np.abs(block) > 90) & [True, False],
-            "is {value}, but a latitude lies between -90 and 90; are latitude and longitude swapped?",
+            "is {value}, but a latitude is from -90 to 90; are latitude and longitude swapped?",
         )
     return replace(records, names=("latitude", "longitude"))
 

@@ -10,7 +10,9 @@ from howfar.errors import HowfarError, suggestion
 from howfar.results import Columns, Result
 
 _MEASURES: tuple[Measure, ...] = tuple(
-    entry for family in (records, gower, vectors, places, distributions) for entry in family.MEASURES
+    entry
+    for family in (records, gower, vectors, places, distributions)
+    for entry in family.MEASURES
 )
 _BY_NAME = {name: entry for entry in _MEASURES for name in (entry.name, *entry.aliases)}
 

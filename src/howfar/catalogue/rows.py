@@ -70,7 +70,7 @@ class RowComparison(Comparison):
         self.right = self.left if setting.y is setting.x else self._encoded(encoding.y, setting.y)
 
     def _encoded(self, recoded: Records, original: Records) -> Encoded:
-        cells = max(self.encoding.cells, self.setting.width)
+        cells = self.encoding.cells or self.setting.width
         return Encoded(len(recoded), partial(self._encode, recoded, original), 8 * cells)
 
     def _encode(self, recoded: Records, original: Records, rows: Rows) -> Parts:

@@ -64,7 +64,7 @@ class Setting:
         needed = math.ceil(self.options.get("min_shared", 1) * self.width - 1e-9)
         total = self.width if self.weights is None else self.weights.sum()
         scalars = {"columns": self.width, "total_weight": total}
-        constants = scalar_constants(**scalars, needed=max(needed, fewest_shared))
+        constants = scalar_constants(np.float64, **scalars, needed=max(needed, fewest_shared))
         if self.weights is not None:
             constants["weights"] = self.weights.astype(dtype)
         return constants
@@ -84,7 +84,7 @@ class Encoding:
     encode: Callable[[Records, Rows], Parts]
     constants: Parts
     cells: int = 0
-    """How many numbers a row takes while it is encoded, if more than it has columns."""
+    """The room that a row takes while it is encoded, in float64s, if not one for each column."""
     exact: Exact | None = None
     """If set, the measure's formula is only a lower bound of this function."""
     shares: Callable[[], NDArray[np.float64]] | None = None

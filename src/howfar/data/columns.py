@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Enum
 from functools import cached_property
+from itertools import repeat
 from numbers import Integral, Real
 from typing import Any
 
@@ -59,23 +60,21 @@ class Column:
 
     @classmethod
     def from_objects(cls, name: Hashable, cells: Sequence[Any]) -> "Column":
-        missing = np.fromiter(map(is_missing, cells), bool, len(cells))
-        present = as_labels(cells)[~missing].tolist()
-        typed = _as_typed_array(present)
-        if typed is not None:
-            values = np.zeros(len(cells), typed.dtype)
-            values[~missing] = typed
-            return cls.from_array(name, values, missing)
-        positions: dict[Any, int] = {}
-        codes = np.full(len(cells), -1)
+        if str not in set(map(type, cells)):
+            missing = np.fromiter(map(is_missing, cells), bool, len(cells))
+            typed = _as_typed_array(as_labels(cells)[~missing].tolist())
+            if typed is not None:
+                return cls.from_array(name, spread(typed, missing), missing)
         try:
-            codes[~missing] = [positions.setdefault(cell, len(positions)) for cell in present]
+            categories = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
         except TypeError as error:
             raise HowfarError(
                 f"column {name!r} holds cells that are not single values ({error}); "
                 "give each value a column of its own"
             ) from None
-        return cls.from_codes(name, codes, list(positions))
+        positions = {cell: position for position, cell in enumerate(categories)}
+        codes = np.fromiter(map(positions.get, cells, repeat(-1)), np.int64, len(cells))
+        return cls.from_codes(name, codes, categories)
 
     def take(self, rows: Rows) -> "Column":
         return replace(self, values=self.values[rows], missing=self.missing[rows])
@@ -143,6 +142,15 @@ def joint_codes(columns: Sequence[Column]) -> tuple[list[Any], list[NDArray[np.i
     return list(positions), [coded[id(column)] for column in columns]
 
 
+def spread(present: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:
+    """The values that are present, put back in their rows."""
+    if not missing.any():
+        return present
+    values = np.zeros(len(missing), present.dtype)
+    values[~missing] = present
+    return values
+
+
 def loses_digits(values: NDArray[Any]) -> bool:
     """Whether float64 may be too narrow for some of the values."""
     if values.dtype.kind in "iu" and values.itemsize == 8 and values.size:
@@ -176,7 +184,7 @@ def _as_typed_array(cells: list[Any]) -> NDArray[Any] | None:
         return np.array(cells, bool)
     if types and all_are(datetime.timedelta, np.timedelta64):
         return np.array(cells, "m8[us]")
-    if types and all_are(Integral) and -(2**63) <= min(cells) and max(cells) < 2**63:
+    if types and all_are(Integral) and min(cells) >= -(2**63) and max(cells) < 2**63:
         return np.array(cells, np.int64)
     if all_are(Real, Decimal, np.bool_):
         return np.array(cells, np.float64)

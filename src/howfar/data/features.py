@@ -57,7 +57,9 @@ def features(
     if (chosen := chosen_value(present, name, values)) is not None:
         feature_of = {code: 0 if value == chosen else ABSENT for code, value in enumerate(values)}
         names = [f"{name}={chosen}"]
-    elif all(_answer(values[at]) is not None for at in (seen if has_reference else range(len(values)))):
+    elif all(
+        _answer(values[at]) is not None for at in (seen if has_reference else range(len(values)))
+    ):
         answers = {code: _answer(value) for code, value in enumerate(values)}
         feature_of = {at: 0 if yes else ABSENT for at, yes in answers.items() if yes is not None}
         names = [name]
@@ -103,7 +105,9 @@ def one_hot(table: Any, *, present: Any = None) -> Any:
             found = features(column.name, [column], present)
             new = {name: _indicator(found.cells[0], at) for at, name in enumerate(found.names)}
         else:
-            new = {column.name: column.numbers() if frame is None else frame.get_column(column.name)}
+            new = {
+                column.name: column.numbers() if frame is None else frame.get_column(column.name)
+            }
         if clash := made.keys() & new.keys():
             raise HowfarError(f"two features would be named {clash.pop()!r}; rename a column")
         made |= new

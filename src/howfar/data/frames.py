@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.exceptions import DuplicateError
-from numpy.typing import NDArray
 
-from howfar.data.columns import Column
+from howfar.data.columns import Column, spread
 from howfar.data.items import Labels, as_labels
 from howfar.data.records import Table
 from howfar.errors import HowfarError
@@ -36,7 +35,11 @@ def index_labels(wrapped: Any) -> Labels:
 def from_frame(frame: Any, title: str) -> Table:
     columns = [from_series(name, frame.get_column(name)) for name in frame.columns]
     return Table(
-        title=title, labels=index_labels(frame), names=frame.columns, columns=columns, size=len(frame)
+        title=title,
+        labels=index_labels(frame),
+        names=frame.columns,
+        columns=columns,
+        size=len(frame),
     )
 
 
@@ -53,7 +56,7 @@ def from_series(name: Hashable, series: Any) -> Column:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype.is_numeric() or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
         present = (series.filter(~series.is_null()) if missing.any() else series).to_numpy()
-        return Column.from_array(name, _spread(present, missing), missing)
+        return Column.from_array(name, spread(present, missing), missing)
     if nw.is_ordered_categorical(series):
         order = _categories(series)
         codes = {category: code for code, category in enumerate(order)}
@@ -63,7 +66,7 @@ def from_series(name: Hashable, series: Any) -> Column:
         present = series.filter(~series.is_null())
         distinct = present.unique(maintain_order=True).to_list()
         coded = present.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
-        return Column.from_codes(name, _spread(coded.to_numpy(), missing) - missing, distinct)
+        return Column.from_codes(name, spread(coded.to_numpy(), missing) - missing, distinct)
     column = Column.from_objects(name, series.to_list())
     if dtype in (nw.Categorical, nw.Enum):  # nominal, even if the categories are numbers
         categories, positions = column.factorized()
@@ -80,14 +83,6 @@ def _categories(series: Any) -> list[Any]:
     if series.implementation.is_pandas_like():  # Narwhals would turn numbers into text
         return list(series.to_native().cat.categories)
     return list(series.cat.get_categories().to_list())
-
-
-def _spread(present: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:
-    if not missing.any():
-        return present
-    values = np.zeros(len(missing), present.dtype)
-    values[~missing] = present
-    return values
 
 
 def rebuild(frame: Any, columns: Mapping[Any, Any]) -> Any:

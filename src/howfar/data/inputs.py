@@ -18,7 +18,7 @@ def is_frame(value: Any) -> bool:
     """Whether this is a table or a series of a data frame library."""
     if isinstance(value, np.ndarray | list | tuple | Mapping | AbstractSet):
         return False  # without the time that importing Narwhals takes
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     return hasattr(value, "columns") or nw.dependencies.is_into_series(value)
 
@@ -157,6 +157,8 @@ def _stack(rows: list[Any], title: str) -> NDArray[Any]:
     except ValueError:
         array = None
     if array is None or array.ndim > 2:
-        raise HowfarError(f"the rows of {title} hold lists where single values belong; flatten them")
+        raise HowfarError(
+            f"the rows of {title} hold lists where single values belong; flatten them"
+        )
     # Next to text, NumPy would turn numbers into text as well.
     return np.array(rows, object) if array.dtype.kind in "US" else array

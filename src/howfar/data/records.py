@@ -15,7 +15,7 @@ from howfar.data.columns import Column, Kind, loses_digits, residues_of
 from howfar.data.items import Items, Labels, Rows
 from howfar.errors import HowfarError, suggestion
 
-_SURVEY_CELLS = 500_000
+_SURVEY_CELLS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +84,9 @@ class Records(Items, ABC):
     def extent(self) -> tuple[float, float, bool]:
         """The least and the greatest number, and whether any cell is missing."""
 
+        if self.dtypes == {np.dtype(bool)} and not isinstance(self, Table):
+            return 0, 1, False
+
         def survey(rows: slice) -> tuple[float, float, bool]:
             block = self._stored(rows)
             least = block.min() if block.size else np.nan
@@ -127,7 +130,7 @@ class Records(Items, ABC):
             column = self.column(position)
             if column.kind in (Kind.NUMBER, Kind.BOOLEAN) or column.missing.all():
                 continue
-            rows = np.flatnonzero(~column.missing)
+            rows = np.flatnonzero(~column.missing).tolist()
             row = next((row for row in rows if not _spells_number(column.cell(row))), rows[0])
             raise HowfarError(
                 f"{user} needs numbers, but {self.place(row, position)} holds the "
@@ -164,7 +167,7 @@ class Grid(Records):
         return self.block(rows)
 
     def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-        return np.require(self.block(rows), dtype, "CAE")
+        return np.require(self.block(rows), dtype, ["C", "A", "E"])
 
     def nonzero(self, rows: Rows) -> NDArray[np.bool_]:
         block = self.block(rows)

@@ -36,7 +36,9 @@ class SparseRows(Records):
         return np.asarray(abs(self.matrix[rows].toarray()) > 0)
 
     def column(self, position: int) -> Column:
-        return Column.from_array(self.column_name(position), self.matrix[:, [position]].toarray()[:, 0])
+        return Column.from_array(
+            self.column_name(position), self.matrix[:, [position]].toarray()[:, 0]
+        )
 
     def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self:
         matrix = self.matrix[rows] if positions is None else self.matrix[:, list(positions)]

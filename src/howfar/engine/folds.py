@@ -9,12 +9,12 @@ import numpy as np
 from howfar import pool, settings
 from howfar.engine.tiles import SMALL_WORK, Indices, Reducer, Scorer, Scores, Tile
 from howfar.kernels import dense
+from howfar.kernels.cpu import target
 from howfar.kernels.expr import FOLDS, Expr, Parts
 from howfar.kernels.jit import Arguments, Kernel, kernel
 from howfar.kernels.lower import needs_blocks
 from howfar.kernels.sinks import Sink
 
-_STRETCH_BYTES = 256_000  # panels that stay in the second-level cache of any recent CPU
 _NARROW_LANES = 4
 
 
@@ -26,7 +26,7 @@ class Encoded:
 
     def __getitem__(self, rows: slice | Indices) -> Parts:
         parts = self._encode(rows)
-        return {name: np.require(part, requirements="CA") for name, part in parts.items()}
+        return {name: np.require(part, requirements=["C", "A"]) for name, part in parts.items()}
 
     @cached_property
     def layout(self) -> Parts:
@@ -58,7 +58,7 @@ class FoldScorer(Scorer):
 
     def _chunk(self) -> int:
         """How many items to encode at once: their temporary copies must fit the cache."""
-        room = min(2_000_000, settings.current().memory // (8 * settings.current().threads))
+        room = min(2_100_000, settings.current().memory // (8 * settings.current().threads))
         return max(1, room // max(self._row_bytes, self.right.raw_bytes))
 
     def prepare(self, columns: slice) -> Parts:
@@ -83,7 +83,8 @@ class FoldScorer(Scorer):
 
     def scanner(self, tile: Tile, prepared: Parts) -> Callable[[type[Sink], Arguments], None]:
         """A function that runs the tile's kernel into a sink."""
-        stretch = max(1, _STRETCH_BYTES // (self._row_bytes * self.column_step)) * self.column_step
+        panels = target().cache_bytes // (self._row_bytes * self.column_step)
+        stretch = max(1, panels) * self.column_step
         arguments = {**self._fixed, **prepared, **tile.arguments(), "stretch": stretch}
         arguments |= _named("left", self.left[tile.rows])
         return lambda sink, own: self.tile_kernel(sink)({**arguments, **own})

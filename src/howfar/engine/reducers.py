@@ -41,7 +41,11 @@ class Heaps:
 
     def arguments(self, first: int = 0) -> dict[str, Any]:
         size = self.keys.shape[1]
-        return {"heap_scores": self.scores[first:], "heap_keys": self.keys[first:], "heap_size": size}
+        return {
+            "heap_scores": self.scores[first:],
+            "heap_keys": self.keys[first:],
+            "heap_size": size,
+        }
 
     def offer(self, heaps: Indices, keys: Indices, scores: Scores) -> None:
         entries = {

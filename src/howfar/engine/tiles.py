@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar import pool, settings
+from howfar.kernels.dense import TILE_ROWS
 from howfar.kernels.jit import Arguments
 
 Indices = NDArray[np.int64]
@@ -120,12 +121,9 @@ def run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
         -(-columns // threads) if few_rows else columns,
     )
     block_size = max(1, -(-block_size // scorer.column_step)) * scorer.column_step
-    row_step = min(
-        items_in_budget,
-        TASK_WORK // (scorer.pair_work * min(block_size, columns)),
-        count if threads == 1 or few_rows else max(_FEWEST_ROWS, count // (8 * threads)),
-    )
-    row_step = max(1, row_step - row_step % 4 if 4 < row_step < count else row_step)
+    row_work = scorer.pair_work * min(block_size, columns)
+    row_step = min(items_in_budget, TASK_WORK // row_work)
+    fewest = max(_FEWEST_ROWS // 2, min(count // (2 * threads), 5 * SMALL_WORK // row_work))
     total = count * columns / (2 if skip is Skip.LOWER else 1)
 
     def run_block(block: slice) -> None:
@@ -137,7 +135,8 @@ def run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
             first = max(block.start, rows.start) if skip is Skip.LOWER else block.start
             advance(tile.shape[0] * (block.stop - first))
 
-        pool.run(run_rows, pool.spans(0, block.stop if skip is Skip.LOWER else count, row_step))
+        last = block.stop if skip is Skip.LOWER else count
+        pool.run(run_rows, _tapering(last, row_step, fewest, 1 if few_rows else threads))
 
     blocks = pool.spans(0, columns, block_size)
     with pool.progress("comparing", total) as advance:
@@ -148,3 +147,14 @@ def run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
             for block in blocks:
                 run_block(block)
     return undefined
+
+
+def _tapering(count: int, step: int, fewest: int, threads: int) -> list[slice]:
+    """Spans that shrink toward the end, so that the threads finish together."""
+    spans, start = [], 0
+    while start < count:
+        size = step if threads == 1 else min(step, max(fewest, (count - start) // (2 * threads)))
+        size = max(1, size - size % TILE_ROWS if size > TILE_ROWS else size)
+        spans.append(slice(start, min(count, start + size)))
+        start += size
+    return spans

@@ -6,6 +6,8 @@ from functools import cache
 
 from llvmlite import binding
 
+CACHE_LINE = 64
+
 
 @dataclass(frozen=True)
 class Cpu:
@@ -19,6 +21,11 @@ class Cpu:
     @property
     def register_bytes(self) -> int:
         return 64 if self.has("avx512f") else 32 if self.has("avx") else 16
+
+    @property
+    def cache_bytes(self) -> int:
+        """How much of the second-level cache to count on. CPUs with AVX-512 have 1 MB or more."""
+        return 540_000 if self.has("avx512f") else 200_000
 
     @property
     def vectors_per_row(self) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from howfar.kernels.cpu import target
+from howfar.kernels.cpu import CACHE_LINE, target
 from howfar.kernels.expr import FOLDS, Expr, Side
 from howfar.kernels.lower import Lowering
 from howfar.kernels.program import LANE, Program, Scalar, llvm_type
@@ -13,22 +13,23 @@ from howfar.kernels.sinks import Sink
 
 TILE_ROWS = 4
 _PAIRED_LANES = 8
-_CACHE_LINE = 64
 
 
 def panel_lanes(formula: Expr) -> int:
     """How many items of the right side one tile takes: as many as its accumulators have lanes."""
-    sizes = [node.args[0].dtype.itemsize for node in formula.nodes() if node.op in FOLDS]
-    cpu = target()
-    return min(64, cpu.vectors_per_row * cpu.register_bytes // max(sizes, default=8))
+    folded = [node.args[0].dtype for node in formula.nodes() if node.op in FOLDS]
+    widest = max((dtype.itemsize for dtype in folded), default=8)
+    # Bit counts are short folds, and in a smaller tile the divisions overlap the next one.
+    vectors = 2 if set(folded) == {np.dtype(np.uint64)} else target().vectors_per_row
+    return min(64, vectors * target().register_bytes // widest)
 
 
 def empty_panels(count: int, width: int, lanes: int, dtype: DTypeLike) -> NDArray[Any]:
     """Room for `count` items as (panel, column, lane), starting on a cache line."""
     shape = (-(-count // lanes), width, lanes)
     size = shape[0] * width * lanes * np.dtype(dtype).itemsize
-    raw = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
@@ -64,7 +65,10 @@ def write_tiles(
     with program.loop(0, columns, stretch) as start, program.loop(0, count, TILE_ROWS) as top:
         rows = [(top + row).at_most(count - 1) for row in range(TILE_ROWS)]
         first = (rows[-1] + skip_from <= start).choose((top + skip_to) & -lanes, start)
-        with program.loop(first.at_least(start), (start + stretch).at_most(columns), lanes) as column:
+        with program.loop(
+            first.at_least(start), (start + stretch).at_most(columns), lanes
+        ) as column:
+            sink.expect(rows, column)
             scores = Lowering(program, read, TILE_ROWS, lanes, blocked).tile(formula)
             inside = (top + TILE_ROWS <= count) & (column + lanes <= columns)
             clear = (rows[-1] + skip_to <= column) | (column + lanes <= top + skip_from)

@@ -140,7 +140,7 @@ def _unify(*operands: Operand) -> list[Expr]:
     """Bring operands to one type. Plain numbers take the type of the rest."""
     types = [operand.dtype for operand in operands if isinstance(operand, Expr)]
     floats = [dtype for dtype in types if dtype.kind == "f"]
-    dtype = np.result_type(*(floats or types or [np.float64]))
+    dtype = np.result_type(*(floats or types or [np.dtype(np.float64)]))
     if dtype.kind == "b" and len(types) < len(operands):
         dtype = np.dtype(np.float64)
     return [
@@ -157,7 +157,7 @@ def _apply(op: str, *operands: Operand, dtype: DTypeLike | None = None) -> Expr:
 
 
 def constant(value: float, dtype: DTypeLike) -> Expr:
-    return Expr("constant", dtype, detail=np.dtype(dtype).type(value).item())
+    return Expr("constant", dtype, detail=np.array(value, dtype).item())
 
 
 def cell(side: Side, part: str, dtype: DTypeLike) -> Expr:

@@ -113,6 +113,13 @@ class Array:
     def load(self, index: Scalar | int, lanes: int | None) -> Any:
         return self.program.builder.load(self._address(index, lanes), align=self.dtype.itemsize)
 
+    def prefetch_for_writing(self, index: Scalar) -> None:
+        byte_pointer, module = ir.IntType(8).as_pointer(), self.program.module
+        signature = ir.FunctionType(ir.VoidType(), [byte_pointer, LANE, LANE, LANE])
+        prefetch = module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        address = self.program.builder.bitcast(self._address(index), byte_pointer)
+        self.program.builder.call(prefetch, [address, LANE(1), LANE(3), LANE(1)])
+
     def store(self, index: Scalar | int, value: Any) -> None:
         address = self._address(index, getattr(value.type, "count", None))
         self.program.builder.store(value, address, align=self.dtype.itemsize)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from howfar.kernels.cpu import CACHE_LINE
 from howfar.kernels.heap import Heap
 from howfar.kernels.program import Program, Scalar
 
@@ -15,6 +16,9 @@ from howfar.kernels.program import Program, Scalar
 class Sink(ABC):
     def __init__(self, program: Program, dtype: np.dtype[Any], lanes: int) -> None:
         self.program, self.builder, self.dtype, self.lanes = program, program.builder, dtype, lanes
+
+    def expect(self, rows: list[Scalar], column: Scalar) -> None:  # noqa: B027 - optional
+        """Called before a tile is scored."""
 
     def take_tile(
         self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
@@ -36,6 +40,13 @@ class Store(Sink):
 
     def _position(self, row: Scalar, column: Scalar) -> Scalar:
         return self.program.array("row_starts", np.int64)[row] + column
+
+    def expect(self, rows: list[Scalar], column: Scalar) -> None:
+        """Fetch the output's cache lines while the fold runs, or the stores would wait for them."""
+        out = self.program.array("out", self.dtype)
+        for row in rows:
+            for lane in range(0, self.lanes, CACHE_LINE // self.dtype.itemsize):
+                out.prefetch_for_writing(self._position(row, column) + (lane + self.lanes))
 
     def take_tile(
         self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar

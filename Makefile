@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench docs
+
+demo: .venv/has-geo
+	$(BIN)/howfar nearest examples/towns.csv examples/clinics.csv --where open=yes -k 2
+	$(BIN)/howfar pairs examples/exam.csv --measure rare_match --top 3
+	$(BIN)/howfar compare examples/customers.csv --rows C01 C04
+
+test: .venv/has-test
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/has-lint .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+docs: .venv/has-test
+	$(BIN)/python docs/write_measures.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,64 @@
+"""The entry point. Every mistake of the user's ends here as one sentence and exit status 2."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+import howfar
+from howfar.cli.compare import compare
+from howfar.cli.matrix import matrix
+from howfar.cli.measures import measures
+from howfar.cli.nearest import nearest
+from howfar.cli.options import with_groups
+from howfar.cli.pairs import pairs
+from howfar.cli.terminal import as_flags, say
+from howfar.errors import HowfarError, HowfarWarning
+
+app = typer.Typer(
+    pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
+for command in (compare, matrix, nearest, pairs, measures):
+    app.command()(with_groups(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"howfar {howfar.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """How alike are these? Exact distances between rows, places and more."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    with warnings.catch_warnings(action="always", category=HowfarWarning):
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {as_flags(str(message))}")
+        try:
+            return int(
+                app(list(arguments) or ["--help"], prog_name="howfar", standalone_mode=False) or 0
+            )
+        except HowfarError as error:
+            problem = as_flags(str(error))
+        except typer.TyperException as error:
+            problem = error.format_message()
+        except MemoryError:
+            problem = "out of memory; ask for less, or lower --memory"
+        except OSError as error:
+            problem = f"{error.filename or 'cannot write the result'}: {error.strerror}"
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would retry
+    say(f"error: {problem}")
+    return 2
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,31 @@
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from howfar import verbs
+from howfar.cli.job import plan
+from howfar.cli.options import File, Other, Output, Show, Subject
+from howfar.cli.terminal import deliver, working
+
+
+def nearest(
+    file: File,
+    other: Other = None,
+    k: Annotated[int, typer.Option("-k", "--k", help="How many for each row.")] = 5,
+    *,
+    subject: Subject,
+    output: Output,
+    show: Show = None,
+) -> None:
+    """For each row of FILE, its nearest rows in OTHER, or in FILE itself.
+
+    Example: howfar nearest towns.csv hospitals.csv --where helipad=yes -k 3
+    """
+    with working(output, [file, other]):
+        job = plan([file, other], subject)
+        carried = job.carried(show)
+        found = verbs.nearest(job.x, job.y, job.measure, k=min(k, max(1, len(job.sides[-1]))))
+        filled = np.nonzero(found.indices >= 0)
+        table = job.carry(found.to_polars(), carried, query=filled[0], match=found.indices[filled])
+        deliver(table, output, job.unit)

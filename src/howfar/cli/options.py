@@ -1,0 +1,122 @@
+"""The options that several commands share. A command takes a group of them as one argument."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
+Other = Annotated[
+    Path | None, typer.Argument(metavar="[OTHER]", help="The side searched; else FILE itself.")
+]
+
+
+def _in(panel: str) -> Callable[..., Any]:
+    def option(name: str, value: str | None, help: str, *other_names: str) -> Any:
+        return typer.Option(
+            name, *other_names, metavar=value, help=help, rich_help_panel=panel, show_default=False
+        )
+
+    return option
+
+
+_file, _what = _in("Reading files"), _in("What to compare")
+_how, _out = _in("How to compare"), _in("Output and resources")
+Many = list[str] | None
+
+
+@dataclass
+class Reading:
+    na: Annotated[Many, _file("--na", "TEXT", "Another spelling of a missing cell.")] = None
+    header: Annotated[
+        bool | None, _file("--header/--no-header", None, "Whether the first row names the columns.")
+    ] = None
+    encoding: Annotated[
+        str | None, _file("--encoding", "NAME", "If not UTF-8, UTF-16 or Windows-1252.")
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, _file("--decimal", "MARK", "The decimal mark: . or ,")
+    ] = None
+    dates: Annotated[
+        Literal["dmy", "mdy"] | None, _file("--dates", "ORDER", "dmy or mdy, for 01/02/2026.")
+    ] = None
+
+
+@dataclass
+class Choosing:
+    id: Annotated[Many, _what("--id", "COLUMN", "Labels. Twice: for each file.")] = None
+    columns: Annotated[Many, _what("--columns", "A,B", "Only these. Twice: for each file.")] = None
+    exclude: Annotated[Many, _what("--exclude", "A,B", "Leave these columns out.")] = None
+    where: Annotated[Many, _what("--where", "COLUMN=VALUE", "Keep only these rows.")] = None
+    nominal: Annotated[Many, _what("--nominal", "A,B", "These numbers are categories.")] = None
+
+
+@dataclass
+class Measuring:
+    measure: Annotated[str | None, _how("--measure", "NAME", "See: howfar measures.", "-m")] = None
+    unit: Annotated[str | None, _how("--unit", "UNIT", "For places: km, m, mi, nmi, rad.")] = None
+    radius: Annotated[float | None, _how("--radius", "R", "Of the sphere, in --unit.")] = None
+    p: Annotated[float | None, _how("--p", "P", "The order of minkowski.")] = None
+    weights: Annotated[Many, _how("--weights", "A=2,B=1", "Column weights; 1 if unnamed.")] = None
+    ranges: Annotated[Many, _how("--ranges", "A=100", "Column ranges, for gower.")] = None
+    asymmetric: Annotated[
+        Many, _how("--asymmetric", "A,B", "For gower: shared absence does not count.")
+    ] = None
+    present: Annotated[Many, _how("--present", "COLUMN=VALUE", "The value that means present.")] = (
+        None
+    )
+    missing: Annotated[str | None, _how("--missing", "RULE", "skip (the default) or error.")] = None
+    min_shared: Annotated[
+        float | None, _how("--min-shared", "SHARE", "Of the columns, that a pair needs: 0.5.")
+    ] = None
+
+
+@dataclass
+class Output:
+    output: Annotated[
+        Path | None, _out("--output", "FILE", "Write here; the suffix sets the format.", "-o")
+    ] = None
+    threads: Annotated[int | None, _out("--threads", "N", "By default, every core.")] = None
+    memory: Annotated[str | None, _out("--memory", "SIZE", "Working space, such as 2GB.")] = None
+
+
+@dataclass
+class Subject:
+    """Everything that says what is compared, and how."""
+
+    choosing: Choosing
+    measuring: Measuring
+    reading: Reading
+
+
+Show = Annotated[Many, _out("--show", "A,B", "Carry these columns into the result.")]
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass argument as options of their own."""
+
+    def flatten(function: Any) -> list[inspect.Parameter]:
+        return [
+            leaf.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            for given in inspect.signature(function).parameters.values()
+            for leaf in (flatten(given.annotation) if is_dataclass(given.annotation) else [given])
+        ]
+
+    def build(name: str, kind: Any, values: dict[str, Any]) -> Any:
+        if not (isinstance(kind, type) and is_dataclass(kind)):
+            return values[name]
+        return kind(**{field.name: build(field.name, field.type, values) for field in fields(kind)})
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        wanted = inspect.signature(command).parameters
+        command(**{name: build(name, given.annotation, values) for name, given in wanted.items()})
+
+    leaves = flatten(command)
+    run.__signature__ = inspect.Signature(leaves)  # type: ignore[attr-defined]
+    run.__annotations__ = {leaf.name: leaf.annotation for leaf in leaves}
+    return run

@@ -1,0 +1,44 @@
+from typing import Annotated
+
+import typer
+
+from howfar import verbs
+from howfar.cli.job import plan
+from howfar.cli.options import File, Other, Output, Show, Subject
+from howfar.cli.terminal import deliver, say, working
+from howfar.errors import HowfarError
+
+_DEFAULT_TOP = 20
+
+
+def pairs(
+    file: File,
+    other: Other = None,
+    top: Annotated[int | None, typer.Option(metavar="N", help="The N closest pairs.")] = None,
+    at_least: Annotated[float | None, typer.Option(metavar="S", help="A similarity.")] = None,
+    within: Annotated[float | None, typer.Option(metavar="D", help="A distance.")] = None,
+    *,
+    subject: Subject,
+    output: Output,
+    show: Show = None,
+) -> None:
+    """The pairs of rows that are most alike, closest first.
+
+    Example: howfar pairs answers.csv --measure rare_match --top 20
+    """
+    with working(output, [file, other]):
+        job = plan([file, other], subject)
+        carried = job.carried(show)
+        if within is not None and job.unit == "rad" and subject.measuring.unit is None:
+            raise HowfarError(
+                f"{job.measure.name} is in radians, where many expect km; "
+                "say what --within is in, with --unit km or --unit rad"
+            )
+        if (top, at_least, within) == (None, None, None):
+            top = _DEFAULT_TOP
+            say(f"listing the top {top}; --top, --at-least or --within picks others")
+        found = verbs.pairs(job.x, job.y, job.measure, within=within, at_least=at_least, top=top)
+        if not len(found):
+            say("no pair qualifies")
+        table = job.carry(found.to_polars(), carried, left=found.left, right=found.right)
+        deliver(table, output, job.unit)

@@ -1,0 +1,76 @@
+"""What the command prints: notes on standard error, and results for a terminal or a pipe."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from howfar import settings
+from howfar.cli.options import Output
+from howfar.errors import counted
+from howfar.files.write import check_destination, write_table
+from howfar.results import cell_text
+
+_SHOWN_ROWS = 200
+_KEYWORDS = "nominal|asymmetric|present|weights|ranges|unit|radius|within|at_least|top|min_shared"
+
+
+def say(message: str) -> None:
+    print(f"howfar: {cell_text(message)}", file=sys.stderr)
+
+
+def as_flags(message: str) -> str:
+    """A message of the library's, with its keyword arguments spelled as the command's options."""
+    return re.sub(
+        rf"(?<![-\w'])({_KEYWORDS})=(?!\w)", lambda m: "--" + m[1].replace("_", "-"), message
+    )
+
+
+@contextmanager
+def working(output: Output, inputs: Sequence[Path | None]) -> Iterator[None]:
+    """Check where the result is to go, and apply the options on resources."""
+    if output.output is not None:
+        check_destination(output.output, [path for path in inputs if path is not None])
+    with settings.config(
+        threads=output.threads, memory=output.memory, progress=sys.stderr.isatty()
+    ):
+        yield
+
+
+def deliver(table: pl.DataFrame, output: Output, unit: str | None = None) -> None:
+    if output.output is not None:
+        write_table(table, output.output)
+        say(f"wrote {counted(len(table), 'row')} to {output.output}")
+    elif sys.stdout.isatty():
+        print_table(table, unit)
+    else:
+        for start in range(0, max(1, len(table)), 50_000):
+            sys.stdout.buffer.write(
+                table.slice(start, 50_000).write_csv(include_header=not start).encode()
+            )
+        sys.stdout.flush()
+
+
+def print_table(table: pl.DataFrame, unit: str | None = None) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console()
+    shown = table[:_SHOWN_ROWS, : max(6, console.width // 11)]
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, dtype in shown.schema.items():
+        heading = Text(cell_text(f"{name} ({unit})" if name == "distance" and unit else name))
+        drawn.add_column(
+            heading, justify="right" if dtype.is_numeric() else "left", overflow="fold"
+        )
+    for row in shown.iter_rows():
+        drawn.add_row(*(Text(cell_text(cell)) for cell in row))
+    console.print(drawn)
+    if shown.shape != table.shape:
+        sizes = "{:,} by {:,} of {:,} by {:,}".format(*shown.shape, *table.shape)
+        say(f"showing {sizes} cells; -o FILE or a pipe gets them all")

@@ -1,0 +1,1 @@
+"""Tables from disk, and results to disk."""

@@ -1,0 +1,66 @@
+"""A file's bytes, and its text."""
+
+import codecs
+import gzip
+import sys
+import zlib
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+from howfar.errors import HowfarError
+
+MOST_BYTES = 2_000_000_000
+
+
+def title_of(path: Path) -> str:
+    return "standard input" if str(path) == "-" else str(path)
+
+
+def read_bytes(path: Path) -> bytes:
+    """The content of a file or of standard input, unpacked if it is gzip."""
+    title = title_of(path)
+    try:
+        with ExitStack() as stack:
+            stream: Any = (
+                sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+            )
+            if path.is_file():
+                require_size(path.stat().st_size, title)
+            if stream.peek(2)[:2] == b"\x1f\x8b":
+                stream = stack.enter_context(gzip.open(stream))
+            return _read_within_limit(stream, title)
+    except (OSError, EOFError, zlib.error) as error:
+        raise HowfarError(
+            f"cannot read {title}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+
+
+def _read_within_limit(stream: IO[bytes], title: str) -> bytes:
+    pieces, size = [], 0
+    while piece := stream.read(1 << 24):
+        pieces.append(piece)
+        require_size(size := size + len(piece), title)
+    return b"".join(pieces)
+
+
+def require_size(size: int, title: str) -> None:
+    if size > MOST_BYTES:
+        raise HowfarError(
+            f"{title} holds more than {MOST_BYTES / 1e9:g} GB, the limit for its format; "
+            "save it as Parquet or .npy"
+        )
+
+
+def decode(raw: bytes, title: str, encoding: str | None = None) -> str:
+    if encoding is not None:
+        try:
+            return codecs.decode(raw, encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError, TypeError) as error:
+            raise HowfarError(f"cannot read {title} as {encoding}: {error}") from None
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
+        raise HowfarError(f"{title} is not text, or needs --encoding (such as utf-16-le)")
+    return text

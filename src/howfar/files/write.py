@@ -1,0 +1,71 @@
+"""Writes a result table, whole or not at all."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from howfar.atomic import atomic_path
+from howfar.errors import HowfarError, suggestion
+
+_FORMULA = r"^\s*[-+=@]|^[\t\r]"
+_NUMBER = r"^[-+]?[0-9]+([.,][0-9]+)*([eE][-+]?[0-9]+)?$"
+
+
+def _inert(cells: pl.Series) -> pl.Series:
+    """An apostrophe goes before text that a spreadsheet would run as a formula."""
+    if cells.dtype != pl.String:
+        return cells
+    runs = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
+    return pl.select(pl.when(runs).then("'" + cells).otherwise(cells)).to_series().alias(cells.name)
+
+
+def _write_delimited(table: pl.DataFrame, path: Path, separator: str) -> None:
+    headings = _inert(pl.Series(table.columns, dtype=pl.String))
+    with path.open("wb") as stream:
+        pl.DataFrame([[name] for name in headings]).write_csv(
+            stream, separator=separator, include_header=False
+        )
+        rows = pl.DataFrame([_inert(cells) for cells in table.iter_columns()])
+        rows.write_csv(stream, separator=separator, include_header=False)
+
+
+_WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
+    ".csv": partial(_write_delimited, separator=","),
+    ".tsv": partial(_write_delimited, separator="\t"),
+    ".parquet": lambda table, path: table.write_parquet(path),
+}
+
+
+def check_destination(
+    path: Path, inputs: Sequence[Path], suffixes: Sequence[str] = (*_WRITERS,)
+) -> None:
+    """Refuse a bad place to write before the work, not after it."""
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise HowfarError(
+            f"cannot tell a format from the name {path}; {suggestion(path.suffix, suffixes)}"
+        )
+    if path.is_dir() or not path.absolute().parent.is_dir():
+        raise HowfarError(
+            f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "no such folder")
+        )
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise HowfarError(f"{path} is one of the inputs; write the result to another file")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    try:
+        with atomic_path(path) as draft:
+            yield draft
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise HowfarError(
+            f"cannot write {path}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    with writing(path) as draft:
+        _WRITERS[path.suffix.lower()](table, draft)
