@@ -4,11 +4,11 @@ import sys
 
 import threadpoolctl
 
-from benchmarks import harness, rows
+from benchmarks import harness, rows, transport
 from howfar.kernels.cpu import target
 from howfar.settings import current
 
-WORKLOADS = [*rows.WORKLOADS]
+WORKLOADS = [*rows.WORKLOADS, *transport.WORKLOADS]
 
 
 def main(words):

@@ -125,3 +125,26 @@ def test_as_a_module_from_standard_input():
 
 def test_the_catalogue(howfar):
     assert "rare_match" in howfar("measures").column("measure")
+
+
+GROUPS = "team,note,v,w\nRed,a,0,1\nred ,b,1,1\nBlue,c,0,3\nBlue,d,4,1\nBlue,e,,1\n"
+
+
+def test_groups_of_rows_are_point_sets(howfar):
+    done = howfar("pairs a.csv --by team --exclude w --top 1", a_csv=GROUPS)
+    assert done.rows == [{"left": "Red", "right": "Blue", "distance": "0.75", "similarity": "0.25"}]
+    assert "left out 1 row" in done.err
+    done = howfar("nearest a.csv --by team --weight w -m emd --ground manhattan --show note")
+    assert done.column("distance", float) == [1, 1]
+    assert done.column("match_note") == ["c", "a"]
+    assert howfar("matrix a.csv --by team -m cosine").fails_naming("--ground cosine")
+    assert howfar("matrix a.csv -m emd").fails_naming("--by")
+
+
+def test_compare_tables_and_clusterings(howfar):
+    done = howfar("compare a.csv b.csv", a_csv="v\n0\n1\n", b_csv="v\n0\n4\n")
+    assert done.column("measure") == ["wasserstein", "similarity_distance"]
+    assert done.column("distance", float) == [1.5, 0.75]
+    table = "v,one,two\n0,0,0\n1,0,1\n10,1,0\n11,1,1\n"
+    done = howfar("compare c.csv --clusterings one two", c_csv=table)
+    assert done.column("distance", float) == [pytest.approx(0.9)]

@@ -125,7 +125,7 @@ def test_empty_inputs_and_large_k():
     assert hf.similarity(set(), set(), "jaccard") == 1
     assert hf.nearest([[0], [1]], k=3).indices.tolist() == [[1, -1, -1], [0, -1, -1]]
     for entry in hf.measures():
-        if entry.family != "documents":
+        if entry.family != "clusterings":
             assert len(hf.pairs([], measure=entry, top=3)) == 0
             assert hf.nearest([[1, 2]], [], entry, k=1).indices.tolist() == [[-1]]
 

@@ -158,10 +158,15 @@ def test_bounded_memory(rng):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
-@pytest.mark.parametrize("job", ["hf.nearest(x, measure='manhattan')"])
+@pytest.mark.parametrize(
+    "job", ["hf.nearest(x, measure='manhattan')", "hf.transport(x[:, :2], x[:, 2:4])"]
+)
 def test_ctrl_c_stops_work_that_would_take_minutes(job):
     setup = "import howfar as hf, numpy as np, signal; x = np.random.rand(400_000, 40)"
-    script = f"{setup}; signal.signal(2, signal.default_int_handler); print(flush=True); {job}"
+    warm = job.replace("x[:,", "x[:300,").replace("(x,", "(x[:300],")
+    script = (
+        f"{setup}; signal.signal(2, signal.default_int_handler); {warm}; print(flush=True); {job}"
+    )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
         child.stdout.readline()

@@ -11,12 +11,15 @@ if TYPE_CHECKING:
     from howfar.catalogue.registry import measure as measure
     from howfar.catalogue.registry import measures as measures
     from howfar.data.features import one_hot as one_hot
+    from howfar.data.pointsets import Clustering as Clustering
+    from howfar.data.pointsets import PointSet as PointSet
     from howfar.errors import HowfarError as HowfarError
     from howfar.errors import HowfarWarning as HowfarWarning
     from howfar.results import Explanation as Explanation
     from howfar.results import Matrix as Matrix
     from howfar.results import Neighbors as Neighbors
     from howfar.results import Pairs as Pairs
+    from howfar.results import Transport as Transport
     from howfar.settings import config as config
     from howfar.verbs import distance as distance
     from howfar.verbs import explain as explain
@@ -25,17 +28,28 @@ if TYPE_CHECKING:
     from howfar.verbs import pairs as pairs
     from howfar.verbs import pairwise as pairwise
     from howfar.verbs import similarity as similarity
+    from howfar.verbs import transport as transport
 
 __version__ = "0.1.0"
 
 _PUBLIC = {
+    "data.pointsets": ["Clustering", "PointSet"],
     "catalogue.measure": ["Measure"],
     "catalogue.registry": ["measure", "measures"],
     "data.features": ["one_hot"],
     "errors": ["HowfarError", "HowfarWarning"],
-    "results": ["Explanation", "Matrix", "Neighbors", "Pairs"],
+    "results": ["Transport", "Explanation", "Matrix", "Neighbors", "Pairs"],
     "settings": ["config"],
-    "verbs": ["distance", "explain", "nearest", "paired", "pairs", "pairwise", "similarity"],
+    "verbs": [
+        "transport",
+        "distance",
+        "explain",
+        "nearest",
+        "paired",
+        "pairs",
+        "pairwise",
+        "similarity",
+    ],
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_HOMES)

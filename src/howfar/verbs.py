@@ -2,17 +2,18 @@
 
 import math
 from numbers import Real
-from typing import Any, Literal, overload
+from typing import Any, Literal, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Comparison, Measure
+from howfar.catalogue.sets import SetMeasure
 from howfar.engine.reducers import PAIR_BYTES, Best, Everything, Within
 from howfar.engine.tiles import Indices, Reducer, Scorer, Scores, Skip, run_tiles
 from howfar.errors import HowfarError, listing, warn
-from howfar.results import Explanation, Matrix, Neighbors, Pairs, Question
+from howfar.results import Explanation, Matrix, Neighbors, Pairs, Question, Transport
 from howfar.settings import require_memory, whole_number
 
 
@@ -33,7 +34,7 @@ def explain(a: Any, b: Any, measure: str | Measure = "euclidean") -> Explanation
     chosen = _resolve(measure, b)
     comparison, first = chosen._compare_items(a, b), np.zeros(1, np.int64)
     apart = float(_score_in_order(chosen, comparison, False)[0])
-    alike = _similarities(chosen, comparison, first, first)
+    alike = _similarities(chosen, comparison, first, first, np.array([apart]))
     return comparison.explain(apart, None if alike is None else float(alike[0]))
 
 
@@ -130,7 +131,9 @@ def nearest(
     similarities = None
     if chosen.has_similarity:
         filled, similarities = np.nonzero(indices >= 0), np.full_like(distances, np.nan)
-        similarities[filled] = _similarities(chosen, comparison, filled[0], indices[filled])
+        similarities[filled] = _similarities(
+            chosen, comparison, filled[0], indices[filled], distances[filled]
+        )
     return Neighbors(indices, distances, similarities, _question(chosen, comparison, y is None))
 
 
@@ -167,7 +170,9 @@ def pairs(
     _run(chosen, comparison, scorer, reducer, Skip.LOWER if y is None else Skip.NOTHING)
     left, right, scores = reducer.found()
     distances = comparison.distances().paired(left, right) if by_similarity else scores
-    similarities = -scores if by_similarity else _similarities(chosen, comparison, left, right)
+    similarities = (
+        -scores if by_similarity else _similarities(chosen, comparison, left, right, distances)
+    )
     order = np.lexsort((right, left, distances))
     if within is not None:
         order = order[distances[order] <= Within(within, scorer.dtype).limit]
@@ -176,6 +181,12 @@ def pairs(
     similarities = None if similarities is None else similarities[order]
     question = _question(chosen, comparison, y is None)
     return Pairs(left[order], right[order], distances[order], similarities, question)
+
+
+def transport(a: Any, b: Any, ground: str | Measure = "euclidean", p: float = 1) -> Transport:
+    """The cheapest way to move one point set onto another, at a cost of distance ** p a unit."""
+    chosen = cast(SetMeasure, registry.measure("wasserstein", ground=ground, p=p))
+    return chosen._compare_items(a, b).transport()
 
 
 def _resolve(measure: str | Measure, second: Any, similarity: bool = False) -> Measure:
@@ -218,9 +229,9 @@ def _question(measure: Measure, comparison: Comparison, alone: bool) -> Question
 
 
 def _similarities(
-    measure: Measure, comparison: Comparison, rows: Indices, columns: Indices
+    measure: Measure, comparison: Comparison, rows: Indices, columns: Indices, distances: Scores
 ) -> Scores | None:
-    return comparison.similarities().paired(rows, columns) if measure.has_similarity else None
+    return comparison.similarities_of(rows, columns, distances) if measure.has_similarity else None
 
 
 def _score_in_order(measure: Measure, comparison: Comparison, similarity: bool) -> Scores:

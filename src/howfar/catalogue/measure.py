@@ -10,7 +10,7 @@ import numpy as np
 
 from howfar.catalogue.options import check_option
 from howfar.data.items import Items
-from howfar.engine.tiles import Indices, Scorer
+from howfar.engine.tiles import Indices, Scorer, Scores
 from howfar.errors import HowfarError, suggestion
 from howfar.results import Explanation
 
@@ -28,6 +28,10 @@ class Comparison(ABC):
     @abstractmethod
     def similarities(self, negated: bool = False) -> Scorer:
         """Reducers keep low scores, so a search for high similarities asks for them negated."""
+
+    def similarities_of(self, rows: Indices, columns: Indices, distances: Scores) -> Scores:
+        """For pairs whose distances are known."""
+        return self.similarities().paired(rows, columns)
 
     @abstractmethod
     def undefined_items(self) -> tuple[Indices, Indices]:
@@ -85,7 +89,12 @@ class Measure(ABC):
                 )
             if value is not None:
                 checked[option] = check_option(option, value)
-        return replace(self, options=checked)
+        configured = replace(self, options=checked)
+        configured._validate()
+        return configured
+
+    def _validate(self) -> None:  # noqa: B027 - most options are checked one by one
+        """Raise if the options do not suit this measure."""
 
     def __repr__(self) -> str:
         shown = [repr(self.name)]

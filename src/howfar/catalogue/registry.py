@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from howfar.catalogue import distributions, gower, places, records, vectors
+from howfar.catalogue import distributions, gower, places, records, sets, vectors
 from howfar.catalogue.measure import Measure
 from howfar.data.items import as_labels
 from howfar.errors import HowfarError, suggestion
@@ -11,7 +11,7 @@ from howfar.results import Columns, Result
 
 _MEASURES: tuple[Measure, ...] = tuple(
     entry
-    for family in (records, gower, vectors, places, distributions)
+    for family in (records, gower, vectors, places, distributions, sets)
     for entry in family.MEASURES
 )
 _BY_NAME = {name: entry for entry in _MEASURES for name in (entry.name, *entry.aliases)}
@@ -38,6 +38,8 @@ def measure(name: str | Measure, /, **options: Any) -> Measure:
     if not is_measure(name):
         raise HowfarError(f"there is no measure {name!r}; {suggestion(name, _BY_NAME)}")
     found = _BY_NAME[_spelling(name)] if isinstance(name, str) else name
+    if isinstance(options.get("ground"), str):
+        options["ground"] = measure(options["ground"])
     return found._configured(options) if options else found
 
 

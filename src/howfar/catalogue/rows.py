@@ -19,8 +19,6 @@ from howfar.engine.tiles import Indices, Scorer
 from howfar.kernels.expr import Expr, Parts
 from howfar.results import Explanation
 
-_EXACT_WORK = 30_000
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RowMeasure(Measure):
@@ -79,15 +77,17 @@ class RowComparison(Comparison):
             parts["known"] = pack_bits(original.known(rows))
         return parts
 
+    def formula(self, formula: Formula, negated: bool = False) -> Expr:
+        return _build(formula, self.encoding.pair, self.dtype, negated)
+
     def _fold(self, formula: Formula, left: Encoded, right: Encoded, negated: bool) -> FoldScorer:
-        built = _build(formula, self.encoding.pair, self.dtype, negated)
-        return FoldScorer(built, left, right, self.encoding.constants)
+        return FoldScorer(self.formula(formula, negated), left, right, self.encoding.constants)
 
     def distances(self) -> Scorer:
         scorer = self._fold(self.measure.distance, self.left, self.right, False)
         if self.encoding.exact is None:
             return scorer
-        return BoundedScorer(scorer, self.encoding.exact, _EXACT_WORK)
+        return BoundedScorer(scorer, self.encoding.exact)
 
     def similarities(self, negated: bool = False) -> Scorer:
         assert self.measure.similarity is not None

@@ -83,12 +83,9 @@ def _given_whitening(inverse: Any, width: int) -> Floats:
 
 def _products(left: Floats, right: Floats) -> Floats:
     """left @ right.T on our own kernels: a BLAS rounds a row by where it lies in the block."""
-    sides = [
-        Encoded(len(side), lambda rows, side=side: {"values": side[rows]}, 8 * side.shape[1])  # type: ignore[misc]
-        for side in (left, right)
-    ]
+    sides = Encoded.of({"values": left}), Encoded.of({"values": right})
     pair, out = Pair("float64"), np.empty((len(left), len(right)))
-    scorer = FoldScorer(pair.total(pair.a * pair.b), sides[0], sides[1], {})
+    scorer = FoldScorer(pair.total(pair.a * pair.b), *sides, {})
     run_tiles(scorer, Everything(out, len(right)), Skip.NOTHING)
     return out
 

@@ -2,6 +2,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,9 +12,14 @@ import typer
 from howfar import verbs
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
-from howfar.cli.job import Job, is_nominal, plan
+from howfar.cli.columns import is_nominal
+from howfar.cli.groups import clusterings_job, group_job, whole_files_job
+from howfar.cli.job import Job
 from howfar.cli.options import File, Other, Output, Subject
+from howfar.cli.plan import asked_measure, row_job
+from howfar.cli.sources import open_sources
 from howfar.cli.terminal import deliver, print_table, working
+from howfar.data.pointsets import PointSet
 from howfar.data.records import Table
 from howfar.errors import HowfarError, suggestion
 from howfar.results import Explanation
@@ -25,26 +31,66 @@ def compare(
     rows: Annotated[
         tuple[str, str] | None, typer.Option(metavar="ID ID", help="The labels of two rows.")
     ] = None,
+    clusterings: Annotated[
+        tuple[str, str] | None, typer.Option(metavar="COLUMN COLUMN", help="Two labelings.")
+    ] = None,
     *,
     subject: Subject,
     output: Output,
 ) -> None:
-    """Two rows, by every measure that suits them, and why.
+    """Two rows, two tables or two clusterings, by every measure that suits them, and why.
 
     Example: howfar compare patients.csv --rows 01 02
     """
     with working(output, [file, other]):
-        job = plan([file, other], subject)
-        if rows is None and (job.y is None or len(job.x) != 1 or len(job.y) != 1):
-            raise HowfarError("say which two rows to compare, with --rows ID ID")
-        reference = job.sides[-1]
-        a, b = (job.x, job.y) if rows is None else map(_row, (job.x, reference), rows)
-        found = [verbs.explain(a, b, _learning_from(job.measure, reference))]
-        for measure in _also_suited(job) if subject.measuring.measure is None else ():
-            with suppress(HowfarError), warnings.catch_warnings(action="ignore"):
-                explained = verbs.explain(a, b, _learning_from(measure, reference))
-                found += [] if np.isnan(explained.distance) else [explained]
+        files, asked = [file] if other is None else [file, other], asked_measure(subject)
+        sources = open_sources(files, subject.choosing, subject.reading)
+        two_rows = [len(source.sheet) for source in sources] == [1, 1]
+        if clusterings is not None:
+            job = clusterings_job(sources, clusterings, subject)
+            found = [verbs.explain(job.x, job.y, job.measure)]
+        elif rows is not None and subject.choosing.by is not None:
+            job = group_job(sources, asked, subject)
+            found = _sets(_group(job.x, rows[0]), _group(job.sides[-1], rows[1]), job, asked)
+        elif rows is not None or (two_rows and subject.measuring.ground is None):
+            found = _rows(row_job(sources, asked, subject), rows, asked)
+        elif other is not None and subject.choosing.by is None:
+            job = whole_files_job(sources, asked, subject)
+            found = _sets(job.x, job.y, job, asked)
+        else:
+            raise HowfarError("say what to compare: a second file, --rows or --clusterings")
         _report(found, output)
+
+
+def _sets(a: PointSet, b: PointSet, job: Job, asked: Measure | None) -> list[Explanation]:
+    if asked is not None:
+        return [verbs.explain(a, b, job.measure)]
+    options = job.measure.options
+    moved = verbs.explain(a, b, registry.measure("wasserstein", **options))
+    overlap = verbs.distance(
+        a, b, registry.measure("similarity_distance", ground=options["ground"])
+    )
+    return [
+        moved,
+        replace(moved, measure="similarity_distance", distance=overlap, similarity=1 - overlap),
+    ]
+
+
+def _group(groups: dict[str, PointSet], label: str) -> PointSet:
+    if label not in groups:
+        raise HowfarError(f"there is no group {label!r}; {suggestion(label, groups)}")
+    return groups[label]
+
+
+def _rows(job: Job, labels: tuple[str, str] | None, asked: Measure | None) -> list[Explanation]:
+    reference = job.sides[-1]
+    a, b = (job.x, job.y) if labels is None else map(_row, (job.x, reference), labels)
+    found = [verbs.explain(a, b, _learning_from(job.measure, reference))]
+    for measure in _also_suited(job) if asked is None else ():
+        with suppress(HowfarError), warnings.catch_warnings(action="ignore"):
+            explained = verbs.explain(a, b, _learning_from(measure, reference))
+            found += [] if np.isnan(explained.distance) else [explained]
+    return found
 
 
 def _report(found: list[Explanation], output: Output) -> None:
@@ -58,7 +104,7 @@ def _report(found: list[Explanation], output: Output) -> None:
     deliver(pl.DataFrame(lines, schema, orient="row").fill_nan(None), output)
     if output.output is None and sys.stdout.isatty():
         print(f"\nBehind {found[0].measure}:")
-        print_table(found[0].to_polars())
+        print_table(found[0].to_polars().head(30))
 
 
 def _row(table: Table, label: str) -> Table:

@@ -4,8 +4,8 @@ import numpy as np
 import typer
 
 from howfar import verbs
-from howfar.cli.job import plan
 from howfar.cli.options import File, Other, Output, Show, Subject
+from howfar.cli.plan import plan
 from howfar.cli.terminal import deliver, working
 
 

@@ -52,15 +52,18 @@ class Choosing:
     columns: Annotated[Many, _what("--columns", "A,B", "Only these. Twice: for each file.")] = None
     exclude: Annotated[Many, _what("--exclude", "A,B", "Leave these columns out.")] = None
     where: Annotated[Many, _what("--where", "COLUMN=VALUE", "Keep only these rows.")] = None
+    by: Annotated[str | None, _what("--by", "COLUMN", "Groups of rows are point sets.")] = None
+    weight: Annotated[str | None, _what("--weight", "COLUMN", "The weight of each point.")] = None
     nominal: Annotated[Many, _what("--nominal", "A,B", "These numbers are categories.")] = None
 
 
 @dataclass
 class Measuring:
     measure: Annotated[str | None, _how("--measure", "NAME", "See: howfar measures.", "-m")] = None
+    ground: Annotated[str | None, _how("--ground", "NAME", "The measure between points.")] = None
     unit: Annotated[str | None, _how("--unit", "UNIT", "For places: km, m, mi, nmi, rad.")] = None
     radius: Annotated[float | None, _how("--radius", "R", "Of the sphere, in --unit.")] = None
-    p: Annotated[float | None, _how("--p", "P", "The order of minkowski.")] = None
+    p: Annotated[float | None, _how("--p", "P", "The order of minkowski or wasserstein.")] = None
     weights: Annotated[Many, _how("--weights", "A=2,B=1", "Column weights; 1 if unnamed.")] = None
     ranges: Annotated[Many, _how("--ranges", "A=100", "Column ranges, for gower.")] = None
     asymmetric: Annotated[

@@ -3,8 +3,8 @@ from typing import Annotated
 import typer
 
 from howfar import verbs
-from howfar.cli.job import plan
 from howfar.cli.options import File, Other, Output, Show, Subject
+from howfar.cli.plan import plan
 from howfar.cli.terminal import deliver, say, working
 from howfar.errors import HowfarError
 

@@ -64,10 +64,26 @@ def as_record(row: Any, title: str) -> Records:
     if hasattr(row, "__array__"):
         array = np.asanyarray(row)
         return _only_row(_from_array(array.reshape(1, -1) if array.ndim < 2 else array, title))
+    _refuse_other_items(row)
     if isinstance(row, str | bytes):
         raise HowfarError(f"{title} is text, not a row; list() gives its characters as columns")
     cells = row if isinstance(row, Mapping | AbstractSet) else list(row) if _is_row(row) else [row]
     return _from_rows([cells], title, None)
+
+
+def as_column(values: Any, name: str) -> Column:
+    """One value for each row: weights, labels, or a sample."""
+    if isinstance(values, Column):
+        return values
+    if is_frame(values) and not hasattr(values, "columns"):
+        from howfar.data import frames
+
+        return frames.from_series(0, frames.wrap(values, name))
+    if isinstance(values, np.ndarray) and values.ndim == 1:
+        return Column.from_array(0, np.asarray(values), np.ma.getmaskarray(values))
+    if not _is_row(values) or getattr(values, "ndim", 1) != 1 or hasattr(values, "columns"):
+        raise HowfarError(f"{name} must be a flat sequence, with one value for each row")
+    return Column.from_objects(0, list(values))
 
 
 def _only_row(records: Records) -> Records:
@@ -84,6 +100,11 @@ def _named(records: Records, names: Sequence[Any]) -> Records:
         columns = [replace(c, name=name) for c, name in zip(records.columns, names, strict=True)]
         records = replace(records, columns=columns)
     return replace(records, names=names)
+
+
+def _refuse_other_items(item: Any) -> None:
+    if measures := getattr(item, "_MEASURES", None):
+        raise HowfarError(f"a {type(item).__name__} is not a row; compare it by {measures}")
 
 
 def _is_row(value: Any) -> bool:
@@ -120,6 +141,7 @@ def _from_rows(rows: list[Any], title: str, labels: Labels) -> Records:
     if not rows:
         return Grid(title=title, labels=labels, array=np.empty((0, 0)))
     for position, row in enumerate(rows):
+        _refuse_other_items(row)
         if not _is_row(row):
             raise _not_rows(title, f"the single value {row!r} at position {position}")
     sets = [isinstance(row, AbstractSet) for row in rows]

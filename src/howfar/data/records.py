@@ -23,6 +23,8 @@ class Records(Items, ABC):
     title: str
     labels: Labels = None
     names: Sequence[Hashable] | None = None
+    namer: Callable[[int], str] | None = None
+    """How messages call a row, if not by its label."""
 
     @property
     @abstractmethod
@@ -44,6 +46,9 @@ class Records(Items, ABC):
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def row_name(self, row: int) -> str:
+        return super().row_name(row) if self.namer is None else self.namer(row)
 
     def select(self, positions: Sequence[int]) -> Self:
         if list(positions) == list(range(self.shape[1])):

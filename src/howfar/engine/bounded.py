@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,25 +15,34 @@ from howfar.engine.tiles import TASK_WORK, Indices, Reducer, Scorer, Scores, Til
 Exact = Callable[[Indices, Indices, Scores], Scores]
 """Scores listed pairs. For a pair proved to be above its limit, it may return infinity."""
 
+GEODESIC_WORK = 30_000
+
+
+def _batch_size(exact_work: int) -> int:
+    return max(1, TASK_WORK // (8 * exact_work))
+
+
+def in_batches(exact: Exact, rows: Indices, columns: Indices, exact_work: int) -> Scores:
+    def score(span: slice) -> Scores:
+        return exact(rows[span], columns[span], np.full(len(rows[span]), np.inf))
+
+    return np.concatenate([[], *pool.run(score, pool.spans(0, len(rows), _batch_size(exact_work)))])
+
 
 class BoundedScorer(Scorer):
-    def __init__(self, bound: FoldScorer, exact: Exact, exact_work: int) -> None:
-        self.bound, self.exact = bound, exact
+    def __init__(self, bound: FoldScorer, exact: Exact, exact_work: int = GEODESIC_WORK) -> None:
+        self.bound, self.exact, self.exact_work = bound, exact, exact_work
         self.shape, self.dtype = bound.shape, bound.dtype
-        self.item_bytes, self.column_step = bound.item_bytes, bound.column_step
+        self.item_bytes = bound.item_bytes
         # Tiles stay small enough to list every pair, in case the bound rules out none.
         self.pair_work = max(bound.pair_work, TASK_WORK // 500_000, exact_work // 16)
-        self._batch = max(1, TASK_WORK // (8 * exact_work))
+        self._batch = _batch_size(exact_work)
 
     def prepare(self, columns: slice) -> Any:
-        return self.bound.prepare(columns)
+        return cache(partial(self.bound.prepare, columns))  # a whole matrix needs no bounds
 
     def paired(self, rows: Indices, columns: Indices) -> Scores:
-        def score(span: slice) -> Scores:
-            return self.exact(rows[span], columns[span], np.full(len(rows[span]), np.inf))
-
-        batches = pool.run(score, pool.spans(0, len(rows), self._batch))
-        return np.concatenate([np.empty(0), *batches]).astype(self.dtype)
+        return in_batches(self.exact, rows, columns, self.exact_work).astype(self.dtype)
 
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
         own_rows = np.arange(tile.rows.start, tile.rows.stop)
@@ -40,7 +50,7 @@ class BoundedScorer(Scorer):
         if limits is None:
             self._score(tile, reducer, *tile.every_pair())
             return
-        scan = self.bound.scanner(tile, prepared)
+        scan = self.bound.scanner(tile, prepared())
         done = np.empty(0, np.int64)
         if isinstance(reducer, Best) and np.isinf(limits).any():
             # The pairs with the lowest bounds are scored first, which gives the rest a limit.

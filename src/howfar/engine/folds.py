@@ -12,7 +12,7 @@ from howfar.kernels import dense
 from howfar.kernels.cpu import target
 from howfar.kernels.expr import FOLDS, Expr, Parts
 from howfar.kernels.jit import Arguments, Kernel, kernel
-from howfar.kernels.lower import needs_blocks
+from howfar.kernels.lower import Widths
 from howfar.kernels.sinks import Sink
 
 _NARROW_LANES = 4
@@ -23,6 +23,14 @@ class Encoded:
 
     def __init__(self, size: int, encode: Callable[[slice | Indices], Parts], raw_bytes: int):
         self.size, self._encode, self.raw_bytes = size, encode, raw_bytes
+        self.in_memory = False
+
+    @classmethod
+    def of(cls, parts: Parts) -> "Encoded":
+        """Items that are encoded already."""
+        encoded = cls(len(parts["values"]), lambda rows: {k: v[rows] for k, v in parts.items()}, 0)
+        encoded.in_memory = True
+        return encoded
 
     def __getitem__(self, rows: slice | Indices) -> Parts:
         parts = self._encode(rows)
@@ -43,17 +51,24 @@ def _named(prefix: str, parts: Parts) -> Parts:
 
 
 class FoldScorer(Scorer):
-    def __init__(self, formula: Expr, left: Encoded, right: Encoded, constants: Parts) -> None:
+    def __init__(
+        self,
+        formula: Expr,
+        left: Encoded,
+        right: Encoded,
+        constants: Parts,
+        may_narrow: bool = True,
+    ) -> None:
         self.formula, self.left, self.right = formula, left, right
         self.shape, self.dtype = (left.size, right.size), formula.dtype
         widths = {name: part.shape[1] for name, part in right.layout.items()}
         self._fixed = _fixed_arguments(widths, constants)
-        self._blocked = needs_blocks(formula, widths)
+        self._widths = Widths.for_formula(formula, widths)
         self._row_bytes = max(1, sum(widths[k] * part.itemsize for k, part in right.layout.items()))
         self.item_bytes = self._row_bytes + right.raw_bytes // 8
         self.pair_work = _work(formula, widths, set())
         self.column_step = dense.panel_lanes(formula)
-        if 4 * self.column_step * self._row_bytes > settings.current().memory:
+        if may_narrow and 4 * self.column_step * self._row_bytes > settings.current().memory:
             self.column_step = _NARROW_LANES
 
     def _chunk(self) -> int:
@@ -76,10 +91,10 @@ class FoldScorer(Scorer):
         return _named("right", panels)
 
     def tile_kernel(self, sink: type[Sink]) -> Kernel:
-        return kernel(dense.write_tiles, self.formula, sink, self.column_step, self._blocked)
+        return kernel(dense.write_tiles, self.formula, sink, self.column_step, self._widths)
 
     def paired_kernel(self) -> Kernel:
-        return kernel(dense.write_paired, self.formula, self._blocked)
+        return kernel(dense.write_paired, self.formula, self._widths)
 
     def scanner(self, tile: Tile, prepared: Parts) -> Callable[[type[Sink], Arguments], None]:
         """A function that runs the tile's kernel into a sink."""
@@ -100,7 +115,7 @@ class FoldScorer(Scorer):
         whole = {
             name: side.whole
             for name, (side, _) in sides.items()
-            if side.size < min(len(rows), room)
+            if side.in_memory or side.size < min(len(rows), room)
         }
         step = max(1, SMALL_WORK // self.pair_work) if len(whole) == 2 else self._chunk()
         pool.run(partial(self._score_span, sides, whole, out), pool.spans(0, len(out), step))
@@ -131,7 +146,7 @@ def terms_by_column(term: Expr, width: int, left: Parts, right: Parts, constants
         arguments = _fixed_arguments(widths, constants)
         arguments |= _named("left", left) | _named("right", right) | {"out": out}
         arguments |= {"left_rows": rows, "right_rows": rows, "count": len(rows), "terms": width}
-        kernel(dense.write_paired, term, needs_blocks(term, widths))(arguments)
+        kernel(dense.write_paired, term, Widths.for_formula(term, widths))(arguments)
     return out
 
 
@@ -148,5 +163,5 @@ def _work(node: Expr, widths: dict[str, int], seen: set[str], columns: int = 1) 
         columns = max(1, widths[node.detail])
     own = 8 if node.op in ("divide", "sqrt") else 1
     own *= columns if node.per_column or node.op in FOLDS else 1
-    args = node.args[::2] if node.op == "patch" else node.args
+    args = {"patch": node.args[::2], "guard": node.args[:1]}.get(node.op, node.args)
     return own + sum(_work(arg, widths, seen, columns) for arg in args)

@@ -35,8 +35,8 @@ class Everything(Reducer):
 class Heaps:
     """`count` heaps, each of which keeps the `size` lowest (score, key) entries."""
 
-    def __init__(self, count: int, size: int, dtype: np.dtype[Any]) -> None:
-        self.scores = np.full((count, size), np.inf, dtype)
+    def __init__(self, count: int, size: int, dtype: np.dtype[Any], limit: float) -> None:
+        self.scores = np.full((count, size), limit, dtype)
         self.keys = np.full((count, size), _EMPTY, np.int64)
 
     def arguments(self, first: int = 0) -> dict[str, Any]:
@@ -78,9 +78,14 @@ class Best(Reducer):
     """The `size` lowest scores of each row, or with `overall`, of all pairs together."""
 
     def __init__(
-        self, shape: tuple[int, int], size: int, dtype: np.dtype[Any], overall: bool = False
+        self,
+        shape: tuple[int, int],
+        size: int,
+        dtype: np.dtype[Any],
+        overall: bool = False,
+        limit: float = np.inf,
     ) -> None:
-        self.size, self.dtype, self.overall = size, dtype, overall
+        self.size, self.dtype, self.overall, self.limit = size, dtype, overall, limit
         self.count, self.key_step = (1, shape[1]) if overall else (shape[0], 0)
         self._per_thread = overall
         self._heaps: dict[int, Heaps] = {}
@@ -93,7 +98,7 @@ class Best(Reducer):
         owner = threading.get_ident() if self._per_thread else 0
         with self._lock:
             if owner not in self._heaps:
-                self._heaps[owner] = Heaps(self.count, self.size, self.dtype)
+                self._heaps[owner] = Heaps(self.count, self.size, self.dtype, self.limit)
             return self._heaps[owner]
 
     def _heap_of(self, rows: Indices) -> Indices:

@@ -64,13 +64,15 @@ class Tile:
 class Reducer(ABC):
     """Keeps what a verb wants of the scores. Lower scores are better."""
 
+    one_thread_per_row = False
+
     @abstractmethod
     def absorb(self, tile: Tile, scan: Any) -> None:
         """Take a tile inside the kernel, by calling `scan(sink, arguments)`."""
 
-    @abstractmethod
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
         """Take scores that were computed outside a tile kernel."""
+        raise NotImplementedError
 
     def limits(self, rows: Indices) -> Scores | None:
         """The highest score that each row still has a use for. None if every score is kept."""
@@ -113,7 +115,7 @@ def run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
     work = count * columns * scorer.pair_work
     threads = 1 if work < SMALL_WORK else pool.threads()
     items_in_budget = settings.current().memory // (2 * threads * scorer.item_bytes)
-    few_rows = count < _FEWEST_ROWS * threads and columns > count
+    few_rows = count < _FEWEST_ROWS * threads and columns > count and not reducer.one_thread_per_row
     block_size = min(
         items_in_budget,
         _BLOCK_BYTES // scorer.item_bytes,

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from howfar.kernels.cpu import CACHE_LINE, target
-from howfar.kernels.expr import FOLDS, Expr, Side
-from howfar.kernels.lower import Lowering
+from howfar.kernels.expr import Expr, Side
+from howfar.kernels.lower import Lowering, Widths
 from howfar.kernels.program import LANE, Program, Scalar, llvm_type
 from howfar.kernels.sinks import Sink
 
@@ -17,7 +17,7 @@ _PAIRED_LANES = 8
 
 def panel_lanes(formula: Expr) -> int:
     """How many items of the right side one tile takes: as many as its accumulators have lanes."""
-    folded = [node.args[0].dtype for node in formula.nodes() if node.op in FOLDS]
+    folded = [np.dtype(dtype) for _, dtype in formula.folds]
     widest = max((dtype.itemsize for dtype in folded), default=8)
     # Bit counts are short folds, and in a smaller tile the divisions overlap the next one.
     vectors = 2 if set(folded) == {np.dtype(np.uint64)} else target().vectors_per_row
@@ -44,7 +44,7 @@ def pack(rows: NDArray[Any], panels: NDArray[Any]) -> None:
 
 
 def write_tiles(
-    program: Program, formula: Expr, sink_type: type[Sink], lanes: int, blocked: bool
+    program: Program, formula: Expr, sink_type: type[Sink], lanes: int, widths: Widths
 ) -> None:
     """Score `rows` rows of the left side against `columns` items of the right, packed in panels.
 
@@ -56,10 +56,19 @@ def write_tiles(
     sink = sink_type(program, formula.dtype, lanes)
 
     def read(side: Side, part: str, dtype: np.dtype[Any], row: int, at: Scalar) -> Any:
-        values, width = program.array(f"{side}.{part}", dtype), program.integer(f"width.{part}")
+        values, width = program.array(f"{side}.{part}", dtype), widths.of(program, part)
         if side == "left":
             return program.splat((values + rows[row] * width)[at], lanes)
         return (values + column * width).load(at * lanes, lanes)
+
+    def finish(scores: list[Any]) -> None:
+        inside = (top + TILE_ROWS <= count) & (column + lanes <= columns)
+        clear = (rows[-1] + skip_to <= column) | (column + lanes <= top + skip_from)
+        pending = sink.take_tile(rows, column, scores, inside & clear)
+        halves = zip(scores[::2], scores[1::2], strict=True)
+        undefined = [program.builder.fcmp_unordered("uno", *two) for two in halves]
+        with program.when(pending | program.any_lane(undefined), likely=False):
+            _write_lanes(program, sink, scores, top, column, pending)
 
     # A stretch of panels stays in the cache while all the rows pass over it.
     with program.loop(0, columns, stretch) as start, program.loop(0, count, TILE_ROWS) as top:
@@ -69,14 +78,8 @@ def write_tiles(
             first.at_least(start), (start + stretch).at_most(columns), lanes
         ) as column:
             sink.expect(rows, column)
-            scores = Lowering(program, read, TILE_ROWS, lanes, blocked).tile(formula)
-            inside = (top + TILE_ROWS <= count) & (column + lanes <= columns)
-            clear = (rows[-1] + skip_to <= column) | (column + lanes <= top + skip_from)
-            pending = sink.take_tile(rows, column, scores, inside & clear)
-            halves = zip(scores[::2], scores[1::2], strict=True)
-            undefined = [program.builder.fcmp_unordered("uno", *two) for two in halves]
-            with program.when(pending | program.any_lane(undefined), likely=False):
-                _write_lanes(program, sink, scores, top, column, pending)
+            with Lowering(program, read, TILE_ROWS, lanes, widths).scores(formula) as scores:
+                finish(scores)
 
 
 def _write_lanes(
@@ -108,7 +111,7 @@ def _write_lanes(
             sink.take(row, column + lane, own[lane])
 
 
-def write_paired(program: Program, formula: Expr, blocked: bool) -> None:
+def write_paired(program: Program, formula: Expr, widths: Widths) -> None:
     """out[i] = the score of row left_rows[i] against row right_rows[i], for `count` pairs.
 
     A formula that is not folded gives a row of `terms` values for each pair.
@@ -116,7 +119,7 @@ def write_paired(program: Program, formula: Expr, blocked: bool) -> None:
     count = program.integer("count")
 
     def read(side: Side, part: str, dtype: np.dtype[Any], _: int, at: Scalar) -> Any:
-        values, width = program.array(f"{side}.{part}", dtype), program.integer(f"width.{part}")
+        values, width = program.array(f"{side}.{part}", dtype), widths.of(program, part)
         vector = llvm_type(dtype, _PAIRED_LANES)(None)
         for lane, row in enumerate(rows[side]):
             value = (values + row * width)[at].value
@@ -134,7 +137,7 @@ def write_paired(program: Program, formula: Expr, blocked: bool) -> None:
             side: [program.array(f"{side}_rows", np.int64)[place] for place in places]
             for side in ("left", "right")
         }
-        lowering = Lowering(program, read, 1, _PAIRED_LANES, blocked)
+        lowering = Lowering(program, read, 1, _PAIRED_LANES, widths)
         if formula.per_column:
             width = program.integer("terms")
             with lowering.each_column(formula, width) as (column, terms):

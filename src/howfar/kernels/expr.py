@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -22,7 +21,7 @@ FOLDS = ("sum", "max")
 class Expr:
     """One value for each pair of items, or, inside a fold, for each pair and column."""
 
-    __slots__ = ("args", "detail", "dtype", "key", "op", "per_column", "uses_left")
+    __slots__ = ("args", "detail", "dtype", "folds", "key", "op", "per_column", "uses_left")
     __array_ufunc__ = None  # NumPy scalars must defer to the operators below
 
     def __init__(self, op: str, dtype: DTypeLike, *args: Expr, detail: Any = None) -> None:
@@ -34,17 +33,11 @@ class Expr:
         self.uses_left: bool = (op in ("cell", "item") and detail[0] == "left") or any(
             arg.uses_left for arg in args
         )
+        own = {(detail, args[0].dtype.name)} if op in FOLDS else ()
+        self.folds: frozenset[tuple[str, str]] = frozenset(own).union(*(arg.folds for arg in args))
+        """The part and the accumulator's type, for each fold in the formula."""
         spelled = repr((op, self.dtype.char, detail, [arg.key for arg in args]))
         self.key: str = hashlib.blake2b(spelled.encode(), digest_size=16).hexdigest()
-
-    def nodes(self, seen: set[str] | None = None) -> Iterator[Expr]:
-        """Each distinct node once, arguments first."""
-        seen = set() if seen is None else seen
-        if self.key not in seen:
-            seen.add(self.key)
-            for arg in self.args:
-                yield from arg.nodes(seen)
-            yield self
 
     def astype(self, dtype: DTypeLike) -> Expr:
         return self if self.dtype == dtype else Expr("cast", dtype, self)
@@ -199,6 +192,14 @@ def where(condition: Expr, if_true: Operand, if_false: Operand) -> Expr:
 def patch(condition: Expr, careful: Expr, quick: Expr) -> Expr:
     """As `where`, but `careful` is computed only for tiles in which the condition holds."""
     return Expr("patch", quick.dtype, condition, careful.astype(quick.dtype), quick)
+
+
+def guarded(condition: Expr, score: Expr) -> Expr:
+    """A whole score, which a tile kernel passes over unless the condition holds in some lane.
+
+    The condition must hold for every pair that the reducer could have a use for.
+    """
+    return Expr("guard", score.dtype, condition, score)
 
 
 def multiply_add(a: Operand, b: Operand, c: Operand) -> Expr:

@@ -7,7 +7,7 @@ lanes or is reordered, so a pair's result does not depend on the tile, or on the
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -44,25 +44,46 @@ _INTRINSICS = {
 _COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
 
 
-def needs_blocks(formula: Expr, widths: dict[str, int]) -> bool:
-    return any(
-        widths[node.detail] > BLOCK_COLUMNS.get(node.args[0].dtype.name, 2**31)
-        for node in formula.nodes()
-        if node.op == "sum"
-    )
+class Widths(NamedTuple):
+    """What a kernel is told about the widths of its parts when it is compiled."""
+
+    blocked: bool
+    """Whether a sum is long enough to need blocks."""
+    known: tuple[tuple[str, int], ...]
+    """Planes and spaces get code of their own, without a loop."""
+
+    @classmethod
+    def for_formula(cls, formula: Expr, widths: dict[str, int]) -> "Widths":
+        folds = formula.folds
+        blocked = any(widths[part] > BLOCK_COLUMNS.get(dtype, 2**31) for part, dtype in folds)
+        short = {part for part, dtype in folds if widths[part] in (2, 3) and "float" in dtype}
+        return cls(blocked, tuple((part, widths[part]) for part in sorted(short)))
+
+    def of(self, program: Program, part: str) -> Scalar:
+        known = dict(self.known)
+        return program.index(known[part]) if part in known else program.integer(f"width.{part}")
 
 
 class Lowering:
     """Writes formulas into a program, for a tile of `rows` vectors of `lanes` pairs each."""
 
-    def __init__(self, program: Program, read: Reader, rows: int, lanes: int, blocked: bool):
+    def __init__(self, program: Program, read: Reader, rows: int, lanes: int, widths: Widths):
         self.program, self.builder, self.read = program, program.builder, read
-        self.rows, self.lanes, self.blocked = range(rows), lanes, blocked
+        self.rows, self.lanes, self.widths = range(rows), lanes, widths
         self.known: ChainMap[tuple[str, int], Any] = ChainMap()
         self.column = program.index(0)
 
     def tile(self, formula: Expr) -> list[Any]:
         return [self._value(formula, row) for row in self.rows]
+
+    @contextmanager
+    def scores(self, formula: Expr) -> Iterator[list[Any]]:
+        """A block that has the tile's scores. Under a guard, it runs only if it is needed."""
+        if formula.op != "guard":
+            yield self.tile(formula)
+            return
+        with self.program.when(self.program.any_lane(self.tile(formula.args[0])), likely=False):
+            yield self.tile(formula.args[1])
 
     @contextmanager
     def each_column(self, term: Expr, width: Scalar) -> Iterator[tuple[Scalar, list[Any]]]:
@@ -102,6 +123,8 @@ class Lowering:
 
     def _operate(self, node: Expr, args: list[Any]) -> Any:
         kind, result = node.args[0].dtype.kind, llvm_type(node.dtype, self.lanes)
+        if node.op == "guard":
+            return args[1]
         if node.op == "where":
             return self.builder.select(*args)
         if node.op == "view":
@@ -140,10 +163,10 @@ class Lowering:
         return [self.builder.load(place) for place in places]
 
     def _fold(self, node: Expr) -> list[Any]:
-        term, width = node.args[0], self.program.integer(f"width.{node.detail}")
+        term, width = node.args[0], self.widths.of(self.program, node.detail)
         self._hoist(node.args, set())
         block = BLOCK_COLUMNS.get(term.dtype.name)
-        if node.op == "max" or not (self.blocked and block):
+        if node.op == "max" or not (self.widths.blocked and block):
             vectors = self._accumulate(node, self.program.index(0), width)
             return [self._cast(vector, term.dtype, node.dtype) for vector in vectors]
         wide = np.dtype(np.float64) if term.dtype.kind == "f" else node.dtype
@@ -172,10 +195,20 @@ class Lowering:
         first = llvm_type(term.dtype)(-np.inf if node.op == "max" else 0)
         initial = self.program.splat(Scalar(self.program, first), self.lanes)
         places = [self.program.variable(initial) for _ in self.rows]
-        with self.program.loop(start, stop) as self.column, self._scope():
-            for row in self.rows:
-                self.known[running.key, row] = self.builder.load(places[row])
-                self.builder.store(self._value(step, row), places[row])
+
+        def visit(column: Scalar) -> None:
+            self.column = column
+            with self._scope():
+                for row in self.rows:
+                    self.known[running.key, row] = self.builder.load(places[row])
+                    self.builder.store(self._value(step, row), places[row])
+
+        if known := dict(self.widths.known).get(node.detail):
+            for number in range(known):
+                visit(self.program.index(number))
+        else:
+            with self.program.loop(start, stop) as column:
+                visit(column)
         return [self.builder.load(place) for place in places]
 
 

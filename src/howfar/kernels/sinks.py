@@ -10,7 +10,7 @@ import numpy as np
 
 from howfar.kernels.cpu import CACHE_LINE
 from howfar.kernels.heap import Heap
-from howfar.kernels.program import Program, Scalar
+from howfar.kernels.program import LANE, Array, Program, Scalar, llvm_type
 
 
 class Sink(ABC):
@@ -109,3 +109,51 @@ class Collect(Sink):
             self.program.array("found_columns", np.int64)[place] = column
             self.program.array("found_scores", self.dtype)[place] = score
         count[0] = place + 1
+
+
+class _ByLane(Sink):
+    """Keeps a vector for each row. It is for two different sides: no pair may be skipped."""
+
+    def _kept(self, row: Scalar) -> Array:
+        return self.program.array("lane_scores", self.dtype) + row * self.lanes
+
+    def _columns_from(self, first: Scalar) -> Any:
+        narrow = Scalar(self.program, self.builder.trunc(first.value, LANE))
+        offsets = llvm_type(np.int32, self.lanes)(list(range(self.lanes)))
+        return self.builder.add(self.program.splat(narrow, self.lanes), offsets)
+
+    def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
+        return llvm_type(bool, self.lanes)(None)
+
+    def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
+        """Never reached: whole vectors are taken."""
+
+
+class LaneMinimum(_ByLane):
+    """Spare lanes of the last panel repeat its last item, under columns that do not exist."""
+
+    def take_tile(
+        self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
+    ) -> Scalar:
+        kept = [self._kept(row).load(0, self.lanes) for row in rows]
+        lower = [self.builder.fcmp_ordered("<", *two) for two in zip(scores, kept, strict=True)]
+        with self.program.when(self.program.any_lane(lower)):
+            columns = self._columns_from(column + self.program.integer("first_column"))
+            for row, mask, new, old in zip(rows, lower, scores, kept, strict=True):
+                self._kept(row).store(0, self.builder.select(mask, new, old))
+                own = self.program.array("lane_columns", np.int32) + row * self.lanes
+                own.store(0, self.builder.select(mask, columns, own.load(0, self.lanes)))
+        return whole & 0
+
+
+class LaneSum(_ByLane):
+    def take_tile(
+        self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
+    ) -> Scalar:
+        beyond = self._columns_from(column - self.program.integer("columns"))
+        real = self.builder.icmp_signed("<", beyond, beyond.type(None))
+        # All loads come first, since the last tile of a block repeats its last row.
+        kept = [self._kept(row).load(0, self.lanes) for row in rows]
+        for row, new, old in zip(rows, scores, kept, strict=True):
+            self._kept(row).store(0, self.builder.select(real, self.builder.fadd(old, new), old))
+        return whole & 0

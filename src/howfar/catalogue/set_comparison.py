@@ -1,0 +1,210 @@
+"""Binds a measure between sets to the transport solvers."""
+
+from collections.abc import Hashable
+from functools import cached_property, partial
+from typing import cast
+
+import numpy as np
+
+from howfar.catalogue.measure import Comparison
+from howfar.catalogue.rows import RowComparison
+from howfar.catalogue.sets import SetMeasure
+from howfar.data.items import Items
+from howfar.data.pointsets import Runs
+from howfar.data.records import Records
+from howfar.engine.bounded import BoundedScorer, in_batches
+from howfar.engine.folds import Encoded, FoldScorer
+from howfar.engine.tiles import Indices, Scorer
+from howfar.errors import HowfarError
+from howfar.kernels.expr import Expr
+from howfar.results import Explanation, Question, Transport
+from howfar.solver import bounds, multiscale
+from howfar.solver.collection import Sets, Transporter, flipped, solve_listed
+from howfar.solver.ground import Ground
+from howfar.solver.masses import Floats
+from howfar.solver.plan import Plan, UndefinedCostError
+
+_NORMS = {"manhattan": 1, "euclidean": 2}
+_SOLVE_WORK = 800  # for each pair of points
+
+
+def _norm(rows: RowComparison) -> int | None:
+    pair, measure = rows.encoding.pair, rows.measure
+    if pair.weighted or pair.gaps or pair.split or measure.family != "vectors":
+        return None
+    on_line = rows.setting.width == 1 and measure.name in ("chebyshev", "minkowski")
+    return 1 if on_line else _NORMS.get(measure.name)
+
+
+class SetComparison(Comparison):
+    x: Runs
+    y: Runs
+
+    def __init__(self, measure: SetMeasure, x: Runs, y: Runs) -> None:
+        self.measure, self.x, self.y, self.dtype = measure, x, y, np.dtype(np.float64)
+        self.sets = self._point_sets(x), self._point_sets(y)
+        left, right = (cast(Records, sets.members) for sets in self.sets)
+        self.rows = rows = RowComparison(measure.ground, left, right, right)
+        self.ground = Ground(
+            rows.formula(measure.ground.distance),
+            rows.encoding.constants,
+            measure.ground.symmetric,
+            _norm(rows),
+            rows.encoding.exact,
+            measure.order,
+        )
+        sources = self._encoded(self.sets[0], rows.left)
+        sinks = sources if x is y else self._encoded(self.sets[1], rows.right)
+        self.transporter = Transporter(self.ground, sources, sinks)
+
+    def _point_sets(self, runs: Runs) -> Runs:
+        return runs
+
+    def _encoded(self, runs: Runs, points: Encoded) -> Sets:
+        index = {} if self.ground.exact is None else {"index": np.arange(points.size)[:, None]}
+        return Sets(points.whole | index, runs.weights, runs.starts)
+
+    def _exact(self, rows: Indices, columns: Indices, limits: Floats) -> Floats:
+        return self.transporter.distances(rows, columns, limits, self.measure.relative)
+
+    def _bound(self) -> tuple[Expr, Encoded, Encoded]:
+        x, y = self.transporter.x.positive, self.transporter.y.positive
+        if self.ground.norm is not None and self.ground.order >= 1:
+            formula = bounds.lower_bound(self.ground.norm, self.measure.relative)
+            return formula, *bounds.summarized(x, y)
+        if (
+            self.measure.ground.family == "places"
+            and not self.measure.relative
+            and self.ground.order >= 1
+        ):
+            radius = float(self.ground.constants["radius"][0])  # no arc is shorter than its chord
+            return bounds.lower_bound(2, False) * radius, *bounds.summarized(x, y)
+        return self._no_bound()
+
+    def _no_bound(self) -> tuple[Expr, Encoded, Encoded]:
+        return bounds.no_bound(), bounds.no_summaries(len(self.x)), bounds.no_summaries(len(self.y))
+
+    def _scorer(self, offset: float, sign: float) -> Scorer:
+        """Scores offset + sign * distance. Only scores that rise with the distance are searched."""
+
+        def exact(rows: Indices, columns: Indices, limits: Floats) -> Floats:
+            return offset + sign * self._exact(rows, columns, limits - offset * (1 + 1e-12))
+
+        formula, left, right = self._bound()
+        sizes = (
+            len(sets.members) / max(1, len(own))
+            for sets, own in zip(self.sets, (self.x, self.y), strict=True)
+        )
+        n, m = (max(1, int(size)) for size in sizes)
+        work = 200 * (n + m) if self.transporter.on_line else _SOLVE_WORK * n * m
+        return BoundedScorer(FoldScorer(formula + offset, left, right, {}), exact, 20_000 + work)
+
+    def distances(self) -> Scorer:
+        return self._scorer(0, 1)
+
+    def similarities(self, negated: bool = False) -> Scorer:
+        return self._scorer(-1, 1) if negated else self._scorer(1, -1)
+
+    def similarities_of(self, rows: Indices, columns: Indices, distances: Floats) -> Floats:
+        return 1 - distances
+
+    def undefined_items(self) -> tuple[Indices, Indices]:
+        def owners(runs: Runs, members: Indices) -> Indices:
+            return np.unique(
+                np.searchsorted(runs.starts, members[runs.weights[members] > 0], "right") - 1
+            )
+
+        found = []
+        for side, sets, points in zip(
+            (self.x, self.y), self.sets, self.rows.undefined_items(), strict=True
+        ):
+            found.append(
+                owners(sets, points) if side is sets else owners(side, owners(sets, points))
+            )
+        return found[0], found[1]
+
+    def why_undefined(self) -> str:
+        return f"the ground measure is undefined for a point ({self.rows.why_undefined()})"
+
+    @cached_property
+    def _plan(self) -> Plan:
+        try:
+            return self.transporter.plan()
+        except UndefinedCostError:
+            points = zip((self.rows.x, self.rows.y), self.rows.undefined_items(), strict=True)
+            places = [
+                f"row {side.row_name(row)} of {side.title}"
+                for side, rows in points
+                for row in rows[:1]
+            ]
+            raise HowfarError(
+                f"{self.measure.ground.name} is undefined for "
+                f"{' and '.join(places) or 'some points'} "
+                f"({self.rows.why_undefined()}); leave such points out"
+            ) from None
+
+    def _flow_distances(self, plan: Plan) -> Floats:
+        points = self.transporter.x.points, self.transporter.y.points
+        return self.ground.distances(*points, plan.sources, plan.sinks)
+
+    def _naive_cost(self, plan: Plan) -> float:
+        return self.transporter.naive_cost(plan.scale)
+
+    def transport(self) -> Transport:
+        plan = self._plan
+        sides: tuple[Items, Items] = self.x.members, self.y.members
+        shape, labels = (len(sides[0]), len(sides[1])), (sides[0].labels, sides[1].labels)
+        return Transport(
+            Question(self.measure.ground.name, shape, labels, alone=False),
+            plan,
+            self.ground.order,
+            self._flow_distances(plan),
+            partial(self._naive_cost, plan),
+        )
+
+    def explain(self, distance: float, similarity: float | None) -> Explanation:
+        table = self.transport()._columns()
+        flows = list(zip(table["left"].tolist(), table["right"].tolist(), strict=True))
+        shares: dict[Hashable, float] = dict(zip(flows, table["share"].tolist(), strict=True))
+        return Explanation(self.measure.name, distance, similarity, table, shares=shares)
+
+
+class ClusteringComparison(SetComparison):
+    """The members of an item are clusters, and the ground between them is itself a transport."""
+
+    def _point_sets(self, runs: Runs) -> Runs:
+        return cast(Runs, runs.members)
+
+    def _between(self, left: Indices, right: Indices) -> Floats:
+        n, m = (len(sets.members) // len(sets) for sets in self.sets)
+        exact = partial(self.transporter.distances, relative=False)
+        return in_batches(exact, left, right, _SOLVE_WORK * n * m)
+
+    @cached_property
+    def _clusterings(self) -> list[Sets]:
+        sides = zip((self.x, self.y), (self.transporter.x, self.transporter.y), strict=True)
+        return [
+            Sets({"values": own.fingerprints}, runs.weights, runs.starts) for runs, own in sides
+        ]
+
+    def _exact(self, rows: Indices, columns: Indices, limits: Floats) -> Floats:
+        x, y = self._clusterings
+        flips = flipped(x, y, rows, columns) & self.ground.symmetric
+        return solve_listed(self._between, x, y, rows, columns, limits, flips, 1, True)
+
+    def _bound(self) -> tuple[Expr, Encoded, Encoded]:
+        return self._no_bound()
+
+    @cached_property
+    def _costs(self) -> Floats:
+        left, right = np.mgrid[: len(self.x.members), : len(self.y.members)]
+        return self._between(left.ravel(), right.ravel()).reshape(left.shape)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        if np.isnan(self._costs).any():
+            raise HowfarError(f"{self.why_undefined()}; leave such points out")
+        return multiscale.solve_given(self._costs, self.x.weights, self.y.weights)
+
+    def _flow_distances(self, plan: Plan) -> Floats:
+        return self._costs[plan.sources, plan.sinks]

@@ -1,0 +1,105 @@
+"""Point sets and clusterings, from the rows of files."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from howfar.catalogue import registry
+from howfar.catalogue.measure import Measure
+from howfar.cli.columns import choose_columns, describe, leave_out_incomplete, tables_for
+from howfar.cli.job import Job
+from howfar.cli.measuring import configure
+from howfar.cli.options import Subject
+from howfar.cli.sources import Source
+from howfar.cli.terminal import say
+from howfar.data.columns import Column
+from howfar.data.pointsets import Clustering, PointSet, rows_by_value
+from howfar.data.records import Table
+from howfar.errors import HowfarError, counted
+from howfar.files.sheet import require_column
+
+
+def _points(
+    sources: list[Source], asked: Measure, subject: Subject, keys: Sequence[str]
+) -> tuple[list[Table], Measure]:
+    """Each file's complete rows as points, without the key columns, and the measure for sets."""
+    given, weight = subject.measuring, subject.choosing.weight
+    if "ground" not in asked._accepted():
+        raise HowfarError(
+            f"{asked.name} compares rows, not sets of them; for the measure between points, "
+            f"write --ground {asked.name}"
+        )
+    if weight is not None:
+        require_column([source.sheet for source in sources], weight, "--weight")
+    reserved = [*keys, *([] if weight is None else [weight])]
+    for source in sources:
+        source.offered = [name for name in source.offered if name not in source.own(reserved)]
+    ground = None if given.ground is None else registry.measure(given.ground)
+    ground = choose_columns(sources, ground, as_points=True)
+    for source in sources:
+        if given.missing != "error":
+            leave_out_incomplete(source, [*source.offered, *source.own(reserved)])
+    order = {"p": given.p} if "p" in asked._accepted() else {}
+    ground = configure(
+        ground, replace(given, p=None) if order else given, sources[-1], sources[-1].offered
+    )
+    say(f"{asked.name}, with the ground {describe(sources, ground)}")
+    return tables_for(sources, ground), registry.measure(asked, ground=ground, **order)
+
+
+def _weights(source: Source, subject: Subject) -> Column | None:
+    names = source.own([] if subject.choosing.weight is None else [subject.choosing.weight])
+    return source.column(names[0]) if names else None
+
+
+def _key(source: Source, name: str, option: str) -> Column:
+    """Groups ignore case, and each is labelled as its first row spells it."""
+    require_column([source.sheet], name, option)
+    own = source.own([name])[0]
+    column, typed = source.reader.categories(own), source.typed(own)
+    codes, first_rows = np.unique(column.values, return_index=True)
+    spelled = dict(zip(codes.tolist(), typed.gather(first_rows), strict=True))
+    return replace(column, categories=[spelled.get(code) for code in range(len(column.categories))])
+
+
+def _as_keys(sources: list[Source], names: Sequence[str]) -> None:
+    for source in sources:
+        source.nominal |= set(source.own(names))
+
+
+def group_job(sources: list[Source], asked: Measure | None, subject: Subject) -> Job:
+    by = str(subject.choosing.by)
+    if asked is not None and asked.family == "clusterings":
+        raise HowfarError("cdistance compares labelings: howfar compare FILE --clusterings A B")
+    for source in sources:
+        require_column([source.sheet], by, "--by")
+    _as_keys(sources, [by])
+    tables, measure = _points(
+        sources, asked or registry.measure("similarity_distance"), subject, [by]
+    )
+    sides, first_rows = [], []
+    for source, table in zip(sources, tables, strict=True):
+        keys = _key(source, by, "--by")
+        sides.append(PointSet.group(table, keys, _weights(source, subject)))
+        first_rows.append(np.array([rows[0] for rows in rows_by_value(keys).values()]))
+    say(f"{' and '.join(counted(len(side), 'set') for side in sides)}, by column {by!r}")
+    return Job(sources, sides, measure, first_rows)
+
+
+def whole_files_job(sources: list[Source], asked: Measure | None, subject: Subject) -> Job:
+    tables, measure = _points(sources, asked or registry.measure("wasserstein"), subject, [])
+    sets = [PointSet(table, _weights(s, subject)) for s, table in zip(sources, tables, strict=True)]
+    return Job(sources, sets, measure)
+
+
+def clusterings_job(sources: list[Source], names: Sequence[str], subject: Subject) -> Job:
+    if subject.choosing.weight is not None:
+        raise HowfarError("the points of a clustering count equally; leave out --weight")
+    _as_keys(sources, names)
+    tables, measure = _points(sources, registry.measure("cdistance"), subject, names)
+    keys = [
+        _key(sources[side], name, "--clusterings")
+        for side, name in zip((0, -1), names, strict=True)
+    ]
+    return Job(sources, [Clustering(tables[0], keys[0]), Clustering(tables[-1], keys[1])], measure)

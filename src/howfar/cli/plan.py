@@ -1,0 +1,50 @@
+"""Decides what a command compares and by which measure, and says so."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from howfar.catalogue import registry
+from howfar.catalogue.measure import Measure
+from howfar.cli.columns import choose_columns, describe, leave_out_incomplete, tables_for
+from howfar.cli.groups import group_job
+from howfar.cli.job import Job
+from howfar.cli.measuring import configure
+from howfar.cli.options import Subject
+from howfar.cli.sources import Source, open_sources
+from howfar.cli.terminal import say
+from howfar.errors import HowfarError, counted
+
+
+def asked_measure(subject: Subject) -> Measure | None:
+    given = subject.measuring.measure
+    return None if given is None else registry.measure(given)
+
+
+def plan(paths: Sequence[Path | None], subject: Subject) -> Job:
+    asked, files = asked_measure(subject), [path for path in paths if path is not None]
+    sources = open_sources(files, subject.choosing, subject.reading)
+    if subject.choosing.by is not None:
+        return group_job(sources, asked, subject)
+    return row_job(sources, asked, subject)
+
+
+def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> Job:
+    for_sets = {"--ground": subject.measuring.ground, "--weight": subject.choosing.weight}
+    if asked is not None and "ground" in asked._accepted():
+        for_sets[asked.name] = asked.name
+    for option in (option for option, value in for_sets.items() if value is not None):
+        raise HowfarError(f"{option} is for point sets; make them from groups of rows with --by")
+    measure = choose_columns(sources, asked, as_points=False)
+    for source in sources:
+        if measure.family == "places" and subject.measuring.missing != "error":
+            leave_out_incomplete(source, source.offered)
+        source.settle_label(source.offered)
+    tables = tables_for(sources, measure)
+    measure = configure(measure, subject.measuring, sources[-1], sources[-1].offered)
+    say(describe(sources, measure) + ("" if asked else "; --measure picks another"))
+    labels = ("row numbers" if s.label is None else f"column {s.label!r}" for s in sources)
+    gaps = sum(int(column.missing.sum()) for table in tables for column in table.columns)
+    skips = gaps and measure.options.get("missing") == "skip"
+    skipped = f"; skipping {counted(gaps, 'missing cell')}" if skips else ""
+    say(f"labels are {' and '.join(dict.fromkeys(labels))}{skipped}")
+    return Job(sources, list(tables), measure)

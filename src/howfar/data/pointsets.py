@@ -1,0 +1,239 @@
+"""Weighted point sets and clusterings."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.data.align import align
+from howfar.data.columns import Column, Kind, joint_codes
+from howfar.data.inputs import as_column, as_records, is_frame
+from howfar.data.items import Items, Labels, as_labels
+from howfar.data.records import Grid, Records, Table
+from howfar.errors import HowfarError, counted, warn
+
+Floats = NDArray[np.float64]
+
+
+def _as_points(points: Any, title: str) -> Records:
+    if is_frame(points) and not hasattr(points, "columns"):
+        column = as_column(points, title)
+        return Table(title=title, columns=[column], size=len(column.values))
+    if isinstance(points, Sequence) and not isinstance(points, str) and len(points):
+        points = points if isinstance(points[0], Iterable) else np.array(points)
+    if isinstance(points, np.ndarray) and points.ndim == 1 and not points.dtype.names:
+        points = points[:, None]
+    return as_records(points, title)
+
+
+class PointSet:
+    """Points with weights, which are equal by default and are scaled to sum 1.
+
+    `points` is anything that holds rows. A 1-D array is a sample on a line, and a histogram is
+    its bin positions with the counts as weights.
+    """
+
+    _MEASURES = "wasserstein or similarity_distance"
+
+    def __init__(self, points: Any, weights: Any = None) -> None:
+        self._records = _as_points(points, "the point set")
+        if not len(self._records):
+            raise HowfarError("a point set is empty; it needs at least one point")
+        self._weights = None if weights is None else self._checked(weights)
+
+    def _checked(self, weights: Any) -> Floats:
+        column = as_column(weights, "weights")
+        if len(column.values) != len(self) or column.kind not in (Kind.NUMBER, Kind.BOOLEAN):
+            raise HowfarError(f"weights must be {counted(len(self), 'number')}, one for each point")
+        values = column.numbers()
+        for row in np.flatnonzero(~(np.isfinite(values) & (values >= 0)))[:1].tolist():
+            raise HowfarError(
+                f"the weight of row {self._records.row_name(row)} is {values[row]:g}; "
+                "weights must be finite, and none may be negative"
+            )
+        if not values.any():
+            raise HowfarError("all the weights are 0; give at least one point some weight")
+        # Only powers of two rescale without rounding, and the solver takes weights exactly.
+        equal = values.min() == values.max()
+        return np.ones(len(values)) if equal else np.ldexp(values, -np.frexp(values.max())[1])
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __repr__(self) -> str:
+        return (
+            f"PointSet({counted(len(self), 'point')}, {counted(self._records.shape[1], 'column')})"
+        )
+
+    @property
+    def points(self) -> Floats:
+        self._records.require_numbers(".points", "this set can only be compared")
+        return np.array(self._records.numbers(slice(None)))
+
+    @property
+    def weights(self) -> Floats:
+        weights = np.ones(len(self)) if self._weights is None else self._weights
+        return weights / weights.sum()
+
+    @classmethod
+    def group(cls, table: Any, by: Any, weights: Any = None) -> dict[Any, "PointSet"]:
+        """A point set for each value of `by`, in order of appearance, over the other columns.
+
+        `by` and `weights` are each a column's name, or a sequence with a value for each row.
+        """
+        records, used = _as_points(table, "the table"), []
+
+        def resolve(given: Any, option: str) -> Column:
+            if isinstance(given, str) or not isinstance(given, Iterable | Column):
+                used.append(records.position(given, option))
+                return records.column(used[-1])
+            return _one_for_each(given, records, option)
+
+        keys = resolve(by, "by=")
+        masses = None if weights is None else resolve(weights, "weights=")
+        points = records.select([at for at in range(records.shape[1]) if at not in used])
+        if points.labels is None:
+            points = replace(points, labels=np.arange(len(points)))
+        if keys.has_gaps:
+            warn(f"left out {counted(keys.missing.sum(), 'row')} that belong to no group")
+        groups = {}
+        for label, rows in rows_by_value(keys).items():
+            try:
+                groups[label] = cls(
+                    points.take(rows), None if masses is None else masses.take(rows)
+                )
+            except HowfarError as error:
+                raise HowfarError(f"in the group {label!r}, {error}") from None
+        return groups
+
+
+def _one_for_each(values: Any, records: Records, name: str) -> Column:
+    column = as_column(values, name)
+    if len(column.values) != len(records):
+        raise HowfarError(
+            f"{name} has {counted(len(column.values), 'value')} for {counted(len(records), 'row')}"
+        )
+    return column
+
+
+def rows_by_value(column: Column) -> dict[Hashable, NDArray[np.int64]]:
+    """The rows that hold each value, in order of first appearance."""
+    values, codes = column.factorized()
+    order = np.argsort(codes, kind="stable")[column.missing.sum() :]
+    runs = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(order) else []
+    return {values[codes[rows[0]]]: rows for rows in sorted(runs, key=lambda rows: rows[0])}
+
+
+class Clustering:
+    """Points, and for each the label of its cluster."""
+
+    _MEASURES = "cdistance"
+
+    def __init__(self, points: Any, labels: Any) -> None:
+        records = PointSet(points)._records
+        column = _one_for_each(labels, records, "labels")
+        if column.has_gaps:
+            row = records.row_name(int(column.missing.argmax()))
+            raise HowfarError(f"row {row} has no label; give it a cluster, or leave it out")
+        self._clusters = PointSet.group(records, column)
+
+    def __repr__(self) -> str:
+        points = sum(map(len, self._clusters.values()))
+        return f"Clustering({counted(points, 'point')}, {counted(len(self._clusters), 'cluster')})"
+
+
+@dataclass(frozen=True)
+class Runs(Items):
+    """A collection whose items are runs of weighted members, which lie end to end."""
+
+    title: str
+    labels: Labels
+    members: Items
+    weights: Floats
+    starts: NDArray[np.int64]
+    """Where each run starts, and where the last one ends."""
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+
+def _listed(collection: Any, title: str, kind: str) -> tuple[list[Any], Labels]:
+    if isinstance(collection, Mapping):
+        return list(collection.values()), as_labels(collection)
+    single = isinstance(collection, PointSet | Clustering | str) or hasattr(collection, "columns")
+    if single or not isinstance(collection, Iterable):
+        raise HowfarError(
+            f"{title} must be a list or a dict of {kind}s; for just two of them, use hf.distance"
+        )
+    return list(collection), None
+
+
+def as_point_sets(collection: Any, title: str) -> Runs:
+    listed, labels = _listed(collection, title, "point set")
+    runs = Runs(title, labels, Items(), np.empty(0), np.zeros(1, np.int64))
+    sets = []
+    for position, given in enumerate(listed):
+        name = title if len(listed) == 1 else f"set {runs.row_name(position)} of {title}"
+        try:
+            sets.append(given if isinstance(given, PointSet) else PointSet(given))
+        except HowfarError as error:
+            raise HowfarError(f"in {name}, {error}") from None
+    starts = np.cumsum([0, *map(len, sets)])
+
+    def name_point(row: int) -> str:
+        position = int(np.searchsorted(starts, row, "right")) - 1
+        own = sets[position]._records.row_name(row - starts[position])
+        return own if len(sets) == 1 else f"{own} of set {runs.row_name(position)}"
+
+    points = _concatenate([one._records for one in sets], runs)
+    weights = [np.ones(len(one)) if one._weights is None else one._weights for one in sets]
+    points = replace(
+        points, namer=name_point, labels=sets[0]._records.labels if len(sets) == 1 else None
+    )
+    return replace(runs, members=points, weights=np.concatenate([[], *weights]), starts=starts)
+
+
+def as_clusterings(collection: Any, title: str) -> Runs:
+    listed, labels = _listed(collection, title, "clustering")
+    for given in listed:
+        if not isinstance(given, Clustering):
+            raise HowfarError(
+                f"cdistance compares hf.Clustering(points, labels), but {title} has a "
+                f"{type(given).__name__}"
+            )
+    named = [entry for given in listed for entry in given._clusters.items()]
+    clusters = as_point_sets([cluster for _, cluster in named], title)
+    clusters = replace(clusters, labels=as_labels(label for label, _ in named))
+    starts = np.cumsum([0, *(len(given._clusters) for given in listed)])
+    return Runs(title, labels, clusters, np.diff(clusters.starts).astype(np.float64), starts)
+
+
+def _concatenate(parts: list[Records], owner: Runs) -> Records:
+    """A copy of all the rows, with float32 widened: transport is always in float64."""
+    if not parts:
+        return Grid(title=owner.title, array=np.empty((0, 0)))
+    if len({(part.shape[1], tuple(part.names or ())) for part in parts}) > 1:
+        titles = (f"set {owner.row_name(at)} of {owner.title}" for at in range(len(parts)))
+        parts = align(
+            [replace(part, title=title) for part, title in zip(parts, titles, strict=True)]
+        )
+    names = parts[0].names
+    if all(part.is_numeric and not part.has_residues for part in parts):
+        array = np.concatenate([part.numbers(slice(None)) for part in parts])
+        if all(isinstance(part, Grid) for part in parts) or not np.isnan(array).any():
+            return Grid(title=owner.title, names=names, array=array)
+    columns = [_join([part.column(at) for part in parts]) for at in range(parts[0].shape[1])]
+    return Table(title=owner.title, names=names, columns=columns, size=sum(map(len, parts)))
+
+
+def _join(columns: list[Column]) -> Column:
+    name, kinds = columns[0].name, {column.kind for column in columns if not column.missing.all()}
+    if len(kinds) > 1 or kinds & {Kind.TEXT, Kind.ORDERED}:
+        values, codes = joint_codes(columns)
+        return Column.from_codes(name, np.concatenate(codes), values, kinds == {Kind.ORDERED})
+    dtype = np.result_type(*(c.values for c in columns if c.kind in kinds or not kinds))
+    joined = [c.values if c.kind in kinds else np.zeros(len(c.values), dtype) for c in columns]
+    widened = np.concatenate(joined, dtype=np.float64 if dtype.kind == "f" else dtype)
+    return Column.from_array(name, widened, np.concatenate([c.missing for c in columns]))

@@ -1,0 +1,1 @@
+"""Exact optimal transport. docs/transport.md explains the method, file by file."""

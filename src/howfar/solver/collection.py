@@ -1,0 +1,195 @@
+"""Transport between the sets of two collections. Each pair goes to the solver that suits it."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from howfar import pool
+from howfar.kernels.expr import Parts
+from howfar.solver import dense, line, multiscale, simplex
+from howfar.solver.ground import Ground, take
+from howfar.solver.masses import Floats
+from howfar.solver.multiscale import Problem
+from howfar.solver.plan import Indices, Plan, UndefinedCostError, at_fitting_scale
+
+_DENSE_PAIRS = 40_000
+_BATCH_PAIRS = 400_000
+
+
+@dataclass(frozen=True)
+class Sets:
+    """Sets of weighted members, end to end. `points` has a row for each member."""
+
+    points: Parts
+    weights: Floats
+    starts: Indices
+
+    def spans(self, chosen: Indices) -> Indices:
+        return np.column_stack([self.starts[chosen], self.starts[chosen + 1]])
+
+    def span(self, chosen: int) -> slice:
+        return slice(self.starts[chosen], self.starts[chosen + 1])
+
+    @cached_property
+    def sizes(self) -> Indices:
+        return np.diff(self.starts)
+
+    @cached_property
+    def positive(self) -> "Sets":
+        """Without the members of weight 0."""
+        if self.weights.all():
+            return self
+        kept = np.flatnonzero(self.weights)
+        return Sets(take(self.points, kept), self.weights[kept], np.searchsorted(kept, self.starts))
+
+    @cached_property
+    def fingerprints(self) -> Indices:
+        values = np.ascontiguousarray(self.points["values"])
+        spans = map(self.span, range(len(self.sizes)))
+        prints = [zlib.crc32(self.weights[at].data, zlib.crc32(values[at].data)) for at in spans]
+        return self.sizes << 32 | np.array(prints, np.int64)
+
+    @cached_property
+    def sorted_line(self) -> tuple[Floats, Floats]:
+        values, weights = np.array(self.points["values"][:, 0]), self.weights.copy()
+        for span in map(self.span, range(len(self.sizes))):
+            if (weights[span] == 1).all():
+                values[span].sort()
+            else:
+                order = values[span].argsort()
+                values[span], weights[span] = values[span][order], weights[span][order]
+        return values, weights
+
+
+def solve_listed(
+    between: Callable[[Indices, Indices], Floats],
+    x: Sets,
+    y: Sets,
+    rows: Indices,
+    columns: Indices,
+    limits: Floats,
+    flips: np.ndarray,
+    order: float,
+    relative: bool,
+) -> Floats:
+    """Solve with all of each problem's ground distances at hand, which `between` gives."""
+    found = np.empty(len(rows))
+    batches = np.cumsum(x.sizes[rows] * y.sizes[columns]) // _BATCH_PAIRS
+    for batch in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(batches)) + 1):
+        pool.checkpoint()
+        spans = x.spans(rows[batch]), y.spans(columns[batch])
+        distances = between(*dense.list_pairs(*spans))
+        settings = flips[batch], float(order), relative, limits[batch].astype(np.float64)
+        found[batch] = dense.solve_many(distances, *spans, x.weights, y.weights, *settings)
+    if (found < 0).any():
+        raise simplex.stuck()
+    return found
+
+
+def flipped(x: Sets, y: Sets, rows: Indices, columns: Indices) -> np.ndarray:
+    """Which pairs to solve from y to x. The larger set leads, and between equals the content
+    decides, so that a pair gives the same bits either way round."""
+    return x.fingerprints[rows] < y.fingerprints[columns]
+
+
+class Transporter:
+    def __init__(self, ground: Ground, x: Sets, y: Sets) -> None:
+        self.ground, self.x, self.y = ground, x, y
+        self.on_line = (
+            ground.norm is not None and x.points["values"].shape[1] == 1 and ground.order >= 1
+        )
+
+    def distances(self, rows: Indices, columns: Indices, limits: Floats, relative: bool) -> Floats:
+        """Wasserstein distances, or with `relative` similarity distances."""
+        x, y, order = self.x.positive, self.y.positive, float(self.ground.order)
+        if self.on_line:
+            sides = [x] if x is y else [x, y]
+            pool.run(lambda sets: sets.sorted_line, sides)
+            (left, supply), (right, demand) = x.sorted_line, y.sorted_line
+            spans = x.spans(rows), y.spans(columns)
+            return line.solve_many(left, right, *spans, supply, demand, order, relative)
+        flips = flipped(x, y, rows, columns) & self.ground.symmetric
+        small, found = x.sizes[rows] * y.sizes[columns] <= _DENSE_PAIRS, np.empty(len(rows))
+        if small.any():
+            between = partial(self.ground.distances, x.points, y.points)
+            chosen = rows[small], columns[small], limits[small], flips[small]
+            found[small] = solve_listed(between, x, y, *chosen, order, relative)
+        for at in np.flatnonzero(~small):
+            problem = self._problem(x, rows[at], y, columns[at])
+            found[at] = self._solve_large(problem.transposed() if flips[at] else problem, relative)
+        return found
+
+    def _problem(self, x: Sets, row: int, y: Sets, column: int) -> Problem:
+        left, right = x.span(row), y.span(column)
+        return Problem(
+            take(x.points, left), x.weights[left], take(y.points, right), y.weights[right]
+        )
+
+    def _solve_large(self, problem: Problem, relative: bool) -> float:
+        try:
+            plan = multiscale.solve(self.ground, problem)
+            if relative and plan.cost:
+                return min(1.0, plan.cost / self._naive_cost(problem, plan.scale))
+        except UndefinedCostError:
+            return np.nan
+        return float(plan.scale * plan.cost ** (1 / self.ground.order))
+
+    def _naive_cost(self, problem: Problem, scale: float) -> float:
+        ground = replace(self.ground, scale=scale)
+        return ground.naive_cost(problem.x, problem.supply, problem.y, problem.demand)
+
+    def naive_cost(self, scale: float) -> float:
+        """Between the first sets, in the units of their plan."""
+        x, y = self.x.positive, self.y.positive
+        if self.on_line and self.ground.order == 1:
+            return line.naive_cost(*x.sorted_line, *y.sorted_line) / scale
+        if self.on_line and self.ground.order == 2:
+            return line.naive_squares(*x.sorted_line, *y.sorted_line, scale)
+        return self._naive_cost(self._problem(x, 0, y, 0), scale)
+
+    def plan(self) -> Plan:
+        """Between the first sets, with duals for all their points."""
+        whole = self._problem(self.x, 0, self.y, 0)
+        if self.on_line:
+            return self._line_plan(whole)
+        x, y, first = self.x.positive, self.y.positive, np.zeros(1, np.int64)
+        problem = self._problem(x, 0, y, 0)
+        if self.ground.symmetric and flipped(x, y, first, first)[0]:
+            plan = multiscale.solve(self.ground, problem.transposed()).transposed()
+        else:
+            plan = multiscale.solve(self.ground, problem)
+        return self._with_weightless(plan, whole)
+
+    def _line_plan(self, problem: Problem) -> Plan:
+        x, y = problem.x["values"][:, 0], problem.y["values"][:, 0]
+        by_x, by_y = pool.run(np.argsort, [x, y])
+        sides = x[by_x], problem.supply[by_x], y[by_y], problem.demand[by_y]
+
+        def solve_at(scale: float) -> tuple[Plan, float]:
+            steps, u, v = np.empty((len(x) + len(y) - 1, 5)), np.empty(len(x)), np.empty(len(y))
+            cost, longest = line.staircase(*sides, scale, float(self.ground.order), steps)
+            sources, sinks = by_x[steps[:, 0].astype(np.int64)], by_y[steps[:, 1].astype(np.int64)]
+            u[sources], v[sinks], used = steps[:, 3], steps[:, 4], steps[:, 2] > 0
+            return Plan(sources[used], sinks[used], steps[used, 2], u, v, cost, scale), longest
+
+        return at_fitting_scale(solve_at, self.ground.order)
+
+    def _with_weightless(self, plan: Plan, whole: Problem) -> Plan:
+        """A point of weight 0 ships nothing, and gets the highest dual that is feasible."""
+        ground = replace(self.ground, scale=plan.scale)
+        sources, sinks = np.flatnonzero(whole.supply), np.flatnonzero(whole.demand)
+        u, v = np.empty(len(whole.supply)), np.full(len(whole.demand), np.inf)
+        u[sources], v[sinks] = plan.u, plan.v
+        idle = np.flatnonzero(whole.demand == 0)
+        for rows in pool.spans(0, len(sources), 1 + _BATCH_PAIRS // len(idle)) if len(idle) else ():
+            costs = ground.rows_of_costs(take(whole.x, sources), take(whole.y, idle), rows)
+            v[idle] = np.minimum(v[idle], (costs - plan.u[rows, None]).min(axis=0))
+        idle = np.flatnonzero(whole.supply == 0)
+        for rows in pool.spans(0, len(idle), 1 + _BATCH_PAIRS // len(v)):
+            u[idle[rows]] = (ground.rows_of_costs(take(whole.x, idle), whole.y, rows) - v).min(
+                axis=1
+            )
+        return replace(plan, sources=sources[plan.sources], sinks=sinks[plan.sinks], u=u, v=v)

@@ -1,0 +1,121 @@
+"""Points on a line. With order 1 or more, shipping them in sorted order is optimal."""
+
+import math
+
+import numpy as np
+
+from howfar.compiled import compiled, inlined
+from howfar.solver import masses
+from howfar.solver.masses import Floats
+from howfar.solver.plan import Indices, fits, powered
+from howfar.solver.tree import two_sum
+
+
+@compiled
+def staircase(
+    x: Floats, supply: Floats, y: Floats, demand: Floats, scale: float, order: float, steps: Floats
+) -> tuple[float, float]:
+    """The cost between sorted points, and the longest arc in use.
+
+    The plan has n + m - 1 steps, some perhaps empty, each of which moves on by one source or one
+    sink. Unless `steps` has no rows, it receives (source, sink, mass, u, v) for each.
+    """
+    n, m = len(x), len(y)
+    left = masses.exact_masses(supply, demand, np.int64(0))
+    whole = masses.to_float(left, n + m, 0)
+    i = j = 0
+    total = lost = longest = u = v = 0.0
+    new_source = False
+    for step in range(n + m - 1):
+        source_ends = j == m - 1 or (i < n - 1 and masses.is_less(left, i, n + j))
+        spent, other = (i, n + j) if source_ends else (n + j, i)
+        mass, distance = masses.to_float(left, spent, 0) / whole, abs(x[i] - y[j])
+        masses.add(left, other, spent, -1)
+        cost = powered(distance, scale, order)
+        if mass > 0:
+            total, error = two_sum(total, mass * cost)
+            lost, longest = lost + error, max(longest, distance)
+        if len(steps):
+            u, v = (cost - v, v) if new_source else (u, cost - u)
+            steps[step, 0], steps[step, 1], steps[step, 2] = i, j, mass
+            steps[step, 3], steps[step, 4] = u, v
+        i, j, new_source = i + source_ends, j + (not source_ends), source_ends
+    return total + lost, longest
+
+
+@inlined
+def _mass_beyond(weights: Floats, beyond: Floats) -> None:
+    """Summed from the far end: 1 minus the mass so far would lose a light tail."""
+    total = lost = 0.0
+    for at in range(len(weights) - 1, -1, -1):
+        total, error = two_sum(total, weights[at])
+        lost += error
+        beyond[at] = total + lost
+
+
+@compiled
+def naive_cost(x: Floats, supply: Floats, y: Floats, demand: Floats) -> float:
+    """The mean distance between sorted points: each gap counts for the pairs that straddle it."""
+    n, m = len(x), len(y)
+    x_beyond, y_beyond = np.zeros(n + 1, np.float64), np.zeros(m + 1, np.float64)
+    _mass_beyond(supply, x_beyond)
+    _mass_beyond(demand, y_beyond)
+    i = j = 0
+    x_behind = y_behind = total = lost = 0.0
+    last = min(x[0], y[0])
+    while i < n or j < m:
+        from_x = j == m or (i < n and x[i] < y[j])
+        here = x[i] if from_x else y[j]
+        straddling = x_behind * y_beyond[j] + y_behind * x_beyond[i]
+        total, error = two_sum(total, (here - last) * (straddling / (x_beyond[0] * y_beyond[0])))
+        lost, last = lost + error, here
+        if from_x:
+            x_behind, i = x_behind + supply[i], i + 1
+        else:
+            y_behind, j = y_behind + demand[j], j + 1
+    return total + lost
+
+
+@compiled
+def solve_many(
+    x: Floats,
+    y: Floats,
+    left: Indices,
+    right: Indices,
+    left_weights: Floats,
+    right_weights: Floats,
+    order: float,
+    relative: bool,
+) -> Floats:
+    """As `dense.solve_many`, for sets whose points are sorted."""
+    found, no_steps = np.empty(len(left), np.float64), np.empty((0, 5), np.float64)
+    for problem in range(len(left)):
+        a, b = (
+            slice(left[problem, 0], left[problem, 1]),
+            slice(right[problem, 0], right[problem, 1]),
+        )
+        scale = 1.0
+        while True:
+            cost, longest = staircase(
+                x[a], left_weights[a], y[b], right_weights[b], scale, order, no_steps
+            )
+            if fits(longest, scale, order):
+                break
+            scale = longest
+        distance = scale * cost ** (1 / order) if longest < math.inf else longest
+        if relative and distance:
+            distance = min(
+                distance / naive_cost(x[a], left_weights[a], y[b], right_weights[b]), 1.0
+            )
+        found[problem] = distance
+    return found
+
+
+def naive_squares(x: Floats, supply: Floats, y: Floats, demand: Floats, scale: float) -> float:
+    """The mean squared distance: both variances, and the square of the gap between the means."""
+    means, variances = [], []
+    for points, weights in ((x, supply), (y, demand)):
+        shifted = (points - x[len(x) // 2]) / scale
+        means.append(np.average(shifted, weights=weights))
+        variances.append(np.average((shifted - means[-1]) ** 2, weights=weights))
+    return float(sum(variances) + (means[0] - means[1]) ** 2)

@@ -1,0 +1,183 @@
+"""Large problems, in memory linear in the number of points.
+
+Both sets are halved again and again, and solved from coarse to fine. At each level the coarser
+duals pick a few promising arcs for each point, and the simplex runs on those alone. At the finest
+level all pairs are then priced, and violated arcs added, until none is left: that is the proof.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from howfar import pool
+from howfar.compiled import compiled
+from howfar.kernels.expr import Parts
+from howfar.solver import dense, simplex
+from howfar.solver.ground import Ground, size, take
+from howfar.solver.hierarchy import halve, spatial_order
+from howfar.solver.masses import Floats
+from howfar.solver.plan import Indices, Plan, at_fitting_scale
+from howfar.solver.tree import Arcs, Tree, duals, flows, raise_penalty, star
+
+_COARSEST_PAIRS = 16_000
+_SEEDS, _COARSE_SEEDS, _RESEEDS, _ADDED = 14, 12, 12, 8  # arcs for each point
+_STEPS_BETWEEN_CHECKS = 60_000_000  # some 0.2 s
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All weights are above 0."""
+
+    x: Parts
+    supply: Floats
+    y: Parts
+    demand: Floats
+
+    def transposed(self) -> "Problem":
+        return Problem(self.y, self.demand, self.x, self.supply)
+
+
+def solve(ground: Ground, problem: Problem) -> Plan:
+    """The optimal plan. It is found sooner if the larger set is the sources."""
+    by_x, by_y = pool.run(partial(spatial_order, ground), [problem.x, problem.y])
+    x, y = take(problem.x, by_x), take(problem.y, by_y)
+    levels = _levels(ground, Problem(x, problem.supply[by_x], y, problem.demand[by_y]))
+
+    def solve_at(scale: float) -> tuple[Plan, float]:
+        scaled = replace(ground, scale=scale)
+        origin, coarse = scaled.origin_for_float32(x, y), None
+        with pool.progress(
+            "transport", 2 * size(x) + sum(size(level.x) for level in levels)
+        ) as advance:
+            for level in levels[:0:-1]:
+                coarse = level, _solve_level(scaled.rough(), level, coarse, origin, None)
+                advance(size(level.x))
+            plan = _solve_level(scaled, levels[0], coarse, origin, advance)
+        longest = float(ground.distances(x, y, plan.sources, plan.sinks).max())
+        return replace(plan, scale=scale, cost=plan.cost if longest < np.inf else np.inf), longest
+
+    plan = at_fitting_scale(solve_at, ground.order)
+    u, v = np.empty_like(plan.u), np.empty_like(plan.v)
+    u[by_x], v[by_y] = plan.u, plan.v
+    return replace(plan, sources=by_x[plan.sources], sinks=by_y[plan.sinks], u=u, v=v)
+
+
+def solve_given(costs: Floats, supply: Floats, demand: Floats) -> Plan:
+    tree, arcs, _ = dense.start(costs.ravel(), supply, demand, False, 1.0, 1.0)
+    cost = _optimize(tree, arcs)[1]
+    return Plan(*flows(tree), *duals(tree, cost), cost)
+
+
+def _levels(ground: Ground, finest: Problem) -> list[Problem]:
+    def whole(weights: Floats) -> Floats:  # short integers are exact enough for a guess, and faster
+        return np.ceil(weights / weights.mean() * 1024)
+
+    levels = [finest]
+    x, supply, y, demand = finest.x, whole(finest.supply), finest.y, whole(finest.demand)
+    while size(x) * size(y) > _COARSEST_PAIRS:
+        n, m = size(x), size(y)
+        if 4 * n > m:
+            x, supply = halve(ground, x, supply)
+        if 4 * m > n:
+            y, demand = halve(ground, y, demand)
+        levels.append(Problem(x, supply, y, demand))
+    return levels
+
+
+def _solve_level(
+    ground: Ground,
+    level: Problem,
+    coarse: tuple[Problem, Plan] | None,
+    origin: Floats | None,
+    proving: Callable[[float], None] | None,
+) -> Plan:
+    """`proving` reports progress at the finest level. A coarser one need only be feasible."""
+    x, y = level.x, level.y
+    if coarse is None:
+        costs = ground.rows_of_costs(x, y, slice(0, size(x)))
+        return solve_given(costs, level.supply, level.demand)
+    arcs, u, v = _seed(ground, level, *coarse, origin, _SEEDS if proving else _COARSE_SEEDS)
+    typical = arcs.cost[:: 1 + len(arcs.cost) // 500]
+    penalty = 64 * float(np.median(typical[typical > 0]) if typical.any() else arcs.cost.max() or 1)
+    tree, remaining = star(level.supply, level.demand, u, v, penalty), 3.0 * size(x)
+    if proving:
+        # Arcs that are nearly violated now will be soon, so listing them saves passes of pricing.
+        v = duals(tree, _optimize(tree, arcs)[1])[1]
+        arcs = _extended(arcs, ground, level, ground.cheapest(x, y, v, _RESEEDS, origin)[0])
+    while True:
+        feasible, cost = _optimize(tree, arcs)
+        if feasible and (cost == 0 or not proving):
+            break
+        low, slack = (tree.low + tree.change)[:-1], 2 * simplex.TOLERANCE * cost
+        sinks = ground.violated(x, y, tree.high[:-1], low, slack, _ADDED)
+        if feasible and sinks.max() < 0:
+            break
+        if not feasible:
+            raise_penalty(tree, penalty := min(1e290, max(64 * penalty, 2 * arcs.cost.max())))
+        arcs = _extended(arcs, ground, level, sinks)
+        if proving:
+            proving(remaining := remaining / 2)
+    return Plan(*flows(tree), *duals(tree, cost), cost)
+
+
+def _optimize(tree: Tree, arcs: Arcs) -> tuple[bool, float]:
+    state = simplex.PAUSED
+    while state == simplex.PAUSED:
+        pool.checkpoint()
+        state, cost = simplex.optimize(tree, arcs, _STEPS_BETWEEN_CHECKS)
+    if state == simplex.STUCK:
+        raise simplex.stuck()
+    return state == simplex.OPTIMAL, cost
+
+
+def _seed(
+    ground: Ground, level: Problem, coarse: Problem, plan: Plan, origin: Floats | None, count: int
+) -> tuple[Arcs, Floats, Floats]:
+    """Promising arcs, and guessed duals. The children of the coarse plan make the arcs feasible."""
+    n, m = size(level.x), size(level.y)
+    v = ground.cheapest(level.y, coarse.x, plan.u, 0, origin)[1]
+    sinks, u = ground.cheapest(level.x, level.y, v, count, origin)
+    sources, v = ground.cheapest(level.y, level.x, u, min(count, max(2, count * n // m)), origin)
+
+    def children(parents: Indices, count: int, coarse_count: int, second: int) -> Indices:
+        return parents if count == coarse_count else np.minimum(2 * parents + second, count - 1)
+
+    tails = [children(plan.sources, n, size(coarse.x), second) for second in (0, 0, 1, 1)]
+    heads = [children(plan.sinks, m, size(coarse.y), second) for second in (0, 1, 0, 1)]
+    tails += [np.arange(n).repeat(count), sources.ravel()]
+    heads += [sinks.ravel(), np.arange(m).repeat(sources.shape[1])]
+    return _arcs(ground, level, np.concatenate(tails), np.concatenate(heads)), u, v
+
+
+def _extended(arcs: Arcs, ground: Ground, level: Problem, sinks: Indices) -> Arcs:
+    added = _arcs(ground, level, np.arange(len(sinks)).repeat(sinks.shape[1]), sinks.ravel())
+    return Arcs._make(np.append(added[field], arcs[field]) for field in range(3))
+
+
+def _arcs(ground: Ground, level: Problem, sources: Indices, sinks: Indices) -> Arcs:
+    sources, sinks = _distinct(sources, sinks, size(level.x), size(level.y))
+    costs = ground.costs(level.x, level.y, sources, sinks)
+    return Arcs(sources.astype(np.uint32), (sinks + size(level.x)).astype(np.uint32), costs)
+
+
+@compiled
+def _distinct(sources: Indices, sinks: Indices, n: int, m: int) -> tuple[Indices, Indices]:
+    """The pairs, sorted by source, without repeats and without those that hold a -1."""
+    starts, pairs = np.zeros(n + 2, np.int64), np.empty((2, len(sinks)), np.int64)
+    for at in range(len(sinks)):
+        starts[sources[at] + 2] += sources[at] >= 0 and sinks[at] >= 0
+    for source in range(n):
+        starts[source + 2] += starts[source + 1]
+    for at in range(len(sinks)):
+        if sources[at] >= 0 and sinks[at] >= 0:
+            pairs[1, starts[sources[at] + 1]] = sinks[at]
+            starts[sources[at] + 1] += 1
+    last_source, count = np.zeros(m, np.int64), 0
+    for source in range(n):
+        for at in range(starts[source], starts[source + 1]):
+            pairs[0, count], pairs[1, count] = source, (sink := pairs[1, at])
+            count += last_source[sink] != source + 1
+            last_source[sink] = source + 1
+    return pairs[0, :count], pairs[1, :count]

@@ -1,0 +1,57 @@
+"""A solved problem, and the scaling that keeps powers of distances within the range of floats."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.compiled import inlined
+from howfar.solver.masses import Floats
+
+Indices = NDArray[np.int64]
+
+HIGHEST_COST = 1e250
+
+
+class UndefinedCostError(Exception):
+    """The ground measure gave NaN for a pair of points."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Costs and duals are of (distance / scale) ** order."""
+
+    sources: Indices
+    sinks: Indices
+    masses: Floats
+    u: Floats
+    v: Floats
+    cost: float
+    scale: float = 1.0
+
+    def transposed(self) -> "Plan":
+        return Plan(self.sinks, self.sources, self.masses, self.v, self.u, self.cost, self.scale)
+
+
+@inlined
+def powered(distance: float, scale: float, order: float) -> float:
+    ratio = distance / scale
+    return min(ratio if order == 1 else ratio * ratio if order == 2 else ratio**order, HIGHEST_COST)
+
+
+@inlined
+def fits(longest: float, scale: float, order: float) -> bool:
+    """Whether a plan with this longest arc lost nothing to overflow or underflow."""
+    return longest == 0 or longest == math.inf or 1e-200 < powered(longest, scale, order) < 1e200
+
+
+def at_fitting_scale(solve: Callable[[float], tuple[Plan, float]], order: float) -> Plan:
+    """Solve at scale 1, and again at the scale of the plan's longest arc if 1 was too far off."""
+    scale = 1.0
+    while True:
+        plan, longest = solve(scale)
+        if longest in (0, math.inf) or abs(order * (math.log10(longest) - math.log10(scale))) < 200:
+            return plan
+        scale = longest
