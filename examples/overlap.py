@@ -41,5 +41,5 @@ for axes, (title, (a, b)) in zip(figure.subplots(1, 4), cases.items(), strict=Tr
     axes.scatter(*a.T, s=7)
     axes.scatter(*b.T, s=7, marker="^")
     axes.set_aspect("equal", adjustable="datalim")
-    axes.set_title(f"{title}\n{scores}", fontsize=9)
+    axes.set_title("\n".join([title, *scores.split(", ")]), fontsize=10)
 figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "overlap.png", dpi=100)

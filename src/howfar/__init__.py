@@ -15,11 +15,22 @@ if TYPE_CHECKING:
     from howfar.data.pointsets import PointSet as PointSet
     from howfar.errors import HowfarError as HowfarError
     from howfar.errors import HowfarWarning as HowfarWarning
+    from howfar.normalizers.matching import Gaussianize as Gaussianize
+    from howfar.normalizers.matching import MatchDistribution as MatchDistribution
+    from howfar.normalizers.matching import Rank as Rank
+    from howfar.normalizers.methods import load as load
+    from howfar.normalizers.methods import normalize as normalize
+    from howfar.normalizers.rowwise import TfIdf as TfIdf
+    from howfar.normalizers.rowwise import UnitLength as UnitLength
+    from howfar.normalizers.scaling import LinearScale as LinearScale
+    from howfar.normalizers.scaling import Standardize as Standardize
     from howfar.results import Explanation as Explanation
     from howfar.results import Matrix as Matrix
     from howfar.results import Neighbors as Neighbors
     from howfar.results import Pairs as Pairs
+    from howfar.results import Screening as Screening
     from howfar.results import Transport as Transport
+    from howfar.screening import screen as screen
     from howfar.settings import config as config
     from howfar.verbs import distance as distance
     from howfar.verbs import explain as explain
@@ -33,12 +44,17 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _PUBLIC = {
+    "normalizers.rowwise": ["TfIdf", "UnitLength"],
+    "normalizers.matching": ["Gaussianize", "MatchDistribution", "Rank"],
+    "normalizers.scaling": ["LinearScale", "Standardize"],
+    "normalizers.methods": ["load", "normalize"],
+    "screening": ["screen"],
     "data.pointsets": ["Clustering", "PointSet"],
     "catalogue.measure": ["Measure"],
     "catalogue.registry": ["measure", "measures"],
     "data.features": ["one_hot"],
     "errors": ["HowfarError", "HowfarWarning"],
-    "results": ["Transport", "Explanation", "Matrix", "Neighbors", "Pairs"],
+    "results": ["Screening", "Transport", "Explanation", "Matrix", "Neighbors", "Pairs"],
     "settings": ["config"],
     "verbs": [
         "transport",

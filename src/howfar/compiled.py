@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from numba import njit
 
@@ -31,4 +31,4 @@ def compiled(function: Callable[..., Returned]) -> Callable[..., Returned]:
 def inlined(function: Callable[..., Returned]) -> Callable[..., Returned]:
     """For a small helper of compiled functions that allocates nothing."""
     options: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
-    return njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    return cast(Any, njit)(error_model="numpy", no_cfunc_wrapper=True, **options)(function)

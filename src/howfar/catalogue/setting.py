@@ -137,7 +137,6 @@ def make_setting(
     for records in aligned:
         _check_cells(name, records, skips, "missing" in options)
     lead, x, y = aligned
-    narrow = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in x.dtypes | y.dtypes)
     return Setting(
         name=name,
         x=x,
@@ -146,7 +145,7 @@ def make_setting(
         options=options,
         weights=weights,
         gaps=x.extent[2] or y.extent[2],
-        dtype=np.dtype(np.float32 if narrow else np.float64),
+        dtype=np.promote_types(x.result_dtype, y.result_dtype),
         layout=layout,
         kept=kept_columns,
     )
@@ -160,10 +159,8 @@ def _each_once(change: Callable[[Records], Records], given: Sequence[Records]) -
 
 
 def _check_cells(name: str, records: Records, skips: bool, can_skip: bool) -> None:
-    least, greatest, gaps = records.extent
-    if least == -math.inf or greatest == math.inf:
-        records.refuse(np.isinf, "is {value}; replace it with a finite number, or drop the row")
-    if gaps and not skips:
+    records.require_finite()
+    if records.extent[2] and not skips:
         way_out = f", or use hf.measure({name!r}, missing='skip')" if can_skip else ""
         records.refuse(np.isnan, f"is missing (NaN); fill it in or drop the row{way_out}")
 

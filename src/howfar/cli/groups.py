@@ -10,6 +10,7 @@ from howfar.catalogue.measure import Measure
 from howfar.cli.columns import choose_columns, describe, leave_out_incomplete, tables_for
 from howfar.cli.job import Job
 from howfar.cli.measuring import configure
+from howfar.cli.normalizing import normalize_each, normalize_together
 from howfar.cli.options import Subject
 from howfar.cli.sources import Source
 from howfar.cli.terminal import say
@@ -45,7 +46,15 @@ def _points(
         ground, replace(given, p=None) if order else given, sources[-1], sources[-1].offered
     )
     say(f"{asked.name}, with the ground {describe(sources, ground)}")
-    return tables_for(sources, ground), registry.measure(asked, ground=ground, **order)
+    tables = normalize_together(tables_for(sources, ground), given.normalize, ground)
+    if given.normalize_each is not None:
+        for at, source in enumerate(sources):
+            groups = [np.arange(len(source.sheet))]
+            if subject.choosing.by is not None:
+                groups = list(rows_by_value(_key(source, subject.choosing.by, "--by")).values())
+            tables[at] = normalize_each(tables[at], groups, given.normalize_each, ground)
+        say(f"normalized each set on its own, by {given.normalize_each}")
+    return tables, registry.measure(asked, ground=ground, **order)
 
 
 def _weights(source: Source, subject: Subject) -> Column | None:
@@ -54,13 +63,8 @@ def _weights(source: Source, subject: Subject) -> Column | None:
 
 
 def _key(source: Source, name: str, option: str) -> Column:
-    """Groups ignore case, and each is labelled as its first row spells it."""
     require_column([source.sheet], name, option)
-    own = source.own([name])[0]
-    column, typed = source.reader.categories(own), source.typed(own)
-    codes, first_rows = np.unique(column.values, return_index=True)
-    spelled = dict(zip(codes.tolist(), typed.gather(first_rows), strict=True))
-    return replace(column, categories=[spelled.get(code) for code in range(len(column.categories))])
+    return source.keys(source.own([name])[0])
 
 
 def _as_keys(sources: list[Source], names: Sequence[str]) -> None:

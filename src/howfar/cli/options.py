@@ -61,6 +61,12 @@ class Choosing:
 class Measuring:
     measure: Annotated[str | None, _how("--measure", "NAME", "See: howfar measures.", "-m")] = None
     ground: Annotated[str | None, _how("--ground", "NAME", "The measure between points.")] = None
+    normalize: Annotated[
+        str | None, _how("--normalize", "METHOD", "Fitted on the side searched.")
+    ] = None
+    normalize_each: Annotated[
+        str | None, _how("--normalize-each", "METHOD", "Fitted on each set alone.")
+    ] = None
     unit: Annotated[str | None, _how("--unit", "UNIT", "For places: km, m, mi, nmi, rad.")] = None
     radius: Annotated[float | None, _how("--radius", "R", "Of the sphere, in --unit.")] = None
     p: Annotated[float | None, _how("--p", "P", "The order of minkowski or wasserstein.")] = None

@@ -9,6 +9,7 @@ from howfar.cli.columns import choose_columns, describe, leave_out_incomplete, t
 from howfar.cli.groups import group_job
 from howfar.cli.job import Job
 from howfar.cli.measuring import configure
+from howfar.cli.normalizing import normalize_together
 from howfar.cli.options import Subject
 from howfar.cli.sources import Source, open_sources
 from howfar.cli.terminal import say
@@ -30,6 +31,7 @@ def plan(paths: Sequence[Path | None], subject: Subject) -> Job:
 
 def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> Job:
     for_sets = {"--ground": subject.measuring.ground, "--weight": subject.choosing.weight}
+    for_sets["--normalize-each"] = subject.measuring.normalize_each
     if asked is not None and "ground" in asked._accepted():
         for_sets[asked.name] = asked.name
     for option in (option for option, value in for_sets.items() if value is not None):
@@ -39,7 +41,7 @@ def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> J
         if measure.family == "places" and subject.measuring.missing != "error":
             leave_out_incomplete(source, source.offered)
         source.settle_label(source.offered)
-    tables = tables_for(sources, measure)
+    tables = normalize_together(tables_for(sources, measure), subject.measuring.normalize, measure)
     measure = configure(measure, subject.measuring, sources[-1], sources[-1].offered)
     say(describe(sources, measure) + ("" if asked else "; --measure picks another"))
     labels = ("row numbers" if s.label is None else f"column {s.label!r}" for s in sources)

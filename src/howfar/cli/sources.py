@@ -64,6 +64,13 @@ class Source:
     def typed(self, name: str) -> pl.Series:
         return as_text(self.sheet.columns[name]).str.strip_chars().fill_null("")
 
+    def keys(self, name: str) -> Column:
+        """A column of groups. They ignore case, and each is labelled as its first row spells it."""
+        column = self.reader.categories(name)
+        codes, first_rows = np.unique(column.values, return_index=True)
+        spelled = dict(zip(codes.tolist(), self.typed(name).gather(first_rows), strict=True))
+        return replace(column, categories=[spelled.get(at) for at in range(len(column.categories))])
+
     def keep(self, kept: NDArray[np.bool_]) -> None:
         self.sheet = self.sheet.filter(kept)
         self.reader = self.reader.filtered(self.sheet, kept)

@@ -15,7 +15,10 @@ from howfar.files.write import check_destination, write_table
 from howfar.results import cell_text
 
 _SHOWN_ROWS = 200
-_KEYWORDS = "nominal|asymmetric|present|weights|ranges|unit|radius|within|at_least|top|min_shared"
+_KEYWORDS = (
+    "nominal|asymmetric|present|weights|ranges|unit|radius"
+    "|within|at_least|top|min_shared|bounds|coverage|sigmas"
+)
 
 
 def say(message: str) -> None:

@@ -197,3 +197,15 @@ def _as_typed_array(cells: list[Any]) -> NDArray[Any] | None:
         ]
         return np.array(naive, "M8[us]")
     return None
+
+
+def join_columns(columns: list[Column]) -> Column:
+    """One after the other. Columns of different kinds join as categories."""
+    name, kinds = columns[0].name, {column.kind for column in columns if not column.missing.all()}
+    if len(kinds) > 1 or kinds & {Kind.TEXT, Kind.ORDERED}:
+        values, codes = joint_codes(columns)
+        return Column.from_codes(name, np.concatenate(codes), values, kinds == {Kind.ORDERED})
+    dtype = np.result_type(*(c.values for c in columns if c.kind in kinds or not kinds))
+    joined = [c.values if c.kind in kinds else np.zeros(len(c.values), dtype) for c in columns]
+    widened = np.concatenate(joined, dtype=np.float64 if dtype.kind == "f" else dtype)
+    return Column.from_array(name, widened, np.concatenate([c.missing for c in columns]))

@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.exceptions import DuplicateError
+from numpy.typing import NDArray
 
 from howfar.data.columns import Column, spread
 from howfar.data.items import Labels, as_labels
@@ -102,3 +103,12 @@ def rebuild(frame: Any, columns: Mapping[Any, Any]) -> Any:
         arrays = {name: values.to_native().array for name, values in series.items()}
         return type(native)(arrays, index=native.index)
     return nw.from_dict(series, backend=frame.implementation).to_native()
+
+
+def rebuild_series(series: Any, values: NDArray[Any]) -> Any:
+    if series.implementation.is_pandas_like():
+        native = series.to_native()
+        return type(native)(values, index=native.index, name=native.name)
+    return (
+        nw.new_series(series.name, values, backend=series.implementation).fill_nan(None).to_native()
+    )

@@ -14,6 +14,10 @@ from howfar.data.records import Grid, Records, Table
 from howfar.errors import HowfarError, counted
 
 
+def is_sparse(value: Any) -> bool:
+    return hasattr(value, "tocsr")
+
+
 def is_frame(value: Any) -> bool:
     """Whether this is a table or a series of a data frame library."""
     if isinstance(value, np.ndarray | list | tuple | Mapping | AbstractSet):
@@ -27,6 +31,10 @@ def as_records(rows: Any, title: str) -> Records:
     """A collection of rows."""
     if isinstance(rows, Records):
         return rows
+    if is_sparse(rows):
+        from howfar.data.sparse import from_scipy
+
+        return from_scipy(rows, title)
     if isinstance(rows, Mapping):
         return _from_rows(list(rows.values()), title, as_labels(rows))
     if is_frame(rows):
@@ -50,6 +58,8 @@ def as_record(row: Any, title: str) -> Records:
     """One row, as a collection of one."""
     if isinstance(row, Records):
         return row
+    if is_sparse(row):
+        return _only_row(as_records(row.reshape(1, -1) if row.ndim == 1 else row, title))
     if is_frame(row):
         from howfar.data import frames
 
@@ -84,6 +94,30 @@ def as_column(values: Any, name: str) -> Column:
     if not _is_row(values) or getattr(values, "ndim", 1) != 1 or hasattr(values, "columns"):
         raise HowfarError(f"{name} must be a flat sequence, with one value for each row")
     return Column.from_objects(0, list(values))
+
+
+def as_columns(given: Any, title: str) -> Records:
+    """As `as_records`, but a flat sequence is one column."""
+    if is_frame(given) and not hasattr(given, "columns"):
+        column = as_column(given, title)
+        return Table(title=title, columns=[column], size=len(column.values))
+    if isinstance(given, Sequence) and not isinstance(given, str) and len(given):
+        given = given if isinstance(given[0], Iterable) else np.array(given)
+    if isinstance(given, np.ndarray) and given.ndim == 1 and not given.dtype.names:
+        given = given[:, None]
+    return as_records(given, title)
+
+
+def column_for(records: Records, given: Any, option: str) -> tuple[Column, int | None]:
+    """The column that an option names, and its position; or the values that it gives by row."""
+    if isinstance(given, str) or not isinstance(given, Iterable | Column):
+        position = records.position(given, option)
+        return records.column(position), position
+    column = as_column(given, option)
+    if len(column.values) != len(records):
+        found = counted(len(column.values), "value")
+        raise HowfarError(f"{option} has {found} for {counted(len(records), 'row')}")
+    return column, None
 
 
 def _only_row(records: Records) -> Records:

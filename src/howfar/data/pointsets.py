@@ -1,6 +1,6 @@
 """Weighted point sets and clusterings."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,24 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.data.align import align
-from howfar.data.columns import Column, Kind, joint_codes
-from howfar.data.inputs import as_column, as_records, is_frame
+from howfar.data.columns import Column, Kind, join_columns
+from howfar.data.inputs import as_column, as_columns, column_for
 from howfar.data.items import Items, Labels, as_labels
 from howfar.data.records import Grid, Records, Table
 from howfar.errors import HowfarError, counted, warn
 
 Floats = NDArray[np.float64]
-
-
-def _as_points(points: Any, title: str) -> Records:
-    if is_frame(points) and not hasattr(points, "columns"):
-        column = as_column(points, title)
-        return Table(title=title, columns=[column], size=len(column.values))
-    if isinstance(points, Sequence) and not isinstance(points, str) and len(points):
-        points = points if isinstance(points[0], Iterable) else np.array(points)
-    if isinstance(points, np.ndarray) and points.ndim == 1 and not points.dtype.names:
-        points = points[:, None]
-    return as_records(points, title)
 
 
 class PointSet:
@@ -38,7 +27,7 @@ class PointSet:
     _MEASURES = "wasserstein or similarity_distance"
 
     def __init__(self, points: Any, weights: Any = None) -> None:
-        self._records = _as_points(points, "the point set")
+        self._records = as_columns(points, "the point set")
         if not len(self._records):
             raise HowfarError("a point set is empty; it needs at least one point")
         self._weights = None if weights is None else self._checked(weights)
@@ -83,17 +72,14 @@ class PointSet:
 
         `by` and `weights` are each a column's name, or a sequence with a value for each row.
         """
-        records, used = _as_points(table, "the table"), []
-
-        def resolve(given: Any, option: str) -> Column:
-            if isinstance(given, str) or not isinstance(given, Iterable | Column):
-                used.append(records.position(given, option))
-                return records.column(used[-1])
-            return _one_for_each(given, records, option)
-
-        keys = resolve(by, "by=")
-        masses = None if weights is None else resolve(weights, "weights=")
-        points = records.select([at for at in range(records.shape[1]) if at not in used])
+        records = as_columns(table, "the table")
+        keys, key_at = column_for(records, by, "by=")
+        masses, mass_at = (
+            (None, None) if weights is None else column_for(records, weights, "weights=")
+        )
+        points = records.select(
+            [at for at in range(records.shape[1]) if at not in (key_at, mass_at)]
+        )
         if points.labels is None:
             points = replace(points, labels=np.arange(len(points)))
         if keys.has_gaps:
@@ -107,15 +93,6 @@ class PointSet:
             except HowfarError as error:
                 raise HowfarError(f"in the group {label!r}, {error}") from None
         return groups
-
-
-def _one_for_each(values: Any, records: Records, name: str) -> Column:
-    column = as_column(values, name)
-    if len(column.values) != len(records):
-        raise HowfarError(
-            f"{name} has {counted(len(column.values), 'value')} for {counted(len(records), 'row')}"
-        )
-    return column
 
 
 def rows_by_value(column: Column) -> dict[Hashable, NDArray[np.int64]]:
@@ -133,7 +110,7 @@ class Clustering:
 
     def __init__(self, points: Any, labels: Any) -> None:
         records = PointSet(points)._records
-        column = _one_for_each(labels, records, "labels")
+        column = column_for(records, as_column(labels, "labels"), "labels")[0]
         if column.has_gaps:
             row = records.row_name(int(column.missing.argmax()))
             raise HowfarError(f"row {row} has no label; give it a cluster, or leave it out")
@@ -224,16 +201,5 @@ def _concatenate(parts: list[Records], owner: Runs) -> Records:
         array = np.concatenate([part.numbers(slice(None)) for part in parts])
         if all(isinstance(part, Grid) for part in parts) or not np.isnan(array).any():
             return Grid(title=owner.title, names=names, array=array)
-    columns = [_join([part.column(at) for part in parts]) for at in range(parts[0].shape[1])]
+    columns = [join_columns([part.column(at) for part in parts]) for at in range(parts[0].shape[1])]
     return Table(title=owner.title, names=names, columns=columns, size=sum(map(len, parts)))
-
-
-def _join(columns: list[Column]) -> Column:
-    name, kinds = columns[0].name, {column.kind for column in columns if not column.missing.all()}
-    if len(kinds) > 1 or kinds & {Kind.TEXT, Kind.ORDERED}:
-        values, codes = joint_codes(columns)
-        return Column.from_codes(name, np.concatenate(codes), values, kinds == {Kind.ORDERED})
-    dtype = np.result_type(*(c.values for c in columns if c.kind in kinds or not kinds))
-    joined = [c.values if c.kind in kinds else np.zeros(len(c.values), dtype) for c in columns]
-    widened = np.concatenate(joined, dtype=np.float64 if dtype.kind == "f" else dtype)
-    return Column.from_array(name, widened, np.concatenate([c.missing for c in columns]))

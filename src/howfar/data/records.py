@@ -23,6 +23,8 @@ class Records(Items, ABC):
     title: str
     labels: Labels = None
     names: Sequence[Hashable] | None = None
+    origins: Sequence[int] | None = None
+    """After `select`, the positions that the columns had before."""
     namer: Callable[[int], str] | None = None
     """How messages call a row, if not by its label."""
 
@@ -54,7 +56,7 @@ class Records(Items, ABC):
         if list(positions) == list(range(self.shape[1])):
             return self
         names = None if self.names is None else [self.names[at] for at in positions]
-        return replace(self._with(slice(None), positions), names=names)
+        return replace(self._with(slice(None), positions), names=names, origins=positions)
 
     def take(self, rows: Rows) -> Self:
         labels = None if self.labels is None else self.labels[rows]
@@ -111,6 +113,15 @@ class Records(Items, ABC):
             for row, position in np.argwhere(is_bad(block))[:1]:
                 said = problem.replace("{value}", f"{block[row, position]:g}")
                 raise HowfarError(f"{self.place(rows.start + row, position)} {said}")
+
+    def require_finite(self) -> None:
+        if self.extent[0] == -np.inf or self.extent[1] == np.inf:
+            self.refuse(np.isinf, "is {value}; replace it with a finite number, or drop the row")
+
+    @property
+    def result_dtype(self) -> np.dtype[Any]:
+        narrow = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in self.dtypes)
+        return np.dtype(np.float32 if narrow else np.float64)
 
     def column_name(self, position: int) -> Hashable:
         return int(position) if self.names is None else self.names[position]

@@ -1,8 +1,9 @@
 """Rows that are mostly zeros. Python sets are such rows, with a column for each member."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,8 @@ from scipy import sparse
 
 from howfar.data.columns import Column
 from howfar.data.items import Labels, Rows
-from howfar.data.records import Records
+from howfar.data.records import Grid, Records
+from howfar.errors import HowfarError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,10 +37,31 @@ class SparseRows(Records):
     def nonzero(self, rows: Rows) -> NDArray[np.bool_]:
         return np.asarray(abs(self.matrix[rows].toarray()) > 0)
 
+    @cached_property
+    def _by_column(self) -> sparse.csc_array:
+        return self.matrix.tocsc()
+
     def column(self, position: int) -> Column:
-        return Column.from_array(
-            self.column_name(position), self.matrix[:, [position]].toarray()[:, 0]
+        stored = self._by_column
+        own, values = (
+            slice(*stored.indptr[position : position + 2]),
+            np.zeros(len(self), stored.dtype),
         )
+        values[stored.indices[own]] = stored.data[own]
+        return Column.from_array(self.column_name(position), values)
+
+    @cached_property
+    def extent(self) -> tuple[float, float, bool]:
+        stored = self.matrix.data
+        if self.matrix.nnz < self.shape[0] * self.shape[1]:
+            stored = np.append(stored, stored.dtype.type(0))
+        return Grid(title=self.title, array=stored[:, None]).extent
+
+    def refuse(self, is_bad: Callable[[NDArray[Any]], NDArray[np.bool_]], problem: str) -> None:
+        for entry in np.flatnonzero(is_bad(self.matrix.data.astype(np.float64)))[:1]:
+            row = int(np.searchsorted(self.matrix.indptr, entry, "right")) - 1
+            said = problem.replace("{value}", f"{self.matrix.data[entry]:g}")
+            raise HowfarError(f"{self.place(row, self.matrix.indices[entry])} {said}")
 
     def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self:
         matrix = self.matrix[rows] if positions is None else self.matrix[:, list(positions)]
@@ -63,3 +86,13 @@ def from_sets(sets: Sequence[AbstractSet[Any]], title: str, labels: Labels) -> S
     return SparseRows(
         title=title, labels=labels, names=list(positions), matrix=matrix, open_ended=True
     )
+
+
+def from_scipy(given: Any, title: str) -> SparseRows:
+    if given.ndim != 2 or given.dtype.kind == "c":
+        raise HowfarError(f"{title} must be a sparse matrix of real numbers, with rows and columns")
+    wide = np.float64 if given.dtype.kind in "iu" else given.dtype  # repeats must not overflow
+    matrix = sparse.csr_array(given.astype(wide, copy=True))
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return SparseRows(title=title, matrix=matrix)

@@ -21,6 +21,8 @@ def staircase(
     sink. Unless `steps` has no rows, it receives (source, sink, mass, u, v) for each.
     """
     n, m = len(x), len(y)
+    if not len(steps) and masses.all_ones(supply) and masses.all_ones(demand):
+        return _between_equal_weights(x, y, scale, order)
     left = masses.exact_masses(supply, demand, np.int64(0))
     whole = masses.to_float(left, n + m, 0)
     i = j = 0
@@ -41,6 +43,21 @@ def staircase(
             steps[step, 3], steps[step, 4] = u, v
         i, j, new_source = i + source_ends, j + (not source_ends), source_ends
     return total + lost, longest
+
+
+@inlined
+def _between_equal_weights(x: Floats, y: Floats, scale: float, order: float) -> tuple[float, float]:
+    """The same walk with whole masses in registers: m for each source, and n for each sink."""
+    n, m = len(x), len(y)
+    i = j = shipped = 0
+    total = lost = longest = 0.0
+    while i < n:
+        source_end, sink_end = (i + 1) * m, (j + 1) * n
+        mass, distance = min(source_end, sink_end) - shipped, abs(x[i] - y[j])
+        total, error = two_sum(total, mass * powered(distance, scale, order))
+        lost, longest, shipped = lost + error, max(longest, distance), shipped + mass
+        i, j = i + (source_end == shipped), j + (sink_end == shipped)
+    return (total + lost) / (n * m), longest
 
 
 @inlined
@@ -119,3 +136,10 @@ def naive_squares(x: Floats, supply: Floats, y: Floats, demand: Floats, scale: f
         means.append(np.average(shifted, weights=weights))
         variances.append(np.average((shifted - means[-1]) ** 2, weights=weights))
     return float(sum(variances) + (means[0] - means[1]) ** 2)
+
+
+def between_samples(x: Floats, y: Floats) -> tuple[float, float]:
+    """The Wasserstein and similarity distances between two sorted samples."""
+    sides = x, np.ones(len(x)), y, np.ones(len(y))
+    moved = staircase(*sides, 1.0, 1.0, np.empty((0, 5)))[0]
+    return moved, moved and min(1.0, moved / naive_cost(*sides))

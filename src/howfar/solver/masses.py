@@ -134,7 +134,7 @@ def _as_integers(weights: Floats) -> tuple[Limbs, Limbs, Limbs, int]:
 
 
 @inlined
-def _all_ones(weights: Floats) -> bool:
+def all_ones(weights: Floats) -> bool:
     ones = 0
     for weight in weights:
         ones += weight == 1
@@ -148,7 +148,7 @@ def exact_masses(supply: Floats, demand: Floats, spare_bits: int) -> Limbs:
     The lowest `spare_bits` bits of every mass are zero.
     """
     n, m = len(supply), len(demand)
-    if _all_ones(supply) and _all_ones(demand) and n * m < 1 << (_LIMB - 1 - spare_bits):
+    if all_ones(supply) and all_ones(demand) and n * m < 1 << (_LIMB - 1 - spare_bits):
         masses = np.zeros((n + m + 2, 1), np.int64)
         for row in range(n + m + 1):
             masses[row, 0] = (m if row < n else n if row < n + m else n * m) << spare_bits

@@ -1,0 +1,1 @@
+"""Schemes that put columns, or rows, on one scale."""

@@ -1,0 +1,166 @@
+"""What all normalizers share: parameters, the columns they were fitted on, and containers."""
+
+import inspect
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.data.columns import Kind
+from howfar.data.containers import Container
+from howfar.data.records import Records
+from howfar.errors import HowfarError, counted, suggestion
+from howfar.normalizers import storage
+
+Floats = NDArray[np.float64]
+
+
+class Normalizer(ABC):
+    """Fit on a corpus, then apply to any data. Missing cells stay missing, and do not count.
+
+    Of a table it takes the columns of numbers, or those in `columns`, and leaves the rest alone.
+    """
+
+    method: ClassVar[str]
+    columns: Sequence[Hashable] | None
+    _names: list[Hashable]
+    _layout: list[Hashable] | None
+    _state: list[Floats]
+
+    @abstractmethod
+    def _fit(self, records: Records) -> None:
+        """Set `_state`."""
+
+    @abstractmethod
+    def _apply(self, records: Records, dtype: np.dtype[Any], inverse: bool = False) -> Any:
+        """The new values, as an array or a sparse matrix."""
+
+    def _fit_and_apply(self, records: Records, dtype: np.dtype[Any]) -> Any:
+        self._fit(records)
+        return self._apply(records, dtype)
+
+    def fit(self, x: Any, y: Any = None) -> Self:
+        """Learn from all of x. `y` is ignored; pipelines pass it."""
+        self._fit(self._choose(Container(x)))
+        return self
+
+    def transform(self, x: Any) -> Any:
+        return self._convert(x, inverse=False)
+
+    def fit_transform(self, x: Any, y: Any = None) -> Any:
+        given = Container(x)
+        records = self._choose(given)
+        return given.refill(records, self._fit_and_apply(records, records.result_dtype))
+
+    def _convert(self, x: Any, inverse: bool) -> Any:
+        self._require_fitted()
+        given = Container(x)
+        records = self._fitted_columns(given.records)
+        return given.refill(records, self._apply(records, records.result_dtype, inverse))
+
+    def _choose(self, given: Container) -> Records:
+        records = given.records
+        if not len(records):
+            raise HowfarError("x has no rows to fit on")
+        positions: Sequence[int] = range(records.shape[1])
+        if self.columns is not None:
+            listed = [self.columns] if isinstance(self.columns, str) else self.columns
+            positions = list(dict.fromkeys(records.position(name, "columns=") for name in listed))
+        elif records.names is not None and not hasattr(records, "matrix"):
+            positions = [at for at in positions if records.column(at).kind is Kind.NUMBER]
+        if not positions:
+            raise HowfarError("x has no columns of numbers to normalize")
+        self.__dict__.pop("_state", None)
+        self._names = [records.column_name(at) for at in positions]
+        self._layout = None if records.names is None else list(records.names)
+        self.n_features_in_ = records.shape[1]
+        return self._checked(records, positions)
+
+    def _fitted_columns(self, records: Records) -> Records:
+        if records.names is not None and self._layout is not None:
+            user = f"the fitted {type(self).__name__}"
+            return self._checked(records, [records.position(name, user) for name in self._names])
+        if records.shape[1] != self.n_features_in_:
+            raise HowfarError(
+                f"x has {counted(records.shape[1], 'column')}, but this {type(self).__name__} "
+                f"was fitted on {self.n_features_in_}"
+            )
+        layout = range(self.n_features_in_) if self._layout is None else self._layout
+        places = {name: at for at, name in enumerate(layout)}
+        return self._checked(records, [places[name] for name in self._names])
+
+    def _checked(self, records: Records, positions: Sequence[int]) -> Records:
+        chosen = records.select(positions)
+        chosen.require_numbers(type(self).__name__, "correct it, or leave the column out")
+        chosen.require_finite()
+        return chosen
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise HowfarError(f"this {type(self).__name__} is not fitted yet; call fit first")
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted normalizer, whole or not at all. `hf.load` reads it back."""
+        self._require_fitted()
+        fitted = {"names": self._names, "layout": self._layout, "width": self.n_features_in_}
+        storage.write(
+            path, storage.Saved(self.method, self._savable_options(), fitted, self._state)
+        )
+
+    def _savable_options(self) -> dict[str, Any]:
+        return self.get_params()
+
+    @classmethod
+    def _restored(cls, saved: storage.Saved) -> Self:
+        normalizer = cls(**saved.options)
+        normalizer._names, normalizer._layout = saved.fitted["names"], saved.fitted["layout"]
+        normalizer.n_features_in_, normalizer._state = saved.fitted["width"], saved.state
+        return normalizer
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **options: Any) -> Self:
+        for name, value in options.items():
+            if name not in self.get_params():
+                near = suggestion(name, self.get_params())
+                raise HowfarError(f"{type(self).__name__} has no option {name!r}; {near}")
+            setattr(self, name, value)
+        if options:
+            self.__dict__.pop("_state", None)  # what was learned depends on the options
+        return self
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        self._require_fitted()
+        own = self._layout or [f"x{at}" for at in range(self.n_features_in_)]
+        return np.array(own if input_features is None else input_features, object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_state")
+
+    def __sklearn_tags__(self) -> Any:
+        utils = sys.modules["sklearn.utils"]  # only scikit-learn asks, so it is loaded
+        return utils.Tags(
+            estimator_type=None,
+            target_tags=utils.TargetTags(required=False),
+            transformer_tags=utils.TransformerTags(),
+            input_tags=utils.InputTags(allow_nan=True),
+        )
+
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        changed = [
+            f"{name}={value!r}" if len(repr(value)) < 40 else f"{name}=..."
+            for name, value in self.get_params().items()
+            if value is not defaults[name].default
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def one_of(option: str, value: Any, *choices: Any) -> None:
+    if value not in choices:
+        raise HowfarError(f"{option} cannot be {value!r}; {suggestion(value, choices)}")

@@ -1,0 +1,165 @@
+"""Distribution matching: a value's rank in the corpus picks a quantile of the target.
+
+Rank and Gaussianize are this with a uniform and a normal target.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from howfar.data.columns import Kind
+from howfar.data.inputs import as_column
+from howfar.errors import HowfarError
+from howfar.normalizers.base import Floats, one_of
+from howfar.normalizers.columnwise import ColumnNormalizer
+
+
+@dataclass(frozen=True)
+class _Target:
+    quantile: Callable[[Floats], Floats]
+    bounded: bool
+    offset: float
+
+    def at(self, ranks: Floats, count: int) -> Floats:
+        margin = 0 if self.bounded else 0.5 / count
+        return self.quantile(((ranks - self.offset) / count).clip(margin, 1 - margin))
+
+
+class _Matching(ColumnNormalizer):
+    """The state is the whole corpus, sorted."""
+
+    ties: str
+
+    @abstractmethod
+    def _make_target(self) -> _Target: ...
+
+    @cached_property
+    def _target(self) -> _Target:
+        return self._make_target()
+
+    def _check_options(self) -> None:
+        one_of("ties", self.ties, "max", "average")
+        self._target, self._untied = self._make_target(), np.empty(0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in self.__dict__.items() if k not in ("_target", "_untied")}
+
+    def _learn(self, values: Floats, origin: float) -> Floats:
+        return np.sort(values)
+
+    def _at_sorted(self, ordered: Floats, corpus: Floats) -> Floats:
+        ranks: Any = corpus.searchsorted(ordered, "right").astype(np.float64)
+        if self.ties == "average":
+            ranks = (corpus.searchsorted(ordered, "left") + ranks + 1) / 2
+        return self._target.at(ranks, len(corpus))
+
+    def _forward(self, values: Floats, learned: Floats, origin: float) -> Floats:
+        order, mapped = values.argsort(), np.empty_like(values)  # sorted searches stay in the cache
+        mapped[order] = self._at_sorted(values[order], learned)
+        return mapped
+
+    def _learn_and_forward(self, values: Floats, origin: float) -> tuple[Floats, Floats]:
+        order, corpus, mapped = values.argsort(), np.sort(values), np.empty_like(values)
+        starts = np.flatnonzero(np.append(True, corpus[1:] != corpus[:-1]))
+        if len(starts) < len(corpus):
+            runs = np.diff(starts, append=len(corpus))
+            mapped[order] = self._at_sorted(corpus[starts], corpus).repeat(runs)
+            return corpus, mapped
+        untied = self._untied  # columns without ties all get the same quantiles
+        if len(untied) != len(corpus):
+            untied = self._untied = self._target.at(starts + 1.0, len(corpus))
+        mapped[order] = untied
+        return corpus, mapped
+
+    def _backward(self, values: Floats, learned: Floats, origin: float) -> Floats:
+        distinct = np.unique(learned)
+        images = self._at_sorted(distinct, learned)
+        sign = -1 if images[0] > images[-1] else 1
+        return np.interp(sign * values, sign * images, distinct)
+
+
+class Rank(_Matching):
+    """R / n, where R is the number of corpus values up to x: the empirical distribution function.
+
+    With `ties="average"`, equal values share the mean of their ranks.
+    """
+
+    method = "rank"
+
+    def __init__(self, *, ties: str = "max", columns: Sequence[Hashable] | None = None) -> None:
+        self.ties, self.columns = ties, columns
+
+    def _make_target(self) -> _Target:
+        return _Target(lambda levels: levels, bounded=True, offset=0)
+
+
+class Gaussianize(_Matching):
+    """The inverse normal distribution function of (R - 1/2) / n. `descending` negates it."""
+
+    method = "gaussian"
+
+    def __init__(
+        self,
+        *,
+        ties: str = "average",
+        descending: bool = False,
+        columns: Sequence[Hashable] | None = None,
+    ) -> None:
+        self.ties, self.descending, self.columns = ties, descending, columns
+
+    def _make_target(self) -> _Target:
+        from scipy.special import ndtri
+
+        quantile = (lambda levels: 0 - ndtri(levels)) if self.descending else ndtri
+        return _Target(quantile, bounded=False, offset=0.5)
+
+
+class MatchDistribution(_Matching):
+    """The target's quantile at (R - offset) / n. The target is a sample or a SciPy distribution."""
+
+    method = "match"
+
+    def __init__(
+        self,
+        target: Any = None,
+        *,
+        offset: float = 0.5,
+        ties: str = "average",
+        columns: Sequence[Hashable] | None = None,
+    ) -> None:
+        self.target, self.offset, self.ties, self.columns = target, offset, ties, columns
+
+    def _make_target(self) -> _Target:
+        if not (isinstance(self.offset, Real) and 0 <= self.offset <= 1):
+            raise HowfarError(f"offset must be a number from 0 to 1, not {self.offset!r}")
+        inverse = getattr(self.target, "ppf", None) or getattr(self.target, "icdf", None)
+        if inverse is None:
+            sample = self._sample()
+            places = (np.arange(len(sample)) + 0.5) / len(sample)
+            return _Target(lambda levels: np.interp(levels, places, sample), True, self.offset)
+        try:
+            support = np.array(self.target.support(), np.float64)
+        except TypeError:
+            support = np.array([np.nan])
+        if support.shape != (2,) or np.isnan(support).any():
+            raise HowfarError("the target distribution needs one valid value for each parameter")
+        bounded = bool(np.isfinite(support).all())
+        return _Target(lambda levels: np.clip(inverse(levels), *support), bounded, self.offset)
+
+    def _sample(self) -> Floats:
+        if self.target is not None and not isinstance(self.target, str | Real):
+            one_column = getattr(self.target, "shape", ())[1:] == (1,)
+            column = as_column(np.ravel(self.target) if one_column else self.target, "target")
+            sample = np.sort(column.numbers()[~column.missing])
+            if column.kind is Kind.NUMBER and len(sample) and np.isfinite(sample).all():
+                return sample
+        raise HowfarError("target must be a sample of finite numbers, or a SciPy distribution")
+
+    def _savable_options(self) -> dict[str, Any]:
+        is_sample = not hasattr(self.target, "support")
+        return self.get_params() | ({"target": self._sample()} if is_sample else {})

@@ -1,0 +1,42 @@
+"""Normalizers by name."""
+
+from os import PathLike
+from typing import Any
+
+from howfar.errors import HowfarError, suggestion
+from howfar.normalizers import storage
+from howfar.normalizers.base import Normalizer
+from howfar.normalizers.matching import Gaussianize, MatchDistribution, Rank
+from howfar.normalizers.rowwise import TfIdf, UnitLength
+from howfar.normalizers.scaling import LinearScale, Standardize
+
+_SCHEMES: tuple[type[Normalizer], ...] = (
+    LinearScale,
+    Standardize,
+    Rank,
+    Gaussianize,
+    MatchDistribution,
+    UnitLength,
+    TfIdf,
+)
+METHODS = {scheme.method: scheme for scheme in _SCHEMES}
+
+
+def normalizer(method: str, **options: Any) -> Normalizer:
+    if str(method).casefold() not in METHODS:
+        raise HowfarError(f"there is no method {method!r}; {suggestion(method, METHODS)}")
+    return METHODS[method.casefold()]().set_params(**options)
+
+
+def normalize(x: Any, method: str = "standard", **options: Any) -> Any:
+    """Fit on x and transform it: by linear, standard, rank, gaussian, match, unit or tfidf."""
+    return normalizer(method, **options).fit_transform(x)
+
+
+def load(path: str | PathLike[str]) -> Normalizer:
+    """The normalizer that `.save(path)` wrote. Nothing in the file is run as code."""
+    saved = storage.read(path)
+    try:
+        return METHODS[saved.method]._restored(saved)
+    except (KeyError, TypeError):
+        raise storage.damaged(path) from None

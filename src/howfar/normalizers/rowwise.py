@@ -1,0 +1,86 @@
+"""Schemes that rescale each row."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from howfar import pool
+from howfar.data.records import Records
+from howfar.data.weighting import inverse_frequencies, to_unit_length
+from howfar.normalizers.base import Floats, Normalizer, one_of
+
+
+class _RowNormalizer(Normalizer):
+    norm = "l2"
+
+    def _weigh(self, values: Floats, columns: Any) -> Floats:
+        return values
+
+    def _apply(self, records: Records, dtype: np.dtype[Any], inverse: bool = False) -> Any:
+        power = 1 if self.norm == "l1" else 2
+        if hasattr(records, "matrix"):
+            matrix = records.matrix.astype(np.float64)
+            matrix.data = to_unit_length(
+                self._weigh(matrix.data, matrix.indices), matrix.indptr, power
+            )
+            return matrix.astype(dtype)
+        out = np.empty(records.shape, dtype)
+
+        def rescale(rows: slice) -> None:
+            block = self._weigh(records.numbers(rows), slice(None))
+            starts = np.arange(len(block) + 1) * block.shape[1]
+            out[rows] = to_unit_length(block.ravel(), starts, power).reshape(block.shape)
+
+        pool.run(rescale, records.blocks())
+        return out
+
+
+class UnitLength(_RowNormalizer):
+    """Each row over its `norm`, "l2" or "l1". A row of zeros stays as it is."""
+
+    method = "unit"
+
+    def __init__(self, norm: str = "l2", *, columns: Sequence[Hashable] | None = None) -> None:
+        self.norm, self.columns = norm, columns
+
+    def _fit(self, records: Records) -> None:
+        one_of("norm", self.norm, "l2", "l1")
+        self._state = []
+
+
+class TfIdf(_RowNormalizer):
+    """count * (ln((1 + n) / (1 + df)) + 1), with rows then at unit length.
+
+    `sublinear` takes 1 + ln(count) for the count.
+    """
+
+    method = "tfidf"
+
+    def __init__(self, *, sublinear: bool = False, columns: Sequence[Hashable] | None = None):
+        self.sublinear, self.columns = sublinear, columns
+
+    def _checked(self, records: Records, positions: Sequence[int]) -> Records:
+        chosen = super()._checked(records, positions)
+        if chosen.extent[0] < 0:
+            chosen.refuse(lambda block: block < 0, "is {value}, but TfIdf takes counts")
+        return chosen
+
+    def _fit(self, records: Records) -> None:
+        using: Any
+        known: Any
+        if hasattr(records, "matrix"):
+            matrix, width = records.matrix, records.shape[1]
+            using = np.bincount(matrix.indices[matrix.data > 0], minlength=width)
+            known = len(records) - np.bincount(
+                matrix.indices[np.isnan(matrix.data)], minlength=width
+            )
+        else:
+            using = sum(records.nonzero(rows).sum(axis=0) for rows in records.blocks())
+            known = sum(records.known(rows).sum(axis=0) for rows in records.blocks())
+        self._state = [inverse_frequencies(using, known)]
+
+    def _weigh(self, values: Floats, columns: Any) -> Floats:
+        if self.sublinear:
+            values = np.where(values > 0, 1 + np.log(np.where(values > 0, values, 1)), values)
+        return values * self._state[0][columns]
