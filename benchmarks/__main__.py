@@ -4,11 +4,11 @@ import sys
 
 import threadpoolctl
 
-from benchmarks import harness, normalizers, rows, transport
+from benchmarks import documents, harness, normalizers, rows, transport
 from howfar.kernels.cpu import target
 from howfar.settings import current
 
-WORKLOADS = [*rows.WORKLOADS, *transport.WORKLOADS, *normalizers.WORKLOADS]
+WORKLOADS = [*rows.WORKLOADS, *transport.WORKLOADS, *normalizers.WORKLOADS, *documents.WORKLOADS]
 
 
 def main(words):

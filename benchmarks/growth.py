@@ -4,7 +4,7 @@ import sys
 from functools import partial
 
 import howfar as hf
-from benchmarks import transport
+from benchmarks import documents, transport
 from benchmarks.harness import duration, peak_bytes, timed
 
 
@@ -13,7 +13,15 @@ def in_the_plane(count):
     return partial(hf.distance, x, y, "wasserstein")
 
 
+def with_boilerplate(count):
+    """Texts of 30 words and a shared notice of 20, one in 20 of them a lightly edited copy."""
+    notice = " ".join(f"notice{at}" for at in range(20))
+    texts = [f"{text} {notice}" for text in documents.corpus(count, 30)]
+    return lambda: hf.pairs(hf.Documents(texts, ngram=3), measure="jaccard", at_least=0.7)
+
+
 JOBS = {
+    "join": ("documents", with_boilerplate, [10_000, 100_000, 1_000_000]),
     "transport": ("points a side", in_the_plane, [1_000, 3_000, 10_000, 30_000, 100_000]),
 }
 

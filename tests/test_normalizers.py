@@ -153,7 +153,7 @@ def test_saved_cloned_and_pickled(normalizer, tmp_path, rng):
         ("standard", [-0.5, 2]),
         ("rank", [1 / 3, 1]),
         ("gaussian", stats.norm.ppf([1 / 3, 5 / 6])),
-        ("match", [14, 20]),
+        ("match", [14, 22]),
         ("unit", [0.6, 0.8]),
         ("tfidf", [0.6, 0.8]),
     ],

@@ -25,13 +25,16 @@ if TYPE_CHECKING:
     from howfar.normalizers.scaling import LinearScale as LinearScale
     from howfar.normalizers.scaling import Standardize as Standardize
     from howfar.results import Explanation as Explanation
+    from howfar.results import Hits as Hits
     from howfar.results import Matrix as Matrix
     from howfar.results import Neighbors as Neighbors
     from howfar.results import Pairs as Pairs
     from howfar.results import Screening as Screening
     from howfar.results import Transport as Transport
+    from howfar.retrieval.ranking import search as search
     from howfar.screening import screen as screen
     from howfar.settings import config as config
+    from howfar.text.documents import Documents as Documents
     from howfar.verbs import distance as distance
     from howfar.verbs import explain as explain
     from howfar.verbs import nearest as nearest
@@ -44,6 +47,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _PUBLIC = {
+    "retrieval.ranking": ["search"],
+    "text.documents": ["Documents"],
     "normalizers.rowwise": ["TfIdf", "UnitLength"],
     "normalizers.matching": ["Gaussianize", "MatchDistribution", "Rank"],
     "normalizers.scaling": ["LinearScale", "Standardize"],
@@ -54,7 +59,7 @@ _PUBLIC = {
     "catalogue.registry": ["measure", "measures"],
     "data.features": ["one_hot"],
     "errors": ["HowfarError", "HowfarWarning"],
-    "results": ["Screening", "Transport", "Explanation", "Matrix", "Neighbors", "Pairs"],
+    "results": ["Hits", "Screening", "Transport", "Explanation", "Matrix", "Neighbors", "Pairs"],
     "settings": ["config"],
     "verbs": [
         "transport",

@@ -104,6 +104,12 @@ class Question:
         labels = self.labels[side]
         return indices if labels is None else labels[indices]
 
+    def ranked(self, indices: Indices) -> tuple[Any, Columns]:
+        """The places that are filled, and the columns that name them."""
+        filled = np.nonzero(indices >= 0)
+        match = self.name(1, indices[filled])
+        return filled, {"query": self.name(0, filled[0]), "rank": filled[1] + 1, "match": match}
+
     def sparse(self, rows: Indices, columns: Indices, values: NDArray[Any]) -> Any:
         from scipy.sparse import csr_array
 
@@ -134,13 +140,8 @@ class Neighbors(Result):
         return f"the {k} nearest to each of {counted(queries, 'item')}, by {self._question.measure}"
 
     def _columns(self) -> Columns:
-        filled = np.nonzero(self.indices >= 0)
-        return {
-            "query": self._question.name(0, filled[0]),
-            "rank": filled[1] + 1,
-            "match": self._question.name(1, self.indices[filled]),
-            **_scores(self.distances, self.similarities, filled),
-        }
+        filled, columns = self._question.ranked(self.indices)
+        return columns | _scores(self.distances, self.similarities, filled)
 
     def to_sparse(self) -> Any:
         """The distances as a SciPy CSR array, each row nearest first. Zeros are stored."""
@@ -243,7 +244,8 @@ class Explanation(Result):
 
     Binary measures give `counts` (M00, M01, M10, M11). The others give `shares`: the part of the
     distance that is due to each column, or under `rare_match`, the part of the similarity.
-    Between point sets, the shares are those of the flows, by (source, destination).
+    Between point sets, the shares are those of the flows, by (source, destination). Between
+    documents they are those of the shared terms, and `passages` lists the shared text.
     """
 
     measure: str
@@ -252,15 +254,22 @@ class Explanation(Result):
     _table: Columns
     counts: dict[str, float] = field(default_factory=dict)
     shares: dict[Hashable, float] = field(default_factory=dict)
+    passages: list[str] = field(default_factory=list)
 
     def _heading(self) -> str:
         similarity = "" if self.similarity is None else f", similarity {self.similarity:.6g}"
-        return f"{self.measure}: distance {self.distance:.6g}{similarity}"
+        passage = (
+            f"; longest passage: {cell_text(self.passages[0][:200])!r}" if self.passages else ""
+        )
+        return f"{self.measure}: distance {self.distance:.6g}{similarity}{passage}"
 
     def _columns(self) -> Columns:
         return self._table
 
     def _summary(self) -> str:
+        if self.passages and self.counts:
+            longest = self.passages[0][:80] + "..." * (len(self.passages[0]) > 80)
+            return f"{counted(len(self.passages), 'shared passage')}, the longest: {longest}"
         largest = sorted(self.shares.items(), key=lambda entry: -entry[1])[:3]
         spelled = "{0[0]} to {0[1]} {1:.0%}" if "mass" in self._table else "{} {:.0%}"
         shares = [spelled.format(name, share) for name, share in largest if share > 0]
@@ -369,3 +378,19 @@ class Screening(Result):
             "p_value",
         )
         return {name: getattr(self, name) for name in names[len(self._groups) == 2 :]}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Hits(Result):
+    """For each query, its documents, best first. An empty place holds -1 and NaN."""
+
+    indices: Indices
+    scores: NDArray[np.float64]
+    _question: Question
+
+    def _heading(self) -> str:
+        return f"{counted(int((self.indices >= 0).sum()), 'hit')}, by {self._question.measure}"
+
+    def _columns(self) -> Columns:
+        filled, columns = self._question.ranked(self.indices)
+        return columns | {"score": self.scores[filled]}

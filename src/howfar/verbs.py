@@ -35,7 +35,8 @@ def explain(a: Any, b: Any, measure: str | Measure = "euclidean") -> Explanation
     comparison, first = chosen._compare_items(a, b), np.zeros(1, np.int64)
     apart = float(_score_in_order(chosen, comparison, False)[0])
     alike = _similarities(chosen, comparison, first, first, np.array([apart]))
-    return comparison.explain(apart, None if alike is None else float(alike[0]))
+    found = comparison.explain(apart, None if alike is None else float(alike[0]))
+    return found if comparison.with_evidence is None else comparison.with_evidence(found)
 
 
 def paired(

@@ -89,12 +89,12 @@ def as_bits(setting: Setting) -> Encoding:
         setting.layout.position(name, "present=")
     sides = (setting.reference or setting.y, setting.x, setting.y)
     if all(records.is_numeric for records in sides) and present is None:
-        learned = np.arange(setting.width) < _learned_width(setting)
+        learned = np.arange(setting.width) < learned_width(setting)
         return _encoding(setting, setting.x, setting.y, np.arange(setting.width), learned, _flags)
     return _from_columns(setting, sides)
 
 
-def _learned_width(setting: Setting) -> int:
+def learned_width(setting: Setting) -> int:
     """Sets have the reference's members first, and after them those that only queries have."""
     matrix = getattr(setting.reference, "matrix", None)
     if matrix is None or not getattr(setting.reference, "open_ended", False):

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -21,6 +21,8 @@ class Comparison(ABC):
     x: Items
     y: Items
     dtype: np.dtype[Any]
+    with_evidence: Callable[[Explanation], Explanation] | None = None
+    """Adds to an explanation what only the original items can tell."""
 
     @abstractmethod
     def distances(self) -> Scorer: ...

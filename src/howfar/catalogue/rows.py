@@ -9,8 +9,7 @@ import numpy as np
 
 from howfar.catalogue.measure import Comparison, Measure
 from howfar.catalogue.pair import Formula, Pair, pack_bits
-from howfar.catalogue.setting import Preparation, make_setting
-from howfar.data.inputs import as_record, as_records
+from howfar.catalogue.setting import Preparation, Setting
 from howfar.data.items import Rows, as_labels
 from howfar.data.records import Records
 from howfar.engine.bounded import BoundedScorer
@@ -37,13 +36,13 @@ class RowMeasure(Measure):
     def _accepted(self) -> Mapping[str, Any]:
         return {**self.rows.options, **self.defaults}
 
-    def _compare(self, x: Any, y: Any | None) -> "RowComparison":
-        left = as_records(x, "x")
-        right = left if y is None else as_records(y, "y")
-        return RowComparison(self, left, right, right)
+    def _compare(self, x: Any, y: Any | None, bare: bool = False) -> "RowComparison":
+        from howfar.catalogue.binding import bind  # which builds on this module
+
+        return bind(self, x, y, bare)
 
     def _compare_items(self, a: Any, b: Any) -> "RowComparison":
-        return RowComparison(self, as_record(a, "a"), as_record(b, "b"), None)
+        return self._compare(a, b, bare=True)
 
 
 @lru_cache(maxsize=1024)
@@ -56,12 +55,8 @@ class RowComparison(Comparison):
     x: Records
     y: Records
 
-    def __init__(self, measure: RowMeasure, x: Records, y: Records, reference: Records | None):
-        options = {**measure._accepted(), **measure.options}
-        if options.get("reference") is not None:
-            reference = as_records(options["reference"], "the reference")
-        self.measure = measure
-        self.setting = setting = make_setting(measure.name, measure.rows, options, x, y, reference)
+    def __init__(self, measure: RowMeasure, setting: Setting) -> None:
+        self.measure, self.setting = measure, setting
         self.encoding = encoding = measure.rows.encode(setting)
         self.x, self.y, self.dtype = setting.x, setting.y, setting.dtype
         self.left = self._encoded(encoding.x, setting.x)

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from howfar.catalogue.binding import setting_for
 from howfar.catalogue.measure import Comparison
 from howfar.catalogue.rows import RowComparison
 from howfar.catalogue.sets import SetMeasure
@@ -44,7 +45,9 @@ class SetComparison(Comparison):
         self.measure, self.x, self.y, self.dtype = measure, x, y, np.dtype(np.float64)
         self.sets = self._point_sets(x), self._point_sets(y)
         left, right = (cast(Records, sets.members) for sets in self.sets)
-        self.rows = rows = RowComparison(measure.ground, left, right, right)
+        self.rows = rows = RowComparison(
+            measure.ground, setting_for(measure.ground, left, right, right)
+        )
         self.ground = Ground(
             rows.formula(measure.ground.distance),
             rows.encoding.constants,

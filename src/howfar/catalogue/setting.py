@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from howfar.catalogue.pair import Pair
 from howfar.data.align import align
 from howfar.data.items import Rows
-from howfar.data.records import Records, Table
+from howfar.data.records import Grid, Records, Table
 from howfar.engine.bounded import Exact
 from howfar.errors import HowfarError, counted
 from howfar.kernels.expr import Parts
@@ -49,6 +49,24 @@ class Setting:
                 f"give it the whole collection: hf.measure({self.name!r}, reference=...)"
             )
         return self.reference
+
+    def narrowed(self, positions: Any) -> "Setting":
+        """The same rows as plain tables, with only some columns."""
+
+        def narrow(records: Records) -> Records:
+            chosen = records.select(list(map(int, positions)))
+            names = [records.column_name(at) for at in positions]
+            array = chosen.numbers(
+                slice(None), next(iter(chosen.dtypes)) if len(chosen.dtypes) == 1 else float
+            )
+            return Grid(title=records.title, names=names, array=array)
+
+        x, y, reference = _each_once(narrow, [self.x, self.y, self.reference or self.y])
+        weights = None if self.weights is None else self.weights[positions]
+        kept = [self.kept[at] for at in positions]
+        return replace(
+            self, x=x, y=y, reference=self.reference and reference, weights=weights, kept=kept
+        )
 
     def per_column(self, option: str) -> NDArray[np.float64]:
         """An option's number for each column in use, or NaN where it gives none."""
@@ -103,7 +121,7 @@ class Preparation:
     """Whether missing cells in this collection are skipped by default."""
 
 
-SKIPPING: Mapping[str, Any] = {"missing": None, "min_shared": 0.5}
+SKIPPING: Mapping[str, Any] = {"missing": None, "min_shared": 0.5, "reference": None}
 WEIGHTED: Mapping[str, Any] = {"weights": None, **SKIPPING}
 
 

@@ -17,13 +17,14 @@ from howfar.cli.normalize import normalize
 from howfar.cli.options import with_groups
 from howfar.cli.pairs import pairs
 from howfar.cli.screen import screen
+from howfar.cli.search import search
 from howfar.cli.terminal import as_flags, say
 from howfar.errors import HowfarError, HowfarWarning
 
 app = typer.Typer(
     pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (compare, matrix, nearest, pairs, screen, normalize, measures):
+for command in (compare, matrix, nearest, pairs, search, screen, normalize, measures):
     app.command()(with_groups(command))
 
 

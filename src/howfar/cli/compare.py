@@ -19,6 +19,8 @@ from howfar.cli.options import File, Other, Output, Subject
 from howfar.cli.plan import asked_measure, row_job
 from howfar.cli.sources import open_sources
 from howfar.cli.terminal import deliver, print_table, working
+from howfar.cli.texts import are_documents, documents_job
+from howfar.data.items import Items
 from howfar.data.pointsets import PointSet
 from howfar.data.records import Table
 from howfar.errors import HowfarError, suggestion
@@ -44,6 +46,13 @@ def compare(
     """
     with working(output, [file, other]):
         files, asked = [file] if other is None else [file, other], asked_measure(subject)
+        if are_documents(
+            files,
+            subject.tokenizing,
+            plain_text=not any((rows, clusterings, subject.choosing.columns)),
+        ):
+            _report(_documents(documents_job(files, asked, subject), rows, asked), output)
+            return
         sources = open_sources(files, subject.choosing, subject.reading)
         two_rows = [len(source.sheet) for source in sources] == [1, 1]
         if clusterings is not None:
@@ -60,6 +69,23 @@ def compare(
         else:
             raise HowfarError("say what to compare: a second file, --rows or --clusterings")
         _report(found, output)
+
+
+def _documents(
+    job: Job, labels: tuple[str, str] | None, asked: Measure | None
+) -> list[Explanation]:
+    corpus = job.sides[-1]
+    if labels is None and (job.y is None or len(job.x) != 1 or len(job.y) != 1):
+        raise HowfarError("say which two documents to compare, with --rows ID ID")
+    a, b = (
+        (side[_position(side, label)] for side, label in zip((job.x, corpus), labels, strict=True))
+        if labels
+        else job.sides
+    )
+    others = [] if asked else [registry.measure(name) for name in ("dice", "overlap", "cosine")]
+    return [
+        verbs.explain(a, b, _learning_from(measure, corpus)) for measure in (job.measure, *others)
+    ]
 
 
 def _sets(a: PointSet, b: PointSet, job: Job, asked: Measure | None) -> list[Explanation]:
@@ -105,19 +131,26 @@ def _report(found: list[Explanation], output: Output) -> None:
     if output.output is None and sys.stdout.isatty():
         print(f"\nBehind {found[0].measure}:")
         print_table(found[0].to_polars().head(30))
+        if found[0].passages:
+            print()
+            print_table(pl.DataFrame({"shared passages": found[0].passages[:20]}))
+
+
+def _position(items: Items, label: str) -> int:
+    assert items.labels is not None
+    found = np.flatnonzero(items.labels == label)
+    if len(found) > 1:
+        raise HowfarError(
+            f"{len(found)} rows of {items.title} are labelled {label!r}; use another --id"
+        )
+    if not len(found):
+        near = suggestion(label, items.labels[:10_000])
+        raise HowfarError(f"nothing in {items.title} is labelled {label!r}; {near}")
+    return int(found[0])
 
 
 def _row(table: Table, label: str) -> Table:
-    assert table.labels is not None
-    found = np.flatnonzero(table.labels == label)
-    if len(found) > 1:
-        raise HowfarError(
-            f"{len(found)} rows of {table.title} are labelled {label!r}; use another --id"
-        )
-    if not len(found):
-        near = suggestion(label, table.labels[:10_000])
-        raise HowfarError(f"no row of {table.title} is labelled {label!r}; {near}")
-    return table.take(found)
+    return table.take(np.array([_position(table, label)]))
 
 
 def _learning_from(measure: Measure, reference: Any) -> Measure:

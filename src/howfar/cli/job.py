@@ -9,6 +9,7 @@ import polars as pl
 from howfar.catalogue.measure import Measure
 from howfar.cli.columns import unit_of
 from howfar.cli.sources import Source, column_names
+from howfar.errors import HowfarError
 from howfar.results import Indices
 
 
@@ -33,16 +34,30 @@ class Job:
     def unit(self) -> str | None:
         return unit_of(self.measure)
 
-    def carried(self, show: Sequence[str] | None) -> list[str]:
-        return column_names(show, [source.sheet for source in self.sources], "--show")
+    def carrier(self, show: Sequence[str] | None) -> "Carrier":
+        return Carrier(self.sources, show, self.first_rows)
 
-    def carry(self, table: pl.DataFrame, names: list[str], **ends: Indices) -> pl.DataFrame:
-        """Add the files' own columns to a result, such as match_address beside match."""
-        for (end, items), side in zip(ends.items(), (0, -1), strict=True):
+
+class Carrier:
+    """Adds the files' own columns to a result, such as match_address beside match."""
+
+    def __init__(
+        self,
+        sources: list[Source],
+        show: Sequence[str] | None,
+        first_rows: list[Indices] | None = None,
+    ) -> None:
+        if show and not sources:
+            raise HowfarError("--show names columns, which a folder of documents lacks")
+        self.sources, self.first_rows = sources, first_rows
+        self.names = column_names(show, [source.sheet for source in sources], "--show")
+
+    def __call__(self, table: pl.DataFrame, **ends: Indices) -> pl.DataFrame:
+        """`ends` gives the items behind a column: of the first file, and then of the last."""
+        for (end, items), side in zip(ends.items(), (0, -1), strict=False):
             rows = items if self.first_rows is None else self.first_rows[side][items]
-            for name in (
-                reversed(list(dict.fromkeys(self.sources[side].own(names)))) if names else ()
-            ):
+            own = dict.fromkeys(self.sources[side].own(self.names) if self.names else ())
+            for name in reversed(own):
                 shown = self.sources[side].typed(name).gather(rows).alias(f"{end}_{name}")
                 table.insert_column(table.get_column_index(end) + 1, shown)
         return table

@@ -24,8 +24,8 @@ def nearest(
     """
     with working(output, [file, other]):
         job = plan([file, other], subject)
-        carried = job.carried(show)
+        carry = job.carrier(show)
         found = verbs.nearest(job.x, job.y, job.measure, k=min(k, max(1, len(job.sides[-1]))))
         filled = np.nonzero(found.indices >= 0)
-        table = job.carry(found.to_polars(), carried, query=filled[0], match=found.indices[filled])
+        table = carry(found.to_polars(), query=filled[0], match=found.indices[filled])
         deliver(table, output, job.unit)

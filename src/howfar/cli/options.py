@@ -9,7 +9,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A table, a folder of documents, or - for stdin.")
+]
 Other = Annotated[
     Path | None, typer.Argument(metavar="[OTHER]", help="The side searched; else FILE itself.")
 ]
@@ -26,6 +28,7 @@ def _in(panel: str) -> Callable[..., Any]:
 
 _file, _what = _in("Reading files"), _in("What to compare")
 _how, _out = _in("How to compare"), _in("Output and resources")
+_text = _in("Documents")
 Many = list[str] | None
 
 
@@ -85,6 +88,17 @@ class Measuring:
 
 
 @dataclass
+class Tokenizing:
+    text: Annotated[Many, _text("--text", "COLUMN", "Rows are documents. Twice: each file.")] = None
+    ngram: Annotated[int | None, _text("--ngram", "N", "Tokens in a shingle.")] = None
+    token: Annotated[str | None, _text("--token", "KIND", "word or char.")] = None
+    stem: Annotated[str | None, _text("--stem", "LANGUAGE", "Such as english.")] = None
+    weighting: Annotated[
+        str | None, _text("--weighting", "NAME", "count, binary, unit or tfidf.")
+    ] = None
+
+
+@dataclass
 class Output:
     output: Annotated[
         Path | None, _out("--output", "FILE", "Write here; the suffix sets the format.", "-o")
@@ -99,6 +113,7 @@ class Subject:
 
     choosing: Choosing
     measuring: Measuring
+    tokenizing: Tokenizing
     reading: Reading
 
 

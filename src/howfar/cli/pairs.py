@@ -1,5 +1,7 @@
 from typing import Annotated
 
+import numpy as np
+import polars as pl
 import typer
 
 from howfar import verbs
@@ -17,6 +19,7 @@ def pairs(
     top: Annotated[int | None, typer.Option(metavar="N", help="The N closest pairs.")] = None,
     at_least: Annotated[float | None, typer.Option(metavar="S", help="A similarity.")] = None,
     within: Annotated[float | None, typer.Option(metavar="D", help="A distance.")] = None,
+    groups: Annotated[bool, typer.Option("--groups", help="List linked families.")] = False,
     *,
     subject: Subject,
     output: Output,
@@ -26,9 +29,11 @@ def pairs(
 
     Example: howfar pairs answers.csv --measure rare_match --top 20
     """
+    if groups and other is not None:
+        raise HowfarError("--groups finds families within one file or folder; leave out the second")
     with working(output, [file, other]):
         job = plan([file, other], subject)
-        carried = job.carried(show)
+        carry = job.carrier(show)
         if within is not None and job.unit == "rad" and subject.measuring.unit is None:
             raise HowfarError(
                 f"{job.measure.name} is in radians, where many expect km; "
@@ -40,5 +45,13 @@ def pairs(
         found = verbs.pairs(job.x, job.y, job.measure, within=within, at_least=at_least, top=top)
         if not len(found):
             say("no pair qualifies")
-        table = job.carry(found.to_polars(), carried, left=found.left, right=found.right)
+        if groups:
+            members = [
+                (number, item) for number, own in enumerate(found.groups(), 1) for item in own
+            ]
+            numbers, items = np.array(members, np.int64).reshape(-1, 2).T
+            labels = pl.Series("member", found._question.name(0, items).tolist(), pl.String)
+            table = carry(pl.DataFrame([pl.Series("group", numbers), labels]), member=items)
+        else:
+            table = carry(found.to_polars(), left=found.left, right=found.right)
         deliver(table, output, job.unit)

@@ -13,6 +13,7 @@ from howfar.cli.normalizing import normalize_together
 from howfar.cli.options import Subject
 from howfar.cli.sources import Source, open_sources
 from howfar.cli.terminal import say
+from howfar.cli.texts import are_documents, documents_job, token_options
 from howfar.errors import HowfarError, counted
 
 
@@ -23,6 +24,10 @@ def asked_measure(subject: Subject) -> Measure | None:
 
 def plan(paths: Sequence[Path | None], subject: Subject) -> Job:
     asked, files = asked_measure(subject), [path for path in paths if path is not None]
+    if are_documents(files, subject.tokenizing):
+        return documents_job(files, asked, subject)
+    for option in token_options(subject.tokenizing):
+        raise HowfarError(f"--{option} is for documents; give a folder, or --text COLUMN")
     sources = open_sources(files, subject.choosing, subject.reading)
     if subject.choosing.by is not None:
         return group_job(sources, asked, subject)

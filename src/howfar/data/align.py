@@ -14,7 +14,9 @@ def align(collections: Sequence[Records]) -> list[Records]:
     distinct = list({id(records): records for records in collections}.values())
     # An empty list says nothing about columns, so it fits anything.
     filled = [records for records in distinct if records.shape != (0, 0)] or distinct
-    if any(getattr(records, "open_ended", False) for records in filled):
+    if len(filled) == 1 or all(r.names is not None and r.names is filled[0].names for r in filled):
+        aligned = filled
+    elif any(getattr(records, "open_ended", False) for records in filled):
         aligned = _over_all_members(filled)
     else:
         lead = next((records for records in filled if records.names is not None), filled[0])

@@ -20,7 +20,7 @@ def is_sparse(value: Any) -> bool:
 
 def is_frame(value: Any) -> bool:
     """Whether this is a table or a series of a data frame library."""
-    if isinstance(value, np.ndarray | list | tuple | Mapping | AbstractSet):
+    if isinstance(value, np.ndarray | list | tuple | Mapping | AbstractSet | Records | Column):
         return False  # without the time that importing Narwhals takes
     import narwhals.stable.v2 as nw
 
@@ -76,7 +76,7 @@ def as_record(row: Any, title: str) -> Records:
         return _only_row(_from_array(array.reshape(1, -1) if array.ndim < 2 else array, title))
     _refuse_other_items(row)
     if isinstance(row, str | bytes):
-        raise HowfarError(f"{title} is text, not a row; list() gives its characters as columns")
+        raise HowfarError(f"{title} is text, not a row; compare texts as hf.Documents([{title}])")
     cells = row if isinstance(row, Mapping | AbstractSet) else list(row) if _is_row(row) else [row]
     return _from_rows([cells], title, None)
 

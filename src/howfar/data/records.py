@@ -53,7 +53,7 @@ class Records(Items, ABC):
         return super().row_name(row) if self.namer is None else self.namer(row)
 
     def select(self, positions: Sequence[int]) -> Self:
-        if list(positions) == list(range(self.shape[1])):
+        if len(positions) == self.shape[1] and list(positions) == list(range(self.shape[1])):
             return self
         names = None if self.names is None else [self.names[at] for at in positions]
         return replace(self._with(slice(None), positions), names=names, origins=positions)

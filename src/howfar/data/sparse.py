@@ -22,6 +22,7 @@ class SparseRows(Records):
     """Sorted indices, with no repeats and no stored zeros."""
     open_ended: bool = False
     """Whether a column that is not named is simply all zeros, as with sets."""
+    empty_is_undefined: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -95,4 +96,18 @@ def from_scipy(given: Any, title: str) -> SparseRows:
     matrix = sparse.csr_array(given.astype(wide, copy=True))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
+    if matrix.shape[1] >= 2**31:
+        raise HowfarError(f"{title} has over 2^31 columns; drop those that no row uses")
     return SparseRows(title=title, matrix=matrix)
+
+
+def as_sparse(records: Records) -> SparseRows:
+    if isinstance(records, SparseRows):
+        return records
+    blocks = [sparse.csr_array(records.numbers(rows)) for rows in records.blocks() or [slice(0)]]
+    return SparseRows(title=records.title, matrix=sparse.vstack(blocks, format="csr"))
+
+
+def widened(matrix: sparse.csr_array, width: int) -> sparse.csr_array:
+    parts = matrix.data, matrix.indices, matrix.indptr
+    return sparse.csr_array(parts, shape=(matrix.shape[0], width))

@@ -85,7 +85,6 @@ class BoundedScorer(Scorer):
             if bounds is not None:
                 alive = bounds[span] <= limits
                 rows, columns, limits = rows[alive], columns[alive], limits[alive]
-            scores = self.exact(rows, columns, limits).astype(self.dtype)
-            undefined = np.isnan(scores)
-            tile.undefined[rows[undefined] - tile.rows.start] = columns[undefined]
-            reducer.offer(rows, columns, scores)
+            tile.deliver(
+                reducer, rows, columns, self.exact(rows, columns, limits).astype(self.dtype)
+            )

@@ -55,6 +55,12 @@ class Tile:
             "undefined": self.undefined,
         }
 
+    def deliver(self, reducer: "Reducer", rows: Indices, columns: Indices, scores: Scores) -> None:
+        """Hand over scores that were computed outside a tile kernel."""
+        undefined = np.isnan(scores)
+        self.undefined[rows[undefined] - self.rows.start] = columns[undefined]
+        reducer.offer(rows, columns, scores)
+
     def every_pair(self) -> tuple[Indices, Indices]:
         rows, columns = np.mgrid[self.rows, self.columns].reshape(2, -1)
         kept = (columns - rows < self.skip.value[0]) | (columns - rows >= self.skip.value[1])
@@ -93,6 +99,11 @@ class Scorer(ABC):
     """About how much working space one item takes."""
     column_step = 1
     """Blocks of columns are cut at multiples of this."""
+    row_step: int | None = None
+    """Set by a scorer that indexes the whole right side: tiles are then this many whole rows."""
+
+    def start(self, reducer: Reducer, skip: Skip) -> None:  # noqa: B027 - optional
+        """Called once, before any tile."""
 
     @abstractmethod
     def prepare(self, columns: slice) -> Any:
@@ -112,6 +123,9 @@ def run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
     undefined = np.full(count, -1, np.int64)
     if not count or not columns:
         return undefined
+    scorer.start(reducer, skip)
+    if scorer.row_step is not None:
+        return _run_whole_rows(scorer, reducer, skip, scorer.row_step, undefined)
     work = count * columns * scorer.pair_work
     threads = 1 if work < SMALL_WORK else pool.threads()
     items_in_budget = settings.current().memory // (2 * threads * scorer.item_bytes)
@@ -148,6 +162,18 @@ def run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
         else:
             for block in blocks:
                 run_block(block)
+    return undefined
+
+
+def _run_whole_rows(
+    scorer: Scorer, reducer: Reducer, skip: Skip, step: int, undefined: Indices
+) -> Indices:
+    def run_rows(rows: slice) -> None:
+        scorer.scan(Tile(rows, slice(0, scorer.shape[1]), skip, undefined[rows]), None, reducer)
+        advance(rows.stop - rows.start)
+
+    with pool.progress("comparing", len(undefined)) as advance:
+        pool.run(run_rows, _tapering(len(undefined), step, _FEWEST_ROWS, pool.threads()))
     return undefined
 
 

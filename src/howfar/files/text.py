@@ -2,7 +2,9 @@
 
 import codecs
 import gzip
+import io
 import sys
+import zipfile
 import zlib
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import IO, Any
 from howfar.errors import HowfarError
 
 MOST_BYTES = 2_000_000_000
+MOST_MEMBERS = 10_000
 
 
 def title_of(path: Path) -> str:
@@ -52,7 +55,20 @@ def require_size(size: int, title: str) -> None:
         )
 
 
-def decode(raw: bytes, title: str, encoding: str | None = None) -> str:
+def require_sane_archive(raw: bytes, title: str) -> None:
+    """An xlsx or docx file is a zip archive, whose unpacked size is checked before it is opened."""
+    try:
+        members = zipfile.ZipFile(io.BytesIO(raw)).infolist()
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        raise HowfarError(
+            f"{title} is damaged, or is not the kind of file that its name says"
+        ) from None
+    if len(members) > MOST_MEMBERS:
+        raise HowfarError(f"{title} has {len(members):,} parts, and the limit is {MOST_MEMBERS:,}")
+    require_size(sum(member.file_size for member in members), title)
+
+
+def decode(raw: bytes, title: str, encoding: str | None = None, is_html: bool = False) -> str:
     if encoding is not None:
         try:
             return codecs.decode(raw, encoding).removeprefix("\ufeff")
@@ -60,7 +76,10 @@ def decode(raw: bytes, title: str, encoding: str | None = None) -> str:
             raise HowfarError(f"cannot read {title} as {encoding}: {error}") from None
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = (
+        UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"], is_html=is_html).unicode_markup
+        or ""
+    )
     if "\0" in text:
         raise HowfarError(f"{title} is not text, or needs --encoding (such as utf-16-le)")
     return text

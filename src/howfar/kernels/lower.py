@@ -191,7 +191,7 @@ class Lowering:
     def _accumulate(self, node: Expr, start: Scalar, stop: Scalar) -> list[Any]:
         term = node.args[0]
         running = Expr("running", term.dtype, *node.args)  # given a value below, never computed
-        step = _step(node, running)
+        step = fold_step(node, running)
         first = llvm_type(term.dtype)(-np.inf if node.op == "max" else 0)
         initial = self.program.splat(Scalar(self.program, first), self.lanes)
         places = [self.program.variable(initial) for _ in self.rows]
@@ -212,7 +212,7 @@ class Lowering:
         return [self.builder.load(place) for place in places]
 
 
-def _step(fold: Expr, running: Expr) -> Expr:
+def fold_step(fold: Expr, running: Expr) -> Expr:
     term, *conditions = fold.args
     if fold.op == "max":
         step = maximum(running, term)

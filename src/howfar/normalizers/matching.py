@@ -25,7 +25,7 @@ class _Target:
     bounded: bool
     offset: float
 
-    def at(self, ranks: Floats, count: int) -> Floats:
+    def at(self, ranks: Any, count: int) -> Floats:
         margin = 0 if self.bounded else 0.5 / count
         return self.quantile(((ranks - self.offset) / count).clip(margin, 1 - margin))
 
@@ -53,10 +53,9 @@ class _Matching(ColumnNormalizer):
         return np.sort(values)
 
     def _at_sorted(self, ordered: Floats, corpus: Floats) -> Floats:
-        ranks: Any = corpus.searchsorted(ordered, "right").astype(np.float64)
-        if self.ties == "average":
-            ranks = (corpus.searchsorted(ordered, "left") + ranks + 1) / 2
-        return self._target.at(ranks, len(corpus))
+        highest = corpus.searchsorted(ordered, "right")
+        lowest = corpus.searchsorted(ordered, "left") + 1 if self.ties == "average" else highest
+        return self._target.at(np.asarray((lowest + highest) / 2, np.float64), len(corpus))
 
     def _forward(self, values: Floats, learned: Floats, origin: float) -> Floats:
         order, mapped = values.argsort(), np.empty_like(values)  # sorted searches stay in the cache

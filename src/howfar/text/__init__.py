@@ -1,0 +1,1 @@
+"""Documents: from text to tokens, to counts of terms, and back to the evidence."""

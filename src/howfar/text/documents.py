@@ -1,0 +1,182 @@
+"""Texts, with the options that turn them into rows."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from howfar.data.columns import is_missing
+from howfar.data.inputs import is_frame
+from howfar.data.items import Items, as_labels
+from howfar.data.weighting import inverse_frequencies, to_unit_length
+from howfar.errors import HowfarError, counted, suggestion
+from howfar.settings import whole_number
+
+if TYPE_CHECKING:
+    from howfar.data.sparse import SparseRows
+    from howfar.text.terms import Terms
+    from howfar.text.tokens import Tokens
+
+_CHOICES = {"token": ("word", "char"), "weighting": ("count", "binary", "unit", "tfidf")}
+
+
+class Documents(Items):
+    """Texts to compare, as counts of words or of shingles.
+
+    `texts` is a list, a dict by label, or a table's column. `ngram=3` makes shingles of three
+    tokens; `token` is "word" or "char"; `stem` is a language, such as "english"; `weighting` is
+    "count", "binary", "unit" (counts at unit length) or "tfidf".
+    """
+
+    def __init__(
+        self,
+        texts: Any,
+        labels: Iterable[Any] | None = None,
+        ngram: int = 1,
+        token: str = "word",
+        stem: str | None = None,
+        weighting: str = "count",
+    ) -> None:
+        self.title, self.ngram = "the documents", whole_number("ngram", ngram)
+        self.token, self.stem, self.weighting = token, stem, weighting
+        for option, choices in _CHOICES.items():
+            if (value := getattr(self, option)) not in choices:
+                raise HowfarError(f"{option} cannot be {value!r}; {suggestion(value, choices)}")
+        if stem is not None and token == "char":
+            raise HowfarError("stem= applies to words; leave it out with token='char'")
+        self._kept: dict[str, Any] = {}  # indexes and word vectors, for the next search
+        self.texts, self.labels = _texts_and_labels(texts)
+        if labels is not None:
+            self.labels = as_labels(labels.to_pylist() if hasattr(labels, "to_pylist") else labels)
+            if len(self.labels) != len(self):
+                raise HowfarError(
+                    f"there are {counted(len(self.labels), 'label')} "
+                    f"for {counted(len(self), 'text')}"
+                )
+
+    @classmethod
+    def read(
+        cls,
+        source: str | PathLike[str] | Iterable[str | PathLike[str]],
+        *,
+        encoding: str | None = None,
+        **options: Any,
+    ) -> "Documents":
+        """From a folder tree, a file, or a list of those: .txt, .md, .html, .pdf and .docx.
+
+        A file that is empty or cannot be read is named in a warning and left out.
+        """
+        from howfar.files.documents import read_documents
+
+        labels, texts = read_documents(source, encoding)
+        return cls(texts, labels, **options)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, position: int | slice) -> "Documents":
+        """One document, as `distance` and `explain` take it; or a slice of them."""
+        rows = np.atleast_1d(np.arange(len(self))[position])
+        labels = rows.tolist() if self.labels is None else self.labels[rows]
+        return Documents([self.texts[row] for row in rows], labels, **self._options)
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
+        return f"Documents({counted(len(self), 'text')}, {options})"
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("ngram", "token", "stem", "weighting")}
+
+    @cached_property
+    def _tokens(self) -> "Tokens":
+        from howfar.text.tokens import tokenize
+
+        return tokenize(self.texts, self.token, self.stem)
+
+    @cached_property
+    def _counts(self) -> tuple["Terms", Any]:
+        from howfar.text.terms import count_terms
+
+        return count_terms(self._tokens, self.ngram, " " if self.token == "word" else "")
+
+    def _alike(self, other: Any, title: str) -> "Documents":
+        """The other side of a comparison. Plain texts take these documents' options."""
+        if not isinstance(other, Documents):
+            return Documents([other] if isinstance(other, str) else other, **self._options)
+        for name, value in self._options.items():
+            if getattr(other, name) != value:
+                raise HowfarError(
+                    f"{title} has {name}={getattr(other, name)!r}, and the other documents have "
+                    f"{value!r}; both sides need the same options"
+                )
+        return other
+
+
+def _texts_and_labels(texts: Any) -> tuple[list[str], Any]:
+    labels = None
+    if (
+        isinstance(texts, str | bytes | PathLike)
+        or hasattr(texts, "columns")
+        or not isinstance(texts, Iterable)
+    ):
+        raise HowfarError("Documents takes a list or a column of texts; Documents.read takes paths")
+    if isinstance(texts, Mapping):
+        texts, labels = texts.values(), as_labels(texts)
+    elif is_frame(texts):
+        from howfar.data import frames
+
+        series = frames.wrap(texts, "texts")
+        texts, labels = series.to_list(), frames.index_labels(series)
+    listed = list(texts)
+    if set(map(type, listed)) - {str}:
+        for position, text in enumerate(listed):
+            if not (isinstance(text, str) or is_missing(text)):
+                raise HowfarError(
+                    f"text {position} is a {type(text).__name__}; documents are strings"
+                )
+        listed = [str(text) if isinstance(text, str) else "" for text in listed]
+    return listed, labels
+
+
+def as_rows(sides: dict[str, Any], name_terms: bool = False) -> dict[str, "SparseRows"]:
+    """Collections of texts over one vocabulary, by title. The first is the reference."""
+    from howfar.data.sparse import SparseRows, widened
+    from howfar.text.terms import count_against
+
+    model = next(side for side in sides.values() if isinstance(side, Documents))
+    documents = {title: model._alike(side, title) for title, side in sides.items()}
+    reference = next(iter(documents.values()))
+    terms, own = reference._counts
+    matrices = {}
+    for title, side in documents.items():
+        matrices[title] = own
+        if side is not reference:
+            pooled = len(documents) == 2 and not name_terms
+            terms, matrices[title] = count_against(terms, side._tokens, side.ngram, pooled)
+    rows, width = {}, max(1, len(terms))
+    for title, side in documents.items():
+        matrix = widened(matrices[title], width)
+        matrix.data = _weighted(matrix, own, side.weighting)
+        names = terms if len(terms) else [""]
+        rows[title] = SparseRows(
+            title=title,
+            labels=side.labels,
+            names=names,
+            matrix=matrix,
+            empty_is_undefined=True,
+            open_ended=True,
+        )
+    return rows
+
+
+def _weighted(counts: Any, reference: Any, weighting: str) -> Any:
+    if weighting in ("count", "binary"):
+        return counts.data if weighting == "count" else np.ones(counts.nnz, bool)
+    values = counts.data
+    if weighting == "tfidf":
+        using = np.bincount(reference.indices, minlength=counts.shape[1])
+        values = values * inverse_frequencies(using, reference.shape[0])[counts.indices]
+    return to_unit_length(values, counts.indptr)

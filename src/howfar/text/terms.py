@@ -1,0 +1,103 @@
+"""Counts of terms: single tokens, or shingles of several."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, overload
+
+import numpy as np
+from scipy import sparse
+
+from howfar import pool
+from howfar.text import scan
+from howfar.text.scan import Ids, Indices
+from howfar.text.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class Terms(Sequence[str]):
+    """A vocabulary. Each term is a run of token ids, spelled out only when it is asked for."""
+
+    words: list[str]
+    ids: Ids
+    starts: Indices
+    lengths: Ids
+    joiner: str
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @overload
+    def __getitem__(self, term: int) -> str: ...
+    @overload
+    def __getitem__(self, term: slice) -> list[str]: ...
+    def __getitem__(self, term: int | slice) -> str | list[str]:
+        if isinstance(term, slice):
+            return [self[at] for at in range(len(self))[term]]
+        run = self.ids[self.starts[term] :][: self.lengths[term]]
+        return self.joiner.join(self.words[word] for word in run)
+
+
+def _shingles(bounds: Indices, ngram: int) -> tuple[Indices, Ids, Indices]:
+    """Starts and lengths of the shingles, and the texts' bounds among them. A short text is one."""
+    sizes = np.diff(bounds)
+    counts = np.where(sizes >= ngram, sizes - ngram + 1, np.minimum(sizes, 1))
+    own_bounds = np.append(0, np.cumsum(counts))
+    starts = np.arange(own_bounds[-1]) + (bounds[:-1] - own_bounds[:-1]).repeat(counts)
+    return starts, np.minimum(sizes, ngram).astype(np.int32).repeat(counts), own_bounds
+
+
+def _matrix(starts: Indices, columns: Ids, counts: Any, width: int) -> sparse.csr_array:
+    def sort(rows: slice) -> None:  # SciPy sorts the shared arrays in place, without the GIL
+        own, bounds = (
+            slice(starts[rows.start], starts[rows.stop]),
+            starts[rows.start : rows.stop + 1],
+        )
+        parts = counts[own], columns[own], (bounds - bounds[0]).astype(np.int32)
+        block = sparse.csr_array(parts, shape=(len(bounds) - 1, max(width, 1)))
+        block.sort_indices()
+        counts[own], columns[own] = block.data, block.indices
+
+    pool.run(sort, pool.spans(0, len(starts) - 1, 4000))
+    narrow = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+    return sparse.csr_array((counts, columns, narrow), shape=(len(starts) - 1, width))
+
+
+def count_terms(tokens: Tokens, ngram: int, joiner: str) -> tuple[Terms, sparse.csr_array]:
+    if ngram == 1:
+        each = np.arange(len(tokens.words))
+        terms = Terms(
+            tokens.words, each.astype(np.int32), each, np.ones(len(each), np.int32), joiner
+        )
+        ids, bounds = tokens.ids, tokens.bounds
+    else:
+        starts, lengths, bounds = _shingles(tokens.bounds, ngram)
+        ids, firsts = scan.intern(tokens.ids, starts, lengths)
+        terms = Terms(tokens.words, tokens.ids, starts[firsts], lengths[firsts], joiner)
+    return terms, _matrix(*scan.tally(ids, bounds, len(terms)), len(terms))
+
+
+def count_against(
+    known: Terms, tokens: Tokens, ngram: int, pool_unknown: bool
+) -> tuple[Terms, sparse.csr_array]:
+    """Counts in a vocabulary that starts with the known terms, and that vocabulary.
+
+    With `pool_unknown`, each row numbers its unknown terms from the same column on. They can match
+    nothing anyway, and the row is then the same whatever other rows come with it.
+    """
+    numbers = {word: number for number, word in enumerate(known.words)}
+    renumbered = np.array(
+        [numbers.setdefault(word, len(numbers)) for word in tokens.words], np.int32
+    )
+    symbols = np.append(known.ids, renumbered[tokens.ids])
+    own_starts, own_lengths, bounds = _shingles(tokens.bounds, ngram)
+    starts = np.append(known.starts, own_starts + len(known.ids))
+    lengths = np.append(known.lengths, own_lengths)
+    ids, firsts = scan.intern(symbols, starts, lengths)
+    terms = Terms(list(numbers), symbols, starts[firsts], lengths[firsts], known.joiner)
+    row_starts, columns, counts = scan.tally(ids[len(known) :], bounds, len(terms))
+    if pool_unknown:
+        unknown = columns >= len(known)
+        so_far = np.append(0, np.cumsum(unknown))
+        in_row = so_far[:-1] - so_far[row_starts[:-1]].repeat(np.diff(row_starts))
+        columns[unknown] = len(known) + in_row[unknown]
+    return terms, _matrix(row_starts, columns, counts, len(terms))

@@ -1,0 +1,92 @@
+"""Texts as runs of numbered tokens."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from howfar import pool
+from howfar.errors import HowfarError, suggestion
+from howfar.text import scan
+from howfar.text.scan import Ids, Indices
+
+_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]")
+_UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Yi}ー]"
+)
+_CHUNK_CHARACTERS = 4_000_000
+
+
+def fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+
+
+def stemmer(language: str) -> Any:
+    import Stemmer
+
+    try:
+        return Stemmer.Stemmer(language.lower(), 0)
+    except (KeyError, AttributeError, UnicodeError):
+        near = suggestion(language, Stemmer.algorithms())
+        raise HowfarError(f"there is no stemmer for {language!r}; {near}") from None
+
+
+def spans(text: str, token: str) -> tuple[NDArray[Any], Indices, Ids]:
+    """The text's characters, and the start and length of each token."""
+    narrow = text.isascii()
+    encoded = text.encode("ascii" if narrow else "utf-32-le", "surrogatepass")
+    characters = np.frombuffer(encoded, np.uint8 if narrow else np.uint32)
+    present = scan.characters_in(characters)
+    classes = np.zeros(len(present), np.uint8)
+    for code in np.flatnonzero(present).tolist():
+        if token == "char":
+            classes[code] = scan.GAP if code == 10 else scan.ALONE
+        elif _WORD.match(chr(code)):
+            classes[code] = scan.ALONE if _UNSPACED.match(chr(code)) else scan.JOINS
+    return characters, *scan.find_tokens(characters, classes)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    words: list[str]
+    ids: Ids
+    """All the texts' tokens, end to end, as positions in `words`."""
+    bounds: Indices
+    forms: dict[str, str]
+    """The stem of each word that stood in the texts, if they were stemmed."""
+
+
+def tokenize(texts: Sequence[str], token: str, stem: str | None) -> Tokens:
+    def chunk(rows: slice) -> tuple[list[str], Ids, Indices]:
+        folded = list(map(fold, texts[rows]))
+        if token == "char":  # any run of white space is one space
+            folded = [" ".join(text.split()) for text in folded]
+        joined = "\n".join(folded)
+        characters, starts, lengths = spans(joined, token)
+        ids, firsts = scan.intern(characters, starts, lengths)
+        ends = (starts[firsts] + lengths[firsts]).tolist()
+        words = list(map(joined.__getitem__, map(slice, starts[firsts].tolist(), ends)))
+        text_ends = np.cumsum(np.fromiter(map(len, folded), np.int64, len(folded)) + 1)
+        return words, ids, np.diff(starts.searchsorted(text_ends), prepend=0)
+
+    step = 1 + len(texts) * _CHUNK_CHARACTERS // (1 + sum(map(len, texts)))
+    chunks = pool.run(chunk, pool.spans(0, len(texts), step))
+    words = list(dict.fromkeys(word for own, _, _ in chunks for word in own))
+    stems = words if stem is None else stemmer(stem).stemWords(words)
+    numbers = {word: number for number, word in enumerate(dict.fromkeys(stems))}
+    by_word = (
+        numbers if stem is None else dict(zip(words, map(numbers.__getitem__, stems), strict=True))
+    )
+    ids = [
+        np.fromiter(map(by_word.__getitem__, own), np.int32, len(own))[local]
+        for own, local, _ in chunks
+    ]
+    bounds = np.cumsum(np.concatenate([[0], *(sizes for _, _, sizes in chunks)]))
+    forms = {} if stem is None else dict(zip(words, stems, strict=True))
+    return Tokens(list(numbers), np.concatenate([np.empty(0, np.int32), *ids]), bounds, forms)
