@@ -1,8 +1,18 @@
 """Files as people save them."""
 
+import contextlib
+import datetime
 import gzip
+import io
+import json
+import random
 
 import pytest
+import xlsxwriter
+
+from howfar import HowfarError
+from howfar.files.kinds import ColumnReader, Spelling
+from howfar.files.tables import Layout, read_table
 
 CLEAN = "name,height,weight\nZoë,1.5,50\nJosé,4.5,54\nAl,1.5,1050\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -79,3 +89,78 @@ def test_one_column(howfar):
 def test_an_unclear_file_is_refused(howfar, content, named, way_out):
     assert howfar("matrix a.csv", a_csv=content).fails_naming(*named)
     assert way_out is None or howfar(f"matrix a.csv {way_out}").status == 0
+
+
+def workbook(rows, *more_sheets):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"default_date_format": "d/m/yy"}) as book:
+        for own in (rows, *more_sheets):
+            sheet = book.add_worksheet()
+            for at, row in enumerate(own):
+                sheet.write_row(at, 0, row)
+    return buffer.getvalue()
+
+
+ROWS = [["name", "height", "weight"], ["Zoë", 1.5, 50], ["José", 4.5, 54], ["Al", 1.5, 1050]]
+RECORDS = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
+FORMATS = {
+    "xlsx": workbook([["Class of 2026"], [], *ROWS, ["Total", 7.5, 1154]]),
+    "json": json.dumps({"count": 3, "people": RECORDS}),
+    "jsonl": "\n".join(map(json.dumps, RECORDS)),
+    "JSON": json.dumps(ROWS),
+}
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_other_formats(howfar, suffix):
+    found = howfar(f"matrix b.{suffix}", **{f"b_{suffix}": FORMATS[suffix]})
+    assert found.rows == howfar("matrix a.csv", a_csv=CLEAN).rows
+
+
+def test_a_workbook_keeps_digits_labels_and_dates(howfar):
+    days = [datetime.date(2026, 1, 2), datetime.date(2026, 1, 4)]
+    book = workbook([["x"]], [["id", "v", "day"], ["007", 1e-12, days[0]], [8, 1 / 3, days[1]]])
+    done = howfar("pairs a.xlsx --sheet sheet2 --columns v --show day", a_xlsx=book)
+    assert done.rows[0]["left"] + done.rows[0]["right_day"] == "0072026-01-04"
+    assert done.column("distance", float) == [pytest.approx(1 / 3 - 1e-12, rel=1e-15)]
+    assert howfar("pairs a.xlsx --sheet shet2").fails_naming("'Sheet2'")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet", "json", "jsonl", "xlsx", "npy"])
+def test_what_is_written_reads_back(howfar, suffix):
+    assert howfar(f"normalize a.csv --method rank -o b.{suffix}", a_csv=CLEAN).status == 0
+    assert howfar(f"pairs b.{suffix}").column("distance", float)[0] == pytest.approx(2**0.5 / 3)
+
+
+def test_limits(howfar, monkeypatch):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", 1), sheet.write("XFD1048576", 1)
+    assert howfar("pairs a.xlsx", a_xlsx=buffer.getvalue()).fails_naming("XFD", "limit")
+    assert howfar("pairs a.json", a_json='{"a":' * 9999 + "1" + "}" * 9999).fails_naming("nested")
+    assert howfar("pairs a.csv", a_csv=("a," * 100_001 + "\n") * 2).fails_naming("limit")
+    monkeypatch.setattr("howfar.files.text.MOST_BYTES", 10_000)
+    assert howfar("pairs a.gz", a_gz=gzip.compress(b"0" * 99_999)).fails_naming("limit")
+
+
+def test_damaged_files_raise_only_our_error(tmp_path):
+    rng, path = random.Random(1), tmp_path / "table"
+    dated = 'id;day;v\n1;"3/14/2026 10:00";1.050,5\n2;5 Jan 26;(3%)\n'
+    seeds = [
+        s if isinstance(s, bytes) else s.encode()
+        for s in [dated, *SAVED.values(), *FORMATS.values()]
+    ]
+    read = 0
+    for _ in range(1500):
+        raw = bytearray(rng.choice(seeds))
+        for _ in range(rng.randint(1, 5)):
+            at = rng.randrange(len(raw) + 1)
+            raw[at : at + rng.choice([0, 1, 9])] = rng.choices(
+                b',;\t"\n\r .-/0129e{}[]:\xff\0', k=rng.randint(0, 3)
+            )
+        path.write_bytes(raw)
+        with contextlib.suppress(HowfarError):
+            sheet = read_table(path, Layout(header=rng.choice([None, True, False])))
+            read += bool([ColumnReader(sheet, Spelling()).column(name) for name in sheet.columns])
+    assert read > 100

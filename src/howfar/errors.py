@@ -41,3 +41,8 @@ def suggestion(typed: object, known: Iterable[object]) -> str:
     if near:
         return f"did you mean {names[near[0]]!r}?"
     return f"choose from {listing(list(names.values()), 40)}" if names else "there are none"
+
+
+def printable(text: str) -> str:
+    """On one line, and with nothing that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

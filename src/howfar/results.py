@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from howfar.errors import HowfarError, counted
+from howfar.errors import HowfarError, counted, printable
 
 if TYPE_CHECKING:
     import polars
+    from matplotlib.figure import Figure
 
     from howfar.solver.plan import Plan
 
@@ -26,8 +27,7 @@ def cell_text(value: Any) -> str:
     """A cell for people to read: short, on one line, and with nothing that a terminal obeys."""
     if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
         return ""
-    text = f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    return printable(f"{value:.6g}" if isinstance(value, float | np.floating) else str(value))
 
 
 class Result(ABC):
@@ -41,6 +41,15 @@ class Result(ABC):
 
     @abstractmethod
     def _heading(self) -> str: ...
+
+    def plot(self) -> "Figure":
+        """A picture of the result, as a Matplotlib figure. Its `savefig` writes it."""
+        from howfar.report import plots
+
+        draw = getattr(plots, type(self).__name__.lower(), None)
+        if draw is None:
+            raise HowfarError("the catalogue has no picture; print it")
+        return draw(self)
 
     def to_polars(self) -> "polars.DataFrame":
         import polars
@@ -99,6 +108,11 @@ class Question:
     shape: tuple[int, int]
     labels: tuple[NDArray[Any] | None, NDArray[Any] | None]
     alone: bool
+    source: Any = None
+    """The comparison, which pictures draw on. A pickled result leaves it behind."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "source": None}
 
     def name(self, side: int, indices: Indices) -> NDArray[Any]:
         labels = self.labels[side]
@@ -208,6 +222,7 @@ class Matrix(Result):
 
     values: NDArray[Any]
     _question: Question
+    _similar: bool
 
     @property
     def rows(self) -> list[Any]:
@@ -255,6 +270,10 @@ class Explanation(Result):
     counts: dict[str, float] = field(default_factory=dict)
     shares: dict[Hashable, float] = field(default_factory=dict)
     passages: list[str] = field(default_factory=list)
+    _drawn: Result | None = None
+
+    def plot(self) -> "Figure":
+        return super().plot() if self._drawn is None else self._drawn.plot()
 
     def _heading(self) -> str:
         similarity = "" if self.similarity is None else f", similarity {self.similarity:.6g}"

@@ -107,7 +107,7 @@ def pairwise(
     scorer = comparison.similarities() if similarity else comparison.distances()
     reducer = Everything(out, columns, condensed)
     _run(chosen, comparison, scorer, reducer, Skip.LOWER if condensed else Skip.NOTHING)
-    return Matrix(out, _question(chosen, comparison, y is None)) if labeled else out
+    return Matrix(out, _question(chosen, comparison, y is None), similarity) if labeled else out
 
 
 def nearest(
@@ -226,7 +226,7 @@ def _check_out(
 
 def _question(measure: Measure, comparison: Comparison, alone: bool) -> Question:
     x, y = comparison.x, comparison.y
-    return Question(measure.name, (len(x), len(y)), (x.labels, y.labels), alone)
+    return Question(measure.name, (len(x), len(y)), (x.labels, y.labels), alone, comparison)
 
 
 def _similarities(

@@ -35,6 +35,30 @@ class Comparison(ABC):
         """For pairs whose distances are known."""
         return self.similarities().paired(rows, columns)
 
+    is_on_earth = False
+    """Whether the items, or the points of a single pair of sets, are places."""
+
+    def coordinates(self) -> tuple[Scores, Scores]:
+        raise NotImplementedError
+
+    def sample_pairs(self, alone: bool, most: int) -> tuple[Indices, Indices, int]:
+        """All pairs, or a seeded sample of them; and how many there are in all."""
+        n, m = len(self.x), len(self.y)
+        total = n * (n - 1) // 2 if alone else n * m
+        if total <= most:
+            rows, columns = np.triu_indices(n, 1) if alone else np.divmod(np.arange(total), m or 1)
+            return rows, columns, total
+        generator = np.random.default_rng(0)
+        rows, columns = generator.integers(n, size=most), generator.integers(m - alone, size=most)
+        return rows, columns + (alone & (columns >= rows)), total
+
+    def sample_distances(self, alone: bool) -> tuple[Scores, int]:
+        scorer = self.distances()
+        rows, columns, total = self.sample_pairs(
+            alone, int(np.clip(4e9 // scorer.pair_work, 200, 1e5))
+        )
+        return scorer.paired(rows, columns), total
+
     @abstractmethod
     def undefined_items(self) -> tuple[Indices, Indices]:
         """The items of x, and of y, that cannot be compared with anything."""

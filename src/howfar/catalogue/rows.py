@@ -14,7 +14,7 @@ from howfar.data.items import Rows, as_labels
 from howfar.data.records import Records
 from howfar.engine.bounded import BoundedScorer
 from howfar.engine.folds import Encoded, FoldScorer, terms_by_column
-from howfar.engine.tiles import Indices, Scorer
+from howfar.engine.tiles import Indices, Scorer, Scores
 from howfar.kernels.expr import Expr, Parts
 from howfar.results import Explanation
 
@@ -95,6 +95,13 @@ class RowComparison(Comparison):
             return np.flatnonzero(np.isnan(scores))
 
         return against_themselves(self.left), against_themselves(self.right)
+
+    @property
+    def is_on_earth(self) -> bool:  # type: ignore[override]
+        return self.measure.family == "places"
+
+    def coordinates(self) -> tuple[Scores, Scores]:
+        return self.x.numbers(slice(None)), self.y.numbers(slice(None))
 
     def why_undefined(self) -> str:
         reasons = [self.measure.undefined] if self.measure.undefined else []

@@ -126,6 +126,9 @@ class SetComparison(Comparison):
             )
         return found[0], found[1]
 
+    def coordinates(self) -> tuple[Floats, Floats]:
+        return self.rows.coordinates()
+
     def why_undefined(self) -> str:
         return f"the ground measure is undefined for a point ({self.rows.why_undefined()})"
 
@@ -154,11 +157,11 @@ class SetComparison(Comparison):
         return self.transporter.naive_cost(plan.scale)
 
     def transport(self) -> Transport:
-        plan = self._plan
+        plan, self.is_on_earth = self._plan, self.rows.is_on_earth
         sides: tuple[Items, Items] = self.x.members, self.y.members
         shape, labels = (len(sides[0]), len(sides[1])), (sides[0].labels, sides[1].labels)
         return Transport(
-            Question(self.measure.ground.name, shape, labels, alone=False),
+            Question(self.measure.ground.name, shape, labels, alone=False, source=self),
             plan,
             self.ground.order,
             self._flow_distances(plan),
@@ -166,10 +169,17 @@ class SetComparison(Comparison):
         )
 
     def explain(self, distance: float, similarity: float | None) -> Explanation:
-        table = self.transport()._columns()
+        table = (moved := self.transport())._columns()
         flows = list(zip(table["left"].tolist(), table["right"].tolist(), strict=True))
         shares: dict[Hashable, float] = dict(zip(flows, table["share"].tolist(), strict=True))
-        return Explanation(self.measure.name, distance, similarity, table, shares=shares)
+        return Explanation(
+            self.measure.name,
+            distance,
+            similarity,
+            table,
+            shares=shares,
+            _drawn=moved if self.x is self.sets[0] else None,
+        )
 
 
 class ClusteringComparison(SetComparison):

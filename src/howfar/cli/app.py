@@ -18,7 +18,7 @@ from howfar.cli.options import with_groups
 from howfar.cli.pairs import pairs
 from howfar.cli.screen import screen
 from howfar.cli.search import search
-from howfar.cli.terminal import as_flags, say
+from howfar.cli.terminal import as_flags, say, transcript
 from howfar.errors import HowfarError, HowfarWarning
 
 app = typer.Typer(
@@ -44,6 +44,7 @@ def _root(
 
 
 def run(arguments: Sequence[str]) -> int:
+    transcript.arguments, transcript.notes = list(arguments), []
     with warnings.catch_warnings(action="always", category=HowfarWarning):
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {as_flags(str(message))}")
         try:

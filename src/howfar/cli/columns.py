@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from howfar import pool
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.cli.sources import Source
@@ -87,6 +88,7 @@ def leave_out_incomplete(source: Source, names: Sequence[str]) -> None:
 def shared_columns(sources: list[Source], numbers_only: bool) -> list[list[str]]:
     """For each file, the columns to compare, in matching order."""
     first, searched = sources[0], sources[-1]
+    pool.run(searched.is_text, searched.offered)  # reads the columns side by side
     if first.named:
         if len(first.offered) != len(searched.offered) or not first.offered:
             raise HowfarError("--columns must name as many columns for each file, and at least one")

@@ -13,12 +13,13 @@ from howfar import verbs
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.cli.columns import is_nominal
+from howfar.cli.delivery import deliver, working
 from howfar.cli.groups import clusterings_job, group_job, whole_files_job
 from howfar.cli.job import Job
 from howfar.cli.options import File, Other, Output, Subject
 from howfar.cli.plan import asked_measure, row_job
 from howfar.cli.sources import open_sources
-from howfar.cli.terminal import deliver, print_table, working
+from howfar.cli.terminal import print_table
 from howfar.cli.texts import are_documents, documents_job
 from howfar.data.items import Items
 from howfar.data.pointsets import PointSet
@@ -127,7 +128,7 @@ def _report(found: list[Explanation], output: Output) -> None:
         "why": pl.String,
     }
     lines = [(one.measure, one.distance, one.similarity, one._summary()) for one in found]
-    deliver(pl.DataFrame(lines, schema, orient="row").fill_nan(None), output)
+    deliver(pl.DataFrame(lines, schema, orient="row").fill_nan(None), output, found[0])
     if output.output is None and sys.stdout.isatty():
         print(f"\nBehind {found[0].measure}:")
         print_table(found[0].to_polars().head(30))

@@ -3,9 +3,9 @@ from typing import Annotated
 import typer
 
 from howfar import verbs
+from howfar.cli.delivery import deliver, working
 from howfar.cli.options import File, Other, Output, Subject
 from howfar.cli.plan import plan
-from howfar.cli.terminal import deliver, working
 
 
 def matrix(
@@ -23,4 +23,4 @@ def matrix(
     with working(output, [file, other]):
         job = plan([file, other], subject)
         found = verbs.pairwise(job.x, job.y, job.measure, similarity=similarity, labeled=True)
-        deliver(found.to_polars(), output)
+        deliver(found.to_polars(), output, found)

@@ -1,8 +1,8 @@
 import sys
 
 from howfar.catalogue import registry
+from howfar.cli.delivery import deliver
 from howfar.cli.options import Output
-from howfar.cli.terminal import deliver
 
 
 def measures() -> None:

@@ -4,9 +4,10 @@ import numpy as np
 import typer
 
 from howfar import verbs
+from howfar.cli.delivery import deliver, working
+from howfar.cli.evidence import evidence_for
 from howfar.cli.options import File, Other, Output, Show, Subject
 from howfar.cli.plan import plan
-from howfar.cli.terminal import deliver, working
 
 
 def nearest(
@@ -28,4 +29,5 @@ def nearest(
         found = verbs.nearest(job.x, job.y, job.measure, k=min(k, max(1, len(job.sides[-1]))))
         filled = np.nonzero(found.indices >= 0)
         table = carry(found.to_polars(), query=filled[0], match=found.indices[filled])
-        deliver(table, output, job.unit)
+        evidence = evidence_for(job, filled[0], found.indices[filled], found.distances[filled])
+        deliver(table, output, found, job.unit, evidence)

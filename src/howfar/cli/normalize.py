@@ -1,13 +1,16 @@
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Any
 
 import polars as pl
 import typer
 
+from howfar.cli.delivery import deliver, working
 from howfar.cli.options import Choosing, File, Output, Reading
 from howfar.cli.sources import Source, column_names, open_sources
-from howfar.cli.terminal import deliver, say, working
+from howfar.cli.terminal import say
 from howfar.data.columns import Kind
 from howfar.errors import HowfarError, listing
 from howfar.files.write import check_destination
@@ -82,8 +85,10 @@ def normalize(
             columns[name] = pl.Series(column.values, nan_to_null=True)
         if save is not None:
             normalizer.save(save)
-        table = pl.DataFrame(columns)
-        deliver(table, output)
+        drawing = SimpleNamespace(
+            plot=partial(normalizer.plot, given), _heading=normalizer.__repr__
+        )
+        deliver(pl.DataFrame(columns), output, drawing)
 
 
 def _number_columns(source: Source) -> list[str]:

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from howfar.catalogue.registry import measures
+
 File = Annotated[
     Path, typer.Argument(metavar="FILE", help="A table, a folder of documents, or - for stdin.")
 ]
@@ -17,10 +19,20 @@ Other = Annotated[
 ]
 
 
+def _measure_names(incomplete: str) -> list[str]:
+    return [entry.name for entry in measures() if entry.name.startswith(incomplete)]
+
+
 def _in(panel: str) -> Callable[..., Any]:
     def option(name: str, value: str | None, help: str, *other_names: str) -> Any:
         return typer.Option(
-            name, *other_names, metavar=value, help=help, rich_help_panel=panel, show_default=False
+            name,
+            *other_names,
+            autocompletion=_measure_names if name in ("--measure", "--ground") else None,
+            metavar=value,
+            help=help,
+            rich_help_panel=panel,
+            show_default=False,
         )
 
     return option
@@ -35,6 +47,7 @@ Many = list[str] | None
 @dataclass
 class Reading:
     na: Annotated[Many, _file("--na", "TEXT", "Another spelling of a missing cell.")] = None
+    sheet: Annotated[Many, _file("--sheet", "NAME", "Of a workbook. Twice: for each.")] = None
     header: Annotated[
         bool | None, _file("--header/--no-header", None, "Whether the first row names the columns.")
     ] = None
@@ -103,6 +116,8 @@ class Output:
     output: Annotated[
         Path | None, _out("--output", "FILE", "Write here; the suffix sets the format.", "-o")
     ] = None
+    plot: Annotated[Path | None, _out("--plot", "FILE", "A picture: .png, .svg or .pdf.")] = None
+    report: Annotated[Path | None, _out("--report", "FILE.html", "A page with evidence.")] = None
     threads: Annotated[int | None, _out("--threads", "N", "By default, every core.")] = None
     memory: Annotated[str | None, _out("--memory", "SIZE", "Working space, such as 2GB.")] = None
 

@@ -5,9 +5,11 @@ import polars as pl
 import typer
 
 from howfar import verbs
+from howfar.cli.delivery import deliver, working
+from howfar.cli.evidence import evidence_for
 from howfar.cli.options import File, Other, Output, Show, Subject
 from howfar.cli.plan import plan
-from howfar.cli.terminal import deliver, say, working
+from howfar.cli.terminal import say
 from howfar.errors import HowfarError
 
 _DEFAULT_TOP = 20
@@ -54,4 +56,5 @@ def pairs(
             table = carry(pl.DataFrame([pl.Series("group", numbers), labels]), member=items)
         else:
             table = carry(found.to_polars(), left=found.left, right=found.right)
-        deliver(table, output, job.unit)
+        evidence = evidence_for(job, found.left, found.right, found.distances)
+        deliver(table, output, found, job.unit, evidence)

@@ -4,9 +4,10 @@ import polars as pl
 import typer
 
 from howfar.cli.columns import read_alike, shared_columns
+from howfar.cli.delivery import deliver, working
 from howfar.cli.options import Choosing, File, Other, Output, Reading
 from howfar.cli.sources import open_sources
-from howfar.cli.terminal import deliver, say, working
+from howfar.cli.terminal import say
 from howfar.errors import HowfarError, counted, listing
 from howfar.files.sheet import require_column
 
@@ -54,4 +55,4 @@ def screen(
             f"difference is in {table['feature'][0]}; no more than noise (p > {_NOISE}): "
             + (listing(noise["feature"].to_list()) or "none")
         )
-        deliver(table, output)
+        deliver(table, output, found)

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 import typer
 
+from howfar.cli.delivery import deliver, working
 from howfar.cli.job import Carrier
 from howfar.cli.options import Choosing, Output, Reading, Show, Tokenizing
-from howfar.cli.terminal import deliver, say, working
+from howfar.cli.terminal import say
 from howfar.cli.texts import open_documents
 from howfar.errors import HowfarError, counted
 from howfar.files.text import decode, read_bytes
@@ -82,4 +83,4 @@ def search(
                 None, len(table) - len(shown)
             )
             table = table.with_columns(padded).drop([] if queries else ["query"])
-        deliver(table, output)
+        deliver(table, output, hits)

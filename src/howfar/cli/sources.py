@@ -114,8 +114,8 @@ class Source:
         return Table(title=title, labels=labels, names=names, columns=renamed, size=len(self.sheet))
 
 
-def read_sheet(path: Path, reading: Reading) -> Sheet:
-    sheet = read_table(path, Layout(reading.header, reading.encoding))
+def read_sheet(path: Path, reading: Reading, name: str | None) -> Sheet:
+    sheet = read_table(path, Layout(reading.header, reading.encoding, name))
     for note in sheet.notes:
         say(note)
     return sheet
@@ -123,7 +123,8 @@ def read_sheet(path: Path, reading: Reading) -> Sheet:
 
 def open_sources(paths: Sequence[Path], choosing: Choosing, reading: Reading) -> list[Source]:
     spelled = Spelling(reading.na or (), reading.decimal, reading.dates)
-    sources = [Source(read_sheet(path, reading), spelled) for path in paths]
+    named = zip(paths, _for_each(reading.sheet, paths, "--sheet"), strict=True)
+    sources = [Source(read_sheet(path, reading, name), spelled) for path, name in named]
     sheets = [source.sheet for source in sources]
     excluded = column_names(choosing.exclude, sheets, "--exclude")
     nominal = column_names(choosing.nominal, sheets, "--nominal")
@@ -150,7 +151,7 @@ def open_sources(paths: Sequence[Path], choosing: Choosing, reading: Reading) ->
 
 
 def _for_each(
-    given: Sequence[str] | None, sources: list[Source], option: str
+    given: Sequence[str] | None, sources: Sequence[object], option: str
 ) -> Sequence[str | None]:
     if given and len(given) > len(sources):
         raise HowfarError(

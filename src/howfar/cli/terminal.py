@@ -2,16 +2,10 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from howfar import settings
-from howfar.cli.options import Output
-from howfar.errors import counted
-from howfar.files.write import check_destination, write_table
 from howfar.results import cell_text
 
 _SHOWN_ROWS = 200
@@ -21,7 +15,19 @@ _KEYWORDS = (
 )
 
 
+@dataclass
+class Transcript:
+    """What was asked and said in this run, for the report."""
+
+    arguments: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+transcript = Transcript()
+
+
 def say(message: str) -> None:
+    transcript.notes.append(cell_text(message))
     print(f"howfar: {cell_text(message)}", file=sys.stderr)
 
 
@@ -32,29 +38,15 @@ def as_flags(message: str) -> str:
     )
 
 
-@contextmanager
-def working(output: Output, inputs: Sequence[Path | None]) -> Iterator[None]:
-    """Check where the result is to go, and apply the options on resources."""
-    if output.output is not None:
-        check_destination(output.output, [path for path in inputs if path is not None])
-    with settings.config(
-        threads=output.threads, memory=output.memory, progress=sys.stderr.isatty()
-    ):
-        yield
-
-
-def deliver(table: pl.DataFrame, output: Output, unit: str | None = None) -> None:
-    if output.output is not None:
-        write_table(table, output.output)
-        say(f"wrote {counted(len(table), 'row')} to {output.output}")
-    elif sys.stdout.isatty():
+def show(table: pl.DataFrame, unit: str | None = None) -> None:
+    if sys.stdout.isatty():
         print_table(table, unit)
-    else:
-        for start in range(0, max(1, len(table)), 50_000):
-            sys.stdout.buffer.write(
-                table.slice(start, 50_000).write_csv(include_header=not start).encode()
-            )
-        sys.stdout.flush()
+        return
+    for start in range(0, max(1, len(table)), 50_000):
+        sys.stdout.buffer.write(
+            table.slice(start, 50_000).write_csv(include_header=not start).encode()
+        )
+    sys.stdout.flush()
 
 
 def print_table(table: pl.DataFrame, unit: str | None = None) -> None:

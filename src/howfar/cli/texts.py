@@ -14,14 +14,19 @@ from howfar.cli.terminal import say
 from howfar.errors import HowfarError, counted, listing
 from howfar.files.documents import READERS
 from howfar.files.sheet import require_column
+from howfar.files.tables import is_parquet
 from howfar.text.documents import Documents
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not is_parquet(path)
 
 
 def are_documents(paths: Sequence[Path], tokenizing: Tokenizing, plain_text: bool = False) -> bool:
     """A .txt file may hold a table, so it is a document only where `plain_text` says so."""
     suffixes = READERS.keys() - (set() if plain_text else {".txt"})
     return tokenizing.text is not None or any(
-        path.is_dir() or path.suffix.lower() in suffixes for path in paths
+        _is_folder(path) or path.suffix.lower() in suffixes for path in paths
     )
 
 
@@ -37,7 +42,7 @@ def open_documents(
     **defaults: Any,
 ) -> tuple[list[Source], list[Documents]]:
     options = defaults | token_options(tokenizing)
-    tables = [path for path in paths if not path.is_dir() and path.suffix.lower() not in READERS]
+    tables = [path for path in paths if not _is_folder(path) and path.suffix.lower() not in READERS]
     if tables and tokenizing.text is None:
         raise HowfarError(f"{tables[0]} is a table; say which column holds the texts, with --text")
     if not tables and (choosing.id or choosing.where or tokenizing.text):

@@ -25,6 +25,10 @@ def is_named_like_id(name: Hashable) -> bool:
     return not str(name).strip() or "id" in words[:1] + words[-1:] or bool(_ID.fullmatch(spaced))
 
 
+def is_coordinate(name: Hashable) -> bool:
+    return any(spellings & set(name_words(name)) for spellings in _WORDS.values())
+
+
 def find_coordinates(names: Sequence[Hashable], title: str) -> tuple[int, int] | None:
     """The positions of latitude and longitude, if both are there. The plainest name wins."""
     words = [name_words(name) for name in names]

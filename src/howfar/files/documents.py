@@ -71,7 +71,7 @@ READERS: dict[str, Callable[[bytes, str, str | None], str]] = {
 
 
 def _listed(sources: list[Path]) -> tuple[dict[str, Path], list[str]]:
-    """Files by label, and those passed over. Hidden files, and Word's lock files, go unmentioned."""
+    """Files by label, and those passed over. Hidden files and Word's lock files are neither."""
     files, others = {}, []
     for source in sources:
         if not source.exists() and len(sources) == 1:

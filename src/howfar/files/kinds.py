@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from howfar.data.columns import Column, Kind
 from howfar.data.frames import from_series
+from howfar.data.names import is_coordinate
 from howfar.errors import HowfarError
 from howfar.files import spelling
 from howfar.files.sheet import Sheet
@@ -28,8 +29,15 @@ class Spelling:
 
 
 def plain_text(cells: pl.Series) -> pl.Series:
-    """Text as it is compared: trimmed, in lower case, and in one Unicode form."""
-    return cells.str.strip_chars().str.normalize("NFC").str.to_lowercase()
+    """Text as it is compared: single-spaced, in lower case, and in one Unicode form."""
+    distinct = cells.unique()
+    plain = (
+        distinct.str.normalize("NFKC")
+        .str.replace_all(r"\s+", " ")
+        .str.strip_chars()
+        .str.to_lowercase()
+    )
+    return cells if plain.equals(distinct) else cells.replace_strict(distinct, plain)
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -92,6 +100,11 @@ class ColumnReader:
             return self._without_marks(self._wrap(name, cells))
         numbers = spelling.plain_numbers(cells)
         if numbers.null_count() > (cells == "").sum() + cells.null_count() or self._may_group(name):
+            if (
+                not cells.str.contains("[0-9]").any()
+                and not plain_text(cells).is_in(self._marks).all()
+            ):
+                return self.categories(name)
             present = self._present(name)
             numbers = self._spelled_numbers(name, present)
             if 2 * numbers.count() < present.count():
@@ -99,7 +112,7 @@ class ColumnReader:
                 return self.categories(name) if dates is None else self._wrap(name, dates)
             if not spelling.is_zero_padded(present):
                 self._require_all(name, present, numbers, "number")
-        if spelling.is_zero_padded(cells.str.strip_chars()):
+        if spelling.is_zero_padded(cells):
             return self.categories(name)
         return self._without_marks(self._wrap(name, numbers))
 
@@ -115,6 +128,8 @@ class ColumnReader:
         cells = self.sheet.columns[name]
         if self.spelled.decimal is not None:
             return self.spelled.decimal == ","
+        if cells.head(50).str.contains(r"\.([0-9]{4}|[0-9]{1,2}$)").any():
+            return False
         pointed = cells.filter(cells.str.contains(".", literal=True))
         return len(pointed) > 0 and pointed.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$").all()
 
@@ -133,6 +148,8 @@ class ColumnReader:
         if decimal is None and differ.any() and 2 * point.count() >= present.count():
             row = int(differ.arg_true()[0])
             decimal = self._decimal_elsewhere
+            if decimal is None and is_coordinate(name) and point.count() == comma.count():
+                decimal = "," if "," in present[row] else "."  # degrees never run to thousands
             if decimal is None and ("," in present[row] or self.sheet.separator == ";"):
                 raise HowfarError(
                     f"{self.sheet.place(row, name)} holds {present[row]!r}, which may be "

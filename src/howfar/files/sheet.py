@@ -1,5 +1,6 @@
 """A table as it stands in a file: named columns, with every cell as it was typed."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,10 +10,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from howfar import pool
 from howfar.errors import HowfarError, counted, suggestion
 
 MOST_COLUMNS = 100_000
 _TITLE_ROWS = 30
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 
 def folded(name: str) -> str:
@@ -123,7 +126,12 @@ def locate_table(cells: Cells, title: str, header: bool | None, separator: str |
         _require_names(top, title)
     names = [f"column {at + 1}" for at in range(len(used))] if header is False else top
     rows = rows if header is False else rows[1:]
-    columns = [cells.flat.gather(starts[rows] + at) for at in used]
+    if len(rows) > 2 and _TOTAL.fullmatch(
+        last := cells.flat[int(starts[rows[-1]] + used[0])].strip()
+    ):
+        notes.append(f"{title}: left out line {cells.lines[rows[-1]]}, the row {last!r}")
+        rows = rows[:-1]
+    columns = pool.run(lambda at: cells.flat.gather(starts[rows] + at), used)
     return named_sheet(
         title, names, columns, lines=cells.lines[rows], separator=separator, notes=notes
     )

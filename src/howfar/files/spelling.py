@@ -38,12 +38,14 @@ def parse_numbers(bare: pl.Series, decimal: str) -> pl.Series:
 def plain_numbers(cells: pl.Series) -> pl.Series:
     """Numbers as programs write them. Whole ones stay integers, to keep all their digits."""
     floats = cells.cast(pl.Float64, strict=False)
+    if not (floats.head(99) % 1 == 0).all():
+        return floats
     whole = cells.cast(pl.Int64, strict=False)
     return whole if whole.null_count() == floats.null_count() else floats
 
 
 def is_zero_padded(cells: pl.Series) -> bool:
-    return bool(cells.str.contains("^0[0-9]+$").any())
+    return bool(cells.str.contains(r"^\s*0[0-9]+\s*$").any())
 
 
 _DATE_SHAPE = (

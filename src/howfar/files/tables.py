@@ -1,15 +1,18 @@
-"""The one reader of table files."""
+"""The one reader of table files. It goes by a file's content, and then by its name."""
 
 import io
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import polars as pl
-
 from howfar.errors import HowfarError
+from howfar.files import structured
 from howfar.files.delimited import read_delimited
-from howfar.files.sheet import Sheet, named_sheet
+from howfar.files.sheet import Sheet
 from howfar.files.text import decode, read_bytes, title_of
+from howfar.files.workbooks import read_workbook
+
+_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{])')
 
 
 @dataclass(frozen=True)
@@ -18,18 +21,28 @@ class Layout:
 
     header: bool | None = None
     encoding: str | None = None
+    sheet: str | None = None
 
 
-def read_table(path: Path, layout: Layout = Layout()) -> Sheet:
-    title, raw = title_of(path), read_bytes(path)
-    if raw.startswith(b"PAR1") or path.suffix.lower() == ".parquet":
-        return _read_parquet(raw, title)
-    return read_delimited(decode(raw, title, layout.encoding), title, layout.header)
+def is_parquet(path: Path) -> bool:
+    """A file, or a folder of them."""
+    return any(path.rglob("*.parquet")) if path.is_dir() else path.suffix.lower() == ".parquet"
 
 
-def _read_parquet(raw: bytes, title: str) -> Sheet:
-    try:
-        frame = pl.read_parquet(io.BytesIO(raw))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise HowfarError(f"cannot read {title} as Parquet: {str(error).splitlines()[0]}") from None
-    return named_sheet(title, frame.columns, frame.get_columns())
+def read_table(path: Path, layout: Layout) -> Sheet:
+    title, suffixes = title_of(path), set(map(str.lower, path.suffixes))
+    if is_parquet(path) and path.exists():
+        return structured.read_parquet(sorted(path.rglob("*.parquet")) or path, title)
+    raw = read_bytes(path)
+    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return read_workbook(raw, title, layout.sheet, layout.header)
+    if raw.startswith(b"PAR1") and (raw.endswith(b"PAR1") or b"\n" not in raw):
+        return structured.read_parquet(io.BytesIO(raw), title)
+    if raw.startswith(b"\x93NUMPY"):
+        return structured.array_sheet(structured.read_npy(io.BytesIO(raw), title), title)
+    if raw and path.suffix.lower() in (".xlsx", ".npy"):
+        raise HowfarError(f"{title} is damaged, or is not the kind of file that its name says")
+    text = decode(raw, title, layout.encoding)
+    if suffixes & {".json", ".jsonl", ".ndjson"} or _JSON.match(text):
+        return structured.read_json(text, title, layout.header)
+    return read_delimited(text, title, layout.header)

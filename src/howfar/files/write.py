@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from howfar.atomic import atomic_path
 from howfar.errors import HowfarError, suggestion
+from howfar.files.workbooks import write_workbook
 
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _NUMBER = r"^[-+]?[0-9]+([.,][0-9]+)*([eE][-+]?[0-9]+)?$"
@@ -32,16 +34,28 @@ def _write_delimited(table: pl.DataFrame, path: Path, separator: str) -> None:
         rows.write_csv(stream, separator=separator, include_header=False)
 
 
+def _write_npy(table: pl.DataFrame, path: Path) -> None:
+    """A plain array if all columns are numbers; else a structured one, which needs no pickle."""
+    numeric = all(dtype.is_numeric() for dtype in table.dtypes)
+    if not numeric:
+        table = table.with_columns(pl.col(pl.String).fill_null(""))
+    with path.open("wb") as stream:
+        np.save(stream, table.to_numpy(structured=not numeric), allow_pickle=False)
+
+
 _WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
     ".csv": partial(_write_delimited, separator=","),
     ".tsv": partial(_write_delimited, separator="\t"),
     ".parquet": lambda table, path: table.write_parquet(path),
+    ".json": lambda table, path: table.write_json(path),
+    ".jsonl": lambda table, path: table.write_ndjson(path),
+    ".xlsx": write_workbook,
+    ".npy": _write_npy,
 }
+TABLE_SUFFIXES = tuple(_WRITERS)
 
 
-def check_destination(
-    path: Path, inputs: Sequence[Path], suffixes: Sequence[str] = (*_WRITERS,)
-) -> None:
+def check_destination(path: Path, inputs: Sequence[Path], suffixes: Sequence[str]) -> None:
     """Refuse a bad place to write before the work, not after it."""
     if suffixes and path.suffix.lower() not in suffixes:
         raise HowfarError(

@@ -103,6 +103,18 @@ class Normalizer(ABC):
         if not self.__sklearn_is_fitted__():
             raise HowfarError(f"this {type(self).__name__} is not fitted yet; call fit first")
 
+    def plot(self, x: Any) -> Any:
+        """Histograms of the first columns of x, before and after, as a Matplotlib figure."""
+        from howfar.report.plots import before_and_after
+
+        self._require_fitted()
+        records = self._fitted_columns(Container(x).records)
+        first = range(min(6, records.shape[1]))
+        after = self._apply(records, np.dtype(np.float64))[:, first]
+        after = after.toarray() if hasattr(after, "toarray") else after
+        before = records.select(first).numbers(slice(None))
+        return before_and_after(repr(self), self._names[: len(first)], before, after)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted normalizer, whole or not at all. `hf.load` reads it back."""
         self._require_fitted()

@@ -26,12 +26,12 @@ def find_tokens(text: NDArray[Any], classes: NDArray[np.uint8]) -> tuple[Indices
     """Where each token starts, and its length."""
     count, before = 0, np.uint8(GAP)
     for character in text:
-        kind = classes[character]
+        kind = np.uint8(classes[character])
         count, before = count + ((kind == ALONE) | ((kind == JOINS) & (before != JOINS))), kind
     starts, lengths = np.empty(count + 1, np.int64), np.zeros(count + 1, np.int32)
     token, before = np.uint64(0), np.uint8(GAP)
     for at in range(len(text)):  # without branches, since words are too short to predict
-        kind = classes[text[at]]
+        kind = np.uint8(classes[text[at]])
         starts[token] = at  # overwritten until a token begins, and `token` moves on
         token += np.uint64((kind == ALONE) | ((kind == JOINS) & (before != JOINS)))
         lengths[token] += kind != GAP
