@@ -4,11 +4,17 @@ import sys
 
 import threadpoolctl
 
-from benchmarks import documents, harness, normalizers, rows, transport
+from benchmarks import documents, harness, normalizers, rows, search, transport
 from howfar.kernels.cpu import target
 from howfar.settings import current
 
-WORKLOADS = [*rows.WORKLOADS, *transport.WORKLOADS, *normalizers.WORKLOADS, *documents.WORKLOADS]
+WORKLOADS = [
+    *rows.WORKLOADS,
+    *search.WORKLOADS,
+    *transport.WORKLOADS,
+    *normalizers.WORKLOADS,
+    *documents.WORKLOADS,
+]
 
 
 def main(words):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from howfar.data.pointsets import PointSet as PointSet
     from howfar.errors import HowfarError as HowfarError
     from howfar.errors import HowfarWarning as HowfarWarning
+    from howfar.index import Index as Index
     from howfar.normalizers.matching import Gaussianize as Gaussianize
     from howfar.normalizers.matching import MatchDistribution as MatchDistribution
     from howfar.normalizers.matching import Rank as Rank
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _PUBLIC = {
+    "index": ["Index"],
     "retrieval.ranking": ["search"],
     "text.documents": ["Documents"],
     "normalizers.rowwise": ["TfIdf", "UnitLength"],

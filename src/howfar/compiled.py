@@ -1,12 +1,26 @@
 """Numba, as howfar uses it for loops that are not folds: trees, sorts, indexes, the simplex."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core import event
+
+
+class _Announcer(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("howfar."):
+            logging.getLogger("howfar").debug("compiling a loop")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())  # type: ignore[no-untyped-call]
 
 Returned = TypeVar("Returned")  # arguments go unchecked: Numba takes any width of integer
 

@@ -10,15 +10,27 @@ from numpy.typing import NDArray
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Comparison, Measure
 from howfar.catalogue.sets import SetMeasure
-from howfar.engine.reducers import PAIR_BYTES, Best, Everything, Within
-from howfar.engine.tiles import Indices, Reducer, Scorer, Scores, Skip, run_tiles
+from howfar.catalogue.single import quick_distance
+from howfar.engine.reducers import PAIR_BYTES, Best, Everything, Within, mirror
+from howfar.engine.tiles import Indices, Reducer, Scorer, Scores, Skip
 from howfar.errors import HowfarError, listing, warn
+from howfar.index import Index
 from howfar.results import Explanation, Matrix, Neighbors, Pairs, Question, Transport
 from howfar.settings import require_memory, whole_number
 
 
+class _Default(str):
+    """Tells the default from a "euclidean" that was typed, since an Index brings its own."""
+
+
+_DEFAULT = _Default("euclidean")
+_MIRROR_WORK = 200  # a cheaper pair is scored again faster than it is copied
+
+
 def distance(a: Any, b: Any, measure: str | Measure = "euclidean") -> float:
     """The distance between two items."""
+    if (quick := quick_distance(a, b, measure)) is not None:
+        return quick
     chosen = _resolve(measure, b)
     return float(_score_in_order(chosen, chosen._compare_items(a, b), False)[0])
 
@@ -40,11 +52,11 @@ def explain(a: Any, b: Any, measure: str | Measure = "euclidean") -> Explanation
 
 
 def paired(
-    x: Any, y: Any, measure: str | Measure = "euclidean", *, similarity: bool = False
+    x: Any, y: Any, measure: str | Measure = _DEFAULT, *, similarity: bool = False
 ) -> NDArray[Any]:
     """The distance, or similarity, of each item of x to the item at the same position in y."""
-    chosen = _resolve(measure, y, similarity)
-    comparison = chosen._compare(x, y)
+    chosen = _resolve(measure, x if y is None else y, similarity)
+    comparison = _bind(chosen, x, y)
     if len(comparison.x) != len(comparison.y):
         raise HowfarError(
             f"paired needs as many items in x as in y, not {len(comparison.x):,} and "
@@ -57,7 +69,7 @@ def paired(
 def pairwise(
     x: Any,
     y: Any = None,
-    measure: str | Measure = "euclidean",
+    measure: str | Measure = _DEFAULT,
     *,
     similarity: bool = False,
     condensed: bool = False,
@@ -68,7 +80,7 @@ def pairwise(
 def pairwise(
     x: Any,
     y: Any = None,
-    measure: str | Measure = "euclidean",
+    measure: str | Measure = _DEFAULT,
     *,
     similarity: bool = False,
     out: NDArray[Any] | None = None,
@@ -77,7 +89,7 @@ def pairwise(
 def pairwise(
     x: Any,
     y: Any = None,
-    measure: str | Measure = "euclidean",
+    measure: str | Measure = _DEFAULT,
     *,
     similarity: bool = False,
     condensed: bool = False,
@@ -89,10 +101,10 @@ def pairwise(
     `condensed` gives only the pairs above the diagonal, in the order of SciPy's `pdist`.
     `out` is an array to fill. `labeled` gives a `Matrix`, which carries the items' labels.
     """
-    chosen = _resolve(measure, y, similarity)
+    chosen = _resolve(measure, x if y is None else y, similarity)
     if condensed and (y is not None or labeled):
         raise HowfarError("condensed=True is for x against itself; leave out y and labeled=")
-    comparison = chosen._compare(x, y)
+    comparison = _bind(chosen, x, y)
     count, columns = len(comparison.x), len(comparison.y)
     shape = (count * (count - 1) // 2,) if condensed else (count, columns)
     if out is None:
@@ -106,20 +118,22 @@ def pairwise(
         _check_out(out, shape, comparison.dtype, (x, y))
     scorer = comparison.similarities() if similarity else comparison.distances()
     reducer = Everything(out, columns, condensed)
-    _run(chosen, comparison, scorer, reducer, Skip.LOWER if condensed else Skip.NOTHING)
+    halved = y is None and chosen.symmetric and (scorer.pair_work > _MIRROR_WORK) and not condensed
+    skip = Skip.LOWER if condensed else Skip.MIRRORED if halved else Skip.NOTHING
+    _run(chosen, comparison, scorer, reducer, skip)
+    if halved:
+        mirror(out)
     return Matrix(out, _question(chosen, comparison, y is None), similarity) if labeled else out
 
 
-def nearest(
-    x: Any, y: Any = None, measure: str | Measure = "euclidean", *, k: int = 5
-) -> Neighbors:
+def nearest(x: Any, y: Any = None, measure: str | Measure = _DEFAULT, *, k: int = 5) -> Neighbors:
     """For each item of x, its k nearest in y, or among the other items of x.
 
     Ties go to the lower index. Where there are fewer than k, the rest hold -1 and NaN.
     """
-    chosen, k = _resolve(measure, y), whole_number("k", k)
-    comparison = chosen._compare(x, y)
-    scorer = comparison.distances()
+    chosen, k = _resolve(measure, x if y is None else y), whole_number("k", k)
+    comparison = _bind(chosen, x, y)
+    scorer = comparison.searcher(False)
     count, columns = scorer.shape
     require_memory(count * k * 24, f"{k:,} neighbors for each of {count:,} items", "lower k")
     reducer = Best(scorer.shape, max(1, min(k, columns)), scorer.dtype)
@@ -141,7 +155,7 @@ def nearest(
 def pairs(
     x: Any,
     y: Any = None,
-    measure: str | Measure = "euclidean",
+    measure: str | Measure = _DEFAULT,
     *,
     within: float | None = None,
     at_least: float | None = None,
@@ -152,15 +166,15 @@ def pairs(
     Thresholds are inclusive, and `top` may be added to one to cap the number of pairs.
     Without y, each pair of x comes once, with left < right.
     """
-    chosen = _resolve(measure, y, similarity=at_least is not None)
+    chosen = _resolve(measure, x if y is None else y, similarity=at_least is not None)
     if (within, at_least, top) == (None,) * 3 or (within is not None and at_least is not None):
         raise HowfarError("pairs needs one of within= (a distance), at_least= (a similarity), top=")
     _check_threshold("within", within, 0 if chosen.range[0] == 0 else -math.inf, math.inf)
     _check_threshold("at_least", at_least, -math.inf, 1 - chosen.range[0])
     top = None if top is None else whole_number("top", top)
-    comparison = chosen._compare(x, y)
+    comparison = _bind(chosen, x, y)
     by_similarity = at_least is not None and top is None
-    scorer = comparison.similarities(negated=True) if by_similarity else comparison.distances()
+    scorer = comparison.searcher(by_similarity)
     reducer: Best | Within
     if top is not None:
         size = max(1, min(top, math.prod(scorer.shape)))
@@ -197,6 +211,10 @@ def _resolve(measure: str | Measure, second: Any, similarity: bool = False) -> M
             f"write measure={second!r}"
         )
     chosen = registry.measure(measure)
+    if isinstance(second, Index) and (
+        measure is _DEFAULT or (isinstance(measure, str) and chosen.name == second.measure.name)
+    ):
+        chosen = second.measure
     if similarity and not chosen.has_similarity:
         others = [entry.name for entry in registry.measures() if entry.has_similarity]
         raise HowfarError(
@@ -204,6 +222,10 @@ def _resolve(measure: str | Measure, second: Any, similarity: bool = False) -> M
             f"these have one: {listing(others, 40)}"
         )
     return chosen
+
+
+def _bind(measure: Measure, x: Any, y: Any) -> Comparison:
+    return measure._compare(*(side._side if isinstance(side, Index) else side for side in (x, y)))
 
 
 def _check_threshold(name: str, value: Any, least: float, greatest: float) -> None:
@@ -248,7 +270,7 @@ def _score_in_order(measure: Measure, comparison: Comparison, similarity: bool) 
 def _run(
     measure: Measure, comparison: Comparison, scorer: Scorer, reducer: Reducer, skip: Skip
 ) -> None:
-    partners = run_tiles(scorer, reducer, skip)
+    partners = scorer.run(reducer, skip)
     rows = np.flatnonzero(partners >= 0)
     _warn_undefined(measure, comparison, rows, partners[rows])
 

@@ -149,7 +149,7 @@ def _encoding(
     known: Callable[[Records, Rows], Flags] = lambda records, rows: records.known(rows),
 ) -> Encoding:
     """`sources` gives the column that each feature comes from."""
-    weighted = setting.weights is not None
+    weighted, gaps = setting.weights is not None, setting.gaps
     constants = setting.constants() | scalar_constants(features=len(sources))
     constants["learned"] = learned.astype(np.float64) if weighted else pack_bits(learned[None])[0]
     if setting.weights is not None:
@@ -157,7 +157,7 @@ def _encoding(
 
     def encode(records: Records, rows: Rows) -> Parts:
         present = flags(records, rows)
-        valid = known(records, rows)[:, sources] if setting.gaps else None
+        valid = known(records, rows)[:, sources] if gaps else None
         if weighted:
             values = present.astype(np.float64)
             return {"values": values if valid is None else np.where(valid, values, np.nan)}
@@ -170,7 +170,9 @@ def _encoding(
     dtype = "float64" if weighted else "uint64"
     pair = BinaryPair(dtype, weighted, setting.gaps, unlearned=not learned.all())
     from_flags = not weighted and x.dtypes | y.dtypes == {np.dtype(bool)}
-    return Encoding(pair, x, y, encode, constants, 1 + len(sources) // (8 if from_flags else 1))
+    return Encoding(
+        pair, x, y, encode, constants, 1 + len(sources) // (8 if from_flags else 1), "bits"
+    )
 
 
 BITS = Preparation(as_bits, {"present": None, "reference": None, **WEIGHTED}, skips=is_table)

@@ -31,6 +31,10 @@ class Comparison(ABC):
     def similarities(self, negated: bool = False) -> Scorer:
         """Reducers keep low scores, so a search for high similarities asks for them negated."""
 
+    def searcher(self, by_similarity: bool) -> Scorer:
+        """A scorer for reducers that keep only low scores, which may pass over the rest."""
+        return self.similarities(negated=True) if by_similarity else self.distances()
+
     def similarities_of(self, rows: Indices, columns: Indices, distances: Scores) -> Scores:
         """For pairs whose distances are known."""
         return self.similarities().paired(rows, columns)

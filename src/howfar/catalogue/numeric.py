@@ -33,7 +33,7 @@ def as_given(setting: Setting, pair_type: type[Pair] = Pair, **fields: Any) -> E
         return parts
 
     pair = pair_type(dtype.name, weighted, setting.gaps, split, **fields)
-    return Encoding(pair, setting.x, setting.y, encode, setting.constants(dtype))
+    return Encoding(pair, setting.x, setting.y, encode, setting.constants(dtype), key="numbers")
 
 
 def normalized(normalize: Normalizer, weights_only: bool = False) -> Preparation:
@@ -49,12 +49,14 @@ def normalized(normalize: Normalizer, weights_only: bool = False) -> Preparation
         pair = NormalizedPair(setting.dtype.name, weighted, setting.gaps, normalize=normalize)
         rescaled = replace(pair, gaps=False).rescaled("left")
 
+        key = "normalized", None if setting.weights is None else setting.weights.tobytes()
+
         def encode(records: Records, rows: Rows) -> Parts:
             raw = {"raw": records.numbers(rows, np.float64)}
-            values = terms_by_column(rescaled, setting.width, raw, {}, constants)
+            values = terms_by_column(rescaled, records.shape[1], raw, {}, constants)
             return {"values": values, **(raw if pair.gaps else {})}
 
-        return Encoding(pair, setting.x, setting.y, encode, constants)
+        return Encoding(pair, setting.x, setting.y, encode, constants, key=key)
 
     return Preparation(prepare, WEIGHTED)
 

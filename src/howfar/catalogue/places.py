@@ -43,7 +43,8 @@ def _coordinates(records: Records) -> Records:
             lambda block: (np.abs(block) > 90) & [True, False],
             "is {value}, but a latitude is from -90 to 90; are latitude and longitude swapped?",
         )
-    return replace(records, names=("latitude", "longitude"))
+    names = ("latitude", "longitude")
+    return records if records.names == names else replace(records, names=names)
 
 
 def _cos_sin(degrees: Floats) -> tuple[Floats, Floats]:
@@ -70,7 +71,9 @@ def _on_sphere(setting: Setting, radius: float, slack: float = 0) -> Encoding:
 
     constants = scalar_constants(radius=radius, slack=slack)
     pair = Pair("float64")
-    return Encoding(pair, setting.x, setting.y, _unit_vectors, constants, 24, shares=shares)
+    return Encoding(
+        pair, setting.x, setting.y, _unit_vectors, constants, 24, "places", shares=shares
+    )
 
 
 def _spherical(setting: Setting) -> Encoding:

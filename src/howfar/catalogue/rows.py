@@ -1,6 +1,6 @@
 """Measures between rows: a preparation of the rows, and a formula over a pair of them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from howfar.catalogue.measure import Comparison, Measure
 from howfar.catalogue.pair import Formula, Pair, pack_bits
 from howfar.catalogue.setting import Preparation, Setting
+from howfar.catalogue.shortcuts import fastest
 from howfar.data.items import Rows, as_labels
 from howfar.data.records import Records
 from howfar.engine.bounded import BoundedScorer
@@ -51,6 +52,17 @@ def _build(formula: Formula, pair: Pair, dtype: np.dtype[Any], negated: bool) ->
     return -score if negated else score
 
 
+def _encode(
+    encode: Callable[[Records, Rows], Parts],
+    gaps: bool,
+    recoded: Records,
+    original: Records,
+    rows: Rows,
+) -> Parts:
+    parts = encode(recoded, rows)
+    return parts | {"known": pack_bits(original.known(rows))} if gaps else parts
+
+
 class RowComparison(Comparison):
     x: Records
     y: Records
@@ -64,19 +76,19 @@ class RowComparison(Comparison):
 
     def _encoded(self, recoded: Records, original: Records) -> Encoded:
         cells = self.encoding.cells or self.setting.width
-        return Encoded(len(recoded), partial(self._encode, recoded, original), 8 * cells)
-
-    def _encode(self, recoded: Records, original: Records, rows: Rows) -> Parts:
-        parts = self.encoding.encode(recoded, rows)
-        if self.encoding.pair.gaps:
-            parts["known"] = pack_bits(original.known(rows))
-        return parts
+        kept = None
+        if recoded.kept is not None and self.encoding.key is not None:
+            kept = recoded.kept.setdefault((self.encoding.key, self.encoding.pair), {})
+        encode = partial(_encode, self.encoding.encode, self.encoding.pair.gaps)
+        return Encoded(len(recoded), partial(encode, recoded, original), 8 * cells, kept)
 
     def formula(self, formula: Formula, negated: bool = False) -> Expr:
         return _build(formula, self.encoding.pair, self.dtype, negated)
 
     def _fold(self, formula: Formula, left: Encoded, right: Encoded, negated: bool) -> FoldScorer:
-        return FoldScorer(self.formula(formula, negated), left, right, self.encoding.constants)
+        scorer = FoldScorer(self.formula(formula, negated), left, right, self.encoding.constants)
+        scorer.symmetric = self.measure.symmetric
+        return scorer
 
     def distances(self) -> Scorer:
         scorer = self._fold(self.measure.distance, self.left, self.right, False)
@@ -87,6 +99,12 @@ class RowComparison(Comparison):
     def similarities(self, negated: bool = False) -> Scorer:
         assert self.measure.similarity is not None
         return self._fold(self.measure.similarity, self.left, self.right, negated)
+
+    def searcher(self, by_similarity: bool) -> Scorer:
+        plain = super().searcher(by_similarity)
+        if self.measure.family == "custom":
+            return plain
+        return fastest(plain, self.left, self.right, self.setting, self.encoding, by_similarity)
 
     def undefined_items(self) -> tuple[Indices, Indices]:
         def against_themselves(side: Encoded) -> Indices:

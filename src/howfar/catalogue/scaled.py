@@ -13,7 +13,7 @@ from howfar.data.items import Rows
 from howfar.data.records import Records
 from howfar.engine.folds import Encoded, FoldScorer
 from howfar.engine.reducers import Everything
-from howfar.engine.tiles import Skip, run_tiles
+from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, counted
 from howfar.kernels.expr import Expr, Parts, column_constant
 
@@ -86,7 +86,7 @@ def _products(left: Floats, right: Floats) -> Floats:
     sides = Encoded.of({"values": left}), Encoded.of({"values": right})
     pair, out = Pair("float64"), np.empty((len(left), len(right)))
     scorer = FoldScorer(pair.total(pair.a * pair.b), *sides, {})
-    run_tiles(scorer, Everything(out, len(right)), Skip.NOTHING)
+    scorer.run(Everything(out, len(right)), Skip.NOTHING)
     return out
 
 

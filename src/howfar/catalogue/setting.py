@@ -103,6 +103,8 @@ class Encoding:
     constants: Parts
     cells: int = 0
     """The room that a row takes while it is encoded, in float64s, if not one for each column."""
+    key: Hashable = None
+    """If set, it names an encoding of y that no x can change, which an Index may keep."""
     exact: Exact | None = None
     """If set, the measure's formula is only a lower bound of this function."""
     shares: Callable[[], NDArray[np.float64]] | None = None

@@ -8,6 +8,7 @@ import numpy as np
 
 from howfar.catalogue.bits import BinaryPair, learned_width
 from howfar.catalogue.codes import NominalPair
+from howfar.catalogue.measure import Comparison
 from howfar.catalogue.pair import Formula, NormalizedPair, Pair
 from howfar.catalogue.rows import RowComparison, RowMeasure
 from howfar.catalogue.setting import Setting, scalar_constants
@@ -81,7 +82,10 @@ class SparseComparison(RowComparison):
             learned = (np.arange(setting.width) < learned_width(setting)).astype(np.float64)
             total = learned.sum() if setting.weights is None else (learned * setting.weights).sum()
             self.constants |= {"learned": learned} | scalar_constants(learned_weight=total)
-        self.sinks = self._compressed(setting.y)
+        kept = {} if setting.y.kept is None or weighted else setting.y.kept
+        if self.pair not in kept:
+            kept[self.pair] = self._compressed(setting.y)
+        self.sinks: Compressed = kept[self.pair]
         self.sources = self.sinks if setting.x is setting.y else self._compressed(setting.x)
 
     def _compressed(self, records: Records) -> Compressed:
@@ -134,6 +138,9 @@ class SparseComparison(RowComparison):
     def similarities(self, negated: bool = False) -> Scorer:
         assert self.measure.similarity is not None
         return self._scorer(self.measure.similarity, negated, 0 if negated else None)
+
+    def searcher(self, by_similarity: bool) -> Scorer:
+        return Comparison.searcher(self, by_similarity)
 
     def undefined_items(self) -> tuple[Indices, Indices]:
         left, right = (

@@ -1,5 +1,6 @@
 """The entry point. Every mistake of the user's ends here as one sentence and exit status 2."""
 
+import logging
 import os
 import sys
 import warnings
@@ -64,5 +65,13 @@ def run(arguments: Sequence[str]) -> int:
     return 2
 
 
+def _announce_compiling(record: logging.LogRecord) -> bool:
+    logging.getLogger("howfar").setLevel(logging.INFO)  # once is enough
+    print("howfar: compiling for this CPU; later runs start at once", file=sys.stderr)
+    return False
+
+
 def main() -> NoReturn:
+    logging.getLogger("howfar").setLevel(logging.DEBUG)
+    logging.getLogger("howfar").addFilter(_announce_compiling)
     sys.exit(run(sys.argv[1:]))

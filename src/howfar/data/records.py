@@ -1,5 +1,6 @@
 """Collections of rows. They are read a block at a time, and never changed."""
 
+import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ class Records(Items, ABC):
     names: Sequence[Hashable] | None = None
     origins: Sequence[int] | None = None
     """After `select`, the positions that the columns had before."""
+    kept: dict[Any, Any] | None = None
+    """Set by an Index: what searches build from exactly these rows and columns stays here."""
     namer: Callable[[int], str] | None = None
     """How messages call a row, if not by its label."""
 
@@ -56,11 +59,13 @@ class Records(Items, ABC):
         if len(positions) == self.shape[1] and list(positions) == list(range(self.shape[1])):
             return self
         names = None if self.names is None else [self.names[at] for at in positions]
-        return replace(self._with(slice(None), positions), names=names, origins=positions)
+        return replace(
+            self._with(slice(None), positions), names=names, origins=positions, kept=None
+        )
 
     def take(self, rows: Rows) -> Self:
         labels = None if self.labels is None else self.labels[rows]
-        return replace(self._with(rows, None), labels=labels)
+        return replace(self._with(rows, None), labels=labels, kept=None)
 
     @property
     def is_numeric(self) -> bool:
@@ -167,6 +172,15 @@ class Grid(Records):
     array: NDArray[Any]
     chosen: NDArray[np.int64] | None = None
     """The array's columns that are in use, if not all. They are picked block by block."""
+
+    @cached_property
+    def mapping(self) -> Any:
+        """The memory map under the array, if its pages can be dropped and read again."""
+        owner: Any = self.array
+        while isinstance(owner, np.ndarray) and not isinstance(owner.base, mmap.mmap):
+            owner = owner.base
+        shared = getattr(owner, "mode", "c") != "c" and hasattr(mmap, "MADV_DONTNEED")
+        return owner.base if shared else None
 
     @property
     def shape(self) -> tuple[int, int]:

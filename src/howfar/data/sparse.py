@@ -73,7 +73,7 @@ class SparseRows(Records):
         moved = np.array([positions[name] for name in self.names or ()], np.int64)
         parts = (self.matrix.data, moved[self.matrix.indices], self.matrix.indptr)
         matrix = sparse.csr_array(parts, shape=(len(self), len(positions))).sorted_indices()
-        return replace(self, matrix=matrix, names=list(positions))
+        return replace(self, matrix=matrix, names=list(positions), kept=None)
 
 
 def from_sets(sets: Sequence[AbstractSet[Any]], title: str, labels: Labels) -> SparseRows:

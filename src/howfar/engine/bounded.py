@@ -34,12 +34,13 @@ class BoundedScorer(Scorer):
         self.bound, self.exact, self.exact_work = bound, exact, exact_work
         self.shape, self.dtype = bound.shape, bound.dtype
         self.item_bytes = bound.item_bytes
+        self.column_step = 1 if bound.right.kept is None else bound.column_step
         # Tiles stay small enough to list every pair, in case the bound rules out none.
         self.pair_work = max(bound.pair_work, TASK_WORK // 500_000, exact_work // 16)
         self._batch = _batch_size(exact_work)
 
     def prepare(self, columns: slice) -> Any:
-        return cache(partial(self.bound.prepare, columns))  # a whole matrix needs no bounds
+        return cache(partial(self.bound.panels, columns))  # a whole matrix needs no bounds
 
     def paired(self, rows: Indices, columns: Indices) -> Scores:
         return in_batches(self.exact, rows, columns, self.exact_work).astype(self.dtype)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from howfar import pool, settings
-from howfar.engine.tiles import Indices, Reducer, Scores, Tile
+from howfar.engine.tiles import Indices, Reducer, Scorer, Scores, Skip, Tile
 from howfar.kernels import heap, sinks
 from howfar.kernels.jit import kernel
 
@@ -30,6 +30,18 @@ class Everything(Reducer):
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
         self.flat[self._row_starts(rows) + columns] = scores
+
+
+def mirror(square: Scores) -> None:
+    """Copy the upper triangle onto the lower, in blocks that fit the cache."""
+
+    def fill(rows: slice) -> None:
+        for columns in pool.spans(0, rows.start, 128):
+            square[rows, columns] = square[columns, rows].T
+        corner = square[rows, rows]
+        np.copyto(corner, corner.T.copy(), where=np.tri(len(corner), k=-1, dtype=bool))
+
+    pool.run(fill, pool.spans(0, len(square), 512)[::-1])
 
 
 class Heaps:
@@ -131,6 +143,35 @@ class Best(Reducer):
         if self.overall:
             return keys // self.key_step, keys % self.key_step, scores
         return rows, keys, scores
+
+
+class Mutual(Reducer):
+    """Fills `Best` from half of the pairs: each score goes to the heaps of both its items."""
+
+    def __init__(self, best: Best) -> None:
+        best.share_rows()
+        self.best, self._local = best, threading.local()
+
+    def absorb(self, tile: Tile, scan: Any) -> None:
+        if not hasattr(self._local, "worst"):
+            room = self.best.count + 64  # the last panel's spare lanes read past the end
+            self._local.worst = {
+                "worst_scores": np.full(room, self.best.limit, self.best.dtype),
+                "worst_keys": np.full(room, _EMPTY),
+            }
+        heaps = self.best._own().arguments()
+        scan(sinks.BestOfBoth, heaps | self._local.worst | {"first_row": tile.rows.start})
+
+
+def search_rows(scorer: Scorer, rows: Indices, reducer: Best, skip: Skip) -> Indices:
+    """Search for scattered rows, which are the scorer's left side. Returns as `Scorer.run`."""
+    alone = skip is Skip.SELF
+    found = Best(scorer.shape, reducer.size + alone, scorer.dtype)
+    undefined = scorer.run(found, Skip.NOTHING)
+    places, columns, scores = found.found()
+    kept = (rows[places] != columns) | (not alone)
+    reducer.offer(rows[places[kept]], columns[kept], scores[kept])
+    return undefined
 
 
 def collect(tile: Tile, scan: Any, limits: Scores) -> tuple[Indices, Indices, Scores]:

@@ -30,6 +30,11 @@ class Skip(Enum):
     NOTHING = (-_FAR, -_FAR)
     SELF = (0, 1)
     LOWER = (-_FAR, 1)
+    MIRRORED = (-_FAR, 0)
+
+    @property
+    def halves(self) -> bool:
+        return self in (Skip.LOWER, Skip.MIRRORED)
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,10 @@ class Tile:
         reducer.offer(rows, columns, scores)
 
     def every_pair(self) -> tuple[Indices, Indices]:
-        rows, columns = np.mgrid[self.rows, self.columns].reshape(2, -1)
+        rows = np.arange(self.rows.start, self.rows.stop).repeat(self.shape[1])
+        columns = np.tile(np.arange(self.columns.start, self.columns.stop), self.shape[0])
+        if self.skip is Skip.NOTHING:
+            return rows, columns
         kept = (columns - rows < self.skip.value[0]) | (columns - rows >= self.skip.value[1])
         return rows[kept], columns[kept]
 
@@ -102,6 +110,10 @@ class Scorer(ABC):
     row_step: int | None = None
     """Set by a scorer that indexes the whole right side: tiles are then this many whole rows."""
 
+    def run(self, reducer: Reducer, skip: Skip) -> Indices:
+        """Feed the reducer. Returns, for each row, a column that gave NaN, or -1."""
+        return _run_tiles(self, reducer, skip)
+
     def start(self, reducer: Reducer, skip: Skip) -> None:  # noqa: B027 - optional
         """Called once, before any tile."""
 
@@ -117,8 +129,7 @@ class Scorer(ABC):
         """The scores of listed pairs, with the same bits as `scan` gives them."""
 
 
-def run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
-    """Feed every pair to the reducer. Returns, for each row, a column that gave NaN, or -1."""
+def _run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
     count, columns = scorer.shape
     undefined = np.full(count, -1, np.int64)
     if not count or not columns:
@@ -140,7 +151,7 @@ def run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
     row_work = scorer.pair_work * min(block_size, columns)
     row_step = min(items_in_budget, TASK_WORK // row_work)
     fewest = max(_FEWEST_ROWS // 2, min(count // (2 * threads), 5 * SMALL_WORK // row_work))
-    total = count * columns / (2 if skip is Skip.LOWER else 1)
+    total = count * columns / (2 if skip.halves else 1)
 
     def run_block(block: slice) -> None:
         prepared = scorer.prepare(block)
@@ -148,10 +159,10 @@ def run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
         def run_rows(rows: slice) -> None:
             tile = Tile(rows, block, skip, undefined[rows])
             scorer.scan(tile, prepared, reducer)
-            first = max(block.start, rows.start) if skip is Skip.LOWER else block.start
+            first = max(block.start, rows.start) if skip.halves else block.start
             advance(tile.shape[0] * (block.stop - first))
 
-        last = block.stop if skip is Skip.LOWER else count
+        last = block.stop if skip.halves else count
         pool.run(run_rows, _tapering(last, row_step, fewest, 1 if few_rows else threads))
 
     blocks = pool.spans(0, columns, block_size)

@@ -56,6 +56,8 @@ def write_tiles(
     sink = sink_type(program, formula.dtype, lanes)
 
     def read(side: Side, part: str, dtype: np.dtype[Any], row: int, at: Scalar) -> Any:
+        if part == "limit":
+            return program.splat(sink.limit(rows[row]), lanes)
         values, width = program.array(f"{side}.{part}", dtype), widths.of(program, part)
         if side == "left":
             return program.splat((values + rows[row] * width)[at], lanes)

@@ -202,6 +202,16 @@ def guarded(condition: Expr, score: Expr) -> Expr:
     return Expr("guard", score.dtype, condition, score)
 
 
+def limit(dtype: DTypeLike) -> Expr:
+    """In a guard: the highest score that the reducer still has a use for in this row."""
+    return item("left", "limit", dtype)
+
+
+def pair_products(a: Expr, b: Expr) -> Expr:
+    """Each int32 holds two int16. Multiplies them in pairs and adds: one instruction on x86."""
+    return Expr("pair_products", np.int32, a, b)
+
+
 def multiply_add(a: Operand, b: Operand, c: Operand) -> Expr:
     """a * b + c, rounded once on CPUs that can."""
     return _apply("multiply_add", a, b, c)

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +50,15 @@ class Kernel:
         values = (arguments[name] for name in self.slots)
         return [value.ctypes.data if isinstance(value, np.ndarray) else value for value in values]
 
+    def bound(self, arguments: Arguments) -> Callable[[], None]:
+        """A call with these arguments that can be repeated. It keeps their arrays alive."""
+        frame = (ctypes.c_int64 * len(self.slots))(*self.frame(arguments))
+        call = partial(self._function, frame)
+        call.__dict__["arguments"] = arguments
+        return call
+
     def __call__(self, arguments: Arguments) -> None:
-        self._function((ctypes.c_int64 * len(self.slots))(*self.frame(arguments)))
+        self.bound(arguments)()
 
 
 def kernel(write: Callable[..., None], *choices: object) -> Kernel:

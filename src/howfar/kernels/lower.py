@@ -123,6 +123,8 @@ class Lowering:
 
     def _operate(self, node: Expr, args: list[Any]) -> Any:
         kind, result = node.args[0].dtype.kind, llvm_type(node.dtype, self.lanes)
+        if node.op == "pair_products":
+            return self._pair_products(*args)
         if node.op == "guard":
             return args[1]
         if node.op == "where":
@@ -141,6 +143,15 @@ class Lowering:
             function = module.globals.get(name) or ir.Function(module, signature, name)
             return self.builder.call(function, args)
         return getattr(self.builder, str(_INSTRUCTIONS[node.op][kind != "f"]))(*args)
+
+    def _pair_products(self, *packed: Any) -> Any:
+        short, wide = (llvm_type(dtype, 2 * self.lanes) for dtype in (np.int16, np.int32))
+        a, b = (self.builder.sext(self.builder.bitcast(one, short), wide) for one in packed)
+        products, lanes = self.builder.mul(a, b), llvm_type(np.int32, self.lanes)
+        picks = (lanes(list(range(first, 2 * self.lanes, 2))) for first in (0, 1))
+        return self.builder.add(
+            *(self.builder.shuffle_vector(products, products, at) for at in picks)
+        )
 
     def _cast(self, vector: Any, source: np.dtype[Any], goal: np.dtype[Any]) -> Any:
         narrower = goal.itemsize < source.itemsize

@@ -12,6 +12,8 @@ from howfar.kernels.cpu import CACHE_LINE
 from howfar.kernels.heap import Heap
 from howfar.kernels.program import LANE, Array, Program, Scalar, llvm_type
 
+_SIGNS = "<=", "<"  # where a tie wins, and where it loses
+
 
 class Sink(ABC):
     def __init__(self, program: Program, dtype: np.dtype[Any], lanes: int) -> None:
@@ -26,6 +28,9 @@ class Sink(ABC):
         """Handle a tile with vector instructions. True if single lanes remain to be taken."""
         masks = [self.wanted(row, column, vector) for row, vector in zip(rows, scores, strict=True)]
         return self.program.any_lane(masks)
+
+    def limit(self, row: Scalar) -> Scalar:
+        raise NotImplementedError
 
     @abstractmethod
     def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
@@ -82,24 +87,79 @@ class Best(Sink):
         return self.program.any_lane(masks)
 
     def _worst(self, row: Scalar) -> Any:
-        return self.program.splat(self._heap(row).scores[0], self.lanes)
+        return self.program.splat(self.limit(row), self.lanes)
+
+    def limit(self, row: Scalar) -> Scalar:
+        return self._heap(row).scores[0]
 
     def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
         # Data full of ties would otherwise send every lane to the heap.
         wins_ties = self._key(row, column) < self._heap(row).keys[0]
-        masks = (self.builder.fcmp_ordered(sign, scores, self._worst(row)) for sign in ("<=", "<"))
+        masks = (self.builder.fcmp_ordered(sign, scores, self._worst(row)) for sign in _SIGNS)
         return self.builder.select(wins_ties.value, *masks)
 
     def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
         self._heap(row).offer((score, self._key(row, column)))
 
 
+class BestOfBoth(Sink):
+    """As `Best`, into the heaps of both the row and the column.
+
+    worst_scores and worst_keys repeat the top of every heap, side by side, for vector loads.
+    """
+
+    def __init__(self, program: Program, dtype: np.dtype[Any], lanes: int) -> None:
+        super().__init__(program, dtype, lanes)
+        self.top, self.left = program.integer("first_row"), program.integer("first_column")
+        self.scores = program.array("worst_scores", dtype)
+        self.keys = program.array("worst_keys", np.int64)
+
+    def _limits(self, row: Scalar, column: Scalar) -> tuple[Any, Any]:
+        own = self.program.splat(self.scores[self.top + row], self.lanes)
+        return own, self.scores.load(self.left + column, self.lanes)
+
+    def take_tile(
+        self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
+    ) -> Scalar:
+        masks = [
+            self.builder.fcmp_ordered("<=", vector, limit)
+            for row, vector in zip(rows, scores, strict=True)
+            for limit in self._limits(row, column)
+        ]
+        return self.program.any_lane(masks)
+
+    def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
+        key, keys = self.top + row, self.keys.load(self.left + column, self.lanes)
+        wins_ties = (
+            (self.left + column < self.keys[key]).value,
+            self.builder.icmp_signed("<", self.program.splat(key, self.lanes), keys),
+        )
+        masks = (
+            self.builder.select(
+                wins, *(self.builder.fcmp_ordered(s, scores, limit) for s in _SIGNS)
+            )
+            for wins, limit in zip(wins_ties, self._limits(row, column), strict=True)
+        )
+        return self.builder.or_(*masks)
+
+    def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
+        both = self.top + row, self.left + column
+        for owner, other in (both, both[::-1]):
+            with self.program.when(score <= self.scores[owner]):
+                heap = Heap.numbered(self.program, self.dtype, owner)
+                heap.offer((score, other))
+                self.scores[owner], self.keys[owner] = heap[0]
+
+
 class Collect(Sink):
     """Lists the scores up to limits[row]. It counts on past `capacity`, and writes no further."""
 
+    def limit(self, row: Scalar) -> Scalar:
+        return self.program.array("limits", self.dtype)[row]
+
     def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
-        limit = self.program.array("limits", self.dtype)[row]
-        return self.builder.fcmp_ordered("<=", scores, self.program.splat(limit, self.lanes))
+        limit = self.program.splat(self.limit(row), self.lanes)
+        return self.builder.fcmp_ordered("<=", scores, limit)
 
     def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
         count = self.program.array("count", np.int64)

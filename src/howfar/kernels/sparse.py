@@ -99,3 +99,21 @@ def write_entries(program: Program, term: Expr) -> None:
             lowering.entries["left"] = entry, entry.equals(entry)
             value = program.builder.extract_element(lowering.tile(term)[0], LANE(0))
             program.array("out", term.dtype).store(entry, value)
+
+
+def write_products(program: Program, lanes: int) -> None:
+    """`count` sparse rows times `size` dense ones in panels, in float32. Empty rows are left out.
+
+    A panel stays in the cache while all the sparse rows pass over it.
+    """
+    builder, size, width = program.builder, program.integer("size"), program.integer("width")
+    starts, columns = program.array("starts", np.int64), program.array("columns", np.int64)
+    with program.loop(0, size, lanes) as first, program.loop(0, program.integer("count")) as row:
+        panel = program.array("panels", np.float32) + first * width
+        total = program.variable(llvm_type(np.float32, lanes)(None))
+        with program.loop(starts[row], starts[row + 1]) as entry:
+            value = program.splat(program.array("values", np.float32)[entry], lanes)
+            term = builder.fmul(value, panel.load(columns[entry] * lanes, lanes))
+            builder.store(builder.fadd(builder.load(total), term), total)
+        with program.when(starts[row] < starts[row + 1]):
+            program.array("out", np.float32).store(row * size + first, builder.load(total))

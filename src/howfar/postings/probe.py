@@ -35,11 +35,11 @@ class Work(NamedTuple):
     overlaps: np.ndarray
 
 
-class Common(NamedTuple):
-    """Columns that many rows have, kept dense: adding a whole one is vector work."""
+class Ahead(NamedTuple):
+    """For each row of a batch, its overlaps in the common columns: those with a slot."""
 
     slots: Small
-    values: Floats
+    sums: Floats
 
 
 @inlined
@@ -106,32 +106,28 @@ def reaching(
 
 
 @inlined
-def _add_overlaps(
-    x: Rows, index: Postings, common: Common, work: Work, row: int
-) -> tuple[int, int]:
-    """Fill `sums`. Returns how many rows are listed in `touched` (-1: too many), and the steps."""
-    size, sums, steps = len(work.touched), work.sums, 0
+def _add_overlaps(x: Rows, index: Postings, ahead: Ahead, work: Work, row: int, first: int) -> int:
+    """Fill `sums`. Returns how many rows are listed in `touched`, or -1 for too many."""
+    size, sums, steps, has_common = len(work.touched), work.sums, 0, False
     for column in x.columns[x.starts[row] : x.starts[row + 1]]:
         steps += index.starts[column + 1] - index.starts[column]
-    touched = 0 if steps < size // 16 else -1
+        has_common |= ahead.slots[column] >= 0
+    touched, begun = -1 if has_common or steps >= size // 16 else 0, ahead.sums[row - first]
+    for at in range(size if has_common else 0):
+        sums[at] = begun[at]
     for entry in range(x.starts[row], x.starts[row + 1]):
         column, value = x.columns[entry], x.values[entry]
         start, stop = index.starts[column], index.starts[column + 1]
+        others, theirs = index.rows[start:stop], index.values[start:stop]
         if touched >= 0:
-            for posting in range(start, stop):
-                other = np.uint32(index.rows[posting])
+            for at in range(len(others)):
+                other = np.uint32(others[at])
                 work.touched[touched], touched = other, touched + (sums[other] == 0)
-                sums[other] += max(value * index.values[posting], np.float32(1e-30))
-        elif common.slots[column] >= 0:
-            dense = common.values[common.slots[column]]
-            for at in range(size):
-                sums[at] += value * dense[at]
-        else:
-            for posting in range(start, stop):
-                sums[np.uint32(index.rows[np.uint64(posting)])] += (
-                    value * index.values[np.uint64(posting)]
-                )
-    return touched, steps + (size if touched < 0 else 0)
+                sums[other] += max(value * theirs[at], np.float32(1e-30))
+        elif ahead.slots[column] < 0:
+            for at in range(len(others)):
+                sums[np.uint32(others[at])] += value * theirs[at]
+    return touched
 
 
 @inlined
@@ -169,21 +165,21 @@ def closest(
     x: Rows,
     y: Rows,
     index: Postings,
-    common: Common,
+    ahead: Ahead,
     work: Work,
     first: int,
     last: int,
     skip: Indices,
 ) -> tuple[int, int]:
     """For each row, all that may be among its len(work.best) closest. Returns as `reaching`."""
-    count, steps, size, best, sums = 0, 0, len(y.sizes), work.best, work.sums
+    count, size, best, sums = 0, len(y.sizes), work.best, work.sums
     for row in range(first, last):
-        if count + size + len(best) > len(work.rows) or steps > _STEPS_BETWEEN_CHECKS:
+        if count + size + len(best) > len(work.rows):
             return row, count
         if math.isnan(x.sizes[row]):
             continue
-        touched, spent = _add_overlaps(x, index, common, work, row)
-        best[:], begun, steps, margin = 0, count, steps + spent, _margin(x, row)
+        touched = _add_overlaps(x, index, ahead, work, row, first)
+        best[:], begun, margin = 0, count, _margin(x, row)
         floor = 1e-37
         for start in range(0, size if touched < 0 else touched, _STRIP):
             stop = min(start + _STRIP, size if touched < 0 else touched)
@@ -227,14 +223,14 @@ def _clear(work: Work, touched: int) -> None:
 
 @compiled
 def every(
-    x: Rows, index: Postings, common: Common, work: Work, first: int, last: int, skip: Indices
+    x: Rows, index: Postings, ahead: Ahead, work: Work, first: int, last: int, skip: Indices
 ) -> tuple[int, int]:
     """All pairs, with their overlaps. Returns as `reaching`."""
     count, size = 0, len(work.sums)
     for row in range(first, last):
         if count + size > len(work.rows):
             return row, count
-        touched = _add_overlaps(x, index, common, work, row)[0]
+        touched = _add_overlaps(x, index, ahead, work, row, first)
         for other in range(size):
             if not skip[0] <= other - row < skip[1]:
                 count = _emit(work, count, row, other, work.sums[other])

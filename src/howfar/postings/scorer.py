@@ -13,10 +13,10 @@ from howfar.engine.reducers import Best
 from howfar.engine.tiles import Indices, Reducer, Skip, Tile
 from howfar.kernels.expr import Expr, Parts
 from howfar.postings import index, probe
+from howfar.postings.common import Common
 from howfar.postings.index import Postings, Rows
 
 _ROWS_IN_A_TASK = 512
-_COMMON_SHARE, _MOST_COMMON_BYTES = 16, 200_000_000
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,16 @@ class Likeness:
     """For sets: the fold that counts shared members, which the index gives exactly."""
 
 
-def _as_rows(side: Compressed, sets: bool) -> Rows:
+def _as_rows(side: Compressed, sets: bool, width: int) -> Rows:
+    """After the indexed `width`, one column is for empty sets, and one for all unknown columns."""
     starts, columns, values = side.starts, side.columns, side.values.astype(np.float32)
+    if side.width > width:
+        columns = np.where(columns < width, columns, np.int32(width + 1))
     undefined = np.isnan(side.items["mark"])
     sizes = side.items["size"].astype(np.float32) if sets else np.ones(len(side), np.float32)
     empty = np.flatnonzero((np.diff(starts) == 0) & ~undefined) if sets else ()
     if len(empty):  # two empty sets are identical, so they share a column of their own
-        columns = np.insert(columns, starts[empty], side.width)
+        columns = np.insert(columns, starts[empty], width)
         values, sizes[empty] = np.insert(values, starts[empty], 1), 1
         starts = starts + np.searchsorted(empty, np.arange(len(starts)))
     sizes[undefined] = np.nan
@@ -47,7 +50,7 @@ class Indexed:
     """The right side, indexed. It can be kept, and searched from several threads."""
 
     def __init__(self, side: Compressed, sets: bool) -> None:
-        self.rows, self.width = _as_rows(side, sets), side.width + 1
+        self.rows, self.width = _as_rows(side, sets, side.width), side.width + 2
         self.frequencies = np.bincount(self.rows.columns, minlength=self.width).astype(np.int32)
         self._made: dict[Any, Any] = {}
         self._lock = threading.RLock()
@@ -69,25 +72,11 @@ class Indexed:
             ("joins", kind, rounded, fewest), lambda: index.invert(rows, self.width, kind, rounded)
         )
 
-    def for_sums(self, fewest: int) -> tuple[Postings, probe.Common]:
-        def make() -> tuple[Postings, probe.Common]:
+    def for_sums(self, fewest: int) -> tuple[Postings, Common]:
+        def make() -> tuple[Postings, Common]:
             usable = (self.frequencies >= fewest)[self.rows.columns].view(np.uint8)
             postings = index.invert(self.rows._replace(rests=usable), self.width, index.OVERLAP, 0)
-            size = len(self.rows.sizes)
-            chosen = np.flatnonzero(self.frequencies > max(_COMMON_SHARE, size // _COMMON_SHARE))
-            chosen = chosen[np.argsort(-self.frequencies[chosen])][
-                : _MOST_COMMON_BYTES // (4 * size)
-            ]
-            common = probe.Common(
-                np.full(self.width, -1, np.int32), np.zeros((len(chosen), size), np.float32)
-            )
-            for slot, column in enumerate(chosen):
-                own = slice(postings.starts[column], postings.starts[column + 1])
-                common.slots[column], common.values[slot, postings.rows[own]] = (
-                    slot,
-                    postings.values[own],
-                )
-            return postings, common
+            return postings, Common(postings, len(self.rows.sizes))
 
         return self._once(("sums", fewest), make)
 
@@ -115,9 +104,9 @@ class IndexScorer(MergeScorer):
             self.right.kept["index"] = Indexed(self.right, self._sets)
         self._indexed: Indexed = self.right.kept["index"]
         indexed, alone = self._indexed, self.left is self.right
-        self._fewest = 1 if skip is Skip.NOTHING else 2
+        self._fewest = 2 if skip in (Skip.SELF, Skip.LOWER) else 1
         self._undefined = np.flatnonzero(np.isnan(indexed.rows.sizes))
-        self._queries = indexed.rows if alone else _as_rows(self.left, self._sets)
+        self._queries = indexed.rows if alone else _as_rows(self.left, self._sets, self.right.width)
         self._rising = isinstance(reducer, Best) and reducer.overall
         least = self._threshold(reducer)
         if least > 0 or self._rising:
@@ -137,7 +126,7 @@ class IndexScorer(MergeScorer):
 
     def _work(self, kept: int) -> probe.Work:
         if not hasattr(self._local, "work"):
-            size, room = self.shape[1], 2 * self.shape[1] + kept + 50_000
+            size, room = self.shape[1], 2 * self.shape[1] + min(64 * kept, 10**6) + kept + 50_000
             self._local.work = probe.Work(
                 np.zeros(size, np.float32),
                 np.empty(size, np.int32),
@@ -158,21 +147,29 @@ class IndexScorer(MergeScorer):
         while row < tile.rows.stop:
             pool.checkpoint()
             least, step = self._threshold(reducer), min(2 * step, _ROWS_IN_A_TASK)
-            span = row, min(tile.rows.stop, row + step), skip
+            last = min(tile.rows.stop, row + step)
             if least > 0:
-                row, count = probe.reaching(
-                    kind, x, indexed.rows, self._postings, work, *span, least
-                )
-            elif isinstance(reducer, Best):
-                row, count = probe.closest(
-                    kind, x, indexed.rows, *indexed.for_sums(self._fewest), work, *span
-                )
+                sides = x, indexed.rows, self._postings
+                row, count = probe.reaching(kind, *sides, work, row, last, skip, least)
             else:
-                row, count = probe.every(x, *indexed.for_sums(self._fewest), work, *span)
-            self._offer_found(
-                tile, reducer, work.rows[:count], work.columns[:count], work.overlaps[:count]
-            )
+                postings, ahead, last = self._sum_ahead(row, last)
+                batch = postings, ahead, work, row, last, skip
+                if isinstance(reducer, Best):
+                    row, count = probe.closest(kind, x, indexed.rows, *batch)
+                else:
+                    row, count = probe.every(x, *batch)
+            found = work.rows[:count], work.columns[:count], work.overlaps[:count]
+            self._offer_found(tile, reducer, *found)
         self._note_undefined(tile)
+
+    def _sum_ahead(self, first: int, last: int) -> tuple[Postings, probe.Ahead, int]:
+        """Begin the sums of as many of these rows as there is room for, up to the row returned."""
+        postings, common = self._indexed.for_sums(self._fewest)
+        if not hasattr(self._local, "ahead"):
+            self._local.ahead = probe.Ahead(common.slots, common.room())
+        last = min(last, first + len(self._local.ahead.sums))
+        common.overlaps(self._queries, first, last, self._local.ahead.sums)
+        return postings, self._local.ahead, last
 
     def _offer_found(
         self, tile: Tile, reducer: Reducer, rows: Indices, columns: Indices, overlaps: Any

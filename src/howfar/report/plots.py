@@ -78,20 +78,14 @@ def pairs(result: "Pairs") -> Picture:
     sample, total = (
         question.source.sample_distances(question.alone) if question.source else (flagged[:0], 0)
     )
-    edges = _edges(np.append(sample, flagged))
+    edges, each = _edges(np.append(sample, flagged)), total / max(1, len(sample))
     with picture() as figure:
         axes = figure.subplots()
         if len(sample):
-            label = f"all {total:,} pairs" + (
-                f", from a sample of {len(sample):,}" if len(sample) < total else ""
-            )
-            axes.hist(
-                sample,
-                edges,
-                weights=np.full(len(sample), total / len(sample)),
-                color=MUTED,
-                label=label,
-            )
+            label = f"all {total:,} pairs" + f", estimated from {len(sample):,}" * (each > 1)
+            if each > 1:  # among the closest, the list is exact and the sample is not
+                sample = sample[sample > flagged.max(initial=-np.inf)]
+            axes.hist(sample, edges, weights=np.full(len(sample), each), color=MUTED, label=label)
         axes.hist(flagged, edges, color=SECOND, label=f"the {len(flagged):,} listed")
         axes.set_ylim(0.7, 30 * max(1, total, len(flagged)))
         count_axis(axes)

@@ -9,7 +9,7 @@ import numpy as np
 from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.engine.merged import Compressed
 from howfar.engine.reducers import Best
-from howfar.engine.tiles import Indices, Scores, Skip, run_tiles
+from howfar.engine.tiles import Indices, Scores, Skip
 from howfar.errors import HowfarError, listing, suggestion, warn
 from howfar.kernels.expr import cell, total
 from howfar.postings.index import PRODUCT
@@ -115,6 +115,6 @@ def _ranked(corpus: Documents, asked: Any, ranking: str, depth: int) -> tuple[In
     )
     queries = _compressed(known, known.data, width)
     scorer = IndexScorer(-product, queries, documents, {}, Likeness(PRODUCT, lambda score: -score))
-    run_tiles(scorer, best := Best(scorer.shape, depth, scorer.dtype), Skip.NOTHING)
+    scorer.run(best := Best(scorer.shape, depth, scorer.dtype), Skip.NOTHING)
     indices, negated = best.by_row()
     return np.where(negated < 0, indices, -1), np.where(negated < 0, -negated, np.nan)

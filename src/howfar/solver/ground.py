@@ -13,7 +13,7 @@ from howfar.engine.bounded import GEODESIC_WORK, BoundedScorer, Exact, in_batche
 from howfar.engine.folds import Encoded, FoldScorer
 from howfar.engine.lanes import LaneMinima, LaneSums
 from howfar.engine.reducers import Best
-from howfar.engine.tiles import Reducer, Scorer, Skip, run_tiles
+from howfar.engine.tiles import Reducer, Scorer, Skip
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, item, parameter
 from howfar.kernels.functions import power, rough_sqrt
@@ -84,7 +84,7 @@ class Ground:
         return FoldScorer(formula, *sides, self.constants | own, may_narrow=False)
 
     def _scan(self, scorer: Scorer, reducer: Reducer) -> None:
-        if (run_tiles(scorer, reducer, Skip.NOTHING) >= 0).any():
+        if (scorer.run(reducer, Skip.NOTHING) >= 0).any():
             raise UndefinedCostError
 
     def distances(self, x: Parts, y: Parts, sources: Indices, sinks: Indices) -> Floats:

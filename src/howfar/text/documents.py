@@ -47,6 +47,7 @@ class Documents(Items):
         if stem is not None and token == "char":
             raise HowfarError("stem= applies to words; leave it out with token='char'")
         self._kept: dict[str, Any] = {}  # indexes and word vectors, for the next search
+        self.kept: dict[Any, Any] | None = None  # set by an Index
         self.texts, self.labels = _texts_and_labels(texts)
         if labels is not None:
             self.labels = as_labels(labels.to_pylist() if hasattr(labels, "to_pylist") else labels)
@@ -158,8 +159,11 @@ def as_rows(sides: dict[str, Any], name_terms: bool = False) -> dict[str, "Spars
             terms, matrices[title] = count_against(terms, side._tokens, side.ngram, pooled)
     rows, width = {}, max(1, len(terms))
     for title, side in documents.items():
-        matrix = widened(matrices[title], width)
-        matrix.data = _weighted(matrix, own, side.weighting)
+        matrix, kept = widened(matrices[title], width), side.kept if side is reference else None
+        if kept is None or "weights" not in kept:
+            matrix.data = _weighted(matrix, own, side.weighting)
+        if kept is not None:
+            matrix.data = kept.setdefault("weights", matrix.data)
         names = terms if len(terms) else [""]
         rows[title] = SparseRows(
             title=title,
@@ -168,6 +172,7 @@ def as_rows(sides: dict[str, Any], name_terms: bool = False) -> dict[str, "Spars
             matrix=matrix,
             empty_is_undefined=True,
             open_ended=True,
+            kept=kept,
         )
     return rows
 
