@@ -18,6 +18,7 @@ from howfar.kernels.sinks import Sink
 
 _NARROW_LANES, _MANY_ROWS = 4, 5000
 _HEAP_WORK = 100_000  # about what one place in a heap costs over a whole search
+_counted: dict[tuple[Any, ...], int] = {}
 
 
 class Encoded:
@@ -96,7 +97,7 @@ class FoldScorer(Scorer):
         self._widths = Widths.for_formula(formula, widths)
         self._row_bytes = max(1, sum(widths[k] * part.itemsize for k, part in right.layout.items()))
         self.item_bytes = self._row_bytes + right.raw_bytes // 8
-        self.pair_work = max(1, _work(formula, widths, set()))
+        self.pair_work = _pair_work(formula, widths)
         self.column_step = dense.panel_lanes(formula)
         while may_narrow and left.size > _MANY_ROWS and self.column_step >= max(16, 2 * right.size):
             self.column_step //= 2
@@ -213,6 +214,13 @@ def terms_by_column(term: Expr, width: int, left: Parts, right: Parts, constants
 
 def _fixed_arguments(widths: dict[str, int], constants: Parts) -> dict[str, Any]:
     return {f"width.{k}": width for k, width in widths.items()} | _named("constant", constants)
+
+
+def _pair_work(formula: Expr, widths: dict[str, int]) -> int:
+    key = formula.key, *widths.items()
+    if key not in _counted:
+        _counted[key] = max(1, _work(formula, widths, set()))
+    return _counted[key]
 
 
 def _work(node: Expr, widths: dict[str, int], seen: set[str], columns: int = 1) -> int:

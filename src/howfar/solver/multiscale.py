@@ -21,8 +21,8 @@ from howfar.solver.masses import Floats
 from howfar.solver.plan import Indices, Plan, at_fitting_scale
 from howfar.solver.tree import Arcs, Tree, duals, flows, raise_penalty, star
 
-_COARSEST_PAIRS = 16_000
-_SEEDS, _COARSE_SEEDS, _RESEEDS, _ADDED = 14, 12, 12, 8  # arcs for each point
+_COARSEST_PAIRS = 60_000
+_SEEDS, _COARSE_SEEDS, _RESEEDS, _ADDED = 16, 14, 6, 10  # arcs for each point
 _STEPS_BETWEEN_CHECKS = 60_000_000  # some 0.2 s
 
 
