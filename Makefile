@@ -9,7 +9,7 @@ demo: .venv/has-geo
 	$(BIN)/howfar compare examples/customers.csv --rows C01 C04
 
 test: .venv/has-test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .

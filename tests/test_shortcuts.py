@@ -11,6 +11,7 @@ from scipy import sparse
 
 import howfar as hf
 from howfar.catalogue import shortcuts
+from howfar.catalogue.measure import Goal
 from howfar.engine import filtered, folds
 from howfar.engine.trees import TreeScorer
 
@@ -45,7 +46,7 @@ def eager(monkeypatch):
 
 
 def searcher(x, name):
-    return hf.measure(name)._compare(x, None).searcher(False)
+    return hf.measure(name)._compare(x, None).scorer(Goal.CLOSEST)
 
 
 @pytest.mark.usefixtures("eager")

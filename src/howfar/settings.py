@@ -1,11 +1,11 @@
-"""Threads, memory and progress: how work is run, never what it returns."""
+"""Threads, memory, progress and the cluster: how work is run, never what it returns."""
 
 import os
 import re
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import SupportsIndex, cast
+from typing import Any, SupportsIndex, cast
 
 from howfar.errors import HowfarError
 
@@ -17,6 +17,7 @@ class Settings:
     threads: int
     memory: int = 1_000_000_000
     progress: bool = False
+    client: Any = None
 
 
 def _usable_cores() -> int:
@@ -38,6 +39,7 @@ class config:  # noqa: N801 - it is used like a function
 
     `threads` defaults to the usable cores. `memory`, in bytes or as text such as "500MB", bounds
     the working space, not the results. `progress` shows a bar on standard error during long work.
+    With a dask.distributed `client`, pairwise, nearest and pairs run on its cluster; False ends it.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class config:  # noqa: N801 - it is used like a function
         threads: int | None = None,
         memory: int | str | None = None,
         progress: bool | None = None,
+        client: Any = None,
     ) -> None:
         self._before = chosen = current()
         if threads is not None:
@@ -54,6 +57,10 @@ class config:  # noqa: N801 - it is used like a function
             chosen = replace(chosen, memory=_parse_bytes(memory))
         if progress is not None:
             chosen = replace(chosen, progress=bool(progress))
+        if client is not None:
+            if client is not False and not hasattr(client, "nthreads"):
+                raise HowfarError(f"client must be a dask.distributed Client, not {client!r}")
+            chosen = replace(chosen, client=None if client is False else client)
         self._chosen = chosen
         _current.set(chosen)
 
@@ -81,13 +88,19 @@ def _parse_bytes(size: int | str) -> int:
     return int(float(number) * unit)
 
 
-def require_memory(size: int, what: str, way_out: str) -> None:
-    """Refuse a result that the machine cannot hold, before any work is spent on it."""
-    if size < 64 * _SMALLEST_BUDGET:
-        return
+def free_memory() -> int:
     import psutil
 
-    free = psutil.virtual_memory().available
+    return int(psutil.virtual_memory().available)
+
+
+def require_memory(size: int, what: str, way_out: str) -> None:
+    """Refuse a result that the machine cannot hold, before any work is spent on it."""
+    if size >= 64 * _SMALLEST_BUDGET:
+        require_room(size, free_memory(), what, way_out)
+
+
+def require_room(size: int, free: float, what: str, way_out: str) -> None:
     if size > free:
         raise HowfarError(
             f"{what} would take {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free; {way_out}"

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from howfar import settings
 from howfar.catalogue.rows import RowComparison, RowMeasure
 from howfar.catalogue.setting import Setting, make_setting
+from howfar.data.chunked import Chunked, is_dask_array
 from howfar.data.inputs import as_record, as_records
 from howfar.data.items import as_labels
 from howfar.data.records import Records
@@ -29,10 +31,17 @@ def bind(measure: RowMeasure, x: Any, y: Any | None, bare: bool) -> RowCompariso
     titles = ("a", "b") if bare else ("x", "y")
     if isinstance(x, Documents) or isinstance(y, Documents):
         return _bind_documents(measure, x, y, titles, bare)
-    read = as_record if bare else as_records
+    read = as_record if bare else _as_side
     left = read(x, titles[0])
     right = left if y is None and not bare else read(y, titles[1])
     return _bind_rows(measure, setting_for(measure, left, right, None if bare else right))
+
+
+def _as_side(given: Any, title: str) -> Records:
+    client = settings.current().client
+    if client is not None and is_dask_array(given) and given.dtype.kind in "biuf":
+        return Chunked.of(given, title, client)
+    return as_records(given, title)
 
 
 def _bind_rows(measure: RowMeasure, setting: Setting) -> RowComparison:

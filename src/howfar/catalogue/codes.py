@@ -67,7 +67,7 @@ def _small_whole_numbers(setting: Setting) -> Callable[[Records, Rows], NDArray[
         return None
     for side in setting.sides:
         may_have_fractions = any(dtype.kind == "f" for dtype in side.dtypes)
-        if may_have_fractions and any((side.numbers(rows) % 1 > 0).any() for rows in side.blocks()):
+        if may_have_fractions and any(side.survey(lambda block: (block % 1 > 0).any())):
             return None
     dtype = np.min_scalar_type(int(greatest - least) + 1)
     return lambda side, rows: np.fmax(side.numbers(rows) - (least - 1), 0).astype(dtype)

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from howfar.catalogue.pair import Pair
 from howfar.catalogue.rows import RowMeasure
@@ -80,13 +82,36 @@ def _presence(setting: Setting, position: int, columns: list[Column]) -> list[Co
 def _range(setting: Setting, column: Column) -> float:
     setting.learn_from("the range of each column")
     values, residues = column.numbers()[~column.missing], column.residues()[~column.missing]
-    halves = (values / 2 - values[:1] / 2) + residues / 2  # halved, so that nothing overflows
+    origin = values[:1] if residues.any() else 0
+    halves = (values / 2 - origin / 2) + residues / 2  # halved, so that nothing overflows
     return 2 * float(np.ptp(halves)) if len(values) else 0.0
 
 
-def _mixed(setting: Setting) -> Encoding:
-    sides = (setting.reference or setting.y, setting.x, setting.y)
-    nominal, asymmetric = setting.flagged("nominal"), setting.flagged("asymmetric")
+def _has_plain_numbers(records: Records) -> bool:
+    return records.is_numeric and np.dtype(bool) not in records.dtypes and not records.has_residues
+
+
+def _ends(block: NDArray[Any]) -> NDArray[np.float64]:
+    return np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
+
+
+def _number_ranges(setting: Setting) -> NDArray[np.float64]:
+    """As `_range`, block by block, so that rows on disk or on a cluster stay there."""
+    ranges = setting.per_column("ranges")
+    if not np.isnan(ranges).any():
+        return ranges
+    ends = setting.learn_from("the range of each column").survey(_ends)
+    least, greatest = _ends(np.vstack([np.full(setting.width, np.nan), *ends])) / 2
+    with np.errstate(over="ignore"):
+        return np.where(np.isnan(ranges), 2 * np.nan_to_num(greatest - least), ranges)
+
+
+def _recoded(
+    setting: Setting,
+    sides: Sequence[Records],
+    nominal: NDArray[np.bool_],
+    asymmetric: NDArray[np.bool_],
+) -> tuple[Records, Records, NDArray[np.float64]]:
     ranges, recoded = setting.per_column("ranges"), []
     for position in range(setting.width):
         columns = [side.column(position) for side in sides]
@@ -102,6 +127,16 @@ def _mixed(setting: Setting) -> Encoding:
             ranges[position] = _range(setting, columns[0])
         recoded.append(columns)
     x, y = (table_like(sides[at], [columns[at] for columns in recoded]) for at in (1, 2))
+    return x, y, ranges
+
+
+def _mixed(setting: Setting) -> Encoding:
+    sides = (setting.reference or setting.y, setting.x, setting.y)
+    nominal, asymmetric = setting.flagged("nominal"), setting.flagged("asymmetric")
+    if (nominal | asymmetric).any() or not all(map(_has_plain_numbers, sides)):
+        x, y, ranges = _recoded(setting, sides, nominal, asymmetric)
+    else:
+        x, y, ranges = setting.x, setting.y, _number_ranges(setting)
     split = x.has_residues or y.has_residues
 
     def encode(records: Records, rows: Rows) -> Parts:

@@ -4,15 +4,36 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any, Self
 
 import numpy as np
 
 from howfar.catalogue.options import check_option
 from howfar.data.items import Items
+from howfar.engine.blocks import Build, Executor, Side, here
 from howfar.engine.tiles import Indices, Scorer, Scores
 from howfar.errors import HowfarError, suggestion
 from howfar.results import Explanation
+
+
+class Goal(Enum):
+    """What a scorer gives. A search may pass over pairs that its reducer has no use for."""
+
+    DISTANCE = auto()
+    SIMILARITY = auto()
+    CLOSEST = auto()
+    """A search by distance."""
+    MOST_ALIKE = auto()
+    """A search by minus the similarity, since reducers keep low scores."""
+
+    @property
+    def is_search(self) -> bool:
+        return self in (Goal.CLOSEST, Goal.MOST_ALIKE)
+
+    @property
+    def is_distance(self) -> bool:
+        return self in (Goal.DISTANCE, Goal.CLOSEST)
 
 
 class Comparison(ABC):
@@ -24,20 +45,23 @@ class Comparison(ABC):
     with_evidence: Callable[[Explanation], Explanation] | None = None
     """Adds to an explanation what only the original items can tell."""
 
-    @abstractmethod
-    def distances(self) -> Scorer: ...
+    left: Side
+    right: Side
+    """The same object as `left` when x is compared with itself."""
+    executor: Executor = staticmethod(here)
 
     @abstractmethod
-    def similarities(self, negated: bool = False) -> Scorer:
-        """Reducers keep low scores, so a search for high similarities asks for them negated."""
+    def build(self, goal: Goal) -> Build: ...
 
-    def searcher(self, by_similarity: bool) -> Scorer:
-        """A scorer for reducers that keep only low scores, which may pass over the rest."""
-        return self.similarities(negated=True) if by_similarity else self.distances()
+    def scorer(self, goal: Goal) -> Scorer:
+        return self.executor(self.build(goal), self.left, self.right)
+
+    def distances(self) -> Scorer:
+        return self.scorer(Goal.DISTANCE)
 
     def similarities_of(self, rows: Indices, columns: Indices, distances: Scores) -> Scores:
         """For pairs whose distances are known."""
-        return self.similarities().paired(rows, columns)
+        return self.scorer(Goal.SIMILARITY).paired(rows, columns)
 
     is_on_earth = False
     """Whether the items, or the points of a single pair of sets, are places."""

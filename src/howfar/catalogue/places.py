@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,6 +62,10 @@ def _unit_vectors(records: Records, rows: Rows) -> Parts:
     return {"values": np.column_stack(axes)}
 
 
+def _with_degrees(records: Records, rows: Rows) -> Parts:
+    return _unit_vectors(records, rows) | {"degrees": records.numbers(rows).reshape(-1, 2)}
+
+
 def _on_sphere(setting: Setting, radius: float, slack: float = 0) -> Encoding:
     def shares() -> Floats:
         """The two terms of the haversine formula: north-south, and east-west."""
@@ -92,14 +95,14 @@ def _ellipsoidal(setting: Setting) -> Encoding:
         raise HowfarError("geodesic needs pyproj; install howfar with its 'geo' extra") from None
     earth, kilometres = Geod(ellps="WGS84"), KILOMETRES[setting.options["unit"]]
 
-    def exact(rows: Rows, columns: Rows, _limits: Any) -> Floats:
-        a, b = setting.x.numbers(rows), setting.y.numbers(columns)
+    def exact(left: Parts, right: Parts) -> Floats:
+        a, b = left["degrees"], right["degrees"]
         # Lists, because pyproj takes an array of one value for a scalar.
         ends = [values.tolist() for values in (a[:, 1], a[:, 0], b[:, 1], b[:, 0])]
         return np.asarray(earth.inv(*ends)[2]) / (1000 * kilometres)
 
     bound = _on_sphere(setting, _INNER_RADIUS / kilometres, _SLACK / kilometres)
-    return replace(bound, exact=exact)
+    return replace(bound, encode=_with_degrees, key="degrees", exact=exact)
 
 
 def _arc(pair: Pair) -> Expr:

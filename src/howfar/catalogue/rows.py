@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from howfar.catalogue.measure import Comparison, Measure
+from howfar.catalogue.measure import Comparison, Goal, Measure
 from howfar.catalogue.pair import Formula, Pair, pack_bits
 from howfar.catalogue.setting import Preparation, Setting
-from howfar.catalogue.shortcuts import fastest
+from howfar.catalogue.shortcuts import DenseBuild, geometry_of
+from howfar.data.chunked import Chunked
 from howfar.data.items import Rows, as_labels
 from howfar.data.records import Records
-from howfar.engine.bounded import BoundedScorer
-from howfar.engine.folds import Encoded, FoldScorer, terms_by_column
-from howfar.engine.tiles import Indices, Scorer, Scores
+from howfar.engine.blocks import Build
+from howfar.engine.folds import Encoded, terms_by_column
+from howfar.engine.tiles import Indices, Scores
 from howfar.kernels.expr import Expr, Parts
 from howfar.results import Explanation
 
@@ -33,6 +34,11 @@ class RowMeasure(Measure):
     @property
     def has_similarity(self) -> bool:
         return self.similarity is not None
+
+    def _formula_for(self, goal: Goal) -> Formula:
+        formula = self.distance if goal.is_distance else self.similarity
+        assert formula is not None
+        return formula
 
     def _accepted(self) -> Mapping[str, Any]:
         return {**self.rows.options, **self.defaults}
@@ -63,9 +69,16 @@ def _encode(
     return parts | {"known": pack_bits(original.known(rows))} if gaps else parts
 
 
+def _encode_chunk(encode: Callable[..., Parts], raw_bytes: int, chunk: Records) -> Encoded:
+    return Encoded(len(chunk), partial(encode, chunk, chunk), raw_bytes).block(slice(0, len(chunk)))
+
+
 class RowComparison(Comparison):
     x: Records
     y: Records
+    left: Any
+    right: Any
+    """`Encoded`, or for sparse rows, `Compressed`."""
 
     def __init__(self, measure: RowMeasure, setting: Setting) -> None:
         self.measure, self.setting = measure, setting
@@ -80,36 +93,25 @@ class RowComparison(Comparison):
         if recoded.kept is not None and self.encoding.key is not None:
             kept = recoded.kept.setdefault((self.encoding.key, self.encoding.pair), {})
         encode = partial(_encode, self.encoding.encode, self.encoding.pair.gaps)
-        return Encoded(len(recoded), partial(encode, recoded, original), 8 * cells, kept)
+        encoded = Encoded(len(recoded), partial(encode, recoded, original), 8 * cells, kept)
+        if isinstance(recoded, Chunked):
+            encoded.remote = recoded, partial(_encode_chunk, encode, 8 * cells)
+        return encoded
 
     def formula(self, formula: Formula, negated: bool = False) -> Expr:
         return _build(formula, self.encoding.pair, self.dtype, negated)
 
-    def _fold(self, formula: Formula, left: Encoded, right: Encoded, negated: bool) -> FoldScorer:
-        scorer = FoldScorer(self.formula(formula, negated), left, right, self.encoding.constants)
-        scorer.symmetric = self.measure.symmetric
-        return scorer
-
-    def distances(self) -> Scorer:
-        scorer = self._fold(self.measure.distance, self.left, self.right, False)
-        if self.encoding.exact is None:
-            return scorer
-        return BoundedScorer(scorer, self.encoding.exact)
-
-    def similarities(self, negated: bool = False) -> Scorer:
-        assert self.measure.similarity is not None
-        return self._fold(self.measure.similarity, self.left, self.right, negated)
-
-    def searcher(self, by_similarity: bool) -> Scorer:
-        plain = super().searcher(by_similarity)
-        if self.measure.family == "custom":
-            return plain
-        return fastest(plain, self.left, self.right, self.setting, self.encoding, by_similarity)
+    def build(self, goal: Goal) -> Build:
+        measure, encoding, negated = self.measure, self.encoding, goal is Goal.MOST_ALIKE
+        has_shortcuts = goal.is_search and measure.family != "custom"
+        geometry = geometry_of(measure.name, encoding, negated) if has_shortcuts else None
+        formula = self.formula(measure._formula_for(goal), negated)
+        return DenseBuild(formula, encoding.constants, measure.symmetric, encoding.exact, geometry)
 
     def undefined_items(self) -> tuple[Indices, Indices]:
         def against_themselves(side: Encoded) -> Indices:
             each = np.arange(side.size)
-            scores = self._fold(self.measure.distance, side, side, False).paired(each, each)
+            scores = self.executor(self.build(Goal.DISTANCE), side, side).paired(each, each)
             return np.flatnonzero(np.isnan(scores))
 
         return against_themselves(self.left), against_themselves(self.right)

@@ -7,26 +7,25 @@ from typing import cast
 import numpy as np
 
 from howfar.catalogue.binding import setting_for
-from howfar.catalogue.measure import Comparison
+from howfar.catalogue.measure import Comparison, Goal
 from howfar.catalogue.rows import RowComparison
 from howfar.catalogue.sets import SetMeasure
 from howfar.data.items import Items
 from howfar.data.pointsets import Runs
 from howfar.data.records import Records
-from howfar.engine.bounded import BoundedScorer, in_batches
-from howfar.engine.folds import Encoded, FoldScorer
-from howfar.engine.tiles import Indices, Scorer
+from howfar.engine.blocks import Build, Side
+from howfar.engine.folds import Encoded
+from howfar.engine.tiles import Indices
 from howfar.errors import HowfarError
-from howfar.kernels.expr import Expr
 from howfar.results import Explanation, Question, Transport
-from howfar.solver import bounds, multiscale
-from howfar.solver.collection import Sets, Transporter, flipped, solve_listed
+from howfar.solver import multiscale
+from howfar.solver.collection import Clusterings, Sets, Transporter
 from howfar.solver.ground import Ground
 from howfar.solver.masses import Floats
 from howfar.solver.plan import Plan, UndefinedCostError
+from howfar.solver.scoring import SetsBuild, between_clusters
 
 _NORMS = {"manhattan": 1, "euclidean": 2}
-_SOLVE_WORK = 800  # for each pair of points
 
 
 def _norm(rows: RowComparison) -> int | None:
@@ -35,6 +34,10 @@ def _norm(rows: RowComparison) -> int | None:
         return None
     on_line = rows.setting.width == 1 and measure.name in ("chebyshev", "minkowski")
     return 1 if on_line else _NORMS.get(measure.name)
+
+
+def _as_sets(runs: Runs, points: Encoded) -> Sets:
+    return Sets(points.whole, runs.weights, runs.starts)
 
 
 class SetComparison(Comparison):
@@ -56,57 +59,22 @@ class SetComparison(Comparison):
             rows.encoding.exact,
             measure.order,
         )
-        sources = self._encoded(self.sets[0], rows.left)
-        sinks = sources if x is y else self._encoded(self.sets[1], rows.right)
+        sources = _as_sets(self.sets[0], rows.left)
+        sinks = sources if x is y else _as_sets(self.sets[1], rows.right)
         self.transporter = Transporter(self.ground, sources, sinks)
+        self.left = self._side(x, sources)
+        self.right = self.left if x is y else self._side(y, sinks)
 
     def _point_sets(self, runs: Runs) -> Runs:
         return runs
 
-    def _encoded(self, runs: Runs, points: Encoded) -> Sets:
-        index = {} if self.ground.exact is None else {"index": np.arange(points.size)[:, None]}
-        return Sets(points.whole | index, runs.weights, runs.starts)
+    def _side(self, runs: Runs, sets: Sets) -> Side:
+        return sets
 
-    def _exact(self, rows: Indices, columns: Indices, limits: Floats) -> Floats:
-        return self.transporter.distances(rows, columns, limits, self.measure.relative)
-
-    def _bound(self) -> tuple[Expr, Encoded, Encoded]:
-        x, y = self.transporter.x.positive, self.transporter.y.positive
-        if self.ground.norm is not None and self.ground.order >= 1:
-            formula = bounds.lower_bound(self.ground.norm, self.measure.relative)
-            return formula, *bounds.summarized(x, y)
-        if (
-            self.measure.ground.family == "places"
-            and not self.measure.relative
-            and self.ground.order >= 1
-        ):
-            radius = float(self.ground.constants["radius"][0])  # no arc is shorter than its chord
-            return bounds.lower_bound(2, False) * radius, *bounds.summarized(x, y)
-        return self._no_bound()
-
-    def _no_bound(self) -> tuple[Expr, Encoded, Encoded]:
-        return bounds.no_bound(), bounds.no_summaries(len(self.x)), bounds.no_summaries(len(self.y))
-
-    def _scorer(self, offset: float, sign: float) -> Scorer:
-        """Scores offset + sign * distance. Only scores that rise with the distance are searched."""
-
-        def exact(rows: Indices, columns: Indices, limits: Floats) -> Floats:
-            return offset + sign * self._exact(rows, columns, limits - offset * (1 + 1e-12))
-
-        formula, left, right = self._bound()
-        sizes = (
-            len(sets.members) / max(1, len(own))
-            for sets, own in zip(self.sets, (self.x, self.y), strict=True)
-        )
-        n, m = (max(1, int(size)) for size in sizes)
-        work = 200 * (n + m) if self.transporter.on_line else _SOLVE_WORK * n * m
-        return BoundedScorer(FoldScorer(formula + offset, left, right, {}), exact, 20_000 + work)
-
-    def distances(self) -> Scorer:
-        return self._scorer(0, 1)
-
-    def similarities(self, negated: bool = False) -> Scorer:
-        return self._scorer(-1, 1) if negated else self._scorer(1, -1)
+    def build(self, goal: Goal) -> Build:
+        offset, sign = {Goal.SIMILARITY: (1, -1), Goal.MOST_ALIKE: (-1, 1)}.get(goal, (0, 1))
+        on_earth = self.measure.ground.family == "places"
+        return SetsBuild(self.ground, self.measure.relative, on_earth, offset, sign)
 
     def similarities_of(self, rows: Indices, columns: Indices, distances: Floats) -> Floats:
         return 1 - distances
@@ -188,30 +156,13 @@ class ClusteringComparison(SetComparison):
     def _point_sets(self, runs: Runs) -> Runs:
         return cast(Runs, runs.members)
 
-    def _between(self, left: Indices, right: Indices) -> Floats:
-        n, m = (len(sets.members) // len(sets) for sets in self.sets)
-        exact = partial(self.transporter.distances, relative=False)
-        return in_batches(exact, left, right, _SOLVE_WORK * n * m)
-
-    @cached_property
-    def _clusterings(self) -> list[Sets]:
-        sides = zip((self.x, self.y), (self.transporter.x, self.transporter.y), strict=True)
-        return [
-            Sets({"values": own.fingerprints}, runs.weights, runs.starts) for runs, own in sides
-        ]
-
-    def _exact(self, rows: Indices, columns: Indices, limits: Floats) -> Floats:
-        x, y = self._clusterings
-        flips = flipped(x, y, rows, columns) & self.ground.symmetric
-        return solve_listed(self._between, x, y, rows, columns, limits, flips, 1, True)
-
-    def _bound(self) -> tuple[Expr, Encoded, Encoded]:
-        return self._no_bound()
+    def _side(self, runs: Runs, sets: Sets) -> Side:
+        return Clusterings(sets, runs.weights, runs.starts)
 
     @cached_property
     def _costs(self) -> Floats:
         left, right = np.mgrid[: len(self.x.members), : len(self.y.members)]
-        return self._between(left.ravel(), right.ravel()).reshape(left.shape)
+        return between_clusters(self.transporter, left.ravel(), right.ravel()).reshape(left.shape)
 
     @cached_property
     def _plan(self) -> Plan:

@@ -12,7 +12,7 @@ from howfar.catalogue.pair import Pair
 from howfar.data.align import align
 from howfar.data.items import Rows
 from howfar.data.records import Grid, Records, Table
-from howfar.engine.bounded import Exact
+from howfar.engine.bounded import PartsFunction
 from howfar.errors import HowfarError, counted
 from howfar.kernels.expr import Parts
 
@@ -105,7 +105,7 @@ class Encoding:
     """The room that a row takes while it is encoded, in float64s, if not one for each column."""
     key: Hashable = None
     """If set, it names an encoding of y that no x can change, which an Index may keep."""
-    exact: Exact | None = None
+    exact: PartsFunction | None = None
     """If set, the measure's formula is only a lower bound of this function."""
     shares: Callable[[], NDArray[np.float64]] | None = None
     """Each column's part in the first pair's distance, for measures with no term by column."""
@@ -128,6 +128,8 @@ WEIGHTED: Mapping[str, Any] = {"weights": None, **SKIPPING}
 
 
 def is_table(records: Records) -> bool:
+    if isinstance(records, Grid):
+        return records.from_table
     return isinstance(records, Table) and (records.names is not None or not records.is_numeric)
 
 

@@ -1,17 +1,17 @@
-"""Chooses the fastest exact way to search dense rows: a tree, a filter, or plain tiles."""
+"""Chooses the fastest exact way to score dense rows: a tree, a filter, or plain tiles."""
 
 import math
-from dataclasses import replace
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from howfar import settings
-from howfar.catalogue.setting import Encoding, Setting
+from howfar.catalogue.setting import Encoding
+from howfar.engine.bounded import BoundedScorer, PartsFunction
 from howfar.engine.filtered import filtered
 from howfar.engine.folds import Encoded, FoldScorer
 from howfar.engine.geometry import Geometry
-from howfar.engine.tiles import Scorer
+from howfar.engine.tiles import Scorer, TileScorer
 from howfar.engine.trees import TreeScorer, tree_for
+from howfar.kernels.expr import Expr, Parts
 
 _SQUARED = Geometry(2, lambda score: score * score)
 _CHORD = Geometry(2, lambda score: 2 * score)
@@ -28,23 +28,50 @@ _GEOMETRIES = {
 }
 _FLATTENING = 1.0102  # the ellipsoid's greatest radius of curvature over its least
 
-# Where each way starts to pay, as measured by benchmarks/search.py.
+# About where each way starts to pay.
 _TREE_QUERIES, _TREE_ITEMS_IN_SPACE = 1000, 2000
 _FILTER_QUERIES, _FILTER_ITEMS, _FILTER_WIDTH = 96, 3000, 16
 
 
-def _geometry(setting: Setting, encoding: Encoding, negated: bool) -> Geometry | None:
+def geometry_of(name: str, encoding: Encoding, negated: bool) -> Geometry | None:
     pair = encoding.pair
     if "radius" in encoding.constants:
         radius, slack = (float(encoding.constants[name][0]) for name in ("radius", "slack"))
         stretch = 1 if encoding.exact is None else _FLATTENING
         return Geometry(2, lambda score: ((score + slack) / radius + 1e-14) ** 2, stretch)
     weighs_later = pair.weighted and not hasattr(pair, "normalize")
-    found = None if pair.gaps or pair.split or weighs_later else _GEOMETRIES.get(setting.name)
+    found = None if pair.gaps or pair.split or weighs_later else _GEOMETRIES.get(name)
     if found is None or not negated:
         return found
     # The score is minus a cosine, which is only right to an absolute error.
     return replace(found, reach=lambda score: 2 * (score + 1) + 4e-5)
+
+
+@dataclass(frozen=True)
+class DenseBuild:
+    formula: Expr
+    constants: Parts
+    symmetric: bool
+    exact: PartsFunction | None
+    geometry: Geometry | None
+    """Set for a search, if the measure has one."""
+
+    def __call__(self, left: Encoded, right: Encoded) -> Scorer:
+        fold = FoldScorer(self.formula, left, right, self.constants)
+        fold.symmetric = self.symmetric
+        scorer: TileScorer = fold
+        if (exact := self.exact) is not None:
+            scorer = BoundedScorer(fold, lambda rows, columns, _: exact(left[rows], right[columns]))
+        if self.geometry is None or not left.size or not right.size:
+            return scorer
+        width = right.layout["values"].shape[1]
+        if _tree_pays(left, right, width) and (tree := tree_for(right)) is not None:
+            if _fits(left, width):
+                left.hold()
+            return TreeScorer(scorer, left, tree, self.geometry)
+        if _filter_pays(left, right, width) and self.geometry.norm <= 2 and exact is None:
+            return filtered(fold, self.geometry)
+        return scorer
 
 
 def _fits(side: Encoded, width: int) -> bool:
@@ -58,28 +85,6 @@ def _tree_pays(left: Encoded, right: Encoded, width: int) -> bool:
     return enough_items and enough_queries and _fits(right, width)
 
 
-def fastest(
-    plain: Scorer,
-    left: Encoded,
-    right: Encoded,
-    setting: Setting,
-    encoding: Encoding,
-    negated: bool,
-) -> Scorer:
-    geometry = _geometry(setting, encoding, negated)
-    if geometry is None or not left.size or not right.size:
-        return plain
-    width, kept = right.layout["values"].shape[1], right.kept is not None
-    if _tree_pays(left, right, width) and (tree := tree_for(right)) is not None:
-        if _fits(left, width):
-            left.hold()
-        return TreeScorer(plain, left, tree, geometry)
-    enough = (kept or left.size >= _FILTER_QUERIES) and right.size >= _FILTER_ITEMS
-    if (
-        enough
-        and width >= _FILTER_WIDTH
-        and np.isfinite(geometry.norm)
-        and isinstance(plain, FoldScorer)
-    ):
-        return filtered(plain, geometry)
-    return plain
+def _filter_pays(left: Encoded, right: Encoded, width: int) -> bool:
+    enough_queries = right.kept is not None or left.size >= _FILTER_QUERIES
+    return enough_queries and right.size >= _FILTER_ITEMS and width >= _FILTER_WIDTH

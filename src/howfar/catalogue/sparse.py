@@ -8,15 +8,16 @@ import numpy as np
 
 from howfar.catalogue.bits import BinaryPair, learned_width
 from howfar.catalogue.codes import NominalPair
-from howfar.catalogue.measure import Comparison
+from howfar.catalogue.measure import Goal
 from howfar.catalogue.pair import Formula, NormalizedPair, Pair
 from howfar.catalogue.rows import RowComparison, RowMeasure
 from howfar.catalogue.setting import Setting, scalar_constants
 from howfar.data.records import Records
 from howfar.data.sparse import as_sparse
+from howfar.engine.blocks import Build
 from howfar.engine.merged import Compressed, MergeScorer
 from howfar.engine.tiles import Indices, Scorer
-from howfar.kernels.expr import Expr, column_constant, item, parameter
+from howfar.kernels.expr import Expr, Parts, column_constant, item, parameter
 from howfar.results import Explanation
 
 _INDEXED = ("jaccard", "dice", "overlap", "cosine")
@@ -60,6 +61,30 @@ def stays_sparse(measure: RowMeasure, setting: Setting) -> bool:
     return built_in and plain and measure.name not in dense_by_nature
 
 
+@dataclass(frozen=True)
+class _SparseBuild:
+    formula: Expr
+    constants: Parts
+    indexed: str | None
+    """The measure's name, if the inverted index serves it."""
+    is_distance: bool
+    count: Expr | None
+
+    def _threshold(self, score: float) -> float:
+        alike = self.is_distance - score
+        return alike / (2 - min(alike, 1)) if self.indexed == "dice" else alike
+
+    def __call__(self, left: Compressed, right: Compressed) -> Scorer:
+        if self.indexed is None or len(left) * len(right) < 1000:  # not worth loading Numba for
+            return MergeScorer(self.formula, left, right, self.constants)
+        from howfar.postings import index
+        from howfar.postings.scorer import IndexScorer, Likeness
+
+        kind = {"cosine": index.PRODUCT, "overlap": index.OVERLAP}.get(self.indexed, index.JACCARD)
+        likeness = Likeness(kind, self._threshold, self.count)
+        return IndexScorer(self.formula, left, right, self.constants, likeness)
+
+
 class SparseComparison(RowComparison):
     """Of a vector measure's dense encoding it uses only the pair and the constants."""
 
@@ -85,8 +110,8 @@ class SparseComparison(RowComparison):
         kept = {} if setting.y.kept is None or weighted else setting.y.kept
         if self.pair not in kept:
             kept[self.pair] = self._compressed(setting.y)
-        self.sinks: Compressed = kept[self.pair]
-        self.sources = self.sinks if setting.x is setting.y else self._compressed(setting.x)
+        self.right = kept[self.pair]
+        self.left = self.right if setting.x is setting.y else self._compressed(setting.x)
 
     def _compressed(self, records: Records) -> Compressed:
         rows, normalized = as_sparse(records), isinstance(self.pair, NormalizedPair)
@@ -110,42 +135,21 @@ class SparseComparison(RowComparison):
         rescaled = self.pair.normalize(raw.a, raw).astype(self.pair.dtype)
         return replace(made, values=made.map_entries(rescaled, self.constants))
 
-    def _scorer(self, formula: Formula, negated: bool, from_score: float | None) -> Scorer:
-        """`from_score` minus a score is the similarity, if a search may use the index."""
-        built = _build(formula, self.pair, self.dtype, negated)
-        sides, name = (self.sources, self.sinks), self.measure.name
-        sets = isinstance(self.pair, BinaryPair)
-        usable = (
-            not self.pair.weighted if sets else all(s.extent[0] >= 0 for s in self.setting.sides)
-        )
-        few = len(self.sources) * len(self.sinks) < 1000  # not worth loading Numba for
-        if name not in _INDEXED or not usable or few or (from_score is None and not sets):
-            return MergeScorer(built, *sides, self.constants)
-        from howfar.postings import index
-        from howfar.postings.scorer import IndexScorer, Likeness
-
-        def threshold(score: float) -> float:
-            alike = (from_score or 0) - score
-            return alike / (2 - min(alike, 1)) if name == "dice" else alike
-
-        kind = {"cosine": index.PRODUCT, "overlap": index.OVERLAP}.get(name, index.JACCARD)
+    def build(self, goal: Goal) -> Build:
+        negated, name = goal is Goal.MOST_ALIKE, self.measure.name
+        formula = _build(self.measure._formula_for(goal), self.pair, self.dtype, negated)
         count = self.pair.both if isinstance(self.pair, BinaryPair) else None
-        return IndexScorer(built, *sides, self.constants, Likeness(kind, threshold, count))
-
-    def distances(self) -> Scorer:
-        return self._scorer(self.measure.distance, False, 1)
-
-    def similarities(self, negated: bool = False) -> Scorer:
-        assert self.measure.similarity is not None
-        return self._scorer(self.measure.similarity, negated, 0 if negated else None)
-
-    def searcher(self, by_similarity: bool) -> Scorer:
-        return Comparison.searcher(self, by_similarity)
+        if count is None:
+            usable = (
+                goal is not Goal.SIMILARITY and min(s.extent[0] for s in self.setting.sides) >= 0
+            )
+        else:
+            usable = not self.pair.weighted
+        indexed = name if usable and name in _INDEXED else None
+        return _SparseBuild(formula, self.constants, indexed, goal.is_distance, count)
 
     def undefined_items(self) -> tuple[Indices, Indices]:
-        left, right = (
-            np.flatnonzero(np.isnan(s.items["mark"])) for s in (self.sources, self.sinks)
-        )
+        left, right = (np.flatnonzero(np.isnan(s.items["mark"])) for s in (self.left, self.right))
         return left, right
 
     def why_undefined(self) -> str:
@@ -159,7 +163,7 @@ class SparseComparison(RowComparison):
             return Explanation(
                 self.measure.name, distance, similarity, {"cell": np.empty(0)}, counts
             )
-        used = np.union1d(self.sources.columns, self.sinks.columns)
+        used = np.union1d(self.left.columns, self.right.columns)
         found = RowComparison(
             self.measure, self.setting.narrowed(used if len(used) else [0])
         ).explain(distance, similarity)
@@ -167,7 +171,7 @@ class SparseComparison(RowComparison):
             return found
         if isinstance(self.pair, BinaryPair):
             first = np.zeros(1, np.int64)
-            scorer = MergeScorer(self.pair.neither, self.sources, self.sinks, self.constants)
+            scorer = MergeScorer(self.pair.neither, self.left, self.right, self.constants)
             neither = type(found.counts["M11"])(scorer.paired(first, first)[0])
             found.counts["M00"] = found._table["count"][0] = neither
         return found

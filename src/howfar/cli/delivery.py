@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import polars as pl
 from howfar import settings
 from howfar.cli import terminal
 from howfar.cli.options import Output
+from howfar.cluster.workers import connected
 from howfar.errors import HowfarError, counted
 from howfar.files.write import TABLE_SUFFIXES, check_destination, write_table, writing
 from howfar.results import cell_text
@@ -20,8 +21,11 @@ _PAGE_ROWS, _PAGE_COLUMNS = 500, 40
 
 
 @contextmanager
-def working(output: Output, inputs: Sequence[Path | None]) -> Iterator[None]:
-    """Check where the result is to go, and apply the options on resources."""
+def working(output: Output, inputs: Sequence[Path | None], spreads: bool = False) -> Iterator[None]:
+    """Check where the result is to go, and apply the options on resources.
+
+    `spreads` is for the commands that can run on a cluster.
+    """
     destinations = (
         (output.output, TABLE_SUFFIXES),
         (output.plot, (".png", ".svg", ".pdf")),
@@ -30,9 +34,14 @@ def working(output: Output, inputs: Sequence[Path | None]) -> Iterator[None]:
     for path, suffixes in destinations:
         if path is not None:
             check_destination(path, [source for source in inputs if source is not None], suffixes)
-    with settings.config(
-        threads=output.threads, memory=output.memory, progress=sys.stderr.isatty()
-    ):
+    if output.scheduler is not None and not spreads:
+        raise HowfarError("--scheduler is for matrix, nearest and pairs; leave it out")
+    with ExitStack() as stack:
+        resources: dict[str, Any] = {"threads": output.threads, "memory": output.memory}
+        stack.enter_context(settings.config(**resources, progress=sys.stderr.isatty()))
+        if output.scheduler is not None:
+            client = stack.enter_context(connected(output.scheduler, settings.current().threads))
+            stack.enter_context(settings.config(client=client))
         yield
 
 

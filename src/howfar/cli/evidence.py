@@ -48,7 +48,7 @@ def _one(job: Job, left: int, right: int, distance: float) -> Evidence:
 
         texts = x.texts[left], y.texts[right]
         return Evidence(*heading, texts=list(map(pieces, texts, shared_spans(*texts, x))))
-    if not isinstance(x, Table):
+    if not (isinstance(x, Table) and isinstance(y, Table)):
         return Evidence(*heading)
     cells = []
     for at in range(min(x.shape[1], _MOST_COLUMNS)):

@@ -58,6 +58,6 @@ class Carrier:
             rows = items if self.first_rows is None else self.first_rows[side][items]
             own = dict.fromkeys(self.sources[side].own(self.names) if self.names else ())
             for name in reversed(own):
-                shown = self.sources[side].typed(name).gather(rows).alias(f"{end}_{name}")
+                shown = self.sources[side].typed(name, rows).alias(f"{end}_{name}")
                 table.insert_column(table.get_column_index(end) + 1, shown)
         return table

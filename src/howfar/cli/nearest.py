@@ -23,7 +23,7 @@ def nearest(
 
     Example: howfar nearest towns.csv hospitals.csv --where helipad=yes -k 3
     """
-    with working(output, [file, other]):
+    with working(output, [file, other], spreads=True):
         job = plan([file, other], subject)
         carry = job.carrier(show)
         found = verbs.nearest(job.x, job.y, job.measure, k=min(k, max(1, len(job.sides[-1]))))

@@ -120,6 +120,9 @@ class Output:
     report: Annotated[Path | None, _out("--report", "FILE.html", "A page with evidence.")] = None
     threads: Annotated[int | None, _out("--threads", "N", "By default, every core.")] = None
     memory: Annotated[str | None, _out("--memory", "SIZE", "Working space, such as 2GB.")] = None
+    scheduler: Annotated[
+        str | None, _out("--scheduler", "ADDRESS", "Run on this Dask cluster; local starts one.")
+    ] = None
 
 
 @dataclass

@@ -10,7 +10,9 @@ from howfar.cli.evidence import evidence_for
 from howfar.cli.options import File, Other, Output, Show, Subject
 from howfar.cli.plan import plan
 from howfar.cli.terminal import say
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, counted
+from howfar.files.write import BATCH_SUFFIXES, write_batches
+from howfar.verbs.joins import pair_batches
 
 _DEFAULT_TOP = 20
 
@@ -33,7 +35,7 @@ def pairs(
     """
     if groups and other is not None:
         raise HowfarError("--groups finds families within one file or folder; leave out the second")
-    with working(output, [file, other]):
+    with working(output, [file, other], spreads=True):
         job = plan([file, other], subject)
         carry = job.carrier(show)
         if within is not None and job.unit == "rad" and subject.measuring.unit is None:
@@ -44,6 +46,13 @@ def pairs(
         if (top, at_least, within) == (None, None, None):
             top = _DEFAULT_TOP
             say(f"listing the top {top}; --top, --at-least or --within picks others")
+        path, is_plain = output.output, not (groups or output.plot or output.report)
+        if path is not None and path.suffix.lower() in BATCH_SUFFIXES and is_plain:
+            asked = job.x, job.y, job.measure, within, at_least, top
+            batches = pair_batches(*asked, scratch=path.absolute().parent)
+            tables = (carry(b.to_polars(), left=b.left, right=b.right) for b in batches)
+            say(f"wrote {counted(write_batches(tables, path), 'row')} to {path}")
+            return
         found = verbs.pairs(job.x, job.y, job.measure, within=within, at_least=at_least, top=top)
         if not len(found):
             say("no pair qualifies")

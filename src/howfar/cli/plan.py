@@ -15,6 +15,7 @@ from howfar.cli.sources import Source, open_sources
 from howfar.cli.terminal import say
 from howfar.cli.texts import are_documents, documents_job, token_options
 from howfar.errors import HowfarError, counted
+from howfar.files.large import labelled
 
 
 def asked_measure(subject: Subject) -> Measure | None:
@@ -28,8 +29,13 @@ def plan(paths: Sequence[Path | None], subject: Subject) -> Job:
         return documents_job(files, asked, subject)
     for option in token_options(subject.tokenizing):
         raise HowfarError(f"--{option} is for documents; give a folder, or --text COLUMN")
-    sources = open_sources(files, subject.choosing, subject.reading)
-    if subject.choosing.by is not None:
+    choosing, measuring = subject.choosing, subject.measuring
+    needs_all_rows = (
+        *(choosing.by, choosing.where, choosing.nominal),
+        *(measuring.normalize, subject.reading.na),
+    )
+    sources = open_sources(files, choosing, subject.reading, may_stream=not any(needs_all_rows))
+    if choosing.by is not None:
         return group_job(sources, asked, subject)
     return row_job(sources, asked, subject)
 
@@ -43,15 +49,25 @@ def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> J
         raise HowfarError(f"{option} is for point sets; make them from groups of rows with --by")
     measure = choose_columns(sources, asked, as_points=False)
     for source in sources:
-        if measure.family == "places" and subject.measuring.missing != "error":
+        if source.large and not source.large.holds_numbers(source.offered):
+            say(f"reading {source.sheet.title} whole, since not only numbers are compared")
+            source.read_whole()
+        if measure.family == "places" and subject.measuring.missing != "error" and not source.large:
             leave_out_incomplete(source, source.offered)
         source.settle_label(source.offered)
     tables = normalize_together(tables_for(sources, measure), subject.measuring.normalize, measure)
     measure = configure(measure, subject.measuring, sources[-1], sources[-1].offered)
     say(describe(sources, measure) + ("" if asked else "; --measure picks another"))
     labels = ("row numbers" if s.label is None else f"column {s.label!r}" for s in sources)
+    sides = [
+        labelled(source.large.grid(source.offered), table.names, source.labels)
+        if source.large
+        else table
+        for source, table in zip(sources, tables, strict=True)
+    ]
     gaps = sum(int(column.missing.sum()) for table in tables for column in table.columns)
     skips = gaps and measure.options.get("missing") == "skip"
-    skipped = f"; skipping {counted(gaps, 'missing cell')}" if skips else ""
-    say(f"labels are {' and '.join(dict.fromkeys(labels))}{skipped}")
-    return Job(sources, list(tables), measure)
+    streams = any(source.large for source in sources)
+    skipped = f"; skipping {'missing cells' if streams else counted(gaps, 'missing cell')}"
+    say(f"labels are {' and '.join(dict.fromkeys(labels))}{skipped if skips else ''}")
+    return Job(sources, sides, measure)

@@ -17,6 +17,7 @@ from howfar.data.names import is_named_like_id
 from howfar.data.records import Table
 from howfar.errors import HowfarError, counted, listing, suggestion
 from howfar.files.kinds import ColumnReader, Spelling, as_text, plain_text
+from howfar.files.large import Indices, Large, open_large
 from howfar.files.sheet import Sheet, require_column
 from howfar.files.tables import Layout, read_table
 
@@ -42,8 +43,10 @@ def assignment(text: str, option: str) -> tuple[str, str]:
 class Source:
     """One file."""
 
-    def __init__(self, sheet: Sheet, spelled: Spelling) -> None:
+    def __init__(self, sheet: Sheet, spelled: Spelling, large: Large | None = None) -> None:
         self.sheet, self.reader = sheet, ColumnReader(sheet, spelled)
+        self.large = large
+        """If set, the sheet has only the first rows."""
         self.label: str | None = None
         self.nominal: set[str] = set()
         self.offered: list[str] = []
@@ -61,8 +64,16 @@ class Source:
     def is_text(self, name: str) -> bool:
         return name in self.nominal or self.reader.is_text(name)
 
-    def typed(self, name: str) -> pl.Series:
-        return as_text(self.sheet.columns[name]).str.strip_chars().fill_null("")
+    def typed(self, name: str, rows: Indices | None = None) -> pl.Series:
+        cells = self.sheet.columns[name]
+        if rows is not None:
+            cells = cells.gather(rows) if self.large is None else self.large.cells(name, rows)
+        return as_text(cells).str.strip_chars().fill_null("")
+
+    def read_whole(self) -> None:
+        if self.large is not None:
+            self.sheet, self.large = read_table(self.large.path, Layout()), None
+            self.reader = ColumnReader(self.sheet, self.reader.spelled)
 
     def keys(self, name: str) -> Column:
         """A column of groups. They ignore case, and each is labelled as its first row spells it."""
@@ -85,11 +96,12 @@ class Source:
                 return [first, *found]
         return found
 
-    def labels(self) -> pl.Series:
-        numbers = pl.Series(self.sheet.numbers).cast(pl.String)
+    def labels(self, rows: Indices | None = None) -> pl.Series:
+        """`rows` is for a large file."""
+        numbers = pl.Series(self.sheet.numbers if rows is None else rows + 1).cast(pl.String)
         if self.label is None:
             return numbers
-        typed = self.typed(self.label)
+        typed = self.typed(self.label, rows)
         return typed.zip_with(typed != "", "row " + numbers)
 
     def settle_label(self, compared: Sequence[str]) -> None:
@@ -121,10 +133,14 @@ def read_sheet(path: Path, reading: Reading, name: str | None) -> Sheet:
     return sheet
 
 
-def open_sources(paths: Sequence[Path], choosing: Choosing, reading: Reading) -> list[Source]:
-    spelled = Spelling(reading.na or (), reading.decimal, reading.dates)
-    named = zip(paths, _for_each(reading.sheet, paths, "--sheet"), strict=True)
-    sources = [Source(read_sheet(path, reading, name), spelled) for path, name in named]
+def open_sources(
+    paths: Sequence[Path], choosing: Choosing, reading: Reading, may_stream: bool = False
+) -> list[Source]:
+    spelled, sources = Spelling(reading.na or (), reading.decimal, reading.dates), []
+    for path, name in zip(paths, _for_each(reading.sheet, paths, "--sheet"), strict=True):
+        large = open_large(path) if may_stream else None
+        sheet = read_sheet(path, reading, name) if large is None else large.head
+        sources.append(Source(sheet, spelled, large))
     sheets = [source.sheet for source in sources]
     excluded = column_names(choosing.exclude, sheets, "--exclude")
     nominal = column_names(choosing.nominal, sheets, "--nominal")

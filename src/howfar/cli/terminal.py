@@ -11,7 +11,7 @@ from howfar.results import cell_text
 _SHOWN_ROWS = 200
 _KEYWORDS = (
     "nominal|asymmetric|present|weights|ranges|unit|radius"
-    "|within|at_least|top|min_shared|bounds|coverage|sigmas"
+    "|within|at_least|top|min_shared|bounds|coverage|sigmas|out"
 )
 
 
@@ -33,9 +33,11 @@ def say(message: str) -> None:
 
 def as_flags(message: str) -> str:
     """A message of the library's, with its keyword arguments spelled as the command's options."""
-    return re.sub(
-        rf"(?<![-\w'])({_KEYWORDS})=(?!\w)", lambda m: "--" + m[1].replace("_", "-"), message
-    )
+
+    def flag(keyword: re.Match[str]) -> str:
+        return "-o" if keyword[1] == "out" else "--" + keyword[1].replace("_", "-")
+
+    return re.sub(rf"(?<![-\w'])({_KEYWORDS})=(?!\w)", flag, message)
 
 
 def show(table: pl.DataFrame, unit: str | None = None) -> None:

@@ -1,8 +1,10 @@
 """Whatever a user passes as rows, or as one row, as `Records`."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from howfar.data.columns import Column
 from howfar.data.items import Labels, as_labels
 from howfar.data.records import Grid, Records, Table
 from howfar.errors import HowfarError, counted
+from howfar.settings import require_memory
 
 
 def is_sparse(value: Any) -> bool:
@@ -31,6 +34,12 @@ def as_records(rows: Any, title: str) -> Records:
     """A collection of rows."""
     if isinstance(rows, Records):
         return rows
+    if isinstance(rows, os.PathLike) or (isinstance(rows, str) and _names_a_file(rows)):
+        return _from_path(Path(rows))
+    if hasattr(rows, "sink_parquet"):
+        from howfar.data.stored import from_lazy
+
+        return from_lazy(rows, title)
     if is_sparse(rows):
         from howfar.data.sparse import from_scipy
 
@@ -44,6 +53,8 @@ def as_records(rows: Any, title: str) -> Records:
         if hasattr(frame, "columns"):
             return frames.from_frame(frame, title)
         return _from_rows(frame.to_list(), title, frames.index_labels(frame))
+    if hasattr(rows, "__dask_graph__"):
+        require_memory(np.nan_to_num(rows.nbytes), title, "give hf.config a client= to run on")
     if hasattr(rows, "__array__"):
         return _from_array(np.asanyarray(rows), title)
     if not _is_row(rows) or isinstance(rows, AbstractSet):
@@ -52,6 +63,23 @@ def as_records(rows: Any, title: str) -> Records:
             f"lists or sets, not {type(rows).__name__}"
         )
     return _from_rows(list(rows), title, None)
+
+
+def _names_a_file(text: str) -> bool:
+    return text.lower().endswith((".npy", ".parquet")) or os.path.isdir(text)
+
+
+def _from_path(path: Path) -> Records:
+    from howfar.data import stored
+
+    if path.suffix.lower() == ".npy":
+        return _from_array(stored.read_npy(path, str(path)), str(path))
+    if path.suffix.lower() != ".parquet" and not any(path.glob("**/*.parquet")):
+        raise HowfarError(
+            f"{path} is no .npy file, Parquet file or folder of Parquet files; read other tables "
+            "with Polars or pandas, and texts with hf.Documents.read"
+        )
+    return stored.from_parquet(path)
 
 
 def as_record(row: Any, title: str) -> Records:

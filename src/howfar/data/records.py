@@ -1,22 +1,23 @@
 """Collections of rows. They are read a block at a time, and never changed."""
 
-import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from howfar import pool, settings
+from howfar.data import mapped
 from howfar.data.columns import Column, Kind, loses_digits, residues_of
 from howfar.data.items import Items, Labels, Rows
 from howfar.errors import HowfarError, suggestion
 
-_SURVEY_CELLS = 1_000_000
+_SURVEY_CELLS = 250_000
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +93,10 @@ class Records(Items, ABC):
     def _stored(self, rows: slice) -> NDArray[Any]:
         return self.numbers(rows)
 
+    def survey(self, look: Callable[[NDArray[Any]], Found]) -> list[Found]:
+        """What `look` finds in each block of rows. It runs wherever the rows are."""
+        return pool.run(lambda rows: look(self._stored(rows)), self.blocks())
+
     @cached_property
     def extent(self) -> tuple[float, float, bool]:
         """The least and the greatest number, and whether any cell is missing."""
@@ -99,25 +104,30 @@ class Records(Items, ABC):
         if self.dtypes == {np.dtype(bool)} and not isinstance(self, Table):
             return 0, 1, False
 
-        def survey(rows: slice) -> tuple[float, float, bool]:
-            block = self._stored(rows)
+        def look(block: NDArray[Any]) -> tuple[float, float, bool]:
             least = block.min() if block.size else np.nan
             if least == least:
                 return float(least), float(block.max()), False
             present = block[~np.isnan(block)].astype(np.float64)
             return present.min(initial=np.inf), present.max(initial=-np.inf), block.size > 0
 
-        found = [(np.inf, -np.inf, False), *pool.run(survey, self.blocks())]
+        found = [(np.inf, -np.inf, False), *self.survey(look)]
         least, greatest, gaps = zip(*found, strict=True)
         return min(least), max(greatest), any(gaps)
 
     def refuse(self, is_bad: Callable[[NDArray[Any]], NDArray[np.bool_]], problem: str) -> None:
         """Raise for the first cell that is bad, if any. `problem` may mention its {value}."""
-        for rows in self.blocks():
-            block = self.numbers(rows)
-            for row, position in np.argwhere(is_bad(block))[:1]:
-                said = problem.replace("{value}", f"{block[row, position]:g}")
-                raise HowfarError(f"{self.place(rows.start + row, position)} {said}")
+
+        def look(block: NDArray[Any]) -> tuple[int, list[tuple[int, int, float]]]:
+            first = np.argwhere(is_bad(block.astype(np.float64, copy=False)))[:1]
+            return len(block), [(row, at, float(block[row, at])) for row, at in first]
+
+        start = 0
+        for size, bad in self.survey(look):
+            for row, position, value in bad:
+                said = problem.replace("{value}", f"{value:g}")
+                raise HowfarError(f"{self.place(start + row, position)} {said}")
+            start += size
 
     def require_finite(self) -> None:
         if self.extent[0] == -np.inf or self.extent[1] == np.inf:
@@ -172,15 +182,17 @@ class Grid(Records):
     array: NDArray[Any]
     chosen: NDArray[np.int64] | None = None
     """The array's columns that are in use, if not all. They are picked block by block."""
+    from_table: bool = False
 
     @cached_property
     def mapping(self) -> Any:
-        """The memory map under the array, if its pages can be dropped and read again."""
-        owner: Any = self.array
-        while isinstance(owner, np.ndarray) and not isinstance(owner.base, mmap.mmap):
-            owner = owner.base
-        shared = getattr(owner, "mode", "c") != "c" and hasattr(mmap, "MADV_DONTNEED")
-        return owner.base if shared else None
+        """The memory map under the array, if it is large and its pages can be given back."""
+        file = mapped.file_under(self.array)
+        large = file is not None and 4 * file.nbytes > settings.current().memory
+        return file.base if file is not None and large and mapped.can_release(file) else None
+
+    def _read(self, array: NDArray[Any], rows: Rows) -> NDArray[Any]:
+        return array[rows] if self.mapping is None else mapped.read_rows(array, rows, self.mapping)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -191,10 +203,15 @@ class Grid(Records):
         return {self.array.dtype}
 
     def block(self, rows: Rows) -> NDArray[Any]:
-        return self.array[rows] if self.chosen is None else self.array[rows][:, self.chosen]
+        block = self._read(self.array, rows)
+        return block if self.chosen is None else block[:, self.chosen]
 
     def _stored(self, rows: slice) -> NDArray[Any]:
         return self.block(rows)
+
+    def blocks(self) -> list[slice]:
+        """Sized by the columns stored, since those are read whichever are chosen."""
+        return Records.blocks(self if self.chosen is None else replace(self, chosen=None))
 
     def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         return np.require(self.block(rows), dtype, ["C", "A", "E"])
@@ -205,13 +222,16 @@ class Grid(Records):
 
     @cached_property
     def has_residues(self) -> bool:
-        return loses_digits(self.array)
+        is_wide = self.array.itemsize >= 8 and self.array.dtype != np.float64
+        return is_wide and any(self.survey(loses_digits))
 
     def residues(self, rows: Rows) -> NDArray[np.float64]:
         return residues_of(self.block(rows))
 
     def column(self, position: int) -> Column:
         values = self.array[:, position if self.chosen is None else self.chosen[position]]
+        if self.mapping is not None:
+            values = np.concatenate([self._read(values, rows) for rows in self.blocks()])
         return Column.from_array(self.column_name(position), np.ascontiguousarray(values))
 
     def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self:

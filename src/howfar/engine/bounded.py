@@ -10,10 +10,14 @@ import numpy as np
 from howfar import pool
 from howfar.engine.folds import FoldScorer
 from howfar.engine.reducers import Best, collect
-from howfar.engine.tiles import TASK_WORK, Indices, Reducer, Scorer, Scores, Tile
+from howfar.engine.tiles import TASK_WORK, Indices, Reducer, Scores, Tile, TileScorer
+from howfar.kernels.expr import Parts
 
 Exact = Callable[[Indices, Indices, Scores], Scores]
 """Scores listed pairs. For a pair proved to be above its limit, it may return infinity."""
+
+PartsFunction = Callable[[Parts, Parts], Scores]
+"""Scores row i of one block of encoded items against row i of another."""
 
 GEODESIC_WORK = 30_000
 
@@ -29,7 +33,7 @@ def in_batches(exact: Exact, rows: Indices, columns: Indices, exact_work: int) -
     return np.concatenate([[], *pool.run(score, pool.spans(0, len(rows), _batch_size(exact_work)))])
 
 
-class BoundedScorer(Scorer):
+class BoundedScorer(TileScorer):
     def __init__(self, bound: FoldScorer, exact: Exact, exact_work: int = GEODESIC_WORK) -> None:
         self.bound, self.exact, self.exact_work = bound, exact, exact_work
         self.shape, self.dtype = bound.shape, bound.dtype

@@ -1,14 +1,14 @@
 """Scores rows by a formula, on the vector kernels."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from howfar import pool, settings
 from howfar.engine.reducers import Best, Mutual
-from howfar.engine.tiles import SMALL_WORK, Indices, Reducer, Scorer, Scores, Skip, Tile
+from howfar.engine.tiles import SMALL_WORK, Indices, Reducer, Scores, Skip, Tile, TileScorer
 from howfar.kernels import dense
 from howfar.kernels.cpu import target
 from howfar.kernels.expr import FOLDS, Expr, Parts
@@ -17,6 +17,7 @@ from howfar.kernels.lower import Widths
 from howfar.kernels.sinks import Sink
 
 _NARROW_LANES, _MANY_ROWS = 4, 5000
+_CACHED_BYTES = 2_100_000
 _HEAP_WORK = 100_000  # about what one place in a heap costs over a whole search
 _counted: dict[tuple[Any, ...], int] = {}
 
@@ -34,6 +35,8 @@ class Encoded:
         """What is built from the whole side goes into `kept`, if given, for later searches."""
         self.size, self._encode, self.raw_bytes, self.kept = size, encode, raw_bytes, kept
         self.in_memory = False
+        self.remote: tuple[Any, Callable[[Any], Encoded]] | None = None
+        """If the rows lie on a cluster: those rows, and a function that encodes a chunk there."""
 
     def keep(self, key: Any, build: Callable[[], Any]) -> Any:
         """Two threads may both build it, which wastes time once but needs no lock."""
@@ -44,9 +47,19 @@ class Encoded:
     @classmethod
     def of(cls, parts: Parts) -> "Encoded":
         """Items that are encoded already."""
-        encoded = cls(len(parts["values"]), lambda rows: {k: v[rows] for k, v in parts.items()}, 0)
+        encoded = cls(len(parts["values"]), partial(_rows_of, parts), 0)
         encoded.in_memory = True
         return encoded
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def item_bytes(self) -> float:
+        return sum(part.shape[1] * part.itemsize for part in self.layout.values())
+
+    def block(self, rows: slice) -> "Encoded":
+        return Encoded.of(self._in_pieces(rows))
 
     def take(self, chosen: Indices) -> "Encoded":
         return Encoded(len(chosen), lambda rows: self[chosen[rows]], self.raw_bytes)
@@ -62,23 +75,39 @@ class Encoded:
 
     @cached_property
     def whole(self) -> Parts:
-        def encode() -> Parts:
-            blocks = pool.run(self.__getitem__, pool.spans(0, self.size, 30_000) or [slice(0)])
-            return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        return self.keep("whole", lambda: self._in_pieces(slice(0, self.size)))
 
-        return self[0 : self.size] if self.in_memory else self.keep("whole", encode)
+    def _in_pieces(self, rows: slice) -> Parts:
+        """Temporary copies stay small, and threads share the work."""
+        spans = pool.spans(rows.start, rows.stop, 1 + _CACHED_BYTES // max(1, self.raw_bytes))
+        if self.in_memory or len(spans) < 2:
+            return self[rows]
+        parts = {
+            name: np.empty((rows.stop - rows.start, part.shape[1]), part.dtype)
+            for name, part in self.layout.items()
+        }
+
+        def fill(span: slice) -> None:
+            for name, part in self[span].items():
+                parts[name][span.start - rows.start : span.stop - rows.start] = part
+
+        pool.run(fill, spans)
+        return parts
 
     def hold(self) -> None:
         """Encode every item now, for work that visits them out of order."""
-        whole = self.whole
-        self._encode, self.in_memory = lambda rows: {k: v[rows] for k, v in whole.items()}, True
+        self._encode, self.in_memory = partial(_rows_of, self.whole), True
+
+
+def _rows_of(parts: Parts, rows: slice | Indices) -> Parts:
+    return {name: part[rows] for name, part in parts.items()}
 
 
 def _named(prefix: str, parts: Parts) -> Parts:
     return {f"{prefix}.{name}": part for name, part in parts.items()}
 
 
-class FoldScorer(Scorer):
+class FoldScorer(TileScorer):
     symmetric = False
     """Whether a pair's score serves for the same pair in the other order."""
 
@@ -110,7 +139,7 @@ class FoldScorer(Scorer):
 
     def _chunk(self) -> int:
         """How many items to encode at once: their temporary copies must fit the cache."""
-        room = min(2_100_000, settings.current().memory // (8 * settings.current().threads))
+        room = min(_CACHED_BYTES, settings.current().memory // (8 * settings.current().threads))
         return max(1, room // max(self._row_bytes, self.right.raw_bytes))
 
     def prepare(self, columns: slice) -> Parts:

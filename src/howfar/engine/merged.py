@@ -7,7 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar import pool
-from howfar.engine.tiles import SMALL_WORK, TASK_WORK, Indices, Reducer, Scorer, Scores, Tile
+from howfar.engine.tiles import (
+    SMALL_WORK,
+    TASK_WORK,
+    Indices,
+    Reducer,
+    Scores,
+    Tile,
+    TileScorer,
+)
 from howfar.kernels import sparse
 from howfar.kernels.expr import Expr, Parts
 from howfar.kernels.jit import kernel
@@ -30,6 +38,16 @@ class Compressed:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def item_bytes(self) -> float:
+        return 24 + (self.columns.nbytes + self.values.nbytes) / max(1, len(self))
+
+    def block(self, rows: slice) -> "Compressed":
+        starts = self.starts[rows.start : rows.stop + 1]
+        entries, items = slice(starts[0], starts[-1]), {k: v[rows] for k, v in self.items.items()}
+        parts = starts - starts[0], self.columns[entries], self.values[entries]
+        return Compressed(*parts, self.width, items)
+
     def arguments(self, side: str, first: int = 0) -> Parts:
         arrays: Parts = {
             "starts": self.starts[first:],
@@ -50,7 +68,7 @@ class Compressed:
         return out
 
 
-class MergeScorer(Scorer):
+class MergeScorer(TileScorer):
     def __init__(self, formula: Expr, left: Compressed, right: Compressed, constants: Parts):
         self.formula, self.left, self.right = formula, left, right
         self.shape, self.dtype, self.item_bytes = (len(left), len(right)), formula.dtype, 8
@@ -58,9 +76,6 @@ class MergeScorer(Scorer):
         self.pair_work = max(_ENTRY_WORK * entries, TASK_WORK // 100_000)
         self._arguments = left.arguments("left") | right.arguments("right")
         self._arguments |= {f"constant.{name}": value for name, value in constants.items()}
-
-    def prepare(self, columns: slice) -> Any:
-        return None
 
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
         self.offer(tile, reducer, *tile.every_pair())

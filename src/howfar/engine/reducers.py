@@ -1,6 +1,7 @@
 """What to keep of the scores: all, the best of each row, the best of all, or those in a limit."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ from howfar.engine.tiles import Indices, Reducer, Scorer, Scores, Skip, Tile
 from howfar.kernels import heap, sinks
 from howfar.kernels.jit import kernel
 
+Listed = tuple[Indices, Indices, Scores]
+"""Rows, columns, and the scores of those pairs."""
+
 _EMPTY = np.iinfo(np.int64).max
-PAIR_BYTES = 72  # a found pair, its copy while sorting, and its similarity
+PAIR_BYTES = 100  # a found pair, its copy while sorting, and its similarity
 
 
 class Everything(Reducer):
@@ -30,6 +34,20 @@ class Everything(Reducer):
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
         self.flat[self._row_starts(rows) + columns] = scores
+
+    def _store(self, position: int, scores: Scores) -> None:
+        self.flat[position : position + len(scores)] = scores
+
+    def put(self, rows: slice, columns: slice, block: Scores) -> None:
+        """Take a tile that was scored elsewhere."""
+        starts = self._row_starts(np.arange(rows.start, rows.stop)).tolist()
+        if block.shape[1] == self.columns and not self.condensed:
+            self._store(starts[0], block.ravel())
+            return
+        for row, (start, scores) in enumerate(zip(starts, block, strict=True), rows.start):
+            first = max(columns.start, row + 1) if self.condensed else columns.start
+            if first < columns.stop:
+                self._store(start + first, scores[first - columns.start :])
 
 
 def mirror(square: Scores) -> None:
@@ -136,7 +154,7 @@ class Best(Reducer):
             merged.merge(other)
         return merged.finish()
 
-    def found(self) -> tuple[Indices, Indices, Scores]:
+    def found(self) -> Listed:
         keys, scores = self.by_row()
         rows, places = np.nonzero(keys >= 0)
         keys, scores = keys[rows, places], scores[rows, places]
@@ -174,7 +192,7 @@ def search_rows(scorer: Scorer, rows: Indices, reducer: Best, skip: Skip) -> Ind
     return undefined
 
 
-def collect(tile: Tile, scan: Any, limits: Scores) -> tuple[Indices, Indices, Scores]:
+def collect(tile: Tile, scan: Any, limits: Scores) -> Listed:
     """The pairs of a tile whose score is at most their row's limit."""
     capacity = min(tile.shape[0] * tile.shape[1], 16_384)
     while True:
@@ -199,14 +217,20 @@ def _require_room(pairs: int) -> None:
 
 
 class Within(Reducer):
-    """Every pair whose score is at most a limit."""
+    """Every pair whose score is at most a limit.
 
-    def __init__(self, limit: float, dtype: np.dtype[Any]) -> None:
+    With `drain`, the pairs found go to it whenever they outgrow the memory budget.
+    """
+
+    def __init__(
+        self, limit: float, dtype: np.dtype[Any], drain: Callable[[Listed], None] | None = None
+    ) -> None:
         with np.errstate(over="ignore"):
             self.limit = dtype.type(limit)
         self._found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, dtype))]
-        self._count = 0
-        self._lock = threading.Lock()
+        self._count, self._drain, self._lock = 0, drain, threading.Lock()
+        if drain is not None:
+            self.most_pairs = settings.current().memory // (2 * PAIR_BYTES * (1 + pool.threads()))
 
     def absorb(self, tile: Tile, scan: Any) -> None:
         self._keep(*collect(tile, scan, np.full(tile.shape[0], self.limit)))
@@ -216,15 +240,20 @@ class Within(Reducer):
         self._keep(rows[kept], columns[kept], scores[kept])
 
     def _keep(self, rows: Indices, columns: Indices, scores: Scores) -> None:
-        if len(rows):
-            with self._lock:
-                self._found.append((rows, columns, scores))
-                self._count += len(rows)
+        if not len(rows):
+            return
+        with self._lock:
+            self._found.append((rows, columns, scores))
+            self._count += len(rows)
+            if self._drain is not None and self._count > self.most_pairs:
+                self._drain(self.found())
             _require_room(self._count)
 
     def limits(self, rows: Indices) -> Scores:
         return np.full(len(rows), self.limit)
 
-    def found(self) -> tuple[Indices, Indices, Scores]:
+    def found(self) -> Listed:
+        """The pairs that have come since the last call."""
         rows, columns, scores = map(np.concatenate, zip(*self._found, strict=True))
+        self._found, self._count = self._found[:1], 0
         return rows, columns, scores

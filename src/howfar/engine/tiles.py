@@ -79,6 +79,8 @@ class Reducer(ABC):
     """Keeps what a verb wants of the scores. Lower scores are better."""
 
     one_thread_per_row = False
+    most_pairs = _FAR
+    """In one tile, for a reducer that holds a tile's scores."""
 
     @abstractmethod
     def absorb(self, tile: Tile, scan: Any) -> None:
@@ -105,31 +107,38 @@ class Scorer(ABC):
     """About how many operations one pair takes."""
     item_bytes: int
     """About how much working space one item takes."""
+
+    @abstractmethod
+    def run(self, reducer: Reducer, skip: Skip) -> Indices:
+        """Feed the reducer. Returns, for each row, a column that gave NaN, or -1."""
+
+    @abstractmethod
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        """The scores of listed pairs, with the same bits as `run` gives them."""
+
+
+class TileScorer(Scorer):
+    """A scorer that works tile by tile, on this machine's threads."""
+
     column_step = 1
     """Blocks of columns are cut at multiples of this."""
     row_step: int | None = None
     """Set by a scorer that indexes the whole right side: tiles are then this many whole rows."""
 
     def run(self, reducer: Reducer, skip: Skip) -> Indices:
-        """Feed the reducer. Returns, for each row, a column that gave NaN, or -1."""
         return _run_tiles(self, reducer, skip)
 
-    def start(self, reducer: Reducer, skip: Skip) -> None:  # noqa: B027 - optional
+    def start(self, reducer: Reducer, skip: Skip) -> None:
         """Called once, before any tile."""
 
-    @abstractmethod
     def prepare(self, columns: slice) -> Any:
         """Whatever `scan` needs of a block of the right side. It is made once for all rows."""
 
     @abstractmethod
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None: ...
 
-    @abstractmethod
-    def paired(self, rows: Indices, columns: Indices) -> Scores:
-        """The scores of listed pairs, with the same bits as `scan` gives them."""
 
-
-def _run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
+def _run_tiles(scorer: TileScorer, reducer: Reducer, skip: Skip) -> Indices:
     count, columns = scorer.shape
     undefined = np.full(count, -1, np.int64)
     if not count or not columns:
@@ -150,6 +159,7 @@ def _run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
     block_size = max(1, -(-block_size // scorer.column_step)) * scorer.column_step
     row_work = scorer.pair_work * min(block_size, columns)
     row_step = min(items_in_budget, TASK_WORK // row_work)
+    row_step = min(row_step, max(TILE_ROWS, reducer.most_pairs // min(block_size, columns)))
     fewest = max(_FEWEST_ROWS // 2, min(count // (2 * threads), 5 * SMALL_WORK // row_work))
     total = count * columns / (2 if skip.halves else 1)
 
@@ -177,7 +187,7 @@ def _run_tiles(scorer: Scorer, reducer: Reducer, skip: Skip) -> Indices:
 
 
 def _run_whole_rows(
-    scorer: Scorer, reducer: Reducer, skip: Skip, step: int, undefined: Indices
+    scorer: TileScorer, reducer: Reducer, skip: Skip, step: int, undefined: Indices
 ) -> Indices:
     def run_rows(rows: slice) -> None:
         scorer.scan(Tile(rows, slice(0, scorer.shape[1]), skip, undefined[rows]), None, reducer)

@@ -9,7 +9,7 @@ from howfar import pool, settings
 from howfar.engine.folds import Encoded
 from howfar.engine.geometry import Geometry
 from howfar.engine.reducers import Best
-from howfar.engine.tiles import TASK_WORK, Indices, Reducer, Scorer, Scores, Skip, Tile
+from howfar.engine.tiles import TASK_WORK, Indices, Reducer, Scorer, Scores, Skip, Tile, TileScorer
 
 _ROWS_IN_A_TASK = 4096
 _LISTED = 200_000  # candidates at once
@@ -43,7 +43,7 @@ def _runs(rows: Indices, longest: int) -> list[slice]:
 
 
 class TreeScorer(Scorer):
-    def __init__(self, plain: Scorer, left: Encoded, tree: Any, geometry: Geometry) -> None:
+    def __init__(self, plain: TileScorer, left: Encoded, tree: Any, geometry: Geometry) -> None:
         self.plain, self.left, self.tree, self.geometry = plain, left, tree, geometry
         self.shape, self.dtype = plain.shape, plain.dtype
         self.pair_work, self.item_bytes = plain.pair_work, plain.item_bytes
@@ -60,7 +60,7 @@ class TreeScorer(Scorer):
             return crowded
 
         def scan(rows: slice) -> None:
-            self.scan(replace(everything, rows=rows, undefined=undefined[rows]), None, reducer)
+            self._scan_plainly(replace(everything, rows=rows, undefined=undefined[rows]), reducer)
             advance(rows.stop - rows.start)
 
         with pool.progress("comparing", count) as advance:
@@ -77,9 +77,6 @@ class TreeScorer(Scorer):
         points = np.nan_to_num(_points(self.left, band)).clip(-_HUGE, _HUGE)
         return _tree(points, 128).indices + band.start
 
-    def prepare(self, columns: slice) -> Any:
-        return None
-
     def paired(self, rows: Indices, columns: Indices) -> Scores:
         return self.plain.paired(rows, columns)
 
@@ -92,7 +89,7 @@ class TreeScorer(Scorer):
             reach = self.geometry.reach(np.asarray(reducer.limits(rows), np.float64)).clip(0)
         return self._widened(np.sqrt(reach) if self.geometry.norm == 2 else reach) + 1e-300
 
-    def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
+    def _scan_plainly(self, tile: Tile, reducer: Reducer) -> None:
         """For rows with very many ties or hits, where a tree is no help."""
         if self._prepared is None:
             self._prepared = self.plain.prepare(tile.columns)

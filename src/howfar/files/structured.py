@@ -1,6 +1,5 @@
 """Formats that carry their own structure: Parquet, JSON, JSON Lines and NumPy's."""
 
-import io
 import json
 from collections import Counter
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from howfar.data.stored import reading_parquet, scan_parquet
 from howfar.errors import HowfarError
 from howfar.files.sheet import Cells, Sheet, locate_table, named_sheet, require_width
 from howfar.files.workbooks import MOST_CELLS
@@ -16,21 +16,9 @@ MOST_NESTING = 20
 
 
 def read_parquet(source: Any, title: str) -> Sheet:
-    try:
-        frame = pl.read_parquet(source, glob=False)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise HowfarError(f"cannot read {title} as Parquet: {str(error).splitlines()[0]}") from None
+    with reading_parquet(title):
+        frame = scan_parquet(source).collect()
     return named_sheet(title, frame.columns, frame.get_columns())
-
-
-def read_npy(source: Any, title: str) -> np.ndarray:
-    try:
-        array = np.load(source, mmap_mode=None if isinstance(source, io.BytesIO) else "r")
-    except Exception as error:  # NumPy parses the header as Python, and lets its errors through
-        raise HowfarError(f"cannot read {title} as a NumPy array: {error}") from None
-    if not isinstance(array, np.ndarray) or array.ndim not in (1, 2) or array.dtype.kind == "c":
-        raise HowfarError(f"{title} must hold real values in rows and columns")
-    return array
 
 
 def array_sheet(array: np.ndarray, title: str) -> Sheet:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from howfar.data.stored import read_npy
 from howfar.errors import HowfarError
 from howfar.files import structured
 from howfar.files.delimited import read_delimited
@@ -32,14 +33,14 @@ def is_parquet(path: Path) -> bool:
 def read_table(path: Path, layout: Layout) -> Sheet:
     title, suffixes = title_of(path), set(map(str.lower, path.suffixes))
     if is_parquet(path) and path.exists():
-        return structured.read_parquet(sorted(path.rglob("*.parquet")) or path, title)
+        return structured.read_parquet(path, title)
     raw = read_bytes(path)
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(raw, title, layout.sheet, layout.header)
     if raw.startswith(b"PAR1") and (raw.endswith(b"PAR1") or b"\n" not in raw):
         return structured.read_parquet(io.BytesIO(raw), title)
     if raw.startswith(b"\x93NUMPY"):
-        return structured.array_sheet(structured.read_npy(io.BytesIO(raw), title), title)
+        return structured.array_sheet(read_npy(io.BytesIO(raw), title), title)
     if raw and path.suffix.lower() in (".xlsx", ".npy"):
         raise HowfarError(f"{title} is damaged, or is not the kind of file that its name says")
     text = decode(raw, title, layout.encoding)

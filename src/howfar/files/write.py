@@ -1,6 +1,7 @@
 """Writes a result table, whole or not at all."""
 
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -24,14 +25,23 @@ def _inert(cells: pl.Series) -> pl.Series:
     return pl.select(pl.when(runs).then("'" + cells).otherwise(cells)).to_series().alias(cells.name)
 
 
-def _write_delimited(table: pl.DataFrame, path: Path, separator: str) -> None:
-    headings = _inert(pl.Series(table.columns, dtype=pl.String))
+def _write_delimited(batches: Iterable[pl.DataFrame], path: Path, separator: str) -> None:
     with path.open("wb") as stream:
-        pl.DataFrame([[name] for name in headings]).write_csv(
-            stream, separator=separator, include_header=False
-        )
-        rows = pl.DataFrame([_inert(cells) for cells in table.iter_columns()])
-        rows.write_csv(stream, separator=separator, include_header=False)
+        for number, table in enumerate(batches):
+            headings = pl.DataFrame([[name] for name in _inert(pl.Series(table.columns))])
+            rows = pl.DataFrame([_inert(cells) for cells in table.iter_columns()])
+            for part in [rows] if number else [headings, rows]:
+                part.write_csv(stream, separator=separator, include_header=False)
+
+
+def _write_parquet(batches: Iterable[pl.DataFrame], path: Path) -> None:
+    """Polars cannot append to Parquet, so the batches wait in files of their own."""
+    with tempfile.TemporaryDirectory(".partial", ".howfar-", path.parent) as folder:
+        parts: list[Path] = []
+        for table in batches:
+            parts.append(Path(folder, str(len(parts))))
+            table.write_parquet(parts[-1], compression="lz4")
+        pl.scan_parquet(parts, glob=False).sink_parquet(path)
 
 
 def _write_npy(table: pl.DataFrame, path: Path) -> None:
@@ -43,9 +53,15 @@ def _write_npy(table: pl.DataFrame, path: Path) -> None:
         np.save(stream, table.to_numpy(structured=not numeric), allow_pickle=False)
 
 
-_WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
+_BATCH_WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], Path], None]] = {
     ".csv": partial(_write_delimited, separator=","),
     ".tsv": partial(_write_delimited, separator="\t"),
+    ".parquet": _write_parquet,
+}
+BATCH_SUFFIXES = tuple(_BATCH_WRITERS)
+_WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
+    ".csv": lambda table, path: _write_delimited([table], path, ","),
+    ".tsv": lambda table, path: _write_delimited([table], path, "\t"),
     ".parquet": lambda table, path: table.write_parquet(path),
     ".json": lambda table, path: table.write_json(path),
     ".jsonl": lambda table, path: table.write_ndjson(path),
@@ -83,3 +99,18 @@ def writing(path: Path) -> Iterator[Path]:
 def write_table(table: pl.DataFrame, path: Path) -> None:
     with writing(path) as draft:
         _WRITERS[path.suffix.lower()](table, draft)
+
+
+def write_batches(batches: Iterable[pl.DataFrame], path: Path) -> int:
+    """Returns the number of rows."""
+    count = 0
+
+    def counted() -> Iterator[pl.DataFrame]:
+        nonlocal count
+        for table in batches:
+            count += len(table)
+            yield table
+
+    with writing(path) as draft:
+        _BATCH_WRITERS[path.suffix.lower()](counted(), draft)
+    return count

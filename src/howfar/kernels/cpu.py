@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from functools import cache
 
+import llvmlite
+import numpy
 from llvmlite import binding
 
 CACHE_LINE = 64
@@ -41,3 +43,11 @@ def target() -> Cpu:
     if features is None:
         features = "" if name == "generic" else binding.get_host_cpu_features().flatten()
     return Cpu(binding.get_process_triple(), name, features)
+
+
+def arithmetic() -> str:
+    """What can change the last bits of a result between two machines."""
+    cpu = target()
+    fused = "" if cpu.has("fma") or not cpu.triple.startswith("x86") else " without FMA"
+    vectors = f"{cpu.triple.partition('-')[0]}, {8 * cpu.register_bytes}-bit vectors{fused}"
+    return f"{vectors}, NumPy {numpy.__version__}, llvmlite {llvmlite.__version__}"

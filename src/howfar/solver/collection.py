@@ -27,6 +27,18 @@ class Sets:
     weights: Floats
     starts: Indices
 
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def item_bytes(self) -> float:
+        return sum(part.nbytes for part in (self.weights, *self.points.values())) / len(self)
+
+    def block(self, rows: slice) -> "Sets":
+        starts = self.starts[rows.start : rows.stop + 1]
+        members = slice(starts[0], starts[-1])
+        return Sets(take(self.points, members), self.weights[members], starts - starts[0])
+
     def spans(self, chosen: Indices) -> Indices:
         return np.column_stack([self.starts[chosen], self.starts[chosen + 1]])
 
@@ -62,6 +74,31 @@ class Sets:
                 order = values[span].argsort()
                 values[span], weights[span] = values[span][order], weights[span][order]
         return values, weights
+
+
+@dataclass(frozen=True)
+class Clusterings:
+    """Sets whose members are themselves sets."""
+
+    clusters: Sets
+    weights: Floats
+    starts: Indices
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def item_bytes(self) -> float:
+        return self.clusters.item_bytes * len(self.clusters) / len(self)
+
+    def block(self, rows: slice) -> "Clusterings":
+        starts = self.starts[rows.start : rows.stop + 1]
+        members = slice(starts[0], starts[-1])
+        return Clusterings(self.clusters.block(members), self.weights[members], starts - starts[0])
+
+    @cached_property
+    def as_sets(self) -> Sets:
+        return Sets({"values": self.clusters.fingerprints}, self.weights, self.starts)
 
 
 def solve_listed(

@@ -9,7 +9,7 @@ import numpy as np
 
 from howfar import pool
 from howfar.compiled import compiled
-from howfar.engine.bounded import GEODESIC_WORK, BoundedScorer, Exact, in_batches
+from howfar.engine.bounded import GEODESIC_WORK, BoundedScorer, PartsFunction, in_batches
 from howfar.engine.folds import Encoded, FoldScorer
 from howfar.engine.lanes import LaneMinima, LaneSums
 from howfar.engine.reducers import Best
@@ -51,8 +51,8 @@ class Ground:
     symmetric: bool
     norm: int | None = None
     """1 or 2, if the distance is just that norm of the difference. It enables shortcuts."""
-    exact: Exact | None = None
-    """If set, `distance` is only a lower bound of this function of the points' part `index`."""
+    exact: PartsFunction | None = None
+    """If set, `distance` is only a lower bound of this function."""
     order: float = 1.0
     scale: float = 1.0
 
@@ -88,9 +88,11 @@ class Ground:
             raise UndefinedCostError
 
     def distances(self, x: Parts, y: Parts, sources: Indices, sinks: Indices) -> Floats:
-        if self.exact is None:
+        if (exact := self.exact) is None:
             return self._scorer(self.distance, x, y).paired(sources, sinks)
-        return in_batches(self.exact, x["index"][sources, 0], y["index"][sinks, 0], GEODESIC_WORK)
+        return in_batches(
+            lambda i, j, _: exact(take(x, i), take(y, j)), sources, sinks, GEODESIC_WORK
+        )
 
     def costs(self, x: Parts, y: Parts, sources: Indices, sinks: Indices) -> Floats:
         if self.exact is None:

@@ -1,0 +1,214 @@
+"""The pairs that pass a threshold, or the closest of all."""
+
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from pathlib import Path
+from typing import Any, cast, overload
+
+import numpy as np
+
+from howfar import settings
+from howfar.catalogue.measure import Comparison, Goal, Measure
+from howfar.engine.reducers import PAIR_BYTES, Best, Listed, Within
+from howfar.engine.runs import Records, SortedRuns, in_order
+from howfar.engine.tiles import Reducer, Scorer, Skip
+from howfar.errors import HowfarError
+from howfar.results import Pairs
+from howfar.settings import require_memory, whole_number
+from howfar.verbs.steps import (
+    DEFAULT,
+    bound_anywhere,
+    destination,
+    question_of,
+    resolve,
+    run,
+)
+
+_MOST_PAIRS = 1_000_000_000
+_SAMPLED_FROM, _SAMPLED = 100_000_000, 20_000
+_BYTES_ON_DISK = 80  # of a pair in the sorted runs, and in the file
+
+
+@overload
+def pairs(
+    x: Any,
+    y: Any = None,
+    measure: str | Measure = DEFAULT,
+    *,
+    within: float | None = None,
+    at_least: float | None = None,
+    top: int | None = None,
+    out: None = None,
+) -> Pairs: ...
+@overload
+def pairs(
+    x: Any,
+    y: Any = None,
+    measure: str | Measure = DEFAULT,
+    *,
+    within: float | None = None,
+    at_least: float | None = None,
+    top: int | None = None,
+    out: str | os.PathLike[str],
+) -> int: ...
+def pairs(
+    x: Any,
+    y: Any = None,
+    measure: str | Measure = DEFAULT,
+    *,
+    within: float | None = None,
+    at_least: float | None = None,
+    top: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> Pairs | int:
+    """The pairs `within` a distance, or with `at_least` a similarity, or the `top` closest.
+
+    Thresholds are inclusive, and `top` may be added to one to cap the number of pairs.
+    Without y, each pair of x comes once, with left < right. With `out`, the pairs go to that
+    Parquet, CSV or TSV file without all being in memory, and their number is returned.
+    """
+    if out is None:
+        (found,) = pair_batches(x, y, measure, within, at_least, top)
+        return found
+    from howfar.files.write import BATCH_SUFFIXES, write_batches
+
+    path = destination(out, (x, y), BATCH_SUFFIXES)
+    batches = pair_batches(x, y, measure, within, at_least, top, path.absolute().parent)
+    return write_batches((batch.to_polars() for batch in batches), path)
+
+
+def pair_batches(
+    x: Any,
+    y: Any,
+    measure: str | Measure,
+    within: float | None,
+    at_least: float | None,
+    top: int | None,
+    scratch: Path | None = None,
+) -> Iterator[Pairs]:
+    """All pairs in one batch, or in batches that fit the budget, sorted in `scratch`."""
+    chosen = resolve(measure, x if y is None else y, similarity=at_least is not None)
+    if (within, at_least, top) == (None,) * 3 or (within is not None and at_least is not None):
+        raise HowfarError("pairs needs one of within= (a distance), at_least= (a similarity), top=")
+    _check_threshold("within", within, 0 if chosen.range[0] == 0 else -math.inf, math.inf)
+    _check_threshold("at_least", at_least, -math.inf, 1 - chosen.range[0])
+    top = None if top is None else whole_number("top", top)
+    with bound_anywhere(chosen, x, y) as comparison:
+        join = _Join(chosen, comparison, y is None, within, at_least)
+        if top is not None:
+            batches: Iterable[Records] = [join.closest(top)]
+        else:
+            batches = [join.passing()] if scratch is None else join.passing_by_disk(scratch)
+        question = question_of(chosen, comparison, y is None)
+        for records in batches:
+            fields = [records[name].copy() for name in ("left", "right", "distance")]
+            alike = records["similarity"].copy() if chosen.has_similarity else None
+            yield Pairs(fields[0], fields[1], fields[2], alike, question)
+
+
+@dataclass
+class _Join:
+    measure: Measure
+    comparison: Comparison
+    alone: bool
+    within: float | None
+    at_least: float | None
+
+    def _run(self, scorer: Scorer, reducer: Reducer) -> None:
+        run(
+            self.measure,
+            self.comparison,
+            scorer,
+            reducer,
+            Skip.LOWER if self.alone else Skip.NOTHING,
+        )
+
+    @property
+    def _fields(self) -> np.dtype[Any]:
+        """In the order of sorting."""
+        dtype = self.comparison.dtype
+        fields = [("distance", dtype), ("left", np.dtype(np.int64)), ("right", np.dtype(np.int64))]
+        return np.dtype(fields + [("similarity", dtype)] * self.measure.has_similarity)
+
+    def _records(self, found: Listed, by_similarity: bool) -> Records:
+        left, right, scores = found
+        records = np.empty(len(left), self._fields)
+        records["left"], records["right"] = left, right
+        if by_similarity:
+            records["distance"] = self.comparison.distances().paired(left, right)
+            records["similarity"] = -scores
+        else:
+            records["distance"] = scores
+            if self.measure.has_similarity:
+                records["similarity"] = self.comparison.similarities_of(left, right, scores)
+        return in_order(records)
+
+    def closest(self, top: int) -> Records:
+        scorer = self.comparison.scorer(Goal.CLOSEST)
+        size = max(1, min(top, math.prod(scorer.shape)))
+        require_memory(size * PAIR_BYTES, f"the top {size:,} pairs", "ask for fewer")
+        self._run(scorer, reducer := Best(scorer.shape, size, scorer.dtype, overall=True))
+        records = self._records(reducer.found(), False)
+        if self.within is not None:
+            return records[records["distance"] <= Within(self.within, scorer.dtype).limit]
+        if self.at_least is not None:
+            return records[records["similarity"] >= Within(self.at_least, scorer.dtype).limit]
+        return records
+
+    def passing(
+        self, most: int | None = None, drain: Callable[[Records], None] | None = None
+    ) -> Records:
+        """The pairs that pass the threshold, less those that went to `drain`."""
+        by_similarity = self.within is None
+        records = partial(self._records, by_similarity=by_similarity)
+        scorer = self.comparison.scorer(Goal.MOST_ALIKE if by_similarity else Goal.CLOSEST)
+        limit = -cast(float, self.at_least) if self.within is None else self.within
+        reducer = Within(limit, scorer.dtype, drain and (lambda found: drain(records(found))))
+        if math.prod(scorer.shape) > _SAMPLED_FROM:
+            most = settings.free_memory() // PAIR_BYTES if most is None else most
+            self._refuse_a_flood(scorer, reducer, min(most, _MOST_PAIRS), drain is None)
+        self._run(scorer, reducer)
+        return records(reducer.found())
+
+    def passing_by_disk(self, scratch: Path) -> Iterator[Records]:
+        most = min(_MOST_PAIRS, shutil.disk_usage(scratch).free // _BYTES_ON_DISK)
+
+        def drain(records: Records) -> None:
+            if runs.count + len(records) > most:
+                raise _too_many(f"over {most:,}", False)
+            runs.add(records)
+
+        with tempfile.TemporaryFile(dir=scratch) as file:
+            runs = SortedRuns(file, self._fields)
+            drain(self.passing(most, drain))
+            yield from runs.merged(min(1_000_000, settings.current().memory // (8 * PAIR_BYTES)))
+
+    def _refuse_a_flood(self, scorer: Scorer, reducer: Within, most: int, in_memory: bool) -> None:
+        """A random sample of the pairs tells before the work if far too many would pass."""
+        count = int(np.clip(4e9 // scorer.pair_work, 200, _SAMPLED))
+        rows, columns, total = self.comparison.sample_pairs(self.alone, count)
+        hits = int((scorer.paired(rows, columns) <= reducer.limit).sum()) if total > most else 0
+        if (hits - 4 * math.sqrt(hits)) * total > most * count:
+            raise _too_many(f"about {float(f'{hits * total / count:.2g}'):,.0f}", in_memory)
+
+
+def _too_many(count: str, in_memory: bool) -> HowfarError:
+    to_file = f", or write up to {_MOST_PAIRS:,} to a file with out=" if in_memory else ""
+    return HowfarError(
+        f"{count} pairs would pass this threshold, which is too many; "
+        f"tighten it, or ask for the closest with top={to_file}"
+    )
+
+
+def _check_threshold(name: str, value: Any, least: float, greatest: float) -> None:
+    if value is not None and not (isinstance(value, Real) and least <= float(value) <= greatest):
+        kind = (
+            f"a similarity, at most {greatest:g}" if name == "at_least" else "a distance, 0 or more"
+        )
+        raise HowfarError(f"{name} must be {kind}, not {value!r}")

@@ -1,0 +1,131 @@
+"""Every item against every other."""
+
+import math
+import os
+import shutil
+from functools import partial
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar import settings
+from howfar.catalogue.measure import Goal, Measure
+from howfar.data.chunked import is_dask_array
+from howfar.data.mapped import file_under
+from howfar.engine.reducers import Everything, mirror
+from howfar.engine.tiles import Skip
+from howfar.engine.to_file import matrix_file
+from howfar.errors import HowfarError
+from howfar.results import Matrix
+from howfar.settings import require_memory
+from howfar.verbs.steps import (
+    DEFAULT,
+    bound_anywhere,
+    destination,
+    question_of,
+    report_undefined,
+    resolve,
+    run,
+)
+
+_MIRROR_WORK = 200  # a cheaper pair is scored again faster than it is copied
+_MOST_GATHERED_BYTES = 1_000_000_000
+_WITHOUT = "nearest and pairs find the close items without one"
+_WAYS_OUT = f"{_WITHOUT}, and out= writes it to a .npy file"
+
+Out = NDArray[Any] | str | os.PathLike[str] | None
+
+
+@overload
+def pairwise(
+    x: Any,
+    y: Any = None,
+    measure: str | Measure = DEFAULT,
+    *,
+    similarity: bool = False,
+    condensed: bool = False,
+    out: Out = None,
+    labeled: Literal[False] = False,
+) -> NDArray[Any]: ...
+@overload
+def pairwise(
+    x: Any,
+    y: Any = None,
+    measure: str | Measure = DEFAULT,
+    *,
+    similarity: bool = False,
+    out: Out = None,
+    labeled: Literal[True],
+) -> Matrix: ...
+def pairwise(
+    x: Any,
+    y: Any = None,
+    measure: str | Measure = DEFAULT,
+    *,
+    similarity: bool = False,
+    condensed: bool = False,
+    out: Out = None,
+    labeled: bool = False,
+) -> NDArray[Any] | Matrix:
+    """The distance, or similarity, of every item of x to every item of y, or of x.
+
+    `condensed` gives only the pairs above the diagonal, in the order of SciPy's `pdist`.
+    `out` is an array to fill, or a .npy file to write tile by tile and return memory-mapped.
+    `labeled` gives a `Matrix`, which carries the items' labels. With none of these, a matrix that
+    is made on a cluster stays there, as a Dask array, if x or y is one or if it is over 1 GB.
+    """
+    chosen, alone = resolve(measure, x if y is None else y, similarity), y is None
+    if condensed and (not alone or labeled):
+        raise HowfarError("condensed=True is for x against itself; leave out y and labeled=")
+    with bound_anywhere(chosen, x, y) as comparison:
+        scorer = comparison.scorer(Goal.SIMILARITY if similarity else Goal.DISTANCE)
+        count, columns = scorer.shape
+        shape = (count * (count - 1) // 2,) if condensed else (count, columns)
+        size, what = (
+            math.prod(shape) * scorer.dtype.itemsize,
+            f"a matrix of {count:,} by {columns:,}",
+        )
+        skip, fill = (
+            Skip.LOWER if condensed else Skip.NOTHING,
+            partial(run, chosen, comparison, scorer),
+        )
+        stays = size > _MOST_GATHERED_BYTES or is_dask_array(x) or is_dask_array(y)
+        if hasattr(scorer, "matrix") and stays and out is None and not (condensed or labeled):
+            spread, partners = scorer.matrix(what, _WAYS_OUT)
+            report_undefined(chosen, comparison, partners)
+            return spread
+        if isinstance(out, str | os.PathLike):
+            from howfar.files.write import writing
+
+            path = destination(out, (x, y), (".npy",))
+            free = shutil.disk_usage(path.absolute().parent).free
+            settings.require_room(size, free, f"on disk, {what}", _WITHOUT)
+            with writing(path) as draft, matrix_file(draft, shape, scorer.dtype, columns) as file:
+                fill(file, skip)
+            values = np.load(path, mmap_mode="r" if size else None)
+        else:
+            if out is None:
+                require_memory(size, what, _WAYS_OUT)
+            values = _checked(
+                np.empty(shape, scorer.dtype) if out is None else out, shape, scorer.dtype, (x, y)
+            )
+            halved = (
+                alone and chosen.symmetric and scorer.pair_work > _MIRROR_WORK and not condensed
+            )
+            halved = halved and file_under(values) is None
+            fill(Everything(values, columns, condensed), Skip.MIRRORED if halved else skip)
+            if halved:
+                mirror(values)
+    return Matrix(values, question_of(chosen, comparison, alone), similarity) if labeled else values
+
+
+def _checked(
+    out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], inputs: tuple[Any, Any]
+) -> NDArray[Any]:
+    fits = isinstance(out, np.ndarray) and out.shape == shape and out.dtype == dtype
+    if not (fits and out.flags.c_contiguous and out.flags.writeable and out.flags.aligned):
+        raise HowfarError(f"out must be a writable, contiguous {dtype} array of shape {shape}")
+    if any(isinstance(side, np.ndarray) and np.may_share_memory(out, side) for side in inputs):
+        raise HowfarError("out overlaps an input, which would be overwritten; use another array")
+    return out

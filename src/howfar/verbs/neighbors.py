@@ -1,0 +1,42 @@
+"""Each item's nearest."""
+
+from typing import Any
+
+import numpy as np
+
+from howfar.catalogue.measure import Comparison, Goal, Measure
+from howfar.engine.reducers import Best
+from howfar.engine.tiles import Skip
+from howfar.results import Neighbors
+from howfar.settings import require_memory, whole_number
+from howfar.verbs.steps import DEFAULT, bound_anywhere, question_of, resolve, run, similarities_of
+
+
+def nearest(x: Any, y: Any = None, measure: str | Measure = DEFAULT, *, k: int = 5) -> Neighbors:
+    """For each item of x, its k nearest in y, or among the other items of x.
+
+    Ties go to the lower index. Where there are fewer than k, the rest hold -1 and NaN.
+    """
+    chosen, k = resolve(measure, x if y is None else y), whole_number("k", k)
+    with bound_anywhere(chosen, x, y) as comparison:
+        return _search(chosen, comparison, k, y is None)
+
+
+def _search(chosen: Measure, comparison: Comparison, k: int, alone: bool) -> Neighbors:
+    scorer = comparison.scorer(Goal.CLOSEST)
+    count, columns = scorer.shape
+    require_memory(count * k * 24, f"{k:,} neighbors for each of {count:,} items", "lower k")
+    reducer = Best(scorer.shape, max(1, min(k, columns)), scorer.dtype)
+    run(chosen, comparison, scorer, reducer, Skip.SELF if alone else Skip.NOTHING)
+    indices, distances = reducer.by_row()
+    if k > reducer.size:
+        padding = ((0, 0), (0, k - reducer.size))
+        indices = np.pad(indices, padding, constant_values=-1)
+        distances = np.pad(distances, padding, constant_values=np.nan)
+    similarities = None
+    if chosen.has_similarity:
+        filled, similarities = np.nonzero(indices >= 0), np.full_like(distances, np.nan)
+        similarities[filled] = similarities_of(
+            chosen, comparison, filled[0], indices[filled], distances[filled]
+        )
+    return Neighbors(indices, distances, similarities, question_of(chosen, comparison, alone))
