@@ -15,6 +15,7 @@ from howfar.engine.blocks import Side
 
 _BLOCK_BYTES = 128_000_000
 _TASKS_EACH, _MOST_TASKS_EACH, _MOST_TASKS = 4, 16, 4096
+_ROW_COST = 16  # what a tile spends on each row, for heaps and rescoring, over each column
 
 
 class Sent:
@@ -57,16 +58,17 @@ def _parcel(side: Side, span: slice) -> Parcel:
 
 
 def block_counts(left: Side, right: Side, threads: int, fewest_tiles: int) -> tuple[int, int]:
-    """Enough tiles to keep all threads busy, with blocks of like size, which moves the least data.
+    """Enough tiles to keep all threads busy, in the shape that repeats the least work.
 
     Blocks stay within the memory budget, unless that would take too many tasks.
     """
-    sizes = [len(side) * max(1, side.item_bytes) for side in (left, right)]
-    tiles = max(fewest_tiles, _TASKS_EACH * threads * (2 if left is right else 1))
-    size = math.sqrt(sizes[0] * sizes[1] / tiles)
-    size = size if size <= min(sizes) else max(sizes) / tiles
-    most = max(fewest_tiles, _MOST_TASKS, _MOST_TASKS_EACH * threads)
-    smallest = max(math.sqrt(sizes[0] * sizes[1] / most), max(sizes) / most)
-    size = min(size, max(smallest, min(_BLOCK_BYTES, settings.current().memory / 2)))
-    rows = max(1, round(sizes[0] / size))
-    return rows, rows if left is right else max(round(sizes[1] / size), -(-tiles // rows))
+    alone = left is right
+    tiles = max(fewest_tiles, _TASKS_EACH * threads * (1 + alone))
+    ratio = 1 if alone else _ROW_COST * len(left) / len(right)
+    rows = min(tiles, len(left), max(1, round(math.sqrt(tiles * ratio))))
+    room = min(_BLOCK_BYTES, settings.current().memory / 2)
+    fitting = [max(1, len(side) * side.item_bytes / room) for side in (left, right)]
+    excess = fitting[0] * fitting[1] / max(fewest_tiles, _MOST_TASKS, _MOST_TASKS_EACH * threads)
+    shrink = max(1, math.sqrt(excess), excess / min(fitting))
+    rows = max(rows, math.ceil(fitting[0] / shrink))
+    return rows, rows if alone else max(-(-tiles // rows), math.ceil(fitting[1] / shrink))

@@ -12,7 +12,17 @@ _FEWEST_AT_ONCE = 256
 
 def in_order(records: Records) -> Records:
     """By distance, then left, then right."""
-    return records[np.lexsort((records["right"], records["left"], records["distance"]))]
+    records = records.take(np.argsort(records["distance"]))
+    distances = records["distance"]
+    differ = np.append(distances[1:] != distances[:-1], True)[: len(records)]
+    tied = np.flatnonzero(~(differ & np.roll(differ, 1)))
+    # Two sorts of plain integers are several times faster than one lexsort.
+    ties = records.take(tied)
+    by_pair = np.argsort(ties["left"] * (ties["right"].max(initial=0) + 1) + ties["right"])
+    levels = np.cumsum(np.roll(differ[tied], 1))
+    places = np.sort(levels[by_pair] * len(tied) + np.arange(len(tied))) % max(1, len(tied))
+    records.put(tied, ties.take(by_pair[places]))
+    return records
 
 
 class SortedRuns:
