@@ -1,11 +1,18 @@
 """python -m benchmarks.growth [NAME ...]: how time and memory grow with the size of a job."""
 
 import sys
+import tempfile
 from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
 
 import howfar as hf
-from benchmarks import documents, transport
+from benchmarks import documents, rows, transport
 from benchmarks.harness import duration, peak_bytes, timed
+from howfar.files.kinds import ColumnReader, Spelling
+from howfar.files.tables import Layout, read_table
 
 
 def in_the_plane(count):
@@ -20,7 +27,29 @@ def with_boilerplate(count):
     return lambda: hf.pairs(hf.Documents(texts, ngram=3), measure="jaccard", at_least=0.7)
 
 
+def nearest_places(count):
+    rng = np.random.default_rng(0)
+    x, y = rows.random_places(rng, count), rows.random_places(rng, count)
+    return partial(hf.nearest, x, y, "great_circle", k=5)
+
+
+def reading(count):
+    """A table of 20 numbers and 5 words a row, read by the command's reader."""
+    rng, path = np.random.default_rng(0), Path(SCRATCH.name, "table.csv")
+    words = {f"word{at}": rng.choice(list("abcde"), count) for at in range(5)}
+    pl.DataFrame(rng.normal(size=(count, 20)).round(4)).with_columns(**words).write_csv(path)
+
+    def read():
+        reader = ColumnReader(sheet := read_table(path, Layout()), Spelling())
+        return [reader.column(name) for name in sheet.columns]
+
+    return read
+
+
+SCRATCH = tempfile.TemporaryDirectory()
 JOBS = {
+    "places": ("places a side", nearest_places, [10_000, 100_000, 1_000_000]),
+    "reading": ("rows of CSV", reading, [10_000, 100_000, 1_000_000]),
     "join": ("documents", with_boilerplate, [10_000, 100_000, 1_000_000]),
     "transport": ("points a side", in_the_plane, [1_000, 3_000, 10_000, 30_000, 100_000]),
 }

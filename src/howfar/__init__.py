@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from howfar.screening import screen as screen
     from howfar.settings import config as config
     from howfar.text.documents import Documents as Documents
+    from howfar.transformer import NeighborsTransformer as NeighborsTransformer
     from howfar.verbs import distance as distance
     from howfar.verbs import explain as explain
     from howfar.verbs import nearest as nearest
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _PUBLIC = {
+    "transformer": ["NeighborsTransformer"],
     "index": ["Index"],
     "retrieval.ranking": ["search"],
     "text.documents": ["Documents"],
@@ -80,7 +82,7 @@ __all__ = sorted(_HOMES)
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name == "experimental":
+        if name in ("compat", "experimental"):
             return import_module(f"howfar.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'howfar' has no attribute {name!r}")

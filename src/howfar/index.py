@@ -10,7 +10,7 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.catalogue.rows import RowMeasure
 from howfar.data.inputs import as_records
-from howfar.data.records import Grid, Table
+from howfar.data.records import Grid, Records, Table
 from howfar.errors import counted
 from howfar.text.documents import Documents
 
@@ -37,6 +37,15 @@ class Index:
                 records = records.take(np.arange(len(records)))
             self._side = replace(records, kept={})
         self._size = len(self.measure._compare(self._side, None).y)
+
+    def __reduce__(self) -> Any:
+        """What searches have built is left behind, and is built again when it is needed."""
+        side = self._side
+        if isinstance(side, Records):
+            side = replace(side, kept=None)
+        elif isinstance(side, Documents):
+            side = Documents(side.texts, side.labels, **side._options)
+        return Index, (side, self.measure)
 
     def __len__(self) -> int:
         return self._size

@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
@@ -149,6 +150,14 @@ class Measure(ABC):
 
     def _validate(self) -> None:  # noqa: B027 - most options are checked one by one
         """Raise if the options do not suit this measure."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Formulas are lambdas, so a built-in measure is pickled as its name and options."""
+        if self.family == "custom":
+            return super().__reduce_ex__(protocol)
+        from howfar.catalogue.registry import measure
+
+        return partial(measure, self.name, **self.options), ()
 
     def __repr__(self) -> str:
         shown = [repr(self.name)]

@@ -15,7 +15,7 @@ File = Annotated[
     Path, typer.Argument(metavar="FILE", help="A table, a folder of documents, or - for stdin.")
 ]
 Other = Annotated[
-    Path | None, typer.Argument(metavar="[OTHER]", help="The side searched; else FILE itself.")
+    Path | None, typer.Argument(metavar="OTHER", help="The side searched; else FILE itself.")
 ]
 
 

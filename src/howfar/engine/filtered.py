@@ -19,7 +19,7 @@ from howfar.engine.tiles import Indices, Reducer, Scorer, Scores, Skip, Tile
 from howfar.kernels import expr
 
 _MOST_CROWDING = 4
-_RESCORING_COST = 40  # a listed pair takes as long as this many pairs in a tile
+_RESCORING_COST = 120  # a place on a shortlist takes as long as this many pairs in a tile
 
 
 class FilteredScorer(FoldScorer):

@@ -1,7 +1,5 @@
 """What all normalizers share: parameters, the columns they were fitted on, and containers."""
 
-import inspect
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from os import PathLike
@@ -14,12 +12,13 @@ from howfar.data.columns import Kind
 from howfar.data.containers import Container
 from howfar.data.records import Records
 from howfar.errors import HowfarError, counted, suggestion
+from howfar.estimator import Estimator
 from howfar.normalizers import storage
 
 Floats = NDArray[np.float64]
 
 
-class Normalizer(ABC):
+class Normalizer(Estimator, ABC):
     """Fit on a corpus, then apply to any data. Missing cells stay missing, and do not count.
 
     Of a table it takes the columns of numbers, or those in `columns`, and leaves the rest alone.
@@ -99,10 +98,6 @@ class Normalizer(ABC):
         chosen.require_finite()
         return chosen
 
-    def _require_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise HowfarError(f"this {type(self).__name__} is not fitted yet; call fit first")
-
     def plot(self, x: Any) -> Any:
         """Histograms of the first columns of x, before and after, as a Matplotlib figure."""
         from howfar.report.plots import before_and_after
@@ -133,44 +128,10 @@ class Normalizer(ABC):
         normalizer.n_features_in_, normalizer._state = saved.fitted["width"], saved.state
         return normalizer
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
-    def set_params(self, **options: Any) -> Self:
-        for name, value in options.items():
-            if name not in self.get_params():
-                near = suggestion(name, self.get_params())
-                raise HowfarError(f"{type(self).__name__} has no option {name!r}; {near}")
-            setattr(self, name, value)
-        if options:
-            self.__dict__.pop("_state", None)  # what was learned depends on the options
-        return self
-
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         self._require_fitted()
         own = self._layout or [f"x{at}" for at in range(self.n_features_in_)]
         return np.array(own if input_features is None else input_features, object)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_state")
-
-    def __sklearn_tags__(self) -> Any:
-        utils = sys.modules["sklearn.utils"]  # only scikit-learn asks, so it is loaded
-        return utils.Tags(
-            estimator_type=None,
-            target_tags=utils.TargetTags(required=False),
-            transformer_tags=utils.TransformerTags(),
-            input_tags=utils.InputTags(allow_nan=True),
-        )
-
-    def __repr__(self) -> str:
-        defaults = inspect.signature(type(self)).parameters
-        changed = [
-            f"{name}={value!r}" if len(repr(value)) < 40 else f"{name}=..."
-            for name, value in self.get_params().items()
-            if value is not defaults[name].default
-        ]
-        return f"{type(self).__name__}({', '.join(changed)})"
 
 
 def one_of(option: str, value: Any, *choices: Any) -> None:

@@ -1,0 +1,101 @@
+"""SciPy's `cdist` and `pdist`, on howfar's kernels.
+
+    >>> from howfar.compat import cdist
+    >>> cdist([[0, 0]], [[3, 4]], "cityblock")
+    array([[7.]])
+
+As in SciPy, columns go by position and results are float64. Unlike it, NaN or infinity in the
+input is an error, and two rows of zeros are at 0 under every binary metric but russellrao.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from howfar.catalogue.measure import Measure
+from howfar.catalogue.registry import measure
+from howfar.errors import HowfarError, suggestion
+from howfar.verbs import pairwise
+
+__all__ = ["cdist", "pdist"]
+
+_SHORT_NAMES = {
+    "braycurtis": "",
+    "canberra": "",
+    "chebyshev": "ch cheb cheby chebychev",
+    "cityblock": "c cb cblock",
+    "correlation": "co",
+    "cosine": "cos",
+    "dice": "",
+    "euclidean": "e eu euclid",
+    "hamming": "h ha hamm matching",
+    "jaccard": "j ja jacc",
+    "jensenshannon": "js",
+    "mahalanobis": "mah mahal",
+    "minkowski": "m mi pnorm",
+    "rogerstanimoto": "",
+    "russellrao": "",
+    "seuclidean": "s se",
+    "sokalsneath": "",
+    "sqeuclidean": "sqe sqeuclid",
+    "yule": "",
+}
+_METRICS = {short: name for name, own in _SHORT_NAMES.items() for short in (name, *own.split())}
+_OWN_KEYWORD = {"minkowski": "p", "seuclidean": "V", "mahalanobis": "VI"}
+
+
+def cdist(
+    XA: ArrayLike,  # noqa: N803 - SciPy's names
+    XB: ArrayLike,  # noqa: N803
+    metric: str = "euclidean",
+    *,
+    out: NDArray[np.float64] | None = None,
+    **kwargs: Any,
+) -> NDArray[np.float64]:
+    """The distance of every row of XA to every row of XB. The keywords are w, p, V and VI."""
+    chosen, (x, y) = _prepared(metric, kwargs, XA=XA, XB=XB)
+    return pairwise(x, y, chosen, out=np.empty((len(x), len(y))) if out is None else out)
+
+
+def pdist(
+    X: ArrayLike,  # noqa: N803
+    metric: str = "euclidean",
+    *,
+    out: NDArray[np.float64] | None = None,
+    **kwargs: Any,
+) -> NDArray[np.float64]:
+    """The distances between the rows of X, condensed. The keywords are w, p, V and VI."""
+    chosen, (x,) = _prepared(metric, kwargs, X=X)
+    return pairwise(x, measure=chosen, condensed=True, out=out)
+
+
+def _rows(given: ArrayLike, title: str) -> NDArray[Any]:
+    rows = np.asarray(given)
+    if rows.ndim != 2:
+        raise HowfarError(f"{title} must be a 2-dimensional array, not of shape {rows.shape}")
+    return rows.astype(np.float64, copy=False) if rows.dtype.kind == "f" else rows
+
+
+def _prepared(
+    metric: Any, keywords: dict[str, Any], **given: ArrayLike
+) -> tuple[Measure, list[NDArray[Any]]]:
+    if not isinstance(metric, str):
+        raise HowfarError(
+            "metric must be a name; howfar.experimental.define compiles a formula of your own"
+        )
+    if (name := _METRICS.get(metric.lower())) is None:
+        raise HowfarError(
+            f"howfar.compat has no metric {metric!r}; {suggestion(metric, _SHORT_NAMES)}"
+        )
+    for keyword in keywords.keys() - {"w", _OWN_KEYWORD.get(name)}:
+        raise HowfarError(f"{name} takes no keyword {keyword!r}")
+    sides = [_rows(rows, title) for title, rows in given.items()]
+    options = {"weights" if key == "w" else key: v for key, v in keywords.items() if v is not None}
+    if len({rows.shape[1] for rows in sides}) > 1:
+        raise HowfarError("XA and XB must have the same number of columns")
+    if name in ("seuclidean", "mahalanobis") and _OWN_KEYWORD[name] not in options:
+        options["reference"] = np.vstack(sides)  # SciPy learns from both sides
+    if name == "chebyshev" and "weights" in options:  # SciPy's weights only choose the columns
+        name, options["p"] = "minkowski", np.inf
+    return measure(name, **options), sides

@@ -1,0 +1,128 @@
+"""What all results share: a table, a picture, and the names of the items."""
+
+import html
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.errors import HowfarError, printable
+
+if TYPE_CHECKING:
+    import polars
+    from matplotlib.figure import Figure
+
+
+Columns = dict[str, NDArray[Any]]
+Indices = NDArray[np.int64]
+
+
+def cell_text(value: Any) -> str:
+    """A cell for people to read: short, on one line, and with nothing that a terminal obeys."""
+    if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+        return ""
+    return printable(f"{value:.6g}" if isinstance(value, float | np.floating) else str(value))
+
+
+class Result(ABC):
+    """A result that reads as a table, with the same columns as the command prints."""
+
+    _SHOWN_ROWS: ClassVar[int] = 12
+    _SHOWN_COLUMNS: ClassVar[int] = 10
+
+    @abstractmethod
+    def _columns(self) -> Columns: ...
+
+    @abstractmethod
+    def _heading(self) -> str: ...
+
+    def plot(self) -> "Figure":
+        """A picture of the result, as a Matplotlib figure. Its `savefig` writes it."""
+        from howfar.report import plots
+
+        draw = getattr(plots, type(self).__name__.lower(), None)
+        if draw is None:
+            raise HowfarError("the catalogue has no picture; print it")
+        return draw(self)
+
+    def to_polars(self) -> "polars.DataFrame":
+        import polars
+
+        def series(name: str, values: NDArray[Any]) -> polars.Series:
+            if values.dtype != object:
+                return polars.Series(name, values, nan_to_null=values.dtype.kind == "f")
+            cells = values.tolist()
+            types = set(map(type, cells)) - {type(None)}
+            if len(types) > 1 or types & {tuple, frozenset, np.datetime64, np.timedelta64}:
+                cells = [None if cell is None else str(cell) for cell in cells]
+            return polars.Series(name, cells, dtype=None if types else polars.String)
+
+        return polars.DataFrame([series(*column) for column in self._columns().items()])
+
+    def to_pandas(self) -> Any:
+        return pandas_module().DataFrame(self._columns()).infer_objects()
+
+    def _preview(self) -> list[list[str]]:
+        columns = list(self._columns().items())
+        cut = len(columns[0][1]) > self._SHOWN_ROWS
+        shown = [
+            [cell_text(name), *map(cell_text, values[: self._SHOWN_ROWS]), *["..."] * cut]
+            for name, values in columns[: self._SHOWN_COLUMNS]
+        ]
+        return shown + [["..."] * len(shown[0])] * (len(columns) > self._SHOWN_COLUMNS)
+
+    def __repr__(self) -> str:
+        padded = [[cell.ljust(max(map(len, cells))) for cell in cells] for cells in self._preview()]
+        lines = ("  ".join(row).rstrip() for row in zip(*padded, strict=True))
+        return "\n".join([self._heading(), *lines])
+
+    def _repr_html_(self) -> str:
+        rows = (
+            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+            for number, row in enumerate(zip(*self._preview(), strict=True))
+            for tag in ["td" if number else "th"]
+        )
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        return f"<table><caption>{html.escape(self._heading())}</caption>{body}</table>"
+
+
+def pandas_module() -> Any:
+    try:
+        import pandas
+    except ImportError:
+        raise HowfarError("to_pandas needs pandas; install it, or use to_polars") from None
+    return pandas
+
+
+@dataclass(frozen=True)
+class Question:
+    """What was compared with what."""
+
+    measure: str
+    shape: tuple[int, int]
+    labels: tuple[NDArray[Any] | None, NDArray[Any] | None]
+    alone: bool
+    source: Any = None
+    """The comparison, which pictures draw on. A pickled result leaves it behind."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "source": None}
+
+    def name(self, side: int, indices: Indices) -> NDArray[Any]:
+        labels = self.labels[side]
+        return indices if labels is None else labels[indices]
+
+    def ranked(self, indices: Indices) -> tuple[Any, Columns]:
+        """The places that are filled, and the columns that name them."""
+        filled = np.nonzero(indices >= 0)
+        match = self.name(1, indices[filled])
+        return filled, {"query": self.name(0, filled[0]), "rank": filled[1] + 1, "match": match}
+
+    def sparse(self, rows: Indices, columns: Indices, values: NDArray[Any]) -> Any:
+        from scipy.sparse import csr_array
+
+        order = np.argsort(rows, kind="stable")
+        starts = np.searchsorted(rows[order], np.arange(self.shape[0] + 1))
+        return csr_array((values[order], columns[order], starts), shape=self.shape)

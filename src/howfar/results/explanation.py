@@ -1,0 +1,53 @@
+"""The evidence for one pair."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from howfar.errors import counted
+from howfar.results.base import Columns, Result, cell_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation(Result):
+    """Why two items are as alike as they are.
+
+    Binary measures give `counts` (M00, M01, M10, M11). The others give `shares`: the part of the
+    distance that is due to each column, or under `rare_match`, the part of the similarity.
+    Between point sets, the shares are those of the flows, by (source, destination). Between
+    documents they are those of the shared terms, and `passages` lists the shared text.
+    """
+
+    measure: str
+    distance: float
+    similarity: float | None
+    _table: Columns
+    counts: dict[str, float] = field(default_factory=dict)
+    shares: dict[Hashable, float] = field(default_factory=dict)
+    passages: list[str] = field(default_factory=list)
+    _drawn: Result | None = None
+
+    def plot(self) -> "Figure":
+        return super().plot() if self._drawn is None else self._drawn.plot()
+
+    def _heading(self) -> str:
+        similarity = "" if self.similarity is None else f", similarity {self.similarity:.6g}"
+        passage = (
+            f"; longest passage: {cell_text(self.passages[0][:200])!r}" if self.passages else ""
+        )
+        return f"{self.measure}: distance {self.distance:.6g}{similarity}{passage}"
+
+    def _columns(self) -> Columns:
+        return self._table
+
+    def _summary(self) -> str:
+        if self.passages and self.counts:
+            longest = self.passages[0][:80] + "..." * (len(self.passages[0]) > 80)
+            return f"{counted(len(self.passages), 'shared passage')}, the longest: {longest}"
+        largest = sorted(self.shares.items(), key=lambda entry: -entry[1])[:3]
+        spelled = "{0[0]} to {0[1]} {1:.0%}" if "mass" in self._table else "{} {:.0%}"
+        shares = [spelled.format(name, share) for name, share in largest if share > 0]
+        return ", ".join(shares or [f"{name}={count:g}" for name, count in self.counts.items()])

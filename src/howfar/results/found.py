@@ -1,0 +1,110 @@
+"""What the searches return."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.errors import HowfarError, counted
+from howfar.results.base import Columns, Indices, Question, Result
+
+
+def _scores(distances: NDArray[Any], similarities: NDArray[Any] | None, kept: Any) -> Columns:
+    scores = {"distance": distances[kept]}
+    return scores if similarities is None else scores | {"similarity": similarities[kept]}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Neighbors(Result):
+    """For each query, its neighbors, nearest first. An empty place holds -1 and NaN."""
+
+    indices: Indices
+    distances: NDArray[Any]
+    similarities: NDArray[Any] | None
+    _question: Question
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def _heading(self) -> str:
+        queries, k = self.indices.shape
+        return f"the {k} nearest to each of {counted(queries, 'item')}, by {self._question.measure}"
+
+    def _columns(self) -> Columns:
+        filled, columns = self._question.ranked(self.indices)
+        return columns | _scores(self.distances, self.similarities, filled)
+
+    def to_sparse(self) -> Any:
+        """The distances as a SciPy CSR array, each row nearest first. Zeros are stored."""
+        filled = np.nonzero(self.indices >= 0)
+        return self._question.sparse(filled[0], self.indices[filled], self.distances[filled])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Pairs(Result):
+    """Pairs of items, closest first. `left` and `right` are positions in x and in y."""
+
+    left: Indices
+    right: Indices
+    distances: NDArray[Any]
+    similarities: NDArray[Any] | None
+    _question: Question
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    def _heading(self) -> str:
+        return f"{counted(len(self), 'pair')}, by {self._question.measure}"
+
+    def _columns(self) -> Columns:
+        return {
+            "left": self._question.name(0, self.left),
+            "right": self._question.name(1, self.right),
+            **_scores(self.distances, self.similarities, slice(None)),
+        }
+
+    def to_sparse(self, *, symmetric: bool = False) -> Any:
+        """The distances as a SciPy CSR array, with zeros stored.
+
+        Each pair is there once. `symmetric` adds its mirror image, as clustering methods expect.
+        """
+        if not symmetric:
+            return self._question.sparse(self.left, self.right, self.distances)
+        if not self._question.alone:
+            raise HowfarError("only the pairs within one collection can be made symmetric")
+        ends = np.column_stack([self.left, self.right])
+        return self._question.sparse(ends.ravel(), ends[:, ::-1].ravel(), self.distances.repeat(2))
+
+    def groups(self) -> list[list[int]]:
+        """The connected sets of positions, in order of their first. Lone items are left out.
+
+        With two collections, the positions of y follow those of x: item j of y is len(x) + j.
+        """
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        offset = 0 if self._question.alone else self._question.shape[0]
+        members, ends = np.unique([self.left, self.right + offset], return_inverse=True)
+        links = coo_array((np.ones(len(self)), ends.reshape(2, -1)), shape=(len(members),) * 2)
+        groups: dict[int, list[int]] = {}
+        numbers = connected_components(links, directed=False)[1]
+        for member, number in zip(members.tolist(), numbers.tolist(), strict=True):
+            groups.setdefault(number, []).append(member)
+        return list(groups.values())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Hits(Result):
+    """For each query, its documents, best first. An empty place holds -1 and NaN."""
+
+    indices: Indices
+    scores: NDArray[np.float64]
+    _question: Question
+
+    def _heading(self) -> str:
+        return f"{counted(int((self.indices >= 0).sum()), 'hit')}, by {self._question.measure}"
+
+    def _columns(self) -> Columns:
+        filled, columns = self._question.ranked(self.indices)
+        return columns | {"score": self.scores[filled]}

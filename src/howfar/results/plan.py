@@ -1,0 +1,82 @@
+"""The result of one transport problem."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.results.base import Columns, Question, Result
+
+if TYPE_CHECKING:
+    from howfar.solver.plan import Plan
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Transport(Result):
+    """An optimal plan between two point sets, and its proof. As a table: the flows, dearest first.
+
+    Costs and potentials are of distance ** p. With weights a and b scaled to sum 1, the potentials
+    (u, v) have u[i] + v[j] <= cost(i, j) for all pairs, and a @ u + b @ v equal to `cost`.
+    """
+
+    _question: Question
+    _solved: "Plan"
+    _order: float
+    _distances: NDArray[np.float64]
+    _naive: Callable[[], float]
+
+    @cached_property
+    def _unit(self) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.float64(self._solved.scale) ** self._order)
+
+    @cached_property
+    def _scaled_naive_cost(self) -> float:
+        return self._naive()
+
+    @property
+    def cost(self) -> float:
+        return self._solved.cost * self._unit
+
+    @property
+    def distance(self) -> float:
+        """The Wasserstein distance: cost ** (1 / p)."""
+        return self._solved.scale * self._solved.cost ** (1 / self._order)
+
+    @property
+    def naive_cost(self) -> float:
+        """The cost if every point ships to every other in proportion. Computed on first use."""
+        return self._scaled_naive_cost * self._unit
+
+    @property
+    def similarity_distance(self) -> float:
+        """cost / naive_cost. The measure of that name is this for p = 1."""
+        return self._solved.cost and min(1.0, self._solved.cost / self._scaled_naive_cost)
+
+    @cached_property
+    def plan(self) -> Any:
+        """The mass that goes from each point of a to each of b, as a SciPy CSR array."""
+        solved = self._solved
+        return self._question.sparse(solved.sources, solved.sinks, solved.masses).sorted_indices()
+
+    @property
+    def potentials(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        return self._solved.u * self._unit, self._solved.v * self._unit
+
+    def _heading(self) -> str:
+        return f"transport by {self._question.measure}: cost {self.cost:.6g}"
+
+    def _columns(self) -> Columns:
+        solved = self._solved
+        costs = solved.masses * (self._distances / solved.scale) ** self._order
+        order = np.lexsort((solved.sinks, solved.sources, -costs))
+        return {
+            "left": self._question.name(0, solved.sources[order]),
+            "right": self._question.name(1, solved.sinks[order]),
+            "mass": solved.masses[order],
+            "distance": self._distances[order],
+            "share": costs[order] / (solved.cost or 1),
+        }

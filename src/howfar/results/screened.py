@@ -1,0 +1,47 @@
+"""The result of screening."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.errors import counted
+from howfar.results.base import Columns, Indices, Result
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Screening(Result):
+    """A row for each column screened (and each group, if over two), the most telling first.
+
+    The Wasserstein and similarity distances are NaN for categories. `notes` says what was left out.
+    """
+
+    group: NDArray[Any]
+    feature: NDArray[Any]
+    kind: NDArray[Any]
+    hellinger: NDArray[np.float64]
+    wasserstein: NDArray[np.float64]
+    similarity_distance: NDArray[np.float64]
+    p_value: NDArray[np.float64]
+    notes: list[str]
+    _groups: list[Any]
+    _tallies: dict[Hashable, tuple[list[Any], Indices]]
+
+    _SHOWN_ROWS = 40
+
+    def _heading(self) -> str:
+        return "; ".join([f"{counted(len(self._tallies), 'column')} screened", *self.notes])
+
+    def _columns(self) -> Columns:
+        names = (
+            "group",
+            "feature",
+            "kind",
+            "hellinger",
+            "wasserstein",
+            "similarity_distance",
+            "p_value",
+        )
+        return {name: getattr(self, name) for name in names[len(self._groups) == 2 :]}

@@ -1,0 +1,41 @@
+"""Neighbors in the form that scikit-learn's estimators take with metric="precomputed"."""
+
+from typing import Any, Self
+
+from howfar.catalogue.measure import Measure
+from howfar.estimator import Estimator
+from howfar.index import Index
+from howfar.settings import whole_number
+from howfar.verbs import nearest
+
+
+class NeighborsTransformer(Estimator):
+    """Turns items into a sparse graph of the distances to their nearest among those fitted.
+
+    As with scikit-learn's `KNeighborsTransformer`, a row has `n_neighbors` + 1 entries, since a
+    fitted item is its own nearest. Any measure will do, and any input that it suits.
+    """
+
+    _state: Index
+
+    def __init__(self, n_neighbors: int = 5, *, measure: str | Measure = "euclidean") -> None:
+        self.n_neighbors, self.measure = n_neighbors, measure
+
+    def fit(self, x: Any, y: Any = None) -> Self:
+        """Index x. `y` is ignored; pipelines pass it."""
+        whole_number("n_neighbors", self.n_neighbors)
+        self._state = Index(x, self.measure)
+        self.n_samples_fit_ = len(self._state)
+        return self
+
+    def transform(self, x: Any) -> Any:
+        """A SciPy CSR matrix with a row for each item of x, nearest first."""
+        from scipy.sparse import csr_matrix
+
+        self._require_fitted()
+        graph = nearest(x, self._state, k=self.n_neighbors + 1).to_sparse()
+        # From parts, SciPy picks 32-bit indices where they fit, which some estimators need.
+        return csr_matrix((graph.data, graph.indices, graph.indptr), graph.shape)
+
+    def fit_transform(self, x: Any, y: Any = None) -> Any:
+        return self.fit(x).transform(x)
