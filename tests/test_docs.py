@@ -1,0 +1,79 @@
+"""The manual's examples run, and print what it says that they print."""
+
+import doctest
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import howfar as hf
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+
+
+@pytest.fixture(autouse=True)
+def beside_the_examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+@each_page
+def test_examples(page, howfar, monkeypatch):
+    source = "\n".join(blocks(page, "pycon"))
+    session = doctest.DocTestParser().get_doctest(source, {}, page.name, str(page), 0)
+    assert not doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(session).failed
+
+    text = page.read_text("utf-8")
+    lines = re.findall(r"`howfar ([^`]*(?:examples/|rows\.npy)[^`]*)`", text)
+    lines += re.findall(r"^howfar (.*)", "".join(blocks(page, "sh")), re.M)
+    for line in lines:
+        outcome = howfar(shlex.split(line))
+        assert outcome.status == 0, outcome.err
+
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.setenv("TERM", "dumb")
+    for block in blocks(page, "console"):
+        line, expected = block.removeprefix("$ howfar ").split("\n", 1)
+        outcome = howfar(shlex.split(line))
+        assert re.findall(r"[\w.]+", outcome.err + outcome.out) == re.findall(r"[\w.]+", expected)
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_page_of_measures_is_current():
+    written = runpy.run_path(ROOT / "docs/write_measures.py")["page"]()
+    assert written == (ROOT / "docs/measures.md").read_text("utf-8"), "run: make docs"
+
+
+@pytest.mark.parametrize("module", ["compat", "experimental"])
+def test_docstrings(module):
+    failed, attempted = doctest.testmod(getattr(hf, module))
+    assert attempted > failed == 0
+
+
+def test_the_picture_of_overlap(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["overlap.py"])
+    runpy.run_path("examples/overlap.py")
+    tight, wide = re.findall(r"mover's 1, similarity distance (\S+)", capsys.readouterr().out)
+    assert float(tight) > 0.9
+    assert float(wide) < 0.3
+    assert Path("overlap.png").exists()
