@@ -9,9 +9,9 @@ INTRODUCTION = """# Measures
 
 <!-- Written by `make docs`. Edit the catalogue, not this page. -->
 
-Names ignore case, and `-` is `_`. Where SciPy has the same name, the values agree. Where a measure has
-a similarity, its distance is 1 minus that. [Choosing a measure](choosing.md) works two examples by hand,
-and [The library](library.md#options-of-measures) explains the options.
+Names ignore case, and `-` is `_`. Where SciPy has the same name, the values agree. Where a measure
+has a similarity, its distance is 1 minus that. [Choosing a measure](choosing.md) works two examples
+step by step, and [The library](library.md#options-of-measures) explains the options.
 
 ```pycon
 >>> import howfar as hf
