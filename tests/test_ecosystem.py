@@ -41,8 +41,8 @@ def test_every_metric_agrees_with_scipy(spelling, rng):
     metric = compat._METRICS[spelling]
     x, y = rows_for(metric, rng, 9), rows_for(metric, rng, 30)
     assert_as_scipy(x, y, spelling)
-    if metric not in UNWEIGHTED:
-        assert_as_scipy(x, y, spelling, w=[0, *rng.random(9)])
+    if metric not in UNWEIGHTED:  # older SciPy rounds the weights of yule down
+        assert_as_scipy(x, y, spelling, w=rng.permutation(10) / (1 if metric == "yule" else 7))
 
 
 @pytest.mark.parametrize(

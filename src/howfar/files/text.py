@@ -74,6 +74,8 @@ def decode(raw: bytes, title: str, encoding: str | None = None, is_html: bool = 
             return codecs.decode(raw, encoding).removeprefix("\ufeff")
         except (LookupError, UnicodeError, TypeError) as error:
             raise HowfarError(f"cannot read {title} as {encoding}: {error}") from None
+    if not raw:  # which UnicodeDammit reports as damaged
+        return ""
     from bs4.dammit import UnicodeDammit
 
     text = (

@@ -28,12 +28,12 @@ def fold(text: str) -> str:
 
 
 def stemmer(language: str) -> Any:
-    import Stemmer
+    import snowballstemmer  # which uses the faster PyStemmer where that is installed
 
     try:
-        return Stemmer.Stemmer(language.lower(), 0)
+        return snowballstemmer.stemmer(language.lower())
     except (KeyError, AttributeError, UnicodeError):
-        near = suggestion(language, Stemmer.algorithms())
+        near = suggestion(language, snowballstemmer.algorithms())
         raise HowfarError(f"there is no stemmer for {language!r}; {near}") from None
 
 
