@@ -188,3 +188,10 @@ def test_a_worker_killed_mid_run_changes_nothing(client, rng, monkeypatch):
     with hf.config(client=client, memory="1MB"):
         same(hf.nearest(x, y, "canberra"), expected)
     assert not victims
+
+
+def test_a_dask_array_keeps_its_mask(client):
+    masked = da.from_array(np.ma.masked_equal([[0.0, 0], [3, -999]], -999))
+    for where in (client, False):
+        with hf.config(client=where), pytest.raises(hf.HowfarError, match="row 1, column 1"):
+            hf.nearest(masked)

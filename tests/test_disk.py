@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import tracemalloc
 
 import naive
 import numpy as np
@@ -171,3 +172,56 @@ def test_the_command_reads_a_large_file_as_it_does_a_small_one(name, howfar, rng
 def test_the_command_writes_a_plain_matrix(howfar):
     assert howfar("matrix a.csv -o m.npy --plot m.png", a_csv="id,v\na,1\nb,4\n").status == 0
     assert np.load("m.npy").tolist() == [[0, 3], [3, 0]]
+
+
+@pytest.mark.parametrize(
+    ("column", "options"),
+    [
+        (lambda row: "k" + (row % 6000).cast(str), ""),
+        (lambda row: "k" + row.cast(str), ""),
+        (lambda row: pl.when(row > 6000).then(pl.lit("late")), "--measure euclidean"),
+        (lambda row: pl.when(row > 5500).then(pl.lit("late")).otherwise(pl.lit("1")), ""),
+        (lambda row: row + 2**60 * (row > 6000), ""),
+    ],
+)
+def test_the_first_rows_never_decide_wrongly(column, options, howfar, rng):
+    table = pl.DataFrame(rng.random((20_000, 4))).select(
+        column(pl.int_range(20_000)).alias("k"), pl.all()
+    )
+    table.write_parquet("t.parquet"), table[-3:].write_parquet("q.parquet")
+    line = f"nearest q.parquet t.parquet {options} --memory"
+    assert howfar(f"{line} 1MB").rows == howfar(f"{line} 1GB").rows
+
+
+def test_a_large_file_leaves_out_places_that_lack_a_value(howfar, rng):
+    table = pl.DataFrame(rng.uniform(0, 80, (20_000, 2)), ["lat", "lon"]).with_row_index("id")
+    table.with_columns(pl.when(pl.col("id") % 9 > 0).then("lat")).write_parquet("t.parquet")
+    for line in ("nearest q.csv t.parquet", "matrix q.csv t.parquet -o m.npy"):
+        streamed = howfar(f"{line} --memory 1MB", q_csv="lat,lon\n5,5\n")
+        assert "left out 2,223 rows" in streamed.err
+        assert "whole" not in streamed.err
+        assert streamed.rows == howfar(f"{line} --memory 1GB").rows
+
+
+def test_an_index_over_a_file(tmp_path):
+    np.save(path := tmp_path / "y.npy", np.ones((30_000, 4)))
+    with pytest.raises(hf.HowfarError, match="one of the inputs"):
+        hf.pairwise(np.ones((1, 4)), hf.Index(path), out=path)
+    index = hf.Index(writable := np.load(path, mmap_mode="r+"))
+    writable += 1
+    assert hf.nearest(np.ones((1, 4)), index).distances.max() == 0
+
+
+def test_tied_pairs_stream_within_the_budget(tmp_path):
+    hf.pairs(np.zeros((2000, 2)), np.ones((2000, 2)), within=0, out=tmp_path / "warm.csv")
+    tracemalloc.start()
+    count = hf.pairs(
+        np.zeros((2000, 2)),
+        np.eye(2000, 2) + (np.arange(2000) > 130)[:, None],
+        within=0,
+        out=tmp_path / "p.csv",
+    )
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 2000 * 129
+    assert peak < 8_000_000

@@ -154,3 +154,14 @@ def test_a_single_pair_has_the_bits_of_the_matrix(name, dtype, rng):
         x[1, 7] = bad
         with pytest.raises(hf.HowfarError, match="column 7 of b"):
             hf.distance(x[0], x[1], name)
+
+
+def test_scores_that_overflow_tie_in_order(rng):
+    y = rng.normal(0, 1e22, (4000, 2)).astype("f4")
+    assert hf.nearest(y[:1], hf.Index(y[1:], "sqeuclidean"), k=3).indices.tolist() == [[0, 1, 2]]
+
+
+@pytest.mark.parametrize("make", HOSTILE.values(), ids=HOSTILE)
+def test_the_filter_as_it_steers_itself(make, rng):
+    y = make(rng, (4000, 16))
+    assert_array_equal(hf.nearest(y[:100], y).indices, naive.nearest(hf.pairwise(y[:100], y), 5)[0])

@@ -5,7 +5,8 @@
     array([[7.]])
 
 As in SciPy, columns go by position and results are float64. Unlike it, NaN or infinity in the
-input is an error, and two rows of zeros are at 0 under every binary metric but russellrao.
+input is an error, and a binary metric takes any number but 0 as present. docs/ecosystem.md lists
+the differences.
 """
 
 from typing import Any

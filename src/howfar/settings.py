@@ -88,6 +88,11 @@ def _parse_bytes(size: int | str) -> int:
     return int(float(number) * unit)
 
 
+def is_large(size: float) -> bool:
+    """Whether data on disk should stay there."""
+    return 4 * size > current().memory
+
+
 def free_memory() -> int:
     import psutil
 

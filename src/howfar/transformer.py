@@ -2,6 +2,9 @@
 
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from howfar.catalogue.measure import Measure
 from howfar.estimator import Estimator
 from howfar.index import Index
@@ -36,6 +39,10 @@ class NeighborsTransformer(Estimator):
         graph = nearest(x, self._state, k=self.n_neighbors + 1).to_sparse()
         # From parts, SciPy picks 32-bit indices where they fit, which some estimators need.
         return csr_matrix((graph.data, graph.indices, graph.indptr), graph.shape)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        self._require_fitted()
+        return np.array([f"neighborstransformer{at}" for at in range(len(self._state))], object)
 
     def fit_transform(self, x: Any, y: Any = None) -> Any:
         return self.fit(x).transform(x)

@@ -8,7 +8,7 @@ import numpy as np
 from howfar import settings
 from howfar.catalogue.rows import RowComparison, RowMeasure
 from howfar.catalogue.setting import Setting, make_setting
-from howfar.data.chunked import Chunked, is_dask_array
+from howfar.data.chunked import Chunked, holds_plain_numbers, is_dask_array
 from howfar.data.inputs import as_record, as_records
 from howfar.data.items import as_labels
 from howfar.data.records import Records
@@ -39,7 +39,7 @@ def bind(measure: RowMeasure, x: Any, y: Any | None, bare: bool) -> RowCompariso
 
 def _as_side(given: Any, title: str) -> Records:
     client = settings.current().client
-    if client is not None and is_dask_array(given) and given.dtype.kind in "biuf":
+    if client is not None and is_dask_array(given) and holds_plain_numbers(given):
         return Chunked.of(given, title, client)
     return as_records(given, title)
 

@@ -9,6 +9,7 @@ from howfar.catalogue.numeric import normalized
 from howfar.catalogue.pair import Pair
 from howfar.catalogue.rows import RowMeasure
 from howfar.catalogue.vectors import absolute_term, squares_term
+from howfar.engine.geometry import Geometry
 from howfar.kernels.expr import Expr, maximum, minimum, sqrt, where
 from howfar.kernels.functions import log, polynomial
 
@@ -51,6 +52,7 @@ MEASURES = (
         rows=normalized(_root_shares, weights_only=True),
         distance=lambda pair: minimum(sqrt(pair.total(pair.difference**2) * 0.5), 1),
         term=squares_term,
+        geometry=Geometry(2, lambda score: 2 * score * score),
     ),
     _distribution(
         name="total_variation",
@@ -58,6 +60,7 @@ MEASURES = (
         suits="the share that must change category",
         distance=lambda pair: minimum(pair.total(abs(pair.difference)) * 0.5, 1),
         term=absolute_term,
+        geometry=Geometry(1, lambda score: 2 * score),
     ),
     _distribution(
         name="jensenshannon",

@@ -16,6 +16,7 @@ from howfar.data.items import Rows, as_labels
 from howfar.data.records import Records
 from howfar.engine.blocks import Build
 from howfar.engine.folds import Encoded, terms_by_column
+from howfar.engine.geometry import Geometry
 from howfar.engine.tiles import Indices, Scores
 from howfar.kernels.expr import Expr, Parts
 from howfar.results import Explanation
@@ -30,6 +31,8 @@ class RowMeasure(Measure):
     """Each column's part in the distance, in any unit, for `explain`."""
     undefined: str = ""
     """What makes a row undefined, if anything does."""
+    geometry: Geometry | None = None
+    """Set if the distance rises with a norm between the prepared rows. Searches then skip pairs."""
 
     @property
     def has_similarity(self) -> bool:
@@ -103,8 +106,7 @@ class RowComparison(Comparison):
 
     def build(self, goal: Goal) -> Build:
         measure, encoding, negated = self.measure, self.encoding, goal is Goal.MOST_ALIKE
-        has_shortcuts = goal.is_search and measure.family != "custom"
-        geometry = geometry_of(measure.name, encoding, negated) if has_shortcuts else None
+        geometry = geometry_of(measure.geometry, encoding, negated) if goal.is_search else None
         formula = self.formula(measure._formula_for(goal), negated)
         return DenseBuild(formula, encoding.constants, measure.symmetric, encoding.exact, geometry)
 

@@ -1,6 +1,5 @@
 """Chooses the fastest exact way to score dense rows: a tree, a filter, or plain tiles."""
 
-import math
 from dataclasses import dataclass, replace
 
 from howfar import settings
@@ -13,19 +12,6 @@ from howfar.engine.tiles import Scorer, TileScorer
 from howfar.engine.trees import TreeScorer, tree_for
 from howfar.kernels.expr import Expr, Parts
 
-_SQUARED = Geometry(2, lambda score: score * score)
-_CHORD = Geometry(2, lambda score: 2 * score)
-_GEOMETRIES = {
-    "euclidean": _SQUARED,
-    "sqeuclidean": Geometry(2, lambda score: score),
-    "cosine": _CHORD,
-    "correlation": _CHORD,
-    "angular": _SQUARED,  # no chord is longer than its arc
-    "hellinger": Geometry(2, lambda score: 2 * score * score),
-    "manhattan": Geometry(1, lambda score: score),
-    "total_variation": Geometry(1, lambda score: 2 * score),
-    "chebyshev": Geometry(math.inf, lambda score: score),
-}
 _FLATTENING = 1.0102  # the ellipsoid's greatest radius of curvature over its least
 
 # About where each way starts to pay.
@@ -33,14 +19,14 @@ _TREE_QUERIES, _TREE_ITEMS_IN_SPACE = 1000, 2000
 _FILTER_QUERIES, _FILTER_ITEMS, _FILTER_WIDTH = 96, 3000, 16
 
 
-def geometry_of(name: str, encoding: Encoding, negated: bool) -> Geometry | None:
+def geometry_of(declared: Geometry | None, encoding: Encoding, negated: bool) -> Geometry | None:
     pair = encoding.pair
     if "radius" in encoding.constants:
         radius, slack = (float(encoding.constants[name][0]) for name in ("radius", "slack"))
         stretch = 1 if encoding.exact is None else _FLATTENING
         return Geometry(2, lambda score: ((score + slack) / radius + 1e-14) ** 2, stretch)
     weighs_later = pair.weighted and not hasattr(pair, "normalize")
-    found = None if pair.gaps or pair.split or weighs_later else _GEOMETRIES.get(name)
+    found = None if pair.gaps or pair.split or weighs_later else declared
     if found is None or not negated:
         return found
     # The score is minus a cosine, which is only right to an absolute error.

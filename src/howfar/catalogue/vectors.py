@@ -19,6 +19,7 @@ from howfar.catalogue.setting import (
     Setting,
     scalar_constants,
 )
+from howfar.engine.geometry import Geometry
 from howfar.kernels.expr import Expr, maximum, minimum, parameter, patch, sqrt, where
 from howfar.kernels.functions import arcsine_of_root, power
 
@@ -131,6 +132,7 @@ def absolute_term(pair: Pair) -> Expr:
 
 
 _vector = partial(RowMeasure, family="vectors", rows=NUMBERS, term=squares_term)
+_LENGTH, _CHORD = Geometry(2, lambda score: score * score), Geometry(2, lambda score: 2 * score)
 _directions = normalized(_unit_length)
 
 MEASURES = (
@@ -141,12 +143,14 @@ MEASURES = (
         suits="straight-line distance between numbers on one scale",
         distance=euclidean,
         triangle=True,
+        geometry=_LENGTH,
     ),
     _vector(
         name="sqeuclidean",
         formula="sum (x - y)^2",
         suits="least squares, k-means",
         distance=lambda pair: pair.sum(pair.difference**2),
+        geometry=Geometry(2, lambda score: score),
     ),
     _vector(
         name="manhattan",
@@ -156,6 +160,7 @@ MEASURES = (
         distance=manhattan,
         term=absolute_term,
         triangle=True,
+        geometry=Geometry(1, lambda score: score),
     ),
     _vector(
         name="chebyshev",
@@ -165,6 +170,7 @@ MEASURES = (
         distance=chebyshev,
         term=lambda pair: pair.term(_relative(pair), _relative(pair) == 1),
         triangle=True,
+        geometry=Geometry(math.inf, lambda score: score),
     ),
     _vector(
         name="minkowski",
@@ -184,6 +190,7 @@ MEASURES = (
         similarity=cosine_similarity,
         range=(0, 2),
         undefined="all zeros",
+        geometry=_CHORD,
     ),
     _vector(
         name="angular",
@@ -194,6 +201,7 @@ MEASURES = (
         range=(0, math.pi),
         triangle=True,
         undefined="all zeros",
+        geometry=_LENGTH,  # no chord is longer than its arc
     ),
     _vector(
         name="correlation",
@@ -204,6 +212,7 @@ MEASURES = (
         similarity=cosine_similarity,
         range=(0, 2),
         undefined="all values equal",
+        geometry=_CHORD,
     ),
     _vector(
         name="canberra",

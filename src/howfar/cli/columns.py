@@ -74,15 +74,18 @@ def _coordinates(sources: list[Source], asked: Measure | None) -> list[list[str]
 
 def leave_out_incomplete(source: Source, names: Sequence[str]) -> None:
     lacking = np.logical_or.reduce([source.column(name).missing for name in names])
+    if lacking.any():
+        say_left_out(source, lacking, names, source.sheet.numbers[lacking])
+        source.keep(~lacking)
+
+
+def say_left_out(source: Source, lacking: Any, names: Sequence[str], numbers: Any) -> None:
     if lacking.all():
         raise HowfarError(f"every row of {source.sheet.title} lacks one of {listing(names)}")
-    if lacking.any():
-        rows = listing(source.sheet.numbers[lacking].tolist(), 5)
-        say(
-            f"left out {counted(lacking.sum(), 'row')} of {source.sheet.title} "
-            f"with a value missing: {rows}"
-        )
-        source.keep(~lacking)
+    say(
+        f"left out {counted(len(numbers), 'row')} of {source.sheet.title} "
+        f"with a value missing: {listing(numbers, 5)}"
+    )
 
 
 def shared_columns(sources: list[Source], numbers_only: bool) -> list[list[str]]:

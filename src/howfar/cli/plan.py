@@ -12,10 +12,10 @@ from howfar.cli.measuring import configure
 from howfar.cli.normalizing import normalize_together
 from howfar.cli.options import Subject
 from howfar.cli.sources import Source, open_sources
+from howfar.cli.streaming import settle_streaming, side_of
 from howfar.cli.terminal import say
 from howfar.cli.texts import are_documents, documents_job, token_options
 from howfar.errors import HowfarError, counted
-from howfar.files.large import labelled
 
 
 def asked_measure(subject: Subject) -> Measure | None:
@@ -37,6 +37,7 @@ def plan(paths: Sequence[Path | None], subject: Subject) -> Job:
     sources = open_sources(files, choosing, subject.reading, may_stream=not any(needs_all_rows))
     if choosing.by is not None:
         return group_job(sources, asked, subject)
+    settle_streaming(sources, asked, choosing)
     return row_job(sources, asked, subject)
 
 
@@ -48,23 +49,16 @@ def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> J
     for option in (option for option, value in for_sets.items() if value is not None):
         raise HowfarError(f"{option} is for point sets; make them from groups of rows with --by")
     measure = choose_columns(sources, asked, as_points=False)
+    complete_only = measure.family == "places" and subject.measuring.missing != "error"
     for source in sources:
-        if source.large and not source.large.holds_numbers(source.offered):
-            say(f"reading {source.sheet.title} whole, since not only numbers are compared")
-            source.read_whole()
-        if measure.family == "places" and subject.measuring.missing != "error" and not source.large:
+        if complete_only and source.large is None:
             leave_out_incomplete(source, source.offered)
         source.settle_label(source.offered)
     tables = normalize_together(tables_for(sources, measure), subject.measuring.normalize, measure)
     measure = configure(measure, subject.measuring, sources[-1], sources[-1].offered)
     say(describe(sources, measure) + ("" if asked else "; --measure picks another"))
     labels = ("row numbers" if s.label is None else f"column {s.label!r}" for s in sources)
-    sides = [
-        labelled(source.large.grid(source.offered), table.names, source.labels)
-        if source.large
-        else table
-        for source, table in zip(sources, tables, strict=True)
-    ]
+    sides = [side_of(*own, complete_only) for own in zip(sources, tables, strict=True)]
     gaps = sum(int(column.missing.sum()) for table in tables for column in table.columns)
     skips = gaps and measure.options.get("missing") == "skip"
     streams = any(source.large for source in sources)

@@ -47,6 +47,8 @@ class Source:
         self.sheet, self.reader = sheet, ColumnReader(sheet, spelled)
         self.large = large
         """If set, the sheet has only the first rows."""
+        self.rows: Indices | None = None
+        """Of a large file, the rows in use, if not all."""
         self.label: str | None = None
         self.nominal: set[str] = set()
         self.offered: list[str] = []
@@ -67,8 +69,12 @@ class Source:
     def typed(self, name: str, rows: Indices | None = None) -> pl.Series:
         cells = self.sheet.columns[name]
         if rows is not None:
-            cells = cells.gather(rows) if self.large is None else self.large.cells(name, rows)
+            large = self.large
+            cells = cells.gather(rows) if large is None else large.cells(name, self._in_file(rows))
         return as_text(cells).str.strip_chars().fill_null("")
+
+    def _in_file(self, rows: Indices) -> Indices:
+        return rows if self.rows is None else self.rows[rows]
 
     def read_whole(self) -> None:
         if self.large is not None:
@@ -98,7 +104,8 @@ class Source:
 
     def labels(self, rows: Indices | None = None) -> pl.Series:
         """`rows` is for a large file."""
-        numbers = pl.Series(self.sheet.numbers if rows is None else rows + 1).cast(pl.String)
+        numbers = pl.Series(self.sheet.numbers if rows is None else self._in_file(rows) + 1)
+        numbers = numbers.cast(pl.String)
         if self.label is None:
             return numbers
         typed = self.typed(self.label, rows)
@@ -141,6 +148,12 @@ def open_sources(
         large = open_large(path) if may_stream else None
         sheet = read_sheet(path, reading, name) if large is None else large.head
         sources.append(Source(sheet, spelled, large))
+    offer_columns(sources, choosing)
+    _apply_where(sources, choosing.where or ())
+    return sources
+
+
+def offer_columns(sources: list[Source], choosing: Choosing) -> None:
     sheets = [source.sheet for source in sources]
     excluded = column_names(choosing.exclude, sheets, "--exclude")
     nominal = column_names(choosing.nominal, sheets, "--nominal")
@@ -162,8 +175,6 @@ def open_sources(
             offered = [name for name in source.sheet.columns if name not in never]
         left_out = set(source.own(excluded))
         source.offered = [name for name in dict.fromkeys(offered) if name not in left_out]
-    _apply_where(sources, choosing.where or ())
-    return sources
 
 
 def _for_each(

@@ -1,7 +1,10 @@
 """What the command prints: notes on standard error, and results for a terminal or a pipe."""
 
+import io
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -29,6 +32,16 @@ transcript = Transcript()
 def say(message: str) -> None:
     transcript.notes.append(cell_text(message))
     print(f"howfar: {cell_text(message)}", file=sys.stderr)
+
+
+@contextmanager
+def silently() -> Iterator[None]:
+    said = len(transcript.notes)
+    try:
+        with redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        del transcript.notes[said:]
 
 
 def as_flags(message: str) -> str:

@@ -21,6 +21,11 @@ def is_dask_array(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and len(getattr(value, "numblocks", ())) == 2
 
 
+def holds_plain_numbers(array: Any) -> bool:
+    """Masked or sparse chunks need the care that only `as_records` takes."""
+    return array.dtype.kind in "biuf" and type(array._meta) in (np.ndarray, np.memmap)
+
+
 def _on_chunk(work: Callable[[Grid], Found], chunk: NDArray[Any], chosen: Any) -> Found:
     with settings.config(threads=1, client=False):
         return work(Grid(title="", array=chunk, chosen=chosen))

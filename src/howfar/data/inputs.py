@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.data.chunked import is_dask_array
 from howfar.data.columns import Column
 from howfar.data.items import Labels, as_labels
 from howfar.data.records import Grid, Records, Table
@@ -53,8 +54,9 @@ def as_records(rows: Any, title: str) -> Records:
         if hasattr(frame, "columns"):
             return frames.from_frame(frame, title)
         return _from_rows(frame.to_list(), title, frames.index_labels(frame))
-    if hasattr(rows, "__dask_graph__"):
+    if is_dask_array(rows):
         require_memory(np.nan_to_num(rows.nbytes), title, "give hf.config a client= to run on")
+        return as_records(rows.compute(), title)
     if hasattr(rows, "__array__"):
         return _from_array(np.asanyarray(rows), title)
     if not _is_row(rows) or isinstance(rows, AbstractSet):

@@ -1,6 +1,8 @@
 """Reads a memory-mapped array so that its pages do not pile up in the process."""
 
 import mmap
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,12 @@ def file_under(array: Any) -> np.memmap[Any, Any] | None:
     while isinstance(array, np.ndarray) and not isinstance(array.base, mmap.mmap):
         array = array.base
     return array if isinstance(array, np.memmap) else None
+
+
+def path_of(side: Any) -> Path | None:
+    """The file that an input names, or is mapped from."""
+    file = getattr(file_under(side), "filename", side)
+    return Path(file) if isinstance(file, str | PathLike) else None
 
 
 def can_release(file: np.memmap[Any, Any]) -> bool:

@@ -188,7 +188,7 @@ class Grid(Records):
     def mapping(self) -> Any:
         """The memory map under the array, if it is large and its pages can be given back."""
         file = mapped.file_under(self.array)
-        large = file is not None and 4 * file.nbytes > settings.current().memory
+        large = file is not None and settings.is_large(file.nbytes)
         return file.base if file is not None and large and mapped.can_release(file) else None
 
     def _read(self, array: NDArray[Any], rows: Rows) -> NDArray[Any]:

@@ -5,8 +5,9 @@ large table of numbers is decoded once, block by block, into a temporary file th
 """
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,11 @@ import polars as pl
 
 from howfar import settings
 from howfar.data import frames
-from howfar.data.columns import loses_digits
+from howfar.data.columns import EXACT_INTEGERS
 from howfar.data.records import Grid, Records
 from howfar.errors import HowfarError
 
 _SLICE_BYTES = 50_000_000
-
-
-def is_large(size: float) -> bool:
-    return 4 * size > settings.current().memory
 
 
 def read_npy(source: Any, title: str) -> np.ndarray:
@@ -65,11 +62,13 @@ def scan_parquet(source: Any) -> pl.LazyFrame:
     return frame.select(columns)
 
 
-def plain_dtype(dtypes: Sequence[Any]) -> np.dtype[Any] | None:
-    """One type for all the columns, if that changes no result."""
-    if all(dtype == pl.Float32 for dtype in dtypes):
-        return np.dtype(np.float32)
-    return np.dtype(float) if all(d.is_float() or d.is_integer() for d in dtypes) else None
+def fits_floats(frame: pl.LazyFrame) -> bool:
+    """Whether all columns are numbers, of which float64 would lose no digit."""
+    dtypes, wide = frame.collect_schema().dtypes(), pl.selectors.by_dtype(pl.Int64, pl.UInt64)
+    if not all(d.is_float() or (d.is_integer() and d != pl.Int128) for d in dtypes):
+        return False
+    peaks = frame.select(wide.cast(pl.Float64).abs().max()).collect(engine="streaming")
+    return all((peak.item() or 0) < EXACT_INTEGERS for peak in peaks)
 
 
 def _rows_at_once(frame: pl.LazyFrame) -> int:
@@ -77,25 +76,18 @@ def _rows_at_once(frame: pl.LazyFrame) -> int:
     return max(1, room // (8 * max(1, len(frame.collect_schema()))))
 
 
-def slices(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+def slices(frame: pl.LazyFrame, step: int | None = None) -> Iterator[pl.DataFrame]:
     """For a plain scan, which can be entered anywhere. Polars' own batches read far ahead."""
-    size, step = frame.select(pl.len()).collect().item(), _rows_at_once(frame)
+    size, step = frame.select(pl.len()).collect().item(), step or _rows_at_once(frame)
     return (frame.slice(start, step).collect() for start in range(0, size, step))
 
 
 def spilled(batches: Iterator[pl.DataFrame], schema: pl.Schema, title: str) -> Grid:
-    dtype, count = np.dtype(plain_dtype(schema.dtypes())), 0
+    narrow = all(dtype.is_float() and dtype != pl.Float64 for dtype in schema.dtypes())
+    dtype, count = np.dtype(np.float32 if narrow else np.float64), 0
     with tempfile.TemporaryFile() as file:
         for batch in batches:
-            for cells in batch.select(pl.selectors.integer()):
-                if loses_digits(cells.drop_nulls().to_numpy()):
-                    raise HowfarError(
-                        f"column {cells.name!r} of {title} holds integers too long for float64; "
-                        "leave it out, or raise the memory budget so that the table is read whole"
-                    )
-            block = batch.cast(pl.Float32 if dtype == np.float32 else pl.Float64).to_numpy(
-                order="c"
-            )
+            block = batch.cast(pl.Float32 if narrow else pl.Float64).to_numpy(order="c")
             try:
                 file.write(block.data)
                 file.flush()
@@ -111,11 +103,12 @@ def spilled(batches: Iterator[pl.DataFrame], schema: pl.Schema, title: str) -> G
 
 def from_lazy(frame: pl.LazyFrame, title: str, is_scan: bool = False) -> Records:
     schema, held, size = frame.collect_schema(), [], 0.0
+    fits = cache(lambda: fits_floats(frame))
     batches = slices(frame) if is_scan else frame.collect_batches(chunk_size=_rows_at_once(frame))
     for batch in (batches := iter(batches)):
         held.append(batch)
         size += batch.estimated_size()
-        if is_large(size) and plain_dtype(schema.dtypes()):
+        if settings.is_large(size) and fits():
             return spilled(chain(held, batches), schema, title)
         way_out = "only tables of numbers are read block by block"
         settings.require_memory(int(size), f"a copy of {title}", way_out)

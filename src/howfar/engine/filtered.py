@@ -37,7 +37,7 @@ class FilteredScorer(FoldScorer):
             return self.plain.run(reducer, skip)
         if not isinstance(reducer, Best) or reducer.overall:
             return self._guarded().run(reducer, skip)
-        extra = reducer.size * (crowding - 1)
+        extra = reducer.size * max(0, crowding - 1)
         listed = reducer.size + math.ceil(extra + 3 * math.sqrt(extra)) + 3
         if listed * _RESCORING_COST > self.shape[1]:
             return self.plain.run(reducer, skip)

@@ -124,7 +124,7 @@ class Best(Reducer):
     def share_rows(self) -> None:
         self._per_thread = True
 
-    def _own(self) -> Heaps:
+    def own_heaps(self) -> Heaps:
         owner = threading.get_ident() if self._per_thread else 0
         with self._lock:
             if owner not in self._heaps:
@@ -140,16 +140,18 @@ class Best(Reducer):
             "key_step": self.key_step,
             "first_key": tile.rows.start * self.key_step + tile.columns.start,
         }
-        scan(sinks.Best, self._own().arguments(0 if self.overall else tile.rows.start) | layout)
+        scan(
+            sinks.Best, self.own_heaps().arguments(0 if self.overall else tile.rows.start) | layout
+        )
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
-        self._own().offer(self._heap_of(rows), rows * self.key_step + columns, scores)
+        self.own_heaps().offer(self._heap_of(rows), rows * self.key_step + columns, scores)
 
     def limits(self, rows: Indices) -> Scores:
-        return self._own().scores[self._heap_of(rows), 0]
+        return self.own_heaps().scores[self._heap_of(rows), 0]
 
     def by_row(self) -> tuple[Indices, Scores]:
-        merged, *others = list(self._heaps.values()) or [self._own()]
+        merged, *others = list(self._heaps.values()) or [self.own_heaps()]
         for other in others:
             merged.merge(other)
         return merged.finish()
@@ -177,7 +179,7 @@ class Mutual(Reducer):
                 "worst_scores": np.full(room, self.best.limit, self.best.dtype),
                 "worst_keys": np.full(room, _EMPTY),
             }
-        heaps = self.best._own().arguments()
+        heaps = self.best.own_heaps().arguments()
         scan(sinks.BestOfBoth, heaps | self._local.worst | {"first_row": tile.rows.start})
 
 
@@ -216,6 +218,11 @@ def _require_room(pairs: int) -> None:
     )
 
 
+def as_score(threshold: float, dtype: np.dtype[Any]) -> Any:
+    with np.errstate(over="ignore"):
+        return dtype.type(threshold)
+
+
 class Within(Reducer):
     """Every pair whose score is at most a limit.
 
@@ -225,8 +232,7 @@ class Within(Reducer):
     def __init__(
         self, limit: float, dtype: np.dtype[Any], drain: Callable[[Listed], None] | None = None
     ) -> None:
-        with np.errstate(over="ignore"):
-            self.limit = dtype.type(limit)
+        self.limit = as_score(limit, dtype)
         self._found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, dtype))]
         self._count, self._drain, self._lock = 0, drain, threading.Lock()
         if drain is not None:

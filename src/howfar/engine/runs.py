@@ -6,11 +6,11 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-Records = NDArray[Any]
-_FEWEST_AT_ONCE = 256
+PairRecords = NDArray[Any]
+_FEWEST_AT_ONCE = 1024
 
 
-def in_order(records: Records) -> Records:
+def in_order(records: PairRecords) -> PairRecords:
     """By distance, then left, then right."""
     records = records.take(np.argsort(records["distance"]))
     distances = records["distance"]
@@ -30,31 +30,40 @@ class SortedRuns:
         self.file, self.dtype, self.count = file, dtype, 0
         self._unread: list[range] = []
 
-    def add(self, run: Records) -> None:
+    def add(self, run: PairRecords) -> None:
         self.file.write(run.data)
         self._unread.append(range(self.count, self.count + len(run)))
         self.count += len(run)
 
-    def _read(self, run: int, count: int) -> Records:
+    def _read(self, run: int, count: int) -> PairRecords:
         own, self._unread[run] = self._unread[run][:count], self._unread[run][count:]
         self.file.seek(own.start * self.dtype.itemsize)
         return np.frombuffer(self.file.read(len(own) * self.dtype.itemsize), self.dtype)
 
-    def merged(self, room: int) -> Iterator[Records]:
+    def _pieces(self, share: int) -> Iterator[PairRecords]:
+        """Up to `share` records of each run are in hand. A round touches only those in play."""
+        heads = {run: self._read(run, share) for run, rest in enumerate(self._unread) if rest}
+        firsts = {run: head[0].item() for run, head in heads.items()}
+        lasts = {run: head[-1].item() for run, head in heads.items()}
+        while heads:
+            bar, taken = min(lasts.values()), []  # no unread record comes before it
+            for run in [run for run, first in firsts.items() if first <= bar]:
+                cut = int(np.searchsorted(heads[run], np.array(bar, self.dtype), "right"))
+                taken.append(heads[run][:cut])
+                head = heads[run] = np.append(heads[run][cut:], self._read(run, cut))
+                if len(head):
+                    firsts[run], lasts[run] = head[0].item(), head[-1].item()
+                else:
+                    del heads[run], firsts[run], lasts[run]
+            yield taken[0] if len(taken) == 1 else in_order(np.concatenate(taken))
+
+    def merged(self, room: int) -> Iterator[PairRecords]:
         """All records in order, in batches of about `room`. There is at least one batch."""
-        share = max(_FEWEST_AT_ONCE, room // max(1, len(self._unread)))
-        heads = [np.empty(0, self.dtype)] * max(1, len(self._unread))
-        while any(self._unread):
-            heads = [
-                np.append(head, self._read(run, share - len(head)))
-                for run, head in enumerate(heads)
-            ]
-            lasts = [head[-1:] for head, rest in zip(heads, self._unread, strict=True) if rest]
-            if not lasts:
-                break
-            # No unread record comes before the first of the unfinished runs' last ones.
-            bar = in_order(np.concatenate(lasts))[0]
-            cuts = [int(np.searchsorted(head, bar, "right")) for head in heads]
-            yield in_order(np.concatenate([h[:cut] for h, cut in zip(heads, cuts, strict=True)]))
-            heads = [head[cut:] for head, cut in zip(heads, cuts, strict=True)]
-        yield in_order(np.concatenate(heads))
+        batch, size = [np.empty(0, self.dtype)], 0
+        for piece in self._pieces(max(_FEWEST_AT_ONCE, room // max(1, len(self._unread)))):
+            if size + len(piece) > room and size:
+                yield np.concatenate(batch)
+                batch, size = [], 0
+            batch.append(piece)
+            size += len(piece)
+        yield np.concatenate(batch)

@@ -13,7 +13,12 @@ from howfar.engine.tiles import TASK_WORK, Indices, Reducer, Scorer, Scores, Ski
 
 _ROWS_IN_A_TASK = 4096
 _LISTED = 200_000  # candidates at once
-_TINY, _HUGE = 1e-140, 1e140  # the tree squares differences without care
+_TINY = 1e-140  # the tree squares differences without care
+
+
+def _huge(side: Encoded) -> float:
+    """Beyond this, squares may overflow: in the tree, or in scores, which would then tie."""
+    return float(np.finfo(side.layout["values"].dtype).max) ** 0.5 / 64
 
 
 def _points(side: Encoded, rows: Any) -> Scores:
@@ -31,7 +36,7 @@ def tree_for(right: Encoded) -> Any:
 
     def build() -> Any:
         points = _points(right, slice(None))
-        return _tree(points, 24) if -_HUGE < points.min() <= points.max() < _HUGE else None
+        return _tree(points, 24) if np.abs(points).max() < _huge(right) else None
 
     right.hold()
     return right.keep("tree", build)
@@ -68,13 +73,14 @@ class TreeScorer(Scorer):
                 order = self._order(band)
                 tasks = np.array_split(order, -(-len(order) // _ROWS_IN_A_TASK))
                 crowded = np.sort(np.concatenate(pool.run(search, tasks)))
-                pool.run(scan, _runs(crowded, 4 + TASK_WORK // (self.pair_work * self.shape[1])))
+                most_pairs = min(reducer.most_pairs, TASK_WORK // self.pair_work)
+                pool.run(scan, _runs(crowded, 4 + most_pairs // self.shape[1]))
         return undefined
 
     def _order(self, band: slice) -> Indices:
         if band.stop - band.start < _ROWS_IN_A_TASK:
             return np.arange(band.start, band.stop)
-        points = np.nan_to_num(_points(self.left, band)).clip(-_HUGE, _HUGE)
+        points = np.nan_to_num(_points(self.left, band)).clip(-1e140, 1e140)
         return _tree(points, 128).indices + band.start
 
     def paired(self, rows: Indices, columns: Indices) -> Scores:
@@ -100,7 +106,7 @@ class TreeScorer(Scorer):
 
         Returns the rows for which that would take too many.
         """
-        usable = np.abs(_points(self.left, rows)).max(axis=1) < _HUGE
+        usable = np.abs(_points(self.left, rows)).max(axis=1) < _huge(self.left)
         pending, wanted, count = rows[usable], None, 4
         if isinstance(reducer, Best):  # a pair among the overall best is among its row's best
             wanted = reducer.size + (tile.skip is not Skip.NOTHING)

@@ -11,15 +11,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from howfar import settings
 from howfar.data import stored
 from howfar.data.items import as_labels
 from howfar.data.records import Grid
+from howfar.files.kinds import ColumnReader, Spelling, plain_text
 from howfar.files.sheet import Sheet, named_sheet
 from howfar.files.structured import array_sheet
 from howfar.files.tables import is_parquet
 from howfar.files.text import title_of
 
-_HEAD_CELLS, _MOST_HEAD_ROWS = 1_000_000, 5000
+_HEAD_CELLS, _MOST_HEAD_ROWS, _TEXT_ROWS = 1_000_000, 5000, 200_000
 Indices = NDArray[np.int64]
 
 
@@ -33,7 +35,15 @@ class Large(ABC):
         return [positions[name] for name in names]
 
     def holds_numbers(self, names: Sequence[str]) -> bool:
-        return stored.plain_dtype([self.head.columns[name].dtype for name in names]) is not None
+        """Whether these columns fit one array of floats, with no change to any result."""
+        return True
+
+    def string_columns(self) -> list[str]:
+        return [name for name, cells in self.head.columns.items() if cells.dtype == pl.String]
+
+    def is_text(self, name: str, unique: bool) -> bool:
+        """Whether every stretch of a column reads as text; and if asked, has no repeats."""
+        return False
 
     @abstractmethod
     def grid(self, names: Sequence[str]) -> Grid: ...
@@ -57,13 +67,33 @@ class _Array(Large):
 class _Parquet(Large):
     frame: pl.LazyFrame
 
+    def _only(self, names: Sequence[str]) -> pl.LazyFrame:
+        return self.frame.select(pl.nth(self._positions(names)))
+
+    def holds_numbers(self, names: Sequence[str]) -> bool:
+        with stored.reading_parquet(self.head.title):
+            return bool(names) and stored.fits_floats(self._only(names))
+
+    def is_text(self, name: str, unique: bool) -> bool:
+        hashes = []
+        with stored.reading_parquet(self.head.title):
+            for batch in stored.slices(self._only([name]), _TEXT_ROWS):
+                cells = batch.to_series()
+                sheet = Sheet(self.head.title, {name: cells}, np.arange(len(cells)))
+                if not ColumnReader(sheet, Spelling()).is_text(name):
+                    return False
+                if unique:
+                    plain = plain_text(cells.drop_nulls())
+                    hashes.append(plain.filter(plain != "").hash().to_numpy())
+        return not unique or bool(np.diff(np.sort(np.concatenate(hashes))).all())
+
     def grid(self, names: Sequence[str]) -> Grid:
-        chosen, title = self.frame.select(pl.nth(self._positions(names))), self.head.title
+        chosen, title = self._only(names), self.head.title
         with stored.reading_parquet(title):
             return stored.spilled(stored.slices(chosen), chosen.collect_schema(), title)
 
     def cells(self, name: str, rows: Indices) -> pl.Series:
-        column, step = self.frame.select(pl.nth(self._positions([name]))), 500_000
+        column, step = self._only([name]), _TEXT_ROWS
         wanted, places = np.unique(rows, return_inverse=True)
         found = [self.head.columns[name].clear()]
         for start in np.unique(wanted // step * step).tolist():
@@ -79,7 +109,7 @@ def _head_rows(width: int) -> int:
 def open_large(path: Path) -> Large | None:
     """None unless it is a .npy file or Parquet, and large."""
     title = title_of(path)
-    if path.suffix.lower() == ".npy" and path.is_file() and stored.is_large(path.stat().st_size):
+    if path.suffix.lower() == ".npy" and path.is_file() and settings.is_large(path.stat().st_size):
         array = np.asarray(stored.read_npy(path, title))
         if array.ndim == 2 and array.dtype.kind in "iuf":
             head = array_sheet(array[: _head_rows(array.shape[1])], title)
@@ -88,7 +118,7 @@ def open_large(path: Path) -> Large | None:
         with stored.reading_parquet(title):
             frame = stored.scan_parquet(path)
             size, width = frame.select(pl.len()).collect().item(), len(frame.collect_schema())
-            if stored.is_large(8 * size * width):
+            if settings.is_large(8 * size * width):
                 first = frame.head(_head_rows(width)).collect()
                 return _Parquet(path, named_sheet(title, first.columns, first.get_columns()), frame)
     return None

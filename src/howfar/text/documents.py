@@ -47,7 +47,7 @@ class Documents(Items):
         if stem is not None and token == "char":
             raise HowfarError("stem= applies to words; leave it out with token='char'")
         self._kept: dict[str, Any] = {}  # indexes and word vectors, for the next search
-        self.kept: dict[Any, Any] | None = None  # set by an Index
+        self._indexed: dict[Any, Any] | None = None  # set by an Index
         self.texts, self.labels = _texts_and_labels(texts)
         if labels is not None:
             self.labels = as_labels(labels.to_pylist() if hasattr(labels, "to_pylist") else labels)
@@ -159,7 +159,7 @@ def as_rows(sides: dict[str, Any], name_terms: bool = False) -> dict[str, "Spars
             terms, matrices[title] = count_against(terms, side._tokens, side.ngram, pooled)
     rows, width = {}, max(1, len(terms))
     for title, side in documents.items():
-        matrix, kept = widened(matrices[title], width), side.kept if side is reference else None
+        matrix, kept = widened(matrices[title], width), side._indexed if side is reference else None
         if kept is None or "weights" not in kept:
             matrix.data = _weighted(matrix, own, side.weighting)
         if kept is not None:

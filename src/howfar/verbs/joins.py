@@ -15,8 +15,8 @@ import numpy as np
 
 from howfar import settings
 from howfar.catalogue.measure import Comparison, Goal, Measure
-from howfar.engine.reducers import PAIR_BYTES, Best, Listed, Within
-from howfar.engine.runs import Records, SortedRuns, in_order
+from howfar.engine.reducers import PAIR_BYTES, Best, Listed, Within, as_score
+from howfar.engine.runs import PairRecords, SortedRuns, in_order
 from howfar.engine.tiles import Reducer, Scorer, Skip
 from howfar.errors import HowfarError
 from howfar.results import Pairs
@@ -102,7 +102,7 @@ def pair_batches(
     with bound_anywhere(chosen, x, y) as comparison:
         join = _Join(chosen, comparison, y is None, within, at_least)
         if top is not None:
-            batches: Iterable[Records] = [join.closest(top)]
+            batches: Iterable[PairRecords] = [join.closest(top)]
         else:
             batches = [join.passing()] if scratch is None else join.passing_by_disk(scratch)
         question = question_of(chosen, comparison, y is None)
@@ -136,7 +136,7 @@ class _Join:
         fields = [("distance", dtype), ("left", np.dtype(np.int64)), ("right", np.dtype(np.int64))]
         return np.dtype(fields + [("similarity", dtype)] * self.measure.has_similarity)
 
-    def _records(self, found: Listed, by_similarity: bool) -> Records:
+    def _records(self, found: Listed, by_similarity: bool) -> PairRecords:
         left, right, scores = found
         records = np.empty(len(left), self._fields)
         records["left"], records["right"] = left, right
@@ -149,21 +149,21 @@ class _Join:
                 records["similarity"] = self.comparison.similarities_of(left, right, scores)
         return in_order(records)
 
-    def closest(self, top: int) -> Records:
+    def closest(self, top: int) -> PairRecords:
         scorer = self.comparison.scorer(Goal.CLOSEST)
         size = max(1, min(top, math.prod(scorer.shape)))
         require_memory(size * PAIR_BYTES, f"the top {size:,} pairs", "ask for fewer")
         self._run(scorer, reducer := Best(scorer.shape, size, scorer.dtype, overall=True))
         records = self._records(reducer.found(), False)
         if self.within is not None:
-            return records[records["distance"] <= Within(self.within, scorer.dtype).limit]
+            return records[records["distance"] <= as_score(self.within, scorer.dtype)]
         if self.at_least is not None:
-            return records[records["similarity"] >= Within(self.at_least, scorer.dtype).limit]
+            return records[records["similarity"] >= as_score(self.at_least, scorer.dtype)]
         return records
 
     def passing(
-        self, most: int | None = None, drain: Callable[[Records], None] | None = None
-    ) -> Records:
+        self, most: int | None = None, drain: Callable[[PairRecords], None] | None = None
+    ) -> PairRecords:
         """The pairs that pass the threshold, less those that went to `drain`."""
         by_similarity = self.within is None
         records = partial(self._records, by_similarity=by_similarity)
@@ -176,10 +176,10 @@ class _Join:
         self._run(scorer, reducer)
         return records(reducer.found())
 
-    def passing_by_disk(self, scratch: Path) -> Iterator[Records]:
+    def passing_by_disk(self, scratch: Path) -> Iterator[PairRecords]:
         most = min(_MOST_PAIRS, shutil.disk_usage(scratch).free // _BYTES_ON_DISK)
 
-        def drain(records: Records) -> None:
+        def drain(records: PairRecords) -> None:
             if runs.count + len(records) > most:
                 raise _too_many(f"over {most:,}", False)
             runs.add(records)

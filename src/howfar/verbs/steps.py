@@ -11,7 +11,7 @@ import numpy as np
 from howfar import settings
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Comparison, Measure
-from howfar.data.mapped import file_under
+from howfar.data.mapped import path_of
 from howfar.engine.blocks import here
 from howfar.engine.tiles import Indices, Reducer, Scorer, Scores, Skip
 from howfar.errors import HowfarError, listing, warn
@@ -71,9 +71,8 @@ def destination(out: Any, inputs: tuple[Any, Any], suffixes: tuple[str, ...]) ->
 
     if not isinstance(out, str | os.PathLike):
         raise HowfarError(f"out must be the path of a file, not {type(out).__name__}")
-    files = (getattr(file_under(side), "filename", side) for side in inputs)
-    paths = [Path(file) for file in files if isinstance(file, str | os.PathLike)]
-    check_destination(Path(out), paths, suffixes)
+    paths = (side._file if isinstance(side, Index) else path_of(side) for side in inputs)
+    check_destination(Path(out), [path for path in paths if path is not None], suffixes)
     return Path(out)
 
 
