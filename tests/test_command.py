@@ -148,3 +148,23 @@ def test_compare_tables_and_clusterings(howfar):
     table = "v,one,two\n0,0,0\n1,0,1\n10,1,0\n11,1,1\n"
     done = howfar("compare c.csv --clusterings one two", c_csv=table)
     assert done.column("distance", float) == [pytest.approx(0.9)]
+
+
+def test_hints_at_what_was_likely_not_meant(howfar):
+    rows = "".join(f"{at},{at % 3},{at % 4 * 900},{'-ab'[at % 3]}\n" for at in range(12))
+    table = f"Customer No,age,spend,answer\n{rows}"
+    mixed = howfar("nearest a.csv", a_csv=table).err
+    assert "'Customer No' may only name the rows" in mixed
+    assert "give --na=-" in mixed
+    numbers = ["nearest", "a.csv", "--columns", "age,spend"]
+    assert "'spend' has far larger numbers" in howfar(numbers).err
+    assert "far larger" not in howfar([*numbers, "--normalize", "standard"]).err
+    assert "--na" not in howfar("nearest a.csv --na=-").err
+    assert "no neighbors" in howfar(["nearest", "a.csv", "--where", "Customer No=3"]).err
+
+
+def test_reasons_say_what_they_are_shares_of(howfar):
+    a, b = "name,lat,lon\nhome,1,1\n", "name,lat,lon\nwork,2,1\ngym,2,1\n"
+    why = howfar("compare a.csv b.csv", a_csv=a, b_csv=b).column("why")[0]
+    assert why == "distance from home to work 50%, home to gym 50%"
+    assert "geodesic in km" in howfar("nearest a.csv b.csv --measure geodesic").err

@@ -172,3 +172,10 @@ ONE = [[1, 2]]
 def test_bad_input_is_named(call, message):
     with pytest.raises(hf.HowfarError, match=message):
         call()
+
+
+def test_numbers_that_were_read_as_text_get_a_warning():
+    table = pd.DataFrame({"n": range(30), "fee": [" ", *(f"{at}.5" for at in range(29))]})
+    for use in (lambda: hf.nearest(table, measure="gower"), lambda: hf.normalize(table)):
+        with pytest.warns(hf.HowfarWarning, match="'fee' of x holds numbers as text"):
+            use()

@@ -119,3 +119,18 @@ def test_help_has_examples_and_the_shell_completes(howfar):
         [sys.executable, "-m", "howfar"], env=os.environ | asking, capture_output=True
     )
     assert done.stdout.split() == [b"jaccard"]
+
+
+def test_the_picture_of_pairs_shows_those_that_just_missed_the_list(rng):
+    x = rng.random((1000, 6))
+    bars = hf.pairs(x, top=3).plot().axes[0].containers[0]
+    distances = hf.pairwise(x, condensed=True)
+    for bar in bars[:3]:
+        inside = (distances >= bar.get_x() - 1e-12) & (distances < bar.get_x() + bar.get_width())
+        assert bar.get_height() == inside.sum()
+
+
+def test_a_link_on_a_map_takes_the_short_way():
+    x = np.column_stack([np.zeros(36), np.arange(36) * 10.0])
+    (links, *_) = hf.nearest(x, x + 6, "great_circle", k=2).plot().axes[0].collections
+    assert max(np.ptp(link[:, 0]) for link in links.get_segments()) < 7

@@ -60,7 +60,7 @@ def test_dates(howfar, dates):
 
 
 def test_case_and_spaces_in_answers(howfar):
-    table = "id,q1,q2\nx,Yes,b\ny,yes ,B\nz,No,c\n"
+    table = "id,q1,q2\nx,Yes,b\ny,yes ,B.\nz,No,c\n"
     assert howfar("pairs a.csv --top 1", a_csv=table).column("similarity") == ["1.0"]
 
 

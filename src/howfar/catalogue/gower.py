@@ -13,7 +13,7 @@ from howfar.catalogue.setting import WEIGHTED, Encoding, Preparation, Setting
 from howfar.data.columns import Column, Kind, joint_codes
 from howfar.data.features import MISSING, features
 from howfar.data.items import Rows
-from howfar.data.records import Records, table_like
+from howfar.data.records import Records, table_like, warn_of_numbers_as_text
 from howfar.errors import HowfarError
 from howfar.kernels.expr import Expr, Parts, column_constant, minimum, where
 
@@ -117,6 +117,8 @@ def _recoded(
         columns = [side.column(position) for side in sides]
         plain = not (nominal[position] or asymmetric[position])
         kind = _kind(setting, sides, position) if plain else Kind.TEXT
+        if plain and kind is Kind.TEXT:
+            warn_of_numbers_as_text(sides[0], position, "they are compared as categories")
         if asymmetric[position]:
             columns = _presence(setting, position, columns)
         elif kind in (Kind.TEXT, Kind.ORDERED):

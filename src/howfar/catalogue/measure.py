@@ -13,9 +13,12 @@ import numpy as np
 from howfar.catalogue.options import check_option
 from howfar.data.items import Items
 from howfar.engine.blocks import Build, Executor, Side, here
-from howfar.engine.tiles import Indices, Scorer, Scores
+from howfar.engine.reducers import Best
+from howfar.engine.tiles import Indices, Scorer, Scores, Skip
 from howfar.errors import HowfarError, suggestion
 from howfar.results import Explanation
+
+_QUICK_WORK = 2e11  # a few seconds
 
 
 class Goal(Enum):
@@ -81,12 +84,26 @@ class Comparison(ABC):
         rows, columns = generator.integers(n, size=most), generator.integers(m - alone, size=most)
         return rows, columns + (alone & (columns >= rows)), total
 
-    def sample_distances(self, alone: bool) -> tuple[Scores, int]:
+    def distribution(self, alone: bool, closest: Scores) -> tuple[Scores, Scores, int]:
+        """Distances, how many pairs each stands for, and the number of all pairs.
+
+        A sample misses the few closest pairs, so those are found exactly where that is quick.
+        `closest` has the ones known already.
+        """
         scorer = self.distances()
-        rows, columns, total = self.sample_pairs(
-            alone, int(np.clip(4e9 // scorer.pair_work, 200, 1e5))
-        )
-        return scorer.paired(rows, columns), total
+        most = int(np.clip(4e9 // scorer.pair_work, 200, 1e5))
+        rows, columns, total = self.sample_pairs(alone, most)
+        sample = scorer.paired(rows, columns)
+        if total <= most:
+            return sample, np.ones(total), total
+        if total * scorer.pair_work < _QUICK_WORK:
+            size = len(closest) + min(most // 2, 20 * total // most)
+            best = Best(scorer.shape, size, self.dtype, overall=True)
+            self.scorer(Goal.CLOSEST).run(best, Skip.LOWER if alone else Skip.NOTHING)
+            closest = best.found()[2]
+        sample = sample[sample >= closest.max(initial=-np.inf)]
+        weights = np.repeat([1, total / most], [len(closest), len(sample)])
+        return np.append(closest, sample), weights, total
 
     @abstractmethod
     def undefined_items(self) -> tuple[Indices, Indices]:

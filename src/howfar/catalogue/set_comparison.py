@@ -157,7 +157,7 @@ class ClusteringComparison(SetComparison):
         return cast(Runs, runs.members)
 
     def _side(self, runs: Runs, sets: Sets) -> Side:
-        return Clusterings(sets, runs.weights, runs.starts)
+        return Clusterings.of(sets, runs.weights, runs.starts)
 
     @cached_property
     def _costs(self) -> Floats:

@@ -67,7 +67,9 @@ def run(arguments: Sequence[str]) -> int:
 
 def _announce_compiling(record: logging.LogRecord) -> bool:
     logging.getLogger("howfar").setLevel(logging.INFO)  # once is enough
-    print("howfar: compiling for this CPU; later runs start at once", file=sys.stderr)
+    print(
+        "howfar: compiling this kind of job for this CPU, which is done only once", file=sys.stderr
+    )
     return False
 
 

@@ -11,7 +11,7 @@ from howfar.catalogue.measure import Measure
 from howfar.cli.sources import Source
 from howfar.cli.terminal import say
 from howfar.data.columns import Column, Kind
-from howfar.data.names import find_coordinates
+from howfar.data.names import find_coordinates, is_coordinate
 from howfar.data.records import Table
 from howfar.errors import HowfarError, counted, listing
 
@@ -52,7 +52,7 @@ def describe(sources: list[Source], measure: Measure) -> str:
 def unit_of(measure: Measure) -> str | None:
     if measure.name == "wasserstein" and "ground" in measure.options:
         return unit_of(measure.options["ground"])
-    return {**measure.defaults, **measure.options}.get("unit")
+    return {**measure._accepted(), **measure.options}.get("unit")
 
 
 def _coordinates(sources: list[Source], asked: Measure | None) -> list[list[str]] | None:
@@ -115,7 +115,11 @@ def shared_columns(sources: list[Source], numbers_only: bool) -> list[list[str]]
     if not kept:
         titles = " and ".join(source.sheet.title for source in sources)
         what = "columns of numbers" if numbers_only else "columns"
-        raise HowfarError(f"found no {what} to compare in {titles}; name them with --columns")
+        raise HowfarError(
+            f"found no {what} to compare in {titles}; name them with --columns"
+            + " (a place needs two, latitude and longitude)"
+            * any(map(is_coordinate, searched.offered))
+        )
     return [source.own(kept) for source in sources]
 
 

@@ -15,7 +15,7 @@ from howfar.cli.options import Output
 from howfar.cluster.workers import connected
 from howfar.errors import HowfarError, counted
 from howfar.files.write import TABLE_SUFFIXES, check_destination, write_table, writing
-from howfar.results import cell_text
+from howfar.results import Explanation, Pairs, cell_text
 
 _PAGE_ROWS, _PAGE_COLUMNS = 500, 40
 
@@ -53,7 +53,7 @@ def deliver(
     evidence: Callable[[], Sequence[Any]] = list,
 ) -> None:
     """`result` draws the picture, and gives the page its heading."""
-    files = pictures(table, output, result, evidence)  # made first, so a failure writes nothing
+    files = pictures(table, output, result, evidence, unit)  # first, so a failure writes nothing
     if output.output is not None:
         write_table(table, output.output)
         terminal.say(f"wrote {counted(len(table), 'row')} to {output.output}")
@@ -70,7 +70,11 @@ def write_all(files: dict[Path, bytes]) -> None:
 
 
 def pictures(
-    table: pl.DataFrame, output: Output, result: Any, evidence: Callable[[], Sequence[Any]] = list
+    table: pl.DataFrame,
+    output: Output,
+    result: Any,
+    evidence: Callable[[], Sequence[Any]] = list,
+    unit: str | None = None,
 ) -> dict[Path, bytes]:
     if output.plot is None and output.report is None:
         return {}
@@ -83,14 +87,18 @@ def pictures(
         files[output.plot] = picture.rendered(output.plot.suffix)
     if output.report is not None:
         shown = table[:_PAGE_ROWS, :_PAGE_COLUMNS]
-        sizes = "The first {:,} by {:,} of {:,} by {:,} cells.".format(*shown.shape, *table.shape)
+        sizes = f"The first {len(shown):,} of {counted(len(table), 'row')}"
+        sizes += (
+            f", and {shown.width} of {table.width:,} columns" * (shown.width < table.width) + "."
+        )
         files[output.report] = page.render(
             picture.rendered("png"),
             heading=result._heading(),
             command=shlex.join(["howfar", *terminal.transcript.arguments]),
             notes=terminal.transcript.notes,
             cut="" if shown.shape == table.shape else sizes,
-            columns=shown.columns,
+            columns=[terminal.heading(name, unit) for name in shown.columns],
+            may_accuse=isinstance(result, Pairs | Explanation) and unit is None,
             rows=[list(map(cell_text, row)) for row in shown.iter_rows()],
             evidence=evidence(),
         )

@@ -39,9 +39,7 @@ def _one(job: Job, left: int, right: int, distance: float) -> Evidence:
     if isinstance(x, dict):
         a, b = list(x)[left], list(y)[right]
         flows = verbs.explain(x[a], y[b], job.measure)._summary()
-        return Evidence(
-            a, b, score, summary=f"The flows that cost most, by row: {flows or 'none'}."
-        )
+        return Evidence(a, b, score, summary=f"By row: {flows or 'nothing moves'}.")
     heading = cell_text(x.labels[left]), cell_text(y.labels[right]), score
     if isinstance(x, Documents):
         from howfar.text.evidence import shared_spans

@@ -8,6 +8,7 @@ import numpy as np
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.cli.columns import choose_columns, describe, leave_out_incomplete, tables_for
+from howfar.cli.hints import give_hints
 from howfar.cli.job import Job
 from howfar.cli.measuring import configure
 from howfar.cli.normalizing import normalize_each, normalize_together
@@ -15,9 +16,10 @@ from howfar.cli.options import Subject
 from howfar.cli.sources import Source
 from howfar.cli.terminal import say
 from howfar.data.columns import Column
+from howfar.data.items import as_labels
 from howfar.data.pointsets import Clustering, PointSet, rows_by_value
 from howfar.data.records import Table
-from howfar.errors import HowfarError, counted
+from howfar.errors import HowfarError, counted, listing
 from howfar.files.sheet import require_column
 
 
@@ -36,6 +38,11 @@ def _points(
     reserved = [*keys, *([] if weight is None else [weight])]
     for source in sources:
         source.offered = [name for name in source.offered if name not in source.own(reserved)]
+        if not source.offered:
+            raise HowfarError(
+                f"{source.sheet.title} needs columns with the points' coordinates, "
+                f"besides {listing(reserved) or 'its labels'}"
+            )
     ground = None if given.ground is None else registry.measure(given.ground)
     ground = choose_columns(sources, ground, as_points=True)
     for source in sources:
@@ -54,6 +61,7 @@ def _points(
                 groups = list(rows_by_value(_key(source, subject.choosing.by, "--by")).values())
             tables[at] = normalize_each(tables[at], groups, given.normalize_each, ground)
         say(f"normalized each set on its own, by {given.normalize_each}")
+    give_hints(tables[-1], ground, bool(given.normalize or given.normalize_each))
     return tables, registry.measure(asked, ground=ground, **order)
 
 
@@ -93,6 +101,10 @@ def group_job(sources: list[Source], asked: Measure | None, subject: Subject) ->
 
 def whole_files_job(sources: list[Source], asked: Measure | None, subject: Subject) -> Job:
     tables, measure = _points(sources, asked or registry.measure("wasserstein"), subject, [])
+    for source in sources:
+        source.settle_label(source.offered)
+    labels = [as_labels(source.labels()) for source in sources]
+    tables = [replace(table, labels=own) for table, own in zip(tables, labels, strict=True)]
     sets = [PointSet(table, _weights(s, subject)) for s, table in zip(sources, tables, strict=True)]
     return Job(sources, sets, measure)
 

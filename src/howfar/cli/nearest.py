@@ -8,6 +8,7 @@ from howfar.cli.delivery import deliver, working
 from howfar.cli.evidence import evidence_for
 from howfar.cli.options import File, Other, Output, Show, Subject
 from howfar.cli.plan import plan
+from howfar.cli.terminal import say
 
 
 def nearest(
@@ -28,6 +29,8 @@ def nearest(
         carry = job.carrier(show)
         found = verbs.nearest(job.x, job.y, job.measure, k=min(k, max(1, len(job.sides[-1]))))
         filled = np.nonzero(found.indices >= 0)
+        if job.y is None and len(job.x) == 1:
+            say("one row has no neighbors; give it as FILE, and the rows to search as OTHER")
         table = carry(found.to_polars(), query=filled[0], match=found.indices[filled])
         evidence = evidence_for(job, filled[0], found.indices[filled], found.distances[filled])
         deliver(table, output, found, job.unit, evidence)

@@ -7,6 +7,7 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.cli.columns import choose_columns, describe, leave_out_incomplete, tables_for
 from howfar.cli.groups import group_job
+from howfar.cli.hints import give_hints
 from howfar.cli.job import Job
 from howfar.cli.measuring import configure
 from howfar.cli.normalizing import normalize_together
@@ -64,4 +65,5 @@ def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> J
     streams = any(source.large for source in sources)
     skipped = f"; skipping {'missing cells' if streams else counted(gaps, 'missing cell')}"
     say(f"labels are {' and '.join(dict.fromkeys(labels))}{skipped if skips else ''}")
+    give_hints(tables[-1], measure, subject.measuring.normalize is not None)
     return Job(sources, sides, measure)

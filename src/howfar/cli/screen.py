@@ -29,8 +29,10 @@ def screen(
     """
     from howfar import screening
 
-    if (choosing.by is None) == (other is None) or choosing.weight is not None:
-        raise HowfarError("screen takes --by COLUMN or a second file, and no --weight")
+    if (choosing.by is None) == (other is None):
+        raise HowfarError("screen needs the groups: either --by COLUMN, or a second file")
+    if choosing.weight is not None:
+        raise HowfarError("screen counts every row once; leave out --weight")
     with working(output, [file, other]):
         sources = open_sources([file] if other is None else [file, other], choosing, reading)
         first, keys = sources[0], None
@@ -50,9 +52,12 @@ def screen(
         table = found.to_polars()
         noise = table.group_by("feature", maintain_order=True).agg(pl.min("p_value"))
         noise = noise.filter(pl.col("p_value") > _NOISE)
+        clear = table.filter(pl.col("p_value") <= _NOISE)["feature"]
+        verdict = (
+            f"the clearest difference is in {clear[0]}" if len(clear) else "no clear difference"
+        )
         say(
-            f"{counted(len(found._groups), 'group')} ({listing(found._groups)}); the clearest "
-            f"difference is in {table['feature'][0]}; no more than noise (p > {_NOISE}): "
-            + (listing(noise["feature"].to_list()) or "none")
+            f"{counted(len(found._groups), 'group')} ({listing(found._groups)}); {verdict}; "
+            f"no more than noise (p > {_NOISE}): " + (listing(noise["feature"].to_list()) or "none")
         )
         deliver(table, output, found)

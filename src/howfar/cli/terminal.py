@@ -64,6 +64,10 @@ def show(table: pl.DataFrame, unit: str | None = None) -> None:
     sys.stdout.flush()
 
 
+def heading(name: str, unit: str | None) -> str:
+    return cell_text(f"{name} ({unit})" if name == "distance" and unit else name)
+
+
 def print_table(table: pl.DataFrame, unit: str | None = None) -> None:
     from rich import box
     from rich.console import Console
@@ -74,9 +78,10 @@ def print_table(table: pl.DataFrame, unit: str | None = None) -> None:
     shown = table[:_SHOWN_ROWS, : max(6, console.width // 11)]
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, dtype in shown.schema.items():
-        heading = Text(cell_text(f"{name} ({unit})" if name == "distance" and unit else name))
         drawn.add_column(
-            heading, justify="right" if dtype.is_numeric() else "left", overflow="fold"
+            Text(heading(name, unit)),
+            justify="right" if dtype.is_numeric() else "left",
+            overflow="fold",
         )
     for row in shown.iter_rows():
         drawn.add_row(*(Text(cell_text(cell)) for cell in row))

@@ -14,7 +14,7 @@ from howfar import pool, settings
 from howfar.data import mapped
 from howfar.data.columns import Column, Kind, loses_digits, residues_of
 from howfar.data.items import Items, Labels, Rows
-from howfar.errors import HowfarError, suggestion
+from howfar.errors import HowfarError, suggestion, warn
 
 _SURVEY_CELLS = 250_000
 Found = TypeVar("Found")
@@ -296,3 +296,17 @@ def table_like(records: Records, columns: Sequence[Column]) -> Table:
     return Table(
         title=records.title, labels=records.labels, names=names, columns=columns, size=len(records)
     )
+
+
+def warn_of_numbers_as_text(records: Records, position: int, consequence: str) -> None:
+    """One stray cell makes pandas read a whole column of fractions as text."""
+    column = records.column(position)
+    sample = column.categories[:200] if column.kind is Kind.TEXT else ()
+    fractions = sum(
+        isinstance(cell, str) and "." in cell and _spells_number(cell) for cell in sample
+    )
+    if len(sample) > 20 and 2 * fractions > len(sample):
+        warn(
+            f"column {column.name!r} of {records.title} holds numbers as text, so {consequence}; "
+            "convert it to numbers"
+        )

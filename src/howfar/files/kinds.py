@@ -29,13 +29,14 @@ class Spelling:
 
 
 def plain_text(cells: pl.Series) -> pl.Series:
-    """Text as it is compared: single-spaced, in lower case, and in one Unicode form."""
+    """As it is compared: single-spaced, in lower case and one Unicode form, with no full stop."""
     distinct = cells.unique()
     plain = (
         distinct.str.normalize("NFKC")
         .str.replace_all(r"\s+", " ")
         .str.strip_chars()
         .str.to_lowercase()
+        .str.replace(r"(\p{L})\.$", "${1}")
     )
     return cells if plain.equals(distinct) else cells.replace_strict(distinct, plain)
 

@@ -72,7 +72,8 @@ def named_sheet(
 ) -> Sheet:
     require_width(len(names), title)
     if not names or not len(columns[0]):
-        raise HowfarError(f"{title} has no rows of data")
+        prose = "; to compare texts, give their folder" * title.lower().endswith(".txt")
+        raise HowfarError(f"{title} has no rows of data{prose}")
     names = [
         " ".join(name.split()) or ("" if not at else f"column {at + 1}")
         for at, name in enumerate(names)

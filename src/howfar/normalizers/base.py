@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from howfar.data.columns import Kind
 from howfar.data.containers import Container
-from howfar.data.records import Records
+from howfar.data.records import Records, warn_of_numbers_as_text
 from howfar.errors import HowfarError, counted, suggestion
 from howfar.estimator import Estimator
 from howfar.normalizers import storage
@@ -70,6 +70,8 @@ class Normalizer(Estimator, ABC):
             listed = [self.columns] if isinstance(self.columns, str) else self.columns
             positions = list(dict.fromkeys(records.position(name, "columns=") for name in listed))
         elif records.names is not None and not hasattr(records, "matrix"):
+            for at in positions:
+                warn_of_numbers_as_text(records, at, "it is left as it is")
             positions = [at for at in positions if records.column(at).kind is Kind.NUMBER]
         if not positions:
             raise HowfarError("x has no columns of numbers to normalize")

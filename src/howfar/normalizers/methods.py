@@ -1,5 +1,6 @@
 """Normalizers by name."""
 
+import re
 from os import PathLike
 from typing import Any
 
@@ -20,11 +21,13 @@ _SCHEMES: tuple[type[Normalizer], ...] = (
     TfIdf,
 )
 METHODS = {scheme.method: scheme for scheme in _SCHEMES}
+_KNOWN_ELSEWHERE = {"zscore": "standard", "minmax": "linear", "quantile": "rank", "l2": "unit"}
 
 
 def normalizer(method: str, **options: Any) -> Normalizer:
     if str(method).casefold() not in METHODS:
-        raise HowfarError(f"there is no method {method!r}; {suggestion(method, METHODS)}")
+        meant = _KNOWN_ELSEWHERE.get(re.sub(r"\W|_", "", str(method).casefold()), method)
+        raise HowfarError(f"there is no method {method!r}; {suggestion(meant, METHODS)}")
     return METHODS[method.casefold()]().set_params(**options)
 
 

@@ -75,17 +75,17 @@ def _edges(values: NDArray[Any], count: int = 50) -> list[float]:
 
 def pairs(result: "Pairs") -> Picture:
     question, flagged = result._question, result.distances
-    sample, total = (
-        question.source.sample_distances(question.alone) if question.source else (flagged[:0], 0)
-    )
-    edges, each = _edges(np.append(sample, flagged)), total / max(1, len(sample))
+    sample, weights, total = flagged[:0], np.empty(0), 0
+    if question.source:
+        sample, weights, total = question.source.distribution(question.alone, flagged)
+    edges = _edges(np.append(sample, flagged))
     with picture() as figure:
         axes = figure.subplots()
         if len(sample):
-            label = f"all {total:,} pairs" + f", estimated from {len(sample):,}" * (each > 1)
-            if each > 1:  # among the closest, the list is exact and the sample is not
-                sample = sample[sample > flagged.max(initial=-np.inf)]
-            axes.hist(sample, edges, weights=np.full(len(sample), each), color=MUTED, label=label)
+            label = f"all {total:,} pairs" + ", the farther ones estimated" * bool(
+                weights.max() > 1
+            )
+            axes.hist(sample, edges, weights=weights, color=MUTED, label=label)
         axes.hist(flagged, edges, color=SECOND, label=f"the {len(flagged):,} listed")
         axes.set_ylim(0.7, 30 * max(1, total, len(flagged)))
         count_axis(axes)
@@ -101,6 +101,8 @@ def pairs(result: "Pairs") -> Picture:
 
 def _joined(axes: Any, x: Any, y: Any, ends: Any, widths: Any, names: tuple[str, str]) -> None:
     lines = np.stack([x[ends[0]], y[ends[1]]], axis=1)
+    if axes.get_xlabel() == "longitude":  # the short way may lead over the edge of the map
+        lines[:, 1, 0] = lines[:, 0, 0] + (lines[:, 1, 0] - lines[:, 0, 0] + 180) % 360 - 180
     axes.add_collection(LineCollection(list(lines), colors="#555555", linewidths=widths, zorder=1))
     for points, colour, marker, name in zip(
         (y, x), (SECOND, FIRST), "^o", names[::-1], strict=True
@@ -238,8 +240,11 @@ def explanation(result: "Explanation") -> Picture:
     )
     with picture(7, 1.5 + 0.25 * len(parts)) as figure:
         axes = figure.subplots()
-        _bars(axes, [name for name, _ in parts], [value for _, value in parts])
-        axes.set(xlabel="share" if result.shares else "count", title=short(result._heading(), 70))
+        _bars(axes, [result._named(key) for key, _ in parts], [value for _, value in parts])
+        axes.set(
+            xlabel=f"share of the {result._whole}" if result.shares else "count",
+            title=short(result._heading(), 70),
+        )
     return figure
 
 

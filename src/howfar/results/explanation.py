@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from howfar.errors import counted
 from howfar.results.base import Columns, Result, cell_text
@@ -48,6 +48,14 @@ class Explanation(Result):
             longest = self.passages[0][:80] + "..." * (len(self.passages[0]) > 80)
             return f"{counted(len(self.passages), 'shared passage')}, the longest: {longest}"
         largest = sorted(self.shares.items(), key=lambda entry: -entry[1])[:3]
-        spelled = "{0[0]} to {0[1]} {1:.0%}" if "mass" in self._table else "{} {:.0%}"
-        shares = [spelled.format(name, share) for name, share in largest if share > 0]
-        return ", ".join(shares or [f"{name}={count:g}" for name, count in self.counts.items()])
+        shares = ", ".join(f"{self._named(key)} {share:.0%}" for key, share in largest if share > 0)
+        counts = ", ".join(f"{name}={count:g}" for name, count in self.counts.items())
+        return f"{self._whole} from {shares}" if shares else counts
+
+    @property
+    def _whole(self) -> str:
+        """What the shares are of."""
+        return "similarity" if self.measure == "rare_match" or "term" in self._table else "distance"
+
+    def _named(self, key: Any) -> str:
+        return "{} to {}".format(*key) if "mass" in self._table else str(key)

@@ -81,24 +81,23 @@ class Clusterings:
     """Sets whose members are themselves sets."""
 
     clusters: Sets
-    weights: Floats
-    starts: Indices
+    outer: Sets
+    """The clusterings, with each cluster's fingerprint as its point."""
+
+    @classmethod
+    def of(cls, clusters: Sets, weights: Floats, starts: Indices) -> "Clusterings":
+        return cls(clusters, Sets({"values": clusters.fingerprints}, weights, starts))
 
     def __len__(self) -> int:
-        return len(self.starts) - 1
+        return len(self.outer)
 
     @property
     def item_bytes(self) -> float:
         return self.clusters.item_bytes * len(self.clusters) / len(self)
 
     def block(self, rows: slice) -> "Clusterings":
-        starts = self.starts[rows.start : rows.stop + 1]
-        members = slice(starts[0], starts[-1])
-        return Clusterings(self.clusters.block(members), self.weights[members], starts - starts[0])
-
-    @cached_property
-    def as_sets(self) -> Sets:
-        return Sets({"values": self.clusters.fingerprints}, self.weights, self.starts)
+        members = slice(self.outer.starts[rows.start], self.outer.starts[rows.stop])
+        return Clusterings(self.clusters.block(members), self.outer.block(rows))
 
 
 def solve_listed(

@@ -42,7 +42,7 @@ class SetsBuild:
         def distances(rows: Indices, columns: Indices, limits: Floats) -> Floats:
             if isinstance(x, Sets) or isinstance(y, Sets):
                 return transporter.distances(rows, columns, limits, self.relative)
-            sides, between = (x.as_sets, y.as_sets), partial(between_clusters, transporter)
+            sides, between = (x.outer, y.outer), partial(between_clusters, transporter)
             flips = flipped(*sides, rows, columns) & self.ground.symmetric
             return solve_listed(between, *sides, rows, columns, limits, flips, 1, True)
 

@@ -1,0 +1,46 @@
+"""Notes on data that was read as asked, but is likely not what was meant. They decide nothing."""
+
+import re
+
+import numpy as np
+
+from howfar.catalogue.measure import Measure
+from howfar.cli.terminal import say
+from howfar.data.columns import Column, Kind
+from howfar.data.records import Table
+from howfar.errors import listing
+
+_NUMBERING = re.compile(r"(?i)(\b|_)(no\.?|nr\.?|number|code)$|#")
+_BLANK_MARKS = ("-", "--", "?", "\N{EN DASH}", "\N{EM DASH}")
+_SCALE_BOUND = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski")
+_RULING_SHARE = 0.99
+
+
+def give_hints(table: Table, measure: Measure, is_normalized: bool) -> None:
+    if names := [repr(column.name) for column in table.columns if _is_like_a_label(column)]:
+        say(f"{listing(names, 3)} may only name the rows, yet is compared; see --id and --exclude")
+    marks = {mark for c in table.columns for mark in _BLANK_MARKS if mark in c.categories}
+    for mark in sorted(marks):
+        say(f"{mark!r} is compared as a value; if it means no answer, give --na={mark}")
+    if measure.name in _SCALE_BOUND and not is_normalized and "weights" not in measure.options:
+        _hint_at_scales(table)
+
+
+def _is_like_a_label(column: Column) -> bool:
+    present = column.values[~column.missing]
+    if column.kind is Kind.TEXT:
+        return len(present) >= 10 and len(column.categories) > 0.9 * len(present)
+    return bool(_NUMBERING.search(str(column.name))) and len(np.unique(present)) == len(present) > 2
+
+
+def _hint_at_scales(table: Table) -> None:
+    if len(table.columns) < 2 or len(table) < 10 or not table.is_numeric:
+        return
+    sample = np.ma.masked_invalid(table.numbers(slice(None, None, 1 + len(table) // 2000)))
+    with np.errstate(all="ignore"):
+        variances = sample.var(axis=0).filled(0)
+    if variances.max() > _RULING_SHARE * variances.sum():
+        say(
+            f"{table.column_name(int(variances.argmax()))!r} has far larger numbers than the other "
+            "columns, and all but decides the result; --normalize standard evens them out"
+        )
