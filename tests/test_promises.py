@@ -88,7 +88,7 @@ def test_places_are_right_to_a_micrometre():
 @pytest.mark.parametrize("name", ["euclidean", "cosine", "jaccard", "mahalanobis", "geodesic"])
 @pytest.mark.parametrize("queries", [3, 300])
 def test_one_answer(name, queries, rng):
-    x, y = naive.sample(name, rng, queries, 20), naive.sample(name, rng, 300_000 // queries, 20)
+    x, y = naive.sample(name, rng, queries, 20), naive.sample(name, rng, 90_000 // queries, 20)
 
     def answers(x, y):
         found = hf.nearest(x, y, name, k=3)

@@ -1,5 +1,7 @@
 """Sparse rows against dense ones, and the index against brute force."""
 
+import tracemalloc
+
 import naive
 import numpy as np
 import pytest
@@ -78,9 +80,19 @@ def test_untidy_rows_are_left_as_they_are():
     assert untidy.indices.tolist() == [2, 0, 0, 1]
 
 
-def test_wide_rows_are_never_made_dense():
-    x = sparse.csr_array(([1.0, 2.0], [5, 10**9], [0, 1, 2]), shape=(2, 2 * 10**9))
-    assert hf.pairwise(x, measure="manhattan")[0, 1] == 3
-    assert hf.pairwise(x, measure="jaccard")[0, 1] == 1
+def test_wide_rows_are_never_made_dense(rng):
+    narrow = sparse.csr_array(
+        rng.random((90, 300)) * (rng.random((90, 300)) < 0.02) + np.eye(90, 300)
+    )
+    parts = narrow.data, narrow.indices * np.int64(6_000_000), narrow.indptr
+    wide = sparse.csr_array(parts, shape=(90, 2 * 10**9))
+    for name in ("manhattan", "jaccard", "cosine"):
+        expected = hf.nearest(narrow[:30], narrow[30:], name)
+        tracemalloc.start()
+        found = hf.nearest(wide[:30], wide[30:], name)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert_allclose(found.distances, expected.distances, rtol=1e-12)
+        assert peak < 50_000_000
     with pytest.raises(hf.HowfarError, match="every zero"):
-        hf.pairwise(x, measure="correlation")
+        hf.pairwise(wide, measure="correlation")

@@ -30,7 +30,8 @@ class _SparseBinaryPair(BinaryPair):
 
     @property
     def neither(self) -> Expr:
-        used = (self.a != 0) | (self.b != 0), column_constant("learned", self.dtype) > 0
+        used = [(self.a != 0) | (self.b != 0)]
+        used += [column_constant("learned", self.dtype) > 0] * self.unlearned
         return parameter("learned_weight", np.float64) - self.count(*used)
 
 
@@ -103,10 +104,12 @@ class SparseComparison(RowComparison):
         elif measure.name in ("smc", "hamming") and not binary:
             self.pair = _SparseNominalPair("float64", weighted)
         else:
-            self.pair = _SparseBinaryPair("float64", weighted, unlearned=True)
-            learned = (np.arange(setting.width) < learned_width(setting)).astype(np.float64)
-            total = learned.sum() if setting.weights is None else (learned * setting.weights).sum()
-            self.constants |= {"learned": learned} | scalar_constants(learned_weight=total)
+            learned = learned_width(setting)
+            self.pair = _SparseBinaryPair("float64", weighted, unlearned=learned < setting.width)
+            total = learned if setting.weights is None else setting.weights[:learned].sum()
+            self.constants |= scalar_constants(learned_weight=total)
+            if learned < setting.width:  # only sets and documents, which use all their columns
+                self.constants["learned"] = (np.arange(setting.width) < learned).astype(np.float64)
         kept = {} if setting.y.kept is None or weighted else setting.y.kept
         if self.pair not in kept:
             kept[self.pair] = self._compressed(setting.y)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,18 @@ class Likeness:
     """For sets: the fold that counts shared members, which the index gives exactly."""
 
 
-def _as_rows(side: Compressed, sets: bool, width: int) -> Rows:
-    """After the indexed `width`, one column is for empty sets, and one for all unknown columns."""
+def _as_rows(side: Compressed, sets: bool, width: int, used: Any) -> Rows:
+    """After the indexed `width`, one column is for empty sets, and one for all unknown columns.
+
+    `used`, if given, lists the columns that are indexed.
+    """
     starts, columns, values = side.starts, side.columns, side.values.astype(np.float32)
-    if side.width > width:
+    if used is not None:
+        places = np.searchsorted(used, columns)
+        columns = np.where(np.append(used, -1)[places] == columns, places, width + 1).astype(
+            np.int32
+        )
+    elif side.width > width:
         columns = np.where(columns < width, columns, np.int32(width + 1))
     undefined = np.isnan(side.items["mark"])
     sizes = side.items["size"].astype(np.float32) if sets else np.ones(len(side), np.float32)
@@ -50,7 +59,11 @@ class Indexed:
     """The right side, indexed. It can be kept, and searched from several threads."""
 
     def __init__(self, side: Compressed, sets: bool) -> None:
-        self.rows, self.width = _as_rows(side, sets, side.width), side.width + 2
+        is_hashed = side.width > 4 * len(side.columns)  # nothing may then be as long as the width
+        used = np.unique(side.columns) if is_hashed else None
+        width = side.width if used is None else len(used)
+        self.as_rows = partial(_as_rows, sets=sets, width=width, used=used)
+        self.rows, self.width = self.as_rows(side), width + 2
         self.frequencies = np.bincount(self.rows.columns, minlength=self.width).astype(np.int32)
         self._made: dict[Any, Any] = {}
         self._lock = threading.RLock()
@@ -106,7 +119,7 @@ class IndexScorer(MergeScorer):
         indexed, alone = self._indexed, self.left is self.right
         self._fewest = 2 if skip in (Skip.SELF, Skip.LOWER) else 1
         self._undefined = np.flatnonzero(np.isnan(indexed.rows.sizes))
-        self._queries = indexed.rows if alone else _as_rows(self.left, self._sets, self.right.width)
+        self._queries = indexed.rows if alone else indexed.as_rows(self.left)
         self._rising = isinstance(reducer, Best) and reducer.overall
         least = self._threshold(reducer)
         if least > 0 or self._rising:
