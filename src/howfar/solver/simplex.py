@@ -72,7 +72,7 @@ def _pivot(
 ) -> int:
     """Block search: enter the most violated of the next few arcs. Returns the steps spent."""
     nodes, count, change = len(tree.parent), len(reduced), tree.change
-    block = max(16, int(count**0.5) * 2 // 3)
+    block = max(16, int(count**0.5) // 5)
     start = idle = pivots = spent = 0
     while idle < count and spent < budget:
         stop, best, entering = min(start + block, count), -max(least, _DRIFT * scale), -1
