@@ -68,7 +68,7 @@ def block_counts(left: Side, right: Side, threads: int, fewest_tiles: int) -> tu
     rows = min(tiles, len(left), max(1, round(math.sqrt(tiles * ratio))))
     room = min(_BLOCK_BYTES, settings.current().memory / 2)
     fitting = [max(1, len(side) * side.item_bytes / room) for side in (left, right)]
-    excess = fitting[0] * fitting[1] / max(fewest_tiles, _MOST_TASKS, _MOST_TASKS_EACH * threads)
-    shrink = max(1, math.sqrt(excess), excess / min(fitting))
-    rows = max(rows, math.ceil(fitting[0] / shrink))
-    return rows, rows if alone else max(-(-tiles // rows), math.ceil(fitting[1] / shrink))
+    most = max(fewest_tiles, _MOST_TASKS, _MOST_TASKS_EACH * threads)
+    excess = fitting[0] * fitting[1] / most
+    rows = max(rows, math.ceil(fitting[0] / max(1, math.sqrt(excess), excess / min(fitting))))
+    return rows, rows if alone else max(-(-tiles // rows), min(math.ceil(fitting[1]), most // rows))

@@ -30,7 +30,12 @@ def connected(address: str, workers: int) -> Iterator[Any]:
             )
             scheduler = stack.enter_context(local)
         try:
-            client = Client(scheduler, timeout=PATIENCE / 2, set_as_default=False)
+            client = Client(
+                scheduler,
+                timeout=PATIENCE / 2,
+                set_as_default=False,
+                direct_to_workers=address == "local",  # remote workers may be behind a firewall
+            )
         except (OSError, ValueError) as error:
             raise HowfarError(
                 f"cannot reach a Dask scheduler at {address} ({error}); give an address such as "
