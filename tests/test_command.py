@@ -168,3 +168,17 @@ def test_reasons_say_what_they_are_shares_of(howfar):
     why = howfar("compare a.csv b.csv", a_csv=a, b_csv=b).column("why")[0]
     assert why == "distance from home to work 50%, home to gym 50%"
     assert "geodesic in km" in howfar("nearest a.csv b.csv --measure geodesic").err
+
+
+@pytest.mark.parametrize(
+    ("module", "line", "extra"),
+    [
+        ("pyproj", "nearest a.csv --measure geodesic", "geo"),
+        ("distributed", "nearest a.csv --scheduler local", "cluster"),
+        ("pypdfium2", "compare a.pdf a.pdf", "office"),
+    ],
+)
+def test_a_missing_extra_says_how_to_install_it(module, line, extra, howfar, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    outcome = howfar(line, a_csv="lat,lon\n1,2\n3,4\n", a_pdf="%PDF")
+    assert outcome.fails_naming(f'pip install "howfar[{extra}]"')

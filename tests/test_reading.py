@@ -138,7 +138,8 @@ def test_limits(howfar, monkeypatch):
         sheet = book.add_worksheet()
         sheet.write("A1", 1), sheet.write("XFD1048576", 1)
     assert howfar("pairs a.xlsx", a_xlsx=buffer.getvalue()).fails_naming("XFD", "limit")
-    assert howfar("pairs a.json", a_json='{"a":' * 9999 + "1" + "}" * 9999).fails_naming("nested")
+    nested = "[" + '{"a":' * 9999 + "1" + "}" * 9999 + "]"
+    assert howfar("pairs a.json", a_json=nested).fails_naming("nested")
     assert howfar("pairs a.csv", a_csv=("a," * 100_001 + "\n") * 2).fails_naming("limit")
     monkeypatch.setattr("howfar.files.text.MOST_BYTES", 10_000)
     assert howfar("pairs a.gz", a_gz=gzip.compress(b"0" * 99_999)).fails_naming("limit")

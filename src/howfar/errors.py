@@ -43,6 +43,10 @@ def suggestion(typed: object, known: Iterable[object]) -> str:
     return f"choose from {listing(list(names.values()), 40)}" if names else "there are none"
 
 
+def install_hint(extra: str) -> str:
+    return f'the {extra!r} extra: pip install "howfar[{extra}]"'
+
+
 def printable(text: str) -> str:
     """On one line, and with nothing that a terminal would obey."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

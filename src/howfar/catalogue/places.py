@@ -15,7 +15,7 @@ from howfar.catalogue.vectors import angle
 from howfar.data.items import Rows
 from howfar.data.names import find_coordinates
 from howfar.data.records import Records
-from howfar.errors import HowfarError, counted
+from howfar.errors import HowfarError, counted, install_hint
 from howfar.kernels.expr import Expr, Parts, parameter
 
 Floats = NDArray[np.float64]
@@ -92,7 +92,7 @@ def _ellipsoidal(setting: Setting) -> Encoding:
     try:
         from pyproj import Geod
     except ImportError:
-        raise HowfarError("geodesic needs pyproj; install howfar with its 'geo' extra") from None
+        raise HowfarError(f"geodesic needs {install_hint('geo')}") from None
     earth, kilometres = Geod(ellps="WGS84"), KILOMETRES[setting.options["unit"]]
 
     def exact(left: Parts, right: Parts) -> Floats:

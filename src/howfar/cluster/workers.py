@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from howfar.errors import HowfarError, listing, warn
+from howfar.errors import HowfarError, install_hint, listing, warn
 
 PATIENCE = 10  # seconds
 
@@ -16,7 +16,7 @@ def connected(address: str, workers: int) -> Iterator[Any]:
     try:
         from distributed import Client, LocalCluster
     except ImportError:
-        raise HowfarError("a cluster needs Dask; install howfar with its 'cluster' extra") from None
+        raise HowfarError(f"a cluster needs {install_hint('cluster')}") from None
     with ExitStack() as stack:
         scheduler: Any = address
         if address == "local":

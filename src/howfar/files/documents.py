@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from howfar import pool
-from howfar.errors import HowfarError, listing, warn
+from howfar.errors import HowfarError, install_hint, listing, warn
 from howfar.files.text import decode, read_bytes, require_sane_archive
 
 _BLOCKS = [
@@ -32,7 +32,7 @@ def _office(module: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise HowfarError("it needs howfar's 'office' extra") from None
+        raise HowfarError(f"it needs {install_hint('office')}") from None
 
 
 def _html(raw: bytes, title: str, encoding: str | None) -> str:
