@@ -148,19 +148,19 @@ def test_mismatched_workers(client):
         from howfar.kernels.cpu import target
 
         howfar.__version__ = version
-        os.environ["NUMBA_CPU_FEATURES"] = cpu
-        if cpu == "own":
+        os.environ["NUMBA_CPU_FEATURES"] = cpu or ""
+        if cpu is None:
             del os.environ["NUMBA_CPU_FEATURES"]
         target.cache_clear()
 
-    first = [min(client.nthreads())]
-    client.run(pretend, "0.0.1", "own", workers=first)
+    first, own = [min(client.nthreads())], os.environ.get("NUMBA_CPU_FEATURES")
+    client.run(pretend, "0.0.1", own, workers=first)
     with hf.config(client=client), pytest.raises(hf.HowfarError, match=r"has howfar 0\.0\.1"):
         hf.nearest(np.eye(3))
     client.run(pretend, hf.__version__, "+avx", workers=first)
     with hf.config(client=client), pytest.warns(hf.HowfarWarning, match="last bits"):
         hf.nearest(np.eye(3)[:0], np.eye(3))
-    client.run(pretend, hf.__version__, "own", workers=first)
+    client.run(pretend, hf.__version__, own, workers=first)
 
 
 def test_the_command(client, howfar):

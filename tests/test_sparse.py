@@ -68,7 +68,8 @@ def test_boilerplate_brings_no_candidates(monkeypatch):
     sets = [{*range(60), *range(100 + 40 * at, 140 + 40 * at)} for at in range(3000)]
     steps, reaching = [], probe.reaching
     monkeypatch.setattr(probe, "reaching", lambda *args: steps.append(args[5]) or reaching(*args))
-    assert len(hf.pairs(sets, measure="jaccard", at_least=0.5)) == 0
+    with hf.config(threads=2):  # more threads would make more, smaller calls
+        assert len(hf.pairs(sets, measure="jaccard", at_least=0.5)) == 0
     assert len(steps) < 20  # a call ends early once it has read many postings
 
 
