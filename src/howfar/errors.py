@@ -43,6 +43,11 @@ def suggestion(typed: object, known: Iterable[object]) -> str:
     return f"choose from {listing(list(names.values()), 40)}" if names else "there are none"
 
 
+def one_of(option: str, value: object, *choices: object) -> None:
+    if value not in choices:
+        raise HowfarError(f"{option} cannot be {value!r}; {suggestion(value, choices)}")
+
+
 def install_hint(extra: str) -> str:
     return f'the {extra!r} extra: pip install "howfar[{extra}]"'
 

@@ -91,7 +91,7 @@ class Comparison(ABC):
         `closest` has the ones known already.
         """
         scorer = self.distances()
-        most = int(np.clip(4e9 // scorer.pair_work, 200, 1e5))
+        most = scorer.sample_size(100_000)
         rows, columns, total = self.sample_pairs(alone, most)
         sample = scorer.paired(rows, columns)
         if total <= most:

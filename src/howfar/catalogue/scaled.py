@@ -12,8 +12,7 @@ from howfar.catalogue.setting import WEIGHTED, Encoding, Preparation, Setting
 from howfar.data.items import Rows
 from howfar.data.records import Records
 from howfar.engine.folds import Encoded, FoldScorer
-from howfar.engine.reducers import Everything
-from howfar.engine.tiles import Skip
+from howfar.engine.reducers import all_scores
 from howfar.errors import HowfarError, counted
 from howfar.kernels.expr import Expr, Parts, column_constant
 
@@ -84,10 +83,8 @@ def _given_whitening(inverse: Any, width: int) -> Floats:
 def _products(left: Floats, right: Floats) -> Floats:
     """left @ right.T on our own kernels: a BLAS rounds a row by where it lies in the block."""
     sides = Encoded.of({"values": left}), Encoded.of({"values": right})
-    pair, out = Pair("float64"), np.empty((len(left), len(right)))
-    scorer = FoldScorer(pair.total(pair.a * pair.b), *sides, {})
-    scorer.run(Everything(out, len(right)), Skip.NOTHING)
-    return out
+    pair = Pair("float64")
+    return all_scores(FoldScorer(pair.total(pair.a * pair.b), *sides, {}))
 
 
 def _leading_bits(rows: Floats) -> Floats:

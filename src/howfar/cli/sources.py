@@ -17,9 +17,10 @@ from howfar.data.names import is_named_like_id
 from howfar.data.records import Table
 from howfar.errors import HowfarError, counted, listing, suggestion
 from howfar.files.kinds import ColumnReader, Spelling, as_text, plain_text
-from howfar.files.large import Indices, Large, open_large
+from howfar.files.large import Large, open_large
 from howfar.files.sheet import Sheet, require_column
 from howfar.files.tables import Layout, read_table
+from howfar.results import Indices
 
 
 def column_names(given: Sequence[str] | None, sheets: Sequence[Sheet], option: str) -> list[str]:

@@ -43,9 +43,9 @@ class Cluster:
         return ClusterScorer(self, build, left, right)
 
     def blocks(self, left: Side, right: Side, fewest_tiles: int = 1) -> tuple[Blocks, Blocks]:
-        counts = block_counts(left, right, self.threads, fewest_tiles)
-        for side, wanted in zip((left, right), counts, strict=True):
+        for at, side in enumerate((left, right)):
             if id(side) not in self._blocks:
+                wanted = block_counts(left, right, self.threads, fewest_tiles)[at]
                 self._blocks[id(side)] = Blocks(self.client, side, wanted)
         return self._blocks[id(left)], self._blocks[id(right)]
 
@@ -94,7 +94,7 @@ class ClusterScorer(Scorer):
         self._build = Sent(cluster.client, lambda: Parcel(build))
         sample = build(left.block(slice(0, 1)), right.block(slice(0, 1)))
         self.shape, self.dtype = (len(left), len(right)), sample.dtype
-        self.pair_work, self.item_bytes = sample.pair_work, sample.item_bytes
+        self.pair_work = sample.pair_work
 
     def _submit(self, work: Callable[[Scorer], Any], row: int, column: int) -> Any:
         left, right = self.cluster.blocks(*self.sides)

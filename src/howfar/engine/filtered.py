@@ -14,7 +14,7 @@ from howfar import pool
 from howfar.engine.filters import SAMPLE_ROWS, Filter, fit_filter, spread_over
 from howfar.engine.folds import FoldScorer
 from howfar.engine.geometry import Geometry
-from howfar.engine.reducers import Best, Everything, search_rows
+from howfar.engine.reducers import Best, all_scores, search_rows
 from howfar.engine.tiles import Indices, Reducer, Scorer, Scores, Skip, Tile
 from howfar.kernels import expr
 
@@ -22,17 +22,20 @@ _MOST_CROWDING = 4
 _RESCORING_COST = 120  # a place on a shortlist takes as long as this many pairs in a tile
 
 
-class FilteredScorer(FoldScorer):
+class FilteredScorer(Scorer):
     def __init__(self, plain: FoldScorer, geometry: Geometry, cheap: Filter) -> None:
-        super().__init__(plain.formula, plain.left, plain.right, plain.constants)
+        self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
         self.plain, self.geometry, self.cheap = plain, geometry, cheap
         self.bounds = cheap.scorer(plain.left, plain.right)
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        return self.plain.paired(rows, columns)
 
     def _reach(self, limit: Any) -> Any:
         return self.geometry.reach(limit) * self.geometry.slack(np.dtype(np.float32)) + 1e-30
 
     def run(self, reducer: Reducer, skip: Skip) -> Indices:
-        crowding = self.right.keep(("crowding", self.formula.key), self._crowding)
+        crowding = self.plain.right.keep(("crowding", self.plain.formula.key), self._crowding)
         if not crowding < _MOST_CROWDING:
             return self.plain.run(reducer, skip)
         if not isinstance(reducer, Best) or reducer.overall:
@@ -49,24 +52,28 @@ class FilteredScorer(FoldScorer):
         Among a row's near items the count grows about exponentially with the distance, and the
         bounds fall short of the distances by a gap. This only steers the work, never the result.
         """
-        columns = spread_over(self.right, SAMPLE_ROWS)
+        columns = spread_over(self.plain.right, SAMPLE_ROWS)
         if len(columns) < SAMPLE_ROWS // 4:
             return 1
-        queries = self.left if self.right.kept is None else self.right
-        sides = queries.take(spread_over(queries, 8)), self.right.take(columns)
+        queries = self.plain.left if self.plain.right.kept is None else self.plain.right
+        sides = queries.take(spread_over(queries, 8)), self.plain.right.take(columns)
         near, far = 2, 16
         with np.errstate(all="ignore"):
-            exact = _sorted_rows(FoldScorer(self.formula, *sides, self.constants))
+            exact = np.sort(
+                all_scores(FoldScorer(self.plain.formula, *sides, self.plain.constants))
+            )
             reach = self.geometry.reach(exact.astype(np.float64))
-            gaps = reach[:, far] - _sorted_rows(self.cheap.scorer(*sides))[:, far]
+            gaps = reach[:, far] - np.sort(all_scores(self.cheap.scorer(*sides)))[:, far]
             growth = math.log(far / near) / (reach[:, far] - reach[:, near])
             return float(np.exp(2 * np.sort(gaps * growth)[len(gaps) // 2]))
 
     def _guarded(self) -> FoldScorer:
         beyond = self.cheap.bound > self._reach(expr.limit(self.dtype).astype(np.float32))
-        left, right = (self.cheap.coarse(side, with_exact=True) for side in (self.left, self.right))
-        constants = self.constants | self.cheap.constants
-        return FoldScorer(expr.guarded(~beyond, self.formula), left, right, constants)
+        left, right = (
+            self.cheap.coarse(side, with_exact=True) for side in (self.plain.left, self.plain.right)
+        )
+        constants = self.plain.constants | self.cheap.constants
+        return FoldScorer(expr.guarded(~beyond, self.plain.formula), left, right, constants)
 
     def _from_shortlists(self, reducer: Best, skip: Skip, listed: int) -> Indices:
         lowest = Best(self.shape, listed, self.bounds.dtype)
@@ -94,18 +101,17 @@ class FilteredScorer(FoldScorer):
         step = min(1 + 20_000 // listed, -(-self.shape[0] // pool.threads()))
         unsettled = np.concatenate(pool.run(settle, pool.spans(0, self.shape[0], step)))
         if len(unsettled):
-            some = FoldScorer(self.formula, self.left.take(unsettled), self.right, self.constants)
+            some = FoldScorer(
+                self.plain.formula,
+                self.plain.left.take(unsettled),
+                self.plain.right,
+                self.plain.constants,
+            )
             undefined[unsettled] = search_rows(some, unsettled, reducer, skip)
         return undefined
 
 
-def _sorted_rows(scorer: Scorer) -> Scores:
-    out = np.empty(scorer.shape, scorer.dtype)
-    scorer.run(Everything(out, scorer.shape[1]), Skip.NOTHING)
-    return np.sort(out, axis=1)
-
-
-def filtered(plain: FoldScorer, geometry: Geometry) -> FoldScorer:
+def filtered(plain: FoldScorer, geometry: Geometry) -> Scorer:
     right = plain.right
     cheap = right.keep(("filter", geometry.norm), lambda: fit_filter(right, geometry.norm))
     return plain if cheap is None else FilteredScorer(plain, geometry, cheap)

@@ -55,7 +55,7 @@ class Encoded:
         return self.size
 
     @property
-    def item_bytes(self) -> float:
+    def item_bytes(self) -> int:
         return sum(part.shape[1] * part.itemsize for part in self.layout.values())
 
     def block(self, rows: slice) -> "Encoded":
@@ -124,7 +124,7 @@ class FoldScorer(TileScorer):
         widths = {name: part.shape[1] for name, part in right.layout.items()}
         self._fixed = _fixed_arguments(widths, constants)
         self._widths = Widths.for_formula(formula, widths)
-        self._row_bytes = max(1, sum(widths[k] * part.itemsize for k, part in right.layout.items()))
+        self._row_bytes = max(1, right.item_bytes)
         self.item_bytes = self._row_bytes + right.raw_bytes // 8
         self.pair_work = _pair_work(formula, widths)
         self.column_step = dense.panel_lanes(formula)

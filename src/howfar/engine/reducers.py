@@ -50,6 +50,12 @@ class Everything(Reducer):
                 self._store(start + first, scores[first - columns.start :])
 
 
+def all_scores(scorer: Scorer) -> Scores:
+    out = np.empty(scorer.shape, scorer.dtype)
+    scorer.run(Everything(out, scorer.shape[1]), Skip.NOTHING)
+    return out
+
+
 def mirror(square: Scores) -> None:
     """Copy the upper triangle onto the lower, in blocks that fit the cache."""
 
@@ -163,6 +169,17 @@ class Best(Reducer):
         if self.overall:
             return keys // self.key_step, keys % self.key_step, scores
         return rows, keys, scores
+
+
+def with_places(indices: Indices, scores: Scores, count: int) -> tuple[Indices, Scores]:
+    """Each row's best, cut or filled up to `count` places. An empty one holds -1 and NaN."""
+    if indices.shape[1] == count:
+        return indices, scores
+    padding = ((0, 0), (0, max(0, count - indices.shape[1])))
+    return (
+        np.pad(indices[:, :count], padding, constant_values=-1),
+        np.pad(scores[:, :count], padding, constant_values=np.nan),
+    )
 
 
 class Mutual(Reducer):

@@ -36,6 +36,10 @@ class Skip(Enum):
     def halves(self) -> bool:
         return self in (Skip.LOWER, Skip.MIRRORED)
 
+    def keeps(self, rows: Indices, columns: Indices) -> NDArray[np.bool_]:
+        offsets = columns - rows
+        return (offsets < self.value[0]) | (offsets >= self.value[1])
+
 
 @dataclass(frozen=True)
 class Tile:
@@ -71,7 +75,7 @@ class Tile:
         columns = np.tile(np.arange(self.columns.start, self.columns.stop), self.shape[0])
         if self.skip is Skip.NOTHING:
             return rows, columns
-        kept = (columns - rows < self.skip.value[0]) | (columns - rows >= self.skip.value[1])
+        kept = self.skip.keeps(rows, columns)
         return rows[kept], columns[kept]
 
 
@@ -105,8 +109,10 @@ class Scorer(ABC):
     dtype: np.dtype[Any]
     pair_work: int
     """About how many operations one pair takes."""
-    item_bytes: int
-    """About how much working space one item takes."""
+
+    def sample_size(self, most: int) -> int:
+        """How many listed pairs can be scored in a moment."""
+        return int(np.clip(4e9 // self.pair_work, 200, most))
 
     @abstractmethod
     def run(self, reducer: Reducer, skip: Skip) -> Indices:
@@ -120,6 +126,8 @@ class Scorer(ABC):
 class TileScorer(Scorer):
     """A scorer that works tile by tile, on this machine's threads."""
 
+    item_bytes: int
+    """About how much working space one item takes."""
     column_step = 1
     """Blocks of columns are cut at multiples of this."""
     row_step: int | None = None

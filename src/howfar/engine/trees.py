@@ -50,8 +50,7 @@ def _runs(rows: Indices, longest: int) -> list[slice]:
 class TreeScorer(Scorer):
     def __init__(self, plain: TileScorer, left: Encoded, tree: Any, geometry: Geometry) -> None:
         self.plain, self.left, self.tree, self.geometry = plain, left, tree, geometry
-        self.shape, self.dtype = plain.shape, plain.dtype
-        self.pair_work, self.item_bytes = plain.pair_work, plain.item_bytes
+        self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
         self._prepared: Any = None
 
     def run(self, reducer: Reducer, skip: Skip) -> Indices:
@@ -131,10 +130,8 @@ class TreeScorer(Scorer):
         if wanted is not None and wanted < count:
             radii = np.minimum(radii, self._widened(norms[:, wanted - 1] * self.geometry.stretch))
         near = (norms <= radii[:, None]) & (columns < self.shape[1])
-        settled, offsets = ~near[:, -1], columns - rows[:, None]
-        near &= settled[:, None] & (
-            (offsets < tile.skip.value[0]) | (offsets >= tile.skip.value[1])
-        )
+        settled = ~near[:, -1]
+        near &= settled[:, None] & tile.skip.keeps(rows[:, None], columns)
         listed = rows[np.nonzero(near)[0]], columns[near]
         tile.deliver(reducer, *listed, self.plain.paired(*listed))
         return rows[~settled]

@@ -20,9 +20,9 @@ from howfar.files.sheet import Sheet, named_sheet
 from howfar.files.structured import array_sheet
 from howfar.files.tables import is_parquet
 from howfar.files.text import title_of
+from howfar.results import Indices
 
 _HEAD_CELLS, _MOST_HEAD_ROWS, _TEXT_ROWS = 1_000_000, 5000, 200_000
-Indices = NDArray[np.int64]
 
 
 @dataclass

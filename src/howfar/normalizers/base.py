@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from howfar.data.columns import Kind
 from howfar.data.containers import Container
 from howfar.data.records import Records, warn_of_numbers_as_text
-from howfar.errors import HowfarError, counted, suggestion
+from howfar.errors import HowfarError, counted
 from howfar.estimator import Estimator
 from howfar.normalizers import storage
 
@@ -134,8 +134,3 @@ class Normalizer(Estimator, ABC):
         self._require_fitted()
         own = self._layout or [f"x{at}" for at in range(self.n_features_in_)]
         return np.array(own if input_features is None else input_features, object)
-
-
-def one_of(option: str, value: Any, *choices: Any) -> None:
-    if value not in choices:
-        raise HowfarError(f"{option} cannot be {value!r}; {suggestion(value, choices)}")

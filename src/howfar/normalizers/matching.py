@@ -14,8 +14,8 @@ import numpy as np
 
 from howfar.data.columns import Kind
 from howfar.data.inputs import as_column
-from howfar.errors import HowfarError
-from howfar.normalizers.base import Floats, one_of
+from howfar.errors import HowfarError, one_of
+from howfar.normalizers.base import Floats
 from howfar.normalizers.columnwise import ColumnNormalizer
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from howfar import pool
 from howfar.data.records import Records
 from howfar.data.weighting import inverse_frequencies, to_unit_length
-from howfar.normalizers.base import Floats, Normalizer, one_of
+from howfar.errors import one_of
+from howfar.normalizers.base import Floats, Normalizer
 
 
 class _RowNormalizer(Normalizer):

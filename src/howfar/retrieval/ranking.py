@@ -8,9 +8,9 @@ import numpy as np
 
 from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.engine.merged import Compressed
-from howfar.engine.reducers import Best
+from howfar.engine.reducers import Best, with_places
 from howfar.engine.tiles import Indices, Scores, Skip
-from howfar.errors import HowfarError, listing, suggestion, warn
+from howfar.errors import HowfarError, listing, one_of, warn
 from howfar.kernels.expr import cell, total
 from howfar.postings.index import PRODUCT
 from howfar.postings.scorer import IndexScorer, Likeness
@@ -41,12 +41,8 @@ def search(
     GloVe or word2vec text file. `Documents` as the corpus keeps its index for the next search.
     """
     k = whole_number("k", k)
-    for option, value, choices in (
-        ("ranking", ranking, _RANKINGS),
-        ("rerank", rerank or "emd", _RERANKINGS),
-    ):
-        if value not in choices:
-            raise HowfarError(f"{option} cannot be {value!r}; {suggestion(value, choices)}")
+    one_of("ranking", ranking, *_RANKINGS)
+    one_of("rerank", rerank or "emd", *_RERANKINGS)
     if vectors is not None and rerank is None:
         raise HowfarError("vectors= is for reranking; add rerank='similarity_distance'")
     if not isinstance(corpus, Documents):
@@ -65,9 +61,7 @@ def search(
         indices, scores = reranked(
             corpus, known, indices, scores, rerank == _RERANKINGS[0], vectors
         )
-    padding = ((0, 0), (0, max(0, k - depth)))
-    indices = np.pad(indices[:, :k], padding, constant_values=-1)
-    scores = np.pad(scores[:, :k], padding, constant_values=np.nan)
+    indices, scores = with_places(indices, scores, k)
     labels = queries.labels, corpus.labels
     return Hits(indices, scores, Question(ranking, (len(queries), counts.shape[0]), labels, False))
 

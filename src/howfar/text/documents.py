@@ -11,7 +11,7 @@ from howfar.data.columns import is_missing
 from howfar.data.inputs import is_frame
 from howfar.data.items import Items, as_labels
 from howfar.data.weighting import inverse_frequencies, to_unit_length
-from howfar.errors import HowfarError, counted, suggestion
+from howfar.errors import HowfarError, counted, one_of
 from howfar.settings import whole_number
 
 if TYPE_CHECKING:
@@ -42,8 +42,7 @@ class Documents(Items):
         self.title, self.ngram = "the documents", whole_number("ngram", ngram)
         self.token, self.stem, self.weighting = token, stem, weighting
         for option, choices in _CHOICES.items():
-            if (value := getattr(self, option)) not in choices:
-                raise HowfarError(f"{option} cannot be {value!r}; {suggestion(value, choices)}")
+            one_of(option, getattr(self, option), *choices)
         if stem is not None and token == "char":
             raise HowfarError("stem= applies to words; leave it out with token='char'")
         self._kept: dict[str, Any] = {}  # indexes and word vectors, for the next search

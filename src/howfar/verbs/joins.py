@@ -191,7 +191,7 @@ class _Join:
 
     def _refuse_a_flood(self, scorer: Scorer, reducer: Within, most: int, in_memory: bool) -> None:
         """A random sample of the pairs tells before the work if far too many would pass."""
-        count = int(np.clip(4e9 // scorer.pair_work, 200, _SAMPLED))
+        count = scorer.sample_size(_SAMPLED)
         rows, columns, total = self.comparison.sample_pairs(self.alone, count)
         hits = int((scorer.paired(rows, columns) <= reducer.limit).sum()) if total > most else 0
         if (hits - 4 * math.sqrt(hits)) * total > most * count:

@@ -82,14 +82,10 @@ def pairwise(
         scorer = comparison.scorer(Goal.SIMILARITY if similarity else Goal.DISTANCE)
         count, columns = scorer.shape
         shape = (count * (count - 1) // 2,) if condensed else (count, columns)
-        size, what = (
-            math.prod(shape) * scorer.dtype.itemsize,
-            f"a matrix of {count:,} by {columns:,}",
-        )
-        skip, fill = (
-            Skip.LOWER if condensed else Skip.NOTHING,
-            partial(run, chosen, comparison, scorer),
-        )
+        size = math.prod(shape) * scorer.dtype.itemsize
+        what = f"a matrix of {count:,} by {columns:,}"
+        skip = Skip.LOWER if condensed else Skip.NOTHING
+        fill = partial(run, chosen, comparison, scorer)
         stays = size > _MOST_GATHERED_BYTES or is_dask_array(x) or is_dask_array(y)
         if hasattr(scorer, "matrix") and stays and out is None and not (condensed or labeled):
             spread, partners = scorer.matrix(what, _WAYS_OUT)
@@ -107,13 +103,11 @@ def pairwise(
         else:
             if out is None:
                 require_memory(size, what, _WAYS_OUT)
-            values = _checked(
-                np.empty(shape, scorer.dtype) if out is None else out, shape, scorer.dtype, (x, y)
-            )
-            halved = (
-                alone and chosen.symmetric and scorer.pair_work > _MIRROR_WORK and not condensed
-            )
-            halved = halved and file_under(values) is None
+                values = np.empty(shape, scorer.dtype)
+            else:
+                values = _checked(out, shape, scorer.dtype, (x, y))
+            may_halve = alone and chosen.symmetric and not condensed and file_under(values) is None
+            halved = may_halve and scorer.pair_work > _MIRROR_WORK
             fill(Everything(values, columns, condensed), Skip.MIRRORED if halved else skip)
             if halved:
                 mirror(values)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from howfar.catalogue.measure import Comparison, Goal, Measure
-from howfar.engine.reducers import Best
+from howfar.engine.reducers import Best, with_places
 from howfar.engine.tiles import Skip
 from howfar.results import Neighbors
 from howfar.settings import require_memory, whole_number
-from howfar.verbs.steps import DEFAULT, bound_anywhere, question_of, resolve, run, similarities_of
+from howfar.verbs.steps import DEFAULT, bound_anywhere, question_of, resolve, run
 
 
 def nearest(x: Any, y: Any = None, measure: str | Measure = DEFAULT, *, k: int = 5) -> Neighbors:
@@ -28,15 +28,11 @@ def _search(chosen: Measure, comparison: Comparison, k: int, alone: bool) -> Nei
     require_memory(count * k * 24, f"{k:,} neighbors for each of {count:,} items", "lower k")
     reducer = Best(scorer.shape, max(1, min(k, columns)), scorer.dtype)
     run(chosen, comparison, scorer, reducer, Skip.SELF if alone else Skip.NOTHING)
-    indices, distances = reducer.by_row()
-    if k > reducer.size:
-        padding = ((0, 0), (0, k - reducer.size))
-        indices = np.pad(indices, padding, constant_values=-1)
-        distances = np.pad(distances, padding, constant_values=np.nan)
+    indices, distances = with_places(*reducer.by_row(), k)
     similarities = None
     if chosen.has_similarity:
         filled, similarities = np.nonzero(indices >= 0), np.full_like(distances, np.nan)
-        similarities[filled] = similarities_of(
-            chosen, comparison, filled[0], indices[filled], distances[filled]
+        similarities[filled] = comparison.similarities_of(
+            filled[0], indices[filled], distances[filled]
         )
     return Neighbors(indices, distances, similarities, question_of(chosen, comparison, alone))

@@ -12,7 +12,7 @@ from howfar.catalogue.single import quick_distance
 from howfar.engine.tiles import Scores
 from howfar.errors import HowfarError
 from howfar.results import Explanation, Transport
-from howfar.verbs.steps import DEFAULT, bind, resolve, similarities_of, warn_undefined
+from howfar.verbs.steps import DEFAULT, bind, resolve, warn_undefined
 
 
 def distance(a: Any, b: Any, measure: str | Measure = "euclidean") -> float:
@@ -34,8 +34,10 @@ def explain(a: Any, b: Any, measure: str | Measure = "euclidean") -> Explanation
     chosen = resolve(measure, b)
     comparison, first = chosen._compare_items(a, b), np.zeros(1, np.int64)
     apart = float(_score_in_order(chosen, comparison, False)[0])
-    alike = similarities_of(chosen, comparison, first, first, np.array([apart]))
-    found = comparison.explain(apart, None if alike is None else float(alike[0]))
+    alike = None
+    if chosen.has_similarity:
+        alike = float(comparison.similarities_of(first, first, np.array([apart]))[0])
+    found = comparison.explain(apart, alike)
     return found if comparison.with_evidence is None else comparison.with_evidence(found)
 
 
@@ -61,9 +63,8 @@ def transport(a: Any, b: Any, ground: str | Measure = "euclidean", p: float = 1)
 
 def _score_in_order(measure: Measure, comparison: Comparison, similarity: bool) -> Scores:
     each = np.arange(len(comparison.x))
-    scores = (comparison.scorer(Goal.SIMILARITY if similarity else Goal.DISTANCE)).paired(
-        each, each
-    )
+    goal = Goal.SIMILARITY if similarity else Goal.DISTANCE
+    scores = comparison.scorer(goal).paired(each, each)
     undefined = np.flatnonzero(np.isnan(scores))
     warn_undefined(measure, comparison, undefined, undefined)
     return scores

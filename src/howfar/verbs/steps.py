@@ -13,7 +13,7 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Comparison, Measure
 from howfar.data.mapped import path_of
 from howfar.engine.blocks import here
-from howfar.engine.tiles import Indices, Reducer, Scorer, Scores, Skip
+from howfar.engine.tiles import Indices, Reducer, Scorer, Skip
 from howfar.errors import HowfarError, listing, warn
 from howfar.index import Index
 from howfar.results import Question
@@ -79,12 +79,6 @@ def destination(out: Any, inputs: tuple[Any, Any], suffixes: tuple[str, ...]) ->
 def question_of(measure: Measure, comparison: Comparison, alone: bool) -> Question:
     x, y = comparison.x, comparison.y
     return Question(measure.name, (len(x), len(y)), (x.labels, y.labels), alone, comparison)
-
-
-def similarities_of(
-    measure: Measure, comparison: Comparison, rows: Indices, columns: Indices, distances: Scores
-) -> Scores | None:
-    return comparison.similarities_of(rows, columns, distances) if measure.has_similarity else None
 
 
 def run(
