@@ -17,8 +17,8 @@ from polars.testing import assert_frame_equal
 from scipy import sparse
 
 import howfar as hf
-from howfar.cluster import blocks
 from howfar.data.chunked import Chunked
+from howfar.engine.cluster import blocks
 from howfar.engine.reducers import Best
 
 pytestmark = [pytest.mark.xdist_group("cluster")]

@@ -16,8 +16,8 @@ from scipy import sparse
 import howfar as hf
 from howfar.catalogue.measure import Goal
 from howfar.data.inputs import as_records
-from howfar.engine.folds import Encoded, FoldScorer
 from howfar.engine.reducers import Best
+from howfar.engine.scorers.folds import Encoded, FoldScorer
 from howfar.engine.tiles import Skip, Tile
 from howfar.verbs import joins
 

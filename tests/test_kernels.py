@@ -14,11 +14,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import howfar as hf
-from howfar.engine.folds import terms_by_column
-from howfar.experimental import define, log, maximum, minimum, where
+from howfar.engine.scorers.folds import terms_by_column
+from howfar.experimental import define
 from howfar.kernels import functions
 from howfar.kernels.cpu import target
-from howfar.kernels.expr import cell
+from howfar.kernels.expr import cell, maximum, minimum, where
+from howfar.kernels.functions import log
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -10,7 +10,7 @@ import random
 import pytest
 import xlsxwriter
 
-from howfar import HowfarError
+from howfar.errors import HowfarError
 from howfar.files.kinds import ColumnReader, Spelling
 from howfar.files.tables import Layout, read_table
 

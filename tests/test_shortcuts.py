@@ -12,8 +12,9 @@ from scipy import sparse
 import howfar as hf
 from howfar.catalogue import shortcuts
 from howfar.catalogue.measure import Goal
-from howfar.engine import filtered, folds
-from howfar.engine.trees import TreeScorer
+from howfar.engine.scorers import folds
+from howfar.engine.scorers.filtered import filtered
+from howfar.engine.scorers.trees import TreeScorer
 
 pytestmark = pytest.mark.filterwarnings("ignore::howfar.HowfarWarning")
 

@@ -63,7 +63,7 @@ def test_the_index_misses_nothing(name, seed, width, boilerplate, alone):
 
 
 def test_boilerplate_brings_no_candidates(monkeypatch):
-    from howfar.postings import probe
+    from howfar.engine.scorers.postings import probe
 
     sets = [{*range(60), *range(100 + 40 * at, 140 + 40 * at)} for at in range(3000)]
     steps, reaching = [], probe.reaching

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from howfar.errors import HowfarError as HowfarError
     from howfar.errors import HowfarWarning as HowfarWarning
     from howfar.index import Index as Index
+    from howfar.jobs.screen import screen as screen
+    from howfar.jobs.search import search as search
     from howfar.normalizers.matching import Gaussianize as Gaussianize
     from howfar.normalizers.matching import MatchDistribution as MatchDistribution
     from howfar.normalizers.matching import Rank as Rank
@@ -32,8 +34,9 @@ if TYPE_CHECKING:
     from howfar.results import Pairs as Pairs
     from howfar.results import Screening as Screening
     from howfar.results import Transport as Transport
-    from howfar.retrieval.ranking import search as search
-    from howfar.screening import screen as screen
+
+    pass
+    pass
     from howfar.settings import config as config
     from howfar.text.documents import Documents as Documents
     from howfar.transformer import NeighborsTransformer as NeighborsTransformer
@@ -51,13 +54,13 @@ __version__ = "0.1.0"
 _PUBLIC = {
     "transformer": ["NeighborsTransformer"],
     "index": ["Index"],
-    "retrieval.ranking": ["search"],
+    "jobs.search": ["search"],
     "text.documents": ["Documents"],
     "normalizers.rowwise": ["TfIdf", "UnitLength"],
     "normalizers.matching": ["Gaussianize", "MatchDistribution", "Rank"],
     "normalizers.scaling": ["LinearScale", "Standardize"],
     "normalizers.methods": ["load", "normalize"],
-    "screening": ["screen"],
+    "jobs.screen": ["screen"],
     "data.pointsets": ["Clustering", "PointSet"],
     "catalogue.measure": ["Measure"],
     "catalogue.registry": ["measure", "measures"],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Flags
 from howfar.catalogue.pair import Pair, count_bits, pack_bits
 from howfar.catalogue.setting import (
     WEIGHTED,
@@ -20,8 +21,6 @@ from howfar.data.items import Rows
 from howfar.data.records import Grid, Records
 from howfar.errors import HowfarError
 from howfar.kernels.expr import Expr, Parts, cell, column_constant, item, parameter
-
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, kw_only=True)

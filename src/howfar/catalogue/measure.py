@@ -10,11 +10,12 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
+from howfar.arrays import Indices, Scores
 from howfar.catalogue.options import check_option
 from howfar.data.items import Items
 from howfar.engine.blocks import Build, Executor, Side, here
 from howfar.engine.reducers import Best
-from howfar.engine.tiles import Indices, Scorer, Scores, Skip
+from howfar.engine.tiles import Scorer, Skip
 from howfar.errors import HowfarError, suggestion
 from howfar.results import Explanation
 

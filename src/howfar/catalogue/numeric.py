@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from howfar.catalogue.pair import NormalizedPair, Normalizer, Pair
+from howfar.catalogue.pair import NormalizedPair, Pair, Rescaling
 from howfar.catalogue.setting import WEIGHTED, Encoding, Preparation, Setting
 from howfar.data.items import Rows
 from howfar.data.records import Records
-from howfar.engine.folds import terms_by_column
+from howfar.engine.scorers.folds import terms_by_column
 from howfar.kernels.expr import Parts
 
 
@@ -36,7 +36,7 @@ def as_given(setting: Setting, pair_type: type[Pair] = Pair, **fields: Any) -> E
     return Encoding(pair, setting.x, setting.y, encode, setting.constants(dtype), key="numbers")
 
 
-def normalized(normalize: Normalizer, weights_only: bool = False) -> Preparation:
+def normalized(normalize: Rescaling, weights_only: bool = False) -> Preparation:
     """Rows rescaled by `normalize`. With `weights_only`, a negative number is an error."""
 
     def prepare(setting: Setting) -> Encoding:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.kernels import expr
-from howfar.kernels.expr import Expr, Side, cell, column_constant, parameter, where
+from howfar.kernels.expr import End, Expr, cell, column_constant, parameter, where
 
 Formula = Callable[[Any], Expr]
 """Takes a `Pair` of the class that the measure's preparation gives."""
@@ -35,7 +35,7 @@ class Pair:
     """Whether the numbers have more digits than float64, with the rest in the part `residues`."""
     part: str = "values"
 
-    def value(self, side: Side) -> Expr:
+    def value(self, side: End) -> Expr:
         return cell(side, self.part, self.dtype)
 
     @property
@@ -121,7 +121,7 @@ class Pair:
         return formula(self)
 
 
-Normalizer = Callable[[Expr, Pair], Expr]
+Rescaling = Callable[[Expr, Pair], Expr]
 """Rescales a row's value by sums over the row, and works its column's weight into it."""
 
 
@@ -129,16 +129,16 @@ Normalizer = Callable[[Expr, Pair], Expr]
 class NormalizedPair(Pair):
     """Rows that were rescaled once, beforehand. A pair with gaps is rescaled on what it shares."""
 
-    normalize: Normalizer
+    normalize: Rescaling
 
     @property
     def raw(self) -> Pair:
         return Pair("float64", self.weighted, self.gaps, part="raw")
 
-    def rescaled(self, side: Side) -> Expr:
+    def rescaled(self, side: End) -> Expr:
         return self.normalize(self.raw.value(side), self.raw).astype(self.dtype)
 
-    def value(self, side: Side) -> Expr:
+    def value(self, side: End) -> Expr:
         return self.rescaled(side) if self.gaps else super().value(side)
 
     def _both_have(self) -> Expr:

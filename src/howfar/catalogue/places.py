@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
+from howfar.arrays import Floats
 from howfar.catalogue.options import KILOMETRES
 from howfar.catalogue.pair import Pair
 from howfar.catalogue.rows import RowMeasure
@@ -17,8 +17,6 @@ from howfar.data.names import find_coordinates
 from howfar.data.records import Records
 from howfar.errors import HowfarError, counted, install_hint
 from howfar.kernels.expr import Expr, Parts, parameter
-
-Floats = NDArray[np.float64]
 
 EARTH_RADIUS = 6371.0088
 # The WGS84 ellipsoid curves nowhere more tightly than 6335.44 km, so no path on it is shorter

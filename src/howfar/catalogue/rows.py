@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from howfar.arrays import Indices, Scores
 from howfar.catalogue.measure import Comparison, Goal, Measure
 from howfar.catalogue.pair import Formula, Pair, pack_bits
 from howfar.catalogue.setting import Preparation, Setting
@@ -15,9 +16,8 @@ from howfar.data.chunked import Chunked
 from howfar.data.items import Rows, as_labels
 from howfar.data.records import Records
 from howfar.engine.blocks import Build
-from howfar.engine.folds import Encoded, terms_by_column
 from howfar.engine.geometry import Geometry
-from howfar.engine.tiles import Indices, Scores
+from howfar.engine.scorers.folds import Encoded, terms_by_column
 from howfar.kernels.expr import Expr, Parts
 from howfar.results import Explanation
 

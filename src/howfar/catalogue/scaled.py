@@ -4,19 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from howfar.arrays import Floats
 from howfar.catalogue.numeric import as_given, require_numbers
 from howfar.catalogue.pair import Pair
 from howfar.catalogue.setting import WEIGHTED, Encoding, Preparation, Setting
 from howfar.data.items import Rows
 from howfar.data.records import Records
-from howfar.engine.folds import Encoded, FoldScorer
 from howfar.engine.reducers import all_scores
+from howfar.engine.scorers.folds import Encoded, FoldScorer
 from howfar.errors import HowfarError, counted
 from howfar.kernels.expr import Expr, Parts, column_constant
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

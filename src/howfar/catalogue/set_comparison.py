@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from howfar.arrays import Floats, Indices
 from howfar.catalogue.binding import setting_for
 from howfar.catalogue.measure import Comparison, Goal
 from howfar.catalogue.rows import RowComparison
@@ -14,14 +15,12 @@ from howfar.data.items import Items
 from howfar.data.pointsets import Runs
 from howfar.data.records import Records
 from howfar.engine.blocks import Build, Side
-from howfar.engine.folds import Encoded
-from howfar.engine.tiles import Indices
+from howfar.engine.scorers.folds import Encoded
 from howfar.errors import HowfarError
 from howfar.results import Explanation, Question, Transport
 from howfar.solver import multiscale
 from howfar.solver.collection import Clusterings, Sets, Transporter
 from howfar.solver.ground import Ground
-from howfar.solver.masses import Floats
 from howfar.solver.plan import Plan, UndefinedCostError
 from howfar.solver.scoring import SetsBuild, between_clusters
 

@@ -12,7 +12,7 @@ from howfar.catalogue.pair import Pair
 from howfar.data.align import align
 from howfar.data.items import Rows
 from howfar.data.records import Grid, Records, Table
-from howfar.engine.bounded import PartsFunction
+from howfar.engine.scorers.bounded import PartsFunction
 from howfar.errors import HowfarError, counted
 from howfar.kernels.expr import Parts
 

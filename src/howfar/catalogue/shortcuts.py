@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 from howfar import settings
 from howfar.catalogue.setting import Encoding
-from howfar.engine.bounded import BoundedScorer, PartsFunction
-from howfar.engine.filtered import filtered
-from howfar.engine.folds import Encoded, FoldScorer
 from howfar.engine.geometry import Geometry
+from howfar.engine.scorers.bounded import BoundedScorer, PartsFunction
+from howfar.engine.scorers.filtered import filtered
+from howfar.engine.scorers.folds import Encoded, FoldScorer
+from howfar.engine.scorers.trees import TreeScorer, tree_for
 from howfar.engine.tiles import Scorer, TileScorer
-from howfar.engine.trees import TreeScorer, tree_for
 from howfar.kernels.expr import Expr, Parts
 
 _FLATTENING = 1.0102  # the ellipsoid's greatest radius of curvature over its least

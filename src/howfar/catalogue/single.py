@@ -10,7 +10,7 @@ import numpy as np
 from howfar.catalogue import registry
 from howfar.catalogue.pair import NormalizedPair
 from howfar.catalogue.rows import RowComparison
-from howfar.engine.folds import FoldScorer, terms_call
+from howfar.engine.scorers.folds import FoldScorer, terms_call
 
 _MOST_WIDTH, _MOST_KEPT = 8192, 32
 # NaN or infinity in a row always reaches these measures' results, so no check is needed first.

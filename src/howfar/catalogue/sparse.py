@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from howfar.arrays import Indices
 from howfar.catalogue.bits import BinaryPair, learned_width
 from howfar.catalogue.codes import NominalPair
 from howfar.catalogue.measure import Goal
@@ -15,8 +16,8 @@ from howfar.catalogue.setting import Setting, scalar_constants
 from howfar.data.records import Records
 from howfar.data.sparse import as_sparse
 from howfar.engine.blocks import Build
-from howfar.engine.merged import Compressed, MergeScorer
-from howfar.engine.tiles import Indices, Scorer
+from howfar.engine.scorers.merged import Compressed, MergeScorer
+from howfar.engine.tiles import Scorer
 from howfar.kernels.expr import Expr, Parts, column_constant, item, parameter
 from howfar.results import Explanation
 
@@ -78,8 +79,8 @@ class _SparseBuild:
     def __call__(self, left: Compressed, right: Compressed) -> Scorer:
         if self.indexed is None or len(left) * len(right) < 1000:  # not worth loading Numba for
             return MergeScorer(self.formula, left, right, self.constants)
-        from howfar.postings import index
-        from howfar.postings.scorer import IndexScorer, Likeness
+        from howfar.engine.scorers.postings import index
+        from howfar.engine.scorers.postings.scorer import IndexScorer, Likeness
 
         kind = {"cosine": index.PRODUCT, "overlap": index.OVERLAP}.get(self.indexed, index.JACCARD)
         likeness = Likeness(kind, self._threshold, self.count)

@@ -10,15 +10,15 @@ from typing import Annotated, NoReturn
 import typer
 
 import howfar
-from howfar.cli.compare import compare
-from howfar.cli.matrix import matrix
-from howfar.cli.measures import measures
-from howfar.cli.nearest import nearest
-from howfar.cli.normalize import normalize
+from howfar.cli.commands.compare import compare
+from howfar.cli.commands.matrix import matrix
+from howfar.cli.commands.measures import measures
+from howfar.cli.commands.nearest import nearest
+from howfar.cli.commands.normalize import normalize
+from howfar.cli.commands.pairs import pairs
+from howfar.cli.commands.screen import screen
+from howfar.cli.commands.search import search
 from howfar.cli.options import with_groups
-from howfar.cli.pairs import pairs
-from howfar.cli.screen import screen
-from howfar.cli.search import search
 from howfar.cli.terminal import as_flags, say, transcript
 from howfar.errors import HowfarError, HowfarWarning
 

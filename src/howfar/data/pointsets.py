@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Floats
 from howfar.data.align import align
 from howfar.data.columns import Column, Kind, join_columns
 from howfar.data.inputs import as_column, as_columns, column_for
 from howfar.data.items import Items, Labels, as_labels
 from howfar.data.records import Grid, Records, Table
 from howfar.errors import HowfarError, counted, warn
-
-Floats = NDArray[np.float64]
 
 
 class PointSet:

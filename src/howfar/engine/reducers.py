@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from howfar import pool, settings
-from howfar.engine.tiles import Indices, Reducer, Scorer, Scores, Skip, Tile
+from howfar.arrays import Indices, Scores
+from howfar.engine.tiles import Reducer, Scorer, Skip, Tile
 from howfar.kernels import heap, sinks
 from howfar.kernels.jit import kernel
 

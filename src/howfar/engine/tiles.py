@@ -9,11 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar import pool, settings
+from howfar.arrays import Indices, Scores
 from howfar.kernels.dense import TILE_ROWS
 from howfar.kernels.jit import Arguments
-
-Indices = NDArray[np.int64]
-Scores = NDArray[Any]
 
 # Work is counted in operations on one lane. A task of this size takes some 10 to 50 ms:
 # long enough to hide Python's share, and short enough for Ctrl-C.

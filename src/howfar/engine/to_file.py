@@ -12,8 +12,9 @@ from typing import IO, Any
 import numpy as np
 
 from howfar import pool, settings
+from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import Everything
-from howfar.engine.tiles import Indices, Scores, Tile
+from howfar.engine.tiles import Tile
 from howfar.kernels import sinks
 
 

@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from howfar import settings
+from howfar.arrays import Indices
 from howfar.data import stored
 from howfar.data.items import as_labels
 from howfar.data.records import Grid
@@ -20,7 +21,6 @@ from howfar.files.sheet import Sheet, named_sheet
 from howfar.files.structured import array_sheet
 from howfar.files.tables import is_parquet
 from howfar.files.text import title_of
-from howfar.results import Indices
 
 _HEAD_CELLS, _MOST_HEAD_ROWS, _TEXT_ROWS = 1_000_000, 5000, 200_000
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from howfar.kernels.cpu import CACHE_LINE, target
-from howfar.kernels.expr import Expr, Side
+from howfar.kernels.expr import End, Expr
 from howfar.kernels.lower import Lowering, Widths
 from howfar.kernels.program import LANE, Program, Scalar, llvm_type
 from howfar.kernels.sinks import Sink
@@ -55,7 +55,7 @@ def write_tiles(
     stretch, skip_from, skip_to = map(program.integer, ("stretch", "skip_from", "skip_to"))
     sink = sink_type(program, formula.dtype, lanes)
 
-    def read(side: Side, part: str, dtype: np.dtype[Any], row: int, at: Scalar) -> Any:
+    def read(side: End, part: str, dtype: np.dtype[Any], row: int, at: Scalar) -> Any:
         if part == "limit":
             return program.splat(sink.limit(rows[row]), lanes)
         values, width = program.array(f"{side}.{part}", dtype), widths.of(program, part)
@@ -120,7 +120,7 @@ def write_paired(program: Program, formula: Expr, widths: Widths) -> None:
     """
     count = program.integer("count")
 
-    def read(side: Side, part: str, dtype: np.dtype[Any], _: int, at: Scalar) -> Any:
+    def read(side: End, part: str, dtype: np.dtype[Any], _: int, at: Scalar) -> Any:
         values, width = program.array(f"{side}.{part}", dtype), widths.of(program, part)
         vector = llvm_type(dtype, _PAIRED_LANES)(None)
         for lane, row in enumerate(rows[side]):

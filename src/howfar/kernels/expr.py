@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from howfar.errors import HowfarError
 
-Side: TypeAlias = Literal["left", "right"]
+End: TypeAlias = Literal["left", "right"]
 Operand: TypeAlias = "Expr | float"
 Parts: TypeAlias = dict[str, NDArray[Any]]
 """The named arrays that a formula reads: one row per item, or one value per column."""
@@ -153,12 +153,12 @@ def constant(value: float, dtype: DTypeLike) -> Expr:
     return Expr("constant", dtype, detail=np.array(value, dtype).item())
 
 
-def cell(side: Side, part: str, dtype: DTypeLike) -> Expr:
+def cell(side: End, part: str, dtype: DTypeLike) -> Expr:
     """The item's value in the column that a fold has reached."""
     return Expr("cell", dtype, detail=(side, part))
 
 
-def item(side: Side, part: str, dtype: DTypeLike) -> Expr:
+def item(side: End, part: str, dtype: DTypeLike) -> Expr:
     """The item's value in a part that has one column."""
     return Expr("item", dtype, detail=(side, part))
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from howfar.kernels.expr import FOLDS, Expr, Side, maximum, multiply_add, where
+from howfar.kernels.expr import FOLDS, End, Expr, maximum, multiply_add, where
 from howfar.kernels.program import Program, Scalar, llvm_type
 
-Reader = Callable[[Side, str, np.dtype[Any], int, Scalar], Any]
+Reader = Callable[[End, str, np.dtype[Any], int, Scalar], Any]
 """Loads the vector for (side, part, dtype, row of the tile, column)."""
 
 # How many columns an accumulator of each type may take before it is emptied into a wider total:

@@ -8,14 +8,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Floats
 from howfar.data.columns import Kind
 from howfar.data.containers import Container
 from howfar.data.records import Records, warn_of_numbers_as_text
 from howfar.errors import HowfarError, counted
 from howfar.estimator import Estimator
 from howfar.normalizers import storage
-
-Floats = NDArray[np.float64]
 
 
 class Normalizer(Estimator, ABC):

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from howfar import pool
+from howfar.arrays import Floats
 from howfar.data.columns import Column
 from howfar.data.records import Records
 from howfar.errors import HowfarError
-from howfar.normalizers.base import Floats, Normalizer
+from howfar.normalizers.base import Normalizer
 
 
 def _origin(column: Column) -> float:

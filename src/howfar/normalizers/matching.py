@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from howfar.arrays import Floats
 from howfar.data.columns import Kind
 from howfar.data.inputs import as_column
 from howfar.errors import HowfarError, one_of
-from howfar.normalizers.base import Floats
 from howfar.normalizers.columnwise import ColumnNormalizer
 
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from howfar import pool
+from howfar.arrays import Floats
 from howfar.data.records import Records
 from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.errors import one_of
-from howfar.normalizers.base import Floats, Normalizer
+from howfar.normalizers.base import Normalizer
 
 
 class _RowNormalizer(Normalizer):

@@ -6,8 +6,8 @@ from numbers import Real
 
 import numpy as np
 
+from howfar.arrays import Floats
 from howfar.errors import HowfarError
-from howfar.normalizers.base import Floats
 from howfar.normalizers.columnwise import ColumnNormalizer
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Indices
 from howfar.errors import HowfarError, printable
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 
 Columns = dict[str, NDArray[Any]]
-Indices = NDArray[np.int64]
 
 
 def cell_text(value: Any) -> str:

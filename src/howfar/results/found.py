@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Indices
 from howfar.errors import HowfarError, counted
-from howfar.results.base import Columns, Indices, Question, Result
+from howfar.results.base import Columns, Question, Result
 
 
 def _scores(distances: NDArray[Any], similarities: NDArray[Any] | None, kept: Any) -> Columns:

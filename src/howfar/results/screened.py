@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Indices
 from howfar.errors import counted
-from howfar.results.base import Columns, Indices, Result
+from howfar.results.base import Columns, Result
 
 
 @dataclass(frozen=True, repr=False, eq=False)

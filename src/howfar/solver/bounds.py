@@ -9,13 +9,12 @@ from functools import partial
 
 import numpy as np
 
+from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled
-from howfar.engine.folds import Encoded
+from howfar.engine.scorers.folds import Encoded
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, item, maximum, sqrt, where
 from howfar.solver.collection import Sets
-from howfar.solver.masses import Floats
-from howfar.solver.plan import Indices
 
 _SLICES = 8
 _PARTS = [*(f"slice{number}" for number in range(_SLICES)), "mean", "variance", "slack"]

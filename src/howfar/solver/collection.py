@@ -8,12 +8,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from howfar import pool
+from howfar.arrays import Floats, Indices
 from howfar.kernels.expr import Parts
 from howfar.solver import dense, line, multiscale, simplex
 from howfar.solver.ground import Ground, take
-from howfar.solver.masses import Floats
 from howfar.solver.multiscale import Problem
-from howfar.solver.plan import Indices, Plan, UndefinedCostError, at_fitting_scale
+from howfar.solver.plan import Plan, UndefinedCostError, at_fitting_scale
 
 _DENSE_PAIRS = 40_000
 _BATCH_PAIRS = 400_000

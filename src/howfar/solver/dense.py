@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled
-from howfar.solver.masses import Floats
-from howfar.solver.plan import Indices, fits, powered
+from howfar.solver.plan import fits, powered
 from howfar.solver.simplex import OPTIMAL, optimize
 from howfar.solver.tree import Arcs, Tree, share, star
 

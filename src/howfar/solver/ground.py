@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from howfar import pool
+from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled
-from howfar.engine.bounded import GEODESIC_WORK, BoundedScorer, PartsFunction, in_batches
-from howfar.engine.folds import Encoded, FoldScorer
 from howfar.engine.lanes import LaneMinima, LaneSums
 from howfar.engine.reducers import Best
+from howfar.engine.scorers.bounded import GEODESIC_WORK, BoundedScorer, PartsFunction, in_batches
+from howfar.engine.scorers.folds import Encoded, FoldScorer
 from howfar.engine.tiles import Reducer, Scorer, Skip
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, item, parameter
 from howfar.kernels.functions import power, rough_sqrt
-from howfar.solver.masses import Floats
-from howfar.solver.plan import HIGHEST_COST, Indices, UndefinedCostError
+from howfar.solver.plan import HIGHEST_COST, UndefinedCostError
 from howfar.solver.simplex import TOLERANCE
 
 _MOST_LANES, _NO_KEY = 64, 2**31 - 1

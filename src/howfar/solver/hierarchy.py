@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled, inlined
 from howfar.kernels.expr import Parts
 from howfar.solver.ground import Ground, size, take
-from howfar.solver.masses import Floats
-from howfar.solver.plan import Indices
 
 _LANDMARKS = 12
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled, inlined
 from howfar.solver import masses
-from howfar.solver.masses import Floats
-from howfar.solver.plan import Indices, fits, powered
+from howfar.solver.plan import fits, powered
 from howfar.solver.tree import two_sum
 
 

@@ -11,9 +11,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Floats
 from howfar.compiled import compiled, inlined
 
-Floats = NDArray[np.float64]
 Limbs = NDArray[np.int64]
 
 _DIGIT = 31  # products are formed in half limbs, which cannot overflow

@@ -12,13 +12,13 @@ from functools import partial
 import numpy as np
 
 from howfar import pool
+from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled
 from howfar.kernels.expr import Parts
 from howfar.solver import dense, simplex
 from howfar.solver.ground import Ground, size, take
 from howfar.solver.hierarchy import halve, spatial_order
-from howfar.solver.masses import Floats
-from howfar.solver.plan import Indices, Plan, at_fitting_scale
+from howfar.solver.plan import Plan, at_fitting_scale
 from howfar.solver.tree import Arcs, Tree, duals, flows, raise_penalty, star
 
 _COARSEST_PAIRS = 60_000

@@ -4,13 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
+from howfar.arrays import Floats, Indices
 from howfar.compiled import inlined
-from howfar.solver.masses import Floats
-
-Indices = NDArray[np.int64]
 
 HIGHEST_COST = 1e250
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from functools import partial
 
-from howfar.engine.bounded import BoundedScorer, in_batches
-from howfar.engine.folds import Encoded, FoldScorer
-from howfar.engine.tiles import Indices, Scorer
+from howfar.arrays import Floats, Indices
+from howfar.engine.scorers.bounded import BoundedScorer, in_batches
+from howfar.engine.scorers.folds import Encoded, FoldScorer
+from howfar.engine.tiles import Scorer
 from howfar.kernels.expr import Expr
 from howfar.solver import bounds
 from howfar.solver.collection import Clusterings, Sets, Transporter, flipped, solve_listed
 from howfar.solver.ground import Ground
-from howfar.solver.masses import Floats
 
 _SOLVE_WORK = 800  # for each pair of points
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from howfar.arrays import Floats
 from howfar.compiled import compiled, inlined
 from howfar.errors import HowfarError
 from howfar.solver import masses
-from howfar.solver.masses import Floats
 from howfar.solver.tree import Arcs, Node, Nodes, Tree, rebase, rebased, refresh_changes
 
 # A plan is accepted when no arc's reduced cost is below -TOLERANCE * (its cost + the plan's cost).

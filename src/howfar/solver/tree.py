@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Floats
 from howfar.compiled import compiled, inlined
-from howfar.solver.masses import Floats, Limbs, exact_masses, to_float
+from howfar.solver.masses import Limbs, exact_masses, to_float
 
 Node = np.uint64  # unsigned, which spares Numba its check for negative indices
 Nodes = NDArray[np.uint32]

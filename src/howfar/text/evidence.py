@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from howfar.arrays import Indices
 from howfar.text import tokens
 from howfar.text.documents import Documents
-from howfar.text.scan import Indices, intern
+from howfar.text.scan import intern
 
 Span = tuple[int, int]
 

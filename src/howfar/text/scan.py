@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Indices
 from howfar.compiled import compiled
 
 GAP, JOINS, ALONE = range(3)  # a character: separates tokens, is part of a word, or is a token
 
-Indices = NDArray[np.int64]
 Ids = NDArray[np.int32]
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from howfar import pool
+from howfar.arrays import Indices
 from howfar.text import scan
-from howfar.text.scan import Ids, Indices
+from howfar.text.scan import Ids
 from howfar.text.tokens import Tokens
 
 

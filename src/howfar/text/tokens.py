@@ -10,9 +10,10 @@ import regex
 from numpy.typing import NDArray
 
 from howfar import pool
+from howfar.arrays import Indices
 from howfar.errors import HowfarError, suggestion
 from howfar.text import scan
-from howfar.text.scan import Ids, Indices
+from howfar.text.scan import Ids
 
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]")
 _UNSPACED = regex.compile(

@@ -5,11 +5,11 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Scores
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Comparison, Goal, Measure
 from howfar.catalogue.sets import SetMeasure
 from howfar.catalogue.single import quick_distance
-from howfar.engine.tiles import Scores
 from howfar.errors import HowfarError
 from howfar.results import Explanation, Transport
 from howfar.verbs.steps import DEFAULT, bind, resolve, warn_undefined

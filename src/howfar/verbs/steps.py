@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from howfar import settings
+from howfar.arrays import Indices
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Comparison, Measure
 from howfar.data.mapped import path_of
 from howfar.engine.blocks import here
-from howfar.engine.tiles import Indices, Reducer, Scorer, Skip
+from howfar.engine.tiles import Reducer, Scorer, Skip
 from howfar.errors import HowfarError, listing, warn
 from howfar.index import Index
 from howfar.results import Question
@@ -55,7 +56,7 @@ def bound_anywhere(measure: Measure, x: Any, y: Any) -> Iterator[Comparison]:
     """A comparison whose scorers run on the configured cluster, if any, until the block ends."""
     client, executor = settings.current().client, here
     if client is not None:
-        from howfar.cluster.executor import Cluster
+        from howfar.engine.cluster.executor import Cluster
 
         executor = Cluster(client)
     comparison = bind(measure, x, y)

@@ -1,0 +1,69 @@
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+import typer
+
+from howfar import verbs
+from howfar.cli.inputs.deciding import job_for
+from howfar.cli.options import File, Other, Output, Show, Subject
+from howfar.cli.output.delivery import deliver, working
+from howfar.cli.output.evidence import evidence_for
+from howfar.cli.terminal import say
+from howfar.errors import HowfarError, counted
+from howfar.files.write import BATCH_SUFFIXES, write_batches
+from howfar.verbs.joins import pair_batches
+
+_DEFAULT_TOP = 20
+
+
+def pairs(
+    file: File,
+    other: Other = None,
+    top: Annotated[int | None, typer.Option(metavar="N", help="The N closest pairs.")] = None,
+    at_least: Annotated[float | None, typer.Option(metavar="S", help="A similarity.")] = None,
+    within: Annotated[float | None, typer.Option(metavar="D", help="A distance.")] = None,
+    groups: Annotated[bool, typer.Option("--groups", help="List linked families.")] = False,
+    *,
+    subject: Subject,
+    output: Output,
+    show: Show = None,
+) -> None:
+    """The pairs of rows that are most alike, closest first.
+
+    Example: howfar pairs answers.csv --measure rare_match --top 20
+    """
+    if groups and other is not None:
+        raise HowfarError("--groups finds families within one file or folder; leave out the second")
+    with working(output, [file, other], spreads=True):
+        job = job_for([file, other], subject)
+        carry = job.carrier(show)
+        if within is not None and job.unit == "rad" and subject.measuring.unit is None:
+            raise HowfarError(
+                f"{job.measure.name} is in radians, where many expect km; "
+                "say what --within is in, with --unit km or --unit rad"
+            )
+        if (top, at_least, within) == (None, None, None):
+            top = _DEFAULT_TOP
+            say(f"listing the top {top}; --top, --at-least or --within picks others")
+        path, is_plain = output.output, not (groups or output.plot or output.report)
+        if path is not None and path.suffix.lower() in BATCH_SUFFIXES and is_plain:
+            asked = job.x, job.y, job.measure, within, at_least, top
+            batches = pair_batches(*asked, scratch=path.absolute().parent)
+            tables = (carry(b.to_polars(), left=b.left, right=b.right) for b in batches)
+            say(f"wrote {counted(write_batches(tables, path), 'row')} to {path}")
+            return
+        found = verbs.pairs(job.x, job.y, job.measure, within=within, at_least=at_least, top=top)
+        if not len(found):
+            say("no pair qualifies")
+        if groups:
+            members = [
+                (number, item) for number, own in enumerate(found.groups(), 1) for item in own
+            ]
+            numbers, items = np.array(members, np.int64).reshape(-1, 2).T
+            labels = pl.Series("member", found._question.name(0, items).tolist(), pl.String)
+            table = carry(pl.DataFrame([pl.Series("group", numbers), labels]), member=items)
+        else:
+            table = carry(found.to_polars(), left=found.left, right=found.right)
+        evidence = evidence_for(job, found.left, found.right, found.distances)
+        deliver(table, output, found, job.unit, evidence)

@@ -1,0 +1,1 @@
+"""From files and options to the collections and the measure that a command hands to a verb."""

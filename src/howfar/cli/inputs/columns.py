@@ -1,0 +1,142 @@
+"""Which columns of the files are compared, and which row measure fits them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from howfar import pool
+from howfar.catalogue import registry
+from howfar.catalogue.measure import Measure
+from howfar.cli.inputs.sources import Source
+from howfar.cli.terminal import say
+from howfar.data.columns import Column, Kind
+from howfar.data.names import find_coordinates, is_coordinate
+from howfar.data.records import Table
+from howfar.errors import HowfarError, counted, listing
+
+
+def choose_columns(sources: list[Source], asked: Measure | None, as_points: bool) -> Measure:
+    """Narrow each file's `offered` to the columns compared, and return the measure for them."""
+    names = _coordinates(sources, asked) if asked is None or asked.family == "places" else None
+    if names is not None:
+        asked = asked or registry.measure("great_circle")
+    else:
+        numbers_only = asked.family != "records" if asked else as_points
+        names = shared_columns(sources, numbers_only)
+    for source, own in zip(sources, names, strict=True):
+        source.offered = own
+    return asked or registry.measure(fitting_measure([sources[-1].column(n) for n in names[-1]]))
+
+
+def tables_for(sources: list[Source], measure: Measure) -> list[Table]:
+    by_file = (source.offered for source in sources)
+    columns = [read_alike(sources, own) for own in zip(*by_file, strict=True)]
+    headings = ["latitude", "longitude"] if measure.family == "places" else sources[-1].offered
+    return [
+        source.table([own[at] for own in columns], headings) for at, source in enumerate(sources)
+    ]
+
+
+def describe(sources: list[Source], measure: Measure) -> str:
+    if measure.family == "places":
+        columns = "; ".join(dict.fromkeys(", ".join(source.offered) for source in sources))
+        return f"{measure.name} in {unit_of(measure)}, from {columns}"
+    by_kind: dict[str, list[Any]] = {}
+    for name in sources[-1].offered:
+        by_kind.setdefault(sources[-1].column(name).kind.value, []).append(name)
+    kinds = "; ".join(f"{kind}: {listing(names, 5)}" for kind, names in by_kind.items())
+    return f"{measure.name} on {counted(len(sources[-1].offered), 'column')} ({kinds})"
+
+
+def unit_of(measure: Measure) -> str | None:
+    if measure.name == "wasserstein" and "ground" in measure.options:
+        return unit_of(measure.options["ground"])
+    return {**measure._accepted(), **measure.options}.get("unit")
+
+
+def _coordinates(sources: list[Source], asked: Measure | None) -> list[list[str]] | None:
+    chosen = []
+    for source in sources:
+        found = find_coordinates(source.offered, source.sheet.title)
+        if found is None and asked is not None and len(source.offered) == 2:
+            found = (0, 1)
+        if found is None and asked is not None:
+            raise HowfarError(
+                f"{asked.name} needs latitude and longitude, and no columns of "
+                f"{source.sheet.title} are named so; give them, in that order, with --columns"
+            )
+        if found is None or (asked is None and source.named and len(source.offered) > 2):
+            return None
+        chosen.append([source.offered[at] for at in found])
+    return chosen
+
+
+def leave_out_incomplete(source: Source, names: Sequence[str]) -> None:
+    lacking = np.logical_or.reduce([source.column(name).missing for name in names])
+    if lacking.any():
+        say_left_out(source, lacking, names, source.sheet.numbers[lacking])
+        source.keep(~lacking)
+
+
+def say_left_out(source: Source, lacking: Any, names: Sequence[str], numbers: Any) -> None:
+    if lacking.all():
+        raise HowfarError(f"every row of {source.sheet.title} lacks one of {listing(names)}")
+    say(
+        f"left out {counted(len(numbers), 'row')} of {source.sheet.title} "
+        f"with a value missing: {listing(numbers, 5)}"
+    )
+
+
+def shared_columns(sources: list[Source], numbers_only: bool) -> list[list[str]]:
+    """For each file, the columns to compare, in matching order."""
+    first, searched = sources[0], sources[-1]
+    pool.run(searched.is_text, searched.offered)  # reads the columns side by side
+    if first.named:
+        if len(first.offered) != len(searched.offered) or not first.offered:
+            raise HowfarError("--columns must name as many columns for each file, and at least one")
+        same = set(first.own(searched.offered)) == set(first.offered)
+        return [s.own(searched.offered) if same else s.offered for s in sources]
+    kept = [name for name in searched.offered if first.sheet.find(name) in first.offered]
+    matched = {first.sheet.find(name) for name in kept}
+    lone = [name for name in searched.offered if name not in kept]
+    lone += [n for n in first.offered if n not in matched and searched.sheet.find(n) is None]
+    if lone and kept:
+        say(f"left out the columns that only one file has: {listing(lone)}")
+    if numbers_only:
+        words = [
+            name
+            for name in kept
+            if searched.is_text(name) or searched.column(name).kind is Kind.DATE
+        ]
+        kept = [name for name in kept if name not in words]
+        if words and kept:
+            say(f"left out the columns that are not numbers: {listing(words)}")
+    if not kept:
+        titles = " and ".join(source.sheet.title for source in sources)
+        what = "columns of numbers" if numbers_only else "columns"
+        raise HowfarError(
+            f"found no {what} to compare in {titles}; name them with --columns"
+            + " (a place needs two, latitude and longitude)"
+            * any(map(is_coordinate, searched.offered))
+        )
+    return [source.own(kept) for source in sources]
+
+
+def read_alike(sources: list[Source], names: Sequence[str]) -> list[Column]:
+    """One column of each file. If it is text in the file searched, it is text in the other."""
+    if sources[-1].is_text(names[-1]):
+        return [source.reader.categories(name) for source, name in zip(sources, names, strict=True)]
+    return [source.column(name) for source, name in zip(sources, names, strict=True)]
+
+
+def fitting_measure(columns: list[Column]) -> str:
+    if all(column.kind is Kind.NUMBER for column in columns):
+        return "euclidean"
+    return "smc" if all(map(is_nominal, columns)) else "gower"
+
+
+def is_nominal(column: Column) -> bool:
+    if column.kind is Kind.NUMBER:
+        return bool(np.isin(column.values[~column.missing], (0, 1)).all())
+    return column.kind in (Kind.TEXT, Kind.BOOLEAN)

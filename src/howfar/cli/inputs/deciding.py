@@ -1,0 +1,69 @@
+"""Decides what a command compares and by which measure, and says so."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from howfar.catalogue import registry
+from howfar.catalogue.measure import Measure
+from howfar.cli.inputs.columns import choose_columns, describe, leave_out_incomplete, tables_for
+from howfar.cli.inputs.groups import group_job
+from howfar.cli.inputs.hints import give_hints
+from howfar.cli.inputs.job import Job
+from howfar.cli.inputs.measuring import configure
+from howfar.cli.inputs.normalizing import normalize_together
+from howfar.cli.inputs.sources import Source, open_sources
+from howfar.cli.inputs.streaming import settle_streaming, side_of
+from howfar.cli.inputs.texts import are_documents, documents_job, token_options
+from howfar.cli.options import Subject
+from howfar.cli.terminal import say
+from howfar.errors import HowfarError, counted
+
+
+def asked_measure(subject: Subject) -> Measure | None:
+    given = subject.measuring.measure
+    return None if given is None else registry.measure(given)
+
+
+def job_for(paths: Sequence[Path | None], subject: Subject) -> Job:
+    asked, files = asked_measure(subject), [path for path in paths if path is not None]
+    if are_documents(files, subject.tokenizing):
+        return documents_job(files, asked, subject)
+    for option in token_options(subject.tokenizing):
+        raise HowfarError(f"--{option} is for documents; give a folder, or --text COLUMN")
+    choosing, measuring = subject.choosing, subject.measuring
+    needs_all_rows = (
+        *(choosing.by, choosing.where, choosing.nominal),
+        *(measuring.normalize, subject.reading.na),
+    )
+    sources = open_sources(files, choosing, subject.reading, may_stream=not any(needs_all_rows))
+    if choosing.by is not None:
+        return group_job(sources, asked, subject)
+    settle_streaming(sources, asked, choosing)
+    return row_job(sources, asked, subject)
+
+
+def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> Job:
+    for_sets = {"--ground": subject.measuring.ground, "--weight": subject.choosing.weight}
+    for_sets["--normalize-each"] = subject.measuring.normalize_each
+    if asked is not None and "ground" in asked._accepted():
+        for_sets[asked.name] = asked.name
+    for option in (option for option, value in for_sets.items() if value is not None):
+        raise HowfarError(f"{option} is for point sets; make them from groups of rows with --by")
+    measure = choose_columns(sources, asked, as_points=False)
+    complete_only = measure.family == "places" and subject.measuring.missing != "error"
+    for source in sources:
+        if complete_only and source.large is None:
+            leave_out_incomplete(source, source.offered)
+        source.settle_label(source.offered)
+    tables = normalize_together(tables_for(sources, measure), subject.measuring.normalize, measure)
+    measure = configure(measure, subject.measuring, sources[-1], sources[-1].offered)
+    say(describe(sources, measure) + ("" if asked else "; --measure picks another"))
+    labels = ("row numbers" if s.label is None else f"column {s.label!r}" for s in sources)
+    sides = [side_of(*own, complete_only) for own in zip(sources, tables, strict=True)]
+    gaps = sum(int(column.missing.sum()) for table in tables for column in table.columns)
+    skips = gaps and measure.options.get("missing") == "skip"
+    streams = any(source.large for source in sources)
+    skipped = f"; skipping {'missing cells' if streams else counted(gaps, 'missing cell')}"
+    say(f"labels are {' and '.join(dict.fromkeys(labels))}{skipped if skips else ''}")
+    give_hints(tables[-1], measure, subject.measuring.normalize is not None)
+    return Job(sources, sides, measure)

@@ -1,0 +1,63 @@
+"""What a command hands to a verb."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from howfar.arrays import Indices
+from howfar.catalogue.measure import Measure
+from howfar.cli.inputs.columns import unit_of
+from howfar.cli.inputs.sources import Source, column_names
+from howfar.errors import HowfarError
+
+
+@dataclass
+class Job:
+    sources: list[Source]
+    sides: list[Any]
+    """One collection for each file."""
+    measure: Measure
+    first_rows: list[Indices] | None = None
+    """Where items are groups of rows: the first row of each."""
+
+    @property
+    def x(self) -> Any:
+        return self.sides[0]
+
+    @property
+    def y(self) -> Any:
+        return self.sides[1] if len(self.sides) > 1 else None
+
+    @property
+    def unit(self) -> str | None:
+        return unit_of(self.measure)
+
+    def carrier(self, show: Sequence[str] | None) -> "Carrier":
+        return Carrier(self.sources, show, self.first_rows)
+
+
+class Carrier:
+    """Adds the files' own columns to a result, such as match_address beside match."""
+
+    def __init__(
+        self,
+        sources: list[Source],
+        show: Sequence[str] | None,
+        first_rows: list[Indices] | None = None,
+    ) -> None:
+        if show and not sources:
+            raise HowfarError("--show names columns, which a folder of documents lacks")
+        self.sources, self.first_rows = sources, first_rows
+        self.names = column_names(show, [source.sheet for source in sources], "--show")
+
+    def __call__(self, table: pl.DataFrame, **ends: Indices) -> pl.DataFrame:
+        """`ends` gives the items behind a column: of the first file, and then of the last."""
+        for (end, items), side in zip(ends.items(), (0, -1), strict=False):
+            rows = items if self.first_rows is None else self.first_rows[side][items]
+            own = dict.fromkeys(self.sources[side].own(self.names) if self.names else ())
+            for name in reversed(own):
+                shown = self.sources[side].typed(name, rows).alias(f"{end}_{name}")
+                table.insert_column(table.get_column_index(end) + 1, shown)
+        return table

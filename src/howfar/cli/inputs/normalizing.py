@@ -1,0 +1,44 @@
+"""--normalize and --normalize-each, on the commands that compare."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from howfar.arrays import Indices
+from howfar.catalogue.measure import Measure
+from howfar.cli.terminal import say
+from howfar.data.columns import Column
+from howfar.data.records import Table
+from howfar.errors import HowfarError
+from howfar.normalizers import methods
+from howfar.normalizers.base import Normalizer
+
+
+def _normalizer(method: str, measure: Measure) -> Normalizer:
+    if measure.family == "places":
+        raise HowfarError(
+            f"{measure.name} needs degrees as they are; to normalize, pick another measure"
+        )
+    if method.casefold() == "match":
+        raise HowfarError("match needs a target; run howfar normalize --target first")
+    return methods.normalizer(method)
+
+
+def normalize_together(tables: list[Table], method: str | None, measure: Measure) -> list[Table]:
+    if method is None:
+        return tables
+    fitted = _normalizer(method, measure).fit(tables[-1])
+    say(f"normalized by {fitted!r}, fitted on {tables[-1].title}")
+    return [fitted.transform(table) for table in tables]
+
+
+def normalize_each(table: Table, groups: Sequence[Indices], method: str, measure: Measure) -> Table:
+    normalizer = _normalizer(method, measure)
+    mapped = [normalizer.fit_transform(table.take(rows)) for rows in groups]
+    columns = list(table.columns)
+    for position, column in enumerate(columns):
+        if column.name in normalizer._names:
+            values = column.numbers()
+            for rows, own in zip(groups, mapped, strict=True):
+                values[rows] = own.columns[position].values
+            columns[position] = Column.from_array(column.name, values)
+    return replace(table, columns=columns)

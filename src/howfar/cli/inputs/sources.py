@@ -1,0 +1,222 @@
+"""The files of a command: their rows after --where, their labels, and the columns on offer."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from howfar.arrays import Indices
+from howfar.cli.options import Choosing, Reading
+from howfar.cli.terminal import say
+from howfar.data.columns import Column
+from howfar.data.items import as_labels
+from howfar.data.names import is_named_like_id
+from howfar.data.records import Table
+from howfar.errors import HowfarError, counted, listing, suggestion
+from howfar.files.kinds import ColumnReader, Spelling, as_text, plain_text
+from howfar.files.large import Large, open_large
+from howfar.files.sheet import Sheet, require_column
+from howfar.files.tables import Layout, read_table
+
+
+def column_names(given: Sequence[str] | None, sheets: Sequence[Sheet], option: str) -> list[str]:
+    """The names in an option's A,B lists. A name with a comma of its own may stand alone."""
+    names = []
+    for listed in given or ():
+        whole = any(sheet.find(listed) is not None for sheet in sheets)
+        names += [listed] if whole else [name.strip() for name in listed.split(",")]
+    for name in names:
+        require_column(sheets, name, option)
+    return names
+
+
+def assignment(text: str, option: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise HowfarError(f"{option} takes COLUMN=VALUE, not {text!r}")
+    return name.strip(), value.strip()
+
+
+class Source:
+    """One file."""
+
+    def __init__(self, sheet: Sheet, spelled: Spelling, large: Large | None = None) -> None:
+        self.sheet, self.reader = sheet, ColumnReader(sheet, spelled)
+        self.large = large
+        """If set, the sheet has only the first rows."""
+        self.rows: Indices | None = None
+        """Of a large file, the rows in use, if not all."""
+        self.label: str | None = None
+        self.nominal: set[str] = set()
+        self.offered: list[str] = []
+        """The columns that may be compared."""
+        self.named = False
+        """Whether --columns chose them."""
+
+    def own(self, names: Sequence[str]) -> list[str]:
+        """Those of the names that this file has, in its spelling."""
+        return [found for name in names if (found := self.sheet.find(name)) is not None]
+
+    def column(self, name: str) -> Column:
+        return self.reader.categories(name) if name in self.nominal else self.reader.column(name)
+
+    def is_text(self, name: str) -> bool:
+        return name in self.nominal or self.reader.is_text(name)
+
+    def typed(self, name: str, rows: Indices | None = None) -> pl.Series:
+        cells = self.sheet.columns[name]
+        if rows is not None:
+            large = self.large
+            cells = cells.gather(rows) if large is None else large.cells(name, self._in_file(rows))
+        return as_text(cells).str.strip_chars().fill_null("")
+
+    def _in_file(self, rows: Indices) -> Indices:
+        return rows if self.rows is None else self.rows[rows]
+
+    def read_whole(self) -> None:
+        if self.large is not None:
+            self.sheet, self.large = read_table(self.large.path, Layout()), None
+            self.reader = ColumnReader(self.sheet, self.reader.spelled)
+
+    def keys(self, name: str) -> Column:
+        """A column of groups. They ignore case, and each is labelled as its first row spells it."""
+        column = self.reader.categories(name)
+        codes, first_rows = np.unique(column.values, return_index=True)
+        spelled = dict(zip(codes.tolist(), self.typed(name).gather(first_rows), strict=True))
+        return replace(column, categories=[spelled.get(at) for at in range(len(column.categories))])
+
+    def keep(self, kept: NDArray[np.bool_]) -> None:
+        self.sheet = self.sheet.filter(kept)
+        self.reader = self.reader.filtered(self.sheet, kept)
+
+    def identifiers(self) -> list[str]:
+        """Columns named like an id, and a first column of unique text."""
+        found = [name for name in self.sheet.columns if is_named_like_id(name)]
+        first = next(iter(self.sheet.columns))
+        if first not in found and first not in self.nominal and self.reader.is_text(first):
+            cells = self.typed(first).filter(self.typed(first) != "")
+            if plain_text(cells).n_unique() == len(cells):
+                return [first, *found]
+        return found
+
+    def labels(self, rows: Indices | None = None) -> pl.Series:
+        """`rows` is for a large file."""
+        numbers = pl.Series(self.sheet.numbers if rows is None else self._in_file(rows) + 1)
+        numbers = numbers.cast(pl.String)
+        if self.label is None:
+            return numbers
+        typed = self.typed(self.label, rows)
+        return typed.zip_with(typed != "", "row " + numbers)
+
+    def settle_label(self, compared: Sequence[str]) -> None:
+        """Failing an id, the first text column that is not compared gives the labels."""
+        if self.label is None:
+            spare = (name for name in self.sheet.columns if name not in compared)
+            candidates = [name for name in self.identifiers() if name not in compared]
+            self.label = next(iter(candidates), None)
+            if self.label is None:
+                self.label = next(filter(self.reader.is_text, spare), None)
+        repeated = self.labels().filter(self.labels().is_duplicated()).unique(maintain_order=True)
+        if len(repeated):
+            say(
+                f"warning: {counted(len(repeated), 'label')} in column {self.label!r} of "
+                f"{self.sheet.title} stand for several rows ({listing(repeated.to_list(), 2)}); "
+                "--show COLUMN tells them apart"
+            )
+
+    def table(self, columns: Sequence[Column], names: Sequence[str]) -> Table:
+        renamed = [replace(column, name=name) for column, name in zip(columns, names, strict=True)]
+        labels, title = as_labels(self.labels().to_list()), self.sheet.title
+        return Table(title=title, labels=labels, names=names, columns=renamed, size=len(self.sheet))
+
+
+def read_sheet(path: Path, reading: Reading, name: str | None) -> Sheet:
+    sheet = read_table(path, Layout(reading.header, reading.encoding, name))
+    for note in sheet.notes:
+        say(note)
+    return sheet
+
+
+def open_sources(
+    paths: Sequence[Path], choosing: Choosing, reading: Reading, may_stream: bool = False
+) -> list[Source]:
+    spelled, sources = Spelling(reading.na or (), reading.decimal, reading.dates), []
+    for path, name in zip(paths, _for_each(reading.sheet, paths, "--sheet"), strict=True):
+        large = open_large(path) if may_stream else None
+        sheet = read_sheet(path, reading, name) if large is None else large.head
+        sources.append(Source(sheet, spelled, large))
+    offer_columns(sources, choosing)
+    _apply_where(sources, choosing.where or ())
+    return sources
+
+
+def offer_columns(sources: list[Source], choosing: Choosing) -> None:
+    sheets = [source.sheet for source in sources]
+    excluded = column_names(choosing.exclude, sheets, "--exclude")
+    nominal = column_names(choosing.nominal, sheets, "--nominal")
+    labels = _for_each(choosing.id, sources, "--id")
+    lists = _for_each(choosing.columns, sources, "--columns")
+    for source, label, listed in zip(sources, labels, lists, strict=True):
+        source.nominal = set(source.own(nominal))
+        if label is not None:
+            require_column(sheets if len(choosing.id or ()) == 1 else [source.sheet], label, "--id")
+            source.label = source.sheet.find(label)
+        if listed is not None:
+            source.named = True
+            offered = source.own(column_names([listed], [source.sheet], "--columns"))
+        else:
+            # A query file may be too short to tell an id from a category: the other file decides.
+            searched = source is sources[-1]
+            ids = [name for name in source.sheet.columns if is_named_like_id(name)]
+            never = {*(source.identifiers() if searched else ids), source.label}
+            offered = [name for name in source.sheet.columns if name not in never]
+        left_out = set(source.own(excluded))
+        source.offered = [name for name in dict.fromkeys(offered) if name not in left_out]
+
+
+def _for_each(
+    given: Sequence[str] | None, sources: Sequence[object], option: str
+) -> Sequence[str | None]:
+    if given and len(given) > len(sources):
+        raise HowfarError(
+            f"{option} is given {len(given)} times for {counted(len(sources), 'file')}"
+        )
+    return given if given and len(given) > 1 else [given[0] if given else None] * len(sources)
+
+
+def _apply_where(sources: list[Source], conditions: Sequence[str]) -> None:
+    """Conditions on one column are alternatives, and those on different columns must all hold."""
+    wanted = [assignment(condition, "--where") for condition in conditions]
+    for name, _ in wanted:
+        require_column([source.sheet for source in sources], name, "--where")
+    for source in sources:
+        matches: dict[str, NDArray[np.bool_]] = {}
+        for name, value in wanted:
+            for own in source.own([name]):
+                matches[own] = matches.get(own, np.False_) | _holds(source, own, value)
+        if matches:
+            kept = np.logical_and.reduce(list(matches.values()))
+            if not kept.any():
+                raise HowfarError(f"no row of {source.sheet.title} meets every --where")
+            say(
+                f"--where keeps {kept.sum():,} of the {counted(len(kept), 'row')} "
+                f"of {source.sheet.title}"
+            )
+            source.keep(kept)
+
+
+def _holds(source: Source, name: str, value: str) -> NDArray[np.bool_]:
+    cells = source.typed(name)
+    found = plain_text(cells) == plain_text(pl.Series([value]))[0]
+    if re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", value) and not source.reader.is_text(name):
+        found |= (cells.cast(pl.Float64, strict=False) == float(value)).fill_null(False)
+    if not found.any():
+        raise HowfarError(
+            f"--where: column {name!r} of {source.sheet.title} never holds {value!r}; "
+            + suggestion(value, cells.unique(maintain_order=True).head(10_000))
+        )
+    return found.to_numpy()

@@ -1,0 +1,105 @@
+"""Sends a result where the options say: to the terminal or a pipe, a file, a picture, a page."""
+
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from howfar import settings
+from howfar.cli import terminal
+from howfar.cli.options import Output
+from howfar.engine.cluster.workers import connected
+from howfar.errors import HowfarError, counted
+from howfar.files.write import TABLE_SUFFIXES, check_destination, write_table, writing
+from howfar.results import Explanation, Pairs, cell_text
+
+_PAGE_ROWS, _PAGE_COLUMNS = 500, 40
+
+
+@contextmanager
+def working(output: Output, inputs: Sequence[Path | None], spreads: bool = False) -> Iterator[None]:
+    """Check where the result is to go, and apply the options on resources.
+
+    `spreads` is for the commands that can run on a cluster.
+    """
+    destinations = (
+        (output.output, TABLE_SUFFIXES),
+        (output.plot, (".png", ".svg", ".pdf")),
+        (output.report, (".html", ".htm")),
+    )
+    for path, suffixes in destinations:
+        if path is not None:
+            check_destination(path, [source for source in inputs if source is not None], suffixes)
+    if output.scheduler is not None and not spreads:
+        raise HowfarError("--scheduler is for matrix, nearest and pairs; leave it out")
+    with ExitStack() as stack:
+        resources: dict[str, Any] = {"threads": output.threads, "memory": output.memory}
+        stack.enter_context(settings.config(**resources, progress=sys.stderr.isatty()))
+        if output.scheduler is not None:
+            client = stack.enter_context(connected(output.scheduler, settings.current().threads))
+            stack.enter_context(settings.config(client=client))
+        yield
+
+
+def deliver(
+    table: pl.DataFrame,
+    output: Output,
+    result: Any = None,
+    unit: str | None = None,
+    evidence: Callable[[], Sequence[Any]] = list,
+) -> None:
+    """`result` draws the picture, and gives the page its heading."""
+    files = pictures(table, output, result, evidence, unit)  # first, so a failure writes nothing
+    if output.output is not None:
+        write_table(table, output.output)
+        terminal.say(f"wrote {counted(len(table), 'row')} to {output.output}")
+    write_all(files)
+    if output.output is None:
+        terminal.show(table, unit)
+
+
+def write_all(files: dict[Path, bytes]) -> None:
+    for path, content in files.items():
+        with writing(path) as draft:
+            draft.write_bytes(content)
+        terminal.say(f"wrote {path}")
+
+
+def pictures(
+    table: pl.DataFrame,
+    output: Output,
+    result: Any,
+    evidence: Callable[[], Sequence[Any]] = list,
+    unit: str | None = None,
+) -> dict[Path, bytes]:
+    if output.plot is None and output.report is None:
+        return {}
+    if result is None:
+        raise HowfarError("this result has no picture; leave out --plot and --report")
+    from howfar.report import page
+
+    picture, files = result.plot(), {}
+    if output.plot is not None:
+        files[output.plot] = picture.rendered(output.plot.suffix)
+    if output.report is not None:
+        shown = table[:_PAGE_ROWS, :_PAGE_COLUMNS]
+        sizes = f"The first {len(shown):,} of {counted(len(table), 'row')}"
+        sizes += (
+            f", and {shown.width} of {table.width:,} columns" * (shown.width < table.width) + "."
+        )
+        files[output.report] = page.render(
+            picture.rendered("png"),
+            heading=result._heading(),
+            command=shlex.join(["howfar", *terminal.transcript.arguments]),
+            notes=terminal.transcript.notes,
+            cut="" if shown.shape == table.shape else sizes,
+            columns=[terminal.heading(name, unit) for name in shown.columns],
+            may_accuse=isinstance(result, Pairs | Explanation) and unit is None,
+            rows=[list(map(cell_text, row)) for row in shown.iter_rows()],
+            evidence=evidence(),
+        )
+    return files

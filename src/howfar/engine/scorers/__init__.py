@@ -1,0 +1,1 @@
+"""The ways to produce scores. `engine.choose` picks among them."""

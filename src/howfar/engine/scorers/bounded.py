@@ -1,0 +1,96 @@
+"""Scores pairs by a costly function, after a cheap lower bound has ruled most of them out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from howfar import pool
+from howfar.arrays import Indices, Scores
+from howfar.engine.reducers import Best, collect
+from howfar.engine.scorers.folds import FoldScorer
+from howfar.engine.tiles import TASK_WORK, Reducer, Tile, TileScorer
+from howfar.kernels.expr import Parts
+
+Exact = Callable[[Indices, Indices, Scores], Scores]
+"""Scores listed pairs. For a pair proved to be above its limit, it may return infinity."""
+
+PartsFunction = Callable[[Parts, Parts], Scores]
+"""Scores row i of one block of encoded items against row i of another."""
+
+GEODESIC_WORK = 30_000
+
+
+def _batch_size(exact_work: int) -> int:
+    return max(1, TASK_WORK // (8 * exact_work))
+
+
+def in_batches(exact: Exact, rows: Indices, columns: Indices, exact_work: int) -> Scores:
+    def score(span: slice) -> Scores:
+        return exact(rows[span], columns[span], np.full(len(rows[span]), np.inf))
+
+    return np.concatenate([[], *pool.run(score, pool.spans(0, len(rows), _batch_size(exact_work)))])
+
+
+class BoundedScorer(TileScorer):
+    def __init__(self, bound: FoldScorer, exact: Exact, exact_work: int = GEODESIC_WORK) -> None:
+        self.bound, self.exact, self.exact_work = bound, exact, exact_work
+        self.shape, self.dtype = bound.shape, bound.dtype
+        self.item_bytes = bound.item_bytes
+        self.column_step = 1 if bound.right.kept is None else bound.column_step
+        # Tiles stay small enough to list every pair, in case the bound rules out none.
+        self.pair_work = max(bound.pair_work, TASK_WORK // 500_000, exact_work // 16)
+        self._batch = _batch_size(exact_work)
+
+    def prepare(self, columns: slice) -> Any:
+        return cache(partial(self.bound.panels, columns))  # a whole matrix needs no bounds
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        return in_batches(self.exact, rows, columns, self.exact_work).astype(self.dtype)
+
+    def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
+        own_rows = np.arange(tile.rows.start, tile.rows.stop)
+        limits = reducer.limits(own_rows)
+        if limits is None:
+            self._score(tile, reducer, *tile.every_pair())
+            return
+        scan = self.bound.scanner(tile, prepared())
+        done = np.empty(0, np.int64)
+        if isinstance(reducer, Best) and np.isinf(limits).any():
+            # The pairs with the lowest bounds are scored first, which gives the rest a limit.
+            size = min(reducer.size, tile.shape[1] * (tile.shape[0] if reducer.overall else 1))
+            likely = Best((tile.shape[0], self.shape[1]), size, self.dtype, reducer.overall)
+            likely.absorb(replace(tile, rows=slice(0, tile.shape[0])), scan)
+            rows, columns, _ = likely.found()
+            self._score(tile, reducer, own_rows[rows], columns)
+            done, limits = own_rows[rows] * self.shape[1] + columns, reducer.limits(own_rows)
+        rows, columns, bounds = collect(tile, scan, limits)
+        fresh = np.flatnonzero(~np.isin(rows * self.shape[1] + columns, done))
+        fresh = fresh[np.argsort(bounds[fresh])]
+        self._score(tile, reducer, rows[fresh], columns[fresh], bounds[fresh])
+
+    def _score(
+        self,
+        tile: Tile,
+        reducer: Reducer,
+        all_rows: Indices,
+        all_columns: Indices,
+        bounds: Scores | None = None,
+    ) -> None:
+        start, step = 0, min(self._batch, max(16, tile.shape[0]))
+        while start < len(all_rows):  # batches grow, since limits soon stop falling
+            pool.checkpoint()
+            span = slice(start, start + step)
+            start, step = span.stop, min(2 * step, self._batch)
+            rows, columns = all_rows[span], all_columns[span]
+            limits = reducer.limits(rows)
+            if limits is None:
+                limits = np.full(len(rows), np.inf)
+            if bounds is not None:
+                alive = bounds[span] <= limits
+                rows, columns, limits = rows[alive], columns[alive], limits[alive]
+            tile.deliver(
+                reducer, rows, columns, self.exact(rows, columns, limits).astype(self.dtype)
+            )

@@ -1,0 +1,266 @@
+"""Scores rows by a formula, on the vector kernels."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from howfar import pool, settings
+from howfar.arrays import Indices, Scores
+from howfar.engine.reducers import Best, Mutual
+from howfar.engine.tiles import SMALL_WORK, Reducer, Skip, Tile, TileScorer
+from howfar.kernels import dense
+from howfar.kernels.cpu import target
+from howfar.kernels.expr import FOLDS, Expr, Parts
+from howfar.kernels.jit import Arguments, kernel
+from howfar.kernels.lower import Widths
+from howfar.kernels.sinks import Sink
+
+_NARROW_LANES, _MANY_ROWS = 4, 5000
+_CACHED_BYTES = 2_100_000
+_HEAP_WORK = 100_000  # about what one place in a heap costs over a whole search
+_counted: dict[tuple[Any, ...], int] = {}
+
+
+class Encoded:
+    """One side's items, turned into the arrays that a formula reads, a block at a time."""
+
+    def __init__(
+        self,
+        size: int,
+        encode: Callable[[slice | Indices], Parts],
+        raw_bytes: int,
+        kept: dict[Any, Any] | None = None,
+    ) -> None:
+        """What is built from the whole side goes into `kept`, if given, for later searches."""
+        self.size, self._encode, self.raw_bytes, self.kept = size, encode, raw_bytes, kept
+        self.in_memory = False
+        self.remote: tuple[Any, Callable[[Any], Encoded]] | None = None
+        """If the rows lie on a cluster: those rows, and a function that encodes a chunk there."""
+
+    def keep(self, key: Any, build: Callable[[], Any]) -> Any:
+        """Two threads may both build it, which wastes time once but needs no lock."""
+        if self.kept is None:
+            return build()
+        return self.kept[key] if key in self.kept else self.kept.setdefault(key, build())
+
+    @classmethod
+    def of(cls, parts: Parts) -> "Encoded":
+        """Items that are encoded already."""
+        encoded = cls(len(parts["values"]), partial(_rows_of, parts), 0)
+        encoded.in_memory = True
+        return encoded
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def item_bytes(self) -> int:
+        return sum(part.shape[1] * part.itemsize for part in self.layout.values())
+
+    def block(self, rows: slice) -> "Encoded":
+        return Encoded.of(self._in_pieces(rows))
+
+    def take(self, chosen: Indices) -> "Encoded":
+        return Encoded(len(chosen), lambda rows: self[chosen[rows]], self.raw_bytes)
+
+    def __getitem__(self, rows: slice | Indices) -> Parts:
+        parts = self._encode(rows)
+        return {name: np.require(part, requirements=["C", "A"]) for name, part in parts.items()}
+
+    @cached_property
+    def layout(self) -> Parts:
+        """The parts with no rows: their widths and types."""
+        return self[0:0]
+
+    @cached_property
+    def whole(self) -> Parts:
+        return self.keep("whole", lambda: self._in_pieces(slice(0, self.size)))
+
+    def _in_pieces(self, rows: slice) -> Parts:
+        """Temporary copies stay small, and threads share the work."""
+        spans = pool.spans(rows.start, rows.stop, 1 + _CACHED_BYTES // max(1, self.raw_bytes))
+        if self.in_memory or len(spans) < 2:
+            return self[rows]
+        parts = {
+            name: np.empty((rows.stop - rows.start, part.shape[1]), part.dtype)
+            for name, part in self.layout.items()
+        }
+
+        def fill(span: slice) -> None:
+            for name, part in self[span].items():
+                parts[name][span.start - rows.start : span.stop - rows.start] = part
+
+        pool.run(fill, spans)
+        return parts
+
+    def hold(self) -> None:
+        """Encode every item now, for work that visits them out of order."""
+        self._encode, self.in_memory = partial(_rows_of, self.whole), True
+
+
+def _rows_of(parts: Parts, rows: slice | Indices) -> Parts:
+    return {name: part[rows] for name, part in parts.items()}
+
+
+def _named(prefix: str, parts: Parts) -> Parts:
+    return {f"{prefix}.{name}": part for name, part in parts.items()}
+
+
+class FoldScorer(TileScorer):
+    symmetric = False
+    """Whether a pair's score serves for the same pair in the other order."""
+
+    def __init__(
+        self,
+        formula: Expr,
+        left: Encoded,
+        right: Encoded,
+        constants: Parts,
+        may_narrow: bool = True,
+    ) -> None:
+        self.formula, self.left, self.right, self.constants = formula, left, right, constants
+        self.shape, self.dtype = (left.size, right.size), formula.dtype
+        widths = {name: part.shape[1] for name, part in right.layout.items()}
+        self._fixed = _fixed_arguments(widths, constants)
+        self._widths = Widths.for_formula(formula, widths)
+        self._row_bytes = max(1, right.item_bytes)
+        self.item_bytes = self._row_bytes + right.raw_bytes // 8
+        self.pair_work = _pair_work(formula, widths)
+        self.column_step = dense.panel_lanes(formula)
+        while may_narrow and left.size > _MANY_ROWS and self.column_step >= max(16, 2 * right.size):
+            self.column_step //= 2
+        # Packing a row costs more than scoring it once or twice where it lies.
+        self._streams = (
+            may_narrow and left.size <= 2 and right.size > _MANY_ROWS and right.kept is None
+        )
+        if may_narrow and 4 * self.column_step * self._row_bytes > settings.current().memory:
+            self.column_step = _NARROW_LANES
+
+    def _chunk(self) -> int:
+        """How many items to encode at once: their temporary copies must fit the cache."""
+        room = min(_CACHED_BYTES, settings.current().memory // (8 * settings.current().threads))
+        return max(1, room // max(self._row_bytes, self.right.raw_bytes))
+
+    def prepare(self, columns: slice) -> Parts:
+        return {} if self._streams else self.panels(columns)
+
+    def panels(self, columns: slice) -> Parts:
+        if self.right.kept is None:
+            return self._packed(columns)
+        whole = self.right.keep(self.column_step, lambda: self._packed(slice(0, self.shape[1])))
+        return {name: part[columns.start // self.column_step :] for name, part in whole.items()}
+
+    def _packed(self, columns: slice) -> Parts:
+        lanes, count = self.column_step, columns.stop - columns.start
+        panels = {
+            name: dense.empty_panels(count, part.shape[1], lanes, part.dtype)
+            for name, part in self.right.layout.items()
+        }
+
+        def pack(span: slice) -> None:
+            for name, rows in self.right[span].items():
+                dense.pack(rows, panels[name][(span.start - columns.start) // lanes :])
+
+        pool.run(pack, pool.spans(columns.start, columns.stop, -(-self._chunk() // lanes) * lanes))
+        return _named("right", panels)
+
+    def scanner(self, tile: Tile, prepared: Parts) -> Callable[[type[Sink], Arguments], None]:
+        """A function that runs the tile's kernel into a sink."""
+        panels = target().cache_bytes // (self._row_bytes * self.column_step)
+        stretch = max(1, panels) * self.column_step
+        arguments = {**self._fixed, **prepared, **tile.arguments(), "stretch": stretch}
+        arguments |= _named("left", self.left[tile.rows])
+        return lambda sink, own: kernel(
+            dense.write_tiles, self.formula, sink, self.column_step, self._widths
+        )({**arguments, **own})
+
+    def run(self, reducer: Reducer, skip: Skip) -> Indices:
+        if skip is Skip.SELF and isinstance(reducer, Best) and self._halving_pays(reducer):
+            return super().run(Mutual(reducer), Skip.LOWER)
+        return super().run(reducer, skip)
+
+    def _halving_pays(self, reducer: Best) -> bool:
+        """Each thread then needs heaps of its own for all rows, which take time and room."""
+        entries = pool.threads() * reducer.size
+        fits = 16 * entries * self.shape[0] < settings.current().memory
+        return self.symmetric and fits and self.shape[0] * self.pair_work > _HEAP_WORK * entries
+
+    def scan(self, tile: Tile, prepared: Parts, reducer: Reducer) -> None:
+        if not self._streams:
+            reducer.absorb(tile, self.scanner(tile, prepared))
+            return
+        rows, columns = tile.every_pair()
+        scores, sides = (
+            np.empty(len(rows), self.dtype),
+            (self.left[tile.rows], self.right[tile.columns]),
+        )
+        self.paired_call(*sides, rows - tile.rows.start, columns - tile.columns.start, scores)()
+        tile.deliver(reducer, rows, columns, scores)
+
+    def paired_call(
+        self, left: Parts, right: Parts, rows: Indices, columns: Indices, out: Scores
+    ) -> Callable[[], None]:
+        arguments = self._fixed | _named("left", left) | _named("right", right)
+        arguments |= {"left_rows": rows, "right_rows": columns, "count": len(out), "out": out}
+        return kernel(dense.write_paired, self.formula, self._widths).bound(arguments)
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        out = np.empty(len(rows), self.dtype)
+        # Where items recur, encoding the whole side once is less work than once for each pair.
+        room = settings.current().memory // (8 * max(self._row_bytes, self.right.raw_bytes))
+        sides = self.left, self.right
+        whole = [s.whole if s.in_memory or s.size < min(len(rows), room) else None for s in sides]
+
+        def score(span: slice) -> None:
+            chosen = [np.ascontiguousarray(indices[span], np.int64) for indices in (rows, columns)]
+            parts = [whole[at] or sides[at][chosen[at]] for at in (0, 1)]
+            places = [chosen[at] if whole[at] else np.arange(len(chosen[at])) for at in (0, 1)]
+            self.paired_call(parts[0], parts[1], places[0], places[1], out[span])()
+
+        step = max(1, SMALL_WORK // self.pair_work) if all(whole) else self._chunk()
+        pool.run(score, pool.spans(0, len(out), step))
+        return out
+
+
+def terms_call(
+    term: Expr, left: Parts, right: Parts, constants: Parts, out: Scores
+) -> Callable[[], None]:
+    """Fills `out` with a term's value in each column, for row i of `left` with row i of `right`."""
+    widths, rows = {name: part.shape[1] for name, part in left.items()}, np.arange(len(out))
+    arguments = _fixed_arguments(widths, constants) | _named("left", left) | _named("right", right)
+    arguments |= {"left_rows": rows, "right_rows": rows, "count": len(out), "terms": out.shape[1]}
+    written = kernel(dense.write_paired, term, Widths.for_formula(term, widths))
+    return written.bound(arguments | {"out": out})
+
+
+def terms_by_column(term: Expr, width: int, left: Parts, right: Parts, constants: Parts) -> Scores:
+    out = np.empty((len(next(iter(left.values()))), width), term.dtype)
+    if out.size:
+        terms_call(term, left, right, constants, out)()
+    return out
+
+
+def _fixed_arguments(widths: dict[str, int], constants: Parts) -> dict[str, Any]:
+    return {f"width.{k}": width for k, width in widths.items()} | _named("constant", constants)
+
+
+def _pair_work(formula: Expr, widths: dict[str, int]) -> int:
+    key = formula.key, *widths.items()
+    if key not in _counted:
+        _counted[key] = max(1, _work(formula, widths, set()))
+    return _counted[key]
+
+
+def _work(node: Expr, widths: dict[str, int], seen: set[str], columns: int = 1) -> int:
+    """The operations that one pair takes, leaving out careful paths, which seldom run."""
+    if node.key in seen or not node.args:
+        return 0
+    seen.add(node.key)
+    if node.op in FOLDS:
+        columns = max(1, widths[node.detail])
+    own = 8 if node.op in ("divide", "sqrt") else 1
+    own *= columns if node.per_column or node.op in FOLDS else 1
+    args = {"patch": node.args[::2], "guard": node.args[:1]}.get(node.op, node.args)
+    return own + sum(_work(arg, widths, seen, columns) for arg in args)

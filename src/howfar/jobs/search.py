@@ -1,0 +1,115 @@
+"""BM25 and TF-IDF, each as a product of sparse rows, on the inverted index."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from howfar.arrays import Indices, Scores
+from howfar.data.weighting import inverse_frequencies, to_unit_length
+from howfar.engine.reducers import Best, with_places
+from howfar.engine.scorers.merged import Compressed
+from howfar.engine.scorers.postings.index import PRODUCT
+from howfar.engine.scorers.postings.scorer import IndexScorer, Likeness
+from howfar.engine.tiles import Skip
+from howfar.errors import HowfarError, listing, one_of, warn
+from howfar.jobs.reranking import reranked
+from howfar.kernels.expr import cell, total
+from howfar.results import Hits, Question
+from howfar.settings import require_memory, whole_number
+from howfar.text.documents import Documents
+from howfar.text.terms import count_against
+
+_K1, _B = 1.5, 0.75
+_RERANKED = 50
+_RANKINGS, _RERANKINGS = ("bm25", "tfidf"), ("similarity_distance", "wasserstein", "emd")
+
+
+def search(
+    corpus: Any,
+    queries: Any,
+    k: int = 10,
+    *,
+    ranking: str = "bm25",
+    rerank: str | None = None,
+    vectors: Mapping[str, Any] | str | PathLike[str] | None = None,
+) -> Hits:
+    """For each query, the k documents that fit it best, by "bm25" or "tfidf" cosine.
+
+    `rerank="similarity_distance"` (or "wasserstein") reorders the top 50 by how near their words
+    lie to the query's. Word vectors come from the corpus, or from `vectors`: a mapping, or a
+    GloVe or word2vec text file. `Documents` as the corpus keeps its index for the next search.
+    """
+    k = whole_number("k", k)
+    one_of("ranking", ranking, *_RANKINGS)
+    one_of("rerank", rerank or "emd", *_RERANKINGS)
+    if vectors is not None and rerank is None:
+        raise HowfarError("vectors= is for reranking; add rerank='similarity_distance'")
+    if not isinstance(corpus, Documents):
+        corpus = Documents(corpus, **(queries._options if isinstance(queries, Documents) else {}))
+    queries = corpus._alike(queries, "queries")
+    require_memory(len(queries) * k * 16, f"{k:,} hits for each query", "lower k")
+    terms, counts = corpus._counts
+    asked = count_against(terms, queries._tokens, corpus.ngram, pool_unknown=True)[1]
+    known = asked[:, : len(terms)]
+    if lost := [queries.row_name(row) for row in np.flatnonzero(np.diff(known.indptr) == 0)]:
+        which = "the query" if len(queries) == 1 else f"the queries {listing(lost)}"
+        warn(f"no word of {which} is in the corpus, so nothing is found")
+    depth = max(1, min(len(corpus), k if rerank is None else max(k, _RERANKED)))
+    indices, scores = _ranked(corpus, asked, ranking, depth)
+    if rerank is not None:
+        indices, scores = reranked(
+            corpus, known, indices, scores, rerank == _RERANKINGS[0], vectors
+        )
+    indices, scores = with_places(indices, scores, k)
+    labels = queries.labels, corpus.labels
+    return Hits(indices, scores, Question(ranking, (len(queries), counts.shape[0]), labels, False))
+
+
+def _compressed(matrix: Any, values: Scores, width: int) -> Compressed:
+    parts = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), values
+    return Compressed(*parts, width, {"mark": np.zeros(matrix.shape[0])})
+
+
+def _document_weights(counts: Any, using: Indices, ranking: str) -> Scores:
+    size = counts.shape[0]
+    if ranking == "tfidf":
+        return to_unit_length(
+            counts.data * inverse_frequencies(using, size)[counts.indices], counts.indptr
+        )
+    lengths = counts.sum(axis=1)
+    damping = _K1 * (1 - _B + _B * lengths * (size / max(1, lengths.sum())))
+    rarity = np.log1p((size - using + 0.5) / (using + 0.5))
+    return (
+        rarity[counts.indices]
+        * counts.data
+        / (counts.data + damping.repeat(np.diff(counts.indptr)))
+    )
+
+
+def _ranked(corpus: Documents, asked: Any, ranking: str, depth: int) -> tuple[Indices, Scores]:
+    counts = corpus._counts[1]
+    width = counts.shape[1]
+    if ranking not in corpus._kept:
+        using = np.bincount(counts.indices, minlength=width)
+        corpus._kept[ranking] = (
+            using,
+            _compressed(counts, _document_weights(counts, using, ranking), width),
+        )
+    using, documents = corpus._kept[ranking]
+    asked = asked.copy()
+    if ranking == "tfidf":  # unknown words count in the query's length, as they do for cosine
+        rarity = inverse_frequencies(
+            np.append(using, 0)[np.minimum(asked.indices, width)], len(corpus)
+        )
+        asked.data = to_unit_length(asked.data * rarity, asked.indptr)
+    known = asked[:, :width]
+    product = total(
+        cell("left", "values", np.float64) * cell("right", "values", np.float64), "values"
+    )
+    queries = _compressed(known, known.data, width)
+    scorer = IndexScorer(-product, queries, documents, {}, Likeness(PRODUCT, lambda score: -score))
+    scorer.run(best := Best(scorer.shape, depth, scorer.dtype), Skip.NOTHING)
+    indices, negated = best.by_row()
+    return np.where(negated < 0, indices, -1), np.where(negated < 0, -negated, np.nan)

@@ -1,0 +1,119 @@
+"""The kernel shape for sparse rows: a fold walks the columns that either row has.
+
+It visits them in the same order, and empties its sums at the same columns, as a dense kernel.
+Columns where both rows are 0 add nothing, so the results have the same bits.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from howfar.kernels.expr import End, Expr
+from howfar.kernels.lower import BLOCK_COLUMNS, Lowering, Widths, fold_step
+from howfar.kernels.program import LANE, Program, Scalar, llvm_type
+
+_SIDES: tuple[End, End] = ("left", "right")
+_PAST_THE_END = 2**62
+
+
+class _MergeLowering(Lowering):
+    def __init__(self, program: Program, rows: dict[End, Scalar]) -> None:
+        super().__init__(program, self._read, 1, 1, Widths(blocked=False, known=()))
+        self.item_rows = rows
+        self.entries: dict[End, tuple[Scalar, Scalar]] = {}
+        """Inside a fold: the entry that each side has reached, and whether it is in this column."""
+
+    def _read(self, side: End, part: str, dtype: np.dtype[Any], _row: int, _at: Scalar) -> Any:
+        values = self.program.array(f"{side}.{part}", dtype)
+        if part != "values":
+            return values.load(self.item_rows[side], 1)
+        entry, is_here = self.entries[side]
+        value = values.load(entry, 1)
+        return self.builder.select(is_here.value, value, value.type(None))
+
+    def span(self, side: End) -> tuple[Scalar, Scalar]:
+        starts = self.program.array(f"{side}.starts", np.int64) + self.item_rows[side]
+        return starts[0], starts[1]
+
+    def column_of(self, side: End, entry: Scalar) -> Scalar:
+        narrow = self.program.array(f"{side}.columns", np.int32)[entry]
+        return Scalar(self.program, self.builder.sext(narrow.value, llvm_type(np.int64)))
+
+    def _fold(self, node: Expr) -> list[Any]:
+        program, term = self.program, node.args[0]
+        self._hoist(node.args, set())
+        running = Expr("running", term.dtype, *node.args)
+        block = BLOCK_COLUMNS[term.dtype.name] if node.op == "sum" else _PAST_THE_END
+        zero, wide = llvm_type(term.dtype, 1)(None), np.dtype(np.float64)
+        partial, total = program.variable(zero), program.variable(llvm_type(wide, 1)(None))
+        state = program.scratch(np.int64, 3)  # each side's next entry, and the current block
+        spans = [self.span(side) for side in _SIDES]
+        state[0], state[1], state[2] = spans[0][0], spans[1][0], program.index(0)
+
+        def emptied() -> Any:
+            widened = self._cast(self.builder.load(partial), term.dtype, wide)
+            return self.builder.fadd(self.builder.load(total), widened)
+
+        with program.repeat() as only_while, self._scope():
+            left_over = [state[at] < spans[at][1] for at in (0, 1)]
+            only_while(left_over[0] | left_over[1])
+            entries = [left_over[at].choose(state[at], 0) for at in (0, 1)]
+            columns = [
+                left_over[at].choose(self.column_of(side, entries[at]), _PAST_THE_END)
+                for at, side in enumerate(_SIDES)
+            ]
+            self.column = columns[0].at_most(columns[1])
+            for at, side in enumerate(_SIDES):
+                self.entries[side] = entries[at], columns[at].equals(self.column)
+                state[at] = self.entries[side][1].choose(state[at] + 1, state[at])
+            same = (self.column & -block).equals(state[2]).value
+            state[2] = self.column & -block
+            self.builder.store(
+                self.builder.select(same, self.builder.load(total), emptied()), total
+            )
+            self.known[running.key, 0] = self.builder.select(same, self.builder.load(partial), zero)
+            self.builder.store(self._value(fold_step(node, running), 0), partial)
+        return [self._cast(emptied(), wide, node.dtype)]
+
+
+def write_merged(program: Program, formula: Expr, given: Expr | None) -> None:
+    """out[i] = the score of row left_rows[i] against row right_rows[i], for `count` pairs.
+
+    `given` is a fold in the formula that the caller has computed already, into the array `given`.
+    """
+    with program.loop(0, program.integer("count")) as at:
+        rows = {side: program.array(f"{side}_rows", np.int64)[at] for side in _SIDES}
+        lowering = _MergeLowering(program, rows)
+        if given is not None:
+            lowering.known[given.key, 0] = program.array("given", given.dtype).load(at, 1)
+        program.array("out", formula.dtype).store(at, lowering.tile(formula)[0])
+
+
+def write_entries(program: Program, term: Expr) -> None:
+    """out[e] = a term of the left side alone, for each stored entry e of `count` rows."""
+    with program.loop(0, program.integer("count")) as row:
+        lowering = _MergeLowering(program, {"left": row, "right": row})
+        lowering._hoist([term], set())
+        with program.loop(*lowering.span("left")) as entry:
+            lowering.column = lowering.column_of("left", entry)
+            lowering.entries["left"] = entry, entry.equals(entry)
+            value = program.builder.extract_element(lowering.tile(term)[0], LANE(0))
+            program.array("out", term.dtype).store(entry, value)
+
+
+def write_products(program: Program, lanes: int) -> None:
+    """`count` sparse rows times `size` dense ones in panels, in float32. Empty rows are left out.
+
+    A panel stays in the cache while all the sparse rows pass over it.
+    """
+    builder, size, width = program.builder, program.integer("size"), program.integer("width")
+    starts, columns = program.array("starts", np.int64), program.array("columns", np.int64)
+    with program.loop(0, size, lanes) as first, program.loop(0, program.integer("count")) as row:
+        panel = program.array("panels", np.float32) + first * width
+        total = program.variable(llvm_type(np.float32, lanes)(None))
+        with program.loop(starts[row], starts[row + 1]) as entry:
+            value = program.splat(program.array("values", np.float32)[entry], lanes)
+            term = builder.fmul(value, panel.load(columns[entry] * lanes, lanes))
+            builder.store(builder.fadd(builder.load(total), term), total)
+        with program.when(starts[row] < starts[row + 1]):
+            program.array("out", np.float32).store(row * size + first, builder.load(total))

@@ -1,1 +1,0 @@
-"""Ranks documents for queries."""
