@@ -9,11 +9,12 @@ import numpy as np
 
 import howfar as hf
 from benchmarks.harness import timed
-from howfar.catalogue.measure import Goal
+from howfar.binding.comparison import Goal
 from howfar.engine.reducers import Within
 from howfar.engine.tiles import Skip
 from howfar.kernels.cpu import target
 from howfar.kernels.jit import kernel
+from howfar.verbs.steps import compare
 
 SIZE, CHAINS, TURNS = 4000, 12, 7
 
@@ -37,7 +38,7 @@ def instructions_a_second():
 
 
 def share(x, name, instructions, row_bytes, filtered=False):
-    scorer = hf.measure(name)._compare(x, hf.Index(x, name)._side).scorer(Goal.CLOSEST)
+    scorer = compare(hf.measure(name), x, hf.Index(x, name)).scorer(Goal.CLOSEST)
     scorer = scorer.bounds if filtered else getattr(scorer, "plain", scorer)
     needed = SIZE**2 * instructions * row_bytes / target().register_bytes
     turns = [

@@ -54,7 +54,7 @@ def distance(name, a, b, reference):
         shares = (reference == a).mean(axis=0)
         return 1 + np.log(shares[a == b]).sum() / (len(a) * math.log(len(reference)))
     if name == "gower":
-        return np.minimum(np.abs(a - b) / np.ptp(reference, axis=0), 1).mean()
+        return (np.abs(a - b) / np.ptp([*reference, a, b], axis=0)).mean()
     if hf.measure(name).family == "records":
         return binary(name, a, b)
     if name == "geodesic":

@@ -14,10 +14,12 @@ from polars.testing import assert_frame_equal
 from scipy import sparse
 
 import howfar as hf
-from howfar.catalogue.measure import Goal
+from howfar.binding.bind import bind
+from howfar.binding.comparison import Goal
 from howfar.data.inputs import as_records
 from howfar.engine.reducers import Best
-from howfar.engine.scorers.folds import Encoded, FoldScorer
+from howfar.engine.scorers.folds import FoldScorer
+from howfar.engine.sides import DenseSide
 from howfar.engine.tiles import Skip, Tile
 from howfar.verbs import joins
 
@@ -99,7 +101,7 @@ def test_files_that_cannot_be_written(tmp_path):
 def test_a_killed_run_leaves_nothing_that_looks_finished(tmp_path):
     script = (
         "import howfar, numpy, time; from howfar.engine.to_file import MatrixFile as F;"
-        "F.put = lambda *_: (print(flush=True), time.sleep(60));"
+        "F.merge = lambda *_: (print(flush=True), time.sleep(60));"
         "howfar.pairwise(numpy.eye(50), out='m.npy')"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stdout=-1) as child:
@@ -137,10 +139,12 @@ def test_a_flood_of_pairs_is_stopped(rng, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("overall", [False, True])
 def test_positions_past_two_to_the_31(overall):
-    plain = hf.measure("euclidean")._compare([[0.0]], [[0.0]]).scorer(Goal.DISTANCE)
+    plain = bind(hf.measure("euclidean"), [[0.0]], [[0.0]]).scorer(Goal.DISTANCE)
     first, size = 2**32 - 64, 2**33
-    right = Encoded(size, lambda rows: {"values": np.arange(rows.start, rows.stop)[:, None] / 1}, 8)
-    left = Encoded.of({"values": np.full((3, 1), 2.0**32 + 5)})
+    right = DenseSide(
+        size, lambda rows: {"values": np.arange(rows.start, rows.stop)[:, None] / 1}, 8
+    )
+    left = DenseSide.of({"values": np.full((3, 1), 2.0**32 + 5)})
     scorer, best = (
         FoldScorer(plain.formula, left, right, {}),
         Best((3, size), 1, plain.dtype, overall),

@@ -10,10 +10,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import howfar as hf
-from howfar.catalogue import shortcuts
-from howfar.catalogue.measure import Goal
-from howfar.engine.scorers import folds
-from howfar.engine.scorers.filtered import filtered
+from howfar.binding.bind import bind
+from howfar.binding.comparison import Goal
+from howfar.engine import choose, reducers
+from howfar.engine.scorers import filtered
 from howfar.engine.scorers.trees import TreeScorer
 
 pytestmark = pytest.mark.filterwarnings("ignore::howfar.HowfarWarning")
@@ -39,15 +39,15 @@ HOSTILE = {
 @pytest.fixture
 def eager(monkeypatch):
     for name in ("_TREE_QUERIES", "_FILTER_QUERIES", "_FILTER_ITEMS"):
-        monkeypatch.setattr(shortcuts, name, 1)
-    monkeypatch.setattr(shortcuts, "_TREE_ITEMS_IN_SPACE", 20)
+        monkeypatch.setattr(choose, name, 1)
+    monkeypatch.setattr(choose, "_TREE_ITEMS_IN_SPACE", 20)
     monkeypatch.setattr(filtered.FilteredScorer, "_crowding", lambda _: 1)
     monkeypatch.setattr(filtered, "_RESCORING_COST", 1)
-    monkeypatch.setattr(folds, "_HEAP_WORK", 1)
+    monkeypatch.setattr(reducers, "_HEAP_WORK", 1)
 
 
 def searcher(x, name):
-    return hf.measure(name)._compare(x, None).scorer(Goal.CLOSEST)
+    return bind(hf.measure(name), x, None).scorer(Goal.CLOSEST)
 
 
 @pytest.mark.usefixtures("eager")

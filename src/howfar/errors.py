@@ -55,3 +55,7 @@ def install_hint(extra: str) -> str:
 def printable(text: str) -> str:
     """On one line, and with nothing that a terminal would obey."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."

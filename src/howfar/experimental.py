@@ -6,24 +6,39 @@
     >>> round(hf.distance([0, 0], [1, 2], lorentzian), 4)
     1.7918
 
-The functions that you give are called once, on stand-ins that record the arithmetic. They may use
-+ - * / ** abs, comparisons, & | ~, and the functions exported here.
+The functions that you give are called only here, on stand-ins that record the arithmetic. They may
+use + - * / ** abs, comparisons, & | ~, and the functions exported here.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, Literal
 
-from howfar.catalogue.measure import Measure
-from howfar.catalogue.numeric import as_given
-from howfar.catalogue.pair import Pair
-from howfar.catalogue.rows import RowMeasure
-from howfar.catalogue.setting import SKIPPING, WEIGHTED, Preparation
+from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.encoding.numbers import Numbers, UnweightedNumbers
+from howfar.encoding.pair import Formula, Pair
 from howfar.errors import HowfarError
 from howfar.kernels.expr import Expr, maximum, minimum, sqrt, where
 from howfar.kernels.functions import exp, log, power
+from howfar.kernels.symmetry import is_symmetric
 
 __all__ = ["define", "exp", "log", "maximum", "minimum", "power", "sqrt", "where"]
+
+
+class _Traced:
+    """A formula as graphs, one for each kind of pair. Unlike a lambda, it can be pickled."""
+
+    def __init__(self, formula: Formula) -> None:
+        kinds = itertools.product(("float32", "float64"), *[(False, True)] * 3)
+        self._graphs = {pair: formula(pair) for pair in itertools.starmap(Pair, kinds)}
+
+    def __call__(self, pair: Pair) -> Expr:
+        return self._graphs[pair]
+
+
+class _Defined(RowMeasure):
+    """A measure that the catalogue lacks, and which is therefore pickled whole."""
 
 
 def define(
@@ -66,24 +81,25 @@ def define(
         first = terms(pair)[0]
         return pair.term(first, first == pair.max(first)) if combine == "max" else pair.term(first)
 
-    measure = RowMeasure(
-        name=name,
-        family="custom",
-        formula="",
-        suits="",
-        rows=Preparation(as_given, SKIPPING if combine == "max" else WEIGHTED),
-        distance=finished(finish),
-        similarity=None if similarity is None else finished(similarity),
-        term=share,
-        range=range,
-        symmetric=symmetric,
-        triangle=triangle,
-    )
-    try:  # so that a mistake shows here, and not at the first use
-        measure.distance(Pair("float64"))
+    try:
+        distance, shares = _Traced(finished(finish)), _Traced(share)
+        alike = None if similarity is None else _Traced(finished(similarity))
     except TypeError as error:
         raise HowfarError(
             f"the formula of {name} cannot be compiled ({error}); in place of NumPy's and math's "
             "functions, use those of howfar.experimental"
         ) from error
-    return measure
+    graphs = [formula(Pair("float64")) for formula in (distance, alike) if formula is not None]
+    return _Defined(
+        name=name,
+        family="custom",
+        formula="",
+        suits="",
+        encoder=UnweightedNumbers if combine == "max" else Numbers,
+        distance=distance,
+        similarity=alike,
+        term=shares,
+        range=range,
+        symmetric=symmetric and all(map(is_symmetric, graphs)),
+        triangle=triangle,
+    )

@@ -1,23 +1,36 @@
 """A side that is prepared once, and searched many times."""
 
-import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from howfar.binding.bind import bind
+from howfar.binding.comparison import Fitted
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Measure
-from howfar.catalogue.rows import RowMeasure
+from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.catalogue.sets import SetMeasure
 from howfar.data.inputs import as_records
-from howfar.data.mapped import file_under, path_of
-from howfar.data.records import Grid, Records, Table
+from howfar.data.items import Items
+from howfar.data.mapped import is_read_only, path_of
+from howfar.data.pointsets import as_runs
+from howfar.data.records import Grid, Table
 from howfar.errors import counted
 from howfar.text.documents import Documents
 
 
-def _is_large_and_read_only(grid: Grid) -> bool:
-    return grid.mapping is not None and getattr(file_under(grid.array), "mode", None) == "r"
+def _own_items(y: Any, measure: Measure) -> Items:
+    """A checked copy that the caller cannot change. A large read-only file is not copied."""
+    if isinstance(y, Documents):
+        return y
+    if not isinstance(measure, RowMeasure):
+        return as_runs(y, "y", cast(SetMeasure, measure).nested)
+    records = measure.encoder.select(as_records(y, "y"))
+    if isinstance(records, Table):
+        return records.take(np.arange(len(records)))
+    if isinstance(records, Grid) and (records.mapping is None or not is_read_only(records.array)):
+        return replace(records, array=np.array(records.block(slice(None)), order="C"), chosen=None)
+    return records
 
 
 class Index:
@@ -30,19 +43,10 @@ class Index:
 
     def __init__(self, y: Any, measure: str | Measure = "euclidean") -> None:
         self._measure, self._file = registry.measure(measure), path_of(y)
-        self._side = y if file_under(y) is not None else copy.copy(y)
-        if isinstance(y, Documents):
-            self._side._indexed = {}
-        elif isinstance(self.measure, RowMeasure):
-            records = self.measure.rows.select(as_records(y, "y"))
-            if isinstance(records, Grid) and not _is_large_and_read_only(records):
-                records = replace(
-                    records, array=np.array(records.block(slice(None)), order="C"), chosen=None
-                )
-            elif isinstance(records, Table):
-                records = records.take(np.arange(len(records)))
-            self._side = replace(records, kept={})
-        self._size = len(self.measure._compare(self._side, None).y)
+        self._items = _own_items(y, self.measure)
+        comparison = bind(self.measure, self._items, None)
+        self._size = len(comparison.y)
+        self._fitted = Fitted(comparison.encoder, lasting=True) if self._size else None
 
     @property
     def measure(self) -> Measure:
@@ -50,12 +54,7 @@ class Index:
 
     def __reduce__(self) -> Any:
         """What searches have built is left behind, and is built again when it is needed."""
-        side = self._side
-        if isinstance(side, Records):
-            side = replace(side, kept=None)
-        elif isinstance(side, Documents):
-            side = Documents(side.texts, side.labels, **side._options)
-        return Index, (side, self.measure)
+        return Index, (self._items, self.measure)
 
     def __len__(self) -> int:
         return self._size

@@ -5,22 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from howfar.catalogue.numeric import normalized
-from howfar.catalogue.pair import Pair
-from howfar.catalogue.rows import RowMeasure
+from howfar.catalogue.measure import RowMeasure
 from howfar.catalogue.vectors import absolute_term, squares_term
-from howfar.engine.geometry import Geometry
+from howfar.encoding.numbers import RootShares, Shares
+from howfar.encoding.pair import Pair
+from howfar.engine.shortcuts import Geometry
 from howfar.kernels.expr import Expr, maximum, minimum, sqrt, where
 from howfar.kernels.functions import log, polynomial
-
-
-def _shares(value: Expr, row: Pair) -> Expr:
-    value = value / row.max(value)
-    return (value * row.weight if row.weighted else value) / row.total(value)
-
-
-def _root_shares(value: Expr, row: Pair) -> Expr:
-    return sqrt(_shares(value, row))
 
 
 def _divergence(pair: Pair) -> Expr:
@@ -38,7 +29,8 @@ def _divergence(pair: Pair) -> Expr:
 _distribution = partial(
     RowMeasure,
     family="distributions",
-    rows=normalized(_shares, weights_only=True),
+    encoder=Shares,
+    ignores_zeros=True,
     range=(0, 1),
     triangle=True,
     undefined="all zeros",
@@ -49,7 +41,7 @@ MEASURES = (
         name="hellinger",
         formula="norm(sqrt P - sqrt Q) / sqrt 2",
         suits="counts or probabilities over the same categories",
-        rows=normalized(_root_shares, weights_only=True),
+        encoder=RootShares,
         distance=lambda pair: minimum(sqrt(pair.total(pair.difference**2) * 0.5), 1),
         term=squares_term,
         geometry=Geometry(2, lambda score: 2 * score * score),

@@ -1,121 +1,20 @@
-"""What a measure declares, and what the verbs ask of it."""
+"""The record that every measure is: its formulas, its options and its traits."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
-from functools import partial
-from typing import Any, Self, SupportsIndex
+from typing import Any, Literal, Self
 
-import numpy as np
-
-from howfar.arrays import Indices, Scores
 from howfar.catalogue.options import check_option
-from howfar.data.items import Items
-from howfar.engine.blocks import Build, Executor, Side, here
-from howfar.engine.reducers import Best
-from howfar.engine.tiles import Scorer, Skip
+from howfar.encoding.aligned import Aligned
+from howfar.encoding.base import Encoder
+from howfar.encoding.compressed import Compressed, why_dense
+from howfar.encoding.pair import Formula
+from howfar.engine.shortcuts import Geometry, Likeness
 from howfar.errors import HowfarError, suggestion
-from howfar.results import Explanation
 
-_QUICK_WORK = 2e11  # a few seconds
-
-
-class Goal(Enum):
-    """What a scorer gives. A search may pass over pairs that its reducer has no use for."""
-
-    DISTANCE = auto()
-    SIMILARITY = auto()
-    CLOSEST = auto()
-    """A search by distance."""
-    MOST_ALIKE = auto()
-    """A search by minus the similarity, since reducers keep low scores."""
-
-    @property
-    def is_search(self) -> bool:
-        return self in (Goal.CLOSEST, Goal.MOST_ALIKE)
-
-    @property
-    def is_distance(self) -> bool:
-        return self in (Goal.DISTANCE, Goal.CLOSEST)
-
-
-class Comparison(ABC):
-    """A measure that has read both sides, and learned what it needs from the reference."""
-
-    x: Items
-    y: Items
-    dtype: np.dtype[Any]
-    with_evidence: Callable[[Explanation], Explanation] | None = None
-    """Adds to an explanation what only the original items can tell."""
-
-    left: Side
-    right: Side
-    """The same object as `left` when x is compared with itself."""
-    executor: Executor = staticmethod(here)
-
-    @abstractmethod
-    def build(self, goal: Goal) -> Build: ...
-
-    def scorer(self, goal: Goal) -> Scorer:
-        return self.executor(self.build(goal), self.left, self.right)
-
-    def distances(self) -> Scorer:
-        return self.scorer(Goal.DISTANCE)
-
-    def similarities_of(self, rows: Indices, columns: Indices, distances: Scores) -> Scores:
-        """For pairs whose distances are known."""
-        return self.scorer(Goal.SIMILARITY).paired(rows, columns)
-
-    is_on_earth = False
-    """Whether the items, or the points of a single pair of sets, are places."""
-
-    def coordinates(self) -> tuple[Scores, Scores]:
-        raise NotImplementedError
-
-    def sample_pairs(self, alone: bool, most: int) -> tuple[Indices, Indices, int]:
-        """All pairs, or a seeded sample of them; and how many there are in all."""
-        n, m = len(self.x), len(self.y)
-        total = n * (n - 1) // 2 if alone else n * m
-        if total <= most:
-            rows, columns = np.triu_indices(n, 1) if alone else np.divmod(np.arange(total), m or 1)
-            return rows, columns, total
-        generator = np.random.default_rng(0)
-        rows, columns = generator.integers(n, size=most), generator.integers(m - alone, size=most)
-        return rows, columns + (alone & (columns >= rows)), total
-
-    def distribution(self, alone: bool, closest: Scores) -> tuple[Scores, Scores, int]:
-        """Distances, how many pairs each stands for, and the number of all pairs.
-
-        A sample misses the few closest pairs, so those are found exactly where that is quick.
-        `closest` has the ones known already.
-        """
-        scorer = self.distances()
-        most = scorer.sample_size(100_000)
-        rows, columns, total = self.sample_pairs(alone, most)
-        sample = scorer.paired(rows, columns)
-        if total <= most:
-            return sample, np.ones(total), total
-        if total * scorer.pair_work < _QUICK_WORK:
-            size = len(closest) + min(most // 2, 20 * total // most)
-            best = Best(scorer.shape, size, self.dtype, overall=True)
-            self.scorer(Goal.CLOSEST).run(best, Skip.LOWER if alone else Skip.NOTHING)
-            closest = best.found()[2]
-        sample = sample[sample >= closest.max(initial=-np.inf)]
-        weights = np.repeat([1, total / most], [len(closest), len(sample)])
-        return np.append(closest, sample), weights, total
-
-    @abstractmethod
-    def undefined_items(self) -> tuple[Indices, Indices]:
-        """The items of x, and of y, that cannot be compared with anything."""
-
-    @abstractmethod
-    def why_undefined(self) -> str: ...
-
-    @abstractmethod
-    def explain(self, distance: float, similarity: float | None) -> Explanation:
-        """The evidence for the first item of x against the first of y."""
+_MOST_DENSE_CELLS = 2_000_000_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -134,6 +33,8 @@ class Measure(ABC):
     """Whether equal items are at exactly 0."""
     triangle: bool = False
     """Whether the triangle inequality holds, with default options and no missing values."""
+    same_as: str | None = None
+    """Another measure that gives the same values, with default options."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
 
@@ -142,14 +43,19 @@ class Measure(ABC):
     def has_similarity(self) -> bool: ...
 
     @abstractmethod
-    def _compare(self, x: Any, y: Any | None) -> Comparison:
-        """Bind to two collections, or to one and itself."""
+    def fit(self, given: Aligned) -> Encoder:
+        """Learn from the reference. The verbs call this; it is not for users."""
 
-    @abstractmethod
-    def _compare_items(self, a: Any, b: Any) -> Comparison: ...
+    @property
+    def _on_earth(self) -> bool:
+        return self.family == "places"
 
     def _accepted(self) -> Mapping[str, Any]:
         return self.defaults
+
+    @property
+    def _all_options(self) -> dict[str, Any]:
+        return {**self._accepted(), **self.options}
 
     def _configured(self, options: Mapping[str, Any]) -> Self:
         accepted, checked = self._accepted(), dict(self.options)
@@ -169,14 +75,6 @@ class Measure(ABC):
     def _validate(self) -> None:  # noqa: B027 - most options are checked one by one
         """Raise if the options do not suit this measure."""
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        """Formulas are lambdas, so a built-in measure is pickled as its name and options."""
-        if self.family == "custom":
-            return super().__reduce_ex__(protocol)
-        from howfar.catalogue.registry import measure
-
-        return partial(measure, self.name, **self.options), ()
-
     def __repr__(self) -> str:
         shown = [repr(self.name)]
         for option, value in self.options.items():
@@ -185,3 +83,50 @@ class Measure(ABC):
                 f"{option}={repr(value) if short or isinstance(value, Measure) else '...'}"
             )
         return f"measure({', '.join(shown)})"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RowMeasure(Measure):
+    """A measure between rows: an encoder of the rows, and formulas over a pair of them."""
+
+    encoder: type[Encoder]
+    distance: Formula
+    similarity: Formula | None = None
+    term: Formula | None = None
+    """Each column's part in the score, in any unit, for `explain`."""
+    term_of: Literal["distance", "similarity"] = "distance"
+    undefined: str = ""
+    """What makes a row undefined, if anything does."""
+    geometry: Geometry | None = None
+    """Set if the distance rises with a norm between the encoded rows. Searches then skip pairs."""
+    likeness: Likeness | None = None
+    """Set if the inverted index can search sparse rows by it."""
+    ignores_zeros: bool = False
+    """Whether a column where both rows are 0 can be passed over, so that sparse rows stay so."""
+    is_norm: bool = False
+    """Whether the distance is a norm of the rows' difference, which transport makes use of."""
+    needs_one_scale: bool = False
+    """Whether a column with larger numbers outweighs the others."""
+    shows_nan: bool = False
+    """Whether NaN or infinity in a row always reaches the distance, so that no check need run."""
+
+    @property
+    def has_similarity(self) -> bool:
+        return self.similarity is not None
+
+    def _accepted(self) -> Mapping[str, Any]:
+        return {**self.encoder.options, **self.defaults}
+
+    def fit(self, given: Aligned) -> Encoder:
+        if not given.is_sparse:
+            return self.encoder.fit(given)
+        cause = why_dense(self.encoder, given) if self.ignores_zeros else self.name
+        if cause is None:
+            return Compressed.instead_of(self.encoder, given)
+        cells = sum(len(side) * given.width for side in given.sides)
+        if cells > _MOST_DENSE_CELLS or given.x.empty_is_undefined:
+            raise HowfarError(
+                f"with {cause}, every zero of these sparse rows would have to be read; "
+                "choose a measure such as cosine, jaccard or euclidean"
+            )
+        return self.encoder.fit(given)

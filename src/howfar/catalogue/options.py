@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from howfar.data.inputs import own_copy
+from howfar.encoding.earth import KILOMETRES
 from howfar.errors import HowfarError, suggestion
-
-KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "nmi": 1.852}
 
 
 def _one_of(*choices: str) -> Callable[[str, Any], str]:
@@ -71,9 +71,10 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "V": _by_column(_positive),
     "ranges": _by_column(_range),
     "nominal": _names,
+    "ground": lambda _, measure: measure,
     "asymmetric": _names,
 }
 
 
 def check_option(option: str, value: Any) -> Any:
-    return _CHECKS[option](option, value) if option in _CHECKS else value
+    return _CHECKS[option](option, value) if option in _CHECKS else own_copy(value)

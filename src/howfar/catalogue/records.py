@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from howfar.catalogue.bits import BITS, BinaryPair
-from howfar.catalogue.codes import CODES, RARITIES, NominalPair
-from howfar.catalogue.rows import RowMeasure
+from howfar.catalogue.measure import RowMeasure
+from howfar.encoding.bits import BinaryPair, Bits
+from howfar.encoding.codes import Codes, NominalPair, Rarities
+from howfar.engine.shortcuts import JACCARD, OVERLAP, Likeness
 from howfar.kernels.expr import Expr, constant, maximum, minimum, parameter, where
 
 _record = partial(RowMeasure, family="records", range=(0, 1))
@@ -23,7 +24,7 @@ def _ratio(split: Callable[[Any], tuple[Expr, Expr]], **declared: Any) -> RowMea
         return where(whole > 0, parts[side] / whole, 1 - side)
 
     formulas = {"similarity": partial(share, side=0), "distance": partial(share, side=1)}
-    return _record(**{"rows": BITS, **formulas, **declared})
+    return _record(**{"encoder": Bits, "ignores_zeros": True, **formulas, **declared})
 
 
 def _overlap(pair: BinaryPair) -> tuple[Expr, Expr]:
@@ -46,7 +47,7 @@ def _rare_match(pair: NominalPair) -> Expr:
 
 
 _matching = partial(
-    _ratio, lambda pair: (pair.agree, pair.differ), rows=CODES, term=_mismatches, triangle=True
+    _ratio, lambda pair: (pair.agree, pair.differ), encoder=Codes, term=_mismatches, triangle=True
 )
 
 MEASURES = (
@@ -60,12 +61,14 @@ MEASURES = (
         name="hamming",
         formula="the share of columns that differ",
         suits="the same as smc, under SciPy's name",
+        same_as="smc",
     ),
     _ratio(
         lambda pair: (pair.both, pair.differ),
         name="jaccard",
         formula="similarity: M11 / (M11 + M10 + M01)",
         suits="sets, where shared absence means nothing",
+        likeness=Likeness(JACCARD),
         triangle=True,
     ),
     _ratio(
@@ -73,18 +76,21 @@ MEASURES = (
         name="dice",
         formula="similarity: 2 M11 / (2 M11 + M10 + M01)",
         suits="bags of words",
+        likeness=Likeness(JACCARD, lambda dice: dice / (2 - min(dice, 1))),
     ),
     _ratio(
         _overlap,
         name="overlap",
         formula="similarity: M11 / the size of the smaller set",
         suits="a small set contained in a large one",
+        likeness=Likeness(OVERLAP),
     ),
     _record(
         name="rare_match",
         formula="similarity: sum of -ln(share with the value) where they agree / (columns ln n)",
         suits="copying: shared rare answers count, and shared common ones hardly do",
-        rows=RARITIES,
+        encoder=Rarities,
+        term_of="similarity",
         similarity=_rare_match,
         distance=lambda pair: 1 - _rare_match(pair),
         term=lambda pair: pair.term(pair.rarity, pair.a == pair.b),

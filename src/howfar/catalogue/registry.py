@@ -1,6 +1,8 @@
 """Finds measures by name."""
 
+import copyreg
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from howfar.catalogue import distributions, gower, places, records, sets, vectors
@@ -15,6 +17,15 @@ _MEASURES: tuple[Measure, ...] = tuple(
     for entry in family.MEASURES
 )
 _BY_NAME = {name: entry for entry in _MEASURES for name in (entry.name, *entry.aliases)}
+
+
+def _pickled(entry: Measure) -> Any:
+    """Formulas are lambdas, so a measure of the catalogue is pickled as its name and options."""
+    return partial(measure, entry.name, **entry.options), ()
+
+
+for _kind in set(map(type, _MEASURES)):
+    copyreg.pickle(_kind, _pickled)
 
 
 def _spelling(name: str) -> str:

@@ -1,20 +1,20 @@
 """Measures between point sets, and between clusterings."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-from howfar.catalogue.measure import Measure
-from howfar.catalogue.rows import RowMeasure
+from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.catalogue.vectors import MEASURES as VECTORS
-from howfar.data.pointsets import as_clusterings, as_point_sets
+from howfar.encoding.aligned import Aligned
+from howfar.encoding.base import Encoder
 from howfar.errors import HowfarError
-
-if TYPE_CHECKING:
-    from howfar.catalogue.set_comparison import SetComparison
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SetMeasure(Measure):
+    """Optimal transport between sets, over a ground measure between their points."""
+
+    nested: bool = False
+    """Whether the items are clusterings: sets whose members are point sets."""
     relative: bool = False
     """Whether the optimal cost is divided by the naive cost."""
 
@@ -30,26 +30,14 @@ class SetMeasure(Measure):
     def order(self) -> float:
         return self.options.get("p", 1.0)
 
+    def fit(self, given: Aligned) -> Encoder:
+        return self.ground.fit(given)
+
     def _validate(self) -> None:
         if not isinstance(self.ground, RowMeasure) or self.ground.range[0] < 0:
             raise HowfarError(f"ground= must be a distance between rows, not {self.ground!r}")
         if self.order == float("inf"):
             raise HowfarError(f"the order p of {self.name} must be finite")
-
-    def _compare(self, x: Any, y: Any | None) -> "SetComparison":
-        return self._bind([(x, "x")] if y is None else [(x, "x"), (y, "y")])
-
-    def _compare_items(self, a: Any, b: Any) -> "SetComparison":
-        return self._bind([([a], "a"), ([b], "b")])
-
-    def _bind(self, sides: list[tuple[Any, str]]) -> "SetComparison":
-        from howfar.catalogue import set_comparison  # loads Numba, which row measures do without
-
-        if self.family == "clusterings":
-            clusterings = [as_clusterings(*side) for side in sides]
-            return set_comparison.ClusteringComparison(self, clusterings[0], clusterings[-1])
-        sets = [as_point_sets(*side) for side in sides]
-        return set_comparison.SetComparison(self, sets[0], sets[-1])
 
 
 MEASURES = (
@@ -74,6 +62,7 @@ MEASURES = (
     SetMeasure(
         name="cdistance",
         family="clusterings",
+        nested=True,
         formula="the similarity distance between sets of clusters, with wasserstein as the ground",
         suits="two clusterings, even of different points",
         defaults={"ground": "euclidean"},

@@ -2,24 +2,22 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from howfar.catalogue import scaled
-from howfar.catalogue.numeric import NUMBERS, as_given, normalized
-from howfar.catalogue.pair import Pair
-from howfar.catalogue.rows import RowMeasure
-from howfar.catalogue.setting import (
-    SKIPPING,
-    WEIGHTED,
-    Encoding,
-    Preparation,
-    Setting,
-    scalar_constants,
+from howfar.catalogue.measure import RowMeasure
+from howfar.encoding.numbers import (
+    Directions,
+    Numbers,
+    NumbersWithOrder,
+    OrderedPair,
+    Profiles,
+    UnweightedNumbers,
 )
-from howfar.engine.geometry import Geometry
+from howfar.encoding.pair import Pair
+from howfar.encoding.scaled import Standardized, Whitened
+from howfar.engine.shortcuts import PRODUCT, Geometry, Likeness
 from howfar.kernels.expr import Expr, maximum, minimum, parameter, patch, sqrt, where
 from howfar.kernels.functions import arcsine_of_root, power
 
@@ -52,30 +50,18 @@ def chebyshev(pair: Pair) -> Expr:
     return maximum(pair.max(abs(pair.difference)), 0)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _OrderedPair(Pair):
-    order: float | None
-    """p, if it is whole and small or infinite, and so gets a kernel of its own."""
-
-    def raised(self) -> Expr:
-        if self.order is None:
-            return power(_relative(self), parameter("p", self.dtype))
-        if self.order == math.inf:
-            return where(_relative(self) == 1, _relative(self), 0)
-        return _relative(self) ** int(self.order)
+def _raised(pair: OrderedPair) -> Expr:
+    if pair.order is None:
+        return power(_relative(pair), parameter("p", pair.dtype))
+    if pair.order == math.inf:
+        return where(_relative(pair) == 1, _relative(pair), 0)
+    return _relative(pair) ** int(pair.order)
 
 
-def _with_order(setting: Setting) -> Encoding:
-    p = setting.options["p"]
-    own_kernel = p == math.inf or (p == int(p) and p <= 8)
-    encoding = as_given(setting, _OrderedPair, order=float(p) if own_kernel else None)
-    return replace(encoding, constants=encoding.constants | scalar_constants(setting.dtype, p=p))
-
-
-def minkowski(pair: _OrderedPair) -> Expr:
+def minkowski(pair: OrderedPair) -> Expr:
     if named := {1: manhattan, 2: euclidean, math.inf: chebyshev}.get(pair.order or 0):
         return named(pair)
-    return _norm(pair, pair.raised(), lambda total: power(total, 1 / parameter("p", pair.dtype)))
+    return _norm(pair, _raised(pair), lambda total: power(total, 1 / parameter("p", pair.dtype)))
 
 
 def _canberra_term(pair: Pair) -> Expr:
@@ -90,18 +76,6 @@ def braycurtis(pair: Pair) -> Expr:
     small_a, small_b = pair.a * 2.0**-40, pair.b * 2.0**-40
     shrunk = pair.total(abs(small_a - small_b)) / pair.total(abs(small_a + small_b))
     return patch(gap + size == math.inf, shrunk, where(gap > 0, gap / size, 0))
-
-
-def _unit_length(value: Expr, row: Pair) -> Expr:
-    value = value / row.max(abs(value))
-    unit = value * (1 / sqrt(row.total(value * value)))
-    return unit * sqrt(row.weight) if row.weighted else unit
-
-
-def _centred(value: Expr, row: Pair) -> Expr:
-    shifted = value * 0.5 - row.max(value) * 0.5  # exactly 0 throughout a constant row
-    shifted = shifted / row.max(abs(shifted))
-    return _unit_length(shifted - row.total(shifted) / row.shared_weight, row)
 
 
 def cosine_distance(pair: Pair) -> Expr:
@@ -131,61 +105,66 @@ def absolute_term(pair: Pair) -> Expr:
     return pair.term(_relative(pair))
 
 
-_vector = partial(RowMeasure, family="vectors", rows=NUMBERS, term=squares_term)
+_vector = partial(
+    RowMeasure, family="vectors", encoder=Numbers, term=squares_term, ignores_zeros=True
+)
+_norm_of_difference = partial(_vector, triangle=True, is_norm=True, needs_one_scale=True)
 _LENGTH, _CHORD = Geometry(2, lambda score: score * score), Geometry(2, lambda score: 2 * score)
-_directions = normalized(_unit_length)
 
 MEASURES = (
-    _vector(
+    _norm_of_difference(
         name="euclidean",
         aliases=("l2",),
         formula="sqrt(sum (x - y)^2)",
         suits="straight-line distance between numbers on one scale",
         distance=euclidean,
-        triangle=True,
         geometry=_LENGTH,
+        shows_nan=True,
     ),
     _vector(
         name="sqeuclidean",
         formula="sum (x - y)^2",
         suits="least squares, k-means",
+        needs_one_scale=True,
+        shows_nan=True,
         distance=lambda pair: pair.sum(pair.difference**2),
         geometry=Geometry(2, lambda score: score),
     ),
-    _vector(
+    _norm_of_difference(
         name="manhattan",
         aliases=("cityblock", "l1"),
         formula="sum abs(x - y)",
         suits="numbers with outliers; city blocks",
         distance=manhattan,
         term=absolute_term,
-        triangle=True,
         geometry=Geometry(1, lambda score: score),
+        shows_nan=True,
     ),
-    _vector(
+    _norm_of_difference(
         name="chebyshev",
         formula="max abs(x - y)",
         suits="tolerances: only the worst column counts",
-        rows=Preparation(as_given, SKIPPING),
+        encoder=UnweightedNumbers,
         distance=chebyshev,
         term=lambda pair: pair.term(_relative(pair), _relative(pair) == 1),
-        triangle=True,
         geometry=Geometry(math.inf, lambda score: score),
     ),
-    _vector(
+    _norm_of_difference(
         name="minkowski",
         formula="(sum abs(x - y)^p)^(1/p)",
         suits="anything from manhattan (p = 1) to chebyshev (p = inf)",
-        rows=Preparation(_with_order, {"p": 2, **WEIGHTED}),
+        encoder=NumbersWithOrder,
+        same_as="euclidean",
         distance=minkowski,
-        term=lambda pair: pair.term(pair.raised()),
-        triangle=True,
+        term=lambda pair: pair.term(_raised(pair)),
     ),
     _vector(
         name="cosine",
         formula="1 - x.y / (norm x * norm y)",
         suits="direction, whatever the length: embeddings, word counts",
-        rows=_directions,
+        likeness=Likeness(PRODUCT),
+        encoder=Directions,
+        shows_nan=True,
         distance=cosine_distance,
         similarity=cosine_similarity,
         range=(0, 2),
@@ -196,7 +175,8 @@ MEASURES = (
         name="angular",
         formula="arccos(x.y / (norm x * norm y)), in radians",
         suits="as cosine, where a true metric is needed",
-        rows=_directions,
+        encoder=Directions,
+        shows_nan=True,
         distance=angle,
         range=(0, math.pi),
         triangle=True,
@@ -207,7 +187,8 @@ MEASURES = (
         name="correlation",
         formula="1 - Pearson's r",
         suits="the shape of a profile, whatever its level and scale",
-        rows=normalized(_centred),
+        encoder=Profiles,
+        ignores_zeros=False,
         distance=cosine_distance,
         similarity=cosine_similarity,
         range=(0, 2),
@@ -233,7 +214,7 @@ MEASURES = (
         name="seuclidean",
         formula="sqrt(sum (x - y)^2 / variance)",
         suits="numbers in different units",
-        rows=scaled.STANDARDIZED,
+        encoder=Standardized,
         distance=euclidean,
         triangle=True,
     ),
@@ -241,7 +222,8 @@ MEASURES = (
         name="mahalanobis",
         formula="sqrt((x - y)' inverse(covariance) (x - y))",
         suits="numbers in different units that vary together",
-        rows=scaled.WHITENED,
+        encoder=Whitened,
+        ignores_zeros=False,
         distance=euclidean,
         triangle=True,
     ),

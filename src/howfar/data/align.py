@@ -16,7 +16,7 @@ def align(collections: Sequence[Records]) -> list[Records]:
     filled = [records for records in distinct if records.shape != (0, 0)] or distinct
     if len(filled) == 1 or all(r.names is not None and r.names is filled[0].names for r in filled):
         aligned = filled
-    elif any(getattr(records, "open_ended", False) for records in filled):
+    elif any(records.open_ended for records in filled):
         aligned = _over_all_members(filled)
     else:
         lead = next((records for records in filled if records.names is not None), filled[0])

@@ -1,7 +1,7 @@
 """A column of a table, and the kinds of value that it can hold."""
 
 import datetime
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Enum
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from howfar.arrays import Indices
 from howfar.data.items import Rows, as_labels
 from howfar.errors import HowfarError
 
@@ -21,6 +22,8 @@ _TICKS = {"ns": 1e9, "us": 1e6, "ms": 1e3}
 
 
 class Kind(Enum):
+    """What a column holds, as messages call it."""
+
     NUMBER = "number"
     BOOLEAN = "boolean"
     DATE = "date"
@@ -129,17 +132,23 @@ class Column:
         codes[~self.missing] = positions
         return list(distinct) if self.kind is Kind.DATE else distinct.tolist(), codes
 
+    def codes_in(self, codes: Mapping[Any, int], unknown: int, missing: int = -1) -> Indices:
+        """Each cell's code, looked up by its value."""
+        distinct, positions = self.factorized()
+        return np.array([*(codes.get(value, unknown) for value in distinct), missing])[positions]
 
-def joint_codes(columns: Sequence[Column]) -> tuple[list[Any], list[NDArray[np.int64]]]:
-    """The values of several columns, the first's coming first, and each column's codes in them."""
-    positions: dict[Any, int] = {}
-    coded: dict[int, NDArray[np.int64]] = {}
-    for column in columns:
-        if id(column) not in coded:
-            distinct, codes = column.factorized()
-            joint = [positions.setdefault(value, len(positions)) for value in distinct]
-            coded[id(column)] = np.array([*joint, -1])[codes]
-    return list(positions), [coded[id(column)] for column in columns]
+
+def vocabulary(columns: Sequence[Column]) -> dict[Any, int]:
+    """A code for each value of the columns, from 0. The first column's values come first."""
+    distinct = {id(column): column for column in columns}.values()
+    values = dict.fromkeys(value for column in distinct for value in column.factorized()[0])
+    return dict(zip(values, range(len(values)), strict=True))
+
+
+def joint_codes(columns: Sequence[Column]) -> tuple[list[Any], list[Indices]]:
+    """The columns' `vocabulary` as a list, and each column's codes in it."""
+    codes = vocabulary(columns)
+    return list(codes), [column.codes_in(codes, -1) for column in columns]
 
 
 def spread(present: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:

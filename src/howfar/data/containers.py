@@ -17,7 +17,7 @@ class Container:
         """The container with `values` in place of the `chosen` columns."""
         given, records = self.given, self.records
         positions = list(chosen.origins or range(records.shape[1]))
-        if hasattr(records, "matrix"):
+        if records.is_sparse:
             return self._refill_sparse(positions, values)
         if is_frame(given):
             return self._refill_frame(positions, values)
@@ -47,8 +47,12 @@ class Container:
     def _refill_sparse(self, positions: list[int], values: Any) -> Any:
         from scipy import sparse
 
+        from howfar.data.sparse import as_sparse
+
         if positions != list(range(self.records.shape[1])):
             others = np.setdiff1d(np.arange(self.records.shape[1]), positions)
-            joined = sparse.hstack([values, self.records.matrix[:, others]], format="csc")  # type: ignore[attr-defined]
+            joined = sparse.hstack(
+                [values, as_sparse(self.records).matrix[:, others]], format="csc"
+            )
             values = joined[:, np.argsort([*positions, *others])]
         return type(self.given)(values) if sparse.issparse(self.given) else sparse.csr_array(values)

@@ -7,21 +7,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Indices
 from howfar.data.columns import Column, Kind, joint_codes
 from howfar.data.inputs import as_records, is_frame
 from howfar.errors import HowfarError, suggestion
 
-ABSENT, MISSING = -1, -2
+ABSENT, MISSING, _UNKNOWN = -1, -2, -3
 _ANSWERS = {"yes": True, "true": True, "y": True, "no": False, "false": False, "n": False}
 
 
 @dataclass(frozen=True)
 class Features:
+    """The binary features of one column."""
+
     names: list[Hashable]
     learned: int
     """How many of them the reference has. The rest stand for values that it lacks."""
-    cells: list[NDArray[np.int64]]
-    """For each column given: the feature that each cell has, or ABSENT, or MISSING."""
+    of_value: dict[Any, int] | None
+    """The feature that each value has, or ABSENT. None for numbers, which are present unless 0."""
+
+    def cells(self, column: Column) -> Indices:
+        """The feature that each cell has, or ABSENT, or MISSING."""
+        if self.of_value is None:
+            return np.where(column.missing, MISSING, np.where(column.values != 0, 0, ABSENT))
+        return column.codes_in(self.of_value, _UNKNOWN, MISSING)
+
+    def cover(self, column: Column) -> bool:
+        return _is_numeric(column) if self.of_value is None else _UNKNOWN not in self.cells(column)
+
+
+def _is_numeric(column: Column) -> bool:
+    return column.kind in (Kind.NUMBER, Kind.BOOLEAN)
 
 
 def _answer(value: Any) -> bool | None:
@@ -46,9 +62,8 @@ def features(
 ) -> Features:
     """The features of one column of several collections, of which the first is the reference."""
     named = isinstance(present, Mapping) and name in present
-    if not named and all(column.kind in (Kind.NUMBER, Kind.BOOLEAN) for column in columns):
-        cells = [np.where(c.missing, MISSING, np.where(c.values != 0, 0, ABSENT)) for c in columns]
-        return Features([name], 1, cells)
+    if not named and all(map(_is_numeric, columns)):
+        return Features([name], 1, None)
     values, codes = joint_codes(columns)
     tally = np.bincount(codes[0][codes[0] >= 0], minlength=len(values))
     seen = sorted(np.flatnonzero(tally).tolist(), key=lambda code: str(values[code]))
@@ -79,8 +94,7 @@ def features(
         if code >= 0 and code not in feature_of:
             feature_of[code] = len(names)
             names.append(f"{name}={values[code]}")
-    lookup = np.array([*(feature_of.get(code, ABSENT) for code in range(len(values))), MISSING])
-    return Features(names, learned, [lookup[own] for own in codes])
+    return Features(names, learned, {values[code]: at for code, at in feature_of.items()})
 
 
 def one_hot(table: Any, *, present: Any = None) -> Any:
@@ -103,7 +117,8 @@ def one_hot(table: Any, *, present: Any = None) -> Any:
         column = records.column(position)
         if column.kind in (Kind.TEXT, Kind.ORDERED):
             found = features(column.name, [column], present)
-            new = {name: _indicator(found.cells[0], at) for at, name in enumerate(found.names)}
+            cells = found.cells(column)
+            new = {name: _indicator(cells, at) for at, name in enumerate(found.names)}
         else:
             new = {
                 column.name: column.numbers() if frame is None else frame.get_column(column.name)

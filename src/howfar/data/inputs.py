@@ -1,7 +1,8 @@
 """Whatever a user passes as rows, or as one row, as `Records`."""
 
+import copy
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 
 from howfar.data.chunked import is_dask_array
 from howfar.data.columns import Column
-from howfar.data.items import Labels, as_labels
+from howfar.data.items import Items, Labels, as_labels
+from howfar.data.mapped import is_read_only
 from howfar.data.records import Grid, Records, Table
 from howfar.errors import HowfarError, counted
 from howfar.settings import require_memory
@@ -20,6 +22,10 @@ from howfar.settings import require_memory
 
 def is_sparse(value: Any) -> bool:
     return hasattr(value, "tocsr")
+
+
+def is_lazy_frame(value: Any) -> bool:
+    return hasattr(value, "sink_parquet")
 
 
 def is_frame(value: Any) -> bool:
@@ -37,7 +43,7 @@ def as_records(rows: Any, title: str) -> Records:
         return rows
     if isinstance(rows, os.PathLike) or (isinstance(rows, str) and _names_a_file(rows)):
         return _from_path(Path(rows))
-    if hasattr(rows, "sink_parquet"):
+    if is_lazy_frame(rows):
         from howfar.data.stored import from_lazy
 
         return from_lazy(rows, title)
@@ -248,3 +254,11 @@ def _stack(rows: list[Any], title: str) -> NDArray[Any]:
         )
     # Next to text, NumPy would turn numbers into text as well.
     return np.array(rows, object) if array.dtype.kind in "US" else array
+
+
+def own_copy(given: Any) -> Any:
+    """A copy that the caller cannot change. Data on disk or on a cluster stays where it is."""
+    stays = is_dask_array(given) or is_lazy_frame(given) or is_read_only(given)
+    if stays or isinstance(given, Items):
+        return given
+    return copy.deepcopy(list(given) if isinstance(given, Iterator) else given)

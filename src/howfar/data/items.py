@@ -20,10 +20,12 @@ class Items:
         raise NotImplementedError
 
     def row_name(self, row: int) -> str:
-        if self.labels is None:
-            return str(row)
-        return repr(self.labels[row : row + 1].tolist()[0])
+        return name_of(self.labels, row)
 
 
 def as_labels(values: Iterable[Any]) -> NDArray[Any]:
     return np.fromiter(values, object)  # np.array would unpack tuples, and turn 1 into "1"
+
+
+def name_of(labels: Labels, row: int) -> str:
+    return str(row) if labels is None else repr(labels[row : row + 1].tolist()[0])

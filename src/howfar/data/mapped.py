@@ -22,6 +22,12 @@ def file_under(array: Any) -> np.memmap[Any, Any] | None:
     return array if isinstance(array, np.memmap) else None
 
 
+def is_read_only(array: Any) -> bool:
+    """Whether the array is mapped from a file that cannot be changed through it."""
+    file = file_under(array)
+    return file is not None and file.mode == "r"
+
+
 def path_of(side: Any) -> Path | None:
     """The file that an input names, or is mapped from."""
     file = getattr(file_under(side), "filename", side)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from howfar.arrays import Floats
 from howfar.data.align import align
 from howfar.data.columns import Column, Kind, join_columns
 from howfar.data.inputs import as_column, as_columns, column_for
-from howfar.data.items import Items, Labels, as_labels
+from howfar.data.items import Items, Labels, as_labels, name_of
 from howfar.data.records import Grid, Records, Table
 from howfar.errors import HowfarError, counted, warn
 
@@ -36,7 +37,8 @@ class PointSet:
         if len(column.values) != len(self) or column.kind not in (Kind.NUMBER, Kind.BOOLEAN):
             raise HowfarError(f"weights must be {counted(len(self), 'number')}, one for each point")
         values = column.numbers()
-        for row in np.flatnonzero(~(np.isfinite(values) & (values >= 0)))[:1].tolist():
+        if (bad := ~(np.isfinite(values) & (values >= 0))).any():
+            row = int(bad.argmax())
             raise HowfarError(
                 f"the weight of row {self._records.row_name(row)} is {values[row]:g}; "
                 "weights must be finite, and none may be negative"
@@ -146,7 +148,23 @@ def _listed(collection: Any, title: str, kind: str) -> tuple[list[Any], Labels]:
     return list(collection), None
 
 
-def as_point_sets(collection: Any, title: str) -> Runs:
+def as_runs(collection: Any, title: str, nested: bool) -> Runs:
+    """A copy of a collection of point sets, or with `nested`, of clusterings."""
+    if isinstance(collection, Runs):
+        if isinstance(collection.members, Runs) != nested:
+            held = "point sets" if nested else "clusterings"
+            raise HowfarError(f"{title} holds {held}, which this measure does not compare")
+        return collection
+    return (_as_clusterings if nested else _as_point_sets)(collection, title)
+
+
+def _name_point(runs: Runs, labels: list[Labels], row: int) -> str:
+    position = int(np.searchsorted(runs.starts, row, "right")) - 1
+    own = name_of(labels[position], row - runs.starts[position])
+    return own if len(labels) == 1 else f"{own} of set {runs.row_name(position)}"
+
+
+def _as_point_sets(collection: Any, title: str) -> Runs:
     listed, labels = _listed(collection, title, "point set")
     runs = Runs(title, labels, Items(), np.empty(0), np.zeros(1, np.int64))
     sets = []
@@ -156,22 +174,17 @@ def as_point_sets(collection: Any, title: str) -> Runs:
             sets.append(given if isinstance(given, PointSet) else PointSet(given))
         except HowfarError as error:
             raise HowfarError(f"in {name}, {error}") from None
-    starts = np.cumsum([0, *map(len, sets)])
-
-    def name_point(row: int) -> str:
-        position = int(np.searchsorted(starts, row, "right")) - 1
-        own = sets[position]._records.row_name(row - starts[position])
-        return own if len(sets) == 1 else f"{own} of set {runs.row_name(position)}"
-
+    runs = replace(runs, starts=np.cumsum([0, *map(len, sets)]))
+    name_point = partial(_name_point, runs, [one._records.labels for one in sets])
     points = _concatenate([one._records for one in sets], runs)
     weights = [np.ones(len(one)) if one._weights is None else one._weights for one in sets]
     points = replace(
         points, namer=name_point, labels=sets[0]._records.labels if len(sets) == 1 else None
     )
-    return replace(runs, members=points, weights=np.concatenate([[], *weights]), starts=starts)
+    return replace(runs, members=points, weights=np.concatenate([[], *weights]))
 
 
-def as_clusterings(collection: Any, title: str) -> Runs:
+def _as_clusterings(collection: Any, title: str) -> Runs:
     listed, labels = _listed(collection, title, "clustering")
     for given in listed:
         if not isinstance(given, Clustering):
@@ -180,7 +193,7 @@ def as_clusterings(collection: Any, title: str) -> Runs:
                 f"{type(given).__name__}"
             )
     named = [entry for given in listed for entry in given._clusters.items()]
-    clusters = as_point_sets([cluster for _, cluster in named], title)
+    clusters = _as_point_sets([cluster for _, cluster in named], title)
     clusters = replace(clusters, labels=as_labels(label for label, _ in named))
     starts = np.cumsum([0, *(len(given._clusters) for given in listed)])
     return Runs(title, labels, clusters, np.diff(clusters.starts).astype(np.float64), starts)

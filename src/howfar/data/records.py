@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -22,15 +22,20 @@ Found = TypeVar("Found")
 
 @dataclass(frozen=True, kw_only=True)
 class Records(Items, ABC):
+    """Rows with columns, however they are stored."""
+
+    is_sparse: ClassVar[bool] = False
     title: str
     labels: Labels = None
     names: Sequence[Hashable] | None = None
     origins: Sequence[int] | None = None
     """After `select`, the positions that the columns had before."""
-    kept: dict[Any, Any] | None = None
-    """Set by an Index: what searches build from exactly these rows and columns stays here."""
     namer: Callable[[int], str] | None = None
     """How messages call a row, if not by its label."""
+    open_ended: bool = False
+    """Whether a column that is not named is simply all zeros, as with sets."""
+    empty_is_undefined: bool = False
+    """Whether a row of zeros compares with nothing, as a text with no words."""
 
     @property
     @abstractmethod
@@ -60,13 +65,11 @@ class Records(Items, ABC):
         if len(positions) == self.shape[1] and list(positions) == list(range(self.shape[1])):
             return self
         names = None if self.names is None else [self.names[at] for at in positions]
-        return replace(
-            self._with(slice(None), positions), names=names, origins=positions, kept=None
-        )
+        return replace(self._with(slice(None), positions), names=names, origins=positions)
 
     def take(self, rows: Rows) -> Self:
         labels = None if self.labels is None else self.labels[rows]
-        return replace(self._with(rows, None), labels=labels, kept=None)
+        return replace(self._with(rows, None), labels=labels)
 
     @property
     def is_numeric(self) -> bool:
@@ -124,7 +127,8 @@ class Records(Items, ABC):
 
         start = 0
         for size, bad in self.survey(look):
-            for row, position, value in bad:
+            if bad:
+                row, position, value = bad[0]
                 said = problem.replace("{value}", f"{value:g}")
                 raise HowfarError(f"{self.place(start + row, position)} {said}")
             start += size

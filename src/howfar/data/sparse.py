@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from howfar.data.columns import Column
+from howfar.arrays import Floats
+from howfar.data.columns import Column, loses_digits, residues_of
 from howfar.data.items import Labels, Rows
 from howfar.data.records import Grid, Records
 from howfar.errors import HowfarError
@@ -18,11 +19,11 @@ from howfar.errors import HowfarError
 
 @dataclass(frozen=True, kw_only=True)
 class SparseRows(Records):
+    """Rows in a SciPy CSR array."""
+
+    is_sparse = True
     matrix: sparse.csr_array
     """Sorted indices, with no repeats and no stored zeros."""
-    open_ended: bool = False
-    """Whether a column that is not named is simply all zeros, as with sets."""
-    empty_is_undefined: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -37,6 +38,13 @@ class SparseRows(Records):
 
     def nonzero(self, rows: Rows) -> NDArray[np.bool_]:
         return np.asarray(abs(self.matrix[rows].toarray()) > 0)
+
+    @cached_property
+    def has_residues(self) -> bool:
+        return loses_digits(self.matrix.data)
+
+    def residues(self, rows: Rows) -> Floats:
+        return residues_of(self.matrix[rows].toarray())
 
     @cached_property
     def _by_column(self) -> sparse.csc_array:
@@ -59,7 +67,8 @@ class SparseRows(Records):
         return Grid(title=self.title, array=stored[:, None]).extent
 
     def refuse(self, is_bad: Callable[[NDArray[Any]], NDArray[np.bool_]], problem: str) -> None:
-        for entry in np.flatnonzero(is_bad(self.matrix.data.astype(np.float64)))[:1]:
+        if (bad := is_bad(self.matrix.data.astype(np.float64))).any():
+            entry = bad.argmax()
             row = int(np.searchsorted(self.matrix.indptr, entry, "right")) - 1
             said = problem.replace("{value}", f"{self.matrix.data[entry]:g}")
             raise HowfarError(f"{self.place(row, self.matrix.indices[entry])} {said}")
@@ -73,7 +82,7 @@ class SparseRows(Records):
         moved = np.array([positions[name] for name in self.names or ()], np.int64)
         parts = (self.matrix.data, moved[self.matrix.indices], self.matrix.indptr)
         matrix = sparse.csr_array(parts, shape=(len(self), len(positions))).sorted_indices()
-        return replace(self, matrix=matrix, names=list(positions), kept=None)
+        return replace(self, matrix=matrix, names=list(positions))
 
 
 def from_sets(sets: Sequence[AbstractSet[Any]], title: str, labels: Labels) -> SparseRows:
@@ -92,10 +101,13 @@ def from_sets(sets: Sequence[AbstractSet[Any]], title: str, labels: Labels) -> S
 def from_scipy(given: Any, title: str) -> SparseRows:
     if given.ndim != 2 or given.dtype.kind == "c":
         raise HowfarError(f"{title} must be a sparse matrix of real numbers, with rows and columns")
-    wide = np.float64 if given.dtype.kind in "iu" else given.dtype  # repeats must not overflow
-    matrix = sparse.csr_array(given.astype(wide, copy=True))
+    # Narrow integers are widened, since adding up repeated entries must not overflow.
+    is_narrow = given.dtype.kind in "iu" and given.dtype.itemsize < 8
+    matrix = sparse.csr_array(given.astype(np.float64 if is_narrow else given.dtype, copy=True))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
+    if matrix.dtype.kind in "iu" and not loses_digits(matrix.data):
+        matrix = matrix.astype(np.float64)
     if matrix.shape[1] >= 2**31:
         raise HowfarError(f"{title} has over 2^31 columns; drop those that no row uses")
     return SparseRows(title=title, matrix=matrix)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from howfar.engine.tiles import Reducer, Tile
+from howfar.engine.reducers import Reducer
+from howfar.engine.tiles import Tile
 from howfar.kernels import sinks
 
 
@@ -26,6 +27,8 @@ class LaneMinima(Reducer):
 
 
 class LaneSums(Reducer):
+    """The sum of the scores in each lane."""
+
     one_thread_per_row = True
 
     def __init__(self, count: int, lanes: int) -> None:

@@ -1,14 +1,18 @@
 """What to keep of the scores: all, the best of each row, the best of all, or those in a limit."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from howfar import pool, settings
 from howfar.arrays import Indices, Scores
-from howfar.engine.tiles import Reducer, Scorer, Skip, Tile
+from howfar.cache import Cache
+from howfar.data.mapped import file_under
+from howfar.engine.tiles import Skip, Tile
 from howfar.kernels import heap, sinks
 from howfar.kernels.jit import kernel
 
@@ -18,12 +22,93 @@ Listed = tuple[Indices, Indices, Scores]
 _EMPTY = np.iinfo(np.int64).max
 PAIR_BYTES = 100  # a found pair, its copy while sorting, and its similarity
 
+_MIRROR_WORK = 200  # a cheaper pair is scored again faster than it is copied
+_HEAP_WORK = 100_000  # about what one place in a heap costs over a whole search
+
+
+class Half(NamedTuple):
+    """How to fill a reducer from half of the pairs: feed this one with this skip, and finish."""
+
+    reducer: "Reducer"
+    skip: Skip
+    finish: Callable[[], None] = lambda: None
+
+
+class Reducer(ABC):
+    """Keeps what a verb wants of the scores. Lower scores are better.
+
+    Scorers steer by these attributes and by `limits`, and never by a reducer's class.
+    """
+
+    row_quota: int | None = None
+    """If set, at most this many pairs of any one row are kept, and the limits fall as they come."""
+    shares_limit = False
+    """Whether one limit holds for all rows."""
+    keeps_all = False
+    one_thread_per_row = False
+    most_pairs = 2**61
+    """The largest tile that it can take."""
+
+    @abstractmethod
+    def absorb(self, tile: Tile, scan: Any) -> None:
+        """Take a tile inside the kernel, by calling `scan(sink, arguments)`."""
+
+    def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
+        """Take scores that were computed outside a tile kernel."""
+        raise NotImplementedError
+
+    def deliver(self, tile: Tile, rows: Indices, columns: Indices, scores: Scores) -> None:
+        """As `offer`, and tell the tile which scores are NaN."""
+        tile.note_undefined(rows, columns, scores)
+        self.offer(rows, columns, scores)
+
+    def limits(self, rows: Indices) -> Scores | None:
+        """The highest score that each row still has a use for. None if every score is kept."""
+        return None
+
+    def share_rows(self) -> None:  # noqa: B027 - most reducers need no change
+        """Get ready for several threads to work on the same rows at once."""
+
+    def from_half(self, skip: Skip, pair_work: int, fused: bool) -> Half | None:
+        """For symmetric scores. None where scoring only half of the pairs would not pay."""
+        return None
+
+    def for_block(self, shape: tuple[int, int]) -> Callable[[], "Reducer"]:
+        """Makes an empty reducer like this one for a block of the pairs, on any machine."""
+        raise NotImplementedError
+
+    def found(self) -> Any:
+        """What has been kept, in the form that `merge` takes."""
+        raise NotImplementedError
+
+    def merge(self, rows: slice, columns: slice, found: Any) -> None:
+        """Take what the reducer of this block has found."""
+        self.offer(found[0] + rows.start, found[1] + columns.start, found[2])
+
 
 class Everything(Reducer):
     """Fills a matrix, or the condensed upper triangle of a square one."""
 
+    keeps_all = True
+
     def __init__(self, out: Scores, columns: int, condensed: bool = False) -> None:
-        self.flat, self.columns, self.condensed = out.reshape(-1), columns, condensed
+        self.out, self.flat, self.columns, self.condensed = out, out.reshape(-1), columns, condensed
+        self.may_mirror = not condensed and file_under(out) is None
+
+    @classmethod
+    def zeros(cls, shape: tuple[int, int], dtype: np.dtype[Any]) -> "Everything":
+        return cls(np.zeros(shape, dtype), shape[1])
+
+    def from_half(self, skip: Skip, pair_work: int, fused: bool) -> Half | None:
+        if self.may_mirror and skip is Skip.NOTHING and pair_work > _MIRROR_WORK:
+            return Half(self, Skip.MIRRORED, partial(_mirror, self.out))
+        return None
+
+    def for_block(self, shape: tuple[int, int]) -> Callable[[], Reducer]:
+        return partial(Everything.zeros, shape, self.flat.dtype)
+
+    def found(self) -> Scores:
+        return self.out
 
     def _row_starts(self, rows: Indices) -> Indices:
         starts = rows * self.columns
@@ -39,25 +124,18 @@ class Everything(Reducer):
     def _store(self, position: int, scores: Scores) -> None:
         self.flat[position : position + len(scores)] = scores
 
-    def put(self, rows: slice, columns: slice, block: Scores) -> None:
-        """Take a tile that was scored elsewhere."""
+    def merge(self, rows: slice, columns: slice, found: Scores) -> None:
         starts = self._row_starts(np.arange(rows.start, rows.stop)).tolist()
-        if block.shape[1] == self.columns and not self.condensed:
-            self._store(starts[0], block.ravel())
+        if found.shape[1] == self.columns and not self.condensed:
+            self._store(starts[0], found.ravel())
             return
-        for row, (start, scores) in enumerate(zip(starts, block, strict=True), rows.start):
+        for row, (start, scores) in enumerate(zip(starts, found, strict=True), rows.start):
             first = max(columns.start, row + 1) if self.condensed else columns.start
             if first < columns.stop:
                 self._store(start + first, scores[first - columns.start :])
 
 
-def all_scores(scorer: Scorer) -> Scores:
-    out = np.empty(scorer.shape, scorer.dtype)
-    scorer.run(Everything(out, scorer.shape[1]), Skip.NOTHING)
-    return out
-
-
-def mirror(square: Scores) -> None:
+def _mirror(square: Scores) -> None:
     """Copy the upper triangle onto the lower, in blocks that fit the cache."""
 
     def fill(rows: slice) -> None:
@@ -124,12 +202,25 @@ class Best(Reducer):
     ) -> None:
         self.size, self.dtype, self.overall, self.limit = size, dtype, overall, limit
         self.count, self.key_step = (1, shape[1]) if overall else (shape[0], 0)
-        self._per_thread = overall
+        self.row_quota, self.shares_limit, self._per_thread = size, overall, overall
         self._heaps: dict[int, Heaps] = {}
         self._lock = threading.Lock()
 
     def share_rows(self) -> None:
         self._per_thread = True
+
+    def from_half(self, skip: Skip, pair_work: int, fused: bool) -> Half | None:
+        """Each thread then needs heaps of its own for all rows, which take time and room."""
+        entries = pool.threads() * self.size
+        fits = 16 * entries * self.count < settings.current().memory
+        pays = self.count * pair_work > _HEAP_WORK * entries
+        if fused and skip is Skip.SELF and fits and pays:
+            return Half(Mutual(self), Skip.LOWER)
+        return None
+
+    def for_block(self, shape: tuple[int, int]) -> Callable[[], Reducer]:
+        size = min(self.size, shape[0] * shape[1] if self.overall else shape[1])
+        return partial(Best, shape, size, self.dtype, self.overall, self.limit)
 
     def own_heaps(self) -> Heaps:
         owner = threading.get_ident() if self._per_thread else 0
@@ -188,28 +279,18 @@ class Mutual(Reducer):
 
     def __init__(self, best: Best) -> None:
         best.share_rows()
-        self.best, self._local = best, threading.local()
+        self.best = best
+        self._worst = Cache()
+
+    def _unfilled(self) -> dict[str, Any]:
+        room = self.best.count + 64  # the last panel's spare lanes read past the end
+        scores = np.full(room, self.best.limit, self.best.dtype)
+        return {"worst_scores": scores, "worst_keys": np.full(room, _EMPTY)}
 
     def absorb(self, tile: Tile, scan: Any) -> None:
-        if not hasattr(self._local, "worst"):
-            room = self.best.count + 64  # the last panel's spare lanes read past the end
-            self._local.worst = {
-                "worst_scores": np.full(room, self.best.limit, self.best.dtype),
-                "worst_keys": np.full(room, _EMPTY),
-            }
+        worst = self._worst.once(threading.get_ident(), self._unfilled)
         heaps = self.best.own_heaps().arguments()
-        scan(sinks.BestOfBoth, heaps | self._local.worst | {"first_row": tile.rows.start})
-
-
-def search_rows(scorer: Scorer, rows: Indices, reducer: Best, skip: Skip) -> Indices:
-    """Search for scattered rows, which are the scorer's left side. Returns as `Scorer.run`."""
-    alone = skip is Skip.SELF
-    found = Best(scorer.shape, reducer.size + alone, scorer.dtype)
-    undefined = scorer.run(found, Skip.NOTHING)
-    places, columns, scores = found.found()
-    kept = (rows[places] != columns) | (not alone)
-    reducer.offer(rows[places[kept]], columns[kept], scores[kept])
-    return undefined
+        scan(sinks.BestOfBoth, heaps | worst | {"first_row": tile.rows.start})
 
 
 def collect(tile: Tile, scan: Any, limits: Scores) -> Listed:
@@ -247,6 +328,8 @@ class Within(Reducer):
     With `drain`, the pairs found go to it whenever they outgrow the memory budget.
     """
 
+    shares_limit = True
+
     def __init__(
         self, limit: float, dtype: np.dtype[Any], drain: Callable[[Listed], None] | None = None
     ) -> None:
@@ -275,6 +358,9 @@ class Within(Reducer):
 
     def limits(self, rows: Indices) -> Scores:
         return np.full(len(rows), self.limit)
+
+    def for_block(self, shape: tuple[int, int]) -> Callable[[], Reducer]:
+        return partial(Within, self.limit, self.limit.dtype)
 
     def found(self) -> Listed:
         """The pairs that have come since the last call."""

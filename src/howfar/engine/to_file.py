@@ -19,13 +19,14 @@ from howfar.kernels import sinks
 
 
 class MatrixFile(Everything):
-    """It writes, where a memory map would end the process on a full disk."""
+    """A matrix on disk. It is written, since a memory map would end the process on a full disk."""
 
     def __init__(
         self, file: IO[bytes], offset: int, dtype: np.dtype[Any], columns: int, condensed: bool
     ) -> None:
         super().__init__(np.empty(0, dtype), columns, condensed)
         self.file, self.offset, self._lock = file, offset, threading.Lock()
+        self.may_mirror = False
         self.most_pairs = min(4_000_000, settings.current().memory // (16 * pool.threads()))
 
     def _store(self, position: int, scores: Scores) -> None:
@@ -36,7 +37,7 @@ class MatrixFile(Everything):
     def absorb(self, tile: Tile, scan: Any) -> None:
         block = np.empty(tile.shape, self.flat.dtype)
         scan(sinks.Store, {"out": block, "row_starts": np.arange(len(block)) * tile.shape[1]})
-        self.put(tile.rows, tile.columns, block)
+        self.merge(tile.rows, tile.columns, block)
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
         positions = self._row_starts(rows) + columns

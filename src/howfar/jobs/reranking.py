@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.sparse.linalg import svds
 
 from howfar.arrays import Indices, Scores
-from howfar.catalogue.pair import Pair
 from howfar.catalogue.vectors import euclidean
 from howfar.data.weighting import inverse_frequencies, to_unit_length
+from howfar.encoding.pair import Pair
 from howfar.engine.scorers.bounded import in_batches
 from howfar.errors import HowfarError
 from howfar.files.vectors import read_vectors
@@ -70,12 +70,13 @@ def reranked(
     counts = corpus._counts[1]
     if not (indices >= 0).any():
         return indices, scores
-    rarity = inverse_frequencies(
-        np.bincount(counts.indices, minlength=counts.shape[1]), len(corpus)
-    )
-    if given is None and "vectors" not in corpus._kept:
-        corpus._kept["vectors"] = _corpus_vectors(counts @ sparse.diags_array(rarity))
-    vectors = corpus._kept["vectors"] if given is None else _given_vectors(corpus, given)
+    rarity = inverse_frequencies(corpus._frequencies, len(corpus))
+    if given is None:
+        vectors = corpus._cache.once(
+            "vectors", lambda: _corpus_vectors(counts @ sparse.diags_array(rarity))
+        )
+    else:
+        vectors = _given_vectors(corpus, given)
     usable = sparse.diags_array(rarity * ~np.isnan(vectors[:, 0]))
 
     def word_sets(matrix: Any) -> Sets:

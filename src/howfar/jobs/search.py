@@ -8,10 +8,10 @@ import numpy as np
 
 from howfar.arrays import Indices, Scores
 from howfar.data.weighting import inverse_frequencies, to_unit_length
+from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.reducers import Best, with_places
-from howfar.engine.scorers.merged import Compressed
-from howfar.engine.scorers.postings.index import PRODUCT
-from howfar.engine.scorers.postings.scorer import IndexScorer, Likeness
+from howfar.engine.shortcuts import PRODUCT, Likeness
+from howfar.engine.sides import SparseSide
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, listing, one_of, warn
 from howfar.jobs.reranking import reranked
@@ -67,9 +67,9 @@ def search(
     return Hits(indices, scores, Question(ranking, (len(queries), counts.shape[0]), labels, False))
 
 
-def _compressed(matrix: Any, values: Scores, width: int) -> Compressed:
+def _compressed(matrix: Any, values: Scores, width: int) -> SparseSide:
     parts = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), values
-    return Compressed(*parts, width, {"mark": np.zeros(matrix.shape[0])})
+    return SparseSide(*parts, width, {"mark": np.zeros(matrix.shape[0])})
 
 
 def _document_weights(counts: Any, using: Indices, ranking: str) -> Scores:
@@ -91,25 +91,20 @@ def _document_weights(counts: Any, using: Indices, ranking: str) -> Scores:
 def _ranked(corpus: Documents, asked: Any, ranking: str, depth: int) -> tuple[Indices, Scores]:
     counts = corpus._counts[1]
     width = counts.shape[1]
-    if ranking not in corpus._kept:
-        using = np.bincount(counts.indices, minlength=width)
-        corpus._kept[ranking] = (
-            using,
-            _compressed(counts, _document_weights(counts, using, ranking), width),
-        )
-    using, documents = corpus._kept[ranking]
+    using = corpus._frequencies
+    documents = corpus._cache.once(
+        ranking, lambda: _compressed(counts, _document_weights(counts, using, ranking), width)
+    )
     asked = asked.copy()
     if ranking == "tfidf":  # unknown words count in the query's length, as they do for cosine
-        rarity = inverse_frequencies(
-            np.append(using, 0)[np.minimum(asked.indices, width)], len(corpus)
-        )
-        asked.data = to_unit_length(asked.data * rarity, asked.indptr)
+        asked.data = to_unit_length(asked.data * corpus._rarities(asked.indices), asked.indptr)
     known = asked[:, :width]
     product = total(
         cell("left", "values", np.float64) * cell("right", "values", np.float64), "values"
     )
     queries = _compressed(known, known.data, width)
-    scorer = IndexScorer(-product, queries, documents, {}, Likeness(PRODUCT, lambda score: -score))
+    scoring = Scoring(-product, {}, likeness=Likeness(PRODUCT, lambda score: -score))
+    scorer = choose_scorer(scoring, queries, documents)
     scorer.run(best := Best(scorer.shape, depth, scorer.dtype), Skip.NOTHING)
     indices, negated = best.by_row()
     return np.where(negated < 0, indices, -1), np.where(negated < 0, -negated, np.nan)

@@ -68,7 +68,7 @@ class Normalizer(Estimator, ABC):
         if self.columns is not None:
             listed = [self.columns] if isinstance(self.columns, str) else self.columns
             positions = list(dict.fromkeys(records.position(name, "columns=") for name in listed))
-        elif records.names is not None and not hasattr(records, "matrix"):
+        elif records.names is not None and not records.is_sparse:
             for at in positions:
                 warn_of_numbers_as_text(records, at, "it is left as it is")
             positions = [at for at in positions if records.column(at).kind is Kind.NUMBER]
@@ -101,7 +101,7 @@ class Normalizer(Estimator, ABC):
 
     def plot(self, x: Any) -> Any:
         """Histograms of the first columns of x, before and after, as a Matplotlib figure."""
-        from howfar.report.plots import before_and_after
+        from howfar.report.charts import before_and_after
 
         self._require_fitted()
         records = self._fitted_columns(Container(x).records)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class ColumnNormalizer(Normalizer):
         self._fit_columns(records, None)
 
     def _fit_and_apply(self, records: Records, dtype: np.dtype[Any]) -> Any:
-        if hasattr(records, "matrix"):
+        if records.is_sparse:
             return super()._fit_and_apply(records, dtype)
         out = np.empty(records.shape, dtype, order="F")
         self._fit_columns(records, out)
@@ -88,8 +88,8 @@ class ColumnNormalizer(Normalizer):
         return self._forward(values, learned, origin)
 
     def _apply(self, records: Records, dtype: np.dtype[Any], inverse: bool = False) -> Any:
-        if hasattr(records, "matrix"):
-            return self._apply_sparse(records.matrix, dtype, inverse)
+        if records.is_sparse:
+            return self._apply_sparse(cast(Any, records).matrix, dtype, inverse)
         out = np.empty(records.shape, dtype, order="F")
 
         def apply(position: int) -> None:

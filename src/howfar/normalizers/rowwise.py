@@ -1,7 +1,7 @@
 """Schemes that rescale each row."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,8 +21,8 @@ class _RowNormalizer(Normalizer):
 
     def _apply(self, records: Records, dtype: np.dtype[Any], inverse: bool = False) -> Any:
         power = 1 if self.norm == "l1" else 2
-        if hasattr(records, "matrix"):
-            matrix = records.matrix.astype(np.float64)
+        if records.is_sparse:
+            matrix = cast(Any, records).matrix.astype(np.float64)
             matrix.data = to_unit_length(
                 self._weigh(matrix.data, matrix.indices), matrix.indptr, power
             )
@@ -71,8 +71,8 @@ class TfIdf(_RowNormalizer):
     def _fit(self, records: Records) -> None:
         using: Any
         known: Any
-        if hasattr(records, "matrix"):
-            matrix, width = records.matrix, records.shape[1]
+        if records.is_sparse:
+            matrix, width = cast(Any, records).matrix, records.shape[1]
             using = np.bincount(matrix.indices[matrix.data > 0], minlength=width)
             known = len(records) - np.bincount(
                 matrix.indices[np.isnan(matrix.data)], minlength=width

@@ -2,13 +2,16 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
+from howfar.arrays import Indices
 from howfar.errors import printable
 
 FIRST, SECOND, MUTED = "#1f6fb4", "#d9601a", "#9aa3ab"
@@ -61,3 +64,19 @@ def count_axis(axes: Any) -> None:
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else "")
     axes.yaxis.set_minor_formatter(lambda value, _: "")
+
+
+Namer = Callable[[int, Indices], NDArray[Any]]
+"""The labels of some items of the first side (0) or the second (1)."""
+
+
+def thinned(count: int, most: int) -> NDArray[np.int64]:
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def bars(axes: Any, names: Any, values: Any, colours: Any = FIRST) -> None:
+    axes.barh(np.arange(len(values)), values, color=colours)
+    name_ticks(axes.yaxis, names)
+    axes.invert_yaxis()

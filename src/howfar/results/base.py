@@ -3,12 +3,12 @@
 import html
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Indices
+from howfar.arrays import Floats, Indices, Scores
 from howfar.errors import HowfarError, printable
 
 if TYPE_CHECKING:
@@ -40,12 +40,7 @@ class Result(ABC):
 
     def plot(self) -> "Figure":
         """A picture of the result, as a Matplotlib figure. Its `savefig` writes it."""
-        from howfar.report import plots
-
-        draw = getattr(plots, type(self).__name__.lower(), None)
-        if draw is None:
-            raise HowfarError("the catalogue has no picture; print it")
-        return draw(self)
+        raise HowfarError("this result has no picture; print it")
 
     def to_polars(self) -> "polars.DataFrame":
         import polars
@@ -66,12 +61,14 @@ class Result(ABC):
 
     def _preview(self) -> list[list[str]]:
         columns = list(self._columns().items())
-        cut = len(columns[0][1]) > self._SHOWN_ROWS
+        more = ["..."] if len(columns[0][1]) > self._SHOWN_ROWS else []
         shown = [
-            [cell_text(name), *map(cell_text, values[: self._SHOWN_ROWS]), *["..."] * cut]
+            [cell_text(name), *map(cell_text, values[: self._SHOWN_ROWS]), *more]
             for name, values in columns[: self._SHOWN_COLUMNS]
         ]
-        return shown + [["..."] * len(shown[0])] * (len(columns) > self._SHOWN_COLUMNS)
+        if len(columns) > self._SHOWN_COLUMNS:
+            shown.append(["..."] * len(shown[0]))
+        return shown
 
     def __repr__(self) -> str:
         padded = [[cell.ljust(max(map(len, cells))) for cell in cells] for cells in self._preview()]
@@ -79,12 +76,10 @@ class Result(ABC):
         return "\n".join([self._heading(), *lines])
 
     def _repr_html_(self) -> str:
-        rows = (
-            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-            for number, row in enumerate(zip(*self._preview(), strict=True))
-            for tag in ["td" if number else "th"]
-        )
-        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        body = ""
+        for number, row in enumerate(zip(*self._preview(), strict=True)):
+            tag = "td" if number else "th"
+            body += f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in row)}</tr>"
         return f"<table><caption>{html.escape(self._heading())}</caption>{body}</table>"
 
 
@@ -96,6 +91,16 @@ def pandas_module() -> Any:
     return pandas
 
 
+class Backdrop(Protocol):
+    """What a picture shows behind a result. It is costly, so a verb supplies it on demand."""
+
+    def places(self) -> tuple[Floats, Floats] | None:
+        """The latitudes and longitudes of both sides, if their items are places."""
+
+    def distribution(self, closest: Scores) -> tuple[Scores, Scores, int]:
+        """Distances, how many pairs each stands for, and the number of all pairs."""
+
+
 @dataclass(frozen=True)
 class Question:
     """What was compared with what."""
@@ -104,8 +109,8 @@ class Question:
     shape: tuple[int, int]
     labels: tuple[NDArray[Any] | None, NDArray[Any] | None]
     alone: bool
-    source: Any = None
-    """The comparison, which pictures draw on. A pickled result leaves it behind."""
+    source: Backdrop | None = None
+    """A pickled result leaves it behind."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "source": None}

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from howfar.errors import counted
+from howfar.errors import counted, shortened
 from howfar.results.base import Columns, Result, cell_text
 
 if TYPE_CHECKING:
@@ -29,9 +29,18 @@ class Explanation(Result):
     shares: dict[Hashable, float] = field(default_factory=dict)
     passages: list[str] = field(default_factory=list)
     _drawn: Result | None = None
+    _whole: str = "distance"
+    """What the shares are of."""
 
     def plot(self) -> "Figure":
-        return super().plot() if self._drawn is None else self._drawn.plot()
+        from howfar.report import charts
+
+        if self._drawn is not None:
+            return self._drawn.plot()
+        largest = sorted(self.shares.items(), key=lambda part: -part[1])[:20]
+        parts = [(self._named(key), value) for key, value in largest or self.counts.items()]
+        label = f"share of the {self._whole}" if self.shares else "count"
+        return charts.parts(parts, label, self._heading())
 
     def _heading(self) -> str:
         similarity = "" if self.similarity is None else f", similarity {self.similarity:.6g}"
@@ -45,17 +54,12 @@ class Explanation(Result):
 
     def _summary(self) -> str:
         if self.passages and self.counts:
-            longest = self.passages[0][:80] + "..." * (len(self.passages[0]) > 80)
+            longest = shortened(self.passages[0], 80)
             return f"{counted(len(self.passages), 'shared passage')}, the longest: {longest}"
         largest = sorted(self.shares.items(), key=lambda entry: -entry[1])[:3]
         shares = ", ".join(f"{self._named(key)} {share:.0%}" for key, share in largest if share > 0)
         counts = ", ".join(f"{name}={count:g}" for name, count in self.counts.items())
         return f"{self._whole} from {shares}" if shares else counts
-
-    @property
-    def _whole(self) -> str:
-        """What the shares are of."""
-        return "similarity" if self.measure == "rare_match" or "term" in self._table else "distance"
 
     def _named(self, key: Any) -> str:
         return "{} to {}".format(*key) if "mass" in self._table else str(key)

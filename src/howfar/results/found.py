@@ -1,7 +1,7 @@
 """What the searches return."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from howfar.arrays import Indices
 from howfar.errors import HowfarError, counted
 from howfar.results.base import Columns, Question, Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def _scores(distances: NDArray[Any], similarities: NDArray[Any] | None, kept: Any) -> Columns:
@@ -31,6 +34,16 @@ class Neighbors(Result):
     def _heading(self) -> str:
         queries, k = self.indices.shape
         return f"the {k} nearest to each of {counted(queries, 'item')}, by {self._question.measure}"
+
+    def plot(self) -> "Figure":
+        from howfar.report import charts, maps
+
+        question, filled = self._question, np.nonzero(self.indices >= 0)
+        places = question.source.places() if question.source and len(filled[0]) else None
+        if places is None:
+            return charts.by_rank(self.distances, f"{question.measure} distance", self._heading())
+        links = maps.Links(filled[0], self.indices[filled], np.where(filled[1], 0.4, 0.9))
+        return maps.nearest_places(*places, links, question.name, question.alone, self._heading())
 
     def _columns(self) -> Columns:
         filled, columns = self._question.ranked(self.indices)
@@ -57,6 +70,17 @@ class Pairs(Result):
 
     def _heading(self) -> str:
         return f"{counted(len(self), 'pair')}, by {self._question.measure}"
+
+    def plot(self) -> "Figure":
+        from howfar.report import charts
+        from howfar.report.canvas import short
+
+        question, title = self._question, self._heading()
+        behind = question.source.distribution(self.distances) if question.source else None
+        if len(self) and np.isfinite(self.distances[0]):
+            left, right = question.name(0, self.left[:1])[0], question.name(1, self.right[:1])[0]
+            title += f"; the closest is {short(left)} and {short(right)}"
+        return charts.among_all_pairs(self.distances, behind, question.measure, title)
 
     def _columns(self) -> Columns:
         return {
@@ -105,6 +129,11 @@ class Hits(Result):
 
     def _heading(self) -> str:
         return f"{counted(int((self.indices >= 0).sum()), 'hit')}, by {self._question.measure}"
+
+    def plot(self) -> "Figure":
+        from howfar.report import charts
+
+        return charts.by_rank(self.scores, "score", self._heading())
 
     def _columns(self) -> Columns:
         filled, columns = self._question.ranked(self.indices)

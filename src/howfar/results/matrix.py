@@ -2,12 +2,15 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from howfar.results.base import Columns, Question, Result, pandas_module
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,6 +34,19 @@ class Matrix(Result):
 
     def _heading(self) -> str:
         return "{:,} by {:,} matrix, by {}".format(*self.values.shape, self._question.measure)
+
+    def plot(self) -> "Figure":
+        from howfar.report import charts
+
+        question = self._question
+        return charts.heat_map(
+            self.values,
+            question.name,
+            question.alone,
+            self._similar,
+            question.measure,
+            self._heading(),
+        )
 
     def _columns(self) -> Columns:
         columns = {"": self._question.name(0, np.arange(len(self.values)))}

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from howfar.arrays import Indices
 from howfar.errors import counted
 from howfar.results.base import Columns, Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,6 +37,13 @@ class Screening(Result):
 
     def _heading(self) -> str:
         return "; ".join([f"{counted(len(self._tallies), 'column')} screened", *self.notes])
+
+    def plot(self) -> "Figure":
+        from howfar.report import groups
+
+        return groups.screening(
+            self._columns() | {"group": self.group}, self._groups, self._tallies
+        )
 
     def _columns(self) -> Columns:
         names = (

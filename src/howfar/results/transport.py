@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.arrays import Floats
 from howfar.results.base import Columns, Question, Result
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from howfar.solver.plan import Plan
 
 
@@ -27,6 +30,8 @@ class Transport(Result):
     _order: float
     _distances: NDArray[np.float64]
     _naive: Callable[[], float]
+    _points: tuple[Floats, Floats]
+    _on_earth: bool
 
     @cached_property
     def _unit(self) -> float:
@@ -68,6 +73,12 @@ class Transport(Result):
 
     def _heading(self) -> str:
         return f"transport by {self._question.measure}: cost {self.cost:.6g}"
+
+    def plot(self) -> "Figure":
+        from howfar.report import maps
+
+        links = maps.Links(self._solved.sources, self._solved.sinks, self._solved.masses)
+        return maps.flows(*self._points, links, self._on_earth, self._heading())
 
     def _columns(self) -> Columns:
         solved = self._solved

@@ -11,7 +11,7 @@ import numpy as np
 
 from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled
-from howfar.engine.scorers.folds import Encoded
+from howfar.engine.sides import DenseSide
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, item, maximum, sqrt, where
 from howfar.solver.collection import Sets
@@ -50,14 +50,14 @@ def _summaries(sets: Sets, origin: Floats, chosen: slice | Indices) -> Parts:
     return {name: out[:, at] for at, name in enumerate(_PARTS)}
 
 
-def summarized(x: Sets, y: Sets) -> tuple[Encoded, Encoded]:
+def summarized(x: Sets, y: Sets) -> tuple[DenseSide, DenseSide]:
     origin = y.points["values"][:1].sum(axis=0)
-    left, right = (Encoded(len(s.sizes), partial(_summaries, s, origin), 0) for s in (x, y))
+    left, right = (DenseSide(len(s.sizes), partial(_summaries, s, origin), 0) for s in (x, y))
     return left, right
 
 
-def no_summaries(count: int) -> Encoded:
-    return Encoded.of({"values": np.zeros((count, 1))})
+def no_summaries(count: int) -> DenseSide:
+    return DenseSide.of({"values": np.zeros((count, 1))})
 
 
 def no_bound() -> Expr:

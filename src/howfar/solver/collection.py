@@ -3,15 +3,17 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from howfar import pool
 from howfar.arrays import Floats, Indices
+from howfar.cache import derived
+from howfar.engine.sides import Side, members_of, rows_of
 from howfar.kernels.expr import Parts
 from howfar.solver import dense, line, multiscale, simplex
-from howfar.solver.ground import Ground, take
+from howfar.solver.ground import Ground
 from howfar.solver.multiscale import Problem
 from howfar.solver.plan import Plan, UndefinedCostError, at_fitting_scale
 
@@ -19,8 +21,8 @@ _DENSE_PAIRS = 40_000
 _BATCH_PAIRS = 400_000
 
 
-@dataclass(frozen=True)
-class Sets:
+@dataclass(eq=False)
+class Sets(Side):
     """Sets of weighted members, end to end. `points` has a row for each member."""
 
     points: Parts
@@ -37,7 +39,11 @@ class Sets:
     def block(self, rows: slice) -> "Sets":
         starts = self.starts[rows.start : rows.stop + 1]
         members = slice(starts[0], starts[-1])
-        return Sets(take(self.points, members), self.weights[members], starts - starts[0])
+        return Sets(rows_of(self.points, members), self.weights[members], starts - starts[0])
+
+    def take(self, chosen: Indices) -> "Sets":
+        members, starts = members_of(self.starts, chosen)
+        return Sets(rows_of(self.points, members), self.weights[members], starts)
 
     def spans(self, chosen: Indices) -> Indices:
         return np.column_stack([self.starts[chosen], self.starts[chosen + 1]])
@@ -45,26 +51,32 @@ class Sets:
     def span(self, chosen: int) -> slice:
         return slice(self.starts[chosen], self.starts[chosen + 1])
 
-    @cached_property
+    @derived
     def sizes(self) -> Indices:
         return np.diff(self.starts)
 
-    @cached_property
+    @property
     def positive(self) -> "Sets":
         """Without the members of weight 0."""
-        if self.weights.all():
-            return self
-        kept = np.flatnonzero(self.weights)
-        return Sets(take(self.points, kept), self.weights[kept], np.searchsorted(kept, self.starts))
+        return self._without_weightless or self
 
-    @cached_property
+    @derived
+    def _without_weightless(self) -> "Sets | None":
+        if self.weights.all():
+            return None
+        kept = np.flatnonzero(self.weights)
+        return Sets(
+            rows_of(self.points, kept), self.weights[kept], np.searchsorted(kept, self.starts)
+        )
+
+    @derived
     def fingerprints(self) -> Indices:
         values = np.ascontiguousarray(self.points["values"])
         spans = map(self.span, range(len(self.sizes)))
         prints = [zlib.crc32(self.weights[at].data, zlib.crc32(values[at].data)) for at in spans]
         return self.sizes << 32 | np.array(prints, np.int64)
 
-    @cached_property
+    @derived
     def sorted_line(self) -> tuple[Floats, Floats]:
         values, weights = np.array(self.points["values"][:, 0]), self.weights.copy()
         for span in map(self.span, range(len(self.sizes))):
@@ -76,8 +88,8 @@ class Sets:
         return values, weights
 
 
-@dataclass(frozen=True)
-class Clusterings:
+@dataclass(eq=False)
+class Clusterings(Side):
     """Sets whose members are themselves sets."""
 
     clusters: Sets
@@ -98,6 +110,10 @@ class Clusterings:
     def block(self, rows: slice) -> "Clusterings":
         members = slice(self.outer.starts[rows.start], self.outer.starts[rows.stop])
         return Clusterings(self.clusters.block(members), self.outer.block(rows))
+
+    def take(self, chosen: Indices) -> "Clusterings":
+        members = members_of(self.outer.starts, chosen)[0]
+        return Clusterings(self.clusters.take(members), self.outer.take(chosen))
 
 
 def solve_listed(
@@ -132,6 +148,8 @@ def flipped(x: Sets, y: Sets, rows: Indices, columns: Indices) -> np.ndarray:
 
 
 class Transporter:
+    """Solves listed pairs of sets: on a line, with all costs at hand, or coarse to fine."""
+
     def __init__(self, ground: Ground, x: Sets, y: Sets) -> None:
         self.ground, self.x, self.y = ground, x, y
         self.on_line = (
@@ -161,7 +179,7 @@ class Transporter:
     def _problem(self, x: Sets, row: int, y: Sets, column: int) -> Problem:
         left, right = x.span(row), y.span(column)
         return Problem(
-            take(x.points, left), x.weights[left], take(y.points, right), y.weights[right]
+            rows_of(x.points, left), x.weights[left], rows_of(y.points, right), y.weights[right]
         )
 
     def _solve_large(self, problem: Problem, relative: bool) -> float:
@@ -220,12 +238,15 @@ class Transporter:
         u, v = np.empty(len(whole.supply)), np.full(len(whole.demand), np.inf)
         u[sources], v[sinks] = plan.u, plan.v
         idle = np.flatnonzero(whole.demand == 0)
-        for rows in pool.spans(0, len(sources), 1 + _BATCH_PAIRS // len(idle)) if len(idle) else ():
-            costs = ground.rows_of_costs(take(whole.x, sources), take(whole.y, idle), rows)
-            v[idle] = np.minimum(v[idle], (costs - plan.u[rows, None]).min(axis=0))
+        if len(idle):
+            for rows in pool.spans(0, len(sources), 1 + _BATCH_PAIRS // len(idle)):
+                costs = ground.rows_of_costs(
+                    rows_of(whole.x, sources), rows_of(whole.y, idle), rows
+                )
+                v[idle] = np.minimum(v[idle], (costs - plan.u[rows, None]).min(axis=0))
         idle = np.flatnonzero(whole.supply == 0)
         for rows in pool.spans(0, len(idle), 1 + _BATCH_PAIRS // len(v)):
-            u[idle[rows]] = (ground.rows_of_costs(take(whole.x, idle), whole.y, rows) - v).min(
+            u[idle[rows]] = (ground.rows_of_costs(rows_of(whole.x, idle), whole.y, rows) - v).min(
                 axis=1
             )
         return replace(plan, sources=sources[plan.sources], sinks=sinks[plan.sinks], u=u, v=v)

@@ -11,10 +11,12 @@ from howfar import pool
 from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled
 from howfar.engine.lanes import LaneMinima, LaneSums
-from howfar.engine.reducers import Best
+from howfar.engine.reducers import Best, Reducer
+from howfar.engine.scorers.base import Scorer
 from howfar.engine.scorers.bounded import GEODESIC_WORK, BoundedScorer, PartsFunction, in_batches
-from howfar.engine.scorers.folds import Encoded, FoldScorer
-from howfar.engine.tiles import Reducer, Scorer, Skip
+from howfar.engine.scorers.folds import FoldScorer
+from howfar.engine.sides import DenseSide, rows_of
+from howfar.engine.tiles import Skip
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, item, parameter
 from howfar.kernels.functions import power, rough_sqrt
@@ -26,10 +28,6 @@ _MOST_LANES, _NO_KEY = 64, 2**31 - 1
 
 def size(points: Parts) -> int:
     return len(points["values"])
-
-
-def take(points: Parts, rows: Indices | slice) -> Parts:
-    return {name: part[rows] for name, part in points.items()}
 
 
 def _with(points: Parts, **columns: np.ndarray) -> Parts:
@@ -80,7 +78,7 @@ class Ground:
 
     def _scorer(self, formula: Expr, x: Parts, y: Parts) -> FoldScorer:
         own = {"cost_scale": np.array([self.scale]), "cost_order": np.array([float(self.order)])}
-        sides = Encoded.of(x), Encoded.of(y)
+        sides = DenseSide.of(x), DenseSide.of(y)
         return FoldScorer(formula, *sides, self.constants | own, may_narrow=False)
 
     def _scan(self, scorer: Scorer, reducer: Reducer) -> None:
@@ -91,7 +89,7 @@ class Ground:
         if (exact := self.exact) is None:
             return self._scorer(self.distance, x, y).paired(sources, sinks)
         return in_batches(
-            lambda i, j, _: exact(take(x, i), take(y, j)), sources, sinks, GEODESIC_WORK
+            lambda i, j, _: exact(rows_of(x, i), rows_of(y, j)), sources, sinks, GEODESIC_WORK
         )
 
     def costs(self, x: Parts, y: Parts, sources: Indices, sinks: Indices) -> Floats:
@@ -198,7 +196,7 @@ class Ground:
             return costs - (high[sources] - high[n + sinks]) - (low[sources] - low[n + sinks])
 
         best = Best(scorer.shape, count, scorer.dtype, limit=limit)
-        self._scan(BoundedScorer(scorer, exactly), best)
+        self._scan(BoundedScorer(scorer, exactly, GEODESIC_WORK), best)
         return best.by_row()[0]
 
     def rough(self) -> "Ground":

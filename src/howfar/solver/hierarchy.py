@@ -4,8 +4,9 @@ import numpy as np
 
 from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled, inlined
+from howfar.engine.sides import rows_of
 from howfar.kernels.expr import Parts
-from howfar.solver.ground import Ground, size, take
+from howfar.solver.ground import Ground, size
 
 _LANDMARKS = 12
 
@@ -29,7 +30,7 @@ def halve(ground: Ground, points: Parts, weights: Floats) -> tuple[Parts, Floats
     first = np.arange(0, len(weights), 2)
     second, merged = np.minimum(first + 1, len(weights) - 1), np.add.reduceat(weights, first)
     if ground.norm is None:
-        return take(points, np.where(weights[second] > weights[first], second, first)), merged
+        return rows_of(points, np.where(weights[second] > weights[first], second, first)), merged
     values, pull = points["values"], (weights[second] / merged)[:, None]
     return {"values": values[first] + (values[second] - values[first]) * pull}, merged
 

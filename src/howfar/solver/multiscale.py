@@ -14,9 +14,10 @@ import numpy as np
 from howfar import pool
 from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled
+from howfar.engine.sides import rows_of
 from howfar.kernels.expr import Parts
 from howfar.solver import dense, simplex
-from howfar.solver.ground import Ground, size, take
+from howfar.solver.ground import Ground, size
 from howfar.solver.hierarchy import halve, spatial_order
 from howfar.solver.plan import Plan, at_fitting_scale
 from howfar.solver.tree import Arcs, Tree, duals, flows, raise_penalty, star
@@ -42,7 +43,7 @@ class Problem:
 def solve(ground: Ground, problem: Problem) -> Plan:
     """The optimal plan. It is found sooner if the larger set is the sources."""
     by_x, by_y = pool.run(partial(spatial_order, ground), [problem.x, problem.y])
-    x, y = take(problem.x, by_x), take(problem.y, by_y)
+    x, y = rows_of(problem.x, by_x), rows_of(problem.y, by_y)
     levels = _levels(ground, Problem(x, problem.supply[by_x], y, problem.demand[by_y]))
 
     def solve_at(scale: float) -> tuple[Plan, float]:

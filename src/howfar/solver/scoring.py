@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from howfar.arrays import Floats, Indices
-from howfar.engine.scorers.bounded import BoundedScorer, in_batches
-from howfar.engine.scorers.folds import Encoded, FoldScorer
-from howfar.engine.tiles import Scorer
+from howfar.engine.choose import Scoring
+from howfar.engine.scorers.bounded import Bound, in_batches
 from howfar.kernels.expr import Expr
 from howfar.solver import bounds
 from howfar.solver.collection import Clusterings, Sets, Transporter, flipped, solve_listed
@@ -26,16 +25,21 @@ def between_clusters(transporter: Transporter, left: Indices, right: Indices) ->
 
 
 @dataclass(frozen=True)
-class SetsBuild:
+class SetScores:
     """Scores offset + sign * distance. Only scores that rise with the distance are searched."""
 
     ground: Ground
     relative: bool
-    on_earth: bool
-    offset: float
-    sign: float
+    bound: Expr | None
+    """A lower bound of the distance, from `bounds.summarized` sets."""
+    offset: float = 0
+    sign: float = 1
 
-    def __call__(self, x: Sets | Clusterings, y: Sets | Clusterings) -> Scorer:
+    def scoring(self) -> Scoring:
+        bound = bounds.no_bound() if self.bound is None else self.bound
+        return Scoring(bound + self.offset, {}, self.ground.symmetric, costly=self._bind)
+
+    def _bind(self, x: Sets | Clusterings, y: Sets | Clusterings) -> Bound:
         sources, sinks = (s.clusters if isinstance(s, Clusterings) else s for s in (x, y))
         transporter = Transporter(self.ground, sources, sinks)
 
@@ -50,18 +54,8 @@ class SetsBuild:
             found = distances(rows, columns, limits - self.offset * (1 + 1e-12))
             return self.offset + self.sign * found
 
-        formula, left, right = self._bound(x, y)
         n, m = _mean_size(sources, len(x)), _mean_size(sinks, len(y))
-        work = 200 * (n + m) if transporter.on_line else _SOLVE_WORK * n * m
-        bound = FoldScorer(formula + self.offset, left, right, {})
-        return BoundedScorer(bound, exact, 20_000 + work)
-
-    def _bound(self, x: Sets | Clusterings, y: Sets | Clusterings) -> tuple[Expr, Encoded, Encoded]:
-        if isinstance(x, Sets) and isinstance(y, Sets) and self.ground.order >= 1:
-            if self.ground.norm is not None:
-                formula = bounds.lower_bound(self.ground.norm, self.relative)
-                return formula, *bounds.summarized(x.positive, y.positive)
-            if self.on_earth and not self.relative:  # no arc is shorter than its chord
-                formula = bounds.lower_bound(2, False) * float(self.ground.constants["radius"][0])
-                return formula, *bounds.summarized(x.positive, y.positive)
-        return bounds.no_bound(), bounds.no_summaries(len(x)), bounds.no_summaries(len(y))
+        work = 20_000 + (200 * (n + m) if transporter.on_line else _SOLVE_WORK * n * m)
+        if self.bound is None:
+            return Bound(bounds.no_summaries(len(x)), bounds.no_summaries(len(y)), exact, work)
+        return Bound(*bounds.summarized(sources.positive, sinks.positive), exact, work)

@@ -1,12 +1,14 @@
 """Texts, with the options that turn them into rows."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from howfar.arrays import Floats, Indices
+from howfar.cache import Cached, derived
 from howfar.data.columns import is_missing
 from howfar.data.inputs import is_frame
 from howfar.data.items import Items, as_labels
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 _CHOICES = {"token": ("word", "char"), "weighting": ("count", "binary", "unit", "tfidf")}
 
 
-class Documents(Items):
+class Documents(Items, Cached):
     """Texts to compare, as counts of words or of shingles.
 
     `texts` is a list, a dict by label, or a table's column. `ngram=3` makes shingles of three
@@ -45,8 +47,6 @@ class Documents(Items):
             one_of(option, getattr(self, option), *choices)
         if stem is not None and token == "char":
             raise HowfarError("stem= applies to words; leave it out with token='char'")
-        self._kept: dict[str, Any] = {}  # indexes and word vectors, for the next search
-        self._indexed: dict[Any, Any] | None = None  # set by an Index
         self.texts, self.labels = _texts_and_labels(texts)
         if labels is not None:
             self.labels = as_labels(labels.to_pylist() if hasattr(labels, "to_pylist") else labels)
@@ -90,17 +90,28 @@ class Documents(Items):
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("ngram", "token", "stem", "weighting")}
 
-    @cached_property
+    @derived
+    def _frequencies(self) -> Indices:
+        """How many of the texts have each term."""
+        counts = self._counts[1]
+        return np.bincount(counts.indices, minlength=counts.shape[1])
+
+    @derived
     def _tokens(self) -> "Tokens":
         from howfar.text.tokens import tokenize
 
         return tokenize(self.texts, self.token, self.stem)
 
-    @cached_property
+    @derived
     def _counts(self) -> tuple["Terms", Any]:
         from howfar.text.terms import count_terms
 
         return count_terms(self._tokens, self.ngram, " " if self.token == "word" else "")
+
+    def _rarities(self, terms: Indices) -> Floats:
+        """Inverse document frequencies. A term past the vocabulary is in no text."""
+        using = np.append(self._frequencies, 0)
+        return inverse_frequencies(using, len(self))[np.minimum(terms, len(using) - 1)]
 
     def _alike(self, other: Any, title: str) -> "Documents":
         """The other side of a comparison. Plain texts take these documents' options."""
@@ -141,46 +152,40 @@ def _texts_and_labels(texts: Any) -> tuple[list[str], Any]:
     return listed, labels
 
 
-def as_rows(sides: dict[str, Any], name_terms: bool = False) -> dict[str, "SparseRows"]:
+def as_rows(sides: dict[str, Documents], name_terms: bool = False) -> dict[str, "SparseRows"]:
     """Collections of texts over one vocabulary, by title. The first is the reference."""
     from howfar.data.sparse import SparseRows, widened
     from howfar.text.terms import count_against
 
-    model = next(side for side in sides.values() if isinstance(side, Documents))
-    documents = {title: model._alike(side, title) for title, side in sides.items()}
-    reference = next(iter(documents.values()))
+    reference = next(iter(sides.values()))
     terms, own = reference._counts
-    matrices = {}
-    for title, side in documents.items():
-        matrices[title] = own
+    counts = dict.fromkeys(sides, own)
+    for title, side in sides.items():
         if side is not reference:
-            pooled = len(documents) == 2 and not name_terms
-            terms, matrices[title] = count_against(terms, side._tokens, side.ngram, pooled)
-    rows, width = {}, max(1, len(terms))
-    for title, side in documents.items():
-        matrix, kept = widened(matrices[title], width), side._indexed if side is reference else None
-        if kept is None or "weights" not in kept:
-            matrix.data = _weighted(matrix, own, side.weighting)
-        if kept is not None:
-            matrix.data = kept.setdefault("weights", matrix.data)
-        names = terms if len(terms) else [""]
+            pooled = len(sides) == 2 and not name_terms
+            terms, counts[title] = count_against(terms, side._tokens, side.ngram, pooled)
+    rows = {}
+    for title, side in sides.items():
+        matrix, weigh = (
+            widened(counts[title], max(1, len(terms))),
+            partial(_weighted, counts[title], reference),
+        )
+        matrix.data = reference._cache.once("weights", weigh) if side is reference else weigh()
         rows[title] = SparseRows(
             title=title,
             labels=side.labels,
-            names=names,
+            names=terms if len(terms) else [""],
             matrix=matrix,
             empty_is_undefined=True,
             open_ended=True,
-            kept=kept,
         )
     return rows
 
 
-def _weighted(counts: Any, reference: Any, weighting: str) -> Any:
-    if weighting in ("count", "binary"):
-        return counts.data if weighting == "count" else np.ones(counts.nnz, bool)
+def _weighted(counts: Any, reference: Documents) -> Any:
+    if reference.weighting in ("count", "binary"):
+        return counts.data if reference.weighting == "count" else np.ones(counts.nnz, bool)
     values = counts.data
-    if weighting == "tfidf":
-        using = np.bincount(reference.indices, minlength=counts.shape[1])
-        values = values * inverse_frequencies(using, reference.shape[0])[counts.indices]
+    if reference.weighting == "tfidf":
+        values = values * reference._rarities(counts.indices)
     return to_unit_length(values, counts.indptr)

@@ -14,16 +14,19 @@ from typing import Any, cast, overload
 import numpy as np
 
 from howfar import settings
-from howfar.catalogue.measure import Comparison, Goal, Measure
-from howfar.engine.reducers import PAIR_BYTES, Best, Listed, Within, as_score
+from howfar.binding.comparison import Comparison, Goal
+from howfar.catalogue.measure import Measure
+from howfar.engine.reducers import PAIR_BYTES, Best, Listed, Reducer, Within, as_score
 from howfar.engine.runs import PairRecords, SortedRuns, in_order
-from howfar.engine.tiles import Reducer, Scorer, Skip
+from howfar.engine.scorers.base import Scorer
+from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError
 from howfar.results import Pairs
 from howfar.settings import require_memory, whole_number
+from howfar.verbs.backdrop import sample_pairs
 from howfar.verbs.steps import (
     DEFAULT,
-    bound_anywhere,
+    compared_anywhere,
     destination,
     question_of,
     resolve,
@@ -99,13 +102,13 @@ def pair_batches(
     _check_threshold("within", within, 0 if chosen.range[0] == 0 else -math.inf, math.inf)
     _check_threshold("at_least", at_least, -math.inf, 1 - chosen.range[0])
     top = None if top is None else whole_number("top", top)
-    with bound_anywhere(chosen, x, y) as comparison:
-        join = _Join(chosen, comparison, y is None, within, at_least)
+    with compared_anywhere(chosen, x, y) as comparison:
+        join = _Join(comparison, y is None, within, at_least)
         if top is not None:
             batches: Iterable[PairRecords] = [join.closest(top)]
         else:
             batches = [join.passing()] if scratch is None else join.passing_by_disk(scratch)
-        question = question_of(chosen, comparison, y is None)
+        question = question_of(comparison, y is None)
         for records in batches:
             fields = [records[name].copy() for name in ("left", "right", "distance")]
             alike = records["similarity"].copy() if chosen.has_similarity else None
@@ -114,7 +117,8 @@ def pair_batches(
 
 @dataclass
 class _Join:
-    measure: Measure
+    """One call of `pairs`."""
+
     comparison: Comparison
     alone: bool
     within: float | None
@@ -122,7 +126,6 @@ class _Join:
 
     def _run(self, scorer: Scorer, reducer: Reducer) -> None:
         run(
-            self.measure,
             self.comparison,
             scorer,
             reducer,
@@ -134,7 +137,9 @@ class _Join:
         """In the order of sorting."""
         dtype = self.comparison.dtype
         fields = [("distance", dtype), ("left", np.dtype(np.int64)), ("right", np.dtype(np.int64))]
-        return np.dtype(fields + [("similarity", dtype)] * self.measure.has_similarity)
+        if self.comparison.measure.has_similarity:
+            fields.append(("similarity", dtype))
+        return np.dtype(fields)
 
     def _records(self, found: Listed, by_similarity: bool) -> PairRecords:
         left, right, scores = found
@@ -145,7 +150,7 @@ class _Join:
             records["similarity"] = -scores
         else:
             records["distance"] = scores
-            if self.measure.has_similarity:
+            if self.comparison.measure.has_similarity:
                 records["similarity"] = self.comparison.similarities_of(left, right, scores)
         return in_order(records)
 
@@ -192,7 +197,7 @@ class _Join:
     def _refuse_a_flood(self, scorer: Scorer, reducer: Within, most: int, in_memory: bool) -> None:
         """A random sample of the pairs tells before the work if far too many would pass."""
         count = scorer.sample_size(_SAMPLED)
-        rows, columns, total = self.comparison.sample_pairs(self.alone, count)
+        rows, columns, total = sample_pairs(scorer.shape, self.alone, count)
         hits = int((scorer.paired(rows, columns) <= reducer.limit).sum()) if total > most else 0
         if (hits - 4 * math.sqrt(hits)) * total > most * count:
             raise _too_many(f"about {float(f'{hits * total / count:.2g}'):,.0f}", in_memory)

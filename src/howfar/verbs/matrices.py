@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar import settings
-from howfar.catalogue.measure import Goal, Measure
+from howfar.binding.comparison import Goal
+from howfar.catalogue.measure import Measure
 from howfar.data.chunked import is_dask_array
-from howfar.data.mapped import file_under
-from howfar.engine.reducers import Everything, mirror
+from howfar.engine.reducers import Everything
 from howfar.engine.tiles import Skip
 from howfar.engine.to_file import matrix_file
 from howfar.errors import HowfarError
@@ -21,7 +21,7 @@ from howfar.results import Matrix
 from howfar.settings import require_memory
 from howfar.verbs.steps import (
     DEFAULT,
-    bound_anywhere,
+    compared_anywhere,
     destination,
     question_of,
     report_undefined,
@@ -29,7 +29,6 @@ from howfar.verbs.steps import (
     run,
 )
 
-_MIRROR_WORK = 200  # a cheaper pair is scored again faster than it is copied
 _MOST_GATHERED_BYTES = 1_000_000_000
 _WITHOUT = "nearest and pairs find the close items without one"
 _WAYS_OUT = f"{_WITHOUT}, and out= writes it to a .npy file"
@@ -78,19 +77,19 @@ def pairwise(
     chosen, alone = resolve(measure, x if y is None else y, similarity), y is None
     if condensed and (not alone or labeled):
         raise HowfarError("condensed=True is for x against itself; leave out y and labeled=")
-    with bound_anywhere(chosen, x, y) as comparison:
+    with compared_anywhere(chosen, x, y) as comparison:
         scorer = comparison.scorer(Goal.SIMILARITY if similarity else Goal.DISTANCE)
         count, columns = scorer.shape
         shape = (count * (count - 1) // 2,) if condensed else (count, columns)
         size = math.prod(shape) * scorer.dtype.itemsize
         what = f"a matrix of {count:,} by {columns:,}"
         skip = Skip.LOWER if condensed else Skip.NOTHING
-        fill = partial(run, chosen, comparison, scorer)
+        fill = partial(run, comparison, scorer)
         stays = size > _MOST_GATHERED_BYTES or is_dask_array(x) or is_dask_array(y)
-        if hasattr(scorer, "matrix") and stays and out is None and not (condensed or labeled):
-            spread, partners = scorer.matrix(what, _WAYS_OUT)
-            report_undefined(chosen, comparison, partners)
-            return spread
+        is_plain = out is None and not (condensed or labeled)
+        if stays and is_plain and (remote := scorer.remote_matrix(what, _WAYS_OUT)):
+            report_undefined(comparison, remote[1])
+            return remote[0]
         if isinstance(out, str | os.PathLike):
             from howfar.files.write import writing
 
@@ -106,12 +105,8 @@ def pairwise(
                 values = np.empty(shape, scorer.dtype)
             else:
                 values = _checked(out, shape, scorer.dtype, (x, y))
-            may_halve = alone and chosen.symmetric and not condensed and file_under(values) is None
-            halved = may_halve and scorer.pair_work > _MIRROR_WORK
-            fill(Everything(values, columns, condensed), Skip.MIRRORED if halved else skip)
-            if halved:
-                mirror(values)
-    return Matrix(values, question_of(chosen, comparison, alone), similarity) if labeled else values
+            fill(Everything(values, columns, condensed), skip)
+    return Matrix(values, question_of(comparison, alone), similarity) if labeled else values
 
 
 def _checked(

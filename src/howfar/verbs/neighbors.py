@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from howfar.catalogue.measure import Comparison, Goal, Measure
+from howfar.binding.comparison import Comparison, Goal
+from howfar.catalogue.measure import Measure
 from howfar.engine.reducers import Best, with_places
 from howfar.engine.tiles import Skip
 from howfar.results import Neighbors
 from howfar.settings import require_memory, whole_number
-from howfar.verbs.steps import DEFAULT, bound_anywhere, question_of, resolve, run
+from howfar.verbs.steps import DEFAULT, compared_anywhere, question_of, resolve, run
 
 
 def nearest(x: Any, y: Any = None, measure: str | Measure = DEFAULT, *, k: int = 5) -> Neighbors:
@@ -18,21 +19,21 @@ def nearest(x: Any, y: Any = None, measure: str | Measure = DEFAULT, *, k: int =
     Ties go to the lower index. Where there are fewer than k, the rest hold -1 and NaN.
     """
     chosen, k = resolve(measure, x if y is None else y), whole_number("k", k)
-    with bound_anywhere(chosen, x, y) as comparison:
-        return _search(chosen, comparison, k, y is None)
+    with compared_anywhere(chosen, x, y) as comparison:
+        return _search(comparison, k, y is None)
 
 
-def _search(chosen: Measure, comparison: Comparison, k: int, alone: bool) -> Neighbors:
+def _search(comparison: Comparison, k: int, alone: bool) -> Neighbors:
     scorer = comparison.scorer(Goal.CLOSEST)
     count, columns = scorer.shape
     require_memory(count * k * 24, f"{k:,} neighbors for each of {count:,} items", "lower k")
     reducer = Best(scorer.shape, max(1, min(k, columns)), scorer.dtype)
-    run(chosen, comparison, scorer, reducer, Skip.SELF if alone else Skip.NOTHING)
+    run(comparison, scorer, reducer, Skip.SELF if alone else Skip.NOTHING)
     indices, distances = with_places(*reducer.by_row(), k)
     similarities = None
-    if chosen.has_similarity:
+    if comparison.measure.has_similarity:
         filled, similarities = np.nonzero(indices >= 0), np.full_like(distances, np.nan)
         similarities[filled] = comparison.similarities_of(
             filled[0], indices[filled], distances[filled]
         )
-    return Neighbors(indices, distances, similarities, question_of(chosen, comparison, alone))
+    return Neighbors(indices, distances, similarities, question_of(comparison, alone))

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.arrays import Scores
+from howfar.binding.bind import bind_items
+from howfar.binding.comparison import Comparison, Goal
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Comparison, Goal, Measure
-from howfar.catalogue.sets import SetMeasure
-from howfar.catalogue.single import quick_distance
+from howfar.catalogue.measure import Measure
 from howfar.errors import HowfarError
 from howfar.results import Explanation, Transport
-from howfar.verbs.steps import DEFAULT, bind, resolve, warn_undefined
+from howfar.verbs.quick import quick_distance
+from howfar.verbs.steps import DEFAULT, compare, resolve, warn_undefined
 
 
 def distance(a: Any, b: Any, measure: str | Measure = "euclidean") -> float:
@@ -20,25 +21,24 @@ def distance(a: Any, b: Any, measure: str | Measure = "euclidean") -> float:
     if (quick := quick_distance(a, b, measure)) is not None:
         return quick
     chosen = resolve(measure, b)
-    return float(_score_in_order(chosen, chosen._compare_items(a, b), False)[0])
+    return float(_score_in_order(bind_items(chosen, a, b), False)[0])
 
 
 def similarity(a: Any, b: Any, measure: str | Measure = "euclidean") -> float:
     """The similarity of two items, under a measure that has one."""
     chosen = resolve(measure, b, similarity=True)
-    return float(_score_in_order(chosen, chosen._compare_items(a, b), True)[0])
+    return float(_score_in_order(bind_items(chosen, a, b), True)[0])
 
 
 def explain(a: Any, b: Any, measure: str | Measure = "euclidean") -> Explanation:
     """What makes two items alike or not: the four binary counts, or each column's share."""
     chosen = resolve(measure, b)
-    comparison, first = chosen._compare_items(a, b), np.zeros(1, np.int64)
-    apart = float(_score_in_order(chosen, comparison, False)[0])
+    comparison, first = bind_items(chosen, a, b), np.zeros(1, np.int64)
+    apart = float(_score_in_order(comparison, False)[0])
     alike = None
     if chosen.has_similarity:
         alike = float(comparison.similarities_of(first, first, np.array([apart]))[0])
-    found = comparison.explain(apart, alike)
-    return found if comparison.with_evidence is None else comparison.with_evidence(found)
+    return comparison.explain(apart, alike)
 
 
 def paired(
@@ -46,25 +46,25 @@ def paired(
 ) -> NDArray[Any]:
     """The distance, or similarity, of each item of x to the item at the same position in y."""
     chosen = resolve(measure, x if y is None else y, similarity)
-    comparison = bind(chosen, x, y)
+    comparison = compare(chosen, x, y)
     if len(comparison.x) != len(comparison.y):
         raise HowfarError(
             f"paired needs as many items in x as in y, not {len(comparison.x):,} and "
             f"{len(comparison.y):,}; pairwise compares every item with every other"
         )
-    return _score_in_order(chosen, comparison, similarity)
+    return _score_in_order(comparison, similarity)
 
 
 def transport(a: Any, b: Any, ground: str | Measure = "euclidean", p: float = 1) -> Transport:
     """The cheapest way to move one point set onto another, at a cost of distance ** p a unit."""
-    chosen = cast(SetMeasure, registry.measure("wasserstein", ground=ground, p=p))
-    return chosen._compare_items(a, b).transport()
+    chosen = registry.measure("wasserstein", ground=ground, p=p)
+    return cast(Any, bind_items(chosen, a, b)).transport()
 
 
-def _score_in_order(measure: Measure, comparison: Comparison, similarity: bool) -> Scores:
+def _score_in_order(comparison: Comparison, similarity: bool) -> Scores:
     each = np.arange(len(comparison.x))
     goal = Goal.SIMILARITY if similarity else Goal.DISTANCE
     scores = comparison.scorer(goal).paired(each, each)
     undefined = np.flatnonzero(np.isnan(scores))
-    warn_undefined(measure, comparison, undefined, undefined)
+    warn_undefined(comparison, undefined, undefined)
     return scores

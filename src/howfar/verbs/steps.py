@@ -1,7 +1,7 @@
 """The steps that the verbs share."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,19 @@ import numpy as np
 
 from howfar import settings
 from howfar.arrays import Indices
+from howfar.binding.bind import bind
+from howfar.binding.comparison import Comparison
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Comparison, Measure
+from howfar.catalogue.measure import Measure
 from howfar.data.mapped import path_of
-from howfar.engine.blocks import here
-from howfar.engine.tiles import Reducer, Scorer, Skip
+from howfar.engine.choose import choose_scorer
+from howfar.engine.reducers import Reducer
+from howfar.engine.scorers.base import Scorer
+from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, listing, warn
 from howfar.index import Index
 from howfar.results import Question
+from howfar.verbs.backdrop import ComparisonBackdrop
 
 
 class _Default(str):
@@ -47,24 +52,29 @@ def resolve(measure: str | Measure, second: Any, similarity: bool = False) -> Me
     return chosen
 
 
-def bind(measure: Measure, x: Any, y: Any) -> Comparison:
-    return measure._compare(*(side._side if isinstance(side, Index) else side for side in (x, y)))
+def compare(measure: Measure, x: Any, y: Any) -> Comparison:
+    """Bind the measure. An Index brings what it has learned, if it is searched by its own."""
+    searched, fitted = x if y is None else y, None
+    if isinstance(searched, Index) and searched.measure is measure:
+        fitted = searched._fitted
+    x, y = (side._items if isinstance(side, Index) else side for side in (x, y))
+    return bind(measure, x, y, fitted)
 
 
 @contextmanager
-def bound_anywhere(measure: Measure, x: Any, y: Any) -> Iterator[Comparison]:
+def compared_anywhere(measure: Measure, x: Any, y: Any) -> Iterator[Comparison]:
     """A comparison whose scorers run on the configured cluster, if any, until the block ends."""
-    client, executor = settings.current().client, here
-    if client is not None:
+    choose: Callable[..., Scorer] = choose_scorer
+    if (client := settings.current().client) is not None:
         from howfar.engine.cluster.executor import Cluster
 
-        executor = Cluster(client)
-    comparison = bind(measure, x, y)
-    comparison.executor = executor
+        choose = Cluster(client).choose_scorer
+    comparison = compare(measure, x, y)
+    comparison.choose = choose
     try:
         yield comparison
     finally:
-        comparison.executor = here
+        comparison.choose = choose_scorer
 
 
 def destination(out: Any, inputs: tuple[Any, Any], suffixes: tuple[str, ...]) -> Path:
@@ -77,37 +87,37 @@ def destination(out: Any, inputs: tuple[Any, Any], suffixes: tuple[str, ...]) ->
     return Path(out)
 
 
-def question_of(measure: Measure, comparison: Comparison, alone: bool) -> Question:
+def question_of(comparison: Comparison, alone: bool) -> Question:
     x, y = comparison.x, comparison.y
-    return Question(measure.name, (len(x), len(y)), (x.labels, y.labels), alone, comparison)
+    backdrop = ComparisonBackdrop(comparison, alone)
+    return Question(
+        comparison.measure.name, (len(x), len(y)), (x.labels, y.labels), alone, backdrop
+    )
 
 
-def run(
-    measure: Measure, comparison: Comparison, scorer: Scorer, reducer: Reducer, skip: Skip
-) -> None:
-    report_undefined(measure, comparison, scorer.run(reducer, skip))
+def run(comparison: Comparison, scorer: Scorer, reducer: Reducer, skip: Skip) -> None:
+    report_undefined(comparison, scorer.run(reducer, skip))
 
 
-def report_undefined(measure: Measure, comparison: Comparison, partners: Indices) -> None:
+def report_undefined(comparison: Comparison, partners: Indices) -> None:
     rows = np.flatnonzero(partners >= 0)
-    warn_undefined(measure, comparison, rows, partners[rows])
+    warn_undefined(comparison, rows, partners[rows])
 
 
-def warn_undefined(
-    measure: Measure, comparison: Comparison, rows: Indices, columns: Indices
-) -> None:
+def warn_undefined(comparison: Comparison, rows: Indices, columns: Indices) -> None:
     """Name the items behind the NaN scores, given some of the pairs that had one."""
     if not len(rows):
         return
     x, y = comparison.x, comparison.y
     bad_x, bad_y = comparison.undefined_items()
-    named = [
-        f"row{'s' * (len(bad) > 1)} {listing([side.row_name(row) for row in bad])} of {side.title}"
-        for side, bad in ([(x, bad_x)] if x is y else [(x, bad_x), (y, bad_y)])
-        if len(bad)
-    ]
+    named = []
+    for side, bad in {id(x): (x, bad_x), id(y): (y, bad_y)}.values():
+        if len(bad):
+            noun = "rows" if len(bad) > 1 else "row"
+            named.append(f"{noun} {listing([side.row_name(row) for row in bad])} of {side.title}")
     others = np.flatnonzero(~np.isin(rows, bad_x) & ~np.isin(columns, bad_y))[:3]
     if len(others):
         examples = [f"({x.row_name(rows[at])}, {y.row_name(columns[at])})" for at in others]
         named.append(f"pairs such as {', '.join(examples)}")
-    warn(f"{measure.name} is undefined for {' and '.join(named)}: {comparison.why_undefined()}")
+    why = comparison.why_undefined()
+    warn(f"{comparison.measure.name} is undefined for {' and '.join(named)}: {why}")

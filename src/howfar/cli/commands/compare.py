@@ -167,7 +167,7 @@ def _also_suited(job: Job) -> Iterator[Measure]:
         families |= {"vectors", "distributions"} if table.is_numeric else set()
     for measure in registry.measures():
         suited = measure.family in families or (measure.name == "gower" and families != {"places"})
-        repeats = measure.name in (job.measure.name, "hamming", "minkowski")
+        repeats = measure.name == job.measure.name or measure.same_as is not None
         if suited and not repeats and options.keys() - {"missing"} <= measure._accepted().keys():
             yield registry.measure(
                 measure, **{k: v for k, v in options.items() if k in measure._accepted()}

@@ -8,6 +8,7 @@ import numpy as np
 from howfar import pool
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
+from howfar.catalogue.sets import SetMeasure
 from howfar.cli.inputs.sources import Source
 from howfar.cli.terminal import say
 from howfar.data.columns import Column, Kind
@@ -18,7 +19,7 @@ from howfar.errors import HowfarError, counted, listing
 
 def choose_columns(sources: list[Source], asked: Measure | None, as_points: bool) -> Measure:
     """Narrow each file's `offered` to the columns compared, and return the measure for them."""
-    names = _coordinates(sources, asked) if asked is None or asked.family == "places" else None
+    names = _coordinates(sources, asked) if asked is None or asked._on_earth else None
     if names is not None:
         asked = asked or registry.measure("great_circle")
     else:
@@ -32,14 +33,14 @@ def choose_columns(sources: list[Source], asked: Measure | None, as_points: bool
 def tables_for(sources: list[Source], measure: Measure) -> list[Table]:
     by_file = (source.offered for source in sources)
     columns = [read_alike(sources, own) for own in zip(*by_file, strict=True)]
-    headings = ["latitude", "longitude"] if measure.family == "places" else sources[-1].offered
+    headings = ["latitude", "longitude"] if measure._on_earth else sources[-1].offered
     return [
         source.table([own[at] for own in columns], headings) for at, source in enumerate(sources)
     ]
 
 
 def describe(sources: list[Source], measure: Measure) -> str:
-    if measure.family == "places":
+    if measure._on_earth:
         columns = "; ".join(dict.fromkeys(", ".join(source.offered) for source in sources))
         return f"{measure.name} in {unit_of(measure)}, from {columns}"
     by_kind: dict[str, list[Any]] = {}
@@ -50,9 +51,9 @@ def describe(sources: list[Source], measure: Measure) -> str:
 
 
 def unit_of(measure: Measure) -> str | None:
-    if measure.name == "wasserstein" and "ground" in measure.options:
-        return unit_of(measure.options["ground"])
-    return {**measure._accepted(), **measure.options}.get("unit")
+    if isinstance(measure, SetMeasure) and not measure.relative:
+        return unit_of(measure.ground)
+    return measure._all_options.get("unit")
 
 
 def _coordinates(sources: list[Source], asked: Measure | None) -> list[list[str]] | None:

@@ -50,7 +50,7 @@ def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> J
     for option in (option for option, value in for_sets.items() if value is not None):
         raise HowfarError(f"{option} is for point sets; make them from groups of rows with --by")
     measure = choose_columns(sources, asked, as_points=False)
-    complete_only = measure.family == "places" and subject.measuring.missing != "error"
+    complete_only = measure._on_earth and subject.measuring.missing != "error"
     for source in sources:
         if complete_only and source.large is None:
             leave_out_incomplete(source, source.offered)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from howfar.catalogue.measure import Measure
+from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.cli.terminal import say
 from howfar.data.columns import Column, Kind
 from howfar.data.records import Table
@@ -12,7 +12,6 @@ from howfar.errors import listing
 
 _NUMBERING = re.compile(r"(?i)(\b|_)(no\.?|nr\.?|number|code)$|#")
 _BLANK_MARKS = ("-", "--", "?", "\N{EN DASH}", "\N{EM DASH}")
-_SCALE_BOUND = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski")
 _RULING_SHARE = 0.99
 
 
@@ -22,7 +21,12 @@ def give_hints(table: Table, measure: Measure, is_normalized: bool) -> None:
     marks = {mark for c in table.columns for mark in _BLANK_MARKS if mark in c.categories}
     for mark in sorted(marks):
         say(f"{mark!r} is compared as a value; if it means no answer, give --na={mark}")
-    if measure.name in _SCALE_BOUND and not is_normalized and "weights" not in measure.options:
+    if (
+        isinstance(measure, RowMeasure)
+        and measure.needs_one_scale
+        and not is_normalized
+        and "weights" not in measure.options
+    ):
         _hint_at_scales(table)
 
 

@@ -14,7 +14,7 @@ from howfar.normalizers.base import Normalizer
 
 
 def _normalizer(method: str, measure: Measure) -> Normalizer:
-    if measure.family == "places":
+    if measure._on_earth:
         raise HowfarError(
             f"{measure.name} needs degrees as they are; to normalize, pick another measure"
         )

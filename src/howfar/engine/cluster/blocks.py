@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from howfar import settings
-from howfar.engine.blocks import Side
 from howfar.engine.cluster.tasks import Parcel
 from howfar.engine.cluster.workers import threads_of
+from howfar.engine.sides import Side
 
 _BLOCK_BYTES = 128_000_000
 _TASKS_EACH, _MOST_TASKS_EACH, _MOST_TASKS = 4, 16, 4096
@@ -41,8 +41,8 @@ class Blocks:
     def __init__(self, client: Any, side: Side, wanted: int) -> None:
         self.side, wanted = side, min(wanted, len(side))
         self.futures: list[Callable[[], Any]]
-        if (remote := getattr(side, "remote", None)) is not None:
-            chunked, encode = remote
+        if side.remote is not None:
+            chunked, encode = side.remote
             self.spans = chunked.cut(wanted)
             made = chunked.submit(lambda grid: Parcel.of(encode(grid)), self.spans)
             self.futures = [partial(made.__getitem__, at) for at in range(len(made))]

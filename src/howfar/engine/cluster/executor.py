@@ -15,13 +15,16 @@ from distributed import KilledWorker, as_completed
 
 from howfar import pool, settings
 from howfar.arrays import Indices, Scores
-from howfar.engine.blocks import Build, Side
+from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.cluster import tasks
 from howfar.engine.cluster.blocks import Blocks, Sent, block_counts
-from howfar.engine.cluster.tasks import Found, Parcel, Place
+from howfar.engine.cluster.tasks import Parcel, Place
 from howfar.engine.cluster.workers import check_workers, threads_of
-from howfar.engine.reducers import Best, Everything, Within
-from howfar.engine.tiles import Reducer, Scorer, Skip
+from howfar.engine.reducers import Everything, Reducer
+from howfar.engine.scorers.base import Scorer
+from howfar.engine.scorers.listed import ListedScorer
+from howfar.engine.sides import Side
+from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError
 
 Submission = Callable[[], Any]
@@ -38,10 +41,14 @@ class Cluster:
         self.client, self.threads = client, sum(threads_of(client).values())
         self._blocks: dict[int, Blocks] = {}
 
-    def __call__(self, build: Build, left: Side, right: Side) -> Scorer:
+    def choose_scorer(
+        self, scoring: Scoring, left: Side, right: Side, only: tuple[Indices, Indices] | None = None
+    ) -> Scorer:
+        """As the function of this name. Each task calls that function on two blocks."""
         if not len(left) or not len(right):
-            return build(left, right)
-        return ClusterScorer(self, build, left, right)
+            return choose_scorer(scoring, left, right, only)
+        scorer = ClusterScorer(self, scoring, left, right)
+        return scorer if only is None else ListedScorer(scorer, *only)
 
     def blocks(self, left: Side, right: Side, fewest_tiles: int = 1) -> tuple[Blocks, Blocks]:
         for at, side in enumerate((left, right)):
@@ -90,16 +97,18 @@ class Cluster:
 
 
 class ClusterScorer(Scorer):
-    def __init__(self, cluster: Cluster, build: Build, left: Side, right: Side) -> None:
+    """Scores blocks of the sides on the workers, and merges what their reducers keep."""
+
+    def __init__(self, cluster: Cluster, scoring: Scoring, left: Side, right: Side) -> None:
         self.cluster, self.sides = cluster, (left, right)
-        self._build = Sent(cluster.client, lambda: Parcel(build))
-        sample = build(left.block(slice(0, 1)), right.block(slice(0, 1)))
+        self._scoring = Sent(cluster.client, lambda: Parcel(scoring))
+        sample = choose_scorer(scoring, left.block(slice(0, 1)), right.block(slice(0, 1)))
         self.shape, self.dtype = (len(left), len(right)), sample.dtype
-        self.pair_work = sample.pair_work
+        self.pair_work, self.mirrors = sample.pair_work, scoring.symmetric and left is right
 
     def _submit(self, work: Callable[[Scorer], Any], row: int, column: int) -> Any:
         left, right = self.cluster.blocks(*self.sides)
-        data = self._build(), left.futures[row](), right.futures[column]()
+        data = self._scoring(), left.futures[row](), right.futures[column]()
         task = partial(tasks.on_blocks, work, settings.current().memory)
         return self.cluster.client.submit(task, *data, pure=False)
 
@@ -116,38 +125,34 @@ class ClusterScorer(Scorer):
             for row, rows in enumerate(left.spans)
         ]
 
-    def _best_of(self, reducer: Best, band: dict[tuple[int, int], Place]) -> Any:
-        asked, rows = (reducer.size, reducer.overall), next(iter(band.values())).rows
-        futures = [self._submit(partial(tasks.best, *asked, band[at]), *at) for at in band]
-        merge = partial(tasks.merge_best, *asked, Place(rows, slice(self.shape[1]), Skip.NOTHING))
+    def _reduce(self, reducer: Reducer, at: tuple[int, int], place: Place) -> Any:
+        return self._submit(partial(tasks.reduced, reducer.for_block(place.shape), place), *at)
+
+    def _reduce_band(self, reducer: Reducer, band: dict[tuple[int, int], Place]) -> Any:
+        """Merged on the workers, so that each row's quota travels here only once."""
+        whole = Place(next(iter(band.values())).rows, slice(0, self.shape[1]), Skip.NOTHING)
+        merge = partial(tasks.merged, reducer.for_block(whole.shape), whole)
+        futures = [self._reduce(reducer, *tile) for tile in band.items()]
         while len(futures) > 1:
             spans = pool.spans(0, len(futures), _MERGED_AT_ONCE)
             futures = [self.cluster.client.submit(merge, *futures[at], pure=False) for at in spans]
         return futures[0]
 
-    def run(self, reducer: Reducer, skip: Skip) -> Indices:
-        bands = self._places(skip, isinstance(reducer, Everything))
-        tiles = [(at, place) for band in bands for at, place in band.items()]
-        jobs: list[Submission]
-        if isinstance(reducer, Best):
-            jobs = [partial(self._best_of, reducer, band) for band in bands]
+    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
+        bands = self._places(skip, reducer.keeps_all)
+        if reducer.row_quota is None:
+            jobs = [
+                partial(self._reduce, reducer, *tile) for band in bands for tile in band.items()
+            ]
         else:
-            work: Any = tasks.whole_tile
-            if isinstance(reducer, Within):
-                work = partial(tasks.within, reducer.limit)
-            jobs = [partial(self._submit, partial(work, place), *at) for at, place in tiles]
+            jobs = [partial(self._reduce_band, reducer, band) for band in bands]
         undefined = np.full(self.shape[0], -1)
-        found: Found
-        for number, found in self.cluster.results(jobs):
+        for _, found in self.cluster.results(jobs):
             undefined[found.undefined[0]] = found.undefined[1]
-            if isinstance(reducer, Everything):
-                reducer.put(tiles[number][1].rows, tiles[number][1].columns, found.scores)
-            else:
-                reducer.offer(found.rows, found.columns, found.scores)
+            reducer.merge(found.place.rows, found.place.columns, found.kept)
         return undefined
 
-    def matrix(self, what: str, way_out: str) -> tuple[Any, Indices]:
-        """All scores as a Dask array that stays on the workers, and what `run` returns."""
+    def remote_matrix(self, what: str, way_out: str) -> tuple[Any, Indices]:
         import dask.array
 
         workers = self.cluster.client.scheduler_info(n_workers=-1)["workers"].values()
@@ -158,10 +163,10 @@ class ClusterScorer(Scorer):
         made = {}
 
         def score(at: tuple[int, int], place: Place) -> Any:
-            found = self._submit(partial(tasks.whole_tile, place), *at)
-            shape = tuple(span.stop - span.start for span in (place.rows, place.columns))
-            scores = submit(attrgetter("scores"), found, pure=False)
-            made[at] = dask.array.from_delayed(scores, shape, self.dtype)
+            matrix = partial(Everything.zeros, place.shape, self.dtype)
+            found = self._submit(partial(tasks.reduced, matrix, place), *at)
+            scores = submit(attrgetter("kept"), found, pure=False)
+            made[at] = dask.array.from_delayed(scores, place.shape, self.dtype)
             return submit(attrgetter("undefined"), found, pure=False)
 
         undefined = np.full(self.shape[0], -1)

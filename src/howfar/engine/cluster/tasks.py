@@ -8,13 +8,15 @@ import numpy as np
 
 from howfar import settings
 from howfar.arrays import Indices, Scores
-from howfar.engine.reducers import Best, Everything, Within
-from howfar.engine.tiles import Scorer, Skip
+from howfar.engine.choose import choose_scorer
+from howfar.engine.reducers import Reducer
+from howfar.engine.scorers.base import Scorer
+from howfar.engine.tiles import Skip
 
 
 @dataclass(frozen=True)
 class Parcel:
-    """A block or a build, with the size by which Dask decides where to run what."""
+    """A block or a `Scoring`, with the size by which Dask decides where to run what."""
 
     content: Any
     size: int = 0
@@ -29,64 +31,50 @@ class Parcel:
 
 @dataclass(frozen=True)
 class Place:
+    """Where a task's block lies among all pairs."""
+
     rows: slice
     columns: slice
     skip: Skip
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
+
 
 class Found(NamedTuple):
-    """Positions count in the whole sides."""
+    """What a task sends back."""
 
+    place: Place
+    kept: Any
+    """As the block's reducer gives it."""
     undefined: Indices
     """Two rows: items of the left side, and an item of the right with which each gave NaN."""
-    scores: Scores
-    rows: Indices = np.empty(0, np.int64)
-    columns: Indices = np.empty(0, np.int64)
 
 
 def on_blocks(
-    work: Callable[[Scorer], Any], memory: int, build: Parcel, left: Parcel, right: Parcel
+    work: Callable[[Scorer], Any], memory: int, scoring: Parcel, left: Parcel, right: Parcel
 ) -> Any:
     with settings.config(threads=1, memory=memory, progress=False, client=False):
         # Fresh views take whatever a scorer builds, so that Dask's own copies never change.
         x, y = (side.content.block(slice(0, len(side.content))) for side in (left, right))
-        return work(build.content(x, x if left is right else y))
+        return work(choose_scorer(scoring.content, x, x if left is right else y))
 
 
-def _undefined(place: Place, partners: Indices) -> Indices:
+def reduced(make: Callable[[], Reducer], place: Place, scorer: Scorer) -> Found:
+    partners = scorer.run(reducer := make(), place.skip)
     rows = np.flatnonzero(partners >= 0)
-    return np.array([rows + place.rows.start, partners[rows] + place.columns.start])
+    undefined = np.array([rows + place.rows.start, partners[rows] + place.columns.start])
+    return Found(place, reducer.found(), undefined)
 
 
-def whole_tile(place: Place, scorer: Scorer) -> Found:
-    out = np.zeros(scorer.shape, scorer.dtype)
-    return Found(_undefined(place, scorer.run(Everything(out, out.shape[1]), place.skip)), out)
-
-
-def _reduced(place: Place, scorer: Scorer, reducer: Best | Within) -> Found:
-    undefined = _undefined(place, scorer.run(reducer, place.skip))
-    rows, columns, scores = reducer.found()
-    return Found(undefined, scores, rows + place.rows.start, columns + place.columns.start)
-
-
-def within(limit: float, place: Place, scorer: Scorer) -> Found:
-    return _reduced(place, scorer, Within(limit, scorer.dtype))
-
-
-def best(size: int, overall: bool, place: Place, scorer: Scorer) -> Found:
-    size = min(size, scorer.shape[1] * (scorer.shape[0] if overall else 1))
-    return _reduced(place, scorer, Best(scorer.shape, size, scorer.dtype, overall))
-
-
-def merge_best(size: int, overall: bool, place: Place, *parts: Found) -> Found:
-    """Of tiles with the same rows."""
-    shape, first = (place.rows.stop - place.rows.start, place.columns.stop), place.rows.start
-    merged = Best(shape, size, parts[0].scores.dtype, overall)
-    for part in parts:
-        merged.offer(part.rows - first, part.columns, part.scores)
+def merged(make: Callable[[], Reducer], band: Place, *parts: Found) -> Found:
+    """The findings of blocks with the same rows, as one."""
+    reducer = make()
     with settings.config(threads=1):
-        rows, columns, scores = merged.found()
-    return Found(np.hstack([part.undefined for part in parts]), scores, rows + first, columns)
+        for part in parts:
+            reducer.merge(slice(0, band.shape[0]), part.place.columns, part.kept)
+        return Found(band, reducer.found(), np.hstack([part.undefined for part in parts]))
 
 
 def listed(rows: Indices, columns: Indices, scorer: Scorer) -> Scores:

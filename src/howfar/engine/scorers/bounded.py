@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from howfar import pool
 from howfar.arrays import Indices, Scores
-from howfar.engine.reducers import Best, collect
+from howfar.engine.reducers import Best, Reducer, collect
+from howfar.engine.scorers.base import TileScorer
 from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.tiles import TASK_WORK, Reducer, Tile, TileScorer
+from howfar.engine.sides import DenseSide
+from howfar.engine.tiles import TASK_WORK, Tile
 from howfar.kernels.expr import Parts
 
 Exact = Callable[[Indices, Indices, Scores], Scores]
@@ -34,12 +36,34 @@ def in_batches(exact: Exact, rows: Indices, columns: Indices, exact_work: int) -
     return np.concatenate([[], *pool.run(score, pool.spans(0, len(rows), _batch_size(exact_work)))])
 
 
+class Bound(NamedTuple):
+    """The sides that a lower bound reads, and the function behind it, with its work for a pair."""
+
+    left: DenseSide
+    right: DenseSide
+    exact: Exact
+    exact_work: int
+
+
+Costly = Callable[[Any, Any], Bound]
+"""Sets up a measure that is no formula, for two sides."""
+
+
+def refined(exact: PartsFunction, left: DenseSide, right: DenseSide) -> Bound:
+    """For a function of the same rows that the bound reads."""
+    return Bound(
+        left, right, lambda rows, columns, _: exact(left[rows], right[columns]), GEODESIC_WORK
+    )
+
+
 class BoundedScorer(TileScorer):
-    def __init__(self, bound: FoldScorer, exact: Exact, exact_work: int = GEODESIC_WORK) -> None:
+    """Calls `exact` only for the pairs whose bound is within the reducer's limits."""
+
+    def __init__(self, bound: FoldScorer, exact: Exact, exact_work: int) -> None:
         self.bound, self.exact, self.exact_work = bound, exact, exact_work
         self.shape, self.dtype = bound.shape, bound.dtype
         self.item_bytes = bound.item_bytes
-        self.column_step = 1 if bound.right.kept is None else bound.column_step
+        self.column_step = bound.column_step if bound.right.lasting else 1
         # Tiles stay small enough to list every pair, in case the bound rules out none.
         self.pair_work = max(bound.pair_work, TASK_WORK // 500_000, exact_work // 16)
         self._batch = _batch_size(exact_work)
@@ -58,14 +82,16 @@ class BoundedScorer(TileScorer):
             return
         scan = self.bound.scanner(tile, prepared())
         done = np.empty(0, np.int64)
-        if isinstance(reducer, Best) and np.isinf(limits).any():
+        if reducer.row_quota is not None and np.isinf(limits).any():
             # The pairs with the lowest bounds are scored first, which gives the rest a limit.
-            size = min(reducer.size, tile.shape[1] * (tile.shape[0] if reducer.overall else 1))
-            likely = Best((tile.shape[0], self.shape[1]), size, self.dtype, reducer.overall)
+            overall = reducer.shares_limit
+            size = min(reducer.row_quota, tile.shape[1] * (tile.shape[0] if overall else 1))
+            likely = Best((tile.shape[0], self.shape[1]), size, self.dtype, overall)
             likely.absorb(replace(tile, rows=slice(0, tile.shape[0])), scan)
             rows, columns, _ = likely.found()
             self._score(tile, reducer, own_rows[rows], columns)
-            done, limits = own_rows[rows] * self.shape[1] + columns, reducer.limits(own_rows)
+            done = own_rows[rows] * self.shape[1] + columns
+            limits = cast(Scores, reducer.limits(own_rows))
         rows, columns, bounds = collect(tile, scan, limits)
         fresh = np.flatnonzero(~np.isin(rows * self.shape[1] + columns, done))
         fresh = fresh[np.argsort(bounds[fresh])]
@@ -91,6 +117,6 @@ class BoundedScorer(TileScorer):
             if bounds is not None:
                 alive = bounds[span] <= limits
                 rows, columns, limits = rows[alive], columns[alive], limits[alive]
-            tile.deliver(
-                reducer, rows, columns, self.exact(rows, columns, limits).astype(self.dtype)
+            reducer.deliver(
+                tile, rows, columns, self.exact(rows, columns, limits).astype(self.dtype)
             )

@@ -12,11 +12,12 @@ import numpy as np
 
 from howfar import pool
 from howfar.arrays import Indices, Scores
-from howfar.engine.geometry import Geometry
-from howfar.engine.reducers import Best, all_scores, search_rows
-from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter, fit_filter, spread_over
+from howfar.engine.reducers import Best, Reducer
+from howfar.engine.scorers.base import Scorer, all_scores, search_rows
+from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter, spread_over
 from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.tiles import Reducer, Scorer, Skip, Tile
+from howfar.engine.shortcuts import Geometry
+from howfar.engine.tiles import Skip, Tile
 from howfar.kernels import expr
 
 _MOST_CROWDING = 4
@@ -24,10 +25,13 @@ _RESCORING_COST = 120  # a place on a shortlist takes as long as this many pairs
 
 
 class FilteredScorer(Scorer):
+    """Searches dense rows of many columns, behind a filter."""
+
     def __init__(self, plain: FoldScorer, geometry: Geometry, cheap: Filter) -> None:
         self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
         self.plain, self.geometry, self.cheap = plain, geometry, cheap
         self.bounds = cheap.scorer(plain.left, plain.right)
+        self.bounds.mirrors = plain.mirrors  # not to the bit, but either order bounds the distance
 
     def paired(self, rows: Indices, columns: Indices) -> Scores:
         return self.plain.paired(rows, columns)
@@ -35,17 +39,19 @@ class FilteredScorer(Scorer):
     def _reach(self, limit: Any) -> Any:
         return self.geometry.reach(limit) * self.geometry.slack(np.dtype(np.float32)) + 1e-30
 
-    def run(self, reducer: Reducer, skip: Skip) -> Indices:
-        crowding = self.plain.right.keep(("crowding", self.plain.formula.key), self._crowding)
+    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
+        crowding = self.plain.right._cache.once(
+            ("crowding", self.plain.formula.key), self._crowding
+        )
         if not crowding < _MOST_CROWDING:
             return self.plain.run(reducer, skip)
-        if not isinstance(reducer, Best) or reducer.overall:
+        if (size := reducer.row_quota) is None or reducer.shares_limit:
             return self._guarded().run(reducer, skip)
-        extra = reducer.size * max(0, crowding - 1)
-        listed = reducer.size + math.ceil(extra + 3 * math.sqrt(extra)) + 3
+        extra = size * max(0, crowding - 1)
+        listed = size + math.ceil(extra + 3 * math.sqrt(extra)) + 3
         if listed * _RESCORING_COST > self.shape[1]:
             return self.plain.run(reducer, skip)
-        return self._from_shortlists(reducer, skip, listed)
+        return self._from_shortlists(reducer, skip, size, listed)
 
     def _crowding(self) -> float:
         """By a sample, how many times too many candidates the bounds let through.
@@ -56,7 +62,7 @@ class FilteredScorer(Scorer):
         columns = spread_over(self.plain.right, SAMPLE_ROWS)
         if len(columns) < SAMPLE_ROWS // 4:
             return 1
-        queries = self.plain.left if self.plain.right.kept is None else self.plain.right
+        queries = self.plain.right if self.plain.right.lasting else self.plain.left
         sides = queries.take(spread_over(queries, 8)), self.plain.right.take(columns)
         near, far = 2, 16
         with np.errstate(all="ignore"):
@@ -76,7 +82,7 @@ class FilteredScorer(Scorer):
         constants = self.plain.constants | self.cheap.constants
         return FoldScorer(expr.guarded(~beyond, self.plain.formula), left, right, constants)
 
-    def _from_shortlists(self, reducer: Best, skip: Skip, listed: int) -> Indices:
+    def _from_shortlists(self, reducer: Reducer, skip: Skip, size: int, listed: int) -> Indices:
         lowest = Best(self.shape, listed, self.bounds.dtype)
         undefined = self.bounds.run(lowest, skip)
         candidates, bounds = lowest.by_row()
@@ -87,16 +93,16 @@ class FilteredScorer(Scorer):
             tile = Tile(span, slice(0, self.shape[1]), skip, undefined[span])
             scores = np.full(own.shape, np.nan, self.dtype)
             reach = np.full((len(rows), 1), np.inf)
-            for places in (slice(0, reducer.size), slice(reducer.size, listed)):
+            for places in (slice(0, size), slice(size, listed)):
                 row, place = np.nonzero(bounds[span, places] <= reach)
                 place += places.start
                 scores[row, place] = self.plain.paired(rows[row], own[row, place])
-                last = np.sort(scores, axis=1)[:, reducer.size - 1, None].astype(np.float64)
+                last = np.sort(scores, axis=1)[:, size - 1, None].astype(np.float64)
                 with np.errstate(over="ignore"):
                     reach = np.nan_to_num(self._reach(last), nan=np.inf, posinf=np.inf)
             needed = bounds[span] <= reach
             row, place = np.nonzero(needed & ~needed[:, -1:])
-            tile.deliver(reducer, rows[row], own[row, place], scores[row, place])
+            reducer.deliver(tile, rows[row], own[row, place], scores[row, place])
             return rows[needed[:, -1]]
 
         step = min(1 + 20_000 // listed, -(-self.shape[0] // pool.threads()))
@@ -108,11 +114,5 @@ class FilteredScorer(Scorer):
                 self.plain.right,
                 self.plain.constants,
             )
-            undefined[unsettled] = search_rows(some, unsettled, reducer, skip)
+            undefined[unsettled] = search_rows(some, unsettled, size, reducer, skip)
         return undefined
-
-
-def filtered(plain: FoldScorer, geometry: Geometry) -> Scorer:
-    right = plain.right
-    cheap = right.keep(("filter", geometry.norm), lambda: fit_filter(right, geometry.norm))
-    return plain if cheap is None else FilteredScorer(plain, geometry, cheap)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from howfar.arrays import Scores
-from howfar.engine.scorers.folds import Encoded, FoldScorer
+from howfar.engine.scorers.folds import FoldScorer
+from howfar.engine.sides import DenseSide
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, item
 
@@ -20,32 +21,33 @@ _FEWEST_LEVELS = 60
 SAMPLE_ROWS = 256
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Filter:
+    """A way to round rows, and the bound that the rounded rows give."""
+
     quantize: Callable[[Scores], Parts]
     bound: Expr
     """Of the 1-norm, or of the square of the 2-norm."""
     constants: Parts
 
-    def scorer(self, left: Encoded, right: Encoded) -> FoldScorer:
-        bounds = FoldScorer(self.bound, self.coarse(left), self.coarse(right), self.constants)
-        bounds.symmetric = True  # not to the bit, but either order bounds the same distance
-        return bounds
+    def scorer(self, left: DenseSide, right: DenseSide) -> FoldScorer:
+        return FoldScorer(self.bound, self.coarse(left), self.coarse(right), self.constants)
 
-    def coarse(self, side: Encoded, with_exact: bool = False) -> Encoded:
+    def coarse(self, side: DenseSide, with_exact: bool = False) -> DenseSide:
         def encode(rows: Any) -> Parts:
             parts = side[rows]
             return (parts if with_exact else {}) | self.quantize(parts["values"])
 
-        kept = None if side.kept is None else side.kept.setdefault((self.bound.key, with_exact), {})
-        return Encoded(side.size, encode, side.raw_bytes, kept)
+        rounded = DenseSide(side.size, encode, side.raw_bytes)
+        rounded.lasting = side.lasting
+        return side._cache.once((self, with_exact), lambda: rounded) if side.lasting else rounded
 
 
-def spread_over(side: Encoded, most: int) -> Any:
+def spread_over(side: DenseSide, most: int) -> Any:
     return np.linspace(0, side.size - 1, min(most, side.size)).astype(np.int64)
 
 
-def fit_filter(right: Encoded, norm: float) -> Filter | None:
+def fit_filter(right: DenseSide, norm: float) -> Filter | None:
     """A sample sets the centre or the grid. A poor one makes bounds loose, never wrong."""
     sample = right[spread_over(right, SAMPLE_ROWS)]["values"]
     sample = sample[np.isfinite(sample).all(axis=1)]

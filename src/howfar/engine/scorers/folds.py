@@ -1,15 +1,16 @@
 """Scores rows by a formula, on the vector kernels."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from howfar import pool, settings
 from howfar.arrays import Indices, Scores
-from howfar.engine.reducers import Best, Mutual
-from howfar.engine.tiles import SMALL_WORK, Reducer, Skip, Tile, TileScorer
+from howfar.engine.reducers import Reducer
+from howfar.engine.scorers.base import TileScorer
+from howfar.engine.sides import CACHED_BYTES, DenseSide
+from howfar.engine.tiles import SMALL_WORK, Tile
 from howfar.kernels import dense
 from howfar.kernels.cpu import target
 from howfar.kernels.expr import FOLDS, Expr, Parts
@@ -18,90 +19,7 @@ from howfar.kernels.lower import Widths
 from howfar.kernels.sinks import Sink
 
 _NARROW_LANES, _MANY_ROWS = 4, 5000
-_CACHED_BYTES = 2_100_000
-_HEAP_WORK = 100_000  # about what one place in a heap costs over a whole search
 _counted: dict[tuple[Any, ...], int] = {}
-
-
-class Encoded:
-    """One side's items, turned into the arrays that a formula reads, a block at a time."""
-
-    def __init__(
-        self,
-        size: int,
-        encode: Callable[[slice | Indices], Parts],
-        raw_bytes: int,
-        kept: dict[Any, Any] | None = None,
-    ) -> None:
-        """What is built from the whole side goes into `kept`, if given, for later searches."""
-        self.size, self._encode, self.raw_bytes, self.kept = size, encode, raw_bytes, kept
-        self.in_memory = False
-        self.remote: tuple[Any, Callable[[Any], Encoded]] | None = None
-        """If the rows lie on a cluster: those rows, and a function that encodes a chunk there."""
-
-    def keep(self, key: Any, build: Callable[[], Any]) -> Any:
-        """Two threads may both build it, which wastes time once but needs no lock."""
-        if self.kept is None:
-            return build()
-        return self.kept[key] if key in self.kept else self.kept.setdefault(key, build())
-
-    @classmethod
-    def of(cls, parts: Parts) -> "Encoded":
-        """Items that are encoded already."""
-        encoded = cls(len(parts["values"]), partial(_rows_of, parts), 0)
-        encoded.in_memory = True
-        return encoded
-
-    def __len__(self) -> int:
-        return self.size
-
-    @property
-    def item_bytes(self) -> int:
-        return sum(part.shape[1] * part.itemsize for part in self.layout.values())
-
-    def block(self, rows: slice) -> "Encoded":
-        return Encoded.of(self._in_pieces(rows))
-
-    def take(self, chosen: Indices) -> "Encoded":
-        return Encoded(len(chosen), lambda rows: self[chosen[rows]], self.raw_bytes)
-
-    def __getitem__(self, rows: slice | Indices) -> Parts:
-        parts = self._encode(rows)
-        return {name: np.require(part, requirements=["C", "A"]) for name, part in parts.items()}
-
-    @cached_property
-    def layout(self) -> Parts:
-        """The parts with no rows: their widths and types."""
-        return self[0:0]
-
-    @cached_property
-    def whole(self) -> Parts:
-        return self.keep("whole", lambda: self._in_pieces(slice(0, self.size)))
-
-    def _in_pieces(self, rows: slice) -> Parts:
-        """Temporary copies stay small, and threads share the work."""
-        spans = pool.spans(rows.start, rows.stop, 1 + _CACHED_BYTES // max(1, self.raw_bytes))
-        if self.in_memory or len(spans) < 2:
-            return self[rows]
-        parts = {
-            name: np.empty((rows.stop - rows.start, part.shape[1]), part.dtype)
-            for name, part in self.layout.items()
-        }
-
-        def fill(span: slice) -> None:
-            for name, part in self[span].items():
-                parts[name][span.start - rows.start : span.stop - rows.start] = part
-
-        pool.run(fill, spans)
-        return parts
-
-    def hold(self) -> None:
-        """Encode every item now, for work that visits them out of order."""
-        self._encode, self.in_memory = partial(_rows_of, self.whole), True
-
-
-def _rows_of(parts: Parts, rows: slice | Indices) -> Parts:
-    return {name: part[rows] for name, part in parts.items()}
 
 
 def _named(prefix: str, parts: Parts) -> Parts:
@@ -109,14 +27,13 @@ def _named(prefix: str, parts: Parts) -> Parts:
 
 
 class FoldScorer(TileScorer):
-    symmetric = False
-    """Whether a pair's score serves for the same pair in the other order."""
+    """Scores every pair of dense rows, in tiles of the vector kernel."""
 
     def __init__(
         self,
         formula: Expr,
-        left: Encoded,
-        right: Encoded,
+        left: DenseSide,
+        right: DenseSide,
         constants: Parts,
         may_narrow: bool = True,
     ) -> None:
@@ -133,23 +50,26 @@ class FoldScorer(TileScorer):
             self.column_step //= 2
         # Packing a row costs more than scoring it once or twice where it lies.
         self._streams = (
-            may_narrow and left.size <= 2 and right.size > _MANY_ROWS and right.kept is None
+            may_narrow and left.size <= 2 and right.size > _MANY_ROWS and not right.lasting
         )
+        self.fuses = not self._streams
         if may_narrow and 4 * self.column_step * self._row_bytes > settings.current().memory:
             self.column_step = _NARROW_LANES
 
     def _chunk(self) -> int:
         """How many items to encode at once: their temporary copies must fit the cache."""
-        room = min(_CACHED_BYTES, settings.current().memory // (8 * settings.current().threads))
+        room = min(CACHED_BYTES, settings.current().memory // (8 * settings.current().threads))
         return max(1, room // max(self._row_bytes, self.right.raw_bytes))
 
     def prepare(self, columns: slice) -> Parts:
         return {} if self._streams else self.panels(columns)
 
     def panels(self, columns: slice) -> Parts:
-        if self.right.kept is None:
+        if not self.right.lasting:
             return self._packed(columns)
-        whole = self.right.keep(self.column_step, lambda: self._packed(slice(0, self.shape[1])))
+        whole = self.right._cache.once(
+            ("panels", self.column_step), lambda: self._packed(slice(0, self.shape[1]))
+        )
         return {name: part[columns.start // self.column_step :] for name, part in whole.items()}
 
     def _packed(self, columns: slice) -> Parts:
@@ -176,17 +96,6 @@ class FoldScorer(TileScorer):
             dense.write_tiles, self.formula, sink, self.column_step, self._widths
         )({**arguments, **own})
 
-    def run(self, reducer: Reducer, skip: Skip) -> Indices:
-        if skip is Skip.SELF and isinstance(reducer, Best) and self._halving_pays(reducer):
-            return super().run(Mutual(reducer), Skip.LOWER)
-        return super().run(reducer, skip)
-
-    def _halving_pays(self, reducer: Best) -> bool:
-        """Each thread then needs heaps of its own for all rows, which take time and room."""
-        entries = pool.threads() * reducer.size
-        fits = 16 * entries * self.shape[0] < settings.current().memory
-        return self.symmetric and fits and self.shape[0] * self.pair_work > _HEAP_WORK * entries
-
     def scan(self, tile: Tile, prepared: Parts, reducer: Reducer) -> None:
         if not self._streams:
             reducer.absorb(tile, self.scanner(tile, prepared))
@@ -197,7 +106,7 @@ class FoldScorer(TileScorer):
             (self.left[tile.rows], self.right[tile.columns]),
         )
         self.paired_call(*sides, rows - tile.rows.start, columns - tile.columns.start, scores)()
-        tile.deliver(reducer, rows, columns, scores)
+        reducer.deliver(tile, rows, columns, scores)
 
     def paired_call(
         self, left: Parts, right: Parts, rows: Indices, columns: Indices, out: Scores

@@ -1,14 +1,15 @@
 """Scores sparse rows by a formula, without making them dense."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from howfar import pool
 from howfar.arrays import Indices, Scores
-from howfar.engine.tiles import SMALL_WORK, TASK_WORK, Reducer, Tile, TileScorer
+from howfar.engine.reducers import Reducer
+from howfar.engine.scorers.base import TileScorer
+from howfar.engine.sides import SparseSide
+from howfar.engine.tiles import SMALL_WORK, TASK_WORK, Tile
 from howfar.kernels import merging
 from howfar.kernels.expr import Expr, Parts
 from howfar.kernels.jit import kernel
@@ -16,53 +17,10 @@ from howfar.kernels.jit import kernel
 _ENTRY_WORK = 150  # a scalar step costs as much as this many vector lanes
 
 
-@dataclass(frozen=True)
-class Compressed:
-    """Rows in CSR form, with sorted columns, and `items`: arrays with one value for each row."""
-
-    starts: Indices
-    columns: NDArray[np.int32]
-    values: NDArray[Any]
-    width: int
-    items: Parts = field(default_factory=dict)
-    kept: dict[str, Any] = field(default_factory=dict, init=False)
-    """What has been built from these rows, such as their index."""
-
-    def __len__(self) -> int:
-        return len(self.starts) - 1
-
-    @property
-    def item_bytes(self) -> float:
-        return 24 + (self.columns.nbytes + self.values.nbytes) / max(1, len(self))
-
-    def block(self, rows: slice) -> "Compressed":
-        starts = self.starts[rows.start : rows.stop + 1]
-        entries, items = slice(starts[0], starts[-1]), {k: v[rows] for k, v in self.items.items()}
-        parts = starts - starts[0], self.columns[entries], self.values[entries]
-        return Compressed(*parts, self.width, items)
-
-    def arguments(self, side: str, first: int = 0) -> Parts:
-        arrays: Parts = {
-            "starts": self.starts[first:],
-            "columns": self.columns,
-            "values": self.values,
-        }
-        return {f"{side}.{name}": array for name, array in (arrays | self.items).items()}
-
-    def map_entries(self, term: Expr, constants: Parts) -> Scores:
-        out = np.empty(len(self.values), term.dtype)
-        fixed = {f"constant.{name}": value for name, value in constants.items()} | {"out": out}
-
-        def run(rows: slice) -> None:
-            sides = self.arguments("left", rows.start) | self.arguments("right", rows.start)
-            kernel(merging.write_entries, term)({**fixed, **sides, "count": rows.stop - rows.start})
-
-        pool.run(run, pool.spans(0, len(self), 1 + len(self) * 100_000 // (1 + len(out))))
-        return out
-
-
 class MergeScorer(TileScorer):
-    def __init__(self, formula: Expr, left: Compressed, right: Compressed, constants: Parts):
+    """Scores every pair of sparse rows, by walking both rows' columns in step."""
+
+    def __init__(self, formula: Expr, left: SparseSide, right: SparseSide, constants: Parts):
         self.formula, self.left, self.right = formula, left, right
         self.shape, self.dtype, self.item_bytes = (len(left), len(right)), formula.dtype, 8
         entries = sum(len(side.values) // max(1, len(side)) for side in (left, right))
@@ -79,8 +37,8 @@ class MergeScorer(TileScorer):
         for span in pool.spans(0, len(rows), max(1, TASK_WORK // self.pair_work)):
             pool.checkpoint()
             own = {name: values[span] for name, values in given.items()}
-            tile.deliver(
-                reducer, rows[span], columns[span], self._score(rows[span], columns[span], **own)
+            reducer.deliver(
+                tile, rows[span], columns[span], self._score(rows[span], columns[span], **own)
             )
 
     def _score(self, rows: Indices, columns: Indices, overlaps: Any = None) -> Scores:
@@ -101,3 +59,16 @@ class MergeScorer(TileScorer):
         spans = pool.spans(0, len(rows), max(1, 10 * SMALL_WORK // self.pair_work))
         scores = pool.run(lambda span: self._score(rows[span], columns[span]), spans)
         return np.concatenate([np.empty(0, self.dtype), *scores])
+
+
+def terms_by_entry(term: Expr, side: SparseSide, constants: Parts) -> Scores:
+    """A term's value for each stored entry."""
+    out = np.empty(len(side.values), term.dtype)
+    fixed = {f"constant.{name}": value for name, value in constants.items()} | {"out": out}
+
+    def run(rows: slice) -> None:
+        ends = side.arguments("left", rows.start) | side.arguments("right", rows.start)
+        kernel(merging.write_entries, term)({**fixed, **ends, "count": rows.stop - rows.start})
+
+    pool.run(run, pool.spans(0, len(side), 1 + len(side) * 100_000 // (1 + len(out))))
+    return out

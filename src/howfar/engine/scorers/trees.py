@@ -7,22 +7,23 @@ import numpy as np
 
 from howfar import pool, settings
 from howfar.arrays import Indices, Scores
-from howfar.engine.geometry import Geometry
-from howfar.engine.reducers import Best
-from howfar.engine.scorers.folds import Encoded
-from howfar.engine.tiles import TASK_WORK, Reducer, Scorer, Skip, Tile, TileScorer
+from howfar.engine.reducers import Reducer
+from howfar.engine.scorers.base import Scorer, TileScorer
+from howfar.engine.shortcuts import Geometry
+from howfar.engine.sides import DenseSide
+from howfar.engine.tiles import TASK_WORK, Skip, Tile
 
 _ROWS_IN_A_TASK = 4096
 _LISTED = 200_000  # candidates at once
 _TINY = 1e-140  # the tree squares differences without care
 
 
-def _huge(side: Encoded) -> float:
+def _huge(side: DenseSide) -> float:
     """Beyond this, squares may overflow: in the tree, or in scores, which would then tie."""
     return float(np.finfo(side.layout["values"].dtype).max) ** 0.5 / 64
 
 
-def _points(side: Encoded, rows: Any) -> Scores:
+def _points(side: DenseSide, rows: Any) -> Scores:
     return np.asarray(side[rows]["values"], np.float64)
 
 
@@ -32,7 +33,7 @@ def _tree(points: Scores, leaf_size: int) -> Any:
     return cKDTree(points, leaf_size, balanced_tree=False, compact_nodes=False)
 
 
-def tree_for(right: Encoded) -> Any:
+def tree_for(right: DenseSide) -> Any:
     """None if the points are undefined or too large for a tree."""
 
     def build() -> Any:
@@ -40,7 +41,7 @@ def tree_for(right: Encoded) -> Any:
         return _tree(points, 24) if np.abs(points).max() < _huge(right) else None
 
     right.hold()
-    return right.keep("tree", build)
+    return right._cache.once("tree", build)
 
 
 def _runs(rows: Indices, longest: int) -> list[slice]:
@@ -49,12 +50,14 @@ def _runs(rows: Indices, longest: int) -> list[slice]:
 
 
 class TreeScorer(Scorer):
-    def __init__(self, plain: TileScorer, left: Encoded, tree: Any, geometry: Geometry) -> None:
+    """Searches dense rows of few columns, through a tree of the right side."""
+
+    def __init__(self, plain: TileScorer, left: DenseSide, tree: Any, geometry: Geometry) -> None:
         self.plain, self.left, self.tree, self.geometry = plain, left, tree, geometry
         self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
         self._prepared: Any = None
 
-    def run(self, reducer: Reducer, skip: Skip) -> Indices:
+    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
         """Queries go in the order of a tree of their own, so each finds its leaves in the cache."""
         count, undefined = self.shape[0], np.full(self.shape[0], -1)
         everything = Tile(slice(0, count), slice(0, self.shape[1]), skip, undefined)
@@ -108,9 +111,9 @@ class TreeScorer(Scorer):
         """
         usable = np.abs(_points(self.left, rows)).max(axis=1) < _huge(self.left)
         pending, wanted, count = rows[usable], None, 4
-        if isinstance(reducer, Best):  # a pair among the overall best is among its row's best
-            wanted = reducer.size + (tile.skip is not Skip.NOTHING)
-            count = count if reducer.overall else wanted + 1
+        if reducer.row_quota is not None:  # a pair among the overall best is among its row's best
+            wanted = reducer.row_quota + (tile.skip is not Skip.NOTHING)
+            count = count if reducer.shares_limit else wanted + 1
         while len(pending) and count <= max(16, self.shape[1] // 16):
             batches = np.array_split(
                 pending, min(len(pending), 1 + len(pending) * count // _LISTED)
@@ -134,5 +137,5 @@ class TreeScorer(Scorer):
         settled = ~near[:, -1]
         near &= settled[:, None] & tile.skip.keeps(rows[:, None], columns)
         listed = rows[np.nonzero(near)[0]], columns[near]
-        tile.deliver(reducer, *listed, self.plain.paired(*listed))
+        reducer.deliver(tile, *listed, self.plain.paired(*listed))
         return rows[~settled]

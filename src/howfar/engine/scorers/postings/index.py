@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from howfar import pool
 from howfar.arrays import Indices
 from howfar.compiled import compiled, inlined
+from howfar.engine.shortcuts import JACCARD, OVERLAP
 
-JACCARD, OVERLAP, PRODUCT = range(3)
 LEVELS = 255  # rests are rounded up to this many steps
 
 Singles = NDArray[np.float32]

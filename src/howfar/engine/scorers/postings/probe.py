@@ -8,9 +8,7 @@ import numpy as np
 from howfar.arrays import Indices
 from howfar.compiled import compiled, inlined
 from howfar.engine.scorers.postings.index import (
-    JACCARD,
     LEVELS,
-    PRODUCT,
     IndexRows,
     Postings,
     Singles,
@@ -18,6 +16,7 @@ from howfar.engine.scorers.postings.index import (
     rest_needed,
     similarity,
 )
+from howfar.engine.shortcuts import JACCARD, PRODUCT
 
 _STEPS_BETWEEN_CHECKS = 30_000_000
 _STRIP = 64

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,29 +9,21 @@ import numpy as np
 
 from howfar import pool
 from howfar.arrays import Indices
-from howfar.engine.reducers import Best
-from howfar.engine.scorers.merged import Compressed, MergeScorer
+from howfar.cache import Cache
+from howfar.engine.reducers import Reducer
+from howfar.engine.scorers.merged import MergeScorer
 from howfar.engine.scorers.postings import index, probe
 from howfar.engine.scorers.postings.common import Common
 from howfar.engine.scorers.postings.index import IndexRows, Postings
-from howfar.engine.tiles import Reducer, Skip, Tile
+from howfar.engine.shortcuts import OVERLAP, Likeness
+from howfar.engine.sides import SparseSide
+from howfar.engine.tiles import Skip, Tile
 from howfar.kernels.expr import Expr, Parts
 
 _ROWS_IN_A_TASK = 512
 
 
-@dataclass(frozen=True)
-class Likeness:
-    """How the index's similarity relates to the scores that a reducer sees."""
-
-    kind: int
-    threshold: Callable[[float], float]
-    """The index's similarity for a pair with this score."""
-    count: Expr | None = None
-    """For sets: the fold that counts shared members, which the index gives exactly."""
-
-
-def _as_rows(side: Compressed, sets: bool, width: int, used: Any) -> IndexRows:
+def _as_rows(side: SparseSide, sets: bool, width: int, used: Any) -> IndexRows:
     """After the indexed `width`, one column is for empty sets, and one for all unknown columns.
 
     `used`, if given, lists the columns that are indexed.
@@ -61,40 +52,37 @@ def _as_rows(side: Compressed, sets: bool, width: int, used: Any) -> IndexRows:
 class Indexed:
     """The right side, indexed. It can be kept, and searched from several threads."""
 
-    def __init__(self, side: Compressed, sets: bool) -> None:
+    def __init__(self, side: SparseSide, sets: bool) -> None:
         is_hashed = side.width > 4 * len(side.columns)  # nothing may then be as long as the width
         used = np.unique(side.columns) if is_hashed else None
         width = side.width if used is None else len(used)
         self.as_rows = partial(_as_rows, sets=sets, width=width, used=used)
         self.rows, self.width = self.as_rows(side), width + 2
         self.frequencies = np.bincount(self.rows.columns, minlength=self.width).astype(np.int32)
-        self._made: dict[Any, Any] = {}
-        self._lock = threading.RLock()
-
-    def _once(self, key: Any, make: Callable[[], Any]) -> Any:
-        with self._lock:
-            if key not in self._made:
-                self._made[key] = make()
-            return self._made[key]
+        self._cache = Cache()
 
     def ranked(self, fewest: int) -> IndexRows:
-        return self._once(
+        return self._cache.once(
             ("rests", fewest), lambda: index.with_rests(self.rows, self.frequencies, fewest)
         )
 
     def for_joins(self, kind: int, threshold: float, fewest: int) -> Postings:
         rows, rounded = self.ranked(fewest), np.floor(threshold * 0.99 * 10) / 10
-        return self._once(
+        return self._cache.once(
             ("joins", kind, rounded, fewest), lambda: index.invert(rows, self.width, kind, rounded)
         )
 
     def for_sums(self, fewest: int) -> tuple[Postings, Common]:
         def make() -> tuple[Postings, Common]:
             usable = (self.frequencies >= fewest)[self.rows.columns].view(np.uint8)
-            postings = index.invert(self.rows._replace(rests=usable), self.width, index.OVERLAP, 0)
+            postings = index.invert(self.rows._replace(rests=usable), self.width, OVERLAP, 0)
             return postings, Common(postings, len(self.rows.sizes))
 
-        return self._once(("sums", fewest), make)
+        return self._cache.once(("sums", fewest), make)
+
+
+def _room_ahead(common: Common) -> probe.Ahead:
+    return probe.Ahead(common.slots, common.room())
 
 
 class IndexScorer(MergeScorer):
@@ -103,27 +91,25 @@ class IndexScorer(MergeScorer):
     def __init__(
         self,
         formula: Expr,
-        left: Compressed,
-        right: Compressed,
+        left: SparseSide,
+        right: SparseSide,
         constants: Parts,
         likeness: Likeness,
     ) -> None:
         super().__init__(formula, left, right, constants)
-        self.likeness, self._local = likeness, threading.local()
+        self.likeness, self._by_thread = likeness, Cache()
         self._sets, self.row_step = likeness.count is not None, _ROWS_IN_A_TASK
 
     def overlap_fold(self) -> Expr | None:
         return self.likeness.count
 
     def start(self, reducer: Reducer, skip: Skip) -> None:
-        if "index" not in self.right.kept:
-            self.right.kept["index"] = Indexed(self.right, self._sets)
-        self._indexed: Indexed = self.right.kept["index"]
+        self._indexed = self.right._cache.once("index", lambda: Indexed(self.right, self._sets))
         indexed, alone = self._indexed, self.left is self.right
         self._fewest = 2 if skip in (Skip.SELF, Skip.LOWER) else 1
         self._undefined = np.flatnonzero(np.isnan(indexed.rows.sizes))
         self._queries = indexed.rows if alone else indexed.as_rows(self.left)
-        self._rising = isinstance(reducer, Best) and reducer.overall
+        self._rising = reducer.row_quota is not None and reducer.shares_limit
         least = self._threshold(reducer)
         if least > 0 or self._rising:
             self._postings = indexed.for_joins(self.likeness.kind, max(least, 0), self._fewest)
@@ -136,27 +122,30 @@ class IndexScorer(MergeScorer):
     def _threshold(self, reducer: Reducer) -> float:
         """The similarity that every pair must reach, if there is one."""
         limits = reducer.limits(np.zeros(1, np.int64))
-        if limits is None or (isinstance(reducer, Best) and not reducer.overall):
+        if limits is None or not reducer.shares_limit:
             return -1
         return self.likeness.threshold(float(limits[0].clip(-9, 9))) - 1e-6
 
+    def _own(self, make: Callable[[Any], Any], size: Any) -> Any:
+        """Working space that belongs to the calling thread."""
+        key = threading.get_ident(), make.__name__, size
+        return self._by_thread.once(key, lambda: make(size))
+
     def _work(self, kept: int) -> probe.Work:
-        if not hasattr(self._local, "work"):
-            size, room = self.shape[1], 2 * self.shape[1] + min(64 * kept, 10**6) + kept + 50_000
-            self._local.work = probe.Work(
-                np.zeros(size, np.float32),
-                np.empty(size, np.int32),
-                np.zeros(self._indexed.width, np.float32),
-                np.empty(kept, np.float32),
-                np.empty(room, np.int64),
-                np.empty(room, np.int64),
-                np.empty(room),
-            )
-        return self._local.work
+        size, room = self.shape[1], 2 * self.shape[1] + min(64 * kept, 10**6) + kept + 50_000
+        return probe.Work(
+            np.zeros(size, np.float32),
+            np.empty(size, np.int32),
+            np.zeros(self._indexed.width, np.float32),
+            np.empty(kept, np.float32),
+            np.empty(room, np.int64),
+            np.empty(room, np.int64),
+            np.empty(room),
+        )
 
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
         kind, indexed, x = self.likeness.kind, self._indexed, self._queries
-        work = self._work(min(reducer.size, self.shape[1]) if isinstance(reducer, Best) else 1)
+        work = self._own(self._work, min(reducer.row_quota or 1, self.shape[1]))
         skip, row = np.array(tile.skip.value), tile.rows.start
         # A search for the top pairs starts in small steps, while its threshold rises.
         step = 4 if self._rising else tile.shape[0]
@@ -170,7 +159,7 @@ class IndexScorer(MergeScorer):
             else:
                 postings, ahead, last = self._sum_ahead(row, last)
                 batch = postings, ahead, work, row, last, skip
-                if isinstance(reducer, Best):
+                if reducer.row_quota is not None:
                     row, count = probe.closest(kind, x, indexed.rows, *batch)
                 else:
                     row, count = probe.every(x, *batch)
@@ -181,11 +170,10 @@ class IndexScorer(MergeScorer):
     def _sum_ahead(self, first: int, last: int) -> tuple[Postings, probe.Ahead, int]:
         """Begin the sums of as many of these rows as there is room for, up to the row returned."""
         postings, common = self._indexed.for_sums(self._fewest)
-        if not hasattr(self._local, "ahead"):
-            self._local.ahead = probe.Ahead(common.slots, common.room())
-        last = min(last, first + len(self._local.ahead.sums))
-        common.overlaps(self._queries, first, last, self._local.ahead.sums)
-        return postings, self._local.ahead, last
+        ahead = self._own(_room_ahead, common)
+        last = min(last, first + len(ahead.sums))
+        common.overlaps(self._queries, first, last, ahead.sums)
+        return postings, ahead, last
 
     def _offer_found(
         self, tile: Tile, reducer: Reducer, rows: Indices, columns: Indices, overlaps: Any

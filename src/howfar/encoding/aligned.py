@@ -1,24 +1,24 @@
-"""The checked, aligned inputs of a row measure, and what a preparation makes of them."""
+"""The inputs of a row measure: checked, and with the same columns in the same order."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from howfar.catalogue.pair import Pair
 from howfar.data.align import align
-from howfar.data.items import Rows
-from howfar.data.records import Grid, Records, Table
-from howfar.engine.scorers.bounded import PartsFunction
+from howfar.data.columns import Column
+from howfar.data.records import Grid, Records
 from howfar.errors import HowfarError, counted
 from howfar.kernels.expr import Parts
 
 
 @dataclass(frozen=True)
-class Setting:
+class Aligned:
+    """Both sides and the reference, with the options of the measure that is to compare them."""
+
     name: str
     x: Records
     y: Records
@@ -42,6 +42,23 @@ class Setting:
     def sides(self) -> tuple[Records, ...]:
         return (self.x,) if self.x is self.y else (self.x, self.y)
 
+    @property
+    def everything(self) -> tuple[Records, Records, Records]:
+        """The collection that leads, which is the reference if there is one, and then x and y."""
+        return self.y if self.reference is None else self.reference, self.x, self.y
+
+    @property
+    def weighted(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.x.is_sparse or self.y.is_sparse
+
+    def columns_at(self, position: int) -> list[Column]:
+        """One column of `everything`."""
+        return _each_once(lambda records: records.column(position), self.everything)
+
     def learn_from(self, what: str) -> Records:
         if self.reference is None:
             raise HowfarError(
@@ -50,7 +67,7 @@ class Setting:
             )
         return self.reference
 
-    def narrowed(self, positions: Any) -> "Setting":
+    def narrowed(self, positions: Any) -> "Aligned":
         """The same rows as plain tables, with only some columns."""
 
         def narrow(records: Records) -> Records:
@@ -61,7 +78,7 @@ class Setting:
             )
             return Grid(title=records.title, names=names, array=array)
 
-        x, y, reference = _each_once(narrow, [self.x, self.y, self.reference or self.y])
+        reference, x, y = _each_once(narrow, self.everything)
         weights = None if self.weights is None else self.weights[positions]
         kept = [self.kept[at] for at in positions]
         return replace(
@@ -92,62 +109,23 @@ def scalar_constants(dtype: DTypeLike = np.float64, **values: float) -> Parts:
     return {name: np.array([value], dtype) for name, value in values.items()}
 
 
-@dataclass(frozen=True)
-class Encoding:
-    """How the rows of both sides become the parts that a `Pair` reads."""
-
-    pair: Pair
-    x: Records
-    y: Records
-    encode: Callable[[Records, Rows], Parts]
-    constants: Parts
-    cells: int = 0
-    """The room that a row takes while it is encoded, in float64s, if not one for each column."""
-    key: Hashable = None
-    """If set, it names an encoding of y that no x can change, which an Index may keep."""
-    exact: PartsFunction | None = None
-    """If set, the measure's formula is only a lower bound of this function."""
-    shares: Callable[[], NDArray[np.float64]] | None = None
-    """Each column's part in the first pair's distance, for measures with no term by column."""
-
-
-@dataclass(frozen=True)
-class Preparation:
-    """A kind of encoding, and the options that it takes."""
-
-    encode: Callable[[Setting], Encoding]
-    options: Mapping[str, Any] = field(default_factory=dict)
-    select: Callable[[Records], Records] = lambda records: records
-    """Picks the columns to compare from each side, before the sides are aligned."""
-    skips: Callable[[Records], bool] = lambda records: False
-    """Whether missing cells in this collection are skipped by default."""
-
-
-SKIPPING: Mapping[str, Any] = {"missing": None, "min_shared": 0.5, "reference": None}
-WEIGHTED: Mapping[str, Any] = {"weights": None, **SKIPPING}
-
-
-def is_table(records: Records) -> bool:
-    if isinstance(records, Grid):
-        return records.from_table
-    return isinstance(records, Table) and (records.names is not None or not records.is_numeric)
-
-
-def make_setting(
+def align_sides(
     name: str,
-    preparation: Preparation,
     options: Mapping[str, Any],
     x: Records,
     y: Records,
     reference: Records | None,
-) -> Setting:
-    given = [y if reference is None else reference, x, y]
+    select: Callable[[Records], Records],
+    skips_gaps: Callable[[Records], bool],
+) -> Aligned:
+    # The queries come last, so that they have no say in how y's columns are laid out.
+    given = [y if reference is None else reference, y, x]
     skips = options.get("missing") == "skip" or (
-        options.get("missing") is None and any(map(preparation.skips, given))
+        options.get("missing") is None and any(map(skips_gaps, given))
     )
-    aligned = align(_each_once(preparation.select, given))
+    aligned = align(_each_once(select, given))
     layout, kept, weights = aligned[0], range(aligned[0].shape[1]), None
-    if not kept and len(x) and len(y) and not getattr(layout, "open_ended", False):
+    if not kept and len(x) and len(y) and not layout.open_ended:
         raise HowfarError(f"{x.title} has no columns to compare")
     kept_columns: Sequence[int] = kept
     if options.get("weights") is not None and kept:
@@ -156,10 +134,10 @@ def make_setting(
             raise HowfarError("all the weights are 0; give at least one column some weight")
         kept_columns, weights = np.flatnonzero(weights).tolist(), weights[weights > 0]
         aligned = _each_once(lambda records: records.select(kept_columns), aligned)
-    for records in aligned:
+    lead, y, x = aligned
+    for records in (lead, x, y):
         _check_cells(name, records, skips, "missing" in options)
-    lead, x, y = aligned
-    return Setting(
+    return Aligned(
         name=name,
         x=x,
         y=y,
@@ -173,7 +151,7 @@ def make_setting(
     )
 
 
-def _each_once(change: Callable[[Records], Records], given: Sequence[Records]) -> list[Records]:
+def _each_once(change: Callable[[Records], Any], given: Sequence[Records]) -> list[Any]:
     """Apply a change so that collections which were one object still are."""
     distinct = {id(records): records for records in given}
     changed = {key: change(records) for key, records in distinct.items()}
@@ -194,12 +172,12 @@ def _spread(
     default: float,
 ) -> NDArray[np.float64]:
     values = np.full(layout.shape[1], default, np.float64)
-    if isinstance(given, Mapping) and getattr(layout, "open_ended", False):
+    if isinstance(given, Mapping) and layout.open_ended:
         values[:] = [given.get(name, default) for name in layout.names or ()]
     elif isinstance(given, Mapping):
         for name, value in given.items():
             values[layout.position(name, f"{option}=")] = value
-    elif given is not None and getattr(layout, "open_ended", False):
+    elif given is not None and layout.open_ended:
         raise HowfarError(f"sets have no column order; give {option}= as a dict, by member")
     elif given is not None:
         if len(given) != len(values):

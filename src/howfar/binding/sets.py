@@ -2,64 +2,76 @@
 
 from collections.abc import Hashable
 from functools import cached_property, partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from howfar.arrays import Floats, Indices
-from howfar.catalogue.binding import setting_for
-from howfar.catalogue.measure import Comparison, Goal
-from howfar.catalogue.rows import RowComparison
+from howfar.binding.comparison import Comparison, Fitted, Goal
+from howfar.binding.rows import RowComparison, aligned_for
 from howfar.catalogue.sets import SetMeasure
 from howfar.data.items import Items
-from howfar.data.pointsets import Runs
+from howfar.data.pointsets import Runs, as_runs
 from howfar.data.records import Records
-from howfar.engine.blocks import Build, Side
-from howfar.engine.scorers.folds import Encoded
+from howfar.engine.choose import Scoring
+from howfar.engine.sides import DenseSide, Side
 from howfar.errors import HowfarError
+from howfar.kernels.expr import Expr
 from howfar.results import Explanation, Question, Transport
 from howfar.solver import multiscale
+from howfar.solver.bounds import lower_bound
 from howfar.solver.collection import Clusterings, Sets, Transporter
 from howfar.solver.ground import Ground
 from howfar.solver.plan import Plan, UndefinedCostError
-from howfar.solver.scoring import SetsBuild, between_clusters
+from howfar.solver.scoring import SetScores, between_clusters
 
-_NORMS = {"manhattan": 1, "euclidean": 2}
+
+def bind_sets(
+    measure: SetMeasure, sides: dict[str, Any], fitted: Fitted | None = None
+) -> "SetComparison":
+    """One collection or two, by title."""
+    runs = [as_runs(given, title, measure.nested) for title, given in sides.items()]
+    kind = ClusteringComparison if measure.nested else SetComparison
+    return kind(measure, runs[0], runs[-1], fitted)
 
 
 def _norm(rows: RowComparison) -> int | None:
-    pair, measure = rows.encoding.pair, rows.measure
-    if pair.weighted or pair.gaps or pair.split or measure.family != "vectors":
+    """1 or 2, if the ground is just that norm. On a line, all norms are the same."""
+    if not (rows.measure.is_norm and rows.form.pair.is_plain):
         return None
-    on_line = rows.setting.width == 1 and measure.name in ("chebyshev", "minkowski")
-    return 1 if on_line else _NORMS.get(measure.name)
+    if (geometry := rows.measure.geometry) is not None and geometry.norm <= 2:
+        return int(geometry.norm)
+    return 1 if rows.given.width == 1 else None
 
 
-def _as_sets(runs: Runs, points: Encoded) -> Sets:
-    return Sets(points.whole, runs.weights, runs.starts)
+def _as_sets(runs: Runs, points: Side) -> Sets:
+    return points._cache.once(
+        "sets", lambda: Sets(cast(DenseSide, points).whole, runs.weights, runs.starts)
+    )
 
 
 class SetComparison(Comparison):
+    """Point sets. Their points are encoded as rows, under the ground measure."""
+
+    measure: SetMeasure
     x: Runs
     y: Runs
 
-    def __init__(self, measure: SetMeasure, x: Runs, y: Runs) -> None:
+    def __init__(self, measure: SetMeasure, x: Runs, y: Runs, fitted: Fitted | None) -> None:
         self.measure, self.x, self.y, self.dtype = measure, x, y, np.dtype(np.float64)
-        self.sets = self._point_sets(x), self._point_sets(y)
+        self.sets, ground = (self._point_sets(x), self._point_sets(y)), measure.ground
         left, right = (cast(Records, sets.members) for sets in self.sets)
-        self.rows = rows = RowComparison(
-            measure.ground, setting_for(measure.ground, left, right, right)
-        )
+        self.rows = rows = RowComparison(ground, aligned_for(ground, left, right, right), fitted)
+        self.encoder, between = rows.encoder, rows.scoring(Goal.DISTANCE)
         self.ground = Ground(
-            rows.formula(measure.ground.distance),
-            rows.encoding.constants,
-            measure.ground.symmetric,
+            between.formula,
+            between.constants,
+            ground.symmetric,
             _norm(rows),
-            rows.encoding.exact,
+            rows.form.exact,
             measure.order,
         )
-        sources = _as_sets(self.sets[0], rows.left)
-        sinks = sources if x is y else _as_sets(self.sets[1], rows.right)
+        sources, sinks = _as_sets(self.sets[0], rows.left), _as_sets(self.sets[1], rows.right)
         self.transporter = Transporter(self.ground, sources, sinks)
         self.left = self._side(x, sources)
         self.right = self.left if x is y else self._side(y, sinks)
@@ -70,10 +82,19 @@ class SetComparison(Comparison):
     def _side(self, runs: Runs, sets: Sets) -> Side:
         return sets
 
-    def build(self, goal: Goal) -> Build:
+    def scoring(self, goal: Goal) -> Scoring:
         offset, sign = {Goal.SIMILARITY: (1, -1), Goal.MOST_ALIKE: (-1, 1)}.get(goal, (0, 1))
-        on_earth = self.measure.ground.family == "places"
-        return SetsBuild(self.ground, self.measure.relative, on_earth, offset, sign)
+        return SetScores(self.ground, self.measure.relative, self._bound(), offset, sign).scoring()
+
+    def _bound(self) -> Expr | None:
+        if self.measure.nested or self.ground.order < 1:
+            return None
+        if self.ground.norm is not None:
+            return lower_bound(self.ground.norm, self.measure.relative)
+        if self.measure.ground._on_earth and not self.measure.relative:
+            # No arc is shorter than its chord.
+            return lower_bound(2, False) * float(self.ground.constants["radius"][0])
+        return None
 
     def similarities_of(self, rows: Indices, columns: Indices, distances: Floats) -> Floats:
         return 1 - distances
@@ -92,9 +113,6 @@ class SetComparison(Comparison):
                 owners(sets, points) if side is sets else owners(side, owners(sets, points))
             )
         return found[0], found[1]
-
-    def coordinates(self) -> tuple[Floats, Floats]:
-        return self.rows.coordinates()
 
     def why_undefined(self) -> str:
         return f"the ground measure is undefined for a point ({self.rows.why_undefined()})"
@@ -120,19 +138,18 @@ class SetComparison(Comparison):
         points = self.transporter.x.points, self.transporter.y.points
         return self.ground.distances(*points, plan.sources, plan.sinks)
 
-    def _naive_cost(self, plan: Plan) -> float:
-        return self.transporter.naive_cost(plan.scale)
-
     def transport(self) -> Transport:
-        plan, self.is_on_earth = self._plan, self.rows.is_on_earth
+        plan = self._plan
         sides: tuple[Items, Items] = self.x.members, self.y.members
         shape, labels = (len(sides[0]), len(sides[1])), (sides[0].labels, sides[1].labels)
         return Transport(
-            Question(self.measure.ground.name, shape, labels, alone=False, source=self),
+            Question(self.measure.ground.name, shape, labels, alone=False),
             plan,
             self.ground.order,
             self._flow_distances(plan),
-            partial(self._naive_cost, plan),
+            partial(self.transporter.naive_cost, plan.scale),
+            (self.rows.x.numbers(slice(None)), self.rows.y.numbers(slice(None))),
+            self.measure.ground._on_earth,
         )
 
     def explain(self, distance: float, similarity: float | None) -> Explanation:

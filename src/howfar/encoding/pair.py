@@ -12,7 +12,7 @@ from howfar.kernels import expr
 from howfar.kernels.expr import End, Expr, cell, column_constant, parameter, where
 
 Formula = Callable[[Any], Expr]
-"""Takes a `Pair` of the class that the measure's preparation gives."""
+"""Takes a `Pair` of the class that the measure's encoder gives."""
 
 
 def pack_bits(flags: NDArray[np.bool_]) -> NDArray[np.uint64]:
@@ -27,6 +27,8 @@ def count_bits(words: Expr, part: str) -> Expr:
 
 @dataclass(frozen=True)
 class Pair:
+    """Gives a formula the two rows' values, and folds that apply weights and skip missing cells."""
+
     dtype: str
     weighted: bool = False
     gaps: bool = False
@@ -34,6 +36,15 @@ class Pair:
     split: bool = False
     """Whether the numbers have more digits than float64, with the rest in the part `residues`."""
     part: str = "values"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the stored values are all that a score depends on, as shortcuts assume."""
+        return not (self.weighted or self.gaps or self.split)
+
+    def counts(self) -> dict[str, Expr]:
+        """What explains a pair, if that is not each column's share."""
+        return {}
 
     def value(self, side: End) -> Expr:
         return cell(side, self.part, self.dtype)
@@ -130,6 +141,10 @@ class NormalizedPair(Pair):
     """Rows that were rescaled once, beforehand. A pair with gaps is rescaled on what it shares."""
 
     normalize: Rescaling
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.gaps  # the weights are worked into the values
 
     @property
     def raw(self) -> Pair:

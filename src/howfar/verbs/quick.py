@@ -7,26 +7,32 @@ from typing import Any
 
 import numpy as np
 
+from howfar.binding.bind import bind_items
+from howfar.binding.rows import RowComparison
 from howfar.catalogue import registry
-from howfar.catalogue.pair import NormalizedPair
-from howfar.catalogue.rows import RowComparison
+from howfar.catalogue.measure import RowMeasure
+from howfar.encoding.pair import NormalizedPair
 from howfar.engine.scorers.folds import FoldScorer, terms_call
 
 _MOST_WIDTH, _MOST_KEPT = 8192, 32
-# NaN or infinity in a row always reaches these measures' results, so no check is needed first.
-_NAMES = frozenset(("euclidean", "sqeuclidean", "manhattan", "cityblock", "cosine", "angular"))
+_NAMES = frozenset(
+    name
+    for entry in registry.measures()
+    if isinstance(entry, RowMeasure) and entry.shows_nan
+    for name in (entry.name, *entry.aliases)
+)
 _local = threading.local()
 
 
 def _prepare(name: str, width: int, dtype: np.dtype[Any]) -> Callable[[Any, Any], float]:
     sample = np.ones(width, dtype)
-    comparison = registry.measure(name)._compare_items(sample, sample)
+    comparison = bind_items(registry.measure(name), sample, sample)
     scorer = comparison.distances()
     assert isinstance(comparison, RowComparison)
     assert isinstance(scorer, FoldScorer)
     given = values = np.empty((2, width), scorer.dtype)
     steps = []
-    if isinstance(pair := comparison.encoding.pair, NormalizedPair):
+    if isinstance(pair := comparison.form.pair, NormalizedPair):
         given = np.empty((2, width))
         steps.append(
             terms_call(pair.rescaled("left"), {"raw": given}, {}, scorer.constants, values)

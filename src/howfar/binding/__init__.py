@@ -1,0 +1,1 @@
+"""Binds a measure to two collections: reads them, fits the measure, and encodes both."""

@@ -1,0 +1,47 @@
+"""Reads what the user passed as the kind of item that the measure compares."""
+
+from typing import Any, cast
+
+from howfar import settings
+from howfar.binding.comparison import Comparison, Fitted
+from howfar.binding.documents import DocumentComparison
+from howfar.binding.rows import RowComparison, aligned_for
+from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.catalogue.sets import SetMeasure
+from howfar.data.chunked import Chunked, holds_plain_numbers, is_dask_array
+from howfar.data.inputs import as_record, as_records
+from howfar.data.records import Records
+from howfar.text.documents import Documents
+
+
+def bind(measure: Measure, x: Any, y: Any | None, fitted: Fitted | None = None) -> Comparison:
+    """Two collections, or one and itself. `fitted` is what an Index of the side searched keeps."""
+    if not isinstance(measure, RowMeasure):
+        from howfar.binding.sets import bind_sets  # loads Numba, which rows do without
+
+        return bind_sets(
+            cast(SetMeasure, measure), {"x": x} if y is None else {"x": x, "y": y}, fitted
+        )
+    if isinstance(x, Documents) or isinstance(y, Documents):
+        return DocumentComparison(measure, x, y, False, fitted)
+    left = _as_side(x, "x")
+    right = left if y is None else _as_side(y, "y")
+    return RowComparison(measure, aligned_for(measure, left, right, right), fitted)
+
+
+def bind_items(measure: Measure, a: Any, b: Any) -> Comparison:
+    """Two single items, which are too few to learn from."""
+    if not isinstance(measure, RowMeasure):
+        from howfar.binding.sets import bind_sets
+
+        return bind_sets(cast(SetMeasure, measure), {"a": [a], "b": [b]})
+    if isinstance(a, Documents) or isinstance(b, Documents):
+        return DocumentComparison(measure, a, b, True)
+    return RowComparison(measure, aligned_for(measure, as_record(a, "a"), as_record(b, "b"), None))
+
+
+def _as_side(given: Any, title: str) -> Records:
+    client = settings.current().client
+    if client is not None and is_dask_array(given) and holds_plain_numbers(given):
+        return Chunked.of(given, title, client)
+    return as_records(given, title)

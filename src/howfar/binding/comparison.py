@@ -1,0 +1,101 @@
+"""A measure bound to two sides, which is what the verbs work with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from howfar.arrays import Floats, Indices, Scores
+from howfar.cache import Cache
+from howfar.catalogue.measure import Measure
+from howfar.data.items import Items
+from howfar.data.records import Records
+from howfar.encoding.base import Encoder, Form
+from howfar.engine.choose import Scoring, choose_scorer
+from howfar.engine.scorers.base import Scorer
+from howfar.engine.sides import Side
+from howfar.results.explanation import Explanation
+
+
+class Goal(Enum):
+    """What a scorer gives. A search may pass over pairs that its reducer has no use for."""
+
+    DISTANCE = auto()
+    SIMILARITY = auto()
+    CLOSEST = auto()
+    """A search by distance."""
+    MOST_ALIKE = auto()
+    """A search by minus the similarity, since reducers keep low scores."""
+
+    @property
+    def is_search(self) -> bool:
+        return self in (Goal.CLOSEST, Goal.MOST_ALIKE)
+
+    @property
+    def is_distance(self) -> bool:
+        return self in (Goal.DISTANCE, Goal.CLOSEST)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """An encoder and the side searched, which is what an Index keeps."""
+
+    encoder: Encoder
+    lasting: bool = False
+    _sides: Cache = field(default_factory=Cache)
+
+    def side(self, items: Records, form: Form) -> Side:
+        """Queries may change the form, as one with a missing cell does, so each has its own."""
+
+        def encode() -> Side:
+            side = self.encoder.encode(items, form)
+            side.lasting = self.lasting
+            return side
+
+        return self._sides.once(form.pair, encode)
+
+
+class Comparison(ABC):
+    """A measure that has read both collections, learned from the reference, and encoded them."""
+
+    measure: Measure
+    x: Items
+    y: Items
+    dtype: np.dtype[Any]
+    encoder: Encoder
+    left: Side
+    right: Side
+    """The same object as `left` when x is compared with itself."""
+    choose: Callable[..., Scorer] = staticmethod(choose_scorer)
+    """A cluster puts its own in this place."""
+
+    @abstractmethod
+    def scoring(self, goal: Goal) -> Scoring: ...
+
+    def scorer(self, goal: Goal, only: tuple[Indices, Indices] | None = None) -> Scorer:
+        return self.choose(self.scoring(goal), self.left, self.right, only)
+
+    def distances(self) -> Scorer:
+        return self.scorer(Goal.DISTANCE)
+
+    def similarities_of(self, rows: Indices, columns: Indices, distances: Scores) -> Scores:
+        """For pairs whose distances are known."""
+        return self.scorer(Goal.SIMILARITY).paired(rows, columns)
+
+    def places(self) -> tuple[Floats, Floats] | None:
+        """The latitudes and longitudes of x and y, if their items are places."""
+        return None
+
+    @abstractmethod
+    def undefined_items(self) -> tuple[Indices, Indices]:
+        """The items of x, and of y, that cannot be compared with anything."""
+
+    @abstractmethod
+    def why_undefined(self) -> str: ...
+
+    @abstractmethod
+    def explain(self, distance: float, similarity: float | None) -> Explanation:
+        """The evidence for the first item of x against the first of y."""

@@ -1,0 +1,1 @@
+"""Encoders: what a measure learns from its reference, and how items then become a side."""

@@ -1,0 +1,113 @@
+"""Places, as unit vectors from the centre of the earth."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from howfar.arrays import Floats
+from howfar.data.items import Rows
+from howfar.data.names import find_coordinates
+from howfar.data.records import Records
+from howfar.encoding.aligned import Aligned, scalar_constants
+from howfar.encoding.base import Encoder, Form
+from howfar.encoding.pair import Pair
+from howfar.engine.shortcuts import Geometry
+from howfar.errors import HowfarError, counted, install_hint
+from howfar.kernels.expr import Parts
+
+KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "nmi": 1.852}
+EARTH_RADIUS = 6371.0088
+# The WGS84 ellipsoid curves nowhere more tightly than 6335.44 km, so no path on it is shorter
+# than the same path on this sphere. The slack, of a millimetre, covers rounding.
+_INNER_RADIUS, _SLACK = 6335.4, 1e-6
+_FLATTENING = 1.0102  # the ellipsoid's greatest radius of curvature over its least
+
+
+def _coordinates(items: Records) -> Records:
+    if items.shape == (0, 0):
+        return items
+    found = None if items.names is None else find_coordinates(items.names, items.title)
+    if found is None and items.shape[1] != 2:
+        raise HowfarError(
+            f"a place is (latitude, longitude), but {items.title} has "
+            f"{counted(items.shape[1], 'column')}; keep those two, or name them lat and lon"
+        )
+    items = items.select(found or (0, 1))
+    items.require_numbers("a place", "give degrees as decimal numbers")
+    if max(-items.extent[0], items.extent[1]) > 90:
+        items.refuse(
+            lambda block: (np.abs(block) > 90) & [True, False],
+            "is {value}, but a latitude is from -90 to 90; are latitude and longitude swapped?",
+        )
+    names = ("latitude", "longitude")
+    return items if items.names == names else replace(items, names=names)
+
+
+def _cos_sin(degrees: Floats) -> tuple[Floats, Floats]:
+    """Whole right angles come off exactly, so that poles and wrapped longitudes coincide."""
+    degrees = np.fmod(degrees, 360)
+    quarters = np.floor(degrees / 90 + 0.5)
+    rest = np.radians(degrees - 90 * quarters)
+    cos, sin, odd = np.cos(rest), np.sin(rest), quarters % 2 == 1
+    sign = np.where(quarters % 4 >= 2, -1.0, 1.0)
+    return sign * np.where(odd, -sin, cos), sign * np.where(odd, cos, sin)
+
+
+def _on_sphere(radius: float, slack: float = 0, stretch: float = 1) -> Form:
+    chord = Geometry(2, lambda score: ((score + slack) / radius + 1e-14) ** 2, stretch)
+    return Form(Pair("float64"), scalar_constants(radius=radius, slack=slack), 24, chord)
+
+
+class Sphere(Encoder):
+    """Places on a sphere."""
+
+    options: ClassVar[Mapping[str, Any]] = {"radius": None, "missing": None}
+    select = staticmethod(_coordinates)
+
+    def form(self, given: Aligned) -> Form:
+        unit, radius = given.options["unit"], given.options["radius"]
+        if unit == "rad" and radius is not None:
+            raise HowfarError(
+                f"radius= has no effect on {given.name} in radians; give unit= as well"
+            )
+        return _on_sphere(1 if unit == "rad" else radius or EARTH_RADIUS / KILOMETRES[unit])
+
+    def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
+        degrees = items.numbers(rows).reshape(-1, 2)
+        cos, sin = _cos_sin(degrees)
+        vectors = np.column_stack([cos[:, 0] * cos[:, 1], cos[:, 0] * sin[:, 1], sin[:, 0]])
+        return (
+            {"values": vectors} if form.exact is None else {"values": vectors, "degrees": degrees}
+        )
+
+    def shares(self, given: Aligned) -> Floats:
+        """The two terms of the haversine formula: north-south, and east-west."""
+        a, b = (np.radians(side.numbers(slice(0, 1))[0]) for side in (given.x, given.y))
+        return np.sin((a - b) / 2) ** 2 * [1, np.cos(a[0]) * np.cos(b[0])]
+
+
+class Ellipsoid(Sphere):
+    """Places on the WGS84 ellipsoid. A sphere inside it gives the lower bound."""
+
+    options: ClassVar[Mapping[str, Any]] = {"unit": "km", "missing": None}
+
+    def form(self, given: Aligned) -> Form:
+        if given.options["unit"] == "rad":
+            raise HowfarError("geodesic is a length; choose a unit from km, m, mi and nmi")
+        try:
+            from pyproj import Geod
+        except ImportError:
+            raise HowfarError(f"geodesic needs {install_hint('geo')}") from None
+        unit = KILOMETRES[given.options["unit"]]
+        bound = _on_sphere(_INNER_RADIUS / unit, _SLACK / unit, _FLATTENING)
+        return replace(bound, exact=partial(_geodesics, Geod(ellps="WGS84"), 1000 * unit))
+
+
+def _geodesics(earth: Any, metres: float, left: Parts, right: Parts) -> Floats:
+    a, b = left["degrees"], right["degrees"]
+    # Lists, because pyproj takes an array of one value for a scalar.
+    ends = [values.tolist() for values in (a[:, 1], a[:, 0], b[:, 1], b[:, 0])]
+    return np.asarray(earth.inv(*ends)[2]) / metres

@@ -1,0 +1,267 @@
+"""Tables whose columns are of different kinds, as numbers with a range for each column."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.arrays import Floats
+from howfar.data.columns import Column, Kind, vocabulary
+from howfar.data.features import MISSING, Features, features
+from howfar.data.items import Rows
+from howfar.data.records import Records, table_like, warn_of_numbers_as_text
+from howfar.encoding.aligned import Aligned
+from howfar.encoding.base import WEIGHTED, Encoder, Form
+from howfar.encoding.pair import Pair
+from howfar.errors import HowfarError
+from howfar.kernels.expr import (
+    Expr,
+    Parts,
+    cell,
+    column_constant,
+    item,
+    maximum,
+    minimum,
+    patch,
+    where,
+)
+
+_HUGE, _TINY = 1e280, 1e-300  # beyond these, a range or its inverse could overflow
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixedPair(Pair):
+    """Nominal columns hold whole-number codes with a range of 1, so one term serves all kinds."""
+
+    asymmetric: bool
+    may_leave_range: bool
+
+    def _beyond(self, end: str, sign: int) -> Expr:
+        """How far the pair reaches past the "low" or the "high" end of the reference's range."""
+        reaches = []
+        for side in ("left", "right"):
+            reach = cell(side, "values", self.dtype) - column_constant(end, self.dtype)
+            if self.split:
+                lost = column_constant(f"{end}_residue", self.dtype)
+                reach = reach + (cell(side, "residues", self.dtype) - lost)
+            reaches.append(reach * sign)
+        return maximum(maximum(*reaches), 0)
+
+    @property
+    def gap(self) -> Expr:
+        """The difference, over the range of the reference together with both values."""
+        share = abs(self.difference) * column_constant("scales", self.dtype)
+        if self.may_leave_range:
+            beyond = self._beyond("high", 1) + self._beyond("low", -1)
+            widened = column_constant("ranges", self.dtype) + beyond
+            share = where(beyond > 0, abs(self.difference) / widened, share)
+        return minimum(share, 1)
+
+    @property
+    def total_gap(self) -> Expr:
+        inside = self.total(replace(self, may_leave_range=False).gap)
+        if not self.may_leave_range:
+            return inside
+        outside = item("left", "outside", self.dtype) + item("right", "outside", self.dtype)
+        return patch(outside > 0, self.total(self.gap), inside)
+
+    @property
+    def counted(self) -> Expr:
+        if not self.asymmetric:
+            return self.shared_weight
+        return self.count((self.a + self.b > 0) | (column_constant("symmetric", self.dtype) > 0))
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """How one column becomes numbers. Numbers and dates need no codes."""
+
+    kind: Kind | None
+    """None if an option says how to read it, whatever it holds."""
+    codes: dict[Any, int] | None = None
+    presence: Features | None = None
+
+    def numbers(self, column: Column) -> Column:
+        if self.presence is not None:
+            cells = self.presence.cells(column)
+            return Column.from_array(column.name, cells >= 0, cells == MISSING)
+        if self.codes is None:
+            return column
+        codes = column.codes_in(self.codes, len(self.codes))
+        return Column.from_array(column.name, codes, codes < 0)
+
+    def covers(self, column: Column) -> bool:
+        if self.presence is not None:
+            return self.presence.cover(column)
+        if self.kind is Kind.ORDERED and self.codes is not None:
+            return all(value in self.codes for value in column.factorized()[0])
+        return self.kind in (None, column.kind) or bool(column.missing.all())
+
+
+def _kind(given: Aligned, position: int) -> Kind:
+    columns = [(side, side.column(position)) for side in given.everything]
+    found = {column.kind: side.title for side, column in columns if not column.missing.all()}
+    if found.keys() == {Kind.ORDERED, Kind.TEXT}:
+        return next(iter(found))  # the reference's
+    if found.keys() == {Kind.NUMBER, Kind.BOOLEAN}:
+        return Kind.NUMBER
+    if len(found) > 1:
+        kinds = " and ".join(f"a {kind.value} column in {title}" for kind, title in found.items())
+        name = given.x.column_name(position)
+        raise HowfarError(f"{name!r} is {kinds}; give it one kind, or list it in nominal=")
+    return next(iter(found), Kind.TEXT)
+
+
+def _reading(given: Aligned, position: int, nominal: bool, asymmetric: bool) -> _Reading:
+    columns, name = given.columns_at(position), given.x.column_name(position)
+    if asymmetric:
+        found = features(name, columns, given.options["present"], given.reference is not None)
+        if len(found.names) > 1:
+            raise HowfarError(
+                f"column {name!r} is in asymmetric= but has more than two values; "
+                "say with present= which one counts"
+            )
+        return _Reading(None, presence=found)
+    kind = None if nominal else _kind(given, position)
+    if kind not in (None, Kind.TEXT, Kind.ORDERED):
+        return _Reading(kind)
+    codes, ordered = vocabulary(columns), len(columns[0].categories)
+    if kind is Kind.TEXT:
+        warn_of_numbers_as_text(given.everything[0], position, "they are compared as categories")
+    if kind is Kind.ORDERED and len(codes) > ordered > 0:
+        raise HowfarError(
+            f"column {name!r} holds {list(codes)[ordered]!r}, which has no place in the order of "
+            "its categories; give both sides the same categories"
+        )
+    return _Reading(kind, codes)
+
+
+def _has_plain_numbers(items: Records) -> bool:
+    return items.is_numeric and np.dtype(bool) not in items.dtypes and not items.has_residues
+
+
+def _is_huge(items: Records) -> bool:
+    return max(-items.extent[0], items.extent[1]) > _HUGE
+
+
+def _block_ends(block: NDArray[Any]) -> Floats:
+    return np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
+
+
+def _column_ends(column: Column) -> Floats:
+    """The least and the greatest value, or NaN; and then what float64 loses of each."""
+    present = np.flatnonzero(~column.missing)
+    if not len(present):
+        return np.array([np.nan, np.nan, 0, 0])
+    rows = present[[column.values[present].argmin(), column.values[present].argmax()]]
+    return np.append(column.numbers(rows), column.residues(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Encoder):
+    """Each column's kind and codes, and its range in the reference."""
+
+    options: ClassVar[Mapping[str, Any]] = {
+        **dict.fromkeys(("nominal", "asymmetric", "present", "ranges", "reference")),
+        **WEIGHTED,
+    }
+    readings: list[_Reading] | None
+    """None if all columns are plain numbers. They then stay on disk, or on a cluster."""
+    factors: Floats | None
+    """Powers of two that bring extreme columns to a size at which nothing overflows."""
+    constants: Parts
+
+    @staticmethod
+    def skips_gaps(items: Records) -> bool:
+        return True
+
+    @classmethod
+    def fit(cls, given: Aligned) -> Encoder:
+        nominal, asymmetric = given.flagged("nominal"), given.flagged("asymmetric")
+        ranges, readings = given.per_column("ranges"), None
+        if (nominal | asymmetric).any() or not all(map(_has_plain_numbers, given.everything)):
+            readings = [
+                _reading(given, at, nominal[at], asymmetric[at]) for at in range(given.width)
+            ]
+            ranges[[own.kind in (None, Kind.TEXT, Kind.BOOLEAN) for own in readings]] = 1
+        learned, ends = np.isnan(ranges), np.zeros((4, given.width))
+        if learned.any():
+            reference = given.learn_from("the range of each column")
+            if readings is None:
+                surveyed = [np.full(given.width, np.nan), *reference.survey(_block_ends)]
+                ends[:2] = _block_ends(np.vstack(surveyed))
+            else:
+                for at in np.flatnonzero(learned).tolist():
+                    ends[:, at] = _column_ends(readings[at].numbers(reference.column(at)))
+        factors = np.ones(given.width)
+        if any(map(_is_huge, given.everything)):
+            factors[:] = 2.0**-8
+        else:
+            factors[(ends[1] > ends[0]) & (ends[1] - ends[0] < _TINY)] = 2.0**64
+        constants = _range_constants(ranges * factors, ends * factors)
+        rescaling = None if (factors == 1).all() else factors
+        return cls(readings, rescaling, constants | {"symmetric": np.where(asymmetric, 0.0, 1.0)})
+
+    def covers(self, given: Aligned) -> bool:
+        if given.is_sparse or _is_huge(given.x):
+            return False
+        if self.readings is None:
+            return _has_plain_numbers(given.x)
+        return all(own.covers(given.x.column(at)) for at, own in enumerate(self.readings))
+
+    def form(self, given: Aligned) -> Form:
+        is_alone = given.x is given.y is given.reference
+        pair = MixedPair(
+            "float64",
+            given.weighted,
+            given.gaps,
+            split=given.x.has_residues or given.y.has_residues or self._ends_have_residues,
+            asymmetric=not self.constants["symmetric"].all(),
+            may_leave_range=not is_alone and bool(np.isfinite(self.constants["low"]).any()),
+        )
+        return Form(pair, given.constants() | self.constants)
+
+    @property
+    def _ends_have_residues(self) -> bool:
+        return bool(self.constants["low_residue"].any() or self.constants["high_residue"].any())
+
+    def recode(self, items: Records) -> Records:
+        if self.readings is None:
+            return items
+        columns = [own.numbers(items.column(at)) for at, own in enumerate(self.readings)]
+        return table_like(items, columns)
+
+    def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
+        parts = super().parts(items, rows, form)
+        if self.factors is not None:
+            parts = {name: part * self.factors for name, part in parts.items()}
+        if cast(MixedPair, form.pair).may_leave_range:
+            # A residue may carry a value just past the end that it seems to lie on.
+            below = np.less_equal if form.pair.split else np.less
+            values, low, high = parts["values"], self.constants["low"], self.constants["high"]
+            outside = (below(values, low) | below(high, values)).any(axis=1, keepdims=True)
+            parts["outside"] = np.asarray(outside, np.float64)
+        return parts
+
+
+def _range_constants(fixed: Floats, ends: Floats) -> Parts:
+    """What `MixedPair` reads. `fixed` has the ranges that are not learned, and else NaN."""
+    low, high, low_residue, high_residue = ends
+    learned = np.isnan(fixed)
+    ranges = np.where(learned, np.nan_to_num((high - low) + (high_residue - low_residue)), fixed)
+    # Where the reference has no spread, any difference is the whole range.
+    scales = np.divide(1, ranges, out=learned * np.finfo(np.float64).max, where=ranges > 0)
+    # Rounded up where needed, so that a whole range gives exactly 1.
+    short = (ranges > 0) & (scales * ranges < 1)
+    scales[short] = np.nextafter(scales[short], np.inf)
+    bounded = learned & ~np.isnan(low)
+    return {
+        "scales": scales,
+        "ranges": ranges,
+        "low": np.where(bounded, low, -np.inf),
+        "high": np.where(bounded, high, np.inf),
+        "low_residue": low_residue,
+        "high_residue": high_residue,
+    }

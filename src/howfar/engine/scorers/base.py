@@ -1,0 +1,166 @@
+"""What every scorer offers, and how tiles are cut to the memory budget and run on threads."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from howfar import pool, settings
+from howfar.arrays import Indices, Scores
+from howfar.engine.reducers import Best, Everything, Reducer
+from howfar.engine.tiles import SMALL_WORK, TASK_WORK, Skip, Tile
+from howfar.kernels.dense import TILE_ROWS
+
+_BLOCK_BYTES = 8_000_000
+
+
+_FEWEST_ROWS = 32
+
+
+class Scorer(ABC):
+    """A measure, bound to the two sides that it compares."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    pair_work: int
+    """About how many operations one pair takes."""
+    mirrors = False
+    """Whether the sides are one, and a pair's score serves for the pair in the other order."""
+    fuses = False
+    """Whether all scores reach the reducer inside a kernel, through `Reducer.absorb`."""
+
+    def sample_size(self, most: int) -> int:
+        """How many listed pairs can be scored in a moment."""
+        return int(np.clip(4e9 // self.pair_work, 200, most))
+
+    def run(self, reducer: Reducer, skip: Skip) -> Indices:
+        """Feed the reducer. Returns, for each row, a column that gave NaN, or -1."""
+        half = reducer.from_half(skip, self.pair_work, self.fuses) if self.mirrors else None
+        if half is None:
+            return self.feed(reducer, skip)
+        undefined = self.feed(half.reducer, half.skip)
+        half.finish()
+        return undefined
+
+    @abstractmethod
+    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
+        """As `run`, with no use of symmetry."""
+
+    def remote_matrix(self, what: str, way_out: str) -> tuple[Any, Indices] | None:
+        """On a cluster: all scores as a Dask array that stays there, and what `run` returns."""
+        return None
+
+    @abstractmethod
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        """The scores of listed pairs, with the same bits as `run` gives them."""
+
+
+class TileScorer(Scorer):
+    """A scorer that works tile by tile, on this machine's threads."""
+
+    item_bytes: int
+    """About how much working space one item takes."""
+    column_step = 1
+    """Blocks of columns are cut at multiples of this."""
+    row_step: int | None = None
+    """Set by a scorer that indexes the whole right side: tiles are then this many whole rows."""
+
+    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
+        return _run_tiles(self, reducer, skip)
+
+    def start(self, reducer: Reducer, skip: Skip) -> None:
+        """Called once, before any tile."""
+
+    def prepare(self, columns: slice) -> Any:
+        """Whatever `scan` needs of a block of the right side. It is made once for all rows."""
+
+    @abstractmethod
+    def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None: ...
+
+
+def _run_tiles(scorer: TileScorer, reducer: Reducer, skip: Skip) -> Indices:
+    count, columns = scorer.shape
+    undefined = np.full(count, -1, np.int64)
+    if not count or not columns:
+        return undefined
+    scorer.start(reducer, skip)
+    if scorer.row_step is not None:
+        return _run_whole_rows(scorer, reducer, skip, scorer.row_step, undefined)
+    work = count * columns * scorer.pair_work
+    threads = 1 if work < SMALL_WORK else pool.threads()
+    items_in_budget = settings.current().memory // (2 * threads * scorer.item_bytes)
+    few_rows = count < _FEWEST_ROWS * threads and columns > count and not reducer.one_thread_per_row
+    block_size = min(
+        items_in_budget,
+        _BLOCK_BYTES // scorer.item_bytes,
+        TASK_WORK // (scorer.pair_work * min(count, _FEWEST_ROWS)),
+        -(-columns // threads) if few_rows else columns,
+    )
+    block_size = max(1, -(-block_size // scorer.column_step)) * scorer.column_step
+    row_work = scorer.pair_work * min(block_size, columns)
+    row_step = min(items_in_budget, TASK_WORK // row_work)
+    row_step = min(row_step, max(TILE_ROWS, reducer.most_pairs // min(block_size, columns)))
+    fewest = max(_FEWEST_ROWS // 2, min(count // (2 * threads), 5 * SMALL_WORK // row_work))
+    total = count * columns / (2 if skip.halves else 1)
+
+    def run_block(block: slice) -> None:
+        prepared = scorer.prepare(block)
+
+        def run_rows(rows: slice) -> None:
+            tile = Tile(rows, block, skip, undefined[rows])
+            scorer.scan(tile, prepared, reducer)
+            first = max(block.start, rows.start) if skip.halves else block.start
+            advance(tile.shape[0] * (block.stop - first))
+
+        last = block.stop if skip.halves else count
+        pool.run(run_rows, _tapering(last, row_step, fewest, 1 if few_rows else threads))
+
+    blocks = pool.spans(0, columns, block_size)
+    with pool.progress("comparing", total) as advance:
+        if few_rows and threads > 1:
+            reducer.share_rows()
+            pool.run(run_block, blocks)
+        else:
+            for block in blocks:
+                run_block(block)
+    return undefined
+
+
+def _run_whole_rows(
+    scorer: TileScorer, reducer: Reducer, skip: Skip, step: int, undefined: Indices
+) -> Indices:
+    def run_rows(rows: slice) -> None:
+        scorer.scan(Tile(rows, slice(0, scorer.shape[1]), skip, undefined[rows]), None, reducer)
+        advance(rows.stop - rows.start)
+
+    with pool.progress("comparing", len(undefined)) as advance:
+        pool.run(run_rows, _tapering(len(undefined), step, _FEWEST_ROWS, pool.threads()))
+    return undefined
+
+
+def _tapering(count: int, step: int, fewest: int, threads: int) -> list[slice]:
+    """Spans that shrink toward the end, so that the threads finish together."""
+    spans, start = [], 0
+    while start < count:
+        size = step if threads == 1 else min(step, max(fewest, (count - start) // (2 * threads)))
+        size = max(1, size - size % TILE_ROWS if size > TILE_ROWS else size)
+        spans.append(slice(start, min(count, start + size)))
+        start += size
+    return spans
+
+
+def all_scores(scorer: Scorer) -> Scores:
+    out = np.empty(scorer.shape, scorer.dtype)
+    scorer.run(Everything(out, scorer.shape[1]), Skip.NOTHING)
+    return out
+
+
+def search_rows(scorer: Scorer, rows: Indices, size: int, reducer: Reducer, skip: Skip) -> Indices:
+    """Offer the `size` best of some rows, which are the scorer's left side. As `Scorer.run`."""
+    alone = skip is Skip.SELF
+    found = Best(scorer.shape, size + alone, scorer.dtype)
+    undefined = scorer.run(found, Skip.NOTHING)
+    places, columns, scores = found.found()
+    kept = skip.keeps(rows[places], columns)
+    reducer.offer(rows[places[kept]], columns[kept], scores[kept])
+    return undefined

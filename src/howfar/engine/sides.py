@@ -1,0 +1,154 @@
+"""Sides: items in the form that kernels read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar import pool
+from howfar.arrays import Indices
+from howfar.cache import Cached, derived
+from howfar.kernels.expr import Parts
+
+CACHED_BYTES = 2_100_000  # what fits a core's cache
+
+
+class Side(Cached, ABC):
+    """One collection, encoded. Whatever scorers derive from it goes into its `_cache`."""
+
+    lasting = False
+    """Whether an Index holds the side, so that costly preparations serve many searches."""
+    remote: tuple[Any, Callable[[Any], "Side"]] | None = None
+    """If the items lie on a cluster: those items, and a function that encodes a chunk there."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def item_bytes(self) -> float: ...
+
+    @abstractmethod
+    def take(self, chosen: Indices) -> "Side":
+        """The chosen items, in that order."""
+
+    @abstractmethod
+    def block(self, rows: slice) -> "Side":
+        """A run of items on its own: it can be pickled, and holds nothing of the rest."""
+
+
+def members_of(starts: Indices, chosen: Indices) -> tuple[Indices, Indices]:
+    """For runs that lie end to end: where the members of the chosen ones are, and their starts."""
+    sizes = starts[chosen + 1] - starts[chosen]
+    own_starts = np.append(0, np.cumsum(sizes))
+    return np.arange(own_starts[-1]) + (starts[chosen] - own_starts[:-1]).repeat(sizes), own_starts
+
+
+def rows_of(parts: Parts, rows: slice | Indices) -> Parts:
+    return {name: part[rows] for name, part in parts.items()}
+
+
+class DenseSide(Side):
+    """Rows of equal width. They are encoded a block at a time, so they may stay on disk."""
+
+    def __init__(
+        self, size: int, encode: Callable[[slice | Indices], Parts], raw_bytes: int
+    ) -> None:
+        """`raw_bytes` is the room that one row takes while it is being encoded."""
+        self.size, self._encode, self.raw_bytes = size, encode, raw_bytes
+        self.in_memory = False
+
+    @classmethod
+    def of(cls, parts: Parts) -> "DenseSide":
+        """Rows that are encoded already."""
+        side = cls(len(parts["values"]), partial(rows_of, parts), 0)
+        side.in_memory = True
+        return side
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def item_bytes(self) -> int:
+        return sum(part.shape[1] * part.itemsize for part in self.layout.values())
+
+    def block(self, rows: slice) -> "DenseSide":
+        return DenseSide.of(self._in_pieces(rows))
+
+    def take(self, chosen: Indices) -> "DenseSide":
+        return DenseSide(len(chosen), lambda rows: self[chosen[rows]], self.raw_bytes)
+
+    def __getitem__(self, rows: slice | Indices) -> Parts:
+        parts = self._encode(rows)
+        return {name: np.require(part, requirements=["C", "A"]) for name, part in parts.items()}
+
+    @derived
+    def layout(self) -> Parts:
+        """The parts with no rows: their widths and types."""
+        return self[0:0]
+
+    @derived
+    def whole(self) -> Parts:
+        return self._in_pieces(slice(0, self.size))
+
+    def _in_pieces(self, rows: slice) -> Parts:
+        """Temporary copies stay small, and threads share the work."""
+        spans = pool.spans(rows.start, rows.stop, 1 + CACHED_BYTES // max(1, self.raw_bytes))
+        if self.in_memory or len(spans) < 2:
+            return self[rows]
+        parts = {
+            name: np.empty((rows.stop - rows.start, part.shape[1]), part.dtype)
+            for name, part in self.layout.items()
+        }
+
+        def fill(span: slice) -> None:
+            for name, part in self[span].items():
+                parts[name][span.start - rows.start : span.stop - rows.start] = part
+
+        pool.run(fill, spans)
+        return parts
+
+    def hold(self) -> None:
+        """Encode every row now, for work that visits them out of order."""
+        self._encode, self.in_memory = partial(rows_of, self.whole), True
+
+
+@dataclass(eq=False)
+class SparseSide(Side):
+    """Rows in CSR form, with sorted columns, and `items`: arrays with one value for each row."""
+
+    starts: Indices
+    columns: NDArray[np.int32]
+    values: NDArray[Any]
+    width: int
+    items: Parts
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def item_bytes(self) -> float:
+        return 24 + (self.columns.nbytes + self.values.nbytes) / max(1, len(self))
+
+    def take(self, chosen: Indices) -> "SparseSide":
+        entries, starts = members_of(self.starts, chosen)
+        items = rows_of(self.items, chosen)
+        return SparseSide(starts, self.columns[entries], self.values[entries], self.width, items)
+
+    def block(self, rows: slice) -> "SparseSide":
+        starts = self.starts[rows.start : rows.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        parts = starts - starts[0], self.columns[entries], self.values[entries]
+        return SparseSide(*parts, self.width, rows_of(self.items, rows))
+
+    def arguments(self, end: str, first: int = 0) -> Parts:
+        arrays: Parts = {
+            "starts": self.starts[first:],
+            "columns": self.columns,
+            "values": self.values,
+        }
+        return {f"{end}.{name}": array for name, array in (arrays | self.items).items()}

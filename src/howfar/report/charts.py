@@ -1,0 +1,129 @@
+"""Charts of scores. Each draws a bounded number of marks, whatever the size."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from numpy.typing import NDArray
+
+from howfar.arrays import Scores
+from howfar.report.canvas import (
+    FIRST,
+    MUTED,
+    SECOND,
+    Namer,
+    Picture,
+    bars,
+    count_axis,
+    name_ticks,
+    picture,
+    short,
+    thinned,
+)
+
+_MOST_NAMED, _MOST_CELLS = 50, 1200
+
+
+def _clustered(profiles: NDArray[Any]) -> NDArray[np.int64]:
+    from scipy.cluster.hierarchy import leaves_list, linkage
+    from scipy.spatial.distance import pdist
+
+    if min(profiles.shape) < 1 or len(profiles) < 3:
+        return np.arange(len(profiles))
+    finite = np.where(np.isfinite(profiles), profiles, 0)[:, thinned(profiles.shape[1], 200)]
+    return leaves_list(linkage(pdist(finite / (np.abs(finite).max() or 1)), "average"))
+
+
+def heat_map(
+    matrix: Scores, name: Namer, alone: bool, similar: bool, measure: str, title: str
+) -> Picture:
+    rows, columns = (thinned(size, _MOST_CELLS) for size in matrix.shape)
+    values = np.asarray(matrix[np.ix_(rows, columns)], np.float64)
+    down = _clustered(values)
+    across = down if alone else _clustered(values.T)
+    with picture(8, 7) as figure:
+        axes = figure.subplots()
+        colours = colormaps["viridis" if similar else "viridis_r"].with_extremes(bad=MUTED)
+        image = axes.imshow(
+            values[np.ix_(down, across)] if values.size else [[np.nan]], colours, aspect="auto"
+        )
+        kind = "similarity" if similar else "distance"
+        figure.colorbar(image, label=f"{measure} {kind} (bright is alike)")
+        for side, axis, shown in ((0, axes.yaxis, rows[down]), (1, axes.xaxis, columns[across])):
+            named: Any = name(side, shown) if len(shown) <= _MOST_NAMED else []
+            name_ticks(axis, named, rotation=90 * side)
+        sampled = (
+            ""
+            if values.shape == matrix.shape
+            else "; a sample of {:,} by {:,}".format(*values.shape)
+        )
+        axes.set_title(f"{title}, clustered{sampled}")
+    return figure
+
+
+def _edges(values: NDArray[Any], count: int = 50) -> list[float]:
+    finite = values[np.isfinite(values)].astype(np.float64)
+    low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
+    pad = max(1e-9 * abs(high), 0.5 * (low == high))
+    return np.linspace(low - pad, high + pad, count + 1).tolist()
+
+
+def among_all_pairs(
+    listed: Scores, behind: tuple[Scores, Scores, int] | None, measure: str, title: str
+) -> Picture:
+    """`behind` has distances of all pairs, how many pairs each stands for, and their number."""
+    sample, weights, total = behind or (listed[:0], np.empty(0), 0)
+    edges = _edges(np.append(sample, listed))
+    with picture() as figure:
+        axes = figure.subplots()
+        if len(sample):
+            estimated = ", the farther ones estimated" if weights.max() > 1 else ""
+            label = f"all {total:,} pairs{estimated}"
+            axes.hist(sample, edges, weights=weights, color=MUTED, label=label)
+        axes.hist(listed, edges, color=SECOND, label=f"the {len(listed):,} listed")
+        axes.set_ylim(0.7, 30 * max(1, total, len(listed)))
+        count_axis(axes)
+        axes.set(xlabel=f"{measure} distance (left is more alike)", ylabel="pairs", title=title)
+        axes.legend(loc="upper left")
+    return figure
+
+
+def by_rank(values: NDArray[Any], label: str, title: str) -> Picture:
+    with picture() as figure:
+        axes, ranks = figure.subplots(), np.arange(1, values.shape[1] + 1)
+        shown = values[thinned(len(values), 300)]
+        faint = np.clip(8 / max(1, len(shown)), 0.06, 1)
+        axes.plot(
+            ranks,
+            shown.T if len(shown) else ranks * np.nan,
+            color=FIRST,
+            alpha=faint,
+            marker="." if len(ranks) < 30 else "",
+        )
+        axes.locator_params("x", integer=True)
+        axes.set(
+            xlabel="rank", ylabel=label, title=f"{title}; a line for each of {len(shown):,} queries"
+        )
+    return figure
+
+
+def parts(named: list[tuple[str, float]], label: str, title: str) -> Picture:
+    with picture(7, 1.5 + 0.25 * len(named)) as figure:
+        axes = figure.subplots()
+        bars(axes, [name for name, _ in named], [value for _, value in named])
+        axes.set(xlabel=label, title=short(title, 70))
+    return figure
+
+
+def before_and_after(title: str, names: list[Any], before: Any, after: Any) -> Picture:
+    with picture(8, 0.8 + 1.7 * len(names)) as figure:
+        for panels, name, *sides in zip(
+            figure.subplots(len(names), 2, squeeze=False), names, before.T, after.T, strict=True
+        ):
+            for axes, values, colour, when in zip(
+                panels, sides, (MUTED, FIRST), ("before", "after"), strict=True
+            ):
+                axes.hist(values[np.isfinite(values)], _edges(values, 40), color=colour)
+                axes.set_title(f"{short(name)}, {when}")
+        figure.suptitle(title)
+    return figure

@@ -1,0 +1,58 @@
+"""What a picture shows behind a result. It is worked out only when a picture is asked for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from howfar.arrays import Floats, Indices, Scores
+from howfar.binding.comparison import Comparison, Goal
+from howfar.engine.reducers import Best
+from howfar.engine.tiles import Skip
+
+_QUICK_WORK = 2e11  # a few seconds
+
+
+def sample_pairs(shape: tuple[int, int], alone: bool, most: int) -> tuple[Indices, Indices, int]:
+    """All pairs, or a seeded sample of them; and how many there are in all."""
+    n, m = shape
+    total = n * (n - 1) // 2 if alone else n * m
+    if total <= most:
+        rows, columns = np.triu_indices(n, 1) if alone else np.divmod(np.arange(total), m or 1)
+        return rows, columns, total
+    generator = np.random.default_rng(0)
+    rows, columns = generator.integers(n, size=most), generator.integers(m - alone, size=most)
+    return rows, columns + (alone & (columns >= rows)), total
+
+
+@dataclass(frozen=True)
+class ComparisonBackdrop:
+    """The `Backdrop` of a search."""
+
+    comparison: Comparison
+    alone: bool
+
+    def places(self) -> tuple[Floats, Floats] | None:
+        return self.comparison.places()
+
+    def distribution(self, closest: Scores) -> tuple[Scores, Scores, int]:
+        """Distances, how many pairs each stands for, and the number of all pairs.
+
+        A sample misses the few closest pairs, so those are found exactly where that is quick.
+        `closest` has the ones known already.
+        """
+        scorer = self.comparison.distances()
+        most = scorer.sample_size(100_000)
+        rows, columns, total = sample_pairs(scorer.shape, self.alone, most)
+        sample = scorer.paired(rows, columns)
+        if total <= most:
+            return sample, np.ones(total), total
+        if total * scorer.pair_work < _QUICK_WORK:
+            size = len(closest) + min(most // 2, 20 * total // most)
+            best = Best(scorer.shape, size, scorer.dtype, overall=True)
+            self.comparison.scorer(Goal.CLOSEST).run(
+                best, Skip.LOWER if self.alone else Skip.NOTHING
+            )
+            closest = best.found()[2]
+        sample = sample[sample >= closest.max(initial=-np.inf)]
+        weights = np.repeat([1, total / most], [len(closest), len(sample)])
+        return np.append(closest, sample), weights, total
