@@ -1,6 +1,7 @@
 """The manual's examples run, and print what it says that they print."""
 
 import doctest
+import inspect
 import re
 import runpy
 import shlex
@@ -65,9 +66,20 @@ def test_the_page_of_measures_is_current():
 
 
 @pytest.mark.parametrize("module", ["compat", "experimental"])
-def test_docstrings(module):
+def test_the_docstrings_of_modules(module):
     failed, attempted = doctest.testmod(getattr(hf, module))
     assert attempted > failed == 0
+
+
+@pytest.mark.parametrize("name", hf.__all__)
+def test_each_public_name_has_its_parameters_and_an_example(name):
+    thing, runner = getattr(hf, name), doctest.DocTestRunner()
+    for test in doctest.DocTestFinder().find(thing, name, globs={"hf": hf}):
+        runner.run(test)
+    assert runner.tries > runner.failures == 0
+    if not (hasattr(thing, "to_polars") or name.startswith(("Measure", "Howfar"))):
+        described = re.findall(r"\w+", " ".join(re.findall(r"(?m)^ +([\w, ]+):", thing.__doc__)))
+        assert set(inspect.signature(thing).parameters) <= set(described)
 
 
 def test_the_picture_of_overlap(capsys, monkeypatch):

@@ -89,8 +89,8 @@ def _prepared(
         raise HowfarError(
             f"howfar.compat has no metric {metric!r}; {suggestion(metric, _SHORT_NAMES)}"
         )
-    for keyword in keywords.keys() - {"w", _OWN_KEYWORD.get(name)}:
-        raise HowfarError(f"{name} takes no keyword {keyword!r}")
+    if unknown := keywords.keys() - {"w", _OWN_KEYWORD.get(name)}:
+        raise HowfarError(f"{name} takes no keyword {min(unknown)!r}")
     sides = [_rows(rows, title) for title, rows in given.items()]
     options = {"weights" if key == "w" else key: v for key, v in keywords.items() if v is not None}
     if len({rows.shape[1] for rows in sides}) > 1:

@@ -12,6 +12,8 @@ from numba.core import event
 
 
 class _Announcer(event.Listener):
+    """Logs when Numba starts on one of our functions, so that the command can say why it waits."""
+
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("howfar."):
             logging.getLogger("howfar").debug("compiling a loop")

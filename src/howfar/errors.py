@@ -8,11 +8,19 @@ from inspect import currentframe
 
 
 class HowfarError(ValueError):
-    """Input that howfar cannot use. The message names the place and the way out."""
+    """Input that howfar cannot use. The message names the place and the way out.
+
+    >>> issubclass(hf.HowfarError, ValueError)
+    True
+    """
 
 
 class HowfarWarning(UserWarning):
-    """A result was returned, but part of it needs a look."""
+    """A result was returned, but part of it needs a look.
+
+    >>> issubclass(hf.HowfarWarning, UserWarning)
+    True
+    """
 
 
 def warn(message: str) -> None:

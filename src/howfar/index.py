@@ -36,9 +36,17 @@ def _own_items(y: Any, measure: Measure) -> Items:
 class Index:
     """y, checked and copied once. It goes wherever y goes, and brings its measure along.
 
-    The first search packs the rows, or builds their tree or inverted index, and later ones reuse
-    that. Several threads may search it at once. Results are the same as with y itself.
-    A large file is not copied, and must not change while the index is in use.
+    It keeps what the measure has learned, and the packed rows, tree or inverted index that the
+    first search builds. Several threads may search it at once. Results are the same as with y
+    itself. A large file is not copied, and must not change while the index is in use.
+
+    Args:
+        y: The collection to search.
+        measure: A name, or the result of `hf.measure`.
+
+    >>> index = hf.Index([[9], [2]], "manhattan")
+    >>> hf.nearest([[0]], index, k=1).distances
+    array([[2.]])
     """
 
     def __init__(self, y: Any, measure: str | Measure = "euclidean") -> None:

@@ -14,6 +14,8 @@ _SMALLEST_BUDGET = 1_000_000
 
 @dataclass(frozen=True)
 class Settings:
+    """What `config` has set."""
+
     threads: int
     memory: int = 1_000_000_000
     progress: bool = False
@@ -37,9 +39,15 @@ def current() -> Settings:
 class config:  # noqa: N801 - it is used like a function
     """Set how howfar works in this thread: for a `with` block, or from here on if called alone.
 
-    `threads` defaults to the usable cores. `memory`, in bytes or as text such as "500MB", bounds
-    the working space, not the results. `progress` shows a bar on standard error during long work.
-    With a dask.distributed `client`, pairwise, nearest and pairs run on its cluster; False ends it.
+    Args:
+        threads: By default, the usable cores.
+        memory: Bounds the working space, not the results. Bytes, or text such as "500MB".
+        progress: Whether to show a bar on standard error during long work.
+        client: A dask.distributed client, on whose cluster searches then run; False ends that.
+
+    >>> with hf.config(threads=1, memory="100MB"):
+    ...     hf.distance([0], [2])
+    2.0
     """
 
     def __init__(

@@ -15,8 +15,13 @@ from howfar.verbs import nearest
 class NeighborsTransformer(Estimator):
     """Turns items into a sparse graph of the distances to their nearest among those fitted.
 
-    As with scikit-learn's `KNeighborsTransformer`, a row has `n_neighbors` + 1 entries, since a
-    fitted item is its own nearest. Any measure will do, and any input that it suits.
+    Args:
+        n_neighbors: A row has one entry more than this, since a fitted item is its own nearest,
+            as with scikit-learn's `KNeighborsTransformer`.
+        measure: Any measure will do, and any input that it suits.
+
+    >>> hf.NeighborsTransformer(1).fit_transform([[0], [1], [5]]).data
+    array([0., 1., 0., 1., 0., 4.])
     """
 
     _state: Index

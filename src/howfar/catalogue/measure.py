@@ -19,7 +19,11 @@ _MOST_DENSE_CELLS = 2_000_000_000
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Measure(ABC):
-    """A way to compare items, with its options set. `hf.measure` makes one."""
+    """A way to compare items, with its options set. `hf.measure` makes one.
+
+    >>> hf.measure("cosine").range
+    (0, 2)
+    """
 
     name: str
     family: str

@@ -37,9 +37,14 @@ def is_measure(value: Any) -> bool:
 
 
 def measure(name: str | Measure, /, **options: Any) -> Measure:
-    """A measure with its options set, such as `measure("minkowski", p=3)`.
+    """A measure with its options set. It goes wherever a name goes.
 
-    It goes wherever a name goes. Names ignore case, and `-` is `_`.
+    Args:
+        name: A measure's name, which ignores case and takes `-` for `_`; or a measure.
+        options: Such as `weights=` or `reference=`; `hf.measures()` lists them. Data is copied.
+
+    >>> hf.distance([0, 0], [3, 4], hf.measure("minkowski", p=1))
+    7.0
     """
     if not isinstance(name, str | Measure):
         raise HowfarError(
@@ -85,5 +90,9 @@ class Catalogue(Result):
 
 
 def measures() -> Catalogue:
-    """The catalogue of measures, with what each one suits."""
+    """The catalogue of measures, with what each one suits.
+
+    >>> hf.measures()["dice"].suits
+    'bags of words'
+    """
     return Catalogue()

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -46,6 +46,8 @@ Many = list[str] | None
 
 @dataclass
 class Reading:
+    """How files and their cells are spelled."""
+
     na: Annotated[Many, _file("--na", "TEXT", "Another spelling of a missing cell.")] = None
     sheet: Annotated[Many, _file("--sheet", "NAME", "Of a workbook. Twice: for each.")] = None
     header: Annotated[
@@ -64,6 +66,8 @@ class Reading:
 
 @dataclass
 class Choosing:
+    """Which rows and columns are compared."""
+
     id: Annotated[Many, _what("--id", "COLUMN", "Labels. Twice: for each file.")] = None
     columns: Annotated[Many, _what("--columns", "A,B", "Only these. Twice: for each file.")] = None
     exclude: Annotated[Many, _what("--exclude", "A,B", "Leave these columns out.")] = None
@@ -75,6 +79,8 @@ class Choosing:
 
 @dataclass
 class Measuring:
+    """The measure and its options."""
+
     measure: Annotated[str | None, _how("--measure", "NAME", "See: howfar measures.", "-m")] = None
     ground: Annotated[str | None, _how("--ground", "NAME", "The measure between points.")] = None
     normalize: Annotated[
@@ -102,6 +108,8 @@ class Measuring:
 
 @dataclass
 class Tokenizing:
+    """How texts become terms."""
+
     text: Annotated[Many, _text("--text", "COLUMN", "Rows are documents. Twice: each file.")] = None
     ngram: Annotated[int | None, _text("--ngram", "N", "Tokens in a shingle.")] = None
     token: Annotated[str | None, _text("--token", "KIND", "word or char.")] = None
@@ -113,6 +121,8 @@ class Tokenizing:
 
 @dataclass
 class Output:
+    """Where the result goes, and what the work may use."""
+
     output: Annotated[
         Path | None, _out("--output", "FILE", "Write here; the suffix sets the format.", "-o")
     ] = None
@@ -162,3 +172,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(leaves)  # type: ignore[attr-defined]
     run.__annotations__ = {leaf.name: leaf.annotation for leaf in leaves}
     return run
+
+
+def first_given(options: Mapping[str, Any]) -> str | None:
+    return next((name for name, value in options.items() if value is not None), None)

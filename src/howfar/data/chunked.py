@@ -33,6 +33,8 @@ def _on_chunk(work: Callable[[Grid], Found], chunk: NDArray[Any], chosen: Any) -
 
 @dataclass(frozen=True, kw_only=True)
 class Chunked(Grid):
+    """Rows on a cluster. Surveys of them run on its workers."""
+
     array: Any
     client: Any
 

@@ -10,6 +10,8 @@ from howfar.data.records import Records, table_like
 
 
 class Container:
+    """What a normalizer was given, with its rows read."""
+
     def __init__(self, given: Any) -> None:
         self.given, self.records = given, as_columns(given, "x")
 

@@ -100,9 +100,16 @@ def features(
 def one_hot(table: Any, *, present: Any = None) -> Any:
     """The table with its text columns as 0/1 features, as the binary measures see them.
 
-    A yes/no column keeps its name. Any other column with two values becomes one feature, for the
-    rarer value or the one in `present`; a column with more becomes one for each value, named
-    `column=value`. Other columns pass through. A missing cell is missing in all its features.
+    A yes/no column keeps its name. Any other column with two values becomes one feature, and a
+    column with more becomes one for each value, named `column=value`. Other columns pass through.
+    A missing cell is missing in all its features.
+
+    Args:
+        table: Rows with columns.
+        present: The value that counts as present, or a dict of them by column; else the rarer.
+
+    >>> hf.one_hot([["yes"], ["no"]]).tolist()
+    [[1], [0]]
     """
     records = as_records(table, "table")
     for name in present if isinstance(present, Mapping) else ():

@@ -74,20 +74,25 @@ def as_records(rows: Any, title: str) -> Records:
 
 
 def _names_a_file(text: str) -> bool:
-    return text.lower().endswith((".npy", ".parquet")) or os.path.isdir(text)
+    return os.path.exists(text) or os.path.splitext(text)[1][1:].isalpha()
 
 
 def _from_path(path: Path) -> Records:
-    from howfar.data import stored
+    """Any table that the command reads. Parquet and .npy have their own types, which stand."""
+    from howfar.data.kinds import records_of
+    from howfar.data.stored import from_lazy
+    from howfar.files.stored import open_stored, reading_parquet
+    from howfar.files.tables import Layout, read_table
 
-    if path.suffix.lower() == ".npy":
-        return _from_array(stored.read_npy(path, str(path)), str(path))
-    if path.suffix.lower() != ".parquet" and not any(path.glob("**/*.parquet")):
-        raise HowfarError(
-            f"{path} is no .npy file, Parquet file or folder of Parquet files; read other tables "
-            "with Polars or pandas, and texts with hf.Documents.read"
-        )
-    return stored.from_parquet(path)
+    opened = open_stored(path)
+    if isinstance(opened, np.ndarray):
+        return _from_array(opened, str(path))
+    if opened is not None:
+        with reading_parquet(str(path)):
+            return from_lazy(opened, str(path), is_scan=True)
+    if path.is_dir():
+        raise HowfarError(f"{path} holds no Parquet files; read texts with hf.Documents.read")
+    return records_of(read_table(path, Layout()))
 
 
 def as_record(row: Any, title: str) -> Records:

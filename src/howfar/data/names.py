@@ -1,4 +1,4 @@
-"""What a column's name says: that it is a coordinate, or an identifier."""
+"""What a column's name says: its words, and whether it is a coordinate."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -6,23 +6,12 @@ from collections.abc import Hashable, Sequence
 from howfar.errors import HowfarError, listing
 
 _WORDS = {"latitude": {"lat", "latitude"}, "longitude": {"lon", "lng", "long", "longitude"}}
-# Row names as R and pandas save them, and ids written as one word, as "paid" and "valid" are not.
-_ID = re.compile(
-    r"row ?names?|unnamed \d+|index level \d+|(uu|gu|user|customer|client|student|patient|object"
-    r"|employee|person|passenger|member|account|order|product|item|sample|record|case|row|doc)id"
-)
 
 
 def name_words(name: Hashable) -> list[str]:
     """The words of a name such as `pickup_lat`, `pickupLat` or `LAT2`, in lower case."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
     return re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
-
-
-def is_named_like_id(name: Hashable) -> bool:
-    words = name_words(name)
-    spaced = " ".join(words)
-    return not str(name).strip() or "id" in words[:1] + words[-1:] or bool(_ID.fullmatch(spaced))
 
 
 def is_coordinate(name: Hashable) -> bool:

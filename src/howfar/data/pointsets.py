@@ -18,10 +18,14 @@ from howfar.errors import HowfarError, counted, warn
 
 
 class PointSet:
-    """Points with weights, which are equal by default and are scaled to sum 1.
+    """Points with weights. A histogram is its bin positions, with the counts as weights.
 
-    `points` is anything that holds rows. A 1-D array is a sample on a line, and a histogram is
-    its bin positions with the counts as weights.
+    Args:
+        points: Anything that holds rows. A 1-D array is a sample on a line.
+        weights: One for each point, equal by default. They are scaled to sum 1.
+
+    >>> hf.PointSet([0, 1], weights=[1, 3]).weights
+    array([0.25, 0.75])
     """
 
     _MEASURES = "wasserstein or similarity_distance"
@@ -71,7 +75,12 @@ class PointSet:
     def group(cls, table: Any, by: Any, weights: Any = None) -> dict[Any, "PointSet"]:
         """A point set for each value of `by`, in order of appearance, over the other columns.
 
-        `by` and `weights` are each a column's name, or a sequence with a value for each row.
+        Args:
+            table: Rows with columns.
+            by, weights: Each a column's name, or a sequence with a value for each row.
+
+        >>> list(hf.PointSet.group([[0], [1], [2]], by=["a", "b", "a"]))
+        ['a', 'b']
         """
         records = as_columns(table, "the table")
         keys, key_at = column_for(records, by, "by=")
@@ -105,7 +114,15 @@ def rows_by_value(column: Column) -> dict[Hashable, NDArray[np.int64]]:
 
 
 class Clustering:
-    """Points, and for each the label of its cluster."""
+    """Points in clusters, as `cdistance` compares them.
+
+    Args:
+        points: Anything that holds rows.
+        labels: For each point, its cluster.
+
+    >>> hf.Clustering([0, 1, 5], ["low", "low", "high"])
+    Clustering(3 points, 2 clusters)
+    """
 
     _MEASURES = "cdistance"
 

@@ -10,7 +10,7 @@ import numpy as np
 from howfar.arrays import Floats
 from howfar.data.items import Rows
 from howfar.data.names import find_coordinates
-from howfar.data.records import Records
+from howfar.data.records import Grid, Records
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import Encoder, Form
 from howfar.encoding.pair import Pair
@@ -36,6 +36,8 @@ def _coordinates(items: Records) -> Records:
             f"{counted(items.shape[1], 'column')}; keep those two, or name them lat and lon"
         )
     items = items.select(found or (0, 1))
+    if items.is_sparse:
+        items = Grid(title=items.title, array=items.numbers(slice(None)))
     items.require_numbers("a place", "give degrees as decimal numbers")
     if max(-items.extent[0], items.extent[1]) > 90:
         items.refuse(

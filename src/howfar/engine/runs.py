@@ -26,6 +26,8 @@ def in_order(records: PairRecords) -> PairRecords:
 
 
 class SortedRuns:
+    """Runs of records in one file, each in order."""
+
     def __init__(self, file: IO[bytes], dtype: np.dtype[Any]) -> None:
         self.file, self.dtype, self.count = file, dtype, 0
         self._unread: list[range] = []

@@ -24,6 +24,8 @@ def folded(name: str) -> str:
 
 @dataclass(frozen=True)
 class Sheet:
+    """Named columns of cells, and where in the file each row stands."""
+
     title: str
     columns: dict[str, pl.Series]
     numbers: NDArray[np.int64]
@@ -72,7 +74,7 @@ def named_sheet(
 ) -> Sheet:
     require_width(len(names), title)
     if not names or not len(columns[0]):
-        prose = "; to compare texts, give their folder" * title.lower().endswith(".txt")
+        prose = "; to compare texts, give their folder" if title.lower().endswith(".txt") else ""
         raise HowfarError(f"{title} has no rows of data{prose}")
     names = [
         " ".join(name.split()) or ("" if not at else f"column {at + 1}")

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from howfar.data.stored import reading_parquet, scan_parquet
 from howfar.errors import HowfarError
 from howfar.files.sheet import Cells, Sheet, locate_table, named_sheet, require_width
+from howfar.files.stored import reading_parquet
 from howfar.files.workbooks import MOST_CELLS
 
 MOST_NESTING = 20
 
 
-def read_parquet(source: Any, title: str) -> Sheet:
+def frame_sheet(frame: pl.LazyFrame, title: str) -> Sheet:
     with reading_parquet(title):
-        frame = scan_parquet(source).collect()
-    return named_sheet(title, frame.columns, frame.get_columns())
+        table = frame.collect()
+    return named_sheet(title, table.columns, table.get_columns())
 
 
 def array_sheet(array: np.ndarray, title: str) -> Sheet:

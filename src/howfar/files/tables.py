@@ -5,11 +5,13 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from howfar.data.stored import read_npy
+import polars as pl
+
 from howfar.errors import HowfarError
 from howfar.files import structured
 from howfar.files.delimited import read_delimited
 from howfar.files.sheet import Sheet
+from howfar.files.stored import is_parquet, open_stored, read_npy, reading_parquet, scan_parquet
 from howfar.files.text import decode, read_bytes, title_of
 from howfar.files.workbooks import read_workbook
 
@@ -25,20 +27,16 @@ class Layout:
     sheet: str | None = None
 
 
-def is_parquet(path: Path) -> bool:
-    """A file, or a folder of them."""
-    return any(path.rglob("*.parquet")) if path.is_dir() else path.suffix.lower() == ".parquet"
-
-
 def read_table(path: Path, layout: Layout) -> Sheet:
     title, suffixes = title_of(path), set(map(str.lower, path.suffixes))
-    if is_parquet(path) and path.exists():
-        return structured.read_parquet(path, title)
+    if is_parquet(path) and isinstance(frame := open_stored(path), pl.LazyFrame):
+        return structured.frame_sheet(frame, title)
     raw = read_bytes(path)
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(raw, title, layout.sheet, layout.header)
     if raw.startswith(b"PAR1") and (raw.endswith(b"PAR1") or b"\n" not in raw):
-        return structured.read_parquet(io.BytesIO(raw), title)
+        with reading_parquet(title):
+            return structured.frame_sheet(scan_parquet(io.BytesIO(raw)), title)
     if raw.startswith(b"\x93NUMPY"):
         return structured.array_sheet(read_npy(io.BytesIO(raw), title), title)
     if raw and path.suffix.lower() in (".xlsx", ".npy"):

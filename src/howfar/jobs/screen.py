@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from howfar import pool
 from howfar.arrays import Floats
 from howfar.data.columns import Column, Kind, join_columns
+from howfar.data.identifiers import is_named_like_id, may_be_id
 from howfar.data.inputs import as_columns, column_for
 from howfar.data.items import as_labels
-from howfar.data.names import is_named_like_id
 from howfar.data.records import Records
 from howfar.errors import HowfarError, counted, listing
 from howfar.results import Screening
@@ -23,7 +23,6 @@ Counts = NDArray[np.int64]
 
 _PERMUTATIONS, _SEED = 999, 0
 _MOST_UNBINNED, _MOST_GROUPS = 20, 200
-_NEARLY_ALL = 0.9
 _DAY = 86_400
 
 
@@ -40,8 +39,15 @@ class _Tally:
 def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> Screening:
     """For each column, the distance between its distributions in two groups, largest first.
 
-    `by` is a column's name, or a label for each row. With more than two groups, each is compared
-    with the rest. With a second table as `other` instead, the two tables are the groups.
+    Args:
+        table: Rows with columns.
+        by: A column's name, or a label for each row. Of more than two groups, each is compared
+            with the rest.
+        other: A second table, in place of `by`. The two tables are then the groups.
+        bins: For numbers with many values.
+
+    >>> hf.screen([[7, 0], [7, 0], [7, 1], [7, 1]], by=list("aabb")).hellinger
+    array([1., 0.])
     """
     bins, records = whole_number("bins", bins, least=2), as_columns(table, "the table")
     if (by is None) == (other is None):
@@ -55,7 +61,7 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
         raise HowfarError(
             f"screening takes 2 to {_MOST_GROUPS} groups, and there are {len(labels):,}"
         )
-    ids = [_is_identifier(column) for column in columns]
+    ids = [is_named_like_id(column.name) or may_be_id(column) for column in columns]
     if any(ids):
         names = [repr(column.name) for column, is_id in zip(columns, ids, strict=True) if is_id]
         notes.append(f"left out {listing(names)}: an identifier separates any two groups")
@@ -127,15 +133,6 @@ def _stacked(
     ]
     labels = [side.title for side in (first, second) if len(side)]
     return columns, np.repeat([0, 1], [len(first), len(second)]), labels
-
-
-def _is_identifier(column: Column) -> bool:
-    if is_named_like_id(column.name):
-        return True
-    if column.kind is not Kind.TEXT:
-        return False
-    present = column.values[~column.missing]
-    return bool(np.count_nonzero(np.bincount(present)) > max(2, _NEARLY_ALL * len(present)))
 
 
 def _tally(column: Column, groups: Counts, group_count: int, bins: int) -> _Tally:

@@ -35,11 +35,20 @@ def search(
     rerank: str | None = None,
     vectors: Mapping[str, Any] | str | PathLike[str] | None = None,
 ) -> Hits:
-    """For each query, the k documents that fit it best, by "bm25" or "tfidf" cosine.
+    """For each query, the documents that fit it best.
 
-    `rerank="similarity_distance"` (or "wasserstein") reorders the top 50 by how near their words
-    lie to the query's. Word vectors come from the corpus, or from `vectors`: a mapping, or a
-    GloVe or word2vec text file. `Documents` as the corpus keeps its index for the next search.
+    Args:
+        corpus: Texts. As `Documents`, it keeps its index for the next search.
+        queries: One text, or several.
+        k: How many for each query.
+        ranking: "bm25", or "tfidf" for the cosine.
+        rerank: "similarity_distance" or "wasserstein" reorders the top 50 by how near their
+            words lie to the query's.
+        vectors: A mapping of word vectors, or a GloVe or word2vec text file. By default they
+            come from the corpus.
+
+    >>> hf.search(["a red hen", "a grey cat"], "cat", k=1).indices
+    array([[1]])
     """
     k = whole_number("k", k)
     one_of("ranking", ranking, *_RANKINGS)

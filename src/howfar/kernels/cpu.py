@@ -13,6 +13,8 @@ CACHE_LINE = 64
 
 @dataclass(frozen=True)
 class Cpu:
+    """The processor that kernels are compiled for."""
+
     triple: str
     name: str
     features: str

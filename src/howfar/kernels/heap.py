@@ -19,6 +19,8 @@ def _before(first: Entry, second: Entry) -> Scalar:
 
 @dataclass
 class Heap:
+    """Writes the code for one heap of (score, key) entries, with the worst on top."""
+
     program: Program
     scores: Array
     keys: Array

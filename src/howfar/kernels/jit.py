@@ -36,6 +36,8 @@ if hasattr(os, "register_at_fork"):
 
 
 class Kernel:
+    """Compiled code, called with its arguments by name."""
+
     def __init__(self, code: bytes, slots: list[str]) -> None:
         self.slots = slots
         self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())

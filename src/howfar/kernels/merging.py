@@ -17,6 +17,8 @@ _PAST_THE_END = 2**62
 
 
 class _MergeLowering(Lowering):
+    """Lowers a formula's folds to a walk over two sparse rows."""
+
     def __init__(self, program: Program, rows: dict[End, Scalar]) -> None:
         super().__init__(program, self._read, 1, 1, Widths(blocked=False, known=()))
         self.item_rows = rows

@@ -16,6 +16,8 @@ _SIGNS = "<=", "<"  # where a tie wins, and where it loses
 
 
 class Sink(ABC):
+    """Writes the code that takes a tile's scores: whole if it can, and else lane by lane."""
+
     def __init__(self, program: Program, dtype: np.dtype[Any], lanes: int) -> None:
         self.program, self.builder, self.dtype, self.lanes = program, program.builder, dtype, lanes
 
@@ -207,6 +209,8 @@ class LaneMinimum(_ByLane):
 
 
 class LaneSum(_ByLane):
+    """Adds each score to its lane's total."""
+
     def take_tile(
         self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
     ) -> Scalar:

@@ -21,6 +21,8 @@ from howfar.normalizers.columnwise import ColumnNormalizer
 
 @dataclass(frozen=True)
 class _Target:
+    """A distribution to map ranks onto."""
+
     quantile: Callable[[Floats], Floats]
     bounded: bool
     offset: float
@@ -85,7 +87,12 @@ class _Matching(ColumnNormalizer):
 class Rank(_Matching):
     """R / n, where R is the number of corpus values up to x: the empirical distribution function.
 
-    With `ties="average"`, equal values share the mean of their ranks.
+    Args:
+        ties: "max", or "average" for equal values to share the mean of their ranks.
+        columns: The columns to map; by default, those of numbers.
+
+    >>> hf.Rank().fit_transform([30, 10, 20, 99])
+    array([0.75, 0.25, 0.5 , 1.  ])
     """
 
     method = "rank"
@@ -98,7 +105,16 @@ class Rank(_Matching):
 
 
 class Gaussianize(_Matching):
-    """The inverse normal distribution function of (R - 1/2) / n. `descending` negates it."""
+    """The inverse normal distribution function of (R - 1/2) / n.
+
+    Args:
+        ties: "max", or "average" for equal values to share the mean of their ranks.
+        descending: Whether to negate it.
+        columns: The columns to map; by default, those of numbers.
+
+    >>> hf.Gaussianize().fit_transform([1, 2, 900]).round(2)
+    array([-0.97,  0.  ,  0.97])
+    """
 
     method = "gaussian"
 
@@ -119,7 +135,18 @@ class Gaussianize(_Matching):
 
 
 class MatchDistribution(_Matching):
-    """The target's quantile at (R - offset) / n. The target is a sample or a SciPy distribution."""
+    """The target's quantile at (R - offset) / n.
+
+    Args:
+        target: A sample, or a SciPy distribution.
+        offset: Taken off each rank R.
+        ties: "max", or "average" for equal values to share the mean of their ranks.
+        columns: The columns to map; by default, those of numbers.
+
+    >>> from scipy.stats import uniform
+    >>> hf.MatchDistribution(uniform(0, 8)).fit_transform([5, 1])
+    array([6., 2.])
+    """
 
     method = "match"
 

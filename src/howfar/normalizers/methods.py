@@ -32,12 +32,29 @@ def normalizer(method: str, **options: Any) -> Normalizer:
 
 
 def normalize(x: Any, method: str = "standard", **options: Any) -> Any:
-    """Fit on x and transform it: by linear, standard, rank, gaussian, match, unit or tfidf."""
+    """Fit on x and transform it.
+
+    Args:
+        x: A table, an array or a sparse matrix.
+        method: linear, standard, rank, gaussian, match, unit or tfidf.
+        options: Those of the method's class.
+
+    >>> hf.normalize([2, 3, 6], "linear")
+    array([0.  , 0.25, 1.  ])
+    """
     return normalizer(method, **options).fit_transform(x)
 
 
 def load(path: str | PathLike[str]) -> Normalizer:
-    """The normalizer that `.save(path)` wrote. Nothing in the file is run as code."""
+    """What `.save(path)` wrote. Nothing in the file is run as code.
+
+    Args:
+        path: The file.
+
+    >>> hf.Rank().fit([1, 2]).save("rank.npz")
+    >>> hf.load("rank.npz").transform([1])
+    array([0.5])
+    """
     saved = storage.read(path)
     try:
         return METHODS[saved.method]._restored(saved)

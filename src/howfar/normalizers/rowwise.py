@@ -14,6 +14,8 @@ from howfar.normalizers.base import Normalizer
 
 
 class _RowNormalizer(Normalizer):
+    """A scheme whose values depend on the rest of their row."""
+
     norm = "l2"
 
     def _weigh(self, values: Floats, columns: Any) -> Floats:
@@ -39,7 +41,15 @@ class _RowNormalizer(Normalizer):
 
 
 class UnitLength(_RowNormalizer):
-    """Each row over its `norm`, "l2" or "l1". A row of zeros stays as it is."""
+    """Each row over its `norm`, "l2" or "l1". A row of zeros stays as it is.
+
+    Args:
+        norm: "l2" or "l1".
+        columns: The columns to map; by default, those of numbers.
+
+    >>> hf.UnitLength().fit_transform([[3, 4]])
+    array([[0.6, 0.8]])
+    """
 
     method = "unit"
 
@@ -54,7 +64,12 @@ class UnitLength(_RowNormalizer):
 class TfIdf(_RowNormalizer):
     """count * (ln((1 + n) / (1 + df)) + 1), with rows then at unit length.
 
-    `sublinear` takes 1 + ln(count) for the count.
+    Args:
+        sublinear: Whether to take 1 + ln(count) for the count.
+        columns: The columns to map; by default, those of numbers.
+
+    >>> hf.TfIdf().fit_transform([[3, 4], [4, 3]])[0]
+    array([0.6, 0.8])
     """
 
     method = "tfidf"

@@ -26,9 +26,14 @@ def _moments(values: Floats) -> tuple[float, float, float]:
 class LinearScale(ColumnNormalizer):
     """(clip(x, L, U) - L) / (U - L). A constant column gives 0.
 
-    L and U are the minimum and the maximum, unless one of these sets them: `bounds=(L, U)`;
-    `coverage=0.95`, the central quantiles; `sigmas=2`, the mean plus and minus that many
-    standard deviations.
+    Args:
+        bounds: (L, U). By default, the minimum and the maximum.
+        coverage: Such as 0.95, for L and U at the central quantiles.
+        sigmas: Such as 2, for the mean plus and minus that many standard deviations.
+        columns: The columns to map; by default, those of numbers.
+
+    >>> hf.LinearScale().fit_transform([2, 3, 6])
+    array([0.  , 0.25, 1.  ])
     """
 
     method = "linear"
@@ -84,7 +89,16 @@ class LinearScale(ColumnNormalizer):
 
 
 class Standardize(ColumnNormalizer):
-    """(x - mean) / s, with s from n - 1; or either step alone. A constant column gives 0."""
+    """(x - mean) / s, with s from n - 1; or either step alone. A constant column gives 0.
+
+    Args:
+        center: Whether to subtract the mean.
+        scale: Whether to divide by s.
+        columns: The columns to map; by default, those of numbers.
+
+    >>> hf.Standardize().fit_transform([1, 2, 3])
+    array([-1.,  0.,  1.])
+    """
 
     method = "standard"
 

@@ -19,6 +19,8 @@ FORMAT, VERSION = "howfar normalizer", 1
 
 @dataclass(frozen=True)
 class Saved:
+    """The content of a normalizer's file."""
+
     method: str
     options: dict[str, Any]
     fitted: dict[str, Any]

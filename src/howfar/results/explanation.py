@@ -19,6 +19,9 @@ class Explanation(Result):
     distance that is due to each column, or under `rare_match`, the part of the similarity.
     Between point sets, the shares are those of the flows, by (source, destination). Between
     documents they are those of the shared terms, and `passages` lists the shared text.
+
+    >>> hf.explain([1, 1], [1, 0], "jaccard").counts
+    {'M00': 0, 'M01': 0, 'M10': 1, 'M11': 1}
     """
 
     measure: str

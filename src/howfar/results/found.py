@@ -21,7 +21,11 @@ def _scores(distances: NDArray[Any], similarities: NDArray[Any] | None, kept: An
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Neighbors(Result):
-    """For each query, its neighbors, nearest first. An empty place holds -1 and NaN."""
+    """For each query, its neighbors, nearest first. An empty place holds -1 and NaN.
+
+    >>> hf.nearest([[0]], [[3]], k=2).indices
+    array([[ 0, -1]])
+    """
 
     indices: Indices
     distances: NDArray[Any]
@@ -57,7 +61,11 @@ class Neighbors(Result):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Pairs(Result):
-    """Pairs of items, closest first. `left` and `right` are positions in x and in y."""
+    """Pairs of items, closest first. `left` and `right` are positions in x and in y.
+
+    >>> hf.pairs([[0], [1], [9]], within=2).groups()
+    [[0, 1]]
+    """
 
     left: Indices
     right: Indices
@@ -121,7 +129,11 @@ class Pairs(Result):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Hits(Result):
-    """For each query, its documents, best first. An empty place holds -1 and NaN."""
+    """For each query, its documents, best first. An empty place holds -1 and NaN.
+
+    >>> hf.search(["hen", "cat"], "cat", k=2).indices
+    array([[ 1, -1]])
+    """
 
     indices: Indices
     scores: NDArray[np.float64]

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Matrix(Result):
-    """All distances or similarities, with the labels of their rows and columns."""
+    """All distances or similarities, with the labels of their rows and columns.
+
+    >>> hf.pairwise({"a": [0], "b": [1]}, labeled=True).rows
+    ['a', 'b']
+    """
 
     values: NDArray[Any]
     _question: Question

@@ -20,6 +20,9 @@ class Screening(Result):
     """A row for each column screened (and each group, if over two), the most telling first.
 
     The Wasserstein and similarity distances are NaN for categories. `notes` says what was left out.
+
+    >>> hf.screen([[0], [1]], by=["a", "b"]).kind.tolist()
+    ['number']
     """
 
     group: NDArray[Any]

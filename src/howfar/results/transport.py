@@ -23,6 +23,9 @@ class Transport(Result):
 
     Costs and potentials are of distance ** p. With weights a and b scaled to sum 1, the potentials
     (u, v) have u[i] + v[j] <= cost(i, j) for all pairs, and a @ u + b @ v equal to `cost`.
+
+    >>> hf.transport([0, 4], [1, 5]).plan.toarray().tolist()
+    [[0.5, 0.0], [0.0, 0.5]]
     """
 
     _question: Question

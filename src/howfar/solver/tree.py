@@ -18,6 +18,8 @@ Nodes = NDArray[np.uint32]
 
 
 class Tree(NamedTuple):
+    """Arrays by node."""
+
     sources: int
     spare_bits: int
     parent: Nodes
@@ -37,6 +39,8 @@ class Tree(NamedTuple):
 
 
 class Arcs(NamedTuple):
+    """The arcs on offer to the simplex."""
+
     source: Nodes
     sink: Nodes
     """As nodes: counted on from the sources."""

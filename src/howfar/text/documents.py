@@ -27,9 +27,17 @@ _CHOICES = {"token": ("word", "char"), "weighting": ("count", "binary", "unit", 
 class Documents(Items, Cached):
     """Texts to compare, as counts of words or of shingles.
 
-    `texts` is a list, a dict by label, or a table's column. `ngram=3` makes shingles of three
-    tokens; `token` is "word" or "char"; `stem` is a language, such as "english"; `weighting` is
-    "count", "binary", "unit" (counts at unit length) or "tfidf".
+    Args:
+        texts: A list, a dict by label, or a table's column.
+        labels: One for each text.
+        ngram: The tokens in a shingle.
+        token: "word" or "char".
+        stem: A language, such as "english".
+        weighting: "count", "binary", "unit" (counts at unit length) or "tfidf".
+
+    >>> texts = hf.Documents(["the red hen", "The red fox!"], ngram=2)
+    >>> round(hf.similarity(texts[0], texts[1], "jaccard"), 2)
+    0.33
     """
 
     def __init__(

@@ -71,4 +71,5 @@ def snippet(text: str, query: str, options: Documents, width: int = 110) -> str:
 
     start = hits[max(range(len(hits)), key=worth)][0] if hits else 0
     shown = " ".join(text[start : start + width].split())
-    return "..." * (start > 0) + shown + "..." * (start + width < len(text))
+    before, after = "..." if start else "", "..." if start + width < len(text) else ""
+    return before + shown + after

@@ -55,6 +55,8 @@ def spans(text: str, token: str) -> tuple[NDArray[Any], Indices, Ids]:
 
 @dataclass(frozen=True)
 class Tokens:
+    """The tokens of several texts."""
+
     words: list[str]
     ids: Ids
     """All the texts' tokens, end to end, as positions in `words`."""

@@ -31,6 +31,7 @@ from howfar.verbs.steps import (
     question_of,
     resolve,
     run,
+    verb,
 )
 
 _MOST_PAIRS = 1_000_000_000
@@ -60,6 +61,7 @@ def pairs(
     top: int | None = None,
     out: str | os.PathLike[str],
 ) -> int: ...
+@verb
 def pairs(
     x: Any,
     y: Any = None,
@@ -70,11 +72,23 @@ def pairs(
     top: int | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> Pairs | int:
-    """The pairs `within` a distance, or with `at_least` a similarity, or the `top` closest.
+    """The pairs that pass a threshold, or the closest of all.
 
-    Thresholds are inclusive, and `top` may be added to one to cap the number of pairs.
-    Without y, each pair of x comes once, with left < right. With `out`, the pairs go to that
-    Parquet, CSV or TSV file without all being in memory, and their number is returned.
+    Without y, each pair of x comes once, with left < right.
+
+    Args:
+        x: A collection of items.
+        y: The collection searched, or an `Index` of it. By default, x itself.
+        measure: A name, or the result of `hf.measure`. By default, the index's or "euclidean".
+        within: The greatest distance, inclusive.
+        at_least: The least similarity, inclusive.
+        top: The most pairs, alone or with a threshold.
+        out: A Parquet, CSV or TSV file for pairs that need not fit in memory. Their number
+            is then returned.
+
+    >>> found = hf.pairs([[0], [10], [1]], top=1)
+    >>> found.left, found.right
+    (array([0]), array([2]))
     """
     if out is None:
         (found,) = pair_batches(x, y, measure, within, at_least, top)

@@ -27,6 +27,7 @@ from howfar.verbs.steps import (
     report_undefined,
     resolve,
     run,
+    verb,
 )
 
 _MOST_GATHERED_BYTES = 1_000_000_000
@@ -57,6 +58,7 @@ def pairwise(
     out: Out = None,
     labeled: Literal[True],
 ) -> Matrix: ...
+@verb
 def pairwise(
     x: Any,
     y: Any = None,
@@ -67,12 +69,23 @@ def pairwise(
     out: Out = None,
     labeled: bool = False,
 ) -> NDArray[Any] | Matrix:
-    """The distance, or similarity, of every item of x to every item of y, or of x.
+    """The distance of every item of x to every item of y.
 
-    `condensed` gives only the pairs above the diagonal, in the order of SciPy's `pdist`.
-    `out` is an array to fill, or a .npy file to write tile by tile and return memory-mapped.
-    `labeled` gives a `Matrix`, which carries the items' labels. With none of these, a matrix that
-    is made on a cluster stays there, as a Dask array, if x or y is one or if it is over 1 GB.
+    A plain matrix that is made on a cluster stays there, as a Dask array, if x or y is one or if
+    it is over 1 GB.
+
+    Args:
+        x: A collection of items.
+        y: The collection searched, or an `Index` of it. By default, x itself.
+        measure: A name, or the result of `hf.measure`. By default, the index's or "euclidean".
+        similarity: Whether to give similarities instead.
+        condensed: Only the pairs above the diagonal, in the order of SciPy's `pdist`.
+        out: An array to fill, or a .npy file to write tile by tile and return memory-mapped.
+        labeled: Whether to give a `Matrix`, which carries the items' labels.
+
+    >>> hf.pairwise([[0, 0], [3, 4]])
+    array([[0., 5.],
+           [5., 0.]])
     """
     chosen, alone = resolve(measure, x if y is None else y, similarity), y is None
     if condensed and (not alone or labeled):

@@ -10,13 +10,24 @@ from howfar.engine.reducers import Best, with_places
 from howfar.engine.tiles import Skip
 from howfar.results import Neighbors
 from howfar.settings import require_memory, whole_number
-from howfar.verbs.steps import DEFAULT, compared_anywhere, question_of, resolve, run
+from howfar.verbs.steps import DEFAULT, compared_anywhere, question_of, resolve, run, verb
 
 
+@verb
 def nearest(x: Any, y: Any = None, measure: str | Measure = DEFAULT, *, k: int = 5) -> Neighbors:
     """For each item of x, its k nearest in y, or among the other items of x.
 
     Ties go to the lower index. Where there are fewer than k, the rest hold -1 and NaN.
+
+    Args:
+        x: A collection of items.
+        y: The collection searched, or an `Index` of it. By default, x itself.
+        measure: A name, or the result of `hf.measure`. By default, the index's or "euclidean".
+        k: How many for each item.
+
+    >>> hf.nearest([[0], [10]], [[9], [2], [4]], k=2).indices
+    array([[1, 2],
+           [0, 2]])
     """
     chosen, k = resolve(measure, x if y is None else y), whole_number("k", k)
     with compared_anywhere(chosen, x, y) as comparison:

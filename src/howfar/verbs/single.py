@@ -13,25 +13,52 @@ from howfar.catalogue.measure import Measure
 from howfar.errors import HowfarError
 from howfar.results import Explanation, Transport
 from howfar.verbs.quick import quick_distance
-from howfar.verbs.steps import DEFAULT, compare, resolve, warn_undefined
+from howfar.verbs.steps import DEFAULT, compare, resolve, verb, warn_undefined
 
 
+@verb
 def distance(a: Any, b: Any, measure: str | Measure = "euclidean") -> float:
-    """The distance between two items."""
+    """The distance between two items.
+
+    Args:
+        a, b: The items, such as two rows, places, sets, documents or point sets.
+        measure: A name, or the result of `hf.measure`.
+
+    >>> hf.distance([0, 0], [3, 4])
+    5.0
+    """
     if (quick := quick_distance(a, b, measure)) is not None:
         return quick
     chosen = resolve(measure, b)
     return float(_score_in_order(bind_items(chosen, a, b), False)[0])
 
 
+@verb
 def similarity(a: Any, b: Any, measure: str | Measure = "euclidean") -> float:
-    """The similarity of two items, under a measure that has one."""
+    """The similarity of two items, under a measure that has one.
+
+    Args:
+        a, b: The items, such as two rows, places, sets, documents or point sets.
+        measure: A name, or the result of `hf.measure`.
+
+    >>> hf.similarity({"a", "b"}, {"b"}, "jaccard")
+    0.5
+    """
     chosen = resolve(measure, b, similarity=True)
     return float(_score_in_order(bind_items(chosen, a, b), True)[0])
 
 
+@verb
 def explain(a: Any, b: Any, measure: str | Measure = "euclidean") -> Explanation:
-    """What makes two items alike or not: the four binary counts, or each column's share."""
+    """What makes two items alike or not: the four binary counts, or each column's share.
+
+    Args:
+        a, b: The items, such as two rows, places, sets, documents or point sets.
+        measure: A name, or the result of `hf.measure`.
+
+    >>> hf.explain([0, 0], [1, 3], "manhattan").shares
+    {0: 0.25, 1: 0.75}
+    """
     chosen = resolve(measure, b)
     comparison, first = bind_items(chosen, a, b), np.zeros(1, np.int64)
     apart = float(_score_in_order(comparison, False)[0])
@@ -41,10 +68,20 @@ def explain(a: Any, b: Any, measure: str | Measure = "euclidean") -> Explanation
     return comparison.explain(apart, alike)
 
 
+@verb
 def paired(
     x: Any, y: Any, measure: str | Measure = DEFAULT, *, similarity: bool = False
 ) -> NDArray[Any]:
-    """The distance, or similarity, of each item of x to the item at the same position in y."""
+    """The score of each item of x against the item at the same position in y.
+
+    Args:
+        x, y: Collections of one length.
+        measure: A name, or the result of `hf.measure`.
+        similarity: Whether to give similarities in place of distances.
+
+    >>> hf.paired([[0], [1]], [[2], [5]])
+    array([2., 4.])
+    """
     chosen = resolve(measure, x if y is None else y, similarity)
     comparison = compare(chosen, x, y)
     if len(comparison.x) != len(comparison.y):
@@ -55,8 +92,18 @@ def paired(
     return _score_in_order(comparison, similarity)
 
 
+@verb
 def transport(a: Any, b: Any, ground: str | Measure = "euclidean", p: float = 1) -> Transport:
-    """The cheapest way to move one point set onto another, at a cost of distance ** p a unit."""
+    """The cheapest way to move one point set onto another, at a cost of distance ** p a unit.
+
+    Args:
+        a, b: Rows of points, or `PointSet`s.
+        ground: The measure between points.
+        p: The power of the distance.
+
+    >>> hf.transport([[0, 0], [4, 0]], [[0, 3], [4, 3]]).cost
+    3.0
+    """
     chosen = registry.measure("wasserstein", ground=ground, p=p)
     return cast(Any, bind_items(chosen, a, b)).transport()
 

@@ -1,10 +1,12 @@
 """The steps that the verbs share."""
 
+import functools
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -23,6 +25,9 @@ from howfar.errors import HowfarError, listing, warn
 from howfar.index import Index
 from howfar.results import Question
 from howfar.verbs.backdrop import ComparisonBackdrop
+
+Takes = ParamSpec("Takes")
+Gives = TypeVar("Gives")
 
 
 class _Default(str):
@@ -121,3 +126,20 @@ def warn_undefined(comparison: Comparison, rows: Indices, columns: Indices) -> N
         named.append(f"pairs such as {', '.join(examples)}")
     why = comparison.why_undefined()
     warn(f"{comparison.measure.name} is undefined for {' and '.join(named)}: {why}")
+
+
+def verb(function: Callable[Takes, Gives]) -> Callable[Takes, Gives]:
+    """Says where a measure's option goes, when it is passed to the verb itself."""
+    own = inspect.signature(function).parameters
+
+    @functools.wraps(function)
+    def checked(*args: Takes.args, **keywords: Takes.kwargs) -> Gives:
+        for option in keywords:
+            if option not in own and any(option in m._accepted() for m in registry.measures()):
+                raise TypeError(
+                    f"{option}= is an option of the measure, not of {function.__name__}; "
+                    f"write hf.measure(NAME, {option}=...) where the measure goes"
+                )
+        return function(*args, **keywords)
+
+    return checked

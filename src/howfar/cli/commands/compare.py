@@ -1,3 +1,5 @@
+"""howfar compare"""
+
 import sys
 import warnings
 from collections.abc import Iterator

@@ -1,3 +1,5 @@
+"""howfar matrix"""
+
 from typing import Annotated
 
 import polars as pl

@@ -1,3 +1,5 @@
+"""howfar measures"""
+
 import sys
 
 from howfar.catalogue import registry

@@ -1,3 +1,5 @@
+"""howfar nearest"""
+
 from typing import Annotated
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""howfar normalize"""
+
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +26,8 @@ def _option(names: str, help: str, value: str | None = None) -> Any:
 
 @dataclass
 class Scheme:
+    """The options of the normalizing methods."""
+
     bounds: Annotated[tuple[float, float] | None, _option("--bounds", "linear", "L U")] = None
     coverage: Annotated[float | None, _option("--coverage", "linear: such as 0.95")] = None
     sigmas: Annotated[float | None, _option("--sigmas", "linear: such as 2")] = None

@@ -1,3 +1,5 @@
+"""howfar pairs"""
+
 from typing import Annotated
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""howfar screen"""
+
 from typing import Annotated
 
 import polars as pl

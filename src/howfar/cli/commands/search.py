@@ -1,3 +1,5 @@
+"""howfar search"""
+
 import sys
 from pathlib import Path
 from typing import Annotated

@@ -116,11 +116,10 @@ def shared_columns(sources: list[Source], numbers_only: bool) -> list[list[str]]
     if not kept:
         titles = " and ".join(source.sheet.title for source in sources)
         what = "columns of numbers" if numbers_only else "columns"
-        raise HowfarError(
-            f"found no {what} to compare in {titles}; name them with --columns"
-            + " (a place needs two, latitude and longitude)"
-            * any(map(is_coordinate, searched.offered))
-        )
+        problem = f"found no {what} to compare in {titles}; name them with --columns"
+        if any(map(is_coordinate, searched.offered)):
+            problem += " (a place needs two, latitude and longitude)"
+        raise HowfarError(problem)
     return [source.own(kept) for source in sources]
 
 

@@ -14,7 +14,7 @@ from howfar.cli.inputs.normalizing import normalize_together
 from howfar.cli.inputs.sources import Source, open_sources
 from howfar.cli.inputs.streaming import settle_streaming, side_of
 from howfar.cli.inputs.texts import are_documents, documents_job, token_options
-from howfar.cli.options import Subject
+from howfar.cli.options import Subject, first_given
 from howfar.cli.terminal import say
 from howfar.errors import HowfarError, counted
 
@@ -28,7 +28,7 @@ def job_for(paths: Sequence[Path | None], subject: Subject) -> Job:
     asked, files = asked_measure(subject), [path for path in paths if path is not None]
     if are_documents(files, subject.tokenizing):
         return documents_job(files, asked, subject)
-    for option in token_options(subject.tokenizing):
+    if option := first_given(token_options(subject.tokenizing)):
         raise HowfarError(f"--{option} is for documents; give a folder, or --text COLUMN")
     choosing, measuring = subject.choosing, subject.measuring
     needs_all_rows = (
@@ -47,7 +47,7 @@ def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> J
     for_sets["--normalize-each"] = subject.measuring.normalize_each
     if asked is not None and "ground" in asked._accepted():
         for_sets[asked.name] = asked.name
-    for option in (option for option, value in for_sets.items() if value is not None):
+    if option := first_given(for_sets):
         raise HowfarError(f"{option} is for point sets; make them from groups of rows with --by")
     measure = choose_columns(sources, asked, as_points=False)
     complete_only = measure._on_earth and subject.measuring.missing != "error"

@@ -1,22 +1,22 @@
 """Notes on data that was read as asked, but is likely not what was meant. They decide nothing."""
 
-import re
-
 import numpy as np
 
 from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.cli.terminal import say
-from howfar.data.columns import Column, Kind
+from howfar.data.columns import Kind
+from howfar.data.identifiers import may_be_id
 from howfar.data.records import Table
 from howfar.errors import listing
 
-_NUMBERING = re.compile(r"(?i)(\b|_)(no\.?|nr\.?|number|code)$|#")
 _BLANK_MARKS = ("-", "--", "?", "\N{EN DASH}", "\N{EM DASH}")
 _RULING_SHARE = 0.99
 
 
 def give_hints(table: Table, measure: Measure, is_normalized: bool) -> None:
-    if names := [repr(column.name) for column in table.columns if _is_like_a_label(column)]:
+    # In a short table, any text may happen not to repeat.
+    telling = [c for c in table.columns if c.kind is not Kind.TEXT or len(table) >= 10]
+    if names := [repr(column.name) for column in telling if may_be_id(column)]:
         say(f"{listing(names, 3)} may only name the rows, yet is compared; see --id and --exclude")
     marks = {mark for c in table.columns for mark in _BLANK_MARKS if mark in c.categories}
     for mark in sorted(marks):
@@ -28,13 +28,6 @@ def give_hints(table: Table, measure: Measure, is_normalized: bool) -> None:
         and "weights" not in measure.options
     ):
         _hint_at_scales(table)
-
-
-def _is_like_a_label(column: Column) -> bool:
-    present = column.values[~column.missing]
-    if column.kind is Kind.TEXT:
-        return len(present) >= 10 and len(column.categories) > 0.9 * len(present)
-    return bool(_NUMBERING.search(str(column.name))) and len(np.unique(present)) == len(present) > 2
 
 
 def _hint_at_scales(table: Table) -> None:

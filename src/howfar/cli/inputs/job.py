@@ -15,6 +15,8 @@ from howfar.errors import HowfarError
 
 @dataclass
 class Job:
+    """The files, the collections made from them, and the measure."""
+
     sources: list[Source]
     sides: list[Any]
     """One collection for each file."""

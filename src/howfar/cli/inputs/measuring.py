@@ -16,7 +16,8 @@ def configure(
     options = measure_options(given, source, compared)
     if "missing" in measure._accepted():
         options.setdefault("missing", "skip")
-    for option in options.keys() - measure._accepted().keys():
+    if refused := options.keys() - measure._accepted().keys():
+        option = min(refused)
         takers = ", ".join(
             entry.name for entry in registry.measures() if option in entry._accepted()
         )

@@ -13,12 +13,12 @@ from howfar.arrays import Indices
 from howfar.cli.options import Choosing, Reading
 from howfar.cli.terminal import say
 from howfar.data.columns import Column
+from howfar.data.identifiers import is_named_like_id
 from howfar.data.items import as_labels
-from howfar.data.names import is_named_like_id
+from howfar.data.kinds import ColumnReader, Spelling, as_text, plain_text
+from howfar.data.large import Large, open_large
 from howfar.data.records import Table
 from howfar.errors import HowfarError, counted, listing, suggestion
-from howfar.files.kinds import ColumnReader, Spelling, as_text, plain_text
-from howfar.files.large import Large, open_large
 from howfar.files.sheet import Sheet, require_column
 from howfar.files.tables import Layout, read_table
 
@@ -94,14 +94,7 @@ class Source:
         self.reader = self.reader.filtered(self.sheet, kept)
 
     def identifiers(self) -> list[str]:
-        """Columns named like an id, and a first column of unique text."""
-        found = [name for name in self.sheet.columns if is_named_like_id(name)]
-        first = next(iter(self.sheet.columns))
-        if first not in found and first not in self.nominal and self.reader.is_text(first):
-            cells = self.typed(first).filter(self.typed(first) != "")
-            if plain_text(cells).n_unique() == len(cells):
-                return [first, *found]
-        return found
+        return self.reader.identifiers(self.nominal)
 
     def labels(self, rows: Indices | None = None) -> pl.Series:
         """`rows` is for a large file."""

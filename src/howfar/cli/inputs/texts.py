@@ -9,12 +9,12 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.cli.inputs.job import Job
 from howfar.cli.inputs.sources import Source, open_sources
-from howfar.cli.options import Choosing, Reading, Subject, Tokenizing
+from howfar.cli.options import Choosing, Reading, Subject, Tokenizing, first_given
 from howfar.cli.terminal import say
 from howfar.errors import HowfarError, counted, listing
 from howfar.files.documents import READERS
 from howfar.files.sheet import require_column
-from howfar.files.tables import is_parquet
+from howfar.files.stored import is_parquet
 from howfar.text.documents import Documents
 
 
@@ -80,7 +80,7 @@ def _from_column(source: Source, name: str, options: dict[str, Any]) -> Document
 def documents_job(paths: Sequence[Path], asked: Measure | None, subject: Subject) -> Job:
     given, choosing = replace(subject.measuring, measure=None, p=None), subject.choosing
     unused = asdict(given) | asdict(replace(choosing, id=None, where=None))
-    for option in (option for option, value in unused.items() if value is not None):
+    if option := first_given(unused):
         raise HowfarError(f"--{option.replace('_', '-')} does not apply to documents")
     measure = asked or registry.measure("jaccard")
     if subject.measuring.p is not None:
@@ -92,8 +92,9 @@ def documents_job(paths: Sequence[Path], asked: Measure | None, subject: Subject
     model = sides[-1]
     unit = "word" if model.token == "word" else "character"
     terms = f"{unit}s" if model.ngram == 1 else f"shingles of {model.ngram} {unit}s"
-    details = [f"stemmed as {model.stem}"] * bool(model.stem)
-    details += [f"weighted by {model.weighting}"] * (measure.family != "records")
+    details = [f"stemmed as {model.stem}"] if model.stem else []
+    if measure.family != "records":
+        details.append(f"weighted by {model.weighting}")
     sizes = " and ".join(counted(len(side), "document") for side in sides)
     say(
         f"{measure.name} on {', '.join([terms, *details])}, in {sizes}; "

@@ -88,15 +88,14 @@ def pictures(
     if output.report is not None:
         shown = table[:_PAGE_ROWS, :_PAGE_COLUMNS]
         sizes = f"The first {len(shown):,} of {counted(len(table), 'row')}"
-        sizes += (
-            f", and {shown.width} of {table.width:,} columns" * (shown.width < table.width) + "."
-        )
+        if shown.width < table.width:
+            sizes += f", and {shown.width} of {table.width:,} columns"
         files[output.report] = page.render(
             picture.rendered("png"),
             heading=result._heading(),
             command=shlex.join(["howfar", *terminal.transcript.arguments]),
             notes=terminal.transcript.notes,
-            cut="" if shown.shape == table.shape else sizes,
+            cut="" if shown.shape == table.shape else f"{sizes}.",
             columns=[terminal.heading(name, unit) for name in shown.columns],
             may_accuse=isinstance(result, Pairs | Explanation) and unit is None,
             rows=[list(map(cell_text, row)) for row in shown.iter_rows()],

@@ -12,6 +12,8 @@ _BATCH, _BATCH_CELLS = 128, 4_000_000
 
 
 class Common:
+    """The commonest columns of an index, as dense panels."""
+
     def __init__(self, postings: Postings, size: int) -> None:
         frequencies = np.diff(postings.starts[:-1])
         chosen = np.flatnonzero(frequencies > max(_SHARE, size // _SHARE))

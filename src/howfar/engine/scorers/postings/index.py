@@ -39,6 +39,8 @@ class IndexRows(NamedTuple):
 
 
 class Postings(NamedTuple):
+    """For each column, the rows that have it, by falling rest."""
+
     starts: Indices
     rows: Small
     values: Singles

@@ -1,6 +1,6 @@
 """Turns a sheet's cells into columns of numbers, dates or categories."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,10 +9,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from howfar import pool
 from howfar.data.columns import Column, Kind
 from howfar.data.frames import from_series
+from howfar.data.identifiers import is_named_like_id, is_unique_text
+from howfar.data.items import as_labels
 from howfar.data.names import is_coordinate
-from howfar.errors import HowfarError
+from howfar.data.records import Table
+from howfar.errors import HowfarError, warn
 from howfar.files import spelling
 from howfar.files.sheet import Sheet
 
@@ -54,6 +58,8 @@ def _blank(cells: pl.Series, where: pl.Series) -> pl.Series:
 
 
 class ColumnReader:
+    """Reads each column of a sheet once, when it is first asked for."""
+
     def __init__(self, sheet: Sheet, spelled: Spelling) -> None:
         self.sheet, self.spelled = sheet, spelled
         self._marks = [*MISSING_MARKS, *(mark.strip().lower() for mark in spelled.na)]
@@ -77,6 +83,13 @@ class ColumnReader:
             return self.column(name).kind is Kind.TEXT
         except HowfarError:  # numbers or dates, with a fault that matters only if they are used
             return False
+
+    def identifiers(self, nominal: Collection[str] = ()) -> list[str]:
+        """Columns named like an id, and a first column of unique text."""
+        found = [name for name in self.sheet.columns if is_named_like_id(name)]
+        first = next(iter(self.sheet.columns))
+        may_be = first not in found and first not in nominal and self.is_text(first)
+        return [first, *found] if may_be and is_unique_text(self.column(first)) else found
 
     def categories(self, name: str) -> Column:
         cells = plain_text(as_text(self.sheet.columns[name]))
@@ -191,8 +204,21 @@ class ColumnReader:
         return best
 
     def _require_all(self, name: str, present: pl.Series, read: pl.Series, kind: str) -> None:
-        for row in (present.is_not_null() & read.is_null()).arg_true().head(1):
+        if (unread := present.is_not_null() & read.is_null()).any():
+            row = unread.arg_true()[0]
             raise HowfarError(
                 f"{self.sheet.place(row, name)} holds {present[row]!r} among {kind}s; correct it, "
                 "or give it to --na if it means missing, or the column to --nominal"
             )
+
+
+def records_of(sheet: Sheet) -> Table:
+    """A whole file, read as the command reads it with no options. Its ids are the labels."""
+    reader, labels = ColumnReader(sheet, Spelling()), None
+    if ids := reader.identifiers():
+        labels = as_labels(as_text(sheet.columns[ids[0]]).str.strip_chars())
+    for note in sheet.notes:
+        warn(note)
+    names = [name for name in sheet.columns if name not in ids]
+    columns = pool.run(reader.column, names)
+    return Table(title=sheet.title, labels=labels, names=names, columns=columns, size=len(sheet))

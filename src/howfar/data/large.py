@@ -15,11 +15,11 @@ from howfar import settings
 from howfar.arrays import Indices
 from howfar.data import stored
 from howfar.data.items import as_labels
+from howfar.data.kinds import ColumnReader, Spelling, plain_text
 from howfar.data.records import Grid
-from howfar.files.kinds import ColumnReader, Spelling, plain_text
-from howfar.files.sheet import Sheet, named_sheet
-from howfar.files.structured import array_sheet
-from howfar.files.tables import is_parquet
+from howfar.files.sheet import Sheet
+from howfar.files.stored import is_parquet, open_stored, reading_parquet, slices
+from howfar.files.structured import array_sheet, frame_sheet
 from howfar.files.text import title_of
 
 _HEAD_CELLS, _MOST_HEAD_ROWS, _TEXT_ROWS = 1_000_000, 5000, 200_000
@@ -27,6 +27,8 @@ _HEAD_CELLS, _MOST_HEAD_ROWS, _TEXT_ROWS = 1_000_000, 5000, 200_000
 
 @dataclass
 class Large(ABC):
+    """A file that stays on disk, and a sheet of its first rows."""
+
     path: Path
     head: Sheet
 
@@ -54,6 +56,8 @@ class Large(ABC):
 
 @dataclass
 class _Array(Large):
+    """A memory-mapped .npy file."""
+
     array: NDArray[Any]
 
     def grid(self, names: Sequence[str]) -> Grid:
@@ -65,19 +69,21 @@ class _Array(Large):
 
 @dataclass
 class _Parquet(Large):
+    """A Parquet file, or a folder of them."""
+
     frame: pl.LazyFrame
 
     def _only(self, names: Sequence[str]) -> pl.LazyFrame:
         return self.frame.select(pl.nth(self._positions(names)))
 
     def holds_numbers(self, names: Sequence[str]) -> bool:
-        with stored.reading_parquet(self.head.title):
+        with reading_parquet(self.head.title):
             return bool(names) and stored.fits_floats(self._only(names))
 
     def is_text(self, name: str, unique: bool) -> bool:
         hashes = []
-        with stored.reading_parquet(self.head.title):
-            for batch in stored.slices(self._only([name]), _TEXT_ROWS):
+        with reading_parquet(self.head.title):
+            for batch in slices(self._only([name]), _TEXT_ROWS):
                 cells = batch.to_series()
                 sheet = Sheet(self.head.title, {name: cells}, np.arange(len(cells)))
                 if not ColumnReader(sheet, Spelling()).is_text(name):
@@ -89,8 +95,8 @@ class _Parquet(Large):
 
     def grid(self, names: Sequence[str]) -> Grid:
         chosen, title = self._only(names), self.head.title
-        with stored.reading_parquet(title):
-            return stored.spilled(stored.slices(chosen), chosen.collect_schema(), title)
+        with reading_parquet(title):
+            return stored.spilled(slices(chosen), chosen.collect_schema(), title)
 
     def cells(self, name: str, rows: Indices) -> pl.Series:
         column, step = self._only([name]), _TEXT_ROWS
@@ -109,18 +115,17 @@ def _head_rows(width: int) -> int:
 def open_large(path: Path) -> Large | None:
     """None unless it is a .npy file or Parquet, and large."""
     title = title_of(path)
-    if path.suffix.lower() == ".npy" and path.is_file() and settings.is_large(path.stat().st_size):
-        array = np.asarray(stored.read_npy(path, title))
-        if array.ndim == 2 and array.dtype.kind in "iuf":
-            head = array_sheet(array[: _head_rows(array.shape[1])], title)
-            return _Array(path, head, array)
-    elif path.exists() and is_parquet(path):
-        with stored.reading_parquet(title):
-            frame = stored.scan_parquet(path)
-            size, width = frame.select(pl.len()).collect().item(), len(frame.collect_schema())
-            if settings.is_large(8 * size * width):
-                first = frame.head(_head_rows(width)).collect()
-                return _Parquet(path, named_sheet(title, first.columns, first.get_columns()), frame)
+    if not is_parquet(path) and not (path.is_file() and settings.is_large(path.stat().st_size)):
+        return None
+    opened = open_stored(path)
+    if isinstance(opened, pl.LazyFrame):
+        with reading_parquet(title):
+            size, width = opened.select(pl.len()).collect().item(), len(opened.collect_schema())
+        if settings.is_large(8 * size * width):
+            return _Parquet(path, frame_sheet(opened.head(_head_rows(width)), title), opened)
+    elif opened is not None and opened.ndim == 2 and opened.dtype.kind in "iuf":
+        head = array_sheet(opened[: _head_rows(opened.shape[1])], title)
+        return _Array(path, head, np.asarray(opened))
     return None
 
 
