@@ -11,7 +11,7 @@ import polars as pl
 import howfar as hf
 from benchmarks import documents, rows, transport
 from benchmarks.harness import duration, peak_bytes, timed
-from howfar.files.kinds import ColumnReader, Spelling
+from howfar.data.kinds import ColumnReader, Spelling
 from howfar.files.tables import Layout, read_table
 
 

@@ -103,8 +103,15 @@ def test_a_closed_pipe_or_a_full_disk_gives_no_traceback(ending, tmp_path, rng):
         shell=True,
         cwd=tmp_path,
         capture_output=True,
+        text=True,
     )
-    assert all(line.startswith(b"howfar: ") for line in done.stderr.splitlines())
+    said = done.stderr.splitlines()
+    assert any(line.startswith("howfar: euclidean on 2 columns") for line in said)
+    assert all(line.startswith("howfar: ") for line in said)
+    if "full" in ending:
+        assert (done.returncode, "No space left" in said[-1]) == (2, True)
+    else:
+        assert done.stdout.startswith("label,1,2,")
 
 
 def test_help_has_examples_and_the_shell_completes(howfar):

@@ -1,10 +1,8 @@
 """The six promises of docs/library.md."""
 
 import math
-import signal
 import subprocess
 import sys
-import time
 import tracemalloc
 from fractions import Fraction
 
@@ -157,22 +155,26 @@ def test_bounded_memory(rng):
         hf.pairwise(np.zeros((3_000_000, 1)))
 
 
+INTERRUPTED = """
+import howfar as hf, numpy as np, os, signal, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+hf.config(threads=2)
+job = lambda x: {job}
+job(np.random.rand(4000, 40))  # compiling is not counted
+sent = []
+threading.Timer(2, lambda: (sent.append(time.process_time()), os.kill(os.getpid(), 2))).start()
+try:
+    job(np.random.rand(400_000, 40))
+except KeyboardInterrupt:
+    print((time.process_time() - sent[0]) / 2)
+"""
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
 @pytest.mark.parametrize(
     "job", ["hf.nearest(x, measure='manhattan')", "hf.transport(x[:, :2], x[:, 2:4])"]
 )
-def test_ctrl_c_stops_work_that_would_take_minutes(job):
-    setup = "import howfar as hf, numpy as np, signal; x = np.random.rand(400_000, 40)"
-    warm = job.replace("x[:,", "x[:300,").replace("(x,", "(x[:300],")
-    script = (
-        f"{setup}; signal.signal(2, signal.default_int_handler); {warm}; print(flush=True); {job}"
-    )
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
-        child.stdout.readline()
-        time.sleep(2)
-        child.send_signal(signal.SIGINT)
-        try:
-            assert b"KeyboardInterrupt" in child.communicate(timeout=20)[1]
-        finally:
-            child.kill()
+def test_ctrl_c_stops_work_within_a_second(job):
+    """It counts each thread's own time, which a busy machine does not stretch."""
+    script = INTERRUPTED.format(job=job)
+    assert float(subprocess.check_output([sys.executable, "-c", script], timeout=300)) < 1

@@ -10,8 +10,8 @@ import random
 import pytest
 import xlsxwriter
 
+from howfar.data.kinds import ColumnReader, Spelling
 from howfar.errors import HowfarError
-from howfar.files.kinds import ColumnReader, Spelling
 from howfar.files.tables import Layout, read_table
 
 CLEAN = "name,height,weight\nZoë,1.5,50\nJosé,4.5,54\nAl,1.5,1050\n"

@@ -15,6 +15,7 @@ from howfar.binding.comparison import Goal
 from howfar.engine import choose, reducers
 from howfar.engine.scorers import filtered
 from howfar.engine.scorers.trees import TreeScorer
+from howfar.verbs.quick import quick_distance
 
 pytestmark = pytest.mark.filterwarnings("ignore::howfar.HowfarWarning")
 
@@ -46,21 +47,34 @@ def eager(monkeypatch):
     monkeypatch.setattr(reducers, "_HEAP_WORK", 1)
 
 
+@pytest.fixture
+def spy(monkeypatch):
+    """Counts the calls of a method, to confirm that a shortcut ran."""
+
+    def watch(owner, name):
+        calls, method = [], getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(1) or method(*a, **k))
+        return calls
+
+    return watch
+
+
 def searcher(x, name):
     return bind(hf.measure(name), x, None).scorer(Goal.CLOSEST)
 
 
 @pytest.mark.usefixtures("eager")
 @pytest.mark.parametrize(("width", "dtype"), [(33, "f4"), (33, "f8"), (4, "f4"), (4, "f8")])
-@pytest.mark.parametrize(
-    "name", ["euclidean", "manhattan", "cosine", "angular", "correlation", "hellinger"]
-)
-def test_filters_and_trees_change_nothing(name, width, dtype, rng):
-    chosen = searcher(rng.random((500, width)).astype(dtype), name)
-    assert isinstance(chosen, TreeScorer if width == 4 else filtered.FilteredScorer)
+@pytest.mark.parametrize("name", [entry.name for entry in naive.ROW_MEASURES if entry.geometry])
+def test_filters_and_trees_change_nothing(name, width, dtype, rng, spy):
+    if name == "chebyshev" and width > 4:
+        width = 5  # it has a tree, and no filter
+    steps = [spy(filtered.FilteredScorer, step) for step in ("_from_shortlists", "_guarded")]
+    if width <= 5:
+        steps = [spy(TreeScorer, "_settle")]
     for make in HOSTILE.values():
         x = make(rng, (500, width)).astype(dtype)
-        x = np.abs(x) if name == "hellinger" else x
+        x = np.abs(x) if hf.measure(name).family == "distributions" else x
         naive.assert_verbs_agree(x[:40], x[40:], name)
         scores = hf.pairwise(x, measure=name)
         assert_array_equal(
@@ -70,6 +84,7 @@ def test_filters_and_trees_change_nothing(name, width, dtype, rng):
         if not np.isnan(limit):
             found = hf.pairs(x, measure=name, within=float(limit))
             assert naive.listed(found) == naive.pairs(scores, scores <= limit, True)
+    assert all(steps)
 
 
 @pytest.mark.usefixtures("eager")
@@ -87,22 +102,27 @@ def test_places_go_through_a_tree(name, rng):
 @pytest.mark.parametrize(("n", "m"), [(1, 9000), (9000, 5)])
 def test_lopsided_shapes(n, m, rng):
     x, y = rng.integers(0, 5, (n, 6)), rng.integers(0, 5, (m, 6))
+    scorer = bind(hf.measure("euclidean"), x, y).distances()
+    assert scorer._streams if n == 1 else scorer.column_step < 16
     naive.assert_verbs_agree(x, y, "euclidean")
     assert_array_equal(hf.pairwise(x, y), hf.pairwise(y, x).T)
 
 
 @pytest.mark.usefixtures("eager")
 @pytest.mark.parametrize("name", ["smc", "jaccard", "canberra", "gower"])
-def test_half_of_the_pairs_give_every_row_its_nearest(name, rng):
+def test_half_of_the_pairs_give_every_row_its_nearest(name, rng, spy):
+    halved = spy(reducers.Mutual, "absorb")
     x = naive.sample(name, rng, 1500, 12)
     with hf.config(threads=3, memory="1MB"):
         found = hf.nearest(x, measure=name, k=4)
+    assert halved
     assert_array_equal(found.indices, naive.nearest(hf.pairwise(x, measure=name), 4, True)[0])
 
 
-def test_a_mirrored_matrix_is_the_whole_one(rng):
-    x = rng.random((700, 150))
+def test_a_mirrored_matrix_is_the_whole_one(rng, spy):
+    x, mirrored = rng.random((700, 150)), spy(reducers, "_mirror")
     assert_array_equal(hf.pairwise(x), hf.pairwise(x, x.copy()))
+    assert len(mirrored) == 1
 
 
 @pytest.mark.parametrize(
@@ -150,6 +170,7 @@ def test_an_index_of_documents(rng):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_single_pair_has_the_bits_of_the_matrix(name, dtype, rng):
     x = rng.normal(size=(4, 150)).astype(dtype)
+    assert quick_distance(x[0], x[1], name) is not None
     assert [hf.distance(x[0], row, name) for row in x] == hf.pairwise(x[:1], x, name)[0].tolist()
     for bad in (np.nan, np.inf):
         x[1, 7] = bad
@@ -163,6 +184,7 @@ def test_scores_that_overflow_tie_in_order(rng):
 
 
 @pytest.mark.parametrize("make", HOSTILE.values(), ids=HOSTILE)
-def test_the_filter_as_it_steers_itself(make, rng):
-    y = make(rng, (4000, 16))
+def test_the_filter_as_it_steers_itself(make, rng, spy):
+    y, steered = make(rng, (4000, 16)), spy(filtered.FilteredScorer, "_crowding")
     assert_array_equal(hf.nearest(y[:100], y).indices, naive.nearest(hf.pairwise(y[:100], y), 5)[0])
+    assert steered
