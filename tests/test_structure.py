@@ -42,6 +42,7 @@ def test_a_name_decides_nothing(entry, rng):
         (lambda a, b: maximum(a, b) - minimum(b, a), True),
         (lambda a, b: a * log(a / b), False),
         (lambda a, b: (a - b) ** 3, False),
+        (lambda a, b: maximum(log(a), log(b)), False),
         (lambda a, b: where(a > 1e6, 0, abs(a - b)), False),
     ],
 )

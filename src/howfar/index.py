@@ -24,8 +24,8 @@ def _own_items(y: Any, measure: Measure) -> Items:
     if isinstance(y, Documents):
         return y
     if not isinstance(measure, RowMeasure):
-        return as_runs(y, "y", cast(SetMeasure, measure).nested)
-    records = measure.encoder.select(as_records(y, "y"))
+        return as_runs(y, "the index", cast(SetMeasure, measure).nested)
+    records = measure.encoder.select(as_records(y, "the index"))
     if isinstance(records, Table):
         return records.take(np.arange(len(records)))
     if isinstance(records, Grid) and (records.mapping is None or not is_read_only(records.array)):

@@ -48,7 +48,10 @@ class Fitted:
     _sides: Cache = field(default_factory=Cache)
 
     def side(self, items: Records, form: Form) -> Side:
-        """Queries may change the form, as one with a missing cell does, so each has its own."""
+        """Queries may change the form, as one with a missing cell does, so each has its own.
+
+        The encoder and the form's pair must therefore decide all of the encoding.
+        """
 
         def encode() -> Side:
             side = self.encoder.encode(items, form)

@@ -80,6 +80,8 @@ class SparseRows(Records):
     def over(self, positions: dict[Hashable, int]) -> Self:
         """The same rows, with their named columns moved to these positions."""
         moved = np.array([positions[name] for name in self.names or ()], np.int64)
+        if (moved == np.arange(len(moved))).all():  # as for the side that leads
+            return replace(self, matrix=widened(self.matrix, len(positions)), names=list(positions))
         parts = (self.matrix.data, moved[self.matrix.indices], self.matrix.indptr)
         matrix = sparse.csr_array(parts, shape=(len(self), len(positions))).sorted_indices()
         return replace(self, matrix=matrix, names=list(positions))

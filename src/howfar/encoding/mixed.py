@@ -96,7 +96,8 @@ class _Reading:
         if self.presence is not None:
             return self.presence.cover(column)
         if self.kind is Kind.ORDERED and self.codes is not None:
-            return all(value in self.codes for value in column.factorized()[0])
+            is_category = column.kind in (Kind.ORDERED, Kind.TEXT)
+            return is_category and all(value in self.codes for value in column.factorized()[0])
         return self.kind in (None, column.kind) or bool(column.missing.all())
 
 
@@ -120,8 +121,8 @@ def _reading(given: Aligned, position: int, nominal: bool, asymmetric: bool) -> 
         found = features(name, columns, given.options["present"], given.reference is not None)
         if len(found.names) > 1:
             raise HowfarError(
-                f"column {name!r} is in asymmetric= but has more than two values; "
-                "say with present= which one counts"
+                f"column {name!r} is in asymmetric=, but the reference does not hold just two "
+                "values; say with present= which one counts"
             )
         return _Reading(None, presence=found)
     kind = None if nominal else _kind(given, position)
@@ -186,7 +187,8 @@ class Mixed(Encoder):
                 _reading(given, at, nominal[at], asymmetric[at]) for at in range(given.width)
             ]
             ranges[[own.kind in (None, Kind.TEXT, Kind.BOOLEAN) for own in readings]] = 1
-        learned, ends = np.isnan(ranges), np.zeros((4, given.width))
+        learned = np.isnan(ranges)  # where neither ranges= nor the column's kind gives one
+        ends = np.zeros((4, given.width))  # as `_column_ends` gives them
         if learned.any():
             reference = given.learn_from("the range of each column")
             if readings is None:
@@ -252,9 +254,10 @@ def _range_constants(fixed: Floats, ends: Floats) -> Parts:
     learned = np.isnan(fixed)
     ranges = np.where(learned, np.nan_to_num((high - low) + (high_residue - low_residue)), fixed)
     # Where the reference has no spread, any difference is the whole range.
-    scales = np.divide(1, ranges, out=learned * np.finfo(np.float64).max, where=ranges > 0)
+    steepest = np.finfo(np.float64).max
+    scales = np.divide(1, ranges, out=learned * steepest, where=ranges > 2 / steepest)
     # Rounded up where needed, so that a whole range gives exactly 1.
-    short = (ranges > 0) & (scales * ranges < 1)
+    short = (ranges > 2 / steepest) & (scales * ranges < 1)
     scales[short] = np.nextafter(scales[short], np.inf)
     bounded = learned & ~np.isnan(low)
     return {

@@ -78,7 +78,7 @@ class Reducer(ABC):
         raise NotImplementedError
 
     def found(self) -> Any:
-        """What has been kept, in the form that `merge` takes."""
+        """What has been kept, in the form that `merge` takes. It ends the reducer's work."""
         raise NotImplementedError
 
     def merge(self, rows: slice, columns: slice, found: Any) -> None:
@@ -214,7 +214,7 @@ class Best(Reducer):
         entries = pool.threads() * self.size
         fits = 16 * entries * self.count < settings.current().memory
         pays = self.count * pair_work > _HEAP_WORK * entries
-        if fused and skip is Skip.SELF and fits and pays:
+        if fused and skip is Skip.SELF and not self.overall and fits and pays:
             return Half(Mutual(self), Skip.LOWER)
         return None
 
@@ -275,7 +275,10 @@ def with_places(indices: Indices, scores: Scores, count: int) -> tuple[Indices, 
 
 
 class Mutual(Reducer):
-    """Fills `Best` from half of the pairs: each score goes to the heaps of both its items."""
+    """Fills `Best` from half of the pairs: each score goes to the heaps of both its items.
+
+    It takes scores only inside a kernel, so it serves only scorers that fuse.
+    """
 
     def __init__(self, best: Best) -> None:
         best.share_rows()

@@ -1,5 +1,6 @@
 """Proves that a formula gives the same bits when its two items trade places."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -7,6 +8,11 @@ from howfar.kernels.expr import Expr
 
 _COMMUTATIVE = ("add", "equal", "bitwise_and", "bitwise_or", "bitwise_xor")
 _OTHER_END = {"left": "right", "right": "left"}
+
+
+def _are_cells(nodes: Sequence[Expr]) -> bool:
+    """Anything else may be NaN, which `minimum` keeps only from its first argument."""
+    return all(node.op == "cell" for node in nodes)
 
 
 def is_symmetric(formula: Expr) -> bool:
@@ -32,7 +38,7 @@ def is_symmetric(formula: Expr) -> bool:
             args = [abs(args[0])]
         elif op in _COMMUTATIVE:
             args = sorted(args)
-        elif op == "where" and node.args[0].op == "less":
+        elif op == "where" and node.args[0].op == "less" and _are_cells(node.args[1:]):
             compared = [canonical(arg.key, swapped) for arg in node.args[0].args]
             if sorted(compared) == sorted(args[1:]):
                 op, args = "minimum" if compared == args[1:] else "maximum", sorted(compared)

@@ -79,7 +79,7 @@ def compared_anywhere(measure: Measure, x: Any, y: Any) -> Iterator[Comparison]:
     try:
         yield comparison
     finally:
-        comparison.choose = choose_scorer
+        comparison.choose = choose_scorer  # a result may outlive the cluster, and still be drawn
 
 
 def destination(out: Any, inputs: tuple[Any, Any], suffixes: tuple[str, ...]) -> Path:
