@@ -195,3 +195,12 @@ def test_a_dask_array_keeps_its_mask(client):
     for where in (client, False):
         with hf.config(client=where), pytest.raises(hf.HowfarError, match="row 1, column 1"):
             hf.nearest(masked)
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_rules_hold_on_a_cluster(alone, client, rng):
+    from test_rules import assert_only_pairs_are_removed
+
+    with hf.config(client=client):
+        y = None if alone else rng.random((90, 3))
+        assert_only_pairs_are_removed(rng.random((130, 3)), y, "manhattan", rng)

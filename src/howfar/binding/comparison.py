@@ -15,6 +15,7 @@ from howfar.data.items import Items
 from howfar.data.records import Records
 from howfar.encoding.base import Encoder, Form
 from howfar.engine.choose import Scoring, choose_scorer
+from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.sides import Side
 from howfar.results.explanation import Explanation
@@ -72,14 +73,17 @@ class Comparison(ABC):
     left: Side
     right: Side
     """The same object as `left` when x is compared with itself."""
-    choose: Callable[..., Scorer] = staticmethod(choose_scorer)
-    """A cluster puts its own in this place."""
+    rules: Rules | None = None
+    """They hold for searches, and not for listed pairs."""
+    elsewhere: Callable[[Scoring, Side, Side], Scorer] | None = None
+    """Set while a cluster does the scoring."""
 
     @abstractmethod
     def scoring(self, goal: Goal) -> Scoring: ...
 
     def scorer(self, goal: Goal, only: tuple[Indices, Indices] | None = None) -> Scorer:
-        return self.choose(self.scoring(goal), self.left, self.right, only)
+        chosen = self.rules if only is None and goal.is_search else only
+        return choose_scorer(self.scoring(goal), self.left, self.right, chosen, self.elsewhere)
 
     def distances(self) -> Scorer:
         return self.scorer(Goal.DISTANCE)

@@ -100,7 +100,8 @@ class RowComparison(Comparison):
     def undefined_items(self) -> tuple[Indices, Indices]:
         def against_themselves(side: Side) -> Indices:
             each = np.arange(len(side))
-            scores = self.choose(self.scoring(Goal.DISTANCE), side, side).paired(each, each)
+            scorer = choose_scorer(self.scoring(Goal.DISTANCE), side, side, None, self.elsewhere)
+            scores = scorer.paired(each, each)
             return np.flatnonzero(np.isnan(scores))
 
         return against_themselves(self.left), against_themselves(self.right)

@@ -1,11 +1,13 @@
 """Chooses the fastest exact way to score two sides, from a measure's traits and their shapes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
 from howfar import settings
 from howfar.arrays import Indices
+from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer, TileScorer
 from howfar.engine.scorers.bounded import BoundedScorer, Costly
 from howfar.engine.scorers.filtered import FilteredScorer
@@ -13,6 +15,7 @@ from howfar.engine.scorers.filters import fit_filter
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.listed import ListedScorer
 from howfar.engine.scorers.merged import MergeScorer
+from howfar.engine.scorers.ruled import RuledScorer
 from howfar.engine.scorers.trees import TreeScorer, tree_for
 from howfar.engine.shortcuts import Geometry, Likeness
 from howfar.engine.sides import DenseSide, Side, SparseSide
@@ -39,13 +42,27 @@ class Scoring:
     """Set for sparse rows, if the inverted index serves the measure."""
 
 
+Only = Rules | tuple[Indices, Indices] | None
+"""The pairs to score: those that rules allow, or the listed rows and columns, or all."""
+
+
 def choose_scorer(
-    scoring: Scoring, left: Side, right: Side, only: tuple[Indices, Indices] | None = None
+    scoring: Scoring,
+    left: Side,
+    right: Side,
+    only: Only = None,
+    elsewhere: Callable[[Scoring, Side, Side], Scorer] | None = None,
 ) -> Scorer:
-    """The scorer for all pairs of the sides, or for `only` these rows and columns."""
+    """A cluster passes itself as `elsewhere`, and gets every whole block of pairs to score."""
     if only is not None:
         unaided = replace(scoring, geometry=None, likeness=None)
-        return ListedScorer(choose_scorer(unaided, left, right), *only)
+        listing = choose_scorer(unaided, left, right, None, elsewhere)
+        if isinstance(only, Rules):
+            for_block = partial(choose_scorer, scoring, elsewhere=elsewhere)
+            return RuledScorer(listing, for_block, left, right, only)
+        return ListedScorer(listing, *only)
+    if elsewhere is not None:
+        return elsewhere(scoring, left, right)
     mirrors = scoring.symmetric and left is right
     formula, constants, geometry = scoring.formula, scoring.constants, scoring.geometry
     plain: TileScorer

@@ -77,6 +77,9 @@ class Reducer(ABC):
         """Makes an empty reducer like this one for a block of the pairs, on any machine."""
         raise NotImplementedError
 
+    def spill_to(self, drain: Callable[[Listed], None]) -> None:  # noqa: B027 - most never grow
+        """From now on, hand the pairs kept to `drain` whenever they outgrow the memory budget."""
+
     def found(self) -> Any:
         """What has been kept, in the form that `merge` takes. It ends the reducer's work."""
         raise NotImplementedError
@@ -100,7 +103,7 @@ class Everything(Reducer):
         return cls(np.zeros(shape, dtype), shape[1])
 
     def from_half(self, skip: Skip, pair_work: int, fused: bool) -> Half | None:
-        if self.may_mirror and skip is Skip.NOTHING and pair_work > _MIRROR_WORK:
+        if self.may_mirror and skip == Skip.NOTHING and pair_work > _MIRROR_WORK:
             return Half(self, Skip.MIRRORED, partial(_mirror, self.out))
         return None
 
@@ -214,8 +217,8 @@ class Best(Reducer):
         entries = pool.threads() * self.size
         fits = 16 * entries * self.count < settings.current().memory
         pays = self.count * pair_work > _HEAP_WORK * entries
-        if fused and skip is Skip.SELF and not self.overall and fits and pays:
-            return Half(Mutual(self), Skip.LOWER)
+        if fused and skip.barring(None) == Skip.SELF and not self.overall and fits and pays:
+            return Half(Mutual(self), Skip.LOWER.barring(skip.bars))
         return None
 
     def for_block(self, shape: tuple[int, int]) -> Callable[[], Reducer]:
@@ -326,21 +329,19 @@ def as_score(threshold: float, dtype: np.dtype[Any]) -> Any:
 
 
 class Within(Reducer):
-    """Every pair whose score is at most a limit.
-
-    With `drain`, the pairs found go to it whenever they outgrow the memory budget.
-    """
+    """Every pair whose score is at most a limit."""
 
     shares_limit = True
 
-    def __init__(
-        self, limit: float, dtype: np.dtype[Any], drain: Callable[[Listed], None] | None = None
-    ) -> None:
+    def __init__(self, limit: float, dtype: np.dtype[Any]) -> None:
         self.limit = as_score(limit, dtype)
         self._found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, dtype))]
-        self._count, self._drain, self._lock = 0, drain, threading.Lock()
-        if drain is not None:
-            self.most_pairs = settings.current().memory // (2 * PAIR_BYTES * (1 + pool.threads()))
+        self._count, self._lock = 0, threading.Lock()
+        self._drain: Callable[[Listed], None] | None = None
+
+    def spill_to(self, drain: Callable[[Listed], None]) -> None:
+        self._drain = drain
+        self.most_pairs = settings.current().memory // (2 * PAIR_BYTES * (1 + pool.threads()))
 
     def absorb(self, tile: Tile, scan: Any) -> None:
         self._keep(*collect(tile, scan, np.full(tile.shape[0], self.limit)))

@@ -1,12 +1,12 @@
 """Tiles: the rectangles of pairs that are scored in one go, less the pairs that are skipped."""
 
-from dataclasses import dataclass
-from enum import Enum
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from howfar.arrays import Indices, Scores
+from howfar.arrays import Flags, Indices, Scores
 from howfar.kernels.jit import Arguments
 
 # Work is counted in operations on one lane. A task of this size takes some 10 to 50 ms:
@@ -16,21 +16,72 @@ SMALL_WORK = 10_000_000  # less than this is not worth waking a thread for
 _FAR = 2**61
 
 
-class Skip(Enum):
-    """The pairs left out when a collection meets itself, as offsets from the diagonal."""
+@dataclass(frozen=True, eq=False)
+class Bars:
+    """Pairs that a rule leaves out: those in one group, and those before a row's first column."""
 
-    NOTHING = (-_FAR, -_FAR)
-    SELF = (0, 1)
-    LOWER = (-_FAR, 1)
-    MIRRORED = (-_FAR, 0)
+    left_groups: Indices
+    right_groups: Indices
+    first_columns: Indices
+
+    @cached_property
+    def padded_groups(self) -> Indices:
+        return np.append(self.right_groups, np.zeros(64, np.int64))  # a last panel has spare lanes
+
+    def take(self, rows: Indices, columns: Indices) -> "Bars":
+        firsts = columns.searchsorted(self.first_columns[rows])
+        return Bars(self.left_groups[rows], self.right_groups[columns], firsts)
+
+
+@dataclass(frozen=True)
+class Skip:
+    """The pairs left out. Row i skips the columns from i + start to before i + stop, and bars."""
+
+    start: int
+    stop: int
+    bars: Bars | None = None
+
+    NOTHING: ClassVar["Skip"]
+    SELF: ClassVar["Skip"]
+    LOWER: ClassVar["Skip"]
+    MIRRORED: ClassVar["Skip"]
+    """As LOWER, but with the diagonal kept."""
 
     @property
     def halves(self) -> bool:
-        return self in (Skip.LOWER, Skip.MIRRORED)
+        return self.start < 0 <= self.stop
 
-    def keeps(self, rows: Indices, columns: Indices) -> NDArray[np.bool_]:
-        offsets = columns - rows
-        return (offsets < self.value[0]) | (offsets >= self.value[1])
+    @property
+    def skips_self(self) -> bool:
+        return self.stop > 0
+
+    def barring(self, bars: Bars | None) -> "Skip":
+        return self if bars is self.bars else replace(self, bars=bars)
+
+    def keeps(self, rows: Indices, columns: Indices) -> Flags:
+        offsets, bars = columns - rows, self.bars
+        kept = (offsets < self.start) | (offsets >= self.stop)
+        if bars is not None:
+            kept &= bars.left_groups[rows] != bars.right_groups[columns]
+            kept &= columns >= bars.first_columns[rows]
+        return kept
+
+    def among(self, rows: Indices, columns: Indices) -> "Skip":
+        """The same pairs, for sides that hold only these rows and columns, in rising order."""
+        bars = None if self.bars is None else self.bars.take(rows, columns)
+        if self.start == self.stop or np.array_equal(rows, columns):
+            return self.barring(bars)
+        # The diagonal is lost, so bars take its place. A group's bar covers an item's own pair.
+        if bars is None:
+            bars = Bars(rows if self.skips_self else -1 - rows, columns, np.zeros_like(rows))
+        if self.halves:
+            firsts = np.maximum(bars.first_columns, columns.searchsorted(rows + self.stop))
+            bars = replace(bars, first_columns=firsts)
+        return Skip.NOTHING.barring(bars)
+
+
+Skip.NOTHING, Skip.SELF = Skip(-_FAR, -_FAR), Skip(0, 1)
+Skip.LOWER, Skip.MIRRORED = Skip(-_FAR, 1), Skip(-_FAR, 0)
 
 
 @dataclass(frozen=True)
@@ -49,14 +100,19 @@ class Tile:
 
     def arguments(self) -> Arguments:
         shift = self.rows.start - self.columns.start
-        return {
+        arguments = {
             "rows": self.shape[0],
             "columns": self.shape[1],
             "first_column": self.columns.start,
-            "skip_from": shift + self.skip.value[0],
-            "skip_to": shift + self.skip.value[1],
+            "skip_from": shift + self.skip.start,
+            "skip_to": shift + self.skip.stop,
             "undefined": self.undefined,
         }
+        if (bars := self.skip.bars) is not None:
+            arguments["left_groups"] = bars.left_groups[self.rows]
+            arguments["right_groups"] = bars.padded_groups[self.columns.start :]
+            arguments["first_columns"] = bars.first_columns[self.rows] - self.columns.start
+        return arguments
 
     def note_undefined(self, rows: Indices, columns: Indices, scores: Scores) -> None:
         undefined = np.isnan(scores)
@@ -65,7 +121,7 @@ class Tile:
     def every_pair(self) -> tuple[Indices, Indices]:
         rows = np.arange(self.rows.start, self.rows.stop).repeat(self.shape[1])
         columns = np.tile(np.arange(self.columns.start, self.columns.stop), self.shape[0])
-        if self.skip is Skip.NOTHING:
+        if self.skip == Skip.NOTHING:
             return rows, columns
         kept = self.skip.keeps(rows, columns)
         return rows[kept], columns[kept]

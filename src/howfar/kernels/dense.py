@@ -44,11 +44,12 @@ def pack(rows: NDArray[Any], panels: NDArray[Any]) -> None:
 
 
 def write_tiles(
-    program: Program, formula: Expr, sink_type: type[Sink], lanes: int, widths: Widths
+    program: Program, formula: Expr, sink_type: type[Sink], lanes: int, widths: Widths, barred: bool
 ) -> None:
     """Score `rows` rows of the left side against `columns` items of the right, packed in panels.
 
     Row i leaves out the columns from i + skip_from up to, but not including, i + skip_to.
+    If `barred`, it also leaves out those of its own group, and those before first_columns[i].
     Where a score is NaN, its column goes to undefined[i].
     """
     count, columns = program.integer("rows"), program.integer("columns")
@@ -70,7 +71,7 @@ def write_tiles(
         halves = zip(scores[::2], scores[1::2], strict=True)
         undefined = [program.builder.fcmp_unordered("uno", *two) for two in halves]
         with program.when(pending | program.any_lane(undefined), likely=False):
-            _write_lanes(program, sink, scores, top, column, pending)
+            _write_lanes(program, sink, scores, top, column, pending, barred)
 
     # A stretch of panels stays in the cache while all the rows pass over it.
     with program.loop(0, columns, stretch) as start, program.loop(0, count, TILE_ROWS) as top:
@@ -85,7 +86,13 @@ def write_tiles(
 
 
 def _write_lanes(
-    program: Program, sink: Sink, scores: list[Any], top: Scalar, column: Scalar, pending: Scalar
+    program: Program,
+    sink: Sink,
+    scores: list[Any],
+    top: Scalar,
+    column: Scalar,
+    pending: Scalar,
+    barred: bool,
 ) -> None:
     """The rare way through a tile, lane by lane: edges, the diagonal, hits and NaN."""
     lanes = sink.lanes
@@ -102,6 +109,11 @@ def _write_lanes(
         vector = own.load(0, lanes)
         skipped = lanes_before(row + program.integer("skip_to"))
         skipped &= ~lanes_before(row + program.integer("skip_from"))
+        if barred:
+            own_group = program.splat(program.array("left_groups", np.int64)[row], lanes)
+            groups = program.array("right_groups", np.int64).load(column, lanes)
+            skipped |= program.bits(program.builder.icmp_signed("==", groups, own_group))
+            skipped |= lanes_before(program.array("first_columns", np.int64)[row])
         real = lanes_before(program.integer("columns")) & ~skipped
         undefined = program.bits(program.builder.fcmp_unordered("uno", vector, vector)) & real
         with program.when(~undefined.equals(0)):

@@ -24,6 +24,13 @@ def sample_pairs(shape: tuple[int, int], alone: bool, most: int) -> tuple[Indice
     return rows, columns + (alone & (columns >= rows)), total
 
 
+def allowed(comparison: Comparison, rows: Indices, columns: Indices) -> tuple[Indices, Indices]:
+    if comparison.rules is None:
+        return rows, columns
+    kept = comparison.rules.allow(rows, columns)
+    return rows[kept], columns[kept]
+
+
 @dataclass(frozen=True)
 class ComparisonBackdrop:
     """The `Backdrop` of a search."""
@@ -43,9 +50,10 @@ class ComparisonBackdrop:
         scorer = self.comparison.distances()
         most = scorer.sample_size(100_000)
         rows, columns, total = sample_pairs(scorer.shape, self.alone, most)
-        sample = scorer.paired(rows, columns)
+        sample = scorer.paired(*allowed(self.comparison, rows, columns))
         if total <= most:
-            return sample, np.ones(total), total
+            return sample, np.ones(len(sample)), len(sample)
+        counted_pairs = round(total * len(sample) / most)  # under rules, an estimate
         if total * scorer.pair_work < _QUICK_WORK:
             size = len(closest) + min(most // 2, 20 * total // most)
             best = Best(scorer.shape, size, scorer.dtype, overall=True)
@@ -55,4 +63,4 @@ class ComparisonBackdrop:
             closest = best.found()[2]
         sample = sample[sample >= closest.max(initial=-np.inf)]
         weights = np.repeat([1, total / most], [len(closest), len(sample)])
-        return np.append(closest, sample), weights, total
+        return np.append(closest, sample), weights, counted_pairs

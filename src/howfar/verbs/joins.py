@@ -15,6 +15,7 @@ import numpy as np
 
 from howfar import settings
 from howfar.binding.comparison import Comparison, Goal
+from howfar.binding.rules import Asked
 from howfar.catalogue.measure import Measure
 from howfar.engine.reducers import PAIR_BYTES, Best, Listed, Reducer, Within, as_score
 from howfar.engine.runs import PairRecords, SortedRuns, in_order
@@ -23,7 +24,7 @@ from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError
 from howfar.results import Pairs
 from howfar.settings import require_memory, whole_number
-from howfar.verbs.backdrop import sample_pairs
+from howfar.verbs.backdrop import allowed, sample_pairs
 from howfar.verbs.steps import (
     DEFAULT,
     compared_anywhere,
@@ -49,6 +50,9 @@ def pairs(
     at_least: float | None = None,
     top: int | None = None,
     out: None = None,
+    same: Any = None,
+    different: Any = None,
+    among: Any = None,
 ) -> Pairs: ...
 @overload
 def pairs(
@@ -60,6 +64,9 @@ def pairs(
     at_least: float | None = None,
     top: int | None = None,
     out: str | os.PathLike[str],
+    same: Any = None,
+    different: Any = None,
+    among: Any = None,
 ) -> int: ...
 @verb
 def pairs(
@@ -71,6 +78,9 @@ def pairs(
     at_least: float | None = None,
     top: int | None = None,
     out: str | os.PathLike[str] | None = None,
+    same: Any = None,
+    different: Any = None,
+    among: Any = None,
 ) -> Pairs | int:
     """The pairs that pass a threshold, or the closest of all.
 
@@ -85,18 +95,20 @@ def pairs(
         top: The most pairs, alone or with a threshold.
         out: A Parquet, CSV or TSV file for pairs that need not fit in memory. Their number
             is then returned.
+        same, different, among: Rules on which pairs count, as in `nearest`.
 
     >>> found = hf.pairs([[0], [10], [1]], top=1)
     >>> found.left, found.right
     (array([0]), array([2]))
     """
+    asked = Asked(same, different, among)
     if out is None:
-        (found,) = pair_batches(x, y, measure, within, at_least, top)
+        (found,) = pair_batches(x, y, measure, within, at_least, top, asked)
         return found
     from howfar.files.write import BATCH_SUFFIXES, write_batches
 
     path = destination(out, (x, y), BATCH_SUFFIXES)
-    batches = pair_batches(x, y, measure, within, at_least, top, path.absolute().parent)
+    batches = pair_batches(x, y, measure, within, at_least, top, asked, path.absolute().parent)
     return write_batches((batch.to_polars() for batch in batches), path)
 
 
@@ -107,6 +119,7 @@ def pair_batches(
     within: float | None,
     at_least: float | None,
     top: int | None,
+    asked: Asked,
     scratch: Path | None = None,
 ) -> Iterator[Pairs]:
     """All pairs in one batch, or in batches that fit the budget, sorted in `scratch`."""
@@ -116,7 +129,7 @@ def pair_batches(
     _check_threshold("within", within, 0 if chosen.range[0] == 0 else -math.inf, math.inf)
     _check_threshold("at_least", at_least, -math.inf, 1 - chosen.range[0])
     top = None if top is None else whole_number("top", top)
-    with compared_anywhere(chosen, x, y) as comparison:
+    with compared_anywhere(chosen, x, y, asked) as comparison:
         join = _Join(comparison, y is None, within, at_least)
         if top is not None:
             batches: Iterable[PairRecords] = [join.closest(top)]
@@ -188,7 +201,9 @@ class _Join:
         records = partial(self._records, by_similarity=by_similarity)
         scorer = self.comparison.scorer(Goal.MOST_ALIKE if by_similarity else Goal.CLOSEST)
         limit = -cast(float, self.at_least) if self.within is None else self.within
-        reducer = Within(limit, scorer.dtype, drain and (lambda found: drain(records(found))))
+        reducer = Within(limit, scorer.dtype)
+        if drain is not None:
+            reducer.spill_to(lambda found: drain(records(found)))
         if math.prod(scorer.shape) > _SAMPLED_FROM:
             most = settings.free_memory() // PAIR_BYTES if most is None else most
             self._refuse_a_flood(scorer, reducer, min(most, _MOST_PAIRS), drain is None)
@@ -212,7 +227,9 @@ class _Join:
         """A random sample of the pairs tells before the work if far too many would pass."""
         count = scorer.sample_size(_SAMPLED)
         rows, columns, total = sample_pairs(scorer.shape, self.alone, count)
-        hits = int((scorer.paired(rows, columns) <= reducer.limit).sum()) if total > most else 0
+        if total <= most:
+            return
+        hits = int((scorer.paired(*allowed(self.comparison, rows, columns)) <= reducer.limit).sum())
         if (hits - 4 * math.sqrt(hits)) * total > most * count:
             raise _too_many(f"about {float(f'{hits * total / count:.2g}'):,.0f}", in_memory)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from howfar.binding.comparison import Comparison, Goal
+from howfar.binding.rules import Asked
 from howfar.catalogue.measure import Measure
 from howfar.engine.reducers import Best, with_places
 from howfar.engine.tiles import Skip
@@ -14,7 +15,16 @@ from howfar.verbs.steps import DEFAULT, compared_anywhere, question_of, resolve,
 
 
 @verb
-def nearest(x: Any, y: Any = None, measure: str | Measure = DEFAULT, *, k: int = 5) -> Neighbors:
+def nearest(
+    x: Any,
+    y: Any = None,
+    measure: str | Measure = DEFAULT,
+    *,
+    k: int = 5,
+    same: Any = None,
+    different: Any = None,
+    among: Any = None,
+) -> Neighbors:
     """For each item of x, its k nearest in y, or among the other items of x.
 
     Ties go to the lower index. Where there are fewer than k, the rest hold -1 and NaN.
@@ -24,13 +34,17 @@ def nearest(x: Any, y: Any = None, measure: str | Measure = DEFAULT, *, k: int =
         y: The collection searched, or an `Index` of it. By default, x itself.
         measure: A name, or the result of `hf.measure`. By default, the index's or "euclidean".
         k: How many for each item.
+        same: Only pairs of one group. A column's name or a list of them, which are then not
+            compared; or a label for each item; or a tuple of labels for x and for y.
+        different: Only pairs from different groups, given in the same way.
+        among: True for each item of y that may be found.
 
     >>> hf.nearest([[0], [10]], [[9], [2], [4]], k=2).indices
     array([[1, 2],
            [0, 2]])
     """
     chosen, k = resolve(measure, x if y is None else y), whole_number("k", k)
-    with compared_anywhere(chosen, x, y) as comparison:
+    with compared_anywhere(chosen, x, y, Asked(same, different, among)) as comparison:
         return _search(comparison, k, y is None)
 
 

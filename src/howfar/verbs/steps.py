@@ -14,10 +14,10 @@ from howfar import settings
 from howfar.arrays import Indices
 from howfar.binding.bind import bind
 from howfar.binding.comparison import Comparison
+from howfar.binding.rules import Asked
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.data.mapped import path_of
-from howfar.engine.choose import choose_scorer
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip
@@ -35,6 +35,7 @@ class _Default(str):
 
 
 DEFAULT = _Default("euclidean")
+_NO_RULES = Asked()
 
 
 def resolve(measure: str | Measure, second: Any, similarity: bool = False) -> Measure:
@@ -57,29 +58,34 @@ def resolve(measure: str | Measure, second: Any, similarity: bool = False) -> Me
     return chosen
 
 
-def compare(measure: Measure, x: Any, y: Any) -> Comparison:
+def compare(measure: Measure, x: Any, y: Any, asked: Asked = _NO_RULES) -> Comparison:
     """Bind the measure. An Index brings what it has learned, if it is searched by its own."""
-    searched, fitted = x if y is None else y, None
-    if isinstance(searched, Index) and searched.measure is measure:
-        fitted = searched._fitted
+    index = x if y is None else y
     x, y = (side._items if isinstance(side, Index) else side for side in (x, y))
-    return bind(measure, x, y, fitted)
+    asked, measure, x, y = asked.without_columns(measure, x, y)
+    is_as_indexed = isinstance(index, Index) and index._items is (x if y is None else y)
+    fitted = index._fitted if is_as_indexed and index.measure is measure else None
+    comparison = bind(measure, x, y, fitted)
+    comparison.rules = asked.rules(comparison.x, comparison.x if y is None else comparison.y)
+    return comparison
 
 
 @contextmanager
-def compared_anywhere(measure: Measure, x: Any, y: Any) -> Iterator[Comparison]:
+def compared_anywhere(
+    measure: Measure, x: Any, y: Any, asked: Asked = _NO_RULES
+) -> Iterator[Comparison]:
     """A comparison whose scorers run on the configured cluster, if any, until the block ends."""
-    choose: Callable[..., Scorer] = choose_scorer
+    elsewhere = None
     if (client := settings.current().client) is not None:
         from howfar.engine.cluster.executor import Cluster
 
-        choose = Cluster(client).choose_scorer
-    comparison = compare(measure, x, y)
-    comparison.choose = choose
+        elsewhere = Cluster(client).choose_scorer
+    comparison = compare(measure, x, y, asked)
+    comparison.elsewhere = elsewhere
     try:
         yield comparison
     finally:
-        comparison.choose = choose_scorer  # a result may outlive the cluster, and still be drawn
+        comparison.elsewhere = None  # a result may outlive the cluster, and still be drawn
 
 
 def destination(out: Any, inputs: tuple[Any, Any], suffixes: tuple[str, ...]) -> Path:

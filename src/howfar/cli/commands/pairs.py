@@ -7,6 +7,7 @@ import polars as pl
 import typer
 
 from howfar import verbs
+from howfar.binding.rules import Asked
 from howfar.cli.inputs.deciding import job_for
 from howfar.cli.options import File, Other, Output, Show, Subject
 from howfar.cli.output.delivery import deliver, working
@@ -50,7 +51,7 @@ def pairs(
             say(f"listing the top {top}; --top, --at-least or --within picks others")
         path, is_plain = output.output, not (groups or output.plot or output.report)
         if path is not None and path.suffix.lower() in BATCH_SUFFIXES and is_plain:
-            asked = job.x, job.y, job.measure, within, at_least, top
+            asked = job.x, job.y, job.measure, within, at_least, top, Asked()
             batches = pair_batches(*asked, scratch=path.absolute().parent)
             tables = (carry(b.to_polars(), left=b.left, right=b.right) for b in batches)
             say(f"wrote {counted(write_batches(tables, path), 'row')} to {path}")

@@ -22,7 +22,6 @@ from howfar.engine.cluster.tasks import Parcel, Place
 from howfar.engine.cluster.workers import check_workers, threads_of
 from howfar.engine.reducers import Everything, Reducer
 from howfar.engine.scorers.base import Scorer
-from howfar.engine.scorers.listed import ListedScorer
 from howfar.engine.sides import Side
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError
@@ -41,14 +40,11 @@ class Cluster:
         self.client, self.threads = client, sum(threads_of(client).values())
         self._blocks: dict[int, Blocks] = {}
 
-    def choose_scorer(
-        self, scoring: Scoring, left: Side, right: Side, only: tuple[Indices, Indices] | None = None
-    ) -> Scorer:
-        """As the function of this name. Each task calls that function on two blocks."""
+    def choose_scorer(self, scoring: Scoring, left: Side, right: Side) -> Scorer:
+        """In place of the function of this name, which each task calls on two blocks."""
         if not len(left) or not len(right):
-            return choose_scorer(scoring, left, right, only)
-        scorer = ClusterScorer(self, scoring, left, right)
-        return scorer if only is None else ListedScorer(scorer, *only)
+            return choose_scorer(scoring, left, right)
+        return ClusterScorer(self, scoring, left, right)
 
     def blocks(self, left: Side, right: Side, fewest_tiles: int = 1) -> tuple[Blocks, Blocks]:
         for at, side in enumerate((left, right)):
@@ -96,6 +92,13 @@ class Cluster:
                 advance(1)
 
 
+def _skip_in(skip: Skip, rows: slice, columns: slice) -> Skip:
+    own = skip if rows == columns else Skip.NOTHING
+    if skip.bars is None:
+        return own
+    return own.barring(skip.bars.take(*(np.arange(at.start, at.stop) for at in (rows, columns))))
+
+
 class ClusterScorer(Scorer):
     """Scores blocks of the sides on the workers, and merges what their reducers keep."""
 
@@ -118,7 +121,7 @@ class ClusterScorer(Scorer):
         left, right = self.cluster.blocks(*self.sides, fewest)
         return [
             {
-                (row, column): Place(rows, columns, skip if row == column else Skip.NOTHING)
+                (row, column): Place(rows, columns, _skip_in(skip, rows, columns))
                 for column, columns in enumerate(right.spans)
                 if column >= row or not skip.halves
             }

@@ -7,7 +7,7 @@ import numpy as np
 
 from howfar import pool, settings
 from howfar.arrays import Indices, Scores
-from howfar.engine.reducers import Best, Everything, Reducer
+from howfar.engine.reducers import Everything, Listed, Reducer
 from howfar.engine.tiles import SMALL_WORK, TASK_WORK, Skip, Tile
 from howfar.kernels.dense import TILE_ROWS
 
@@ -155,12 +155,19 @@ def all_scores(scorer: Scorer) -> Scores:
     return out
 
 
-def search_rows(scorer: Scorer, rows: Indices, size: int, reducer: Reducer, skip: Skip) -> Indices:
-    """Offer the `size` best of some rows, which are the scorer's left side. As `Scorer.run`."""
-    alone = skip is Skip.SELF
-    found = Best(scorer.shape, size + alone, scorer.dtype)
-    undefined = scorer.run(found, Skip.NOTHING)
-    places, columns, scores = found.found()
-    kept = skip.keeps(rows[places], columns)
-    reducer.offer(rows[places[kept]], columns[kept], scores[kept])
-    return undefined
+def feed_block(
+    scorer: Scorer, rows: Indices, columns: Indices, reducer: Reducer, skip: Skip
+) -> Indices:
+    """Feed a reducer from a scorer whose sides hold only these of its rows and columns.
+
+    Returns what `Scorer.run` would for those rows.
+    """
+
+    def offer(found: Listed) -> None:
+        reducer.offer(rows[found[0]], columns[found[1]], found[2])
+
+    own = reducer.for_block(scorer.shape)()
+    own.spill_to(offer)
+    partners = scorer.run(own, skip.among(rows, columns))
+    offer(own.found())
+    return np.where(partners >= 0, columns[partners], -1)

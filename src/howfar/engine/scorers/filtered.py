@@ -13,7 +13,7 @@ import numpy as np
 from howfar import pool
 from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import Best, Reducer
-from howfar.engine.scorers.base import Scorer, all_scores, search_rows
+from howfar.engine.scorers.base import Scorer, all_scores, feed_block
 from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter, spread_over
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.shortcuts import Geometry
@@ -114,5 +114,6 @@ class FilteredScorer(Scorer):
                 self.plain.right,
                 self.plain.constants,
             )
-            undefined[unsettled] = search_rows(some, unsettled, size, reducer, skip)
+            everyone = np.arange(self.shape[1])
+            undefined[unsettled] = feed_block(some, unsettled, everyone, reducer, skip)
         return undefined

@@ -93,7 +93,12 @@ class FoldScorer(TileScorer):
         arguments = {**self._fixed, **prepared, **tile.arguments(), "stretch": stretch}
         arguments |= _named("left", self.left[tile.rows])
         return lambda sink, own: kernel(
-            dense.write_tiles, self.formula, sink, self.column_step, self._widths
+            dense.write_tiles,
+            self.formula,
+            sink,
+            self.column_step,
+            self._widths,
+            tile.skip.bars is not None,
         )({**arguments, **own})
 
     def scan(self, tile: Tile, prepared: Parts, reducer: Reducer) -> None:

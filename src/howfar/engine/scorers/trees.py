@@ -112,8 +112,8 @@ class TreeScorer(Scorer):
         usable = np.abs(_points(self.left, rows)).max(axis=1) < _huge(self.left)
         pending, wanted, count = rows[usable], None, 4
         if reducer.row_quota is not None:  # a pair among the overall best is among its row's best
-            wanted = reducer.row_quota + (tile.skip is not Skip.NOTHING)
-            count = count if reducer.shares_limit else wanted + 1
+            wanted = reducer.row_quota
+            count = count if reducer.shares_limit else wanted + 1 + tile.skip.skips_self
         while len(pending) and count <= max(16, self.shape[1] // 16):
             batches = np.array_split(
                 pending, min(len(pending), 1 + len(pending) * count // _LISTED)
@@ -131,11 +131,15 @@ class TreeScorer(Scorer):
         norms, columns = self.tree.query(
             points, count, p=self.geometry.norm, distance_upper_bound=radii.max()
         )
+        allowed = tile.skip.keeps(rows[:, None], np.minimum(columns, self.shape[1] - 1))
         if wanted is not None and wanted < count:
-            radii = np.minimum(radii, self._widened(norms[:, wanted - 1] * self.geometry.stretch))
+            last = norms[:, wanted - 1]
+            if tile.skip != Skip.NOTHING:
+                last = np.where(allowed.cumsum(axis=1) >= wanted, norms, np.inf).min(axis=1)
+            radii = np.minimum(radii, self._widened(last * self.geometry.stretch))
         near = (norms <= radii[:, None]) & (columns < self.shape[1])
         settled = ~near[:, -1]
-        near &= settled[:, None] & tile.skip.keeps(rows[:, None], columns)
+        near &= settled[:, None] & allowed
         listed = rows[np.nonzero(near)[0]], columns[near]
         reducer.deliver(tile, *listed, self.plain.paired(*listed))
         return rows[~settled]

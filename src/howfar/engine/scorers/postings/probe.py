@@ -41,6 +41,25 @@ class Ahead(NamedTuple):
     sums: Singles
 
 
+class Skipped(NamedTuple):
+    """A `Skip`, for compiled code. Without bars, the arrays are empty."""
+
+    start: int
+    stop: int
+    left_groups: Indices = np.empty(0, np.int64)
+    right_groups: Indices = np.empty(0, np.int64)
+    first_columns: Indices = np.empty(0, np.int64)
+
+
+@inlined
+def _skips(skip: Skipped, row: int, other: int) -> bool:
+    if skip.start <= other - row < skip.stop:
+        return True
+    return len(skip.left_groups) > 0 and (
+        skip.left_groups[row] == skip.right_groups[other] or other < skip.first_columns[row]
+    )
+
+
 @inlined
 def _emit(work: Work, count: int, row: int, column: int, overlap: float) -> int:
     work.rows[count], work.columns[count], work.overlaps[count] = row, column, overlap
@@ -62,7 +81,7 @@ def reaching(
     work: Work,
     first: int,
     last: int,
-    skip: Indices,
+    skip: Skipped,
     least: float,
 ) -> tuple[int, int]:
     """All pairs that may have a similarity of at least `least`, which is above 0.
@@ -84,7 +103,7 @@ def reaching(
                 if index.rests[posting] < needed:
                     break
                 other, steps = index.rows[posting], steps + 1
-                if not (work.sums[other] or skip[0] <= other - row < skip[1]):
+                if not (work.sums[other] or _skips(skip, row, other)):
                     work.sums[other], work.touched[touched], touched = 1, other, touched + 1
         if not touched:
             continue
@@ -170,7 +189,7 @@ def closest(
     work: Work,
     first: int,
     last: int,
-    skip: Indices,
+    skip: Skipped,
 ) -> tuple[int, int]:
     """For each row, all that may be among its len(work.best) closest. Returns as `reaching`."""
     count, size, best, sums = 0, len(y.sizes), work.best, work.sums
@@ -191,7 +210,7 @@ def closest(
             for at in range(start, stop):
                 other = at if touched < 0 else work.touched[at]
                 score = similarity(kind, sums[other], x.sizes[row], y.sizes[other])
-                if score >= floor and not skip[0] <= other - row < skip[1]:
+                if score >= floor and not _skips(skip, row, other):
                     count = _emit(work, count, row, other, sums[other])
                     if score > best[0]:
                         _keep(best, score)
@@ -207,7 +226,7 @@ def closest(
         other, wanted = 0, len(best) if floor <= 1e-37 else 0
         while wanted and other < size:
             unlike = not similarity(kind, sums[other], x.sizes[row], y.sizes[other]) >= floor
-            if unlike and not (math.isnan(y.sizes[other]) or skip[0] <= other - row < skip[1]):
+            if unlike and not (math.isnan(y.sizes[other]) or _skips(skip, row, other)):
                 count, wanted = _emit(work, count, row, other, 0.0), wanted - 1
             other += 1
         _clear(work, touched)
@@ -224,7 +243,7 @@ def _clear(work: Work, touched: int) -> None:
 
 @compiled
 def every(
-    x: IndexRows, index: Postings, ahead: Ahead, work: Work, first: int, last: int, skip: Indices
+    x: IndexRows, index: Postings, ahead: Ahead, work: Work, first: int, last: int, skip: Skipped
 ) -> tuple[int, int]:
     """All pairs, with their overlaps. Returns as `reaching`."""
     count, size = 0, len(work.sums)
@@ -233,7 +252,7 @@ def every(
             return row, count
         touched = _add_overlaps(x, index, ahead, work, row, first)
         for other in range(size):
-            if not skip[0] <= other - row < skip[1]:
+            if not _skips(skip, row, other):
                 count = _emit(work, count, row, other, work.sums[other])
         _clear(work, touched)
     return last, count

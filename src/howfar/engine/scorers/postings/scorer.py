@@ -106,7 +106,7 @@ class IndexScorer(MergeScorer):
     def start(self, reducer: Reducer, skip: Skip) -> None:
         self._indexed = self.right._cache.once("index", lambda: Indexed(self.right, self._sets))
         indexed, alone = self._indexed, self.left is self.right
-        self._fewest = 2 if skip in (Skip.SELF, Skip.LOWER) else 1
+        self._fewest = 2 if skip.skips_self else 1
         self._undefined = np.flatnonzero(np.isnan(indexed.rows.sizes))
         self._queries = indexed.rows if alone else indexed.as_rows(self.left)
         self._rising = reducer.row_quota is not None and reducer.shares_limit
@@ -146,7 +146,9 @@ class IndexScorer(MergeScorer):
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
         kind, indexed, x = self.likeness.kind, self._indexed, self._queries
         work = self._own(self._work, min(reducer.row_quota or 1, self.shape[1]))
-        skip, row = np.array(tile.skip.value), tile.rows.start
+        skip, row = probe.Skipped(tile.skip.start, tile.skip.stop), tile.rows.start
+        if (bars := tile.skip.bars) is not None:
+            skip = probe.Skipped(*skip[:2], bars.left_groups, bars.right_groups, bars.first_columns)
         # A search for the top pairs starts in small steps, while its threshold rises.
         step = 4 if self._rising else tile.shape[0]
         while row < tile.rows.stop:

@@ -1,0 +1,94 @@
+"""Scores only the pairs that rules allow. Each block of them gets the scorer that suits it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from howfar import pool
+from howfar.arrays import Indices, Scores
+from howfar.engine.reducers import Reducer
+from howfar.engine.rules import Block, Rules
+from howfar.engine.scorers.base import Scorer, feed_block
+from howfar.engine.scorers.listed import ListedScorer
+from howfar.engine.sides import Side, members_of
+from howfar.engine.tiles import Bars, Skip
+
+_LISTED_PAIRS = 2000  # a smaller block is not worth a scorer of its own
+_SHARED_PAIRS = 4_000_000  # a larger block keeps all threads busy by itself
+_LISTED_AT_ONCE = 200_000
+
+
+class RuledScorer(Scorer):
+    """`listing` scores listed pairs of the whole sides, and `for_block` chooses for two parts."""
+
+    def __init__(
+        self,
+        listing: Scorer,
+        for_block: Callable[[Side, Side], Scorer],
+        left: Side,
+        right: Side,
+        rules: Rules,
+    ) -> None:
+        self.listing, self.for_block = listing, for_block
+        self.left, self.right, self.rules = left, right, rules
+        self.shape, self.dtype, self.pair_work = listing.shape, listing.dtype, listing.pair_work
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        return self.listing.paired(rows, columns)
+
+    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
+        undefined, (count, width) = np.full(self.shape[0], -1), self.shape
+        if self.rules.different is not None:
+            skip = skip.barring(Bars(*self.rules.different, np.zeros(count, np.int64)))
+        blocks = list(self.rules.blocks())
+        sizes = np.array([len(block.rows) * len(block.columns) for block in blocks])
+        has_all_rows = len(blocks) == 1 and len(blocks[0].rows) == count
+        if has_all_rows and (barred := self._as_bars(blocks[0].columns, skip)) is not None:
+            return self.for_block(self.left, self.right).run(reducer, barred)
+
+        def score(block: Block) -> None:
+            left = self.left.take(block.rows)
+            alone = self.left is self.right and np.array_equal(*block)
+            whole = len(block.columns) == width
+            right = left if alone else self.right if whole else self.right.take(block.columns)
+            undefined[block.rows] = feed_block(self.for_block(left, right), *block, reducer, skip)
+            advance(len(block.rows) * len(block.columns))
+
+        small = np.flatnonzero(sizes < _LISTED_PAIRS)
+        batches = np.flatnonzero(np.diff(sizes[small].cumsum() // _LISTED_AT_ONCE)) + 1
+        with pool.progress("comparing", sizes.sum()) as advance:
+            for batch in np.split(small, batches) if len(small) else ():
+                listed = ListedScorer(self.listing, *_every_pair([blocks[at] for at in batch]))
+                np.maximum(undefined, listed.run(reducer, skip), out=undefined)
+                advance(len(listed.rows))
+            middling = np.flatnonzero((sizes >= _LISTED_PAIRS) & (sizes < _SHARED_PAIRS))
+            pool.run(score, [blocks[at] for at in middling])
+            for at in np.flatnonzero(sizes >= _SHARED_PAIRS):
+                score(blocks[at])
+        return undefined
+
+    def _as_bars(self, columns: Indices, skip: Skip) -> Skip | None:
+        """For all rows against these columns, if the whole sides serve as they are."""
+        count, width = self.shape
+        if len(columns) == width:
+            return skip
+        # What an Index has built is worth more than the columns that a part of it would spare.
+        if (
+            self.right.lasting
+            and self.left is not self.right
+            and skip.bars is None
+            and 20 * len(columns) > width
+        ):
+            groups = np.zeros(width, np.int64)
+            groups[columns] = 1
+            return skip.barring(Bars(np.zeros(count, np.int64), groups, np.zeros(count, np.int64)))
+        return None
+
+
+def _every_pair(blocks: list[Block]) -> tuple[Indices, Indices]:
+    rows = np.concatenate([block.rows for block in blocks])
+    columns = np.concatenate([block.columns for block in blocks])
+    heights, widths = np.array([(len(block.rows), len(block.columns)) for block in blocks]).T
+    owners = np.arange(len(blocks)).repeat(heights)
+    places, _ = members_of(np.append(0, widths.cumsum()), owners)
+    return rows.repeat(widths[owners]), columns[places]
