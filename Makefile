@@ -5,7 +5,8 @@ BIN := .venv/bin
 
 demo: .venv/has-geo
 	$(BIN)/howfar nearest examples/towns.csv examples/clinics.csv --where open=yes -k 2
-	$(BIN)/howfar pairs examples/exam.csv --measure rare_match --top 3
+	$(BIN)/howfar exam examples/class.csv --key examples/class_key.csv --top 3
+	$(BIN)/howfar pairs examples/programs --ignore examples/starter.py --top 2
 	$(BIN)/howfar compare examples/customers.csv --rows C01 C04
 
 test: .venv/has-test

@@ -27,6 +27,18 @@ def with_boilerplate(count):
     return lambda: hf.pairs(hf.Documents(texts, ngram=3), measure="jaccard", at_least=0.7)
 
 
+def exam(count):
+    """Sheets of 100 questions with four options, from people of every ability."""
+    rng = np.random.default_rng(0)
+    key, odds = (
+        rng.integers(0, 4, 100),
+        np.exp(rng.normal(0.5, 1, (count, 1)) + rng.normal(size=100)),
+    )
+    wrong = (key + rng.choice([1, 2, 3], odds.shape, p=[0.55, 0.3, 0.15])) % 4
+    answers = np.where(rng.random(odds.shape) < odds / (1 + odds), key, wrong)
+    return partial(hf.copying, answers, key)
+
+
 def nearest_places(count):
     rng = np.random.default_rng(0)
     x, y = rows.random_places(rng, count), rows.random_places(rng, count)
@@ -48,6 +60,7 @@ def reading(count):
 
 SCRATCH = tempfile.TemporaryDirectory()
 JOBS = {
+    "exam": ("sheets", exam, [200, 2_000, 20_000]),
     "places": ("places a side", nearest_places, [10_000, 100_000, 1_000_000]),
     "reading": ("rows of CSV", reading, [10_000, 100_000, 1_000_000]),
     "join": ("documents", with_boilerplate, [10_000, 100_000, 1_000_000]),

@@ -115,7 +115,16 @@ def test_a_closed_pipe_or_a_full_disk_gives_no_traceback(ending, tmp_path, rng):
 
 
 def test_help_has_examples_and_the_shell_completes(howfar):
-    for command in ("compare", "matrix", "nearest", "pairs", "search", "screen", "normalize"):
+    for command in (
+        "exam",
+        "compare",
+        "matrix",
+        "nearest",
+        "pairs",
+        "search",
+        "screen",
+        "normalize",
+    ):
         assert f"Example: howfar {command}" in howfar(f"{command} --help").out
     asking = {
         "_HOWFAR_COMPLETE": "complete_bash",

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from howfar.errors import HowfarError as HowfarError
     from howfar.errors import HowfarWarning as HowfarWarning
     from howfar.index import Index as Index
+    from howfar.jobs.copying.job import copying as copying
     from howfar.jobs.screen import screen as screen
     from howfar.jobs.search import search as search
     from howfar.normalizers.matching import Gaussianize as Gaussianize
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from howfar.results import Pairs as Pairs
     from howfar.results import Screening as Screening
     from howfar.results import Transport as Transport
+    from howfar.results.copying import Copying as Copying
 
     pass
     pass
@@ -60,6 +62,8 @@ _PUBLIC = {
     "normalizers.matching": ["Gaussianize", "MatchDistribution", "Rank"],
     "normalizers.scaling": ["LinearScale", "Standardize"],
     "normalizers.methods": ["load", "normalize"],
+    "jobs.copying.job": ["copying"],
+    "results.copying": ["Copying"],
     "jobs.screen": ["screen"],
     "data.pointsets": ["Clustering", "PointSet"],
     "catalogue.measure": ["Measure"],

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from howfar import settings
 
 Task = TypeVar("Task")
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 _QUIET_SECONDS = 0.7
 
@@ -45,7 +45,7 @@ def threads() -> int:
     return 1 if _stop.get() is not None else settings.current().threads
 
 
-def run(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+def run(work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
     """Do every task, on the calling thread and its helpers, and return the results in order."""
     helpers = min(threads(), len(tasks)) - 1
     results: list[Any] = [None] * len(tasks)

@@ -59,6 +59,6 @@ class DocumentComparison(RowComparison):
                 "share": shares,
             },
             shares=dict(zip(terms, shares.tolist(), strict=True)),
-            passages=shared_passages(first.texts[0], second.texts[0], first),
+            passages=shared_passages(first, second),
             _whole="similarity",
         )

@@ -49,7 +49,7 @@ class Asked:
                 del named[option]
         labels = {
             option: tuple(
-                _Labels([side.column(side.position(name, f"{option}=")) for name in names])
+                Groups([side.column(side.position(name, f"{option}=")) for name in names])
                 for side in (sides[0], sides[-1])
             )
             for option, names in named.items()
@@ -90,7 +90,7 @@ class Asked:
 
 
 @dataclass(frozen=True)
-class _Labels:
+class Groups:
     """One column or several. Their values together are an item's group."""
 
     columns: list[Column]
@@ -118,7 +118,7 @@ def _groups(option: str, given: Any, x: Items, y: Items) -> tuple[Indices, Indic
     )
     sides = []
     for own, items in zip(given if is_two else (given, given), (x, y), strict=True):
-        sides.append(own.columns if isinstance(own, _Labels) else [as_column(own, option)])
+        sides.append(own.columns if isinstance(own, Groups) else [as_column(own, option)])
         if (count := len(sides[-1][0].values)) != len(items):
             way_out = "" if is_two or x is y else "; give a tuple of two, for x and for y"
             sizes = f"{counted(count, 'label')} for the {counted(len(items), 'item')}"

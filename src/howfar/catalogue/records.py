@@ -88,7 +88,7 @@ MEASURES = (
     _record(
         name="rare_match",
         formula="similarity: sum of -ln(share with the value) where they agree / (columns ln n)",
-        suits="copying: shared rare answers count, and shared common ones hardly do",
+        suits="records where a shared rare value says more than a shared common one",
         encoder=Rarities,
         term_of="similarity",
         similarity=_rare_match,

@@ -11,6 +11,7 @@ import typer
 
 import howfar
 from howfar.cli.commands.compare import compare
+from howfar.cli.commands.exam import exam
 from howfar.cli.commands.matrix import matrix
 from howfar.cli.commands.measures import measures
 from howfar.cli.commands.nearest import nearest
@@ -25,7 +26,7 @@ from howfar.errors import HowfarError, HowfarWarning
 app = typer.Typer(
     pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (compare, matrix, nearest, pairs, search, screen, normalize, measures):
+for command in (exam, compare, matrix, nearest, pairs, search, screen, normalize, measures):
     app.command()(with_groups(command))
 
 
@@ -45,7 +46,7 @@ def _root(
 
 
 def run(arguments: Sequence[str]) -> int:
-    transcript.arguments, transcript.notes = list(arguments), []
+    transcript.arguments, transcript.notes, transcript.may_accuse = list(arguments), [], False
     with warnings.catch_warnings(action="always", category=HowfarWarning):
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {as_flags(str(message))}")
         try:

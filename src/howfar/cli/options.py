@@ -2,10 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
@@ -42,6 +42,8 @@ _file, _what = _in("Reading files"), _in("What to compare")
 _how, _out = _in("How to compare"), _in("Output and resources")
 _text = _in("Documents")
 Many = list[str] | None
+Command = TypeVar("Command", bound=Callable[..., None])
+_UNUSED: dict[Callable[..., None], Sequence[str]] = {}
 
 
 @dataclass
@@ -112,10 +114,19 @@ class Tokenizing:
 
     text: Annotated[Many, _text("--text", "COLUMN", "Rows are documents. Twice: each file.")] = None
     ngram: Annotated[int | None, _text("--ngram", "N", "Tokens in a shingle.")] = None
-    token: Annotated[str | None, _text("--token", "KIND", "word or char.")] = None
+    token: Annotated[str | None, _text("--token", "KIND", "word, char or code.")] = None
     stem: Annotated[str | None, _text("--stem", "LANGUAGE", "Such as english.")] = None
     weighting: Annotated[
         str | None, _text("--weighting", "NAME", "count, binary, unit or tfidf.")
+    ] = None
+    ignore: Annotated[
+        list[Path] | None, _text("--ignore", "FILE", "A template, or a folder of them.")
+    ] = None
+    language: Annotated[
+        str | None, _text("--language", "NAME", "Of programs, if their suffix does not say.")
+    ] = None
+    by_folder: Annotated[
+        bool | None, _text("--by-folder", None, "Each subfolder is one document.")
     ] = None
 
 
@@ -148,6 +159,16 @@ class Subject:
 Show = Annotated[Many, _out("--show", "A,B", "Carry these columns into the result.")]
 
 
+def without(*names: str) -> Callable[[Command], Command]:
+    """Keeps a group's options that do not act on this command out of it."""
+
+    def mark(command: Command) -> Command:
+        _UNUSED[command] = names
+        return command
+
+    return mark
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass argument as options of their own."""
 
@@ -160,7 +181,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     def build(name: str, kind: Any, values: dict[str, Any]) -> Any:
         if not (isinstance(kind, type) and is_dataclass(kind)):
-            return values[name]
+            return values.get(name)
         return kind(**{field.name: build(field.name, field.type, values) for field in fields(kind)})
 
     @functools.wraps(command)
@@ -168,7 +189,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         wanted = inspect.signature(command).parameters
         command(**{name: build(name, given.annotation, values) for name, given in wanted.items()})
 
-    leaves = flatten(command)
+    leaves = [leaf for leaf in flatten(command) if leaf.name not in _UNUSED.get(command, ())]
     run.__signature__ = inspect.Signature(leaves)  # type: ignore[attr-defined]
     run.__annotations__ = {leaf.name: leaf.annotation for leaf in leaves}
     return run

@@ -14,7 +14,7 @@ from howfar.results import cell_text
 _SHOWN_ROWS = 200
 _KEYWORDS = (
     "nominal|asymmetric|present|weights|ranges|unit|radius"
-    "|within|at_least|top|min_shared|bounds|coverage|sigmas|out"
+    "|within|at_least|top|min_shared|bounds|coverage|sigmas|out|same|different|ignore|language"
 )
 
 
@@ -24,6 +24,8 @@ class Transcript:
 
     arguments: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    may_accuse: bool = False
+    """Whether people's work is compared, so that a report must say what a score is worth."""
 
 
 transcript = Transcript()

@@ -1,14 +1,14 @@
 """The text of documents on disk."""
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from howfar import pool
 from howfar.errors import HowfarError, install_hint, listing, warn
+from howfar.files.languages import language_of
 from howfar.files.text import decode, read_bytes, require_sane_archive
 
 _BLOCKS = [
@@ -26,6 +26,9 @@ _BLOCKS = [
     "dd",
     "dt",
 ]
+
+
+_GENERATED = {"__pycache__", "__MACOSX", "node_modules", "site-packages"}
 
 
 def _office(module: str) -> Any:
@@ -70,55 +73,132 @@ READERS: dict[str, Callable[[bytes, str, str | None], str]] = {
 }
 
 
-def _listed(sources: list[Path]) -> tuple[dict[str, Path], list[str]]:
-    """Files by label, and those passed over. Hidden files and Word's lock files are neither."""
-    files, others = {}, []
+class Stretch(NamedTuple):
+    """The part of a document's text that came from one file."""
+
+    name: str
+    start: int
+    end: int
+    language: str | None
+
+
+class Read(NamedTuple):
+    """Documents from disk. One may be several files, end to end."""
+
+    labels: list[str]
+    texts: list[str]
+    files: list[list[Stretch]]
+
+
+class Listing(NamedTuple):
+    """A file, and its path within the folder given. A file given by name has none."""
+
+    path: Path
+    inside: Path | None
+
+
+def listed_files(sources: Sequence[Path], left_out: Sequence[Path] = ()) -> dict[str, Listing]:
+    """By label. Hidden files, Word's lock files, and what tools generate are passed over."""
+    files, apart = {}, [path.resolve() for path in left_out]
     for source in sources:
         if not source.exists() and len(sources) == 1:
             raise HowfarError(f"cannot read {source}: there is no such file or folder")
         if not source.is_dir():
-            files[source.as_posix()] = source
+            files[source.as_posix()] = Listing(source, None)
             continue
+        inner = [
+            path
+            for path in apart
+            if path.is_relative_to(source.resolve()) and path != source.resolve()
+        ]
         for path in sorted(source.rglob("*")):
             inside = path.relative_to(source)
-            if not path.is_dir() and not any(part.startswith((".", "~$")) for part in inside.parts):
-                label = (inside if len(sources) == 1 else path).as_posix()
-                if path.suffix.lower() in READERS and (path.is_file() or not path.exists()):
-                    files[label] = path
-                else:
-                    others.append(label)
-    return files, others
+            is_hidden = any(
+                part.startswith((".", "~$")) or part in _GENERATED for part in inside.parts
+            )
+            if not (path.is_dir() or is_hidden or any(map(path.resolve().is_relative_to, inner))):
+                files[(inside if len(sources) == 1 else path).as_posix()] = Listing(path, inside)
+    return files
+
+
+def are_programs(files: dict[str, Listing]) -> bool:
+    """Whether at least as many of the files are programs as are prose."""
+    others = [path for path, _ in files.values() if path.suffix.lower() not in READERS]
+    return sum(language_of(path) is not None for path in others) >= max(1, len(files) - len(others))
+
+
+def _languages(files: dict[str, Listing], language: str | None) -> dict[str, str | None]:
+    """The files that are read as code, each with its language."""
+    found = {label: language_of(path) for label, (path, _) in files.items()}
+    if language is not None:
+        return {
+            label: language
+            for label, (path, inside) in files.items()
+            if found[label]
+            or inside is None
+            or path.suffix.lower() in ("", ".txt")
+            or not any(found.values())
+        }
+    if not any(found.values()):  # such as a course in HTML and CSS
+        found = {
+            label: language_of(path, programs_only=False) for label, (path, _) in files.items()
+        }
+    if not any(found.values()):
+        raise HowfarError("no file's name says which language it is in; give that as language=")
+    return {label: own for label, own in found.items() if own}
 
 
 def read_documents(
-    source: str | PathLike[str] | Iterable[str | PathLike[str]], encoding: str | None
-) -> tuple[list[str], list[str]]:
-    """Labels and texts."""
-    sources = [Path(source)] if isinstance(source, str | PathLike) else list(map(Path, source))
-    files, others = _listed(sources)
-    texts, failures = {}, []
-    with pool.progress("reading", len(files)) as advance:
-        for label, path in files.items():
-            label = label.encode(errors="backslashreplace").decode()  # a name may be any bytes
+    files: dict[str, Listing],
+    title: str,
+    encoding: str | None,
+    code: bool,
+    language: str | None,
+    by_folder: bool,
+) -> Read:
+    """With `by_folder`, the files under each top folder are one document."""
+    if code and files:
+        chosen = _languages(files, language)
+    else:
+        chosen = {
+            label: None
+            for label, (path, inside) in files.items()
+            if inside is None or path.suffix.lower() in READERS
+        }
+    for label, (path, inside) in files.items():
+        if inside is not None and path.exists() and not path.is_file():  # a pipe would never end
+            chosen.pop(label, None)
+    texts: dict[str, str] = {}
+    stretches: dict[str, list[Stretch]] = {}
+    failures = []
+    with pool.progress("reading", len(chosen)) as advance:
+        for label, own in chosen.items():
+            (path, inside), name = files[label], label.encode(errors="backslashreplace").decode()
+            reader = decode if code else READERS.get(path.suffix.lower(), decode)
             try:
-                text = READERS.get(path.suffix.lower(), decode)(read_bytes(path), "it", encoding)
+                text = reader(read_bytes(path), "it", encoding)
             except Exception as error:  # parsers raise all sorts; the rest go on
-                failures.append(f"{label} ({error or type(error).__name__})")
+                failures.append(f"{name} ({error or type(error).__name__})")
                 continue
-            if text.strip():
-                texts[label] = text
-            else:
-                failures.append(f"{label} (no text)")
+            if not text.strip():
+                failures.append(f"{name} (no text)")
+                continue
+            owner = name.rsplit("/", len(inside.parts) - 1)[0] if by_folder and inside else name
+            before = texts[owner] + "\n" if owner in texts else ""
+            texts[owner] = before + text
+            stretches.setdefault(owner, []).append(
+                Stretch(name, len(before), len(texts[owner]), own)
+            )
             advance(1)
     if not texts:
         found = (
             f"could not read {listing(failures)}"
             if failures
-            else f"found no {', '.join(READERS)} file"
+            else f"found no {', '.join(READERS)} file, and no program"
         )
-        raise HowfarError(f"there are no documents in {listing(sources)}: {found}")
+        raise HowfarError(f"there are no documents in {title}: {found}")
     if failures:
         warn(f"left out {listing(failures, 50)}")
-    if others:
+    if others := [label for label in files if label not in chosen]:
         warn(f"passed over files of other kinds: {listing(others)}")
-    return list(texts), list(texts.values())
+    return Read(list(texts), list(texts.values()), list(stretches.values()))

@@ -100,6 +100,8 @@ class Lowering:
         self.known = self.known.parents
 
     def _value(self, node: Expr, row: int) -> Any:
+        if node.op == "guard":  # only `scores` has a use for the condition
+            return self._value(node.args[1], row)
         row = row if node.uses_left else 0
         if (node.key, row) not in self.known:
             if node.op in (*FOLDS, "patch"):
@@ -125,8 +127,6 @@ class Lowering:
         kind, result = node.args[0].dtype.kind, llvm_type(node.dtype, self.lanes)
         if node.op == "pair_products":
             return self._pair_products(*args)
-        if node.op == "guard":
-            return args[1]
         if node.op == "where":
             return self.builder.select(*args)
         if node.op == "view":

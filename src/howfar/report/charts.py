@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from numpy.typing import NDArray
 
-from howfar.arrays import Scores
+from howfar.arrays import Floats, Scores
 from howfar.report.canvas import (
     FIRST,
     MUTED,
@@ -126,4 +126,28 @@ def before_and_after(title: str, names: list[Any], before: Any, after: Any) -> P
                 axes.hist(values[np.isfinite(values)], _edges(values, 40), color=colour)
                 axes.set_title(f"{short(name)}, {when}")
         figure.suptitle(title)
+    return figure
+
+
+def against_a_line(
+    pairs: list[tuple[Any, Any]], ratios: Floats, line: float, title: str
+) -> Picture:
+    """Only a pair beyond the line is coloured and named."""
+    ratios = ratios[:30]
+    with picture(8, 1.6 + 0.2 * len(ratios)) as figure:
+        axes, beyond = figure.subplots(), ratios > line
+        names = [
+            f"{short(left, 11)} and {short(right, 11)}" if stands_out else ""
+            for (left, right), stands_out in zip(pairs, beyond, strict=False)
+        ]
+        axes.scatter(ratios, range(len(ratios)), c=[SECOND if one else MUTED for one in beyond])
+        axes.set_yticks(range(len(ratios)), names)
+        axes.invert_yaxis()
+        axes.axvline(
+            line, color="black", linestyle="--", label="a pair stands out beyond this line"
+        )
+        axes.set(
+            xlabel="strength of the evidence (log10 ratio)", ylabel="most alike first", title=title
+        )
+        figure.legend(loc="outside lower center")
     return figure

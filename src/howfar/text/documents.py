@@ -1,27 +1,39 @@
 """Texts, with the options that turn them into rows."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices
+from howfar.arrays import Flags, Floats, Indices
 from howfar.cache import Cached, derived
 from howfar.data.columns import is_missing
 from howfar.data.inputs import is_frame
 from howfar.data.items import Items, as_labels
 from howfar.data.weighting import inverse_frequencies, to_unit_length
-from howfar.errors import HowfarError, counted, one_of
+from howfar.errors import HowfarError, counted, listing, one_of
+from howfar.files.documents import (
+    READERS,
+    Listing,
+    Stretch,
+    are_programs,
+    listed_files,
+    read_documents,
+)
+from howfar.files.languages import language_of
 from howfar.settings import whole_number
 
 if TYPE_CHECKING:
     from howfar.data.sparse import SparseRows
+    from howfar.text.located import Located
     from howfar.text.terms import Terms
     from howfar.text.tokens import Tokens
 
-_CHOICES = {"token": ("word", "char"), "weighting": ("count", "binary", "unit", "tfidf")}
+_CHOICES = {"token": ("word", "char", "code"), "weighting": ("count", "binary", "unit", "tfidf")}
 
 
 class Documents(Items, Cached):
@@ -31,14 +43,23 @@ class Documents(Items, Cached):
         texts: A list, a dict by label, or a table's column.
         labels: One for each text.
         ngram: The tokens in a shingle.
-        token: "word" or "char".
+        token: "word", "char", or "code" for programs, whose names, layout and comments are then
+            left out.
         stem: A language, such as "english".
         weighting: "count", "binary", "unit" (counts at unit length) or "tfidf".
+        ignore: Templates, such as an assignment or starter code: texts, paths or `Documents`.
+            A token is left out if a shingle that covers it is in one of them.
+        language: For code, a name that Pygments knows, such as "python".
 
     >>> texts = hf.Documents(["the red hen", "The red fox!"], ngram=2)
     >>> round(hf.similarity(texts[0], texts[1], "jaccard"), 2)
     0.33
     """
+
+    language: str | None = None
+    _templates: "Documents | None" = None
+    _files: list[list[Stretch]] | None = None
+    """For each text, the files that it was read from, where that matters."""
 
     def __init__(
         self,
@@ -48,13 +69,23 @@ class Documents(Items, Cached):
         token: str = "word",
         stem: str | None = None,
         weighting: str = "count",
+        ignore: Any = None,
+        language: str | None = None,
     ) -> None:
         self.title, self.ngram = "the documents", whole_number("ngram", ngram)
         self.token, self.stem, self.weighting = token, stem, weighting
         for option, choices in _CHOICES.items():
             one_of(option, getattr(self, option), *choices)
-        if stem is not None and token == "char":
-            raise HowfarError("stem= applies to words; leave it out with token='char'")
+        if stem is not None and token != "word":
+            raise HowfarError(f"stem= applies to words; leave it out with token={token!r}")
+        if (token == "code") != (language is not None):
+            raise HowfarError("token='code' and language= go together, as in language='python'")
+        if language is not None:
+            from howfar.text.code import lexer_for
+
+            lexer_for(language)
+        self.language = language
+        self._templates = _as_templates(ignore, {"token": token, "language": language})
         self.texts, self.labels = _texts_and_labels(texts)
         if labels is not None:
             self.labels = as_labels(labels.to_pylist() if hasattr(labels, "to_pylist") else labels)
@@ -70,16 +101,64 @@ class Documents(Items, Cached):
         source: str | PathLike[str] | Iterable[str | PathLike[str]],
         *,
         encoding: str | None = None,
+        by_folder: bool = False,
         **options: Any,
     ) -> "Documents":
-        """From a folder tree, a file, or a list of those: .txt, .md, .html, .pdf and .docx.
+        """From disk: .txt, .md, .html, .pdf and .docx, or programs, each in its suffix's language.
 
         A file that is empty or cannot be read is named in a warning and left out.
-        """
-        from howfar.files.documents import read_documents
 
-        labels, texts = read_documents(source, encoding)
-        return cls(texts, labels, **options)
+        Args:
+            source: A folder tree, a file, or a list of those.
+            encoding: Of text files, if not UTF-8, UTF-16 or Windows-1252.
+            by_folder: Whether all the files in each subfolder are one document.
+            options: As for `Documents`. A folder with programs and no prose is read as code.
+
+        >>> hf.Documents.read("examples/programs", ngram=5).token
+        'code'
+        """
+        sources = [Path(source)] if isinstance(source, str | PathLike) else list(map(Path, source))
+        templates = [
+            Path(one) for one in _listed(options.get("ignore")) if isinstance(one, PathLike)
+        ]
+        files = listed_files(sources, templates)
+        has_prose = any(
+            inside is None or path.suffix.lower() in READERS for path, inside in files.values()
+        )
+        if "language" in options or (not has_prose and are_programs(files)):
+            options.setdefault("token", "code")
+        return cls._from_files(files, listing(sources), encoding, by_folder, **options)
+
+    @classmethod
+    def _from_files(
+        cls,
+        files: dict[str, Listing],
+        title: str,
+        encoding: str | None,
+        by_folder: bool,
+        **options: Any,
+    ) -> "Documents":
+        code = options.get("token") == "code"
+        read = read_documents(files, title, encoding, code, options.get("language"), by_folder)
+        if code:  # the commonest language serves for texts that come with none
+            languages = Counter(file.language for own in read.files for file in own)
+            options["language"] = languages.most_common(1)[0][0]
+        documents = cls(read.texts, read.labels, **options)
+        documents._files = read.files if code or by_folder else None
+        return documents
+
+    @classmethod
+    def _joined(cls, parts: Sequence["Documents"]) -> "Documents":
+        """End to end, with the options of the first."""
+        labels = [
+            label
+            for part in parts
+            for label in (range(len(part)) if part.labels is None else part.labels)
+        ]
+        joined = cls([text for part in parts for text in part.texts], labels, **parts[0]._options)
+        if any(part._files for part in parts):
+            joined._files = [own for part in parts for own in part._stretches]
+        return joined
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -88,7 +167,9 @@ class Documents(Items, Cached):
         """One document, as `distance` and `explain` take it; or a slice of them."""
         rows = np.atleast_1d(np.arange(len(self))[position])
         labels = rows.tolist() if self.labels is None else self.labels[rows]
-        return Documents([self.texts[row] for row in rows], labels, **self._options)
+        chosen = Documents([self.texts[row] for row in rows], labels, **self._options)
+        chosen._files = self._files and [self._files[row] for row in rows]
+        return chosen
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
@@ -96,7 +177,13 @@ class Documents(Items, Cached):
 
     @property
     def _options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("ngram", "token", "stem", "weighting")}
+        options = {name: getattr(self, name) for name in ("ngram", "token", "stem", "weighting")}
+        optional = {"language": self.language, "ignore": self._templates}
+        return options | {name: value for name, value in optional.items() if value is not None}
+
+    @property
+    def _stretches(self) -> list[list[Stretch]]:
+        return self._files or [[Stretch("", 0, len(text), self.language)] for text in self.texts]
 
     @derived
     def _frequencies(self) -> Indices:
@@ -104,17 +191,36 @@ class Documents(Items, Cached):
         counts = self._counts[1]
         return np.bincount(counts.indices, minlength=counts.shape[1])
 
+    def _located(self) -> tuple["Located", Flags]:
+        """All the tokens with their places, and which of them the templates cover."""
+        from howfar.text.located import Located, locate
+        from howfar.text.terms import in_templates
+
+        both = self if self._templates is None else self._joined([self, self._templates])
+        tokens, starts, ends = locate(both.texts, both._stretches, self.token, self.stem)
+        ignored = in_templates(tokens, len(self), self.ngram)
+        return Located(
+            tokens.first(len(self)), starts[: len(ignored)], ends[: len(ignored)]
+        ), ignored
+
     @derived
     def _tokens(self) -> "Tokens":
+        from howfar.text.terms import in_templates
         from howfar.text.tokens import tokenize
 
-        return tokenize(self.texts, self.token, self.stem)
+        if self.token == "code" or self._files is not None:
+            located, ignored = self._located()
+            return located.tokens.without(ignored)
+        if self._templates is None:
+            return tokenize(self.texts, self.token, self.stem)
+        tokens = tokenize(self.texts + self._templates.texts, self.token, self.stem)
+        return tokens.first(len(self)).without(in_templates(tokens, len(self), self.ngram))
 
     @derived
     def _counts(self) -> tuple["Terms", Any]:
         from howfar.text.terms import count_terms
 
-        return count_terms(self._tokens, self.ngram, " " if self.token == "word" else "")
+        return count_terms(self._tokens, self.ngram, "" if self.token == "char" else " ")
 
     def _rarities(self, terms: Indices) -> Floats:
         """Inverse document frequencies. A term past the vocabulary is in no text."""
@@ -125,13 +231,52 @@ class Documents(Items, Cached):
         """The other side of a comparison. Plain texts take these documents' options."""
         if not isinstance(other, Documents):
             return Documents([other] if isinstance(other, str) else other, **self._options)
-        for name, value in self._options.items():
-            if getattr(other, name) != value:
+        if (other._templates and other._templates.texts) != (
+            self._templates and self._templates.texts
+        ):
+            raise HowfarError(f"{title} ignores other templates; both sides need the same ignore=")
+        for name in ("ngram", "token", "stem", "weighting"):
+            if getattr(other, name) != (value := getattr(self, name)):
                 raise HowfarError(
                     f"{title} has {name}={getattr(other, name)!r}, and the other documents have "
                     f"{value!r}; both sides need the same options"
                 )
         return other
+
+
+def _listed(ignore: Any) -> list[Any]:
+    if ignore is None:
+        return []
+    return [ignore] if isinstance(ignore, str | PathLike | Documents) else list(ignore)
+
+
+def _as_templates(ignore: Any, options: dict[str, Any]) -> Documents | None:
+    parts = []
+    for one in _listed(ignore):
+        if isinstance(one, PathLike):
+            one = read_templates(Path(one), None, **options)
+        elif not isinstance(one, str | Documents):
+            raise HowfarError(
+                f"ignore= takes texts, paths or Documents, not a {type(one).__name__}"
+            )
+        parts.append(Documents([one], **options) if isinstance(one, str) else one)
+    if not parts:
+        return None
+    joined = Documents._joined([Documents([], **options), *parts])
+    if options["language"] is not None and joined._files is not None:
+        joined._files = [
+            [file._replace(language=file.language or options["language"]) for file in own]
+            for own in joined._files
+        ]
+    return joined
+
+
+def read_templates(path: Path, encoding: str | None, token: str, language: str | None) -> Documents:
+    """Starter code is in its suffix's language, or if it has none, in that of the programs."""
+    files = listed_files([path])
+    if any(language_of(own) for own, _ in files.values()):
+        language = None
+    return Documents._from_files(files, str(path), encoding, False, token=token, language=language)
 
 
 def _texts_and_labels(texts: Any) -> tuple[list[str], Any]:

@@ -3,73 +3,125 @@
 import numpy as np
 
 from howfar.arrays import Indices
-from howfar.text import tokens
 from howfar.text.documents import Documents
 from howfar.text.scan import intern
+from howfar.text.terms import shingles
 
 Span = tuple[int, int]
 
-_SHORTEST_PASSAGE = {"word": 3, "char": 15}
+_SHORTEST_PASSAGE = {"word": 3, "char": 15, "code": 5}
+_SHORTEST_TEMPLATE = {"word": 10, "char": 60, "code": 40}
+_SAMPLED, _MOST_MATCHES, _MOST_TRIED = 200, 15, 50
 
 
-def _located(text: str, options: Documents) -> tuple[list[str], Indices, Indices]:
-    """Each token as it is compared, and where it starts and ends in the text as typed."""
-    _, starts, lengths = tokens.spans(text, options.token)
-    ends = starts + lengths
-    words = list(
-        map(tokens.fold, map(text.__getitem__, map(slice, starts.tolist(), ends.tolist())))
-    )
-    return (
-        words if options.stem is None else tokens.stemmer(options.stem).stemWords(words),
-        starts,
-        ends,
-    )
+class Shingled:
+    """A few documents' shingles, each with its place in its text. Templates are left out."""
 
-
-def shared_spans(first: str, second: str, options: Documents) -> tuple[list[Span], list[Span]]:
-    """In each text, the longest stretches made of shingles that the other has too."""
-    sides = [_located(text, options) for text in (first, second)]
-    sizes = [len(words) for words, _, _ in sides]
-    length = min(max(options.ngram, _SHORTEST_PASSAGE[options.token]), *sizes)
-    if not length:
-        return [], []
-    words = sides[0][0] + sides[1][0]
-    numbers = {word: number for number, word in enumerate(words)}
-    symbols = np.fromiter(map(numbers.__getitem__, words), np.int32, len(words))
-    places = [np.arange(size - length + 1) for size in sizes]
-    starts = np.append(places[0], places[1] + sizes[0])
-    ids = np.split(
-        intern(symbols, starts, np.full(len(starts), length, np.int32))[0], [len(places[0])]
-    )
-    found: list[list[Span]] = []
-    for (_, begins, ends), own, other in zip(sides, ids, ids[::-1], strict=True):
-        shared = np.flatnonzero(np.isin(own, other))
-        runs = (
-            np.split(shared, np.flatnonzero(np.diff(shared) >= length) + 1) if len(shared) else []
+    def __init__(self, documents: Documents, length: int | None = None) -> None:
+        self.located, self.ignored = documents._located()
+        self.tokens = self.located.tokens.without(self.ignored)
+        self.begins, self.ends = (
+            self.located.starts[~self.ignored],
+            self.located.ends[~self.ignored],
         )
-        found.append([(int(begins[run[0]]), int(ends[run[-1] + length - 1])) for run in runs])
-    return found[0], found[1]
+        usual = max(documents.ngram, _SHORTEST_PASSAGE[documents.token])
+        self.length = length or max(1, min(usual, *np.diff(self.tokens.bounds).tolist()))
+        self.starts, self.lengths, self.bounds = shingles(self.tokens, self.length)
+        self.ids = intern(self.tokens.ids, self.starts, self.lengths)[0]
+
+    def of(self, text: int) -> slice:
+        return slice(self.bounds[text], self.bounds[text + 1])
+
+    def runs(self, chosen: Indices) -> list[Span]:
+        """The stretches of tokens that these shingles, in order, cover by overlapping."""
+        starts, ends = self.starts[chosen], self.starts[chosen] + self.lengths[chosen]
+        firsts = np.flatnonzero(np.append(True, starts[1:] >= ends[:-1])[: len(chosen)])
+        return list(
+            zip(starts[firsts].tolist(), ends[np.roll(firsts, -1) - 1].tolist(), strict=True)
+        )
+
+    def span(self, run: Span) -> Span:
+        return int(self.begins[run[0]]), int(self.ends[run[1] - 1])
+
+    def shared(self, text: int) -> list[Span]:
+        """Of two texts: the runs of one that are made of shingles which the other has too."""
+        is_shared = np.isin(self.ids[self.of(text)], self.ids[self.of(1 - text)])
+        return self.runs(np.flatnonzero(is_shared) + self.bounds[text])
+
+    def ignored_spans(self, text: int) -> list[Span]:
+        own = slice(*self.located.tokens.bounds[text : text + 2])
+        edges = np.flatnonzero(np.diff(self.ignored[own], prepend=False, append=False)) + own.start
+        starts, ends = self.located.starts[edges[::2]], self.located.ends[edges[1::2] - 1]
+        return list(zip(starts.tolist(), ends.tolist(), strict=True))
+
+    def matches(self) -> list[tuple[Span, Span]]:
+        """Of two texts: the longest runs that are the same in both, in the order of the first."""
+        ids, starts, middle = self.ids.tolist(), self.starts.tolist(), int(self.bounds[1])
+        places: dict[int, list[int]] = {}
+        for at in range(middle, len(ids)):
+            places.setdefault(ids[at], []).append(at)
+
+        def reach(ours: int, theirs: int) -> int:
+            count, room = 1, min(middle - ours, len(ids) - theirs)
+            while count < room and ids[ours + count] == ids[theirs + count]:
+                if (
+                    starts[ours + count] - starts[ours] != count
+                    or starts[theirs + count] - starts[theirs] != count
+                ):
+                    break
+                count += 1
+            return count
+
+        found, at = [], 0
+        while at < middle:
+            tried = [(reach(at, other), -other) for other in places.get(ids[at], [])[:_MOST_TRIED]]
+            count, other = max(tried, default=(0, 0))
+            if count:
+                size = count - 1 + int(self.lengths[at])
+                found.append(
+                    ((starts[at], starts[at] + size), (starts[-other], starts[-other] + size))
+                )
+            at += max(1, count)
+        found.sort(key=lambda match: match[0][0] - match[0][1])
+        long = [match for match in found if match[0][1] - match[0][0] >= 2 * self.length]
+        return sorted((long or found[:1])[:_MOST_MATCHES])
 
 
-def shared_passages(first: str, second: str, options: Documents) -> list[str]:
+def shared_passages(first: Documents, second: Documents) -> list[str]:
     """As the first text spells them, longest first."""
-    passages = (
-        " ".join(first[start:end].split()) for start, end in shared_spans(first, second, options)[0]
-    )
+    both = Shingled(Documents._joined([first, second]))
+    passages = (" ".join(first.texts[0][slice(*both.span(run))].split()) for run in both.shared(0))
     return sorted(dict.fromkeys(passages), key=len, reverse=True)
+
+
+def common_passage(documents: Documents) -> str | None:
+    """The longest passage that over half of a sample of the documents have, and at least three."""
+    sample = documents[:: 1 + len(documents) // _SAMPLED]
+    if len(sample) < 3:
+        return None
+    found = Shingled(sample, _SHORTEST_TEMPLATE[documents.token])
+    owners = np.arange(len(sample)).repeat(np.diff(found.bounds))
+    having = np.bincount(
+        np.unique(found.ids.astype(np.int64) * len(sample) + owners) // len(sample)
+    )
+    is_common = (having[found.ids] > max(2, len(sample) // 2)) & (found.lengths == found.length)
+    if not is_common.any():
+        return None
+    longest = max(found.runs(np.flatnonzero(is_common)), key=lambda run: run[1] - run[0])
+    text = sample.texts[int(found.tokens.bounds.searchsorted(longest[0], "right")) - 1]
+    return " ".join(text[slice(*found.span(longest))].split())
 
 
 def snippet(text: str, query: str, options: Documents, width: int = 110) -> str:
     """The stretch of the text with the most of the query's words, longer ones counting more."""
-    wanted = set(_located(query, options)[0])
-    words, starts, _ = _located(text, options)
-    hits = [(int(start), word) for start, word in zip(starts, words, strict=True) if word in wanted]
+    (tokens, starts, _), _ = options._alike([text, query], "the query")._located()
+    own, wanted = np.split(tokens.ids, tokens.bounds[1:2])
+    hits = [(int(starts[at]), tokens.words[own[at]]) for at in np.flatnonzero(np.isin(own, wanted))]
 
     def worth(at: int) -> int:
         near = {word for start, word in hits[at : at + 20] if start < hits[at][0] + width - 15}
         return sum(len(word) ** 2 for word in near)
 
     start = hits[max(range(len(hits)), key=worth)][0] if hits else 0
-    shown = " ".join(text[start : start + width].split())
     before, after = "..." if start else "", "..." if start + width < len(text) else ""
-    return before + shown + after
+    return before + " ".join(text[start : start + width].split()) + after

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from howfar import pool
-from howfar.arrays import Indices
+from howfar.arrays import Flags, Indices
 from howfar.text import scan
 from howfar.text.scan import Ids
 from howfar.text.tokens import Tokens
@@ -38,13 +38,37 @@ class Terms(Sequence[str]):
         return self.joiner.join(self.words[word] for word in run)
 
 
-def _shingles(bounds: Indices, ngram: int) -> tuple[Indices, Ids, Indices]:
-    """Starts and lengths of the shingles, and the texts' bounds among them. A short text is one."""
-    sizes = np.diff(bounds)
-    counts = np.where(sizes >= ngram, sizes - ngram + 1, np.minimum(sizes, 1))
+def shingles(tokens: Tokens, ngram: int) -> tuple[Indices, Ids, Indices]:
+    """Starts and lengths of the shingles, and the texts' bounds among them.
+
+    A shorter run is one shingle, but only in a text that has no other.
+    """
+    runs, sizes = tokens.runs, np.diff(tokens.runs)
+    counts = np.maximum(sizes - ngram + 1, 0)
+    first_runs = runs.searchsorted(tokens.bounds)
+    per_text = np.diff(np.append(0, np.cumsum(counts))[first_runs])
+    is_short = np.zeros(len(sizes), bool)
+    is_short[: first_runs[-1]] = (per_text == 0).repeat(np.diff(first_runs))
+    counts[is_short & (sizes > 0)] = 1
     own_bounds = np.append(0, np.cumsum(counts))
-    starts = np.arange(own_bounds[-1]) + (bounds[:-1] - own_bounds[:-1]).repeat(counts)
-    return starts, np.minimum(sizes, ngram).astype(np.int32).repeat(counts), own_bounds
+    starts = np.arange(own_bounds[-1]) + (runs[:-1] - own_bounds[:-1]).repeat(counts)
+    return starts, np.minimum(sizes, ngram).astype(np.int32).repeat(counts), own_bounds[first_runs]
+
+
+def covered(size: int, starts: Indices, lengths: Ids) -> Flags:
+    """Which of `size` tokens lie in one of these shingles."""
+    steps = np.bincount(starts, minlength=size + 1) - np.bincount(
+        starts + lengths, minlength=size + 1
+    )
+    return np.cumsum(steps)[:-1] > 0
+
+
+def in_templates(tokens: Tokens, count: int, ngram: int) -> Flags:
+    """For the tokens of the first texts: whether a shingle that covers it is in the other texts."""
+    starts, lengths, bounds = shingles(tokens, ngram)
+    ids, own = scan.intern(tokens.ids, starts, lengths)[0], slice(bounds[count])
+    shared = np.isin(ids[own], ids[own.stop :])
+    return covered(tokens.bounds[count], starts[own][shared], lengths[own][shared])
 
 
 def _matrix(starts: Indices, columns: Ids, counts: Any, width: int) -> sparse.csr_array:
@@ -71,7 +95,7 @@ def count_terms(tokens: Tokens, ngram: int, joiner: str) -> tuple[Terms, sparse.
         )
         ids, bounds = tokens.ids, tokens.bounds
     else:
-        starts, lengths, bounds = _shingles(tokens.bounds, ngram)
+        starts, lengths, bounds = shingles(tokens, ngram)
         ids, firsts = scan.intern(tokens.ids, starts, lengths)
         terms = Terms(tokens.words, tokens.ids, starts[firsts], lengths[firsts], joiner)
     return terms, _matrix(*scan.tally(ids, bounds, len(terms)), len(terms))
@@ -90,7 +114,7 @@ def count_against(
         [numbers.setdefault(word, len(numbers)) for word in tokens.words], np.int32
     )
     symbols = np.append(known.ids, renumbered[tokens.ids])
-    own_starts, own_lengths, bounds = _shingles(tokens.bounds, ngram)
+    own_starts, own_lengths, bounds = shingles(tokens, ngram)
     starts = np.append(known.starts, own_starts + len(known.ids))
     lengths = np.append(known.lengths, own_lengths)
     ids, firsts = scan.intern(symbols, starts, lengths)

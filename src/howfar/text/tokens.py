@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import regex
 from numpy.typing import NDArray
 
 from howfar import pool
-from howfar.arrays import Indices
+from howfar.arrays import Flags, Indices
 from howfar.errors import HowfarError, suggestion
 from howfar.text import scan
 from howfar.text.scan import Ids
@@ -63,6 +63,22 @@ class Tokens:
     bounds: Indices
     forms: dict[str, str]
     """The stem of each word that stood in the texts, if they were stemmed."""
+    runs: Indices
+    """Bounds that no shingle crosses: of texts, of their files, and of what templates leave."""
+
+    def without(self, ignored: Flags) -> "Tokens":
+        """The other tokens, with a break wherever some were taken out."""
+        before = np.append(0, np.cumsum(~ignored))
+        used, ids = np.unique(self.ids[~ignored], return_inverse=True)
+        runs = np.union1d(before[self.runs], before[:-1][ignored])
+        words = [self.words[at] for at in used.tolist()]
+        return Tokens(words, ids.astype(np.int32), before[self.bounds], self.forms, runs)
+
+    def first(self, count: int) -> "Tokens":
+        """Those of the first texts."""
+        end = self.bounds[count]
+        runs = self.runs[self.runs <= end]
+        return replace(self, ids=self.ids[:end], bounds=self.bounds[: count + 1], runs=runs)
 
 
 def tokenize(texts: Sequence[str], token: str, stem: str | None) -> Tokens:
@@ -92,4 +108,6 @@ def tokenize(texts: Sequence[str], token: str, stem: str | None) -> Tokens:
     ]
     bounds = np.cumsum(np.concatenate([[0], *(sizes for _, _, sizes in chunks)]))
     forms = {} if stem is None else dict(zip(words, stems, strict=True))
-    return Tokens(list(numbers), np.concatenate([np.empty(0, np.int32), *ids]), bounds, forms)
+    return Tokens(
+        list(numbers), np.concatenate([np.empty(0, np.int32), *ids]), bounds, forms, bounds
+    )

@@ -34,5 +34,7 @@ def nearest(
         if job.y is None and len(job.x) == 1:
             say("one row has no neighbors; give it as FILE, and the rows to search as OTHER")
         table = carry(found.to_polars(), query=filled[0], match=found.indices[filled])
-        evidence = evidence_for(job, filled[0], found.indices[filled], found.distances[filled])
+        evidence = evidence_for(
+            job, filled[0], found.indices[filled], found.distances[filled], found
+        )
         deliver(table, output, found, job.unit, evidence)

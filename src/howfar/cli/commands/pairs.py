@@ -1,5 +1,6 @@
 """howfar pairs"""
 
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -7,7 +8,6 @@ import polars as pl
 import typer
 
 from howfar import verbs
-from howfar.binding.rules import Asked
 from howfar.cli.inputs.deciding import job_for
 from howfar.cli.options import File, Other, Output, Show, Subject
 from howfar.cli.output.delivery import deliver, working
@@ -27,6 +27,10 @@ def pairs(
     at_least: Annotated[float | None, typer.Option(metavar="S", help="A similarity.")] = None,
     within: Annotated[float | None, typer.Option(metavar="D", help="A distance.")] = None,
     groups: Annotated[bool, typer.Option("--groups", help="List linked families.")] = False,
+    archive: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FOLDER", help="Earlier work, which is not compared with itself."),
+    ] = None,
     *,
     subject: Subject,
     output: Output,
@@ -34,12 +38,14 @@ def pairs(
 ) -> None:
     """The pairs of rows that are most alike, closest first.
 
-    Example: howfar pairs answers.csv --measure rare_match --top 20
+    Example: howfar pairs essays/ --ignore assignment.txt --report copied.html
     """
     if groups and other is not None:
         raise HowfarError("--groups finds families within one file or folder; leave out the second")
     with working(output, [file, other], spreads=True):
-        job = job_for([file, other], subject)
+        if archive and other is not None:
+            raise HowfarError("--archive adds to one folder; leave out the second")
+        job = job_for([file, other], subject, archive or ())
         carry = job.carrier(show)
         if within is not None and job.unit == "rad" and subject.measuring.unit is None:
             raise HowfarError(
@@ -51,12 +57,14 @@ def pairs(
             say(f"listing the top {top}; --top, --at-least or --within picks others")
         path, is_plain = output.output, not (groups or output.plot or output.report)
         if path is not None and path.suffix.lower() in BATCH_SUFFIXES and is_plain:
-            asked = job.x, job.y, job.measure, within, at_least, top, Asked()
+            asked = job.x, job.y, job.measure, within, at_least, top, job.rules
             batches = pair_batches(*asked, scratch=path.absolute().parent)
             tables = (carry(b.to_polars(), left=b.left, right=b.right) for b in batches)
             say(f"wrote {counted(write_batches(tables, path), 'row')} to {path}")
             return
-        found = verbs.pairs(job.x, job.y, job.measure, within=within, at_least=at_least, top=top)
+        found = verbs.pairs(
+            job.x, job.y, job.measure, within=within, at_least=at_least, top=top, **vars(job.rules)
+        )
         if not len(found):
             say("no pair qualifies")
         if groups:
@@ -68,5 +76,5 @@ def pairs(
             table = carry(pl.DataFrame([pl.Series("group", numbers), labels]), member=items)
         else:
             table = carry(found.to_polars(), left=found.left, right=found.right)
-        evidence = evidence_for(job, found.left, found.right, found.distances)
+        evidence = evidence_for(job, found.left, found.right, found.distances, found)
         deliver(table, output, found, job.unit, evidence)

@@ -1,11 +1,18 @@
 """Decides what a command compares and by which measure, and says so."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Measure
-from howfar.cli.inputs.columns import choose_columns, describe, leave_out_incomplete, tables_for
+from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.cli.inputs.columns import (
+    choose_columns,
+    describe,
+    is_nominal,
+    leave_out_incomplete,
+    tables_for,
+)
 from howfar.cli.inputs.groups import group_job
 from howfar.cli.inputs.hints import give_hints
 from howfar.cli.inputs.job import Job
@@ -13,9 +20,9 @@ from howfar.cli.inputs.measuring import configure
 from howfar.cli.inputs.normalizing import normalize_together
 from howfar.cli.inputs.sources import Source, open_sources
 from howfar.cli.inputs.streaming import settle_streaming, side_of
-from howfar.cli.inputs.texts import are_documents, documents_job, token_options
+from howfar.cli.inputs.texts import are_documents, documents_job
 from howfar.cli.options import Subject, first_given
-from howfar.cli.terminal import say
+from howfar.cli.terminal import say, transcript
 from howfar.errors import HowfarError, counted
 
 
@@ -24,12 +31,14 @@ def asked_measure(subject: Subject) -> Measure | None:
     return None if given is None else registry.measure(given)
 
 
-def job_for(paths: Sequence[Path | None], subject: Subject) -> Job:
+def job_for(paths: Sequence[Path | None], subject: Subject, archive: Sequence[Path] = ()) -> Job:
     asked, files = asked_measure(subject), [path for path in paths if path is not None]
     if are_documents(files, subject.tokenizing):
-        return documents_job(files, asked, subject)
-    if option := first_given(token_options(subject.tokenizing)):
-        raise HowfarError(f"--{option} is for documents; give a folder, or --text COLUMN")
+        return documents_job(files, asked, subject, archive)
+    if option := first_given(asdict(subject.tokenizing) | {"archive": archive or None}):
+        raise HowfarError(
+            f"--{option.replace('_', '-')} is for documents; give a folder, or --text COLUMN"
+        )
     choosing, measuring = subject.choosing, subject.measuring
     needs_all_rows = (
         *(choosing.by, choosing.where, choosing.nominal),
@@ -66,4 +75,8 @@ def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> J
     skipped = f"; skipping {'missing cells' if streams else counted(gaps, 'missing cell')}"
     say(f"labels are {' and '.join(dict.fromkeys(labels))}{skipped if skips else ''}")
     give_hints(tables[-1], measure, subject.measuring.normalize is not None)
+    transcript.may_accuse = measure.family == "records" and all(map(is_nominal, tables[-1].columns))
+    if isinstance(measure, RowMeasure) and measure.term_of == "similarity":
+        transcript.may_accuse = True
+        say("for copied exams, howfar exam is far more reliable, and says how sure it is")
     return Job(sources, sides, measure)

@@ -1,12 +1,13 @@
 """What a command hands to a verb."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
 from howfar.arrays import Indices
+from howfar.binding.rules import Asked
 from howfar.catalogue.measure import Measure
 from howfar.cli.inputs.columns import unit_of
 from howfar.cli.inputs.sources import Source, column_names
@@ -23,6 +24,7 @@ class Job:
     measure: Measure
     first_rows: list[Indices] | None = None
     """Where items are groups of rows: the first row of each."""
+    rules: Asked = field(default_factory=Asked)
 
     @property
     def x(self) -> Any:

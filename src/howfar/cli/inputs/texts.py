@@ -1,37 +1,51 @@
 """Documents, from folders, files and text columns."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
+
+from howfar.binding.rules import Asked
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.cli.inputs.job import Job
 from howfar.cli.inputs.sources import Source, open_sources
 from howfar.cli.options import Choosing, Reading, Subject, Tokenizing, first_given
-from howfar.cli.terminal import say
-from howfar.errors import HowfarError, counted, listing
-from howfar.files.documents import READERS
+from howfar.cli.terminal import say, transcript
+from howfar.data.items import as_labels
+from howfar.errors import HowfarError, counted, listing, shortened
+from howfar.files.documents import READERS, are_programs, listed_files
+from howfar.files.languages import language_of
 from howfar.files.sheet import require_column
 from howfar.files.stored import is_parquet
-from howfar.text.documents import Documents
+from howfar.text.documents import Documents, read_templates
+
+_SHINGLES = {"word": 3, "char": 5, "code": 5}
+_UNITS = {"word": "word", "char": "character", "code": "token"}
+# Tables go by these too, whatever language Pygments knows them for.
+_TABLES = (".csv", ".tsv", ".dat", ".data", ".tab", ".out", ".log", ".gz")
 
 
 def _is_folder(path: Path) -> bool:
     return path.is_dir() and not is_parquet(path)
 
 
-def are_documents(paths: Sequence[Path], tokenizing: Tokenizing, plain_text: bool = False) -> bool:
-    """A .txt file may hold a table, so it is a document only where `plain_text` says so."""
-    suffixes = READERS.keys() - (set() if plain_text else {".txt"})
-    return tokenizing.text is not None or any(
-        _is_folder(path) or path.suffix.lower() in suffixes for path in paths
+def _is_document(path: Path) -> bool:
+    return (
+        _is_folder(path)
+        or path.suffix.lower() in READERS
+        or (path.suffix.lower() not in _TABLES and language_of(path) is not None)
     )
 
 
-def token_options(tokenizing: Tokenizing) -> dict[str, Any]:
-    return {k: v for k, v in asdict(tokenizing).items() if v is not None and k != "text"}
+def are_documents(paths: Sequence[Path], tokenizing: Tokenizing, plain_text: bool = False) -> bool:
+    """A .txt file may hold a table, so it is a document only where `plain_text` says so."""
+    return tokenizing.text is not None or any(
+        _is_document(path) and (plain_text or path.suffix.lower() != ".txt") for path in paths
+    )
 
 
 def open_documents(
@@ -39,27 +53,46 @@ def open_documents(
     choosing: Choosing,
     tokenizing: Tokenizing,
     reading: Reading,
-    **defaults: Any,
+    shingled: bool = False,
 ) -> tuple[list[Source], list[Documents]]:
-    options = defaults | token_options(tokenizing)
-    tables = [path for path in paths if not _is_folder(path) and path.suffix.lower() not in READERS]
+    """`shingled` is for finding copies, where runs of tokens count. Programs always are."""
+    tables = [path for path in paths if not _is_document(path)]
     if tables and tokenizing.text is None:
         raise HowfarError(f"{tables[0]} is a table; say which column holds the texts, with --text")
     if not tables and (choosing.id or choosing.where or tokenizing.text):
         raise HowfarError(
             "--text, --id and --where name columns, which a folder of documents lacks"
         )
+    apart = [*paths, *(tokenizing.ignore or ())]  # a template or an archive may lie inside a folder
+    files = {path: listed_files([path], apart) for path in paths if path not in tables}
+    is_code = tokenizing.language is not None or (not tables and are_programs(files[paths[0]]))
+    token = tokenizing.token or ("code" if is_code else "word")
+    options = {
+        name: getattr(tokenizing, name) for name in ("ngram", "stem", "weighting", "language")
+    }
+    options = {name: value for name, value in options.items() if value is not None} | {
+        "token": token
+    }
+    options.setdefault("ngram", _SHINGLES.get(token, 1) if shingled or token == "code" else 1)
     sources = open_sources(tables, choosing, reading) if tables else []
     columns = (tokenizing.text or [""]) * 2
     from_tables = iter(
         [_from_column(source, columns[at], options) for at, source in enumerate(sources)]
     )
+    by_folder = bool(tokenizing.by_folder)
     documents = [
         next(from_tables)
         if path in tables
-        else Documents.read(path, encoding=reading.encoding, **options)
+        else Documents._from_files(files[path], str(path), reading.encoding, by_folder, **options)
         for path in paths
     ]
+    if tokenizing.ignore:
+        templates = [
+            read_templates(path, reading.encoding, token, documents[0].language)
+            for path in tokenizing.ignore
+        ]
+        for side in documents:
+            side._templates = Documents._joined(templates)
     return sources if len(sources) == len(paths) else [], documents
 
 
@@ -77,7 +110,9 @@ def _from_column(source: Source, name: str, options: dict[str, Any]) -> Document
     return Documents(source.typed(own).to_list(), source.labels().to_list(), **options)
 
 
-def documents_job(paths: Sequence[Path], asked: Measure | None, subject: Subject) -> Job:
+def documents_job(
+    paths: Sequence[Path], asked: Measure | None, subject: Subject, archive: Sequence[Path] = ()
+) -> Job:
     given, choosing = replace(subject.measuring, measure=None, p=None), subject.choosing
     unused = asdict(given) | asdict(replace(choosing, id=None, where=None))
     if option := first_given(unused):
@@ -85,19 +120,58 @@ def documents_job(paths: Sequence[Path], asked: Measure | None, subject: Subject
     measure = asked or registry.measure("jaccard")
     if subject.measuring.p is not None:
         measure = registry.measure(measure, p=subject.measuring.p)
-    ngram = 1 if asked else 5 if subject.tokenizing.token == "char" else 3
     sources, sides = open_documents(
-        paths, choosing, subject.tokenizing, subject.reading, ngram=ngram
+        [*paths, *archive], choosing, subject.tokenizing, subject.reading, asked is None
     )
-    model = sides[-1]
-    unit = "word" if model.token == "word" else "character"
-    terms = f"{unit}s" if model.ngram == 1 else f"shingles of {model.ngram} {unit}s"
-    details = [f"stemmed as {model.stem}"] if model.stem else []
+    _describe(measure, sides)
+    transcript.may_accuse = True
+    _hint_at_shared_text(sides[len(paths) - 1], subject.tokenizing)
+    if not archive:
+        return Job(sources, sides, measure)
+    for folder, side in zip(archive, sides[1:], strict=True):
+        side.labels = as_labels(
+            f"{folder.as_posix()}/{label}" if folder.is_dir() else label
+            for label in cast(Any, side.labels)
+        )
+    # Each new document is a group of its own, and all the earlier ones are one more.
+    everything = Documents._joined(sides)
+    groups = np.minimum(np.arange(len(everything)), len(sides[0]))
+    return Job([], [everything], measure, rules=Asked(different=groups))
+
+
+def _describe(measure: Measure, sides: list[Documents]) -> None:
+    model, unit = sides[-1], _UNITS[sides[-1].token]
+    details = [f"{unit}s" if model.ngram == 1 else f"shingles of {model.ngram} {unit}s"]
+    if model.token == "code":
+        languages = {file.language for side in sides for own in side._stretches for file in own}
+        details[0] += (
+            f" of {listing(sorted(map(str, languages)))} code, without names, comments and layout"
+        )
+    if model.stem:
+        details.append(f"stemmed as {model.stem}")
     if measure.family != "records":
         details.append(f"weighted by {model.weighting}")
+    if model._templates is not None:
+        details.append(f"less {counted(len(model._templates), 'template')}")
     sizes = " and ".join(counted(len(side), "document") for side in sides)
-    say(
-        f"{measure.name} on {', '.join([terms, *details])}, in {sizes}; "
-        "--measure and --ngram pick others"
+    say(f"{measure.name} on {', '.join(details)}, in {sizes}; --measure and --ngram pick others")
+
+
+def _hint_at_shared_text(documents: Documents, tokenizing: Tokenizing) -> None:
+    from howfar.text.evidence import common_passage
+
+    if (passage := common_passage(documents)) is not None:
+        kind = "starter code" if documents.token == "code" else "the assignment or a template"
+        say(
+            f'most of the documents share this passage: "{shortened(passage, 160)}". If it is '
+            f"{kind}, it makes honest work look alike; leave it out with --ignore FILE"
+        )
+    folders = Counter(
+        str(label).partition("/")[0] for label in cast(Any, documents.labels) if "/" in str(label)
     )
-    return Job(sources, sides, measure)
+    if (
+        documents.token == "code"
+        and not tokenizing.by_folder
+        and max(folders.values(), default=0) > 1
+    ):
+        say("each file is compared on its own; --by-folder makes each subfolder one submission")

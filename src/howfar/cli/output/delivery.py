@@ -15,6 +15,7 @@ from howfar.cli.options import Output
 from howfar.engine.cluster.workers import connected
 from howfar.errors import HowfarError, counted
 from howfar.files.write import TABLE_SUFFIXES, check_destination, write_table, writing
+from howfar.report.page import render
 from howfar.results import Explanation, Pairs, cell_text
 
 _PAGE_ROWS, _PAGE_COLUMNS = 500, 40
@@ -45,15 +46,19 @@ def working(output: Output, inputs: Sequence[Path | None], spreads: bool = False
         yield
 
 
+Page = Callable[[], tuple[str, dict[str, Any]]]
+"""Gives a report's template, and what it shows besides the picture, the notes and the table."""
+
+
 def deliver(
     table: pl.DataFrame,
     output: Output,
     result: Any = None,
     unit: str | None = None,
-    evidence: Callable[[], Sequence[Any]] = list,
+    page: Page | None = None,
 ) -> None:
     """`result` draws the picture, and gives the page its heading."""
-    files = pictures(table, output, result, evidence, unit)  # first, so a failure writes nothing
+    files = pictures(table, output, result, page, unit)  # first, so that a failure writes nothing
     if output.output is not None:
         write_table(table, output.output)
         terminal.say(f"wrote {counted(len(table), 'row')} to {output.output}")
@@ -73,15 +78,13 @@ def pictures(
     table: pl.DataFrame,
     output: Output,
     result: Any,
-    evidence: Callable[[], Sequence[Any]] = list,
+    page: Page | None = None,
     unit: str | None = None,
 ) -> dict[Path, bytes]:
     if output.plot is None and output.report is None:
         return {}
     if result is None:
         raise HowfarError("this result has no picture; leave out --plot and --report")
-    from howfar.report import page
-
     picture, files = result.plot(), {}
     if output.plot is not None:
         files[output.plot] = picture.rendered(output.plot.suffix)
@@ -90,15 +93,16 @@ def pictures(
         sizes = f"The first {len(shown):,} of {counted(len(table), 'row')}"
         if shown.width < table.width:
             sizes += f", and {shown.width} of {table.width:,} columns"
-        files[output.report] = page.render(
-            picture.rendered("png"),
-            heading=result._heading(),
-            command=shlex.join(["howfar", *terminal.transcript.arguments]),
-            notes=terminal.transcript.notes,
-            cut="" if shown.shape == table.shape else f"{sizes}.",
-            columns=[terminal.heading(name, unit) for name in shown.columns],
-            may_accuse=isinstance(result, Pairs | Explanation) and unit is None,
-            rows=[list(map(cell_text, row)) for row in shown.iter_rows()],
-            evidence=evidence(),
-        )
+        content = {
+            "heading": result._heading(),
+            "command": shlex.join(["howfar", *terminal.transcript.arguments]),
+            "notes": terminal.transcript.notes,
+            "cut": "" if shown.shape == table.shape else f"{sizes}.",
+            "columns": [terminal.heading(name, unit) for name in shown.columns],
+            "may_accuse": terminal.transcript.may_accuse
+            or (isinstance(result, Pairs | Explanation) and unit is None),
+            "rows": [list(map(cell_text, row)) for row in shown.iter_rows()],
+        }
+        template, own = ("page.html", {}) if page is None else page()
+        files[output.report] = render(template, picture.rendered("png"), **content | own)
     return files

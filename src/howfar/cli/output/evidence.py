@@ -1,36 +1,54 @@
 """What the report shows of each top pair."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from howfar import verbs
-from howfar.arrays import Indices
+from howfar.arrays import Indices, Scores
 from howfar.cli.inputs.job import Job
+from howfar.cli.output.delivery import Page
 from howfar.data.records import Table
-from howfar.report.page import Evidence, pieces
+from howfar.report.page import Evidence
 from howfar.results import cell_text
+from howfar.results.found import Neighbors, Pairs
 from howfar.text.documents import Documents
 
 _MOST_PAIRS, _MOST_COLUMNS = 20, 300
 
 
 def evidence_for(
-    job: Job, left: Indices, right: Indices, distances: np.ndarray
-) -> Callable[[], list[Evidence]]:
-    def closest() -> list[Evidence]:
+    job: Job, left: Indices, right: Indices, distances: Scores, found: Neighbors | Pairs
+) -> Page:
+    def closest() -> tuple[str, dict[str, Any]]:
         order = np.argsort(distances, kind="stable")[: 2 * _MOST_PAIRS]
-        ends = zip(left[order].tolist(), right[order].tolist(), strict=True)
-        # Within one file, two rows are often each other's nearest.
-        distinct = {
-            end if job.y is not None else tuple(sorted(end)): at
-            for end, at in zip(ends, order, strict=True)
-        }
-        return [
-            _one(job, int(left[at]), int(right[at]), distances[at]) for at in distinct.values()
-        ][:_MOST_PAIRS]
+        distinct: dict[tuple[int, ...], int] = {}
+        for at in order.tolist():
+            ends = int(left[at]), int(right[at])
+            # Within one file, two rows are often each other's nearest.
+            distinct.setdefault(ends if job.y is not None else tuple(sorted(ends)), at)
+        shown = list(distinct.values())[:_MOST_PAIRS]
+        evidence = [_one(job, int(left[at]), int(right[at]), distances[at]) for at in shown]
+        return "page.html", {"evidence": evidence, "paragraphs": _for_scale(job, found)}
 
     return closest
+
+
+def _for_scale(job: Job, found: Neighbors | Pairs) -> list[str]:
+    """The top of a list looks damning without the score of an ordinary pair beside it."""
+    if not (isinstance(job.x, Documents) and job.measure.has_similarity and found._question.source):
+        return []
+    distances, weights, total = found._question.source.distribution(np.empty(0))
+    defined = ~np.isnan(distances)
+    if total < 6 or not defined.any():
+        return []
+    typical = 1 - np.quantile(
+        distances[defined], 0.5, weights=weights[defined], method="inverted_cdf"
+    )
+    return [
+        f"For scale: a typical pair of these documents has a similarity of {typical:.2f}, where 1 "
+        "means the same. Some pairs always come top, so being listed is no evidence by itself."
+    ]
 
 
 def _one(job: Job, left: int, right: int, distance: float) -> Evidence:
@@ -43,10 +61,9 @@ def _one(job: Job, left: int, right: int, distance: float) -> Evidence:
         return Evidence(a, b, score, summary=f"By row: {flows or 'nothing moves'}.")
     heading = cell_text(x.labels[left]), cell_text(y.labels[right]), score
     if isinstance(x, Documents):
-        from howfar.text.evidence import shared_spans
+        from howfar.cli.output.passages import passage_evidence
 
-        texts = x.texts[left], y.texts[right]
-        return Evidence(*heading, texts=list(map(pieces, texts, shared_spans(*texts, x))))
+        return passage_evidence(heading, x[left], y[right])
     if not (isinstance(x, Table) and isinstance(y, Table)):
         return Evidence(*heading)
     cells = []

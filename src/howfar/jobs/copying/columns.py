@@ -1,0 +1,109 @@
+"""Which columns of a file hold answers, and how each answer is spelled."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from howfar.arrays import Indices
+from howfar.data.columns import Column, Kind
+from howfar.data.identifiers import is_named_like_id
+from howfar.data.names import name_words
+
+MOST_OPTIONS = 26
+_SCORES = {
+    "score",
+    "scores",
+    "total",
+    "mark",
+    "marks",
+    "points",
+    "pts",
+    "percent",
+    "percentage",
+    "grade",
+    "correct",
+    "result",
+    "feedback",
+}
+_OTHERS = {
+    *("name", "surname", "student", "candidate", "pupil", "email", "age", "gender", "sex"),
+    *("seat", "row", "desk", "room", "hall", "centre", "center", "site", "school", "class"),
+    *("section", "group", "teacher", "proctor", "session", "version", "form", "booklet"),
+    *("time", "timestamp", "date", "duration", "year", "attempt", "rank"),
+}
+_QUESTION_WORDS = {"q", "question", "item", "answer", "response"}
+_NO_ANSWER = ("blank", "omit", "omitted", "skipped", "no answer")
+
+
+def spelling(value: Any) -> str:
+    """One spelling for "b", " B" and "B"; and for 2, 2.0 and "02". Empty for no answer."""
+    text = " ".join(str(value).casefold().split())
+    if re.fullmatch(r"-?\d+(\.0*)?", text):
+        return str(int(text.partition(".")[0]))
+    # A dash or a star marks a question that was left out or spoiled.
+    return "" if text in _NO_ANSWER or re.fullmatch(r"[-\u2013\u2014_.?*\s]*", text) else text
+
+
+def spelled(column: Column) -> tuple[list[str], Indices]:
+    """The column's distinct answers, and each cell's position among them, or -1."""
+    values, positions = column.factorized()
+    used = np.bincount(positions[positions >= 0], minlength=len(values)) > 0
+    texts = [
+        spelling(value) if is_used else "" for value, is_used in zip(values, used, strict=True)
+    ]
+    places = {text: at for at, text in enumerate(dict.fromkeys(filter(None, texts)))}
+    return list(places), np.array([*(places.get(text, -1) for text in texts), -1])[positions]
+
+
+def _is_named_otherwise(name: Hashable) -> bool:
+    words = name_words(name)
+    if len(words) > 4:  # the wording of a question, perhaps with "[Score]" after it
+        return str(name).rstrip().endswith("]") and words[-1] in _SCORES
+    is_other = (
+        bool(_OTHERS & set(words)) and not _QUESTION_WORDS & set(words) and "?" not in str(name)
+    )
+    return is_other or bool(_SCORES & set(words)) or is_named_like_id(name)
+
+
+def series_of(name: Hashable) -> str | None:
+    """What "Part2" and "Part11" have in common. None for a name with no number."""
+    stem, numbers = re.subn(r"\d+", "#", str(name))
+    return stem if numbers else None
+
+
+def answer_columns(columns: Sequence[Column]) -> list[int]:
+    """The positions of the answers, without ids, rooms, scores and the like.
+
+    A column is told by its name, by having too many values, or by being unlike the others.
+    """
+    options = {at: set(spelled(column)[0]) for at, column in enumerate(columns)}
+    series = Counter(series_of(column.name) for column in columns)
+
+    def in_series(at: int) -> bool:
+        stem = series_of(columns[at].name)
+        return stem is not None and series[stem] > 2
+
+    def is_named_otherwise(at: int) -> bool:
+        name = columns[at].name  # "Section 1.4" among many such is a question
+        return _is_named_otherwise(name) and (
+            not in_series(at) or bool(_SCORES & set(name_words(name)))
+        )
+
+    kept = [at for at in options if len(options[at]) <= MOST_OPTIONS and not is_named_otherwise(at)]
+    kept = [at for at in kept if columns[at].kind is not Kind.DATE]
+    numbered = [at for at in kept if series_of(columns[at].name) is not None]
+    if len(numbered) >= max(3, 0.7 * len(kept)):
+        kept = numbered
+    seen = Counter(option for at in kept for option in options[at])
+    usual = {option for option, count in seen.items() if 4 * count >= len(kept) + 3}
+
+    def is_usual(at: int) -> bool:
+        return 2 * len(options[at] & usual) >= len(options[at])
+
+    if 2 * sum(map(is_usual, kept)) > len(kept):
+        return [at for at in kept if is_usual(at) or in_series(at)]
+    # Each question has options of its own, so only a value for nearly every row stands out.
+    return [at for at in kept if len(options[at]) < max(8, 0.8 * len(columns[at].values))]

@@ -1,0 +1,122 @@
+"""Each person's chance of each answer, if they work alone."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from howfar import pool
+from howfar.arrays import Floats, Indices
+from howfar.jobs.copying.sheets import Sheets
+
+_RIDGE = 0.25  # keeps an option that nobody chose possible
+_HABITS = np.array([0, 0.3, 0.6, 0.9])
+_LONG_RUN, _IN_A_RUN = 10, 0.99
+_MOST_SHARED_OPTIONS = 16
+
+
+@dataclass(frozen=True)
+class Model:
+    """For each question, a multinomial logit on the person's score; and habits of repeating."""
+
+    answers: Indices
+    """As the sheets have them, or numbered within each question if each has options of its own."""
+    weights: Floats
+    """(question, intercept or slope, option)"""
+    abilities: Floats
+    habits: Floats
+    """For each person and question, the chance of just repeating the last answer."""
+
+    @classmethod
+    def fit(cls, sheets: Sheets) -> "Model":
+        answers, width = sheets.answers, len(sheets.options)
+        shares_options = width <= _MOST_SHARED_OPTIONS
+        if not shares_options:
+            answers = np.column_stack([_renumbered(own) for own in answers.T])
+            width = max(2, answers.max() + 1)
+        right = (sheets.right.sum(axis=1) + 0.5) / (sheets.answered.sum(axis=1) + 1)
+        abilities = np.log(right / (1 - right))
+        spread = abilities.std()
+        abilities = (abilities - abilities.mean()) / (spread if spread > 1e-9 else 1)
+        levels, level_of = np.unique(abilities, return_inverse=True)
+
+        def fit_question(own: Indices) -> Floats:
+            cells = (level_of * width + own)[own >= 0]
+            return _fit_logit(
+                levels, np.bincount(cells, minlength=len(levels) * width).reshape(-1, width)
+            )
+
+        weights = np.array([fit_question(own) for own in answers.T])
+        model = cls(answers, weights, abilities, np.zeros(answers.shape))
+        return (
+            replace(model, habits=_habits(sheets, model.own_chances())) if shares_options else model
+        )
+
+    def chances(self, people: slice | Indices) -> Floats:
+        """(person, question, option)"""
+        logits = self.weights[:, 0] + self.abilities[people, None, None] * self.weights[:, 1]
+        alone, last = _softmax(logits), np.roll(self.answers[people], 1, axis=1)
+        last[:, 0] = -1
+        habits = np.where(last >= 0, self.habits[people], 0)[:, :, None]
+        return (1 - habits) * alone + habits * (last[:, :, None] == np.arange(alone.shape[2]))
+
+    def own_chances(self) -> Floats:
+        """Of the answer that each person gave to each question. 1 where they gave none."""
+
+        def own(people: slice) -> Floats:
+            given = self.answers[people]
+            found = np.take_along_axis(self.chances(people), given[:, :, None], 2)[:, :, 0]
+            return np.where(given >= 0, found, 1)
+
+        return np.vstack(
+            pool.run(own, pool.spans(0, len(self.answers), 1 + 500_000 // self.weights.size))
+        )
+
+
+def _renumbered(answers: Indices) -> Indices:
+    return np.where(answers < 0, -1, np.unique(answers[answers >= 0]).searchsorted(answers))
+
+
+def _softmax(logits: Floats) -> Floats:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def _fit_logit(levels: Floats, counts: Indices) -> Floats:
+    """Newton's method, from how often each option was chosen at each level of ability."""
+    design, totals = np.column_stack([np.ones(len(levels)), levels]), counts.sum(axis=1)
+    weights = np.zeros((2, counts.shape[1]))
+
+    def loss(weights: Floats) -> float:
+        logs = np.log(_softmax(design @ weights).clip(1e-300))
+        return _RIDGE / 2 * (weights**2).sum() - (counts * logs).sum()
+
+    for _ in range(100):
+        pool.checkpoint()
+        chances = _softmax(design @ weights)
+        slope = design.T @ (chances * totals[:, None] - counts) + _RIDGE * weights
+        spread = chances[:, :, None] * (np.eye(counts.shape[1]) - chances[:, None, :])
+        outer = design[:, :, None] * design[:, None, :] * totals[:, None, None]
+        curvature = np.einsum("lab,lij->aibj", outer, spread).reshape(weights.size, -1)
+        step = np.linalg.solve(curvature + _RIDGE * np.eye(weights.size), slope.ravel()).reshape(
+            2, -1
+        )
+        while np.abs(step).max() > 0.1 and loss(weights - step) > loss(weights):
+            step /= 2
+        weights = weights - step
+        if np.abs(step).max() < 1e-7:
+            break
+    return weights
+
+
+def _habits(sheets: Sheets, chances: Floats) -> Floats:
+    """Some mark one letter down the page, and some do so once their time runs out."""
+    repeats = np.zeros(sheets.answers.shape, bool)
+    repeats[:, 1:] = (sheets.answers[:, 1:] == sheets.answers[:, :-1]) & sheets.answered[:, 1:]
+    follows = sheets.answered & np.roll(sheets.answered, 1, axis=1)
+    follows[:, 0] = False
+    by_habit = np.where(follows, repeats, chances)
+    fits = [np.log((1 - habit) * chances + habit * by_habit).sum(axis=1) for habit in _HABITS]
+    runs = np.cumsum(~repeats.ravel()).reshape(repeats.shape)
+    lengths, wrong = (np.bincount(runs.ravel(), own) for own in (None, ~sheets.right.ravel()))
+    is_guessing = (lengths >= _LONG_RUN) & (2 * wrong >= lengths)
+    return np.where(repeats & is_guessing[runs], _IN_A_RUN, _HABITS[np.argmax(fits, axis=0), None])

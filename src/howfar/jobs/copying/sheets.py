@@ -1,0 +1,146 @@
+"""Answer sheets and their key, as codes."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from howfar.arrays import Flags, Indices
+from howfar.data.columns import Column
+from howfar.data.inputs import as_record
+from howfar.errors import HowfarError, counted, listing, warn
+from howfar.files.sheet import folded
+from howfar.jobs.copying.columns import MOST_OPTIONS, series_of, spelled, spelling
+
+_FEWEST_TO_TELL = 12
+
+
+@dataclass(frozen=True)
+class Sheets:
+    """A row for each person, and a column for each question."""
+
+    answers: Indices
+    """Positions in `options`, or -1 for no answer."""
+    key: Indices
+    options: list[str]
+    questions: list[Hashable]
+    has_key: bool
+    """Without one, `key` has each question's commonest answer."""
+
+    @cached_property
+    def answered(self) -> Flags:
+        return self.answers >= 0
+
+    @cached_property
+    def right(self) -> Flags:
+        return self.answers == self.key
+
+
+def read_sheets(columns: Sequence[Column], key: Any, notes: list[str]) -> Sheets:
+    questions, read = [column.name for column in columns], [spelled(column) for column in columns]
+    for name, (own, _) in zip(questions, read, strict=True):
+        if len(own) > MOST_OPTIONS:
+            raise HowfarError(
+                f"column {name!r} has {len(own)} different answers, so it is no multiple-choice "
+                "question; leave it out"
+            )
+    chosen = {option for own, _ in read for option in own}
+    if not chosen:
+        raise HowfarError("every answer is blank")
+    if key is None:
+        right = [_commonest(*own) or min(chosen) for own in read]
+    else:
+        right = _key_for(questions, key, chosen)
+    options = sorted(chosen | set(right))
+    for code in _codes_for_blank(options, right):
+        notes.append(f"took {code} for no answer, since it is never the right one")
+        options.remove(code)
+    codes = {option: at for at, option in enumerate(options)}
+    answers = [np.array([*(codes.get(one, -1) for one in own), -1])[cells] for own, cells in read]
+    sheets = Sheets(
+        np.column_stack(answers),
+        np.array([codes[one] for one in right]),
+        options,
+        questions,
+        key is not None,
+    )
+    if sheets.has_key:
+        _check_scores(sheets)
+    return sheets
+
+
+def _commonest(options: list[str], cells: Indices) -> str | None:
+    """On a tie, the first in alphabetical order."""
+    counts = np.bincount(cells[cells >= 0], minlength=len(options))
+    return min(zip(-counts, options, strict=True))[1] if options else None
+
+
+def _codes_for_blank(options: list[str], right: list[str]) -> list[str]:
+    """Scanners write 0 or 9 for no answer. As options, they would make slow workers look alike."""
+    if len(right) < _FEWEST_TO_TELL or len(set(right)) < 3:
+        return []
+    codes = {"0", "-1", "-9", "-99", "99"} | (set() if "8" in options else {"9"})
+    return [one for one in options if one in codes and one not in right]
+
+
+def _check_scores(sheets: Sheets) -> None:
+    guessing = np.mean([1 / max(1, len(set(own[own >= 0].tolist()))) for own in sheets.answers.T])
+    share = sheets.right.sum() / sheets.answered.sum()
+    if len(sheets.answers) >= 10 and len(sheets.key) >= 10 and share < guessing + 0.05:
+        warn(
+            f"under this key only {share:.0%} of the answers are right, about as many as by "
+            "guessing; is it the key to this test, in this order?"
+        )
+
+
+def _entries(key: Any) -> tuple[list[Any] | None, list[Any]]:
+    """The questions that a key names, if it does, and its answers."""
+    if isinstance(key, str):
+        return None, re.split(r"[\s,;]+", key.strip()) if re.search("[,;]", key) else list(
+            "".join(key.split())
+        )
+    row = as_record(key, "the key")
+    return None if row.names is None else list(row.names), [
+        row.column(at).cell(0) for at in range(row.shape[1])
+    ]
+
+
+def _key_for(questions: list[Hashable], key: Any, chosen: set[str]) -> list[str]:
+    """The right answer to each question: by name, or where the key has other names, in order."""
+    names, values = _entries(key)
+    by_name = {folded(str(name)): value for name, value in zip(names or (), values, strict=False)}
+    asked = [folded(str(name)) for name in questions]
+    if any(name in by_name for name in asked if not name.isdigit()) or set(asked) <= set(by_name):
+        if lacking := [
+            name for name, own in zip(questions, asked, strict=True) if own not in by_name
+        ]:
+            raise HowfarError(
+                f"the key has no answer to {listing(lacking)}; add them, or leave those columns out"
+            )
+        others = [
+            name
+            for name in by_name
+            if name not in asked and series_of(name) in map(series_of, asked)
+        ]
+        if others := [name for name in others if series_of(name) is not None]:
+            raise HowfarError(f"the key has questions that the sheets lack: {listing(others)}")
+        values = [by_name[name] for name in asked]
+    elif len(values) != len(questions):
+        raise HowfarError(
+            f"the key has {counted(len(values), 'answer')}, and the sheets have "
+            f"{counted(len(questions), 'question')} ({listing(questions, 3)})"
+        )
+    right = ["" if value is None else spelling(value) for value in values]
+    if blank := [name for name, one in zip(questions, right, strict=True) if not one]:
+        raise HowfarError(
+            f"the key is blank for {listing(blank)}; fill it in, or leave those columns out"
+        )
+    if 2 * sum(one in chosen for one in right) < len(right):
+        raise HowfarError(
+            f"the key has answers such as {listing(sorted(set(right) - chosen), 4)}, and the "
+            f"sheets have {listing(sorted(chosen), 4)}; write both in the same way"
+        )
+    return right
