@@ -4,13 +4,14 @@ import sys
 
 import threadpoolctl
 
-from benchmarks import documents, harness, normalizers, rows, search, transport
+from benchmarks import documents, harness, matching, normalizers, rows, search, transport
 from howfar.kernels.cpu import target
 from howfar.settings import current
 
 WORKLOADS = [
     *rows.WORKLOADS,
     *search.WORKLOADS,
+    *matching.WORKLOADS,
     *transport.WORKLOADS,
     *normalizers.WORKLOADS,
     *documents.WORKLOADS,

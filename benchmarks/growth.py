@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import howfar as hf
-from benchmarks import documents, rows, transport
+from benchmarks import documents, matching, rows, transport
 from benchmarks.harness import duration, peak_bytes, timed
 from howfar.data.kinds import ColumnReader, Spelling
 from howfar.files.tables import Layout, read_table
@@ -39,6 +39,10 @@ def exam(count):
     return partial(hf.copying, answers, key)
 
 
+def controls(count):
+    return partial(hf.match, *matching.cases_and_controls(count, 5 * count, 0.3))
+
+
 def nearest_places(count):
     rng = np.random.default_rng(0)
     x, y = rows.random_places(rng, count), rows.random_places(rng, count)
@@ -60,6 +64,7 @@ def reading(count):
 
 SCRATCH = tempfile.TemporaryDirectory()
 JOBS = {
+    "match": ("cases, with five times as many controls", controls, [2_000, 20_000]),
     "exam": ("sheets", exam, [200, 2_000, 20_000]),
     "places": ("places a side", nearest_places, [10_000, 100_000, 1_000_000]),
     "reading": ("rows of CSV", reading, [10_000, 100_000, 1_000_000]),

@@ -10,7 +10,8 @@ INTRODUCTION = """# Measures
 <!-- Written by `make docs`. Edit the catalogue, not this page. -->
 
 Names ignore case, and `-` is `_`. Where SciPy has the same name, the values agree. Where a measure
-has a similarity, its distance is 1 minus that. [Choosing a measure](choosing.md) works two examples
+has a similarity, its distance is 1 minus that, unless this page says otherwise.
+[Choosing a measure](choosing.md) works two examples
 step by step, and [The library](library.md#options-of-measures) explains the options.
 
 ```pycon
@@ -42,6 +43,12 @@ FAMILIES = {
         "Each row is scaled to sum 1, and none of it may be negative. "
         "Here P = (1/4, 3/4, 0) and Q = (0, 3/4, 1/4).",
         ["a, b = [1, 3, 0], [0, 3, 1]"],
+    ),
+    "strings": (
+        "Strings are compared by code point, in NFC and in their own letter case. The similarity "
+        "under `levenshtein` is 1 minus the distance over the longer length. `explain` lists the "
+        "edits. Here two letters are replaced, and one is inserted.",
+        ['a, b = "kitten", "sitting"'],
     ),
     "point sets": (
         "See [Transport](transport.md). Here the best plan moves each point by 3, "

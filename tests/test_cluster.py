@@ -204,3 +204,12 @@ def test_rules_hold_on_a_cluster(alone, client, rng):
     with hf.config(client=client):
         y = None if alone else rng.random((90, 3))
         assert_only_pairs_are_removed(rng.random((130, 3)), y, "manhattan", rng)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "levenshtein"])
+def test_matching_on_a_cluster(name, client, rng):
+    x, y = (rng.integers(0, 99, (count, 2)) for count in (60, 80))
+    x, y = (side if name == "euclidean" else list(map(str, side)) for side in (x, y))
+    expected = hf.match(x, y, name)
+    with hf.config(client=client):
+        same(hf.match(x, y, name), expected)

@@ -219,3 +219,8 @@ def test_the_report_highlights_only_what_stands_out(copied, howfar, rng):
     ] * 2
     assert ("<b>x scored 25 of 50" in " ".join(page.text.split())) == copied
     assert "a lead, not proof" in page.text
+
+
+def test_an_empty_column_and_labels_in_last_place(howfar):
+    sheets = "room,q1,q2,q3,q4,note,seat\nn,A,B,A,,,s1\nn,A,B,A,,,s2\nn,D,C,C,,,s3\n"
+    assert list(howfar("exam s.csv", s_csv=sheets).rows[0].values())[:3] == ["s1", "s2", "3"]

@@ -36,14 +36,12 @@ if TYPE_CHECKING:
     from howfar.results import Screening as Screening
     from howfar.results import Transport as Transport
     from howfar.results.copying import Copying as Copying
-
-    pass
-    pass
     from howfar.settings import config as config
     from howfar.text.documents import Documents as Documents
     from howfar.transformer import NeighborsTransformer as NeighborsTransformer
     from howfar.verbs import distance as distance
     from howfar.verbs import explain as explain
+    from howfar.verbs import match as match
     from howfar.verbs import nearest as nearest
     from howfar.verbs import paired as paired
     from howfar.verbs import pairs as pairs
@@ -74,6 +72,7 @@ _PUBLIC = {
     "settings": ["config"],
     "verbs": [
         "transport",
+        "match",
         "distance",
         "explain",
         "nearest",

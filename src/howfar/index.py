@@ -10,6 +10,7 @@ from howfar.binding.comparison import Fitted
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.catalogue.sets import SetMeasure
+from howfar.catalogue.strings import StringMeasure
 from howfar.data.inputs import as_records
 from howfar.data.items import Items
 from howfar.data.mapped import is_read_only, path_of
@@ -23,6 +24,10 @@ def _own_items(y: Any, measure: Measure) -> Items:
     """A checked copy that the caller cannot change. A large read-only file is not copied."""
     if isinstance(y, Documents):
         return y
+    if isinstance(measure, StringMeasure):
+        from howfar.binding.strings import as_strings
+
+        return as_strings(y, "the index")
     if not isinstance(measure, RowMeasure):
         return as_runs(y, "the index", cast(SetMeasure, measure).nested)
     records = measure.encoder.select(as_records(y, "the index"))
@@ -54,7 +59,9 @@ class Index:
         self._items = _own_items(y, self.measure)
         comparison = bind(self.measure, self._items, None)
         self._size = len(comparison.y)
-        self._fitted = Fitted(comparison.encoder, lasting=True) if self._size else None
+        self._fitted = (
+            Fitted(comparison.encoder, lasting=True) if self._size and comparison.encoder else None
+        )
 
     @property
     def measure(self) -> Measure:

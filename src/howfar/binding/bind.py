@@ -8,14 +8,18 @@ from howfar.binding.documents import DocumentComparison
 from howfar.binding.rows import RowComparison, aligned_for
 from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.catalogue.sets import SetMeasure
+from howfar.catalogue.strings import StringMeasure
 from howfar.data.chunked import Chunked, holds_plain_numbers, is_dask_array
 from howfar.data.inputs import as_record, as_records
+from howfar.data.items import Items
 from howfar.data.records import Records
 from howfar.text.documents import Documents
 
 
 def bind(measure: Measure, x: Any, y: Any | None, fitted: Fitted | None = None) -> Comparison:
     """Two collections, or one and itself. `fitted` is what an Index of the side searched keeps."""
+    if isinstance(measure, StringMeasure):
+        return _bind_strings(measure, {"x": x} if y is None else {"x": x, "y": y})
     if not isinstance(measure, RowMeasure):
         from howfar.binding.sets import bind_sets  # loads Numba, which rows do without
 
@@ -31,6 +35,12 @@ def bind(measure: Measure, x: Any, y: Any | None, fitted: Fitted | None = None) 
 
 def bind_items(measure: Measure, a: Any, b: Any) -> Comparison:
     """Two single items, which are too few to learn from."""
+    if isinstance(measure, StringMeasure):
+        sides = {"a": a, "b": b}
+        return _bind_strings(
+            measure,
+            {title: one if isinstance(one, Items) else [one] for title, one in sides.items()},
+        )
     if not isinstance(measure, RowMeasure):
         from howfar.binding.sets import bind_sets
 
@@ -38,6 +48,13 @@ def bind_items(measure: Measure, a: Any, b: Any) -> Comparison:
     if isinstance(a, Documents) or isinstance(b, Documents):
         return DocumentComparison(measure, a, b, True)
     return RowComparison(measure, aligned_for(measure, as_record(a, "a"), as_record(b, "b"), None))
+
+
+def _bind_strings(measure: StringMeasure, sides: dict[str, Any]) -> Comparison:
+    from howfar.binding.strings import StringComparison, as_strings
+
+    strings = [as_strings(given, title) for title, given in sides.items()]
+    return StringComparison(measure, strings[0], strings[-1])
 
 
 def _as_side(given: Any, title: str) -> Records:

@@ -69,7 +69,8 @@ class Comparison(ABC):
     x: Items
     y: Items
     dtype: np.dtype[Any]
-    encoder: Encoder
+    encoder: Encoder | None = None
+    """None for a measure that learns nothing, and takes its items as they are."""
     left: Side
     right: Side
     """The same object as `left` when x is compared with itself."""

@@ -13,6 +13,7 @@ from howfar.data.inputs import as_records
 from howfar.data.items import as_labels
 from howfar.data.records import Records
 from howfar.encoding.aligned import Aligned, align_sides
+from howfar.encoding.base import Encoder
 from howfar.encoding.pair import Formula, Pair
 from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.scorers.bounded import refined
@@ -48,6 +49,7 @@ class RowComparison(Comparison):
     """Rows of any kind: numbers, tables, places, sets, or the terms of documents."""
 
     measure: RowMeasure
+    encoder: Encoder
     x: Records
     y: Records
 
@@ -70,8 +72,8 @@ class RowComparison(Comparison):
             form.constants,
             measure.symmetric,
             None if form.exact is None else partial(refined, form.exact),
-            self._geometry(goal),
-            self._likeness(goal),
+            geometry=self._geometry(goal),
+            likeness=self._likeness(goal),
         )
 
     def _geometry(self, goal: Goal) -> Geometry | None:

@@ -117,10 +117,9 @@ class SetComparison(Comparison):
     def why_undefined(self) -> str:
         return f"the ground measure is undefined for a point ({self.rows.why_undefined()})"
 
-    @cached_property
-    def _plan(self) -> Plan:
+    def _plan(self, mass: float) -> Plan:
         try:
-            return self.transporter.plan()
+            return self.transporter.plan(mass)
         except UndefinedCostError:
             points = zip((self.rows.x, self.rows.y), self.rows.undefined_items(), strict=True)
             places = [
@@ -138,8 +137,8 @@ class SetComparison(Comparison):
         points = self.transporter.x.points, self.transporter.y.points
         return self.ground.distances(*points, plan.sources, plan.sinks)
 
-    def transport(self) -> Transport:
-        plan = self._plan
+    def transport(self, mass: float = 1) -> Transport:
+        plan = self._plan(mass)
         sides: tuple[Items, Items] = self.x.members, self.y.members
         shape, labels = (len(sides[0]), len(sides[1])), (sides[0].labels, sides[1].labels)
         return Transport(
@@ -147,7 +146,7 @@ class SetComparison(Comparison):
             plan,
             self.ground.order,
             self._flow_distances(plan),
-            partial(self.transporter.naive_cost, plan.scale),
+            partial(self.transporter.naive_cost, plan.scale, mass),
             (self.rows.x.numbers(slice(None)), self.rows.y.numbers(slice(None))),
             self.measure.ground._on_earth,
         )
@@ -180,8 +179,7 @@ class ClusteringComparison(SetComparison):
         left, right = np.mgrid[: len(self.x.members), : len(self.y.members)]
         return between_clusters(self.transporter, left.ravel(), right.ravel()).reshape(left.shape)
 
-    @cached_property
-    def _plan(self) -> Plan:
+    def _plan(self, mass: float) -> Plan:
         if np.isnan(self._costs).any():
             raise HowfarError(f"{self.why_undefined()}; leave such points out")
         return multiscale.solve_given(self._costs, self.x.weights, self.y.weights)

@@ -37,6 +37,8 @@ class Measure(ABC):
     """Whether equal items are at exactly 0."""
     triangle: bool = False
     """Whether the triangle inequality holds, with default options and no missing values."""
+    one_order: bool = True
+    """Whether the similarity, if there is one, falls as the distance rises."""
     same_as: str | None = None
     """Another measure that gives the same values, with default options."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
@@ -45,10 +47,6 @@ class Measure(ABC):
     @property
     @abstractmethod
     def has_similarity(self) -> bool: ...
-
-    @abstractmethod
-    def fit(self, given: Aligned) -> Encoder:
-        """Learn from the reference. The verbs call this; it is not for users."""
 
     @property
     def _on_earth(self) -> bool:
@@ -122,6 +120,7 @@ class RowMeasure(Measure):
         return {**self.encoder.options, **self.defaults}
 
     def fit(self, given: Aligned) -> Encoder:
+        """Learn from the reference. Measures between sets have their ground do it."""
         if not given.is_sparse:
             return self.encoder.fit(given)
         cause = why_dense(self.encoder, given) if self.ignores_zeros else self.name

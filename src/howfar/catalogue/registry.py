@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from howfar.catalogue import distributions, gower, places, records, sets, vectors
+from howfar.catalogue import distributions, gower, places, records, sets, strings, vectors
 from howfar.catalogue.measure import Measure
 from howfar.data.items import as_labels
 from howfar.errors import HowfarError, suggestion
@@ -13,7 +13,7 @@ from howfar.results import Columns, Result
 
 _MEASURES: tuple[Measure, ...] = tuple(
     entry
-    for family in (records, gower, vectors, places, distributions, sets)
+    for family in (records, gower, vectors, places, distributions, strings, sets)
     for entry in family.MEASURES
 )
 _BY_NAME = {name: entry for entry in _MEASURES for name in (entry.name, *entry.aliases)}

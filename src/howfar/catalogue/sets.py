@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.catalogue.vectors import MEASURES as VECTORS
-from howfar.encoding.aligned import Aligned
-from howfar.encoding.base import Encoder
 from howfar.errors import HowfarError
 
 
@@ -29,9 +27,6 @@ class SetMeasure(Measure):
     @property
     def order(self) -> float:
         return self.options.get("p", 1.0)
-
-    def fit(self, given: Aligned) -> Encoder:
-        return self.ground.fit(given)
 
     def _validate(self) -> None:
         if not isinstance(self.ground, RowMeasure) or self.ground.range[0] < 0:

@@ -12,6 +12,7 @@ import typer
 import howfar
 from howfar.cli.commands.compare import compare
 from howfar.cli.commands.exam import exam
+from howfar.cli.commands.match import match
 from howfar.cli.commands.matrix import matrix
 from howfar.cli.commands.measures import measures
 from howfar.cli.commands.nearest import nearest
@@ -26,7 +27,7 @@ from howfar.errors import HowfarError, HowfarWarning
 app = typer.Typer(
     pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (exam, compare, matrix, nearest, pairs, search, screen, normalize, measures):
+for command in (exam, compare, matrix, nearest, pairs, match, search, screen, normalize, measures):
     app.command()(with_groups(command))
 
 

@@ -73,10 +73,32 @@ class Choosing:
     id: Annotated[Many, _what("--id", "COLUMN", "Labels. Twice: for each file.")] = None
     columns: Annotated[Many, _what("--columns", "A,B", "Only these. Twice: for each file.")] = None
     exclude: Annotated[Many, _what("--exclude", "A,B", "Leave these columns out.")] = None
-    where: Annotated[Many, _what("--where", "COLUMN=VALUE", "Keep only these rows.")] = None
+    where: Annotated[
+        Many, _what("--where", "'A>=5'", "Keep rows by =, !=, <, <=, >, >=, or ~ for contains.")
+    ] = None
+    where_first: Annotated[
+        Many, _what("--where-first", "'A>=5'", "The same, in the first file alone.")
+    ] = None
+    where_second: Annotated[
+        Many, _what("--where-second", "'A>=5'", "The same, in the second file alone.")
+    ] = None
     by: Annotated[str | None, _what("--by", "COLUMN", "Groups of rows are point sets.")] = None
     weight: Annotated[str | None, _what("--weight", "COLUMN", "The weight of each point.")] = None
     nominal: Annotated[Many, _what("--nominal", "A,B", "These numbers are categories.")] = None
+
+    @property
+    def conditions(self) -> list[str]:
+        return [*(self.where or ()), *(self.where_first or ()), *(self.where_second or ())]
+
+
+@dataclass
+class Ruling:
+    """Which pairs count."""
+
+    same: Annotated[Many, _what("--same", "A,B", "Only pairs that agree in these columns.")] = None
+    different: Annotated[Many, _what("--different", "A,B", "Only pairs from different groups.")] = (
+        None
+    )
 
 
 @dataclass
@@ -112,7 +134,7 @@ class Measuring:
 class Tokenizing:
     """How texts become terms."""
 
-    text: Annotated[Many, _text("--text", "COLUMN", "Rows are documents. Twice: each file.")] = None
+    text: Annotated[Many, _text("--text", "A,B", "Rows are documents. Twice: each file.")] = None
     ngram: Annotated[int | None, _text("--ngram", "N", "Tokens in a shingle.")] = None
     token: Annotated[str | None, _text("--token", "KIND", "word, char or code.")] = None
     stem: Annotated[str | None, _text("--stem", "LANGUAGE", "Such as english.")] = None

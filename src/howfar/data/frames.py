@@ -67,7 +67,9 @@ def from_series(name: Hashable, series: Any) -> Column:
         present = series.filter(~series.is_null())
         distinct = present.unique(maintain_order=True).to_list()
         coded = present.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
-        return Column.from_codes(name, spread(coded.to_numpy(), missing) - missing, distinct)
+        return Column.from_codes(
+            name, spread(coded.to_numpy().astype(np.int64), missing) - missing, distinct
+        )
     column = Column.from_objects(name, series.to_list())
     if dtype in (nw.Categorical, nw.Enum):  # nominal, even if the categories are numbers
         categories, positions = column.factorized()

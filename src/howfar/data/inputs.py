@@ -117,7 +117,10 @@ def as_record(row: Any, title: str) -> Records:
         return _only_row(_from_array(array.reshape(1, -1) if array.ndim < 2 else array, title))
     _refuse_other_items(row)
     if isinstance(row, str | bytes):
-        raise HowfarError(f"{title} is text, not a row; compare texts as hf.Documents([{title}])")
+        raise HowfarError(
+            f"{title} is text, not a row; compare strings by levenshtein, and texts as "
+            f"hf.Documents([{title}])"
+        )
     cells = row if isinstance(row, Mapping | AbstractSet) else list(row) if _is_row(row) else [row]
     return _from_rows([cells], title, None)
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from howfar import pool
+from howfar.arrays import Indices
 from howfar.data.columns import Column, Kind
 from howfar.data.frames import from_series
 from howfar.data.identifiers import is_named_like_id, is_unique_text
@@ -65,10 +65,9 @@ class ColumnReader:
         self._marks = [*MISSING_MARKS, *(mark.strip().lower() for mark in spelled.na)]
         self._columns: dict[str, Column] = {}
 
-    def filtered(self, sheet: Sheet, kept: NDArray[np.bool_]) -> "ColumnReader":
+    def filtered(self, sheet: Sheet, rows: Indices) -> "ColumnReader":
         """A reader of some of the rows. Columns already read keep their kind."""
         reader = ColumnReader(sheet, self.spelled)
-        rows = np.flatnonzero(kept)
         reader._columns = {name: column.take(rows) for name, column in self._columns.items()}
         return reader
 

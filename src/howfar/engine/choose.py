@@ -15,6 +15,7 @@ from howfar.engine.scorers.filters import fit_filter
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.listed import ListedScorer
 from howfar.engine.scorers.merged import MergeScorer
+from howfar.engine.scorers.outside import Outside, OutsideScorer
 from howfar.engine.scorers.ruled import RuledScorer
 from howfar.engine.scorers.trees import TreeScorer, tree_for
 from howfar.engine.shortcuts import Geometry, Likeness
@@ -36,6 +37,8 @@ class Scoring:
     symmetric: bool = False
     costly: Costly | None = None
     """If set, it gives the scores, and the formula is only a lower bound of them."""
+    outside: Outside | None = None
+    """If set, it gives the scores, and the formula only their type."""
     geometry: Geometry | None = None
     """Set for a search of dense rows, if the measure has one."""
     likeness: Likeness | None = None
@@ -66,6 +69,10 @@ def choose_scorer(
     mirrors = scoring.symmetric and left is right
     formula, constants, geometry = scoring.formula, scoring.constants, scoring.geometry
     plain: TileScorer
+    if scoring.outside is not None:
+        plain = OutsideScorer(scoring.outside, left, right)
+        plain.mirrors = mirrors
+        return plain
     if isinstance(left, SparseSide) and isinstance(right, SparseSide):
         if scoring.likeness is None or len(left) * len(right) < _INDEXED_PAIRS:
             plain = MergeScorer(formula, left, right, constants)

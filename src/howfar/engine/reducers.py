@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from howfar import pool, settings
 from howfar.arrays import Indices, Scores
 from howfar.cache import Cache
 from howfar.data.mapped import file_under
-from howfar.engine.tiles import Skip, Tile
+from howfar.engine.tiles import Skip, Tile, positions
 from howfar.kernels import heap, sinks
 from howfar.kernels.jit import kernel
 
@@ -62,6 +62,15 @@ class Reducer(ABC):
         tile.note_undefined(rows, columns, scores)
         self.offer(rows, columns, scores)
 
+    def take_block(self, tile: Tile, scores: Scores) -> None:
+        """Take all the scores of a tile, from outside a kernel."""
+        rows = positions(tile.rows)
+        limits = cast(Scores, self.limits(rows))
+        places, columns = np.nonzero(~(scores > limits[:, None]))
+        kept = tile.skip.keeps(rows[places], columns + tile.columns.start)
+        places, columns = places[kept], columns[kept]
+        self.deliver(tile, rows[places], columns + tile.columns.start, scores[places, columns])
+
     def limits(self, rows: Indices) -> Scores | None:
         """The highest score that each row still has a use for. None if every score is kept."""
         return None
@@ -73,8 +82,8 @@ class Reducer(ABC):
         """For symmetric scores. None where scoring only half of the pairs would not pay."""
         return None
 
-    def for_block(self, shape: tuple[int, int]) -> Callable[[], "Reducer"]:
-        """Makes an empty reducer like this one for a block of the pairs, on any machine."""
+    def for_block(self, rows: Indices, columns: Indices) -> Callable[[], "Reducer"]:
+        """Makes an empty reducer like this one for these rows and columns, on any machine."""
         raise NotImplementedError
 
     def spill_to(self, drain: Callable[[Listed], None]) -> None:  # noqa: B027 - most never grow
@@ -84,9 +93,9 @@ class Reducer(ABC):
         """What has been kept, in the form that `merge` takes. It ends the reducer's work."""
         raise NotImplementedError
 
-    def merge(self, rows: slice, columns: slice, found: Any) -> None:
+    def merge(self, rows: Indices, columns: Indices, found: Any) -> None:
         """Take what the reducer of this block has found."""
-        self.offer(found[0] + rows.start, found[1] + columns.start, found[2])
+        self.offer(rows[found[0]], columns[found[1]], found[2])
 
 
 class Everything(Reducer):
@@ -107,8 +116,8 @@ class Everything(Reducer):
             return Half(self, Skip.MIRRORED, partial(_mirror, self.out))
         return None
 
-    def for_block(self, shape: tuple[int, int]) -> Callable[[], Reducer]:
-        return partial(Everything.zeros, shape, self.flat.dtype)
+    def for_block(self, rows: Indices, columns: Indices) -> Callable[[], Reducer]:
+        return partial(Everything.zeros, (len(rows), len(columns)), self.flat.dtype)
 
     def found(self) -> Scores:
         return self.out
@@ -118,7 +127,7 @@ class Everything(Reducer):
         return starts - (rows + 1) * (rows + 2) // 2 if self.condensed else starts
 
     def absorb(self, tile: Tile, scan: Any) -> None:
-        starts = self._row_starts(np.arange(tile.rows.start, tile.rows.stop)) + tile.columns.start
+        starts = self._row_starts(positions(tile.rows)) + tile.columns.start
         scan(sinks.Store, {"out": self.flat, "row_starts": starts})
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
@@ -127,15 +136,25 @@ class Everything(Reducer):
     def _store(self, position: int, scores: Scores) -> None:
         self.flat[position : position + len(scores)] = scores
 
-    def merge(self, rows: slice, columns: slice, found: Scores) -> None:
-        starts = self._row_starts(np.arange(rows.start, rows.stop)).tolist()
-        if found.shape[1] == self.columns and not self.condensed:
-            self._store(starts[0], found.ravel())
+    def take_block(self, tile: Tile, scores: Scores) -> None:
+        undefined = np.isnan(scores.sum(axis=1))
+        tile.undefined[undefined] = np.isnan(scores[undefined]).argmax(axis=1) + tile.columns.start
+        self.merge(positions(tile.rows), positions(tile.columns), scores)
+
+    def merge(self, rows: Indices, columns: Indices, found: Scores) -> None:
+        """The rows and the columns must each be a run."""
+        start, stop = int(columns[0]), int(columns[-1]) + 1
+        if self.out.ndim == 2:
+            self.out[rows[0] : rows[-1] + 1, start:stop] = found
             return
-        for row, (start, scores) in enumerate(zip(starts, found, strict=True), rows.start):
-            first = max(columns.start, row + 1) if self.condensed else columns.start
-            if first < columns.stop:
-                self._store(start + first, scores[first - columns.start :])
+        row_starts = self._row_starts(rows).tolist()
+        if found.shape[1] == self.columns and not self.condensed:
+            self._store(row_starts[0], found.ravel())
+            return
+        for row, row_start, scores in zip(rows.tolist(), row_starts, found, strict=True):
+            first = max(start, row + 1) if self.condensed else start
+            if first < stop:
+                self._store(row_start + first, scores[first - start :])
 
 
 def _mirror(square: Scores) -> None:
@@ -221,7 +240,8 @@ class Best(Reducer):
             return Half(Mutual(self), Skip.LOWER.barring(skip.bars))
         return None
 
-    def for_block(self, shape: tuple[int, int]) -> Callable[[], Reducer]:
+    def for_block(self, rows: Indices, columns: Indices) -> Callable[[], Reducer]:
+        shape = len(rows), len(columns)
         size = min(self.size, shape[0] * shape[1] if self.overall else shape[1])
         return partial(Best, shape, size, self.dtype, self.overall, self.limit)
 
@@ -363,7 +383,7 @@ class Within(Reducer):
     def limits(self, rows: Indices) -> Scores:
         return np.full(len(rows), self.limit)
 
-    def for_block(self, shape: tuple[int, int]) -> Callable[[], Reducer]:
+    def for_block(self, rows: Indices, columns: Indices) -> Callable[[], Reducer]:
         return partial(Within, self.limit, self.limit.dtype)
 
     def found(self) -> Listed:

@@ -1,7 +1,7 @@
 """Rules on which pairs count, and the blocks of pairs that they leave."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,15 @@ class Rules:
     """A pair needs the same group. An item of group -1 is in no pair."""
     different: tuple[Indices, Indices] | None = None
     """A pair needs different groups."""
+
+    @classmethod
+    def none(cls, shape: tuple[int, int]) -> "Rules":
+        return cls((np.zeros(shape[0], np.int64), np.zeros(shape[1], np.int64)))
+
+    def only(self, rows: Flags | bool = True, columns: Flags | bool = True) -> "Rules":
+        return replace(
+            self, same=(np.where(rows, self.same[0], -1), np.where(columns, self.same[1], -1))
+        )
 
     def allow(self, rows: Indices, columns: Indices) -> Flags:
         allowed = (self.same[0][rows] == self.same[1][columns]) & (self.same[0][rows] >= 0)

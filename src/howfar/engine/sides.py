@@ -1,5 +1,6 @@
 """Sides: items in the form that kernels read."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -152,3 +153,24 @@ class SparseSide(Side):
             "values": self.values,
         }
         return {f"{end}.{name}": array for name, array in (arrays | self.items).items()}
+
+
+@dataclass(eq=False)
+class ListSide(Side):
+    """Items as they are, for a measure that the kernels do not score."""
+
+    items: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def item_bytes(self) -> float:
+        sample = self.items[:: 1 + len(self) // 100]
+        return 8 + sum(map(sys.getsizeof, sample)) / max(1, len(sample))
+
+    def take(self, chosen: Indices) -> "ListSide":
+        return ListSide(self.items[chosen])
+
+    def block(self, rows: slice) -> "ListSide":
+        return ListSide(self.items[rows])

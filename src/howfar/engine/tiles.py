@@ -16,6 +16,10 @@ SMALL_WORK = 10_000_000  # less than this is not worth waking a thread for
 _FAR = 2**61
 
 
+def positions(span: slice) -> Indices:
+    return np.arange(span.start, span.stop)
+
+
 @dataclass(frozen=True, eq=False)
 class Bars:
     """Pairs that a rule leaves out: those in one group, and those before a row's first column."""
@@ -119,8 +123,8 @@ class Tile:
         self.undefined[rows[undefined] - self.rows.start] = columns[undefined]
 
     def every_pair(self) -> tuple[Indices, Indices]:
-        rows = np.arange(self.rows.start, self.rows.stop).repeat(self.shape[1])
-        columns = np.tile(np.arange(self.columns.start, self.columns.stop), self.shape[0])
+        rows = positions(self.rows).repeat(self.shape[1])
+        columns = np.tile(positions(self.columns), self.shape[0])
         if self.skip == Skip.NOTHING:
             return rows, columns
         kept = self.skip.keeps(rows, columns)

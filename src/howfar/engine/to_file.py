@@ -14,7 +14,7 @@ import numpy as np
 from howfar import pool, settings
 from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import Everything
-from howfar.engine.tiles import Tile
+from howfar.engine.tiles import Tile, positions
 from howfar.kernels import sinks
 
 
@@ -37,7 +37,7 @@ class MatrixFile(Everything):
     def absorb(self, tile: Tile, scan: Any) -> None:
         block = np.empty(tile.shape, self.flat.dtype)
         scan(sinks.Store, {"out": block, "row_starts": np.arange(len(block)) * tile.shape[1]})
-        self.merge(tile.rows, tile.columns, block)
+        self.merge(positions(tile.rows), positions(tile.columns), block)
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
         positions = self._row_starts(rows) + columns

@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from howfar import pool
+from howfar.arrays import Indices
 from howfar.errors import HowfarError, counted, suggestion
 
 MOST_COLUMNS = 100_000
@@ -44,10 +45,10 @@ class Sheet:
             return name
         return next((known for known in self.columns if folded(known) == folded(name)), None)
 
-    def filter(self, kept: NDArray[np.bool_]) -> "Sheet":
-        columns = {name: cells.filter(kept) for name, cells in self.columns.items()}
-        lines = None if self.lines is None else self.lines[kept]
-        return replace(self, columns=columns, numbers=self.numbers[kept], lines=lines)
+    def take(self, rows: Indices) -> "Sheet":
+        columns = {name: cells.gather(rows) for name, cells in self.columns.items()}
+        lines = None if self.lines is None else self.lines[rows]
+        return replace(self, columns=columns, numbers=self.numbers[rows], lines=lines)
 
     def place(self, row: int, name: str) -> str:
         where = f"row {self.numbers[row]}" if self.lines is None else f"line {self.lines[row]}"

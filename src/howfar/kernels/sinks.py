@@ -221,3 +221,29 @@ class LaneSum(_ByLane):
         for row, new, old in zip(rows, scores, kept, strict=True):
             self._kept(row).store(0, self.builder.select(real, self.builder.fadd(old, new), old))
         return whole & 0
+
+
+class Cheapest(Sink):
+    """Keeps each row's lowest score - duals[column], in float64, with ties in a shuffled order."""
+
+    def _heap(self, row: Scalar) -> Heap:
+        return Heap.numbered(self.program, np.float64, row)
+
+    def _reduced(self, scores: Any, column: Scalar, lanes: int | None) -> Any:
+        if self.dtype != np.float64:
+            scores = self.builder.fpext(scores, llvm_type(np.float64, lanes))
+        return self.builder.fsub(
+            scores, self.program.array("duals", np.float64).load(column, lanes)
+        )
+
+    def limit(self, row: Scalar) -> Scalar:
+        return self.program.array("limits", self.dtype)[row]
+
+    def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
+        worst = self.program.splat(self._heap(row).scores[0], self.lanes)
+        return self.builder.fcmp_ordered("<=", self._reduced(scores, column, self.lanes), worst)
+
+    def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
+        turn = self.program.array("row_keys", np.int64)[row]
+        key = (turn + self.program.array("column_keys", np.int64)[column]) & (2**62 - 1)
+        self._heap(row).offer((Scalar(self.program, self._reduced(score.value, column, None)), key))

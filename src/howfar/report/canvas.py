@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
@@ -45,7 +46,9 @@ class Picture(Figure):
 @contextmanager
 def picture(width: float = 8, height: float = 5) -> Iterator[Picture]:
     with matplotlib.rc_context(_STYLE):
-        yield Picture(figsize=(width, height), layout="constrained")
+        figure = Picture(figsize=(width, height), layout="constrained")
+        FigureCanvasAgg(figure)  # so that text can be measured
+        yield figure
 
 
 def short(label: Any, most: int = 26) -> str:

@@ -151,3 +151,18 @@ def against_a_line(
         )
         figure.legend(loc="outside lower center")
     return figure
+
+
+def balance(differences: dict[Any, tuple[float, float]], title: str) -> Picture:
+    names = sorted(differences, key=lambda name: -np.nan_to_num(abs(differences[name][0])))[:40]
+    before, after = np.array([differences[name] for name in names]).T
+    with picture(8, 1.8 + 0.25 * len(names)) as figure:
+        axes = figure.subplots()
+        axes.axvspan(-0.1, 0.1, color="#eef1f4", label="within 0.1, which counts as balanced")
+        axes.scatter(before, range(len(names)), c=MUTED, label="before matching")
+        axes.scatter(after, range(len(names)), c=FIRST, label="after")
+        name_ticks(axes.yaxis, names)
+        axes.invert_yaxis()
+        axes.set(xlabel="difference of the means, in standard deviations", title=short(title, 70))
+        figure.legend(loc="outside lower center", ncols=3)
+    return figure

@@ -1,9 +1,12 @@
 """Points joined by lines: places and their nearest, and the flows of a transport plan."""
 
+import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.collections import LineCollection
+from matplotlib.text import Text
 
 from howfar.arrays import Floats, Indices
 from howfar.report.canvas import FIRST, SECOND, Namer, Picture, picture, short, thinned
@@ -23,7 +26,7 @@ def _joined(axes: Any, x: Any, y: Any, ends: Any, widths: Any, names: tuple[str,
     lines = np.stack([x[ends[0]], y[ends[1]]], axis=1)
     if axes.get_xlabel() == "longitude":  # the short way may lead over the edge of the map
         lines[:, 1, 0] = lines[:, 0, 0] + (lines[:, 1, 0] - lines[:, 0, 0] + 180) % 360 - 180
-    axes.add_collection(LineCollection(list(lines), colors="#555555", linewidths=widths, zorder=1))
+    axes.add_collection(LineCollection(list(lines), colors="#555555", linewidths=widths, zorder=2))
     for points, colour, marker, name in zip(
         (y, x), (SECOND, FIRST), "^o", names[::-1], strict=True
     ):
@@ -36,6 +39,7 @@ def _joined(axes: Any, x: Any, y: Any, ends: Any, widths: Any, names: tuple[str,
             marker=marker,
             linewidths=0,
             label=name,
+            zorder=4 if points is y else 3,
             rasterized=len(shown) > 2000,
         )
     for handle in axes.figure.legend(loc="outside lower center", ncols=2).legend_handles:
@@ -84,25 +88,87 @@ def flows(x: Floats, y: Floats, links: Links, on_earth: bool, title: str) -> Pic
     return figure
 
 
-def nearest_places(
-    x: Floats, y: Floats, links: Links, name: Namer, alone: bool, title: str
+def linked_places(
+    x: Floats, y: Floats, links: Links, name: Namer, roles: tuple[str, str], title: str
 ) -> Picture:
-    with picture(9, 6) as figure:
+    """The map is cut to the places that are linked. The others of y lie faintly behind them."""
+    drawn = thinned(len(links.left), _MOST_MARKS)
+    (rows, left), (columns, right) = (
+        np.unique(ends[drawn], return_inverse=True) for ends in links[:2]
+    )
+    with picture(9, 6.5) as figure:
         axes = figure.subplots()
-        x, y = _as_map(axes, x, y)
-        drawn = thinned(len(links.left), _MOST_MARKS)
-        used, places = np.unique(links.right[drawn], return_inverse=True)
-        ends = links.left[drawn], places
-        _joined(axes, x, y[used], ends, links.weights[drawn], ("queries", "nearest places"))
-        if len(x) + len(used) <= _MOST_NAMED:
-            _name_points(axes, x, name(0, np.arange(len(x))), 4, FIRST)
-            if not alone:
-                _name_points(axes, y[used], name(1, used), -10, SECOND)
-        axes.margins(0.08)
+        starts, ends = _as_map(axes, x[rows], y[columns])
+        _joined(axes, starts, ends, (left, right), links.weights[drawn], roles)
+        axes.margins(0.12)
         axes.set_title(title)
+        figure.draw_without_rendering()  # which settles the limits
+        axes.set_autoscale_on(False)
+        others, west = y[thinned(len(y), 5 * _MOST_MARKS)], axes.get_xlim()[0]
+        axes.scatter(
+            (others[:, 1] - west) % 360 + west,
+            others[:, 0],
+            s=6,
+            c="#c9cfd4",
+            linewidths=0,
+            zorder=1,
+            rasterized=True,
+        )
+        if len(rows) + len(columns) <= _MOST_NAMED:
+            _name_points(axes, [(starts, name(0, rows), FIRST), (ends, name(1, columns), SECOND)])
+        _scale_bar(axes)
     return figure
 
 
-def _name_points(axes: Any, points: Floats, labels: Any, rise: float, colour: str) -> None:
-    for point, label in zip(points, labels, strict=True):
-        axes.annotate(short(label), point, (4, rise), textcoords="offset points", color=colour)
+def _name_points(axes: Any, sides: list[tuple[Floats, Any, str]]) -> None:
+    """Each name takes the nearest place where it covers no other, and stays inside the map."""
+    taken: list[Any] = []
+    named = set()
+    for points, labels, colour in sides:
+        for point, label in zip(points, labels, strict=True):
+            if (key := (*point, str(label))) in named:  # a place may be on both sides
+                continue
+            named.add(key)
+            leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.4}
+            text = axes.annotate(
+                short(label, 40),
+                point,
+                (0, 0),
+                textcoords="offset points",
+                color=colour,
+                zorder=5,
+                fontsize=8,
+                arrowprops=leader,
+            )
+            for rise, to_right in itertools.product(
+                (6, -13, 18, -25, 30, -37, 42, -49), (True, False)
+            ):
+                text.set(position=(6 if to_right else -6, rise), ha="left" if to_right else "right")
+                text.update_positions(axes.figure.canvas.get_renderer())
+                box = Text.get_window_extent(text)
+                if (
+                    axes.bbox.contains(*box.min)
+                    and axes.bbox.contains(*box.max)
+                    and not box.count_overlaps(taken)
+                ):
+                    break
+            taken.append(box)
+
+
+def _scale_bar(axes: Any) -> None:
+    """True at the latitude where it is drawn."""
+    (west, east), (south, north) = axes.get_xlim(), axes.get_ylim()
+    latitude = south + 0.04 * (north - south)
+    km_in_a_degree = 111.195 * math.cos(math.radians(min(abs(latitude), 85)))
+    room = (east - west) * km_in_a_degree / 4
+    unit = 10.0 ** math.floor(math.log10(room))
+    length = max(step * unit for step in (1, 2, 5) if step * unit <= room * (1 + 1e-9))
+    start = west + 0.03 * (east - west)
+    axes.plot([start, start + length / km_in_a_degree], [latitude] * 2, "k|-", zorder=6)
+    axes.annotate(
+        f"{length:,g} km ({length / 1.609344:,.{0 if length >= 50 else 2}f} mi)",
+        (start, latitude),
+        (0, 6),
+        textcoords="offset points",
+        zorder=6,
+    )

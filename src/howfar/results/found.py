@@ -1,5 +1,6 @@
 """What the searches return."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.arrays import Indices
-from howfar.errors import HowfarError, counted
+from howfar.errors import HowfarError, counted, listing, printable
 from howfar.results.base import Columns, Question, Result
 
 if TYPE_CHECKING:
@@ -46,8 +47,10 @@ class Neighbors(Result):
         places = question.source.places() if question.source and len(filled[0]) else None
         if places is None:
             return charts.by_rank(self.distances, f"{question.measure} distance", self._heading())
-        links = maps.Links(filled[0], self.indices[filled], np.where(filled[1], 0.4, 0.9))
-        return maps.nearest_places(*places, links, question.name, question.alone, self._heading())
+        links = maps.Links(filled[0], self.indices[filled], np.where(filled[1], 0.5, 1.2))
+        return maps.linked_places(
+            *places, links, question.name, ("queries", "nearest places"), self._heading()
+        )
 
     def _columns(self) -> Columns:
         filled, columns = self._question.ranked(self.indices)
@@ -80,10 +83,15 @@ class Pairs(Result):
         return f"{counted(len(self), 'pair')}, by {self._question.measure}"
 
     def plot(self) -> "Figure":
-        from howfar.report import charts
+        from howfar.report import charts, maps
         from howfar.report.canvas import short
 
         question, title = self._question, self._heading()
+        if places := question.source and len(self) and question.source.places():
+            links = maps.Links(self.left, self.right, np.full(len(self), 1.2))
+            return maps.linked_places(
+                *places, links, question.name, ("left", "right"), short(title, 90)
+            )
         behind = question.source.distribution(self.distances) if question.source else None
         if len(self) and np.isfinite(self.distances[0]):
             left, right = question.name(0, self.left[:1])[0], question.name(1, self.right[:1])[0]
@@ -150,3 +158,37 @@ class Hits(Result):
     def _columns(self) -> Columns:
         filled, columns = self._question.ranked(self.indices)
         return columns | {"score": self.scores[filled]}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Matching(Pairs):
+    """Pairs in which no item of y comes twice."""
+
+    unmatched: Indices
+    """The positions in x that are in no pair."""
+    balance: dict[Hashable, tuple[float, float]]
+    """Each column's standardized difference between x and y, before and after matching."""
+
+    def _heading(self) -> str:
+        heading = f"{counted(len(self), 'matched pair')}, by {self._question.measure}"
+        if not len(self.unmatched):
+            return heading
+        return (
+            f"{heading}; unmatched: {listing(self._question.name(0, self.unmatched).tolist(), 5)}"
+        )
+
+    def _balance_lines(self) -> list[str]:
+        """The worst after matching comes first."""
+        worst = sorted(self.balance.items(), key=lambda entry: -np.nan_to_num(abs(entry[1][1])))
+        return [f"{name} {before:+.2f} to {after:+.2f}" for name, (before, after) in worst]
+
+    def __repr__(self) -> str:
+        lines = listing(self._balance_lines(), 12)
+        return super().__repr__() + (
+            f"\nstandardized differences: {printable(lines)}" if lines else ""
+        )
+
+    def plot(self) -> "Figure":
+        from howfar.report import charts
+
+        return charts.balance(self.balance, self._heading()) if self.balance else super().plot()

@@ -1,5 +1,6 @@
 """The result of one transport problem."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +23,8 @@ class Transport(Result):
     """An optimal plan between two point sets, and its proof. As a table: the flows, dearest first.
 
     Costs and potentials are of distance ** p. With weights a and b scaled to sum 1, the potentials
-    (u, v) have u[i] + v[j] <= cost(i, j) for all pairs, and a @ u + b @ v equal to `cost`.
+    (u, v) have u[i] + v[j] <= cost(i, j) for all pairs, and a @ u + b @ v equal to `cost`;
+    or where only a share m of the mass moves, equal to `cost` + (1 - m) (max u + max v).
 
     >>> hf.transport([0, 4], [1, 5]).plan.toarray().tolist()
     [[0.5, 0.0], [0.0, 0.5]]
@@ -61,7 +63,9 @@ class Transport(Result):
 
     @property
     def similarity_distance(self) -> float:
-        """cost / naive_cost. The measure of that name is this for p = 1."""
+        """cost / naive_cost. For p = 1, the measure of that name. NaN if the cost is negative."""
+        if self._solved.cost < 0:
+            return math.nan
         return self._solved.cost and min(1.0, self._solved.cost / self._scaled_naive_cost)
 
     @cached_property

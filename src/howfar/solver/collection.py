@@ -10,11 +10,13 @@ import numpy as np
 from howfar import pool
 from howfar.arrays import Floats, Indices
 from howfar.cache import derived
-from howfar.engine.sides import Side, members_of, rows_of
+from howfar.engine.choose import choose_scorer
+from howfar.engine.sides import DenseSide, Side, members_of, rows_of
 from howfar.kernels.expr import Parts
 from howfar.solver import dense, line, multiscale, simplex
 from howfar.solver.ground import Ground
 from howfar.solver.multiscale import Problem
+from howfar.solver.partial import move
 from howfar.solver.plan import Plan, UndefinedCostError, at_fitting_scale
 
 _DENSE_PAIRS = 40_000
@@ -195,8 +197,11 @@ class Transporter:
         ground = replace(self.ground, scale=scale)
         return ground.naive_cost(problem.x, problem.supply, problem.y, problem.demand)
 
-    def naive_cost(self, scale: float) -> float:
+    def naive_cost(self, scale: float, mass: float) -> float:
         """Between the first sets, in the units of their plan."""
+        return mass * self._whole_naive_cost(scale)
+
+    def _whole_naive_cost(self, scale: float) -> float:
         x, y = self.x.positive, self.y.positive
         if self.on_line and self.ground.order == 1:
             return line.naive_cost(*x.sorted_line, *y.sorted_line) / scale
@@ -204,18 +209,38 @@ class Transporter:
             return line.naive_squares(*x.sorted_line, *y.sorted_line, scale)
         return self._naive_cost(self._problem(x, 0, y, 0), scale)
 
-    def plan(self) -> Plan:
+    def plan(self, mass: float) -> Plan:
         """Between the first sets, with duals for all their points."""
         whole = self._problem(self.x, 0, self.y, 0)
-        if self.on_line:
+        if self.on_line and mass == 1:
             return self._line_plan(whole)
         x, y, first = self.x.positive, self.y.positive, np.zeros(1, np.int64)
         problem = self._problem(x, 0, y, 0)
-        if self.ground.symmetric and flipped(x, y, first, first)[0]:
+        if mass < 1:
+            plan = self._partial_plan(problem, mass)
+        elif self.ground.symmetric and flipped(x, y, first, first)[0]:
             plan = multiscale.solve(self.ground, problem.transposed()).transposed()
         else:
             plan = multiscale.solve(self.ground, problem)
-        return self._with_weightless(plan, whole)
+        full = self._with_weightless(plan, whole)
+        if mass == 1:
+            return full
+        return replace(full, u=full.u.clip(max=plan.u.max()), v=full.v.clip(max=plan.v.max()))
+
+    def _partial_plan(self, problem: Problem, mass: float) -> Plan:
+        sides = DenseSide.of(problem.x), DenseSide.of(problem.y)
+
+        def solve_at(scale: float) -> tuple[Plan, float]:
+            scoring = replace(self.ground, scale=scale).scoring()
+            plan, arcs = move(
+                partial(choose_scorer, scoring, *sides), problem.supply, problem.demand, mass
+            )
+            if plan is None or (arcs.undefined >= 0).any():
+                raise UndefinedCostError
+            moved = self.ground.distances(problem.x, problem.y, plan.sources, plan.sinks)
+            return replace(plan, scale=scale), float(moved.max())
+
+        return at_fitting_scale(solve_at, self.ground.order)
 
     def _line_plan(self, problem: Problem) -> Plan:
         x, y = problem.x["values"][:, 0], problem.y["values"][:, 0]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,17 @@ import numpy as np
 from howfar import pool
 from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled
+from howfar.engine.choose import Scoring
 from howfar.engine.lanes import LaneMinima, LaneSums
 from howfar.engine.reducers import Best, Reducer
 from howfar.engine.scorers.base import Scorer
-from howfar.engine.scorers.bounded import GEODESIC_WORK, BoundedScorer, PartsFunction, in_batches
+from howfar.engine.scorers.bounded import (
+    GEODESIC_WORK,
+    BoundedScorer,
+    PartsFunction,
+    in_batches,
+    refined,
+)
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.sides import DenseSide, rows_of
 from howfar.engine.tiles import Skip
@@ -76,10 +83,23 @@ class Ground:
             return total
         return rough_sqrt(total) if self.norm == 2 else total**2
 
-    def _scorer(self, formula: Expr, x: Parts, y: Parts) -> FoldScorer:
+    @property
+    def _all_constants(self) -> Parts:
         own = {"cost_scale": np.array([self.scale]), "cost_order": np.array([float(self.order)])}
+        return self.constants | own
+
+    def scoring(self) -> Scoring:
+        """The costs, for the engine."""
+
+        def exact(x: Parts, y: Parts) -> Floats:
+            return self.costs(x, y, np.arange(size(x)), np.arange(size(y)))
+
+        costly = None if self.exact is None else partial(refined, exact)
+        return Scoring(self.cost, self._all_constants, costly=costly)
+
+    def _scorer(self, formula: Expr, x: Parts, y: Parts) -> FoldScorer:
         sides = DenseSide.of(x), DenseSide.of(y)
-        return FoldScorer(formula, *sides, self.constants | own, may_narrow=False)
+        return FoldScorer(formula, *sides, self._all_constants, may_narrow=False)
 
     def _scan(self, scorer: Scorer, reducer: Reducer) -> None:
         if (scorer.run(reducer, Skip.NOTHING) >= 0).any():

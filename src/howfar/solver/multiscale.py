@@ -20,11 +20,11 @@ from howfar.solver import dense, simplex
 from howfar.solver.ground import Ground, size
 from howfar.solver.hierarchy import halve, spatial_order
 from howfar.solver.plan import Plan, at_fitting_scale
-from howfar.solver.tree import Arcs, Tree, duals, flows, raise_penalty, star
+from howfar.solver.simplex import optimize_patiently
+from howfar.solver.tree import Arcs, duals, flows, raise_penalty, star
 
 _COARSEST_PAIRS = 60_000
 _SEEDS, _COARSE_SEEDS, _RESEEDS, _ADDED = 16, 14, 6, 10  # arcs for each point
-_STEPS_BETWEEN_CHECKS = 60_000_000  # some 0.2 s
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def solve(ground: Ground, problem: Problem) -> Plan:
 
 def solve_given(costs: Floats, supply: Floats, demand: Floats) -> Plan:
     tree, arcs, _ = dense.start(costs.ravel(), supply, demand, False, 1.0, 1.0)
-    cost = _optimize(tree, arcs)[1]
+    cost = optimize_patiently(tree, arcs)[1]
     return Plan(*flows(tree), *duals(tree, cost), cost)
 
 
@@ -105,10 +105,10 @@ def _solve_level(
     tree, remaining = star(level.supply, level.demand, u, v, penalty), 3.0 * size(x)
     if proving:
         # Arcs that are nearly violated now will be soon, so listing them saves passes of pricing.
-        v = duals(tree, _optimize(tree, arcs)[1])[1]
+        v = duals(tree, optimize_patiently(tree, arcs)[1])[1]
         arcs = _extended(arcs, ground, level, ground.cheapest(x, y, v, _RESEEDS, origin)[0])
     while True:
-        feasible, cost = _optimize(tree, arcs)
+        feasible, cost = optimize_patiently(tree, arcs)
         if feasible and (cost == 0 or not proving):
             break
         low, slack = (tree.low + tree.change)[:-1], 2 * simplex.TOLERANCE * cost
@@ -121,16 +121,6 @@ def _solve_level(
         if proving:
             proving(remaining := remaining / 2)
     return Plan(*flows(tree), *duals(tree, cost), cost)
-
-
-def _optimize(tree: Tree, arcs: Arcs) -> tuple[bool, float]:
-    state = simplex.PAUSED
-    while state == simplex.PAUSED:
-        pool.checkpoint()
-        state, cost = simplex.optimize(tree, arcs, _STEPS_BETWEEN_CHECKS)
-    if state == simplex.STUCK:
-        raise simplex.stuck()
-    return state == simplex.OPTIMAL, cost
 
 
 def _seed(

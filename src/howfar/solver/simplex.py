@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from howfar import pool
 from howfar.arrays import Floats
 from howfar.compiled import compiled, inlined
 from howfar.errors import HowfarError
@@ -12,6 +13,7 @@ from howfar.solver.tree import Arcs, Node, Nodes, Tree, rebase, rebased, refresh
 # By duality, the plan's cost is then within twice that of the optimum, relative to it.
 TOLERANCE = 2e-12
 _DRIFT = 1e-11  # of the potentials' changes: smaller violations wait for the next round
+_STEPS_BETWEEN_CHECKS = 60_000_000  # some 0.2 s
 
 OPTIMAL, INFEASIBLE, PAUSED, STUCK = range(4)
 
@@ -161,3 +163,14 @@ def _rehang(tree: Tree, path: Nodes, cut: int, anchor: int, step: float, shift: 
     after[tail], before[after[anchor]] = after[anchor], tail
     after[anchor], before[first] = first, anchor
     return moved
+
+
+def optimize_patiently(tree: Tree, arcs: Arcs) -> tuple[bool, float]:
+    """To the end, with pauses for Ctrl-C. Gives whether the plan is feasible, and its cost."""
+    state = PAUSED
+    while state == PAUSED:
+        pool.checkpoint()
+        state, cost = optimize(tree, arcs, _STEPS_BETWEEN_CHECKS)
+    if state == STUCK:
+        raise stuck()
+    return state == OPTIMAL, cost

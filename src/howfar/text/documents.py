@@ -163,7 +163,7 @@ class Documents(Items, Cached):
     def __len__(self) -> int:
         return len(self.texts)
 
-    def __getitem__(self, position: int | slice) -> "Documents":
+    def __getitem__(self, position: int | slice | Indices) -> "Documents":
         """One document, as `distance` and `explain` take it; or a slice of them."""
         rows = np.atleast_1d(np.arange(len(self))[position])
         labels = rows.tolist() if self.labels is None else self.labels[rows]

@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from pathlib import Path
 from typing import Any, cast, overload
 
@@ -27,6 +26,7 @@ from howfar.settings import require_memory, whole_number
 from howfar.verbs.backdrop import allowed, sample_pairs
 from howfar.verbs.steps import (
     DEFAULT,
+    check_thresholds,
     compared_anywhere,
     destination,
     question_of,
@@ -126,8 +126,7 @@ def pair_batches(
     chosen = resolve(measure, x if y is None else y, similarity=at_least is not None)
     if (within, at_least, top) == (None,) * 3 or (within is not None and at_least is not None):
         raise HowfarError("pairs needs one of within= (a distance), at_least= (a similarity), top=")
-    _check_threshold("within", within, 0 if chosen.range[0] == 0 else -math.inf, math.inf)
-    _check_threshold("at_least", at_least, -math.inf, 1 - chosen.range[0])
+    check_thresholds(chosen, within, at_least)
     top = None if top is None else whole_number("top", top)
     with compared_anywhere(chosen, x, y, asked) as comparison:
         join = _Join(comparison, y is None, within, at_least)
@@ -182,6 +181,8 @@ class _Join:
         return in_order(records)
 
     def closest(self, top: int) -> PairRecords:
+        if self.at_least is not None and not self.comparison.measure.one_order:
+            return self.passing()[:top]
         scorer = self.comparison.scorer(Goal.CLOSEST)
         size = max(1, min(top, math.prod(scorer.shape)))
         require_memory(size * PAIR_BYTES, f"the top {size:,} pairs", "ask for fewer")
@@ -240,11 +241,3 @@ def _too_many(count: str, in_memory: bool) -> HowfarError:
         f"{count} pairs would pass this threshold, which is too many; "
         f"tighten it, or ask for the closest with top={to_file}"
     )
-
-
-def _check_threshold(name: str, value: Any, least: float, greatest: float) -> None:
-    if value is not None and not (isinstance(value, Real) and least <= float(value) <= greatest):
-        kind = (
-            f"a similarity, at most {greatest:g}" if name == "at_least" else "a distance, 0 or more"
-        )
-        raise HowfarError(f"{name} must be {kind}, not {value!r}")

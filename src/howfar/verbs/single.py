@@ -1,6 +1,6 @@
 """The verbs for one pair, or for a list of pairs."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from howfar.arrays import Scores
 from howfar.binding.bind import bind_items
 from howfar.binding.comparison import Comparison, Goal
-from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.errors import HowfarError
-from howfar.results import Explanation, Transport
+from howfar.results import Explanation
 from howfar.verbs.quick import quick_distance
 from howfar.verbs.steps import DEFAULT, compare, resolve, verb, warn_undefined
 
@@ -90,22 +89,6 @@ def paired(
             f"{len(comparison.y):,}; pairwise compares every item with every other"
         )
     return _score_in_order(comparison, similarity)
-
-
-@verb
-def transport(a: Any, b: Any, ground: str | Measure = "euclidean", p: float = 1) -> Transport:
-    """The cheapest way to move one point set onto another, at a cost of distance ** p a unit.
-
-    Args:
-        a, b: Rows of points, or `PointSet`s.
-        ground: The measure between points.
-        p: The power of the distance.
-
-    >>> hf.transport([[0, 0], [4, 0]], [[0, 3], [4, 3]]).cost
-    3.0
-    """
-    chosen = registry.measure("wasserstein", ground=ground, p=p)
-    return cast(Any, bind_items(chosen, a, b)).transport()
 
 
 def _score_in_order(comparison: Comparison, similarity: bool) -> Scores:

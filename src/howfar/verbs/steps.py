@@ -2,9 +2,11 @@
 
 import functools
 import inspect
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from numbers import Real
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -17,6 +19,7 @@ from howfar.binding.comparison import Comparison
 from howfar.binding.rules import Asked
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
+from howfar.catalogue.strings import StringMeasure
 from howfar.data.mapped import path_of
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer
@@ -39,12 +42,14 @@ _NO_RULES = Asked()
 
 
 def resolve(measure: str | Measure, second: Any, similarity: bool = False) -> Measure:
-    if registry.is_measure(second):
+    chosen = registry.measure(measure)
+    if registry.is_measure(second) and not (
+        isinstance(second, str) and isinstance(chosen, StringMeasure)
+    ):
         raise HowfarError(
             f"{second!r} is a measure, but it stands where the second input goes; "
             f"write measure={second!r}"
         )
-    chosen = registry.measure(measure)
     if isinstance(second, Index) and (
         measure is DEFAULT or (isinstance(measure, str) and chosen.name == second.measure.name)
     ):
@@ -149,3 +154,11 @@ def verb(function: Callable[Takes, Gives]) -> Callable[Takes, Gives]:
         return function(*args, **keywords)
 
     return checked
+
+
+def check_thresholds(measure: Measure, within: Any, at_least: Any) -> None:
+    least, most = 0 if measure.range[0] == 0 else -math.inf, 1 - measure.range[0]
+    if within is not None and not (isinstance(within, Real) and float(within) >= least):
+        raise HowfarError(f"within must be a distance, 0 or more, not {within!r}")
+    if at_least is not None and not (isinstance(at_least, Real) and float(at_least) <= most):
+        raise HowfarError(f"at_least must be a similarity, at most {most:g}, not {at_least!r}")

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ from howfar.cli.inputs.columns import is_nominal
 from howfar.cli.inputs.deciding import asked_measure, row_job
 from howfar.cli.inputs.groups import clusterings_job, group_job, whole_files_job
 from howfar.cli.inputs.job import Job
+from howfar.cli.inputs.queries import position_of
 from howfar.cli.inputs.sources import open_sources
 from howfar.cli.inputs.texts import are_documents, documents_job
 from howfar.cli.options import File, Other, Output, Subject
@@ -140,16 +141,7 @@ def _report(found: list[Explanation], output: Output) -> None:
 
 
 def _position(items: Items, label: str) -> int:
-    assert items.labels is not None
-    found = np.flatnonzero(items.labels == label)
-    if len(found) > 1:
-        raise HowfarError(
-            f"{len(found)} rows of {items.title} are labelled {label!r}; use another --id"
-        )
-    if not len(found):
-        near = suggestion(label, items.labels[:10_000])
-        raise HowfarError(f"nothing in {items.title} is labelled {label!r}; {near}")
-    return int(found[0])
+    return position_of(cast(Any, items.labels), label, items.title)
 
 
 def _row(table: Table, label: str) -> Table:

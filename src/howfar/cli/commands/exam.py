@@ -13,11 +13,12 @@ from howfar.cli.inputs.sources import Source, column_names, open_sources
 from howfar.cli.options import Choosing, Many, Output, Reading, Show, without
 from howfar.cli.output.delivery import deliver, working
 from howfar.cli.terminal import say, transcript
+from howfar.data.identifiers import is_unique_text
 from howfar.errors import HowfarError, counted, listing
 from howfar.results.copying import STANDS_OUT, Copying
 
 
-@without("by", "weight", "nominal", "decimal", "dates", "scheduler")
+@without("where_first", "where_second", "by", "weight", "nominal", "decimal", "dates", "scheduler")
 def exam(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A row for each person.")],
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="The right answers.")] = None,
@@ -49,6 +50,15 @@ def exam(
                 offered[at] for at in answer_columns(list(map(source.reader.categories, offered)))
             ]
         source.offered = offered
+        if source.label is None and not source.identifiers():
+            spare = (
+                name
+                for name in source.sheet.columns
+                if name not in offered and source.is_text(name)
+            )
+            source.label = next(
+                (name for name in spare if is_unique_text(source.column(name))), None
+            )
         source.settle_label([*offered, *rooms])
         others = [name for name in source.sheet.columns if name not in offered]
         right = take_key_row(source)

@@ -8,10 +8,11 @@ import polars as pl
 import typer
 
 from howfar import verbs
-from howfar.cli.inputs.deciding import job_for
-from howfar.cli.options import File, Other, Output, Show, Subject
+from howfar.cli.inputs.deciding import job_for, require_unit
+from howfar.cli.options import File, Other, Output, Ruling, Show, Subject
 from howfar.cli.output.delivery import deliver, working
 from howfar.cli.output.evidence import evidence_for
+from howfar.cli.output.pairs import check_map, deliver_pairs
 from howfar.cli.terminal import say
 from howfar.errors import HowfarError, counted
 from howfar.files.write import BATCH_SUFFIXES, write_batches
@@ -33,6 +34,7 @@ def pairs(
     ] = None,
     *,
     subject: Subject,
+    ruling: Ruling,
     output: Output,
     show: Show = None,
 ) -> None:
@@ -45,13 +47,10 @@ def pairs(
     with working(output, [file, other], spreads=True):
         if archive and other is not None:
             raise HowfarError("--archive adds to one folder; leave out the second")
-        job = job_for([file, other], subject, archive or ())
+        job = job_for([file, other], subject, ruling, archive or ())
+        check_map(job, output)
         carry = job.carrier(show)
-        if within is not None and job.unit == "rad" and subject.measuring.unit is None:
-            raise HowfarError(
-                f"{job.measure.name} is in radians, where many expect km; "
-                "say what --within is in, with --unit km or --unit rad"
-            )
+        require_unit(job, subject, "--within", within)
         if (top, at_least, within) == (None, None, None):
             top = _DEFAULT_TOP
             say(f"listing the top {top}; --top, --at-least or --within picks others")
@@ -67,14 +66,12 @@ def pairs(
         )
         if not len(found):
             say("no pair qualifies")
-        if groups:
-            members = [
-                (number, item) for number, own in enumerate(found.groups(), 1) for item in own
-            ]
-            numbers, items = np.array(members, np.int64).reshape(-1, 2).T
-            labels = pl.Series("member", found._question.name(0, items).tolist(), pl.String)
-            table = carry(pl.DataFrame([pl.Series("group", numbers), labels]), member=items)
-        else:
-            table = carry(found.to_polars(), left=found.left, right=found.right)
-        evidence = evidence_for(job, found.left, found.right, found.distances, found)
-        deliver(table, output, found, job.unit, evidence)
+        if not groups:
+            deliver_pairs(job, carry, found, output)
+            return
+        members = [(number, item) for number, own in enumerate(found.groups(), 1) for item in own]
+        numbers, items = np.array(members, np.int64).reshape(-1, 2).T
+        labels = pl.Series("member", found._question.name(0, items).tolist(), pl.String)
+        table = carry(pl.DataFrame([pl.Series("group", numbers), labels]), member=items)
+        page = evidence_for(job, found.left, found.right, found.distances, found)
+        deliver(table, output, found, job.unit, page)

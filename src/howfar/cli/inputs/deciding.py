@@ -1,16 +1,19 @@
 """Decides what a command compares and by which measure, and says so."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from howfar.binding.rules import Groups
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.catalogue.strings import StringMeasure
 from howfar.cli.inputs.columns import (
     choose_columns,
     describe,
     is_nominal,
     leave_out_incomplete,
+    read_alike,
     tables_for,
 )
 from howfar.cli.inputs.groups import group_job
@@ -18,10 +21,10 @@ from howfar.cli.inputs.hints import give_hints
 from howfar.cli.inputs.job import Job
 from howfar.cli.inputs.measuring import configure
 from howfar.cli.inputs.normalizing import normalize_together
-from howfar.cli.inputs.sources import Source, open_sources
+from howfar.cli.inputs.sources import Source, column_names, open_sources
 from howfar.cli.inputs.streaming import settle_streaming, side_of
-from howfar.cli.inputs.texts import are_documents, documents_job
-from howfar.cli.options import Subject, first_given
+from howfar.cli.inputs.texts import are_documents, documents_job, strings_job
+from howfar.cli.options import Ruling, Subject, first_given
 from howfar.cli.terminal import say, transcript
 from howfar.errors import HowfarError, counted
 
@@ -31,24 +34,71 @@ def asked_measure(subject: Subject) -> Measure | None:
     return None if given is None else registry.measure(given)
 
 
-def job_for(paths: Sequence[Path | None], subject: Subject, archive: Sequence[Path] = ()) -> Job:
+def job_for(
+    paths: Sequence[Path | None],
+    subject: Subject,
+    ruling: Ruling | None = None,
+    archive: Sequence[Path] = (),
+    whole: bool = False,
+) -> Job:
+    """With `whole`, no file stays on disk."""
     asked, files = asked_measure(subject), [path for path in paths if path is not None]
+    grouping = (
+        {} if ruling is None else {rule: names for rule, names in asdict(ruling).items() if names}
+    )
     if are_documents(files, subject.tokenizing):
-        return documents_job(files, asked, subject, archive)
+        return _with_rules(documents_job(files, asked, subject, archive), grouping)
     if option := first_given(asdict(subject.tokenizing) | {"archive": archive or None}):
         raise HowfarError(
             f"--{option.replace('_', '-')} is for documents; give a folder, or --text COLUMN"
         )
     choosing, measuring = subject.choosing, subject.measuring
     needs_all_rows = (
-        *(choosing.by, choosing.where, choosing.nominal),
-        *(measuring.normalize, subject.reading.na),
+        choosing.by,
+        choosing.conditions,
+        choosing.nominal,
+        grouping,
+        measuring.normalize,
+        subject.reading.na,
     )
-    sources = open_sources(files, choosing, subject.reading, may_stream=not any(needs_all_rows))
+    sources = open_sources(
+        files, choosing, subject.reading, may_stream=not (whole or any(needs_all_rows))
+    )
+    ruled = [
+        name
+        for rule, names in grouping.items()
+        for name in column_names(names, [s.sheet for s in sources], f"--{rule}")
+    ]
+    for source in sources:
+        source.offered = [name for name in source.offered if name not in source.own(ruled)]
     if choosing.by is not None:
-        return group_job(sources, asked, subject)
+        return _with_rules(group_job(sources, asked, subject), grouping)
+    if isinstance(asked, StringMeasure):
+        return _with_rules(strings_job(sources, asked), grouping)
     settle_streaming(sources, asked, choosing)
-    return row_job(sources, asked, subject)
+    return _with_rules(row_job(sources, asked, subject), grouping)
+
+
+def _with_rules(job: Job, grouping: dict[str, list[str]]) -> Job:
+    for rule, given in grouping.items():
+        if not job.sources:
+            raise HowfarError(f"--{rule} names columns, which a folder of documents lacks")
+        by_file = [
+            source.own(column_names(given, [source.sheet], f"--{rule}")) for source in job.sources
+        ]
+        columns = [read_alike(job.sources, names) for names in zip(*by_file, strict=True)]
+        if job.first_rows is not None:
+            columns = [
+                [one.take(rows) for one, rows in zip(own, job.first_rows, strict=True)]
+                for own in columns
+            ]
+        groups = tuple(Groups([own[at] for own in columns]) for at in (0, -1))
+        job.rules = replace(job.rules, **{rule: groups})
+        say(
+            f"only pairs with {'the same' if rule == 'same' else 'a different'} "
+            f"{' and '.join(by_file[-1])}"
+        )
+    return job
 
 
 def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> Job:
@@ -80,3 +130,11 @@ def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> J
         transcript.may_accuse = True
         say("for copied exams, howfar exam is far more reliable, and says how sure it is")
     return Job(sources, sides, measure)
+
+
+def require_unit(job: Job, subject: Subject, option: str, distance: float | None) -> None:
+    if distance is not None and job.unit == "rad" and subject.measuring.unit is None:
+        raise HowfarError(
+            f"{job.measure.name} is in radians, where many expect km; "
+            f"say what {option} is in, with --unit km or --unit rad"
+        )

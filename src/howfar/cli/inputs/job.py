@@ -1,6 +1,6 @@
 """What a command hands to a verb."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,9 @@ from howfar.binding.rules import Asked
 from howfar.catalogue.measure import Measure
 from howfar.cli.inputs.columns import unit_of
 from howfar.cli.inputs.sources import Source, column_names
-from howfar.errors import HowfarError
+from howfar.cli.terminal import say
+from howfar.errors import HowfarError, listing
+from howfar.text.documents import Documents
 
 
 @dataclass
@@ -39,7 +41,15 @@ class Job:
         return unit_of(self.measure)
 
     def carrier(self, show: Sequence[str] | None) -> "Carrier":
-        return Carrier(self.sources, show, self.first_rows)
+        carrier = Carrier(self.sources, show, self.first_rows)
+        if carrier.names and not self.measure._on_earth and not isinstance(self.x, Documents):
+            shown = self.sources[-1].own(carrier.names)
+            if compared := [name for name in shown if name in self.sources[-1].offered]:
+                say(
+                    f"--show {listing(compared)} is also compared; if it should not count, "
+                    "--exclude it"
+                )
+        return carrier
 
 
 class Carrier:
@@ -58,10 +68,23 @@ class Carrier:
 
     def __call__(self, table: pl.DataFrame, **ends: Indices) -> pl.DataFrame:
         """`ends` gives the items behind a column: of the first file, and then of the last."""
-        for (end, items), side in zip(ends.items(), (0, -1), strict=False):
+        return self._carry(table, ends, lambda source: source.own(self.names))
+
+    def with_names(self, table: pl.DataFrame, **ends: Indices) -> pl.DataFrame:
+        """For people: a file's name column goes beside each bare id."""
+
+        def lacking(source: Source) -> list[str]:
+            name = None if self.first_rows else source.name_column()
+            return [] if name is None or name in source.own(self.names) else [name]
+
+        return self._carry(table.clone(), ends, lacking)
+
+    def _carry(
+        self, table: pl.DataFrame, ends: dict[str, Indices], names: Callable[[Source], list[str]]
+    ) -> pl.DataFrame:
+        for (end, items), side in zip(ends.items(), (0, -1) if self.sources else (), strict=False):
             rows = items if self.first_rows is None else self.first_rows[side][items]
-            own = dict.fromkeys(self.sources[side].own(self.names) if self.names else ())
-            for name in reversed(own):
+            for name in reversed(dict.fromkeys(names(self.sources[side]))):
                 shown = self.sources[side].typed(name, rows).alias(f"{end}_{name}")
                 table.insert_column(table.get_column_index(end) + 1, shown)
         return table

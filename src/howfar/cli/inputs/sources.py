@@ -1,6 +1,6 @@
 """The files of a command: their rows after --where, their labels, and the columns on offer."""
 
-import re
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,15 +10,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from howfar.arrays import Indices
+from howfar.cli.inputs.conditions import apply_conditions
 from howfar.cli.options import Choosing, Reading
 from howfar.cli.terminal import say
 from howfar.data.columns import Column
 from howfar.data.identifiers import is_named_like_id
 from howfar.data.items import as_labels
-from howfar.data.kinds import ColumnReader, Spelling, as_text, plain_text
+from howfar.data.kinds import ColumnReader, Spelling, as_text
 from howfar.data.large import Large, open_large
+from howfar.data.names import name_words
 from howfar.data.records import Table
-from howfar.errors import HowfarError, counted, listing, suggestion
+from howfar.errors import HowfarError, counted, listing
 from howfar.files.sheet import Sheet, require_column
 from howfar.files.tables import Layout, read_table
 
@@ -89,9 +91,26 @@ class Source:
         spelled = dict(zip(codes.tolist(), self.typed(name).gather(first_rows), strict=True))
         return replace(column, categories=[spelled.get(at) for at in range(len(column.categories))])
 
+    def name_column(self) -> str | None:
+        """A column that tells a person more than the labels do, where those are bare ids."""
+        if self.label is not None and "name" in name_words(self.label):
+            return None
+        named = [
+            name for name in self.sheet.columns if name_words(name)[-1:] in (["name"], ["title"])
+        ]
+        named = [name for name in named if name != self.label and self.reader.is_text(name)]
+        return min(named, key=lambda name: len(name_words(name)), default=None)
+
+    def only(self, rows: Indices) -> "Source":
+        """A copy with these rows, in this order."""
+        chosen = copy.copy(self)
+        chosen.sheet = self.sheet.take(rows)
+        chosen.reader = self.reader.filtered(chosen.sheet, rows)
+        return chosen
+
     def keep(self, kept: NDArray[np.bool_]) -> None:
-        self.sheet = self.sheet.filter(kept)
-        self.reader = self.reader.filtered(self.sheet, kept)
+        chosen = self.only(np.flatnonzero(kept))
+        self.sheet, self.reader = chosen.sheet, chosen.reader
 
     def identifiers(self) -> list[str]:
         return self.reader.identifiers(self.nominal)
@@ -143,7 +162,7 @@ def open_sources(
         sheet = read_sheet(path, reading, name) if large is None else large.head
         sources.append(Source(sheet, spelled, large))
     offer_columns(sources, choosing)
-    _apply_where(sources, choosing.where or ())
+    apply_conditions(sources, choosing)
     return sources
 
 
@@ -179,37 +198,3 @@ def _for_each(
             f"{option} is given {len(given)} times for {counted(len(sources), 'file')}"
         )
     return given if given and len(given) > 1 else [given[0] if given else None] * len(sources)
-
-
-def _apply_where(sources: list[Source], conditions: Sequence[str]) -> None:
-    """Conditions on one column are alternatives, and those on different columns must all hold."""
-    wanted = [assignment(condition, "--where") for condition in conditions]
-    for name, _ in wanted:
-        require_column([source.sheet for source in sources], name, "--where")
-    for source in sources:
-        matches: dict[str, NDArray[np.bool_]] = {}
-        for name, value in wanted:
-            for own in source.own([name]):
-                matches[own] = matches.get(own, np.False_) | _holds(source, own, value)
-        if matches:
-            kept = np.logical_and.reduce(list(matches.values()))
-            if not kept.any():
-                raise HowfarError(f"no row of {source.sheet.title} meets every --where")
-            say(
-                f"--where keeps {kept.sum():,} of the {counted(len(kept), 'row')} "
-                f"of {source.sheet.title}"
-            )
-            source.keep(kept)
-
-
-def _holds(source: Source, name: str, value: str) -> NDArray[np.bool_]:
-    cells = source.typed(name)
-    found = plain_text(cells) == plain_text(pl.Series([value]))[0]
-    if re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", value) and not source.reader.is_text(name):
-        found |= (cells.cast(pl.Float64, strict=False) == float(value)).fill_null(False)
-    if not found.any():
-        raise HowfarError(
-            f"--where: column {name!r} of {source.sheet.title} never holds {value!r}; "
-            + suggestion(value, cells.unique(maintain_order=True).head(10_000))
-        )
-    return found.to_numpy()

@@ -11,15 +11,15 @@ import numpy as np
 from howfar.binding.rules import Asked
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
+from howfar.catalogue.strings import StringMeasure
 from howfar.cli.inputs.job import Job
-from howfar.cli.inputs.sources import Source, open_sources
+from howfar.cli.inputs.sources import Source, column_names, open_sources
 from howfar.cli.options import Choosing, Reading, Subject, Tokenizing, first_given
 from howfar.cli.terminal import say, transcript
 from howfar.data.items import as_labels
 from howfar.errors import HowfarError, counted, listing, shortened
 from howfar.files.documents import READERS, are_programs, listed_files
 from howfar.files.languages import language_of
-from howfar.files.sheet import require_column
 from howfar.files.stored import is_parquet
 from howfar.text.documents import Documents, read_templates
 
@@ -59,7 +59,7 @@ def open_documents(
     tables = [path for path in paths if not _is_document(path)]
     if tables and tokenizing.text is None:
         raise HowfarError(f"{tables[0]} is a table; say which column holds the texts, with --text")
-    if not tables and (choosing.id or choosing.where or tokenizing.text):
+    if not tables and (choosing.id or choosing.conditions or tokenizing.text):
         raise HowfarError(
             "--text, --id and --where name columns, which a folder of documents lacks"
         )
@@ -97,24 +97,28 @@ def open_documents(
 
 
 def _from_column(source: Source, name: str, options: dict[str, Any]) -> Documents:
-    require_column([source.sheet], name, "--text")
-    own = source.own([name])[0]
-    blank = (source.typed(own) == "").to_numpy()
-    source.settle_label([own])
+    own = source.own(column_names([name], [source.sheet], "--text"))
+    texts = source.typed(own[0])
+    for other in own[1:]:
+        texts = (texts + " " + source.typed(other)).str.strip_chars()
+    blank, source.offered = (texts == "").to_numpy(), own
+    source.settle_label(own)
     if blank.any():
         say(
             f"left out {counted(blank.sum(), 'row')} of {source.sheet.title} with no text: "
             f"{listing(source.labels().filter(blank).to_list())}"
         )
         source.keep(~blank)
-    return Documents(source.typed(own).to_list(), source.labels().to_list(), **options)
+    return Documents(texts.filter(~blank).to_list(), source.labels().to_list(), **options)
 
 
 def documents_job(
     paths: Sequence[Path], asked: Measure | None, subject: Subject, archive: Sequence[Path] = ()
 ) -> Job:
     given, choosing = replace(subject.measuring, measure=None, p=None), subject.choosing
-    unused = asdict(given) | asdict(replace(choosing, id=None, where=None))
+    unused = asdict(given) | asdict(
+        replace(choosing, id=None, where=None, where_first=None, where_second=None)
+    )
     if option := first_given(unused):
         raise HowfarError(f"--{option.replace('_', '-')} does not apply to documents")
     measure = asked or registry.measure("jaccard")
@@ -123,9 +127,16 @@ def documents_job(
     sources, sides = open_documents(
         [*paths, *archive], choosing, subject.tokenizing, subject.reading, asked is None
     )
-    _describe(measure, sides)
-    transcript.may_accuse = True
-    _hint_at_shared_text(sides[len(paths) - 1], subject.tokenizing)
+    if isinstance(measure, StringMeasure):
+        if option := first_given(asdict(replace(subject.tokenizing, text=None))):
+            raise HowfarError(
+                f"{measure.name} takes each text whole; leave out --{option.replace('_', '-')}"
+            )
+        say(f"{measure.name} on whole texts, in their own letter case")
+    else:
+        _describe(measure, sides)
+        transcript.may_accuse = True
+        _hint_at_shared_text(sides[len(paths) - 1], subject.tokenizing)
     if not archive:
         return Job(sources, sides, measure)
     for folder, side in zip(archive, sides[1:], strict=True):
@@ -137,6 +148,19 @@ def documents_job(
     everything = Documents._joined(sides)
     groups = np.minimum(np.arange(len(everything)), len(sides[0]))
     return Job([], [everything], measure, rules=Asked(different=groups))
+
+
+def strings_job(sources: list[Source], measure: Measure) -> Job:
+    """For a table with one column on offer, or with only one."""
+    names = [source.offered or list(source.sheet.columns) for source in sources]
+    if any(len(own) != 1 for own in names):
+        raise HowfarError(f"{measure.name} compares one column of strings; name it with --text")
+    say(f"{measure.name} on column {names[-1][0]!r}, in its own letter case")
+    return Job(
+        sources,
+        [_from_column(source, own[0], {}) for source, own in zip(sources, names, strict=True)],
+        measure,
+    )
 
 
 def _describe(measure: Measure, sides: list[Documents]) -> None:

@@ -14,6 +14,7 @@ from howfar.cli import terminal
 from howfar.cli.options import Output
 from howfar.engine.cluster.workers import connected
 from howfar.errors import HowfarError, counted
+from howfar.files.geojson import GEOJSON
 from howfar.files.write import TABLE_SUFFIXES, check_destination, write_table, writing
 from howfar.report.page import render
 from howfar.results import Explanation, Pairs, cell_text
@@ -28,7 +29,7 @@ def working(output: Output, inputs: Sequence[Path | None], spreads: bool = False
     `spreads` is for the commands that can run on a cluster.
     """
     destinations = (
-        (output.output, TABLE_SUFFIXES),
+        (output.output, (*TABLE_SUFFIXES, GEOJSON) if spreads else TABLE_SUFFIXES),
         (output.plot, (".png", ".svg", ".pdf")),
         (output.report, (".html", ".htm")),
     )
@@ -36,7 +37,7 @@ def working(output: Output, inputs: Sequence[Path | None], spreads: bool = False
         if path is not None:
             check_destination(path, [source for source in inputs if source is not None], suffixes)
     if output.scheduler is not None and not spreads:
-        raise HowfarError("--scheduler is for matrix, nearest and pairs; leave it out")
+        raise HowfarError("--scheduler is for matrix, nearest, pairs and match; leave it out")
     with ExitStack() as stack:
         resources: dict[str, Any] = {"threads": output.threads, "memory": output.memory}
         stack.enter_context(settings.config(**resources, progress=sys.stderr.isatty()))
@@ -58,6 +59,8 @@ def deliver(
     page: Page | None = None,
 ) -> None:
     """`result` draws the picture, and gives the page its heading."""
+    if is_map(output):
+        raise HowfarError("GeoJSON is for pairs of places, from nearest, pairs or match")
     files = pictures(table, output, result, page, unit)  # first, so that a failure writes nothing
     if output.output is not None:
         write_table(table, output.output)
@@ -65,6 +68,10 @@ def deliver(
     write_all(files)
     if output.output is None:
         terminal.show(table, unit)
+
+
+def is_map(output: Output) -> bool:
+    return output.output is not None and output.output.suffix.lower() == GEOJSON
 
 
 def write_all(files: dict[Path, bytes]) -> None:

@@ -1,14 +1,18 @@
 """What the report shows of each top pair."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from howfar import verbs
 from howfar.arrays import Indices, Scores
+from howfar.catalogue.strings import StringMeasure
 from howfar.cli.inputs.job import Job
 from howfar.cli.output.delivery import Page
+from howfar.cli.terminal import transcript
 from howfar.data.records import Table
+from howfar.errors import shortened
 from howfar.report.page import Evidence
 from howfar.results import cell_text
 from howfar.results.found import Neighbors, Pairs
@@ -18,7 +22,12 @@ _MOST_PAIRS, _MOST_COLUMNS = 20, 300
 
 
 def evidence_for(
-    job: Job, left: Indices, right: Indices, distances: Scores, found: Neighbors | Pairs
+    job: Job,
+    left: Indices,
+    right: Indices,
+    distances: Scores,
+    found: Neighbors | Pairs,
+    paragraphs: Sequence[str] = (),
 ) -> Page:
     def closest() -> tuple[str, dict[str, Any]]:
         order = np.argsort(distances, kind="stable")[: 2 * _MOST_PAIRS]
@@ -29,14 +38,22 @@ def evidence_for(
             distinct.setdefault(ends if job.y is not None else tuple(sorted(ends)), at)
         shown = list(distinct.values())[:_MOST_PAIRS]
         evidence = [_one(job, int(left[at]), int(right[at]), distances[at]) for at in shown]
-        return "page.html", {"evidence": evidence, "paragraphs": _for_scale(job, found)}
+        return "page.html", {
+            "evidence": evidence,
+            "paragraphs": [*paragraphs, *_for_scale(job, found)],
+        }
 
     return closest
 
 
 def _for_scale(job: Job, found: Neighbors | Pairs) -> list[str]:
     """The top of a list looks damning without the score of an ordinary pair beside it."""
-    if not (isinstance(job.x, Documents) and job.measure.has_similarity and found._question.source):
+    if not (
+        transcript.may_accuse
+        and isinstance(job.x, Documents)
+        and job.measure.has_similarity
+        and found._question.source
+    ):
         return []
     distances, weights, total = found._question.source.distribution(np.empty(0))
     defined = ~np.isnan(distances)
@@ -53,13 +70,17 @@ def _for_scale(job: Job, found: Neighbors | Pairs) -> list[str]:
 
 def _one(job: Job, left: int, right: int, distance: float) -> Evidence:
     x, y, score = job.sides[0], job.sides[-1], f"distance {distance:.4g} {job.unit or ''}"
-    if job.measure.has_similarity:
+    if job.measure.has_similarity and job.measure.one_order:
         score = f"similarity {1 - distance:.4g}"
     if isinstance(x, dict):
         a, b = list(x)[left], list(y)[right]
         flows = verbs.explain(x[a], y[b], job.measure)._summary()
         return Evidence(a, b, score, summary=f"By row: {flows or 'nothing moves'}.")
     heading = cell_text(x.labels[left]), cell_text(y.labels[right]), score
+    if isinstance(job.measure, StringMeasure):
+        a, b = x.texts[left], y.texts[right]
+        edits = ", ".join(map(str, verbs.explain(a, b, job.measure).shares)) or "they are equal"
+        return Evidence(*heading, texts=[[(a, "")], [(b, "")]], summary=shortened(edits, 400))
     if isinstance(x, Documents):
         from howfar.cli.output.passages import passage_evidence
 

@@ -23,7 +23,7 @@ from howfar.engine.cluster.workers import check_workers, threads_of
 from howfar.engine.reducers import Everything, Reducer
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.sides import Side
-from howfar.engine.tiles import Skip
+from howfar.engine.tiles import Skip, positions
 from howfar.errors import HowfarError
 
 Submission = Callable[[], Any]
@@ -96,7 +96,7 @@ def _skip_in(skip: Skip, rows: slice, columns: slice) -> Skip:
     own = skip if rows == columns else Skip.NOTHING
     if skip.bars is None:
         return own
-    return own.barring(skip.bars.take(*(np.arange(at.start, at.stop) for at in (rows, columns))))
+    return own.barring(skip.bars.take(positions(rows), positions(columns)))
 
 
 class ClusterScorer(Scorer):
@@ -129,12 +129,12 @@ class ClusterScorer(Scorer):
         ]
 
     def _reduce(self, reducer: Reducer, at: tuple[int, int], place: Place) -> Any:
-        return self._submit(partial(tasks.reduced, reducer.for_block(place.shape), place), *at)
+        return self._submit(partial(tasks.reduced, reducer.for_block(*place.positions), place), *at)
 
     def _reduce_band(self, reducer: Reducer, band: dict[tuple[int, int], Place]) -> Any:
         """Merged on the workers, so that each row's quota travels here only once."""
         whole = Place(next(iter(band.values())).rows, slice(0, self.shape[1]), Skip.NOTHING)
-        merge = partial(tasks.merged, reducer.for_block(whole.shape), whole)
+        merge = partial(tasks.merged, reducer.for_block(*whole.positions), whole)
         futures = [self._reduce(reducer, *tile) for tile in band.items()]
         while len(futures) > 1:
             spans = pool.spans(0, len(futures), _MERGED_AT_ONCE)
@@ -152,7 +152,8 @@ class ClusterScorer(Scorer):
         undefined = np.full(self.shape[0], -1)
         for _, found in self.cluster.results(jobs):
             undefined[found.undefined[0]] = found.undefined[1]
-            reducer.merge(found.place.rows, found.place.columns, found.kept)
+            rows, columns = found.place.positions
+            reducer.merge(rows, columns, found.kept)
         return undefined
 
     def remote_matrix(self, what: str, way_out: str) -> tuple[Any, Indices]:

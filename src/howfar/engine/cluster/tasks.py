@@ -11,7 +11,7 @@ from howfar.arrays import Indices, Scores
 from howfar.engine.choose import choose_scorer
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer
-from howfar.engine.tiles import Skip
+from howfar.engine.tiles import Skip, positions
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Place:
     rows: slice
     columns: slice
     skip: Skip
+
+    @property
+    def positions(self) -> tuple[Indices, Indices]:
+        return positions(self.rows), positions(self.columns)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -73,7 +77,7 @@ def merged(make: Callable[[], Reducer], band: Place, *parts: Found) -> Found:
     reducer = make()
     with settings.config(threads=1):
         for part in parts:
-            reducer.merge(slice(0, band.shape[0]), part.place.columns, part.kept)
+            reducer.merge(np.arange(band.shape[0]), positions(part.place.columns), part.kept)
         return Found(band, reducer.found(), np.hstack([part.undefined for part in parts]))
 
 

@@ -1,13 +1,14 @@
 """What every scorer offers, and how tiles are cut to the memory budget and run on threads."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from howfar import pool, settings
 from howfar.arrays import Indices, Scores
-from howfar.engine.reducers import Everything, Listed, Reducer
+from howfar.engine.reducers import Everything, Reducer
 from howfar.engine.tiles import SMALL_WORK, TASK_WORK, Skip, Tile
 from howfar.kernels.dense import TILE_ROWS
 
@@ -162,12 +163,8 @@ def feed_block(
 
     Returns what `Scorer.run` would for those rows.
     """
-
-    def offer(found: Listed) -> None:
-        reducer.offer(rows[found[0]], columns[found[1]], found[2])
-
-    own = reducer.for_block(scorer.shape)()
-    own.spill_to(offer)
+    own, merge = reducer.for_block(rows, columns)(), partial(reducer.merge, rows, columns)
+    own.spill_to(merge)
     partners = scorer.run(own, skip.among(rows, columns))
-    offer(own.found())
+    merge(own.found())
     return np.where(partners >= 0, columns[partners], -1)

@@ -13,7 +13,7 @@ from howfar.engine.reducers import Best, Reducer, collect
 from howfar.engine.scorers.base import TileScorer
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.sides import DenseSide
-from howfar.engine.tiles import TASK_WORK, Tile
+from howfar.engine.tiles import TASK_WORK, Tile, positions
 from howfar.kernels.expr import Parts
 
 Exact = Callable[[Indices, Indices, Scores], Scores]
@@ -75,7 +75,7 @@ class BoundedScorer(TileScorer):
         return in_batches(self.exact, rows, columns, self.exact_work).astype(self.dtype)
 
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
-        own_rows = np.arange(tile.rows.start, tile.rows.stop)
+        own_rows = positions(tile.rows)
         limits = reducer.limits(own_rows)
         if limits is None:
             self._score(tile, reducer, *tile.every_pair())

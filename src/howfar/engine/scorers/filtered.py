@@ -17,7 +17,7 @@ from howfar.engine.scorers.base import Scorer, all_scores, feed_block
 from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter, spread_over
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.shortcuts import Geometry
-from howfar.engine.tiles import Skip, Tile
+from howfar.engine.tiles import Skip, Tile, positions
 from howfar.kernels import expr
 
 _MOST_CROWDING = 4
@@ -89,7 +89,7 @@ class FilteredScorer(Scorer):
 
         def settle(span: slice) -> Indices:
             """Score what may matter, and return the rows whose shortlists prove too short."""
-            rows, own = np.arange(span.start, span.stop), candidates[span]
+            rows, own = positions(span), candidates[span]
             tile = Tile(span, slice(0, self.shape[1]), skip, undefined[span])
             scores = np.full(own.shape, np.nan, self.dtype)
             reach = np.full((len(rows), 1), np.inf)

@@ -11,7 +11,7 @@ from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer, TileScorer
 from howfar.engine.shortcuts import Geometry
 from howfar.engine.sides import DenseSide
-from howfar.engine.tiles import TASK_WORK, Skip, Tile
+from howfar.engine.tiles import TASK_WORK, Skip, Tile, positions
 
 _ROWS_IN_A_TASK = 4096
 _LISTED = 200_000  # candidates at once
@@ -82,7 +82,7 @@ class TreeScorer(Scorer):
 
     def _order(self, band: slice) -> Indices:
         if band.stop - band.start < _ROWS_IN_A_TASK:
-            return np.arange(band.start, band.stop)
+            return positions(band)
         points = np.nan_to_num(_points(self.left, band)).clip(-1e140, 1e140)
         return _tree(points, 128).indices + band.start
 

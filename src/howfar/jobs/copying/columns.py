@@ -92,7 +92,13 @@ def answer_columns(columns: Sequence[Column]) -> list[int]:
             not in_series(at) or bool(_SCORES & set(name_words(name)))
         )
 
-    kept = [at for at in options if len(options[at]) <= MOST_OPTIONS and not is_named_otherwise(at)]
+    kept = [
+        at
+        for at in options
+        if (options[at] or in_series(at))
+        and len(options[at]) <= MOST_OPTIONS
+        and not is_named_otherwise(at)
+    ]
     kept = [at for at in kept if columns[at].kind is not Kind.DATE]
     numbered = [at for at in kept if series_of(columns[at].name) is not None]
     if len(numbered) >= max(3, 0.7 * len(kept)):

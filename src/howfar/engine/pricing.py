@@ -1,0 +1,89 @@
+"""The reducer that prices a transport problem's arcs, whatever scorer gives their costs."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from howfar.arrays import Floats, Indices, Scores
+from howfar.engine.reducers import Heaps, Listed, Reducer
+from howfar.engine.tiles import Tile, positions
+from howfar.kernels import sinks
+
+_COLUMN_BITS = 2**32 - 1
+
+
+def shuffled_keys(count: int, seed: int) -> Indices:
+    return np.random.default_rng(seed).integers(2**30, size=count) << 32
+
+
+class Cheapest(Reducer):
+    """For each row, the `size` lowest values of score - duals[column], up to the row's ceiling.
+
+    Each row breaks ties in an order of its own, or repeated rows would all pick the same columns.
+    """
+
+    one_thread_per_row = True
+
+    def __init__(
+        self,
+        ceilings: Floats,
+        duals: Floats,
+        size: int,
+        dtype: np.dtype[Any],
+        keys: tuple[Indices, Indices],
+    ) -> None:
+        """`keys` are `shuffled_keys` for the rows and for the columns."""
+        self.ceilings, self.duals, self.size, self.dtype, self.keys = (
+            ceilings,
+            duals,
+            size,
+            dtype,
+            keys,
+        )
+        self._padded = np.append(duals, np.zeros(64))  # a last panel has spare lanes
+        self._column_keys, self._highest = keys[1] + np.arange(len(duals)), duals.max()
+        self._heaps = Heaps(len(ceilings), size, np.dtype(np.float64), 0)
+        self._heaps.scores[:] = ceilings[:, None]
+
+    def limits(self, rows: Indices) -> Scores:
+        worst = self._heaps.scores[rows, 0]
+        with np.errstate(over="ignore"):
+            limits = worst + self._highest + 1e-15 * (np.abs(worst) + abs(self._highest))
+            return np.nextafter(limits.astype(self.dtype), np.inf)
+
+    def absorb(self, tile: Tile, scan: Any) -> None:
+        own = {
+            "duals": self._padded[tile.columns.start :],
+            "limits": self.limits(positions(tile.rows)),
+            "row_keys": self.keys[0][tile.rows],
+            "column_keys": self._column_keys[tile.columns],
+        }
+        scan(sinks.Cheapest, self._heaps.arguments(tile.rows.start) | own)
+
+    def take_block(self, tile: Tile, scores: Scores) -> None:
+        reduced = scores - self.duals[tile.columns]
+        worst = self._heaps.scores[tile.rows, :1]
+        super().take_block(tile, np.where(reduced > worst, np.inf, scores))
+
+    def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
+        self._keep(rows, columns, scores - self.duals[columns])
+
+    def _keep(self, rows: Indices, columns: Indices, reduced: Floats) -> None:
+        self._heaps.offer(
+            rows, (self.keys[0][rows] + self._column_keys[columns]) & (2**62 - 1), reduced
+        )
+
+    def for_block(self, rows: Indices, columns: Indices) -> Callable[[], Reducer]:
+        keys, size = (self.keys[0][rows], self.keys[1][columns]), min(self.size, len(columns))
+        return partial(Cheapest, self.ceilings[rows], self.duals[columns], size, self.dtype, keys)
+
+    def found(self) -> Listed:
+        """Rows, columns, and the scores less the duals. Each row's lowest comes first."""
+        keys, reduced = self._heaps.finish()
+        rows, places = np.nonzero((keys >= 0) & (reduced < np.inf))
+        return rows, keys[rows, places] & _COLUMN_BITS, reduced[rows, places]
+
+    def merge(self, rows: Indices, columns: Indices, found: Listed) -> None:
+        self._keep(rows[found[0]], columns[found[1]], found[2])

@@ -1,0 +1,56 @@
+"""Optimal transport between two point sets, or over a matrix of costs."""
+
+from numbers import Real
+from typing import Any, cast
+
+from howfar.binding.bind import bind_items
+from howfar.catalogue import registry
+from howfar.catalogue.measure import Measure
+from howfar.errors import HowfarError
+from howfar.results.transport import Transport
+from howfar.verbs.steps import verb
+
+
+@verb
+def transport(
+    a: Any = None,
+    b: Any = None,
+    ground: str | Measure = "euclidean",
+    p: float = 1,
+    *,
+    mass: float = 1,
+    cost: Any = None,
+    weights: tuple[Any, Any] | None = None,
+) -> Transport:
+    """The cheapest way to move one point set onto another, at a cost of distance ** p a unit.
+
+    Args:
+        a, b: Rows of points, or `PointSet`s.
+        ground: The measure between points.
+        p: The power of the distance.
+        mass: The share of the mass to move. The rest stays, so outliers need not count.
+        cost: A matrix of costs, in place of a, b, ground and p. Infinity forbids a pair.
+        weights: With `cost`, those of its rows and of its columns. Each are scaled to sum 1.
+
+    >>> hf.transport([[0, 0], [4, 0]], [[0, 3], [4, 3]]).cost
+    3.0
+    >>> hf.transport(cost=[[1, 5], [7, 3]], mass=0.5).cost
+    0.5
+    """
+    if isinstance(mass, bool) or not isinstance(mass, Real) or not 0 < float(mass) <= 1:
+        raise HowfarError(f"mass must be a share above 0 and at most 1, not {mass!r}")
+    if cost is not None:
+        from howfar.binding.costs import over_matrix
+
+        if a is not None or b is not None or ground != "euclidean" or p != 1:
+            raise HowfarError(
+                "cost= takes the place of the points, ground= and p=; leave those out"
+            )
+        return over_matrix(cost, weights, float(mass))
+    if a is None or b is None or weights is not None:
+        raise HowfarError(
+            "transport takes two point sets, with any weights as hf.PointSet(points, weights); "
+            "or cost= and weights="
+        )
+    chosen = registry.measure("wasserstein", ground=ground, p=p)
+    return cast(Any, bind_items(chosen, a, b)).transport(float(mass))
