@@ -4,7 +4,7 @@ import sys
 
 import threadpoolctl
 
-from benchmarks import documents, harness, matching, normalizers, rows, search, transport
+from benchmarks import documents, groups, harness, matching, normalizers, rows, search, transport
 from howfar.kernels.cpu import target
 from howfar.settings import current
 
@@ -13,6 +13,7 @@ WORKLOADS = [
     *search.WORKLOADS,
     *matching.WORKLOADS,
     *transport.WORKLOADS,
+    *groups.WORKLOADS,
     *normalizers.WORKLOADS,
     *documents.WORKLOADS,
 ]

@@ -43,6 +43,15 @@ def controls(count):
     return partial(hf.match, *matching.cases_and_controls(count, 5 * count, 0.3))
 
 
+def screening(count):
+    rng = np.random.default_rng(0)
+    return partial(hf.screen, rng.lognormal(size=(count, 20)), by=rng.random(count) < 0.3)
+
+
+def segments(count):
+    return partial(hf.segments, np.random.default_rng(0).normal(size=(count, 10)), 5)
+
+
 def nearest_places(count):
     rng = np.random.default_rng(0)
     x, y = rows.random_places(rng, count), rows.random_places(rng, count)
@@ -65,6 +74,8 @@ def reading(count):
 SCRATCH = tempfile.TemporaryDirectory()
 JOBS = {
     "match": ("cases, with five times as many controls", controls, [2_000, 20_000]),
+    "screen": ("rows of 20 columns", screening, [10_000, 1_000_000]),
+    "segments": ("rows of 10 columns", segments, [2_000, 10_000, 1_000_000]),
     "exam": ("sheets", exam, [200, 2_000, 20_000]),
     "places": ("places a side", nearest_places, [10_000, 100_000, 1_000_000]),
     "reading": ("rows of CSV", reading, [10_000, 100_000, 1_000_000]),

@@ -127,7 +127,8 @@ def test_empty_inputs_and_large_k():
     for entry in hf.measures():
         if entry.family != "clusterings":
             assert len(hf.pairs([], measure=entry, top=3)) == 0
-            assert hf.nearest([[1, 2]], [], entry, k=1).indices.tolist() == [[-1]]
+            query = "ab" if entry.family == "strings" else [1, 2]
+            assert hf.nearest([query], [], entry, k=1).indices.tolist() == [[-1]]
 
 
 ONE = [[1, 2]]

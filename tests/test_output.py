@@ -117,6 +117,8 @@ def test_a_closed_pipe_or_a_full_disk_gives_no_traceback(ending, tmp_path, rng):
 def test_help_has_examples_and_the_shell_completes(howfar):
     for command in (
         "exam",
+        "match",
+        "segments",
         "compare",
         "matrix",
         "nearest",
@@ -134,7 +136,7 @@ def test_help_has_examples_and_the_shell_completes(howfar):
     done = subprocess.run(
         [sys.executable, "-m", "howfar"], env=os.environ | asking, capture_output=True
     )
-    assert done.stdout.split() == [b"jaccard"]
+    assert done.stdout.split() == [b"jaccard", b"jaro_winkler"]
 
 
 def test_the_picture_of_pairs_shows_those_that_just_missed_the_list(rng):

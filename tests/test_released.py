@@ -19,7 +19,9 @@ def then(record, key):
 def test_every_parameter_is_still_there_in_its_order(record):
     now = released.parameters()
     for name, old in then(record, "parameters").items():
-        assert now[name][: len(old)] == old, name
+        named = [one for one in old if one != "options"]  # **options always comes last
+        assert now[name][: len(named)] == named, name
+        assert set(old) <= set(now[name]), name
 
 
 def test_every_flag_is_still_there(record):

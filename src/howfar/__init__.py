@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from howfar.errors import HowfarWarning as HowfarWarning
     from howfar.index import Index as Index
     from howfar.jobs.copying.job import copying as copying
-    from howfar.jobs.screen import screen as screen
+    from howfar.jobs.groups.segments import segments as segments
+    from howfar.jobs.groups.two_sample import two_sample as two_sample
     from howfar.jobs.search import search as search
     from howfar.normalizers.matching import Gaussianize as Gaussianize
     from howfar.normalizers.matching import MatchDistribution as MatchDistribution
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from howfar.results import Screening as Screening
     from howfar.results import Transport as Transport
     from howfar.results.copying import Copying as Copying
+    from howfar.results.groups import Segments as Segments
+    from howfar.results.groups import TwoSample as TwoSample
     from howfar.settings import config as config
     from howfar.text.documents import Documents as Documents
     from howfar.transformer import NeighborsTransformer as NeighborsTransformer
@@ -52,6 +55,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _PUBLIC = {
+    "results.groups": ["Segments", "TwoSample"],
+    "jobs.groups.two_sample": ["two_sample"],
+    "jobs.groups.segments": ["segments"],
     "transformer": ["NeighborsTransformer"],
     "index": ["Index"],
     "jobs.search": ["search"],
@@ -62,7 +68,7 @@ _PUBLIC = {
     "normalizers.methods": ["load", "normalize"],
     "jobs.copying.job": ["copying"],
     "results.copying": ["Copying"],
-    "jobs.screen": ["screen"],
+    "jobs.groups.screen": ["screen"],
     "data.pointsets": ["Clustering", "PointSet"],
     "catalogue.measure": ["Measure"],
     "catalogue.registry": ["measure", "measures"],

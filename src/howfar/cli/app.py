@@ -20,6 +20,7 @@ from howfar.cli.commands.normalize import normalize
 from howfar.cli.commands.pairs import pairs
 from howfar.cli.commands.screen import screen
 from howfar.cli.commands.search import search
+from howfar.cli.commands.segments import segments
 from howfar.cli.options import with_groups
 from howfar.cli.terminal import as_flags, say, transcript
 from howfar.errors import HowfarError, HowfarWarning
@@ -27,7 +28,19 @@ from howfar.errors import HowfarError, HowfarWarning
 app = typer.Typer(
     pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (exam, compare, matrix, nearest, pairs, match, search, screen, normalize, measures):
+for command in (
+    exam,
+    compare,
+    matrix,
+    nearest,
+    pairs,
+    match,
+    search,
+    screen,
+    segments,
+    normalize,
+    measures,
+):
     app.command()(with_groups(command))
 
 

@@ -14,7 +14,7 @@ from howfar.results import cell_text
 _SHOWN_ROWS = 200
 _KEYWORDS = (
     "nominal|asymmetric|present|weights|ranges|unit|radius"
-    "|within|at_least|top|min_shared|bounds|coverage|sigmas|out|same|different|among|ignore|language"
+    "|within|at_least|top|min_shared|bounds|coverage|sigmas|out|same|different|among|ignore|language|memory"
 )
 
 

@@ -40,3 +40,8 @@ def may_be_id(column: Column) -> bool:
     if column.kind is Kind.TEXT:
         return len(column.categories) > 2 and _distinct_share(column) > _NEARLY_ALL
     return bool(_NUMBERING.search(str(column.name))) and _distinct_share(column) == 1
+
+
+def names_rows(column: Column) -> bool:
+    """A ward_id with a few values is a category like any other."""
+    return may_be_id(column) or (is_named_like_id(column.name) and _distinct_share(column) > 0.5)

@@ -61,7 +61,7 @@ def heat_map(
     return figure
 
 
-def _edges(values: NDArray[Any], count: int = 50) -> list[float]:
+def bin_edges(values: NDArray[Any], count: int = 50) -> list[float]:
     finite = values[np.isfinite(values)].astype(np.float64)
     low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
     pad = max(1e-9 * abs(high), 0.5 * (low == high))
@@ -73,7 +73,7 @@ def among_all_pairs(
 ) -> Picture:
     """`behind` has distances of all pairs, how many pairs each stands for, and their number."""
     sample, weights, total = behind or (listed[:0], np.empty(0), 0)
-    edges = _edges(np.append(sample, listed))
+    edges = bin_edges(np.append(sample, listed))
     with picture() as figure:
         axes = figure.subplots()
         if len(sample):
@@ -123,7 +123,7 @@ def before_and_after(title: str, names: list[Any], before: Any, after: Any) -> P
             for axes, values, colour, when in zip(
                 panels, sides, (MUTED, FIRST), ("before", "after"), strict=True
             ):
-                axes.hist(values[np.isfinite(values)], _edges(values, 40), color=colour)
+                axes.hist(values[np.isfinite(values)], bin_edges(values, 40), color=colour)
                 axes.set_title(f"{short(name)}, {when}")
         figure.suptitle(title)
     return figure

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 from howfar.arrays import Floats, Indices
 from howfar.report.canvas import FIRST, SECOND, Namer, Picture, picture, short, thinned
@@ -122,7 +123,8 @@ def linked_places(
 
 def _name_points(axes: Any, sides: list[tuple[Floats, Any, str]]) -> None:
     """Each name takes the nearest place where it covers no other, and stays inside the map."""
-    taken: list[Any] = []
+    marks = axes.transData.transform(np.vstack([points for points, _, _ in sides]))
+    taken = [Bbox([mark - 5, mark + 5]) for mark in marks]
     named = set()
     for points, labels, colour in sides:
         for point, label in zip(points, labels, strict=True):
@@ -141,7 +143,7 @@ def _name_points(axes: Any, sides: list[tuple[Floats, Any, str]]) -> None:
                 arrowprops=leader,
             )
             for rise, to_right in itertools.product(
-                (6, -13, 18, -25, 30, -37, 42, -49), (True, False)
+                (8, -16, 22, -30, 36, -44, 50, -58), (True, False)
             ):
                 text.set(position=(6 if to_right else -6, rise), ha="left" if to_right else "right")
                 text.update_positions(axes.figure.canvas.get_renderer())

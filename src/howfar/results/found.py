@@ -48,9 +48,8 @@ class Neighbors(Result):
         if places is None:
             return charts.by_rank(self.distances, f"{question.measure} distance", self._heading())
         links = maps.Links(filled[0], self.indices[filled], np.where(filled[1], 0.5, 1.2))
-        return maps.linked_places(
-            *places, links, question.name, ("queries", "nearest places"), self._heading()
-        )
+        title = f"{counted(len(np.unique(filled[0])), 'place')}, and the nearest to each"
+        return maps.linked_places(*places, links, question.name, ("queries", "nearest"), title)
 
     def _columns(self) -> Columns:
         filled, columns = self._question.ranked(self.indices)

@@ -15,11 +15,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+CLEAR = 0.05
+"""The highest q-value of a difference that counts as more than chance."""
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Screening(Result):
     """A row for each column screened (and each group, if over two), the most telling first.
 
     The Wasserstein and similarity distances are NaN for categories. `notes` says what was left out.
+    `q_value` allows for the number of columns, and `difference` says in words which way each
+    differs.
 
     >>> hf.screen([[0], [1]], by=["a", "b"]).kind.tolist()
     ['number']
@@ -32,20 +38,33 @@ class Screening(Result):
     wasserstein: NDArray[np.float64]
     similarity_distance: NDArray[np.float64]
     p_value: NDArray[np.float64]
+    q_value: NDArray[np.float64]
+    difference: NDArray[Any]
     notes: list[str]
     _groups: list[Any]
     _tallies: dict[Hashable, tuple[list[Any], Indices]]
 
     _SHOWN_ROWS = 40
 
+    def _verdict(self) -> str:
+        clear = list(dict.fromkeys(self.feature[self.q_value <= CLEAR].tolist()))
+        if not clear:
+            return f"no clear difference in {counted(len(self._tallies), 'column')}"
+        return (
+            f"{len(clear):,} of {counted(len(self._tallies), 'column')} clearly differ; most "
+            f"of all {clear[0]}"
+        )
+
     def _heading(self) -> str:
-        return "; ".join([f"{counted(len(self._tallies), 'column')} screened", *self.notes])
+        return "; ".join([self._verdict(), *self.notes])
 
     def plot(self) -> "Figure":
         from howfar.report import groups
 
         return groups.screening(
-            self._columns() | {"group": self.group}, self._groups, self._tallies
+            self._columns() | {"group": self.group, "clear": self.q_value <= CLEAR},
+            self._groups,
+            self._tallies,
         )
 
     def _columns(self) -> Columns:
@@ -57,5 +76,7 @@ class Screening(Result):
             "wasserstein",
             "similarity_distance",
             "p_value",
+            "q_value",
+            "difference",
         )
         return {name: getattr(self, name) for name in names[len(self._groups) == 2 :]}

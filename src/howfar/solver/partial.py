@@ -83,7 +83,12 @@ def solve(
     real, scale = (rows < n) & (columns < m), supply.sum() / whole
     masses = masses[real] * scale
     return Plan(
-        rows[real], columns[real], masses, u[:n] + shift, v[:m], cost * scale + shift * masses.sum()
+        rows[real],
+        columns[real],
+        masses,
+        u[:n] + shift,
+        v[:m],
+        float(cost * scale + shift * masses.sum()),
     )
 
 

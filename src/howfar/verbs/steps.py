@@ -151,7 +151,14 @@ def verb(function: Callable[Takes, Gives]) -> Callable[Takes, Gives]:
                     f"{option}= is an option of the measure, not of {function.__name__}; "
                     f"write hf.measure(NAME, {option}=...) where the measure goes"
                 )
-        return function(*args, **keywords)
+        try:
+            return function(*args, **keywords)
+        except SystemError as error:
+            # Numba reports it so when Ctrl-C comes just as a compiled function returns.
+            cause: BaseException | None = error
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            raise (cause if isinstance(cause, KeyboardInterrupt) else error) from None
 
     return checked
 

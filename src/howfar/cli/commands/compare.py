@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, cast
 
 import numpy as np
@@ -23,12 +24,13 @@ from howfar.cli.inputs.sources import open_sources
 from howfar.cli.inputs.texts import are_documents, documents_job
 from howfar.cli.options import File, Other, Output, Subject
 from howfar.cli.output.delivery import deliver, working
-from howfar.cli.terminal import print_table
+from howfar.cli.terminal import print_table, say
 from howfar.data.items import Items
 from howfar.data.pointsets import PointSet
 from howfar.data.records import Table
 from howfar.errors import HowfarError, suggestion
 from howfar.results import Explanation
+from howfar.results.screened import CLEAR
 
 
 def compare(
@@ -40,6 +42,9 @@ def compare(
     clusterings: Annotated[
         tuple[str, str] | None, typer.Option(metavar="COLUMN COLUMN", help="Two labelings.")
     ] = None,
+    shuffles: Annotated[
+        int | None, typer.Option(metavar="N", help="Test two tables against chance: 199 will do.")
+    ] = None,
     *,
     subject: Subject,
     output: Output,
@@ -50,6 +55,11 @@ def compare(
     """
     with working(output, [file, other]):
         files, asked = [file] if other is None else [file, other], asked_measure(subject)
+        if shuffles is not None:
+            if clusterings is not None or are_documents(files, subject.tokenizing):
+                raise HowfarError("--shuffles tests two tables, or two groups of --by")
+            _two_samples(files, rows, shuffles, subject, output)
+            return
         if are_documents(
             files,
             subject.tokenizing,
@@ -73,6 +83,47 @@ def compare(
         else:
             raise HowfarError("say what to compare: a second file, --rows or --clusterings")
         _report(found, output)
+
+
+def _two_samples(
+    files: list[Path],
+    labels: tuple[str, str] | None,
+    shuffles: int,
+    subject: Subject,
+    output: Output,
+) -> None:
+    from howfar.jobs.groups.two_sample import two_sample
+
+    asked, measuring = asked_measure(subject), subject.measuring
+    if asked is not None and "ground" not in asked._accepted():
+        subject = replace(
+            subject, measuring=replace(measuring, ground=measuring.ground or asked.name)
+        )
+    sources = open_sources(files, subject.choosing, subject.reading)
+    measure = registry.measure("similarity_distance")
+    if subject.choosing.by is not None:
+        job = group_job(sources, measure, subject, all_kinds=True)
+        if labels is None and (job.y is not None or len(job.x) != 2):
+            raise HowfarError("say which two groups to test, with --rows NAME NAME")
+        first, second = labels or job.x
+        sets = _group(job.x, first), _group(job.sides[-1], second)
+    elif len(files) == 2 and labels is None:
+        job = whole_files_job(sources, measure, subject, all_kinds=True)
+        sets = job.x, job.y
+    else:
+        raise HowfarError("--shuffles tests two tables, or two groups of --by")
+    found = two_sample(*sets, job.measure.options["ground"], shuffles)
+    reading = (
+        f"the similarity distance is {found.similarity_distance:.3g}, and random splits of the "
+        "same "
+        f"rows give {found.expected:.3g}"
+    )
+    say(f"{found._heading()}: {reading}")
+    if found.p_value <= CLEAR:
+        say("howfar screen says in which columns they differ")
+    elif (1 + shuffles) * CLEAR < 1:
+        say("so few shuffles can never show a difference; give at least 19")
+    deliver(found.to_polars(), output, found)
 
 
 def _documents(

@@ -5,15 +5,23 @@ from typing import Annotated
 import polars as pl
 import typer
 
-from howfar.cli.inputs.columns import read_alike, shared_columns
-from howfar.cli.inputs.sources import open_sources
+from howfar.cli.inputs.columns import as_typed, shared_columns
+from howfar.cli.inputs.sources import column_names, open_sources
 from howfar.cli.options import Choosing, File, Other, Output, Reading
-from howfar.cli.output.delivery import deliver, working
+from howfar.cli.output.delivery import deliver_summary, page_table, working
 from howfar.cli.terminal import say
 from howfar.errors import HowfarError, counted, listing
 from howfar.files.sheet import require_column
+from howfar.results.screened import CLEAR, Screening
 
-_NOISE = 0.05
+_HOW_TO_READ = [
+    "Separation says how differently a column's values fall in the groups: 0 for the same mix, and "
+    "1 for no overlap at all. It is the Hellinger distance.",
+    "Any two groups differ a little. A difference is called clear if shuffling the rows between "
+    "the "
+    "groups seldom gives as large a one, allowing for the number of columns tried (q is at most "
+    "0.05). A clear difference can still be small, and it does not show what causes what.",
+]
 
 
 def screen(
@@ -29,7 +37,7 @@ def screen(
 
     Example: howfar screen customers.csv --by left
     """
-    from howfar.jobs import screen as screening
+    from howfar.jobs.groups.screen import screen_columns
 
     if (choosing.by is None) == (other is None):
         raise HowfarError("screen needs the groups: either --by COLUMN, or a second file")
@@ -38,28 +46,50 @@ def screen(
     with working(output, [file, other]):
         sources = open_sources([file] if other is None else [file, other], choosing, reading)
         first, keys = sources[0], None
-        ids = [] if first.named else [n for n in first.identifiers() if n not in first.offered]
+        excluded = column_names(choosing.exclude, [source.sheet for source in sources], "--exclude")
+        for source in sources:
+            if not source.named:  # screening has its own rule for identifiers
+                left_out = [source.label, *source.own(excluded)]
+                source.offered = [name for name in source.sheet.columns if name not in left_out]
         if choosing.by is not None:
             require_column([first.sheet], choosing.by, "--by")
             keys = first.keys(by := first.own([choosing.by])[0])
             first.offered = [name for name in first.offered if name != by]
         names = shared_columns(sources, numbers_only=False)
-        columns = [read_alike(sources, own) for own in zip(*names, strict=True)]
+        columns = [as_typed(sources, own) for own in zip(*names, strict=True)]
         tables = [s.table([own[at] for own in columns], names[0]) for at, s in enumerate(sources)]
-        found = screening.screen(tables[0], keys, other=tables[1] if other else None, bins=bins)
-        if ids:
-            say(f"left out {listing(list(map(repr, ids)))}: an identifier separates any two groups")
+        found = screen_columns(tables[0], keys, tables[1] if other else None, bins, first.named)
         for note in found.notes:
-            say(note)
-        table = found.to_polars()
-        noise = table.group_by("feature", maintain_order=True).agg(pl.min("p_value"))
-        noise = noise.filter(pl.col("p_value") > _NOISE)
-        clear = table.filter(pl.col("p_value") <= _NOISE)["feature"]
-        verdict = (
-            f"the clearest difference is in {clear[0]}" if len(clear) else "no clear difference"
-        )
+            say(note + ("; --columns keeps one" if "an identifier" in note else ""))
+        clear = set(found.feature[found.q_value <= CLEAR])
+        noise = [name for name in dict.fromkeys(found.feature) if name not in clear]
+        grouping = f" by {choosing.by}" if choosing.by else ""
         say(
-            f"{counted(len(found._groups), 'group')} ({listing(found._groups)}); {verdict}; "
-            f"no more than noise (p > {_NOISE}): " + (listing(noise["feature"].to_list()) or "none")
+            f"{counted(len(found._groups), 'group')}{grouping} ({listing(found._groups)}); "
+            f"{found._verdict()}"
         )
-        deliver(table, output, found)
+        if noise and clear:
+            say(f"no more than chance (q > {CLEAR}): {listing(noise)}")
+        table, plain = found.to_polars(), _in_plain_words(found)
+        content = {
+            "heading": found._verdict(),
+            "paragraphs": _HOW_TO_READ,
+            "tables": [page_table("How the groups differ", plain)],
+            "result_title": "All the figures",
+        }
+        deliver_summary(table, plain, output, found, content)
+
+
+def _in_plain_words(found: Screening) -> pl.DataFrame:
+    clear = (
+        pl.when(pl.col("q_value") <= CLEAR)
+        .then(pl.lit("clear"))
+        .otherwise(pl.lit("could be chance"))
+    )
+    return found.to_polars().select(
+        pl.col("^group$"),
+        "feature",
+        pl.col("hellinger").round(2).alias("separation (0 to 1)"),
+        clear.alias("evidence"),
+        "difference",
+    )

@@ -1,6 +1,7 @@
 """Which columns of the files are compared, and which row measure fits them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -140,3 +141,18 @@ def is_nominal(column: Column) -> bool:
     if column.kind is Kind.NUMBER:
         return bool(np.isin(column.values[~column.missing], (0, 1)).all())
     return column.kind in (Kind.TEXT, Kind.BOOLEAN)
+
+
+def as_typed(sources: list[Source], names: Sequence[str]) -> list[Column]:
+    """As `read_alike`, with each category spelled as it is where it first comes."""
+    columns = read_alike(sources, names)
+    spellings: dict[Any, Any] = {}
+    for source, name, column in zip(sources, names, columns, strict=True):
+        if column.kind is Kind.TEXT:
+            spellings = (
+                dict(zip(column.categories, source.keys(name).categories, strict=True)) | spellings
+            )
+    return [
+        replace(one, categories=[spellings.get(value) or value for value in one.categories])
+        for one in columns
+    ]

@@ -40,8 +40,10 @@ def job_for(
     ruling: Ruling | None = None,
     archive: Sequence[Path] = (),
     whole: bool = False,
+    outcomes: Sequence[str] | None = None,
 ) -> Job:
-    """With `whole`, no file stays on disk."""
+    """With `whole`, no file stays on disk. `outcomes` are columns of --show that are not
+    compared."""
     asked, files = asked_measure(subject), [path for path in paths if path is not None]
     grouping = (
         {} if ruling is None else {rule: names for rule, names in asdict(ruling).items() if names}
@@ -58,6 +60,7 @@ def job_for(
         choosing.conditions,
         choosing.nominal,
         grouping,
+        outcomes,
         measuring.normalize,
         subject.reading.na,
     )
@@ -69,8 +72,10 @@ def job_for(
         for rule, names in grouping.items()
         for name in column_names(names, [s.sheet for s in sources], f"--{rule}")
     ]
+    ruled += column_names(outcomes, [source.sheet for source in sources], "--show")
     for source in sources:
         source.offered = [name for name in source.offered if name not in source.own(ruled)]
+        source.carried = source.own(ruled)
     if choosing.by is not None:
         return _with_rules(group_job(sources, asked, subject), grouping)
     if isinstance(asked, StringMeasure):

@@ -24,9 +24,16 @@ from howfar.files.sheet import require_column
 
 
 def _points(
-    sources: list[Source], asked: Measure, subject: Subject, keys: Sequence[str]
+    sources: list[Source],
+    asked: Measure,
+    subject: Subject,
+    keys: Sequence[str],
+    all_kinds: bool = False,
 ) -> tuple[list[Table], Measure]:
-    """Each file's complete rows as points, without the key columns, and the measure for sets."""
+    """Each file's complete rows as points, without the key columns, and the measure for sets.
+
+    With `all_kinds`, categories and dates count too, unless the ground says otherwise.
+    """
     given, weight = subject.measuring, subject.choosing.weight
     if "ground" not in asked._accepted():
         raise HowfarError(
@@ -44,9 +51,10 @@ def _points(
                 f"besides {listing(reserved) or 'its labels'}"
             )
     ground = None if given.ground is None else registry.measure(given.ground)
-    ground = choose_columns(sources, ground, as_points=True)
+    ground = choose_columns(sources, ground, as_points=not all_kinds)
     for source in sources:
-        if given.missing != "error":
+        # Where rows are tested as a sample, a gap is evidence, and measures for records skip it.
+        if given.missing != "error" and not (all_kinds and ground.family == "records"):
             leave_out_incomplete(source, [*source.offered, *source.own(reserved)])
     order = {"p": given.p} if "p" in asked._accepted() else {}
     ground = configure(
@@ -80,7 +88,9 @@ def _as_keys(sources: list[Source], names: Sequence[str]) -> None:
         source.nominal |= set(source.own(names))
 
 
-def group_job(sources: list[Source], asked: Measure | None, subject: Subject) -> Job:
+def group_job(
+    sources: list[Source], asked: Measure | None, subject: Subject, all_kinds: bool = False
+) -> Job:
     by = str(subject.choosing.by)
     if asked is not None and asked.family == "clusterings":
         raise HowfarError("cdistance compares labelings: howfar compare FILE --clusterings A B")
@@ -88,7 +98,7 @@ def group_job(sources: list[Source], asked: Measure | None, subject: Subject) ->
         require_column([source.sheet], by, "--by")
     _as_keys(sources, [by])
     tables, measure = _points(
-        sources, asked or registry.measure("similarity_distance"), subject, [by]
+        sources, asked or registry.measure("similarity_distance"), subject, [by], all_kinds
     )
     sides, first_rows = [], []
     for source, table in zip(sources, tables, strict=True):
@@ -99,8 +109,12 @@ def group_job(sources: list[Source], asked: Measure | None, subject: Subject) ->
     return Job(sources, sides, measure, first_rows)
 
 
-def whole_files_job(sources: list[Source], asked: Measure | None, subject: Subject) -> Job:
-    tables, measure = _points(sources, asked or registry.measure("wasserstein"), subject, [])
+def whole_files_job(
+    sources: list[Source], asked: Measure | None, subject: Subject, all_kinds: bool = False
+) -> Job:
+    tables, measure = _points(
+        sources, asked or registry.measure("wasserstein"), subject, [], all_kinds
+    )
     for source in sources:
         source.settle_label(source.offered)
     labels = [as_labels(source.labels()) for source in sources]

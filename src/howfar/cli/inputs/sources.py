@@ -56,6 +56,8 @@ class Source:
         self.nominal: set[str] = set()
         self.offered: list[str] = []
         """The columns that may be compared."""
+        self.carried: list[str] = []
+        """Columns with a part of their own, such as a rule's, which never give the labels."""
         self.named = False
         """Whether --columns chose them."""
 
@@ -127,7 +129,7 @@ class Source:
     def settle_label(self, compared: Sequence[str]) -> None:
         """Failing an id, the first text column that is not compared gives the labels."""
         if self.label is None:
-            spare = (name for name in self.sheet.columns if name not in compared)
+            spare = (name for name in self.sheet.columns if name not in (*compared, *self.carried))
             candidates = [name for name in self.identifiers() if name not in compared]
             self.label = next(iter(candidates), None)
             if self.label is None:

@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -113,3 +114,18 @@ def pictures(
         template, own = ("page.html", {}) if page is None else page()
         files[output.report] = render(template, picture.rendered("png"), **content | own)
     return files
+
+
+def page_table(title: str, table: pl.DataFrame) -> dict[str, Any]:
+    """One of the `tables` that a report shows above the result."""
+    rows = [list(map(cell_text, row)) for row in table.head(_PAGE_ROWS).iter_rows()]
+    return {"title": title, "columns": list(map(cell_text, table.columns)), "rows": rows}
+
+
+def deliver_summary(
+    table: pl.DataFrame, summary: pl.DataFrame, output: Output, result: Any, content: dict[str, Any]
+) -> None:
+    """A terminal gets the summary, and a file or a pipe the table. `content` is for the report."""
+    write_all(pictures(table, output, result, lambda: ("page.html", content)))
+    on_screen = output.output is None and sys.stdout.isatty()
+    deliver(summary if on_screen else table, replace(output, plot=None, report=None))

@@ -1,0 +1,1 @@
+"""How groups differ, whether that is more than chance, and which groups there are."""

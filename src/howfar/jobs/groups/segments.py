@@ -1,0 +1,209 @@
+"""Segments around real items: k-medoids, under any measure."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from howfar import pool, settings
+from howfar.arrays import Floats, Indices, Scores
+from howfar.binding.comparison import Comparison, Goal
+from howfar.catalogue.measure import Measure
+from howfar.data.columns import Column
+from howfar.data.items import Items
+from howfar.data.records import Records
+from howfar.engine.choose import choose_scorer
+from howfar.engine.reducers import Best
+from howfar.engine.scorers.base import all_scores
+from howfar.engine.tiles import Skip
+from howfar.errors import HowfarError, counted, install_hint, warn
+from howfar.jobs.groups.tally import hellinger, tally_of
+from howfar.jobs.groups.words import difference
+from howfar.results.groups import Segments
+from howfar.settings import whole_number
+from howfar.verbs.steps import DEFAULT, compare, question_of, resolve, warn_undefined
+
+_MAPPED, _TELLING, _MOST_DESCRIBED = 800, 3, 200
+_MOST_STARTS, _FEWEST_STARTS, _PAIRS_FOR_STARTS = 8, 3, 200_000_000
+
+
+def segments(x: Any, k: int, measure: str | Measure = DEFAULT) -> Segments:
+    """Splits the items into k segments, each around its most typical item.
+
+    It needs the `segments` extra. Where the matrix of distances would pass `memory=`, the typical
+    items are chosen from a sample, with a warning. Every item still goes to its nearest.
+
+    Args:
+        x: A collection of items.
+        k: How many segments.
+        measure: A name, or the result of `hf.measure`.
+
+    >>> hf.segments([[0], [1], [2], [50], [51], [52]], 2).describe()
+    2 segments by euclidean, well separated (silhouette 0.97)
+    segment  size  typical  silhouette  sets_apart
+    0        3     1        0.973326    0 median 1 here, 51 in the rest
+    1        3     4        0.973326    0 median 51 here, 1 in the rest
+    """
+    return find_segments(x, k, measure)
+
+
+def find_segments(
+    x: Any, k: int, measure: str | Measure, described: Records | None = None
+) -> Segments:
+    """`described` has the same rows as people know them, if x is normalized or respelled."""
+    chosen, k = resolve(measure, x), whole_number("k", k, least=2)
+    if chosen.range[0] < 0:
+        raise HowfarError(
+            f"segments needs a distance that is never negative, which {chosen.name} is not"
+        )
+    comparison = compare(chosen, x, None)
+    sample = _sample(comparison, k)
+    matrix = _matrix(comparison, sample)
+    medoids, labels = _with_enough(comparison, sample[_medoids(matrix, k)], k)
+    medoids = medoids[np.lexsort((medoids, -np.bincount(labels[labels >= 0], minlength=k)))]
+    labels, distances = _assigned(comparison, medoids)
+    if len(lost := np.flatnonzero(labels < 0)):
+        warn_undefined(comparison, lost, np.full(len(lost), medoids[0]))
+
+    widths = _silhouettes(matrix, labels[sample], k)
+    counts = np.bincount(labels[sample].clip(0), minlength=k)
+    by_segment = np.bincount(labels[sample].clip(0), widths, k) / counts.clip(1)
+    mapped = np.append(medoids, np.setdiff1d(_spread(sample, _MAPPED), medoids))
+    return Segments(
+        labels,
+        medoids,
+        distances,
+        float(widths.mean()),
+        replace(question_of(comparison, True), source=None),
+        by_segment,
+        sets_apart(described or comparison.x, labels, k),
+        mapped,
+        _matrix(comparison, mapped),
+    )
+
+
+def _spread(items: Indices, most: int) -> Indices:
+    return (
+        items
+        if len(items) <= most
+        else np.sort(np.random.default_rng(0).choice(items, most, False))
+    )
+
+
+def _sample(comparison: Comparison, k: int) -> Indices:
+    """The items to fit on: all that can be compared, if their matrix fits the memory budget."""
+    usable = np.delete(np.arange(len(comparison.x)), comparison.undefined_items()[0])
+    if len(usable) <= k:
+        raise HowfarError(
+            f"{k:,} segments need more than {k:,} rows, and there are {len(usable):,}"
+        )
+    most = math.isqrt(int(0.8 * settings.current().memory) // comparison.dtype.itemsize)
+    if len(usable) > most:
+        if most <= 2 * k:
+            raise HowfarError(f"{k:,} segments need more working space; raise memory=")
+        warn(
+            f"the distances of {len(usable):,} rows would pass memory=, so the typical rows and "
+            "the "
+            f"silhouette come from a sample of {most:,}; every row still goes to its nearest"
+        )
+    return _spread(usable, most)
+
+
+def _matrix(comparison: Comparison, items: Indices) -> Scores:
+    """A pair that has no distance counts as the farthest."""
+    side = comparison.left.take(items)
+    matrix = all_scores(choose_scorer(comparison.scoring(Goal.DISTANCE), side, side))
+    if not np.isfinite(matrix.max()):
+        farthest = max(row[np.isfinite(row)].max(initial=0) for row in matrix)
+        for row in matrix:
+            row[~np.isfinite(row)] = farthest
+    return matrix
+
+
+def _medoids(matrix: Scores, k: int) -> Indices:
+    """The best of several seeded runs of FasterPAM. There are fewer than k if few items differ."""
+    try:
+        import kmedoids
+    except ImportError:
+        raise HowfarError(f"segments needs {install_hint('segments')}") from None
+    distinct = np.flatnonzero([not (row[:at] == 0).any() for at, row in enumerate(matrix)])
+    if len(distinct) <= k:
+        return distinct
+    starts, runs = int(np.clip(_PAIRS_FOR_STARTS // matrix.size, _FEWEST_STARTS, _MOST_STARTS)), []
+    with pool.progress("finding segments", starts) as advance:
+        for seed in range(starts):
+            medoids, loss = np.random.default_rng(seed).choice(distinct, k, replace=False), np.inf
+            while True:  # one pass at a time, which lets Ctrl-C through
+                # The library reads down the columns, and the transpose has those in a row.
+                found = kmedoids.fasterpam(matrix.T, medoids.astype(np.uint64), 1, n_cpu=1)
+                if found.loss >= loss * (1 - 1e-9):
+                    break
+                medoids, loss = found.medoids.astype(np.int64), found.loss
+            runs.append((loss, medoids.tolist()))
+            advance(1)
+    return np.array(min(runs)[1])
+
+
+def _assigned(comparison: Comparison, medoids: Indices) -> tuple[Indices, Scores]:
+    scorer = choose_scorer(
+        comparison.scoring(Goal.CLOSEST), comparison.left, comparison.left.take(medoids)
+    )
+    scorer.run(best := Best(scorer.shape, 1, scorer.dtype), Skip.NOTHING)
+    labels, distances = best.by_row()
+    return labels[:, 0], distances[:, 0]
+
+
+def _with_enough(comparison: Comparison, medoids: Indices, k: int) -> tuple[Indices, Indices]:
+    """A sample may lack the rare rows that k segments need."""
+    labels, distances = _assigned(comparison, medoids)
+    while len(medoids) < k:
+        if not np.nanmax(distances) > 0:
+            raise HowfarError(
+                f"{k:,} segments are too many: there are only "
+                f"{counted(len(medoids), 'distinct row')}"
+            )
+        medoids = np.append(medoids, np.nanargmax(distances))
+        labels, distances = _assigned(comparison, medoids)
+    return medoids, labels
+
+
+def _silhouettes(matrix: Scores, labels: Indices, k: int) -> Floats:
+    """For each item: how much nearer its own segment is than the next, on average."""
+    members, each = labels[:, None] == np.arange(k), np.arange(len(labels))
+    sizes, totals = members.sum(axis=0), (matrix @ members.astype(matrix.dtype)).astype(np.float64)
+    own = (totals[each, labels] - matrix.diagonal()) / (sizes[labels] - 1).clip(1)
+    other = np.where(members | (sizes == 0), np.inf, totals / sizes.clip(1)).min(axis=1)
+    counts = (sizes[labels] > 1) & np.isfinite(other) & (np.maximum(own, other) > 0)
+    return np.divide(other - own, np.maximum(own, other), out=np.zeros(len(own)), where=counts)
+
+
+def sets_apart(items: Items, labels: Indices, k: int) -> list[str]:
+    """For each segment, the few columns in which it differs most from the rest, in words."""
+    members = [np.flatnonzero(labels == segment) for segment in range(k)]
+    if not isinstance(items, Records):
+        return [""] * k
+    found: list[list[tuple[float, str]]] = [[] for _ in members]
+    for position in _worth_describing(items, members):
+        column = items.column(position)
+        if items.is_sparse:
+            column = Column.from_codes(
+                column.name, (column.values != 0).astype(np.int64), ["absent", "present"]
+            )
+        tally = tally_of(column, members, bins=10)
+        for segment, own in enumerate(found):
+            counts = tally.against_the_rest(segment)
+            if counts[0].any() and counts[1].any() and (distance := float(hellinger(*counts))):
+                words = difference(tally, segment, ("here", "in the rest"), only_more=True)
+                own.append((-distance, f"{column.name} {words}"))
+    return ["; ".join(words for _, words in sorted(own)[:_TELLING]) for own in found]
+
+
+def _worth_describing(items: Records, members: list[Indices]) -> Sequence[int]:
+    """Of sparse rows, such as documents: the columns that most stand out in some segment."""
+    if not items.is_sparse:
+        return range(items.shape[1] if items.shape[1] <= _MOST_DESCRIBED else 0)
+    present = cast(Any, items).matrix != 0
+    leads = (present[rows].mean(axis=0) - present.mean(axis=0) for rows in members if len(rows))
+    return np.unique([np.argsort(-own)[:_TELLING] for own in leads]).tolist()

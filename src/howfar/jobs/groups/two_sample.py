@@ -1,0 +1,99 @@
+"""Whether two sets of rows come from one population."""
+
+import math
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from howfar import pool, settings
+from howfar.arrays import Indices
+from howfar.binding.sets import SetComparison, bind_sets
+from howfar.catalogue import registry
+from howfar.catalogue.measure import Measure
+from howfar.catalogue.sets import SetMeasure
+from howfar.engine.scorers.base import all_scores
+from howfar.engine.sides import rows_of
+from howfar.errors import HowfarError
+from howfar.results.groups import TwoSample
+from howfar.settings import whole_number
+from howfar.solver.collection import Sets, Transporter
+from howfar.solver.given import part_of, solve_listing
+
+Between = Callable[[Indices, Indices], float]
+"""The similarity distance between two parts of the pool."""
+
+
+def two_sample(
+    a: Any, b: Any, ground: str | Measure = "euclidean", shuffles: int = 199
+) -> TwoSample:
+    """Tests whether two tables or point sets are from one population, over all columns together.
+
+    The rows are pooled, and dealt out again at random. The same input gives the same result.
+
+    Args:
+        a, b: Rows of points, or `PointSet`s without weights.
+        ground: The measure between rows, such as "gower" for mixed columns. It learns from the
+            pool.
+        shuffles: How often to deal. The least p-value is 1 / (1 + shuffles).
+
+    >>> hf.two_sample(range(30), range(20, 50)).p_value
+    0.005
+    """
+    shuffles = whole_number("shuffles", shuffles)
+    measure = cast(SetMeasure, registry.measure("similarity_distance", ground=ground))
+    pooled = bind_sets(measure, {"the two samples": {"a": a, "b": b}})
+    sets = pooled.transporter.x
+    if sets.sizes.min() < 2:
+        raise HowfarError(
+            "two_sample needs at least 2 rows in each set, and about 4 to show anything"
+        )
+    if not (sets.weights == 1).all():
+        raise HowfarError(
+            "two_sample deals out rows that count equally; repeat rows in place of weights"
+        )
+    between, count, total = _between(pooled), int(sets.sizes[0]), len(sets.weights)
+
+    def dealt(shuffle: int) -> float:
+        order = np.random.default_rng(shuffle).permutation(total) if shuffle else np.arange(total)
+        distance = between(np.sort(order[:count]), np.sort(order[count:]))
+        if math.isnan(distance):
+            raise HowfarError(f"{pooled.why_undefined()}; leave such rows out")
+        advance(1)
+        return distance
+
+    with pool.progress("shuffling", 1 + shuffles) as advance:
+        observed, shuffled = dealt(0), np.array(pool.run(dealt, range(1, 1 + shuffles)))
+    as_far = int((shuffled >= observed * (1 - 1e-9)).sum())
+    return TwoSample(observed, float(shuffled.mean()), (1 + as_far) / (1 + shuffles), shuffled)
+
+
+def _between(pooled: SetComparison) -> Between:
+    points, total = pooled.transporter.x.points, len(pooled.rows.x)
+
+    def from_points(first: Indices, second: Indices) -> float:
+        both = rows_of(points, np.append(first, second))
+        sets = Sets(both, np.ones(total), np.array([0, len(first), total]))
+        one = np.zeros(1, np.int64)
+        return float(
+            Transporter(pooled.ground, sets, sets).distances(
+                one, one + 1, np.full(1, np.inf), True
+            )[0]
+        )
+
+    # Each thread holds a quarter of the matrix besides.
+    if (
+        pooled.transporter.on_line
+        or total**2 * (8 + 2 * pool.threads()) > settings.current().memory
+    ):
+        return from_points
+    matrix = all_scores(pooled.rows.distances())
+    if not 1e-100 < matrix.max() < 1e100:  # also NaN; the solver for points knows what to do
+        return from_points
+
+    def from_matrix(first: Indices, second: Indices) -> float:
+        costs = part_of(matrix, first, second)
+        cost = solve_listing(costs, np.ones(len(first)), np.ones(len(second)))
+        return cost and min(1.0, cost / float(costs.mean()))
+
+    return from_matrix

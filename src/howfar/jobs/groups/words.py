@@ -1,0 +1,102 @@
+"""Says in plain words which way a group differs from the rest, in one column."""
+
+import datetime
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from howfar.arrays import Floats
+from howfar.data.columns import Column, Kind
+from howfar.jobs.groups.tally import Tally
+
+# Each level stands for about this share of the rows.
+_LEVELS = {
+    0.001: 0.003,
+    0.01: 0.02,
+    0.05: 0.1,
+    0.25: 0.25,
+    0.75: 0.25,
+    0.95: 0.1,
+    0.99: 0.02,
+    0.999: 0.003,
+}
+_SHIFTED = 0.3  # of the whole movement: a smaller change of the median does not tell the story
+
+
+def difference(tally: Tally, group: int, names: tuple[str, str], only_more: bool = False) -> str:
+    """`names` follow a figure, as "in Yes" does. `only_more` names what the group has more of."""
+    own, rest = (counts / counts.sum() for counts in tally.against_the_rest(group))
+    leads = own - rest if only_more else np.abs(own - rest) + 1e-12 * (own > rest)
+    most, samples = int(leads.argmax()), tally.samples(group)
+    if samples is not None and most < len(tally.headings) and len(tally.headings) > 2:
+        is_unbinned = all(low == high for low, high in tally.headings)
+        medians = [_at(sample, 0.5) for sample in samples]
+        if medians[0] != medians[1] or not is_unbinned:
+            return _of_numbers(tally, samples, names)
+    if leads[most] <= 0:
+        return "none"
+    value = "missing" if most == len(tally.headings) else tally.headings[most]
+    if tally.ordered is not None and most < len(tally.headings):
+        value = " to ".join(dict.fromkeys(map(_number, value)))
+    shares = _told_apart(lambda share, digits: f"{share:.{digits - 3}%}", own[most], rest[most])
+    return f"{value}: {shares[0]} {names[0]}, {shares[1]} {names[1]}"
+
+
+def _at(ordered: Floats, level: float) -> float:
+    place = level * (len(ordered) - 1)
+    return float(ordered[math.floor(place)] / 2 + ordered[math.ceil(place)] / 2)
+
+
+def _of_numbers(tally: Tally, samples: tuple[Floats, Floats], names: tuple[str, str]) -> str:
+    shifts = {
+        level: _at(samples[0], level) - _at(samples[1], level) for level in (*_LEVELS, 0, 0.5, 1)
+    }
+
+    def figures(level: float) -> list[str]:
+        values = (_at(sample, level) + tally.origin for sample in samples)
+        return _told_apart(partial(_spelled, tally.column), *values)
+
+    def stated(what: str, level: float) -> str:
+        first, second = figures(level)
+        return f"{what} {first} {names[0]}, {second} {names[1]}"
+
+    moved = sum(abs(shifts[level]) * share for level, share in _LEVELS.items())
+    if abs(shifts[0.5]) > _SHIFTED * moved:
+        return stated("median", 0.5)
+    if shifts[0.05] * shifts[0.95] < 0 and 1 / 3 < abs(shifts[0.05] / shifts[0.95]) < 3:
+        low, high = figures(0.05), figures(0.95)
+        return f"spread: 90% are {low[0]} to {high[0]} {names[0]}, {low[1]} to {high[1]} {names[1]}"
+    if not moved:
+        end = max((0, 1), key=lambda level: abs(shifts[level]))
+        return stated("highest value" if end else "lowest value", end) if shifts[end] else "none"
+    level = max(_LEVELS, key=lambda level: abs(shifts[level]) * _LEVELS[level])
+    if level > 0.5:
+        return stated(f"upper tail: the top {100 * (1 - level):.3g}% are above", level)
+    return stated(f"lower tail: the bottom {100 * level:.3g}% are below", level)
+
+
+def _told_apart(spell: Callable[[float, int], str], first: float, second: float) -> list[str]:
+    """Both, with as few digits as show that they differ."""
+    for digits in range(3, 16):
+        spelled = [spell(first, digits), spell(second, digits)]
+        if spelled[0] != spelled[1] or math.isclose(first, second, rel_tol=1e-14):
+            break
+    return spelled
+
+
+def _number(value: Any, digits: int = 6) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+
+
+def _spelled(column: Column, value: float, digits: int) -> str:
+    if column.kind is not Kind.DATE:
+        return _number(value, digits)
+    seconds = round(value * 86_400)
+    if column.values.dtype.kind == "m":
+        return "-" * (seconds < 0) + str(datetime.timedelta(seconds=abs(seconds)))
+    return str(np.datetime64(seconds, "s").astype("M8[D]" if digits == 3 else "M8[s]"))

@@ -1,0 +1,127 @@
+"""The results of the two-sample test, and of finding segments."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from howfar.arrays import Floats, Indices, Scores
+from howfar.errors import counted
+from howfar.results.base import Columns, Question, Result
+from howfar.results.screened import CLEAR
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TwoSample(Result):
+    """The similarity distance of two sets, beside what chance alone would give.
+
+    `expected` is the mean over the shuffles, and `shuffled` has each one's. A small `p_value` says
+    that the sets differ. A large one does not show that they are the same.
+
+    >>> hf.two_sample([1, 2, 3], [1, 2, 3]).p_value
+    1.0
+    """
+
+    similarity_distance: float
+    expected: float
+    p_value: float
+    shuffled: Floats
+
+    def _heading(self) -> str:
+        verdict = (
+            "the two sets differ by more than chance"
+            if self.p_value <= CLEAR
+            else "no clear difference between the two sets"
+        )
+        return f"{verdict} (p = {self.p_value:.2g})"
+
+    def _columns(self) -> Columns:
+        names = "similarity_distance", "expected", "p_value"
+        return {name: np.array([getattr(self, name)]) for name in names}
+
+    def plot(self) -> "Figure":
+        from howfar.report import groups
+
+        return groups.shuffles(self.shuffled, self.similarity_distance, self._heading())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Description(Result):
+    """A row for each segment."""
+
+    _title: str
+    _table: Columns
+
+    _SHOWN_ROWS = 40
+
+    def _heading(self) -> str:
+        return self._title
+
+    def _columns(self) -> Columns:
+        return self._table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Segments(Result):
+    """Each item's segment, counted from 0 and largest first, and its distance to that one's medoid.
+
+    `medoids` has the position of each segment's most typical item. `silhouette` runs from -1 to 1:
+    under 0.5 the segments are weak, and under 0.25 they only cut up one cloud. An item that cannot
+    be compared has the label -1.
+
+    >>> hf.segments([[0], [1], [2], [50], [51]], 2).labels
+    array([0, 0, 0, 1, 1])
+    """
+
+    labels: Indices
+    medoids: Indices
+    distances: Scores
+    silhouette: float
+    _question: Question
+    _silhouettes: Floats
+    _apart: list[str]
+    _mapped: Indices
+    """The items on the map, medoids first."""
+    _between: Scores
+    """Their distances."""
+
+    @property
+    def _sizes(self) -> Indices:
+        return np.bincount(self.labels[self.labels >= 0], minlength=len(self.medoids))
+
+    def describe(self) -> Description:
+        """For each segment: its size, its typical item, and what sets it apart from the rest."""
+        table = {
+            "segment": np.arange(len(self.medoids)),
+            "size": self._sizes,
+            "typical": self._question.name(0, self.medoids),
+            "silhouette": self._silhouettes,
+            "sets_apart": np.array(self._apart, object),
+        }
+        return Description(self._heading(), table)
+
+    def _heading(self) -> str:
+        if self.silhouette > 0.5:
+            verdict = "well separated"
+        elif self.silhouette > 0.25:
+            verdict = "weak: they overlap"
+        else:
+            verdict = "weak: they only cut up one cloud"
+        return (
+            f"{counted(len(self.medoids), 'segment')} by {self._question.measure}, {verdict} "
+            f"(silhouette {self.silhouette:.2f})"
+        )
+
+    def _columns(self) -> Columns:
+        names = self._question.name(0, np.arange(len(self.labels)))
+        return {"label": names, "segment": self.labels, "distance": self.distances}
+
+    def plot(self) -> "Figure":
+        from howfar.report import groups
+
+        return groups.segment_map(
+            self._between, self.labels[self._mapped], self._sizes, self._heading()
+        )
