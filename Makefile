@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test lint bench docs smoke-arm64
 
 demo: .venv/has-geo
 	$(BIN)/howfar nearest examples/towns.csv examples/clinics.csv --where open=yes -k 2
@@ -30,3 +30,6 @@ $(BIN)/python:
 .venv/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
+
+smoke-arm64:
+	tests/on_arm64.sh

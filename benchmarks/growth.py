@@ -12,7 +12,8 @@ import howfar as hf
 from benchmarks import documents, matching, rows, transport
 from benchmarks.harness import duration, peak_bytes, timed
 from howfar.data.kinds import ColumnReader, Spelling
-from howfar.files.tables import Layout, read_table
+from howfar.files.locating import Layout
+from howfar.files.tables import read_table
 
 
 def in_the_plane(count):

@@ -213,3 +213,16 @@ def test_matching_on_a_cluster(name, client, rng):
     expected = hf.match(x, y, name)
     with hf.config(client=client):
         same(hf.match(x, y, name), expected)
+
+
+def test_an_adaptive_cluster_with_no_workers_yet(rng):
+    rows = rng.random((200, 3))
+    options = {"processes": False, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=0, **options) as cluster,
+        Client(cluster, set_as_default=False) as own,
+    ):
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        with hf.config(client=own):
+            found = hf.nearest(rows)
+    assert (found.indices == hf.nearest(rows).indices).all()

@@ -12,7 +12,8 @@ import xlsxwriter
 
 from howfar.data.kinds import ColumnReader, Spelling
 from howfar.errors import HowfarError
-from howfar.files.tables import Layout, read_table
+from howfar.files.locating import Layout
+from howfar.files.tables import read_table
 
 CLEAN = "name,height,weight\nZoë,1.5,50\nJosé,4.5,54\nAl,1.5,1050\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")

@@ -1,4 +1,22 @@
-from howfar.cli.app import main
+"""The command's entry point."""
+
+import sys
+from typing import NoReturn
+
+from howfar.errors import HowfarError
+from howfar.machine import require_polars
+
+
+def main() -> NoReturn:
+    try:
+        require_polars()
+    except HowfarError as error:
+        print(f"howfar: error: {error}", file=sys.stderr)
+        sys.exit(2)
+    from howfar.cli import app
+
+    app.main()
+
 
 if __name__ == "__main__":
     main()

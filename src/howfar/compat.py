@@ -9,6 +9,7 @@ input is an error, and a binary metric takes any number but 0 as present. docs/e
 the differences.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from howfar.catalogue.registry import measure
 from howfar.errors import HowfarError, suggestion
 from howfar.verbs import pairwise
 
-__all__ = ["cdist", "pdist"]
+__all__ = ["cdist", "pdist", "squareform"]
 
 _SHORT_NAMES = {
     "braycurtis": "",
@@ -45,28 +46,59 @@ _SHORT_NAMES = {
 _METRICS = {short: name for name, own in _SHORT_NAMES.items() for short in (name, *own.split())}
 _OWN_KEYWORD = {"minkowski": "p", "seuclidean": "V", "mahalanobis": "VI"}
 
+Metric = str | Callable[..., float]
+
+
+class _KeywordError(HowfarError, TypeError):
+    """SciPy raises a TypeError here, and howfar's errors are all of one class."""
+
+
+def _scipys() -> Any:
+    from scipy.spatial import distance
+
+    return distance
+
+
+def _is_users(metric: Any) -> bool:
+    """A function of the user's is called for each pair, by SciPy. SciPy's own go by their names."""
+    name = getattr(metric, "__name__", "")
+    return callable(metric) and not (name in _METRICS and getattr(_scipys(), name, None) is metric)
+
+
+def squareform(X: ArrayLike, force: str = "no", checks: bool = True) -> NDArray[Any]:  # noqa: N803
+    """SciPy's own: turns condensed distances into a square matrix, or back.
+
+    >>> squareform([5.0]).tolist()
+    [[0.0, 5.0], [5.0, 0.0]]
+    """
+    return _scipys().squareform(X, force, checks)
+
 
 def cdist(
     XA: ArrayLike,  # noqa: N803 - SciPy's names
     XB: ArrayLike,  # noqa: N803
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     out: NDArray[np.float64] | None = None,
     **kwargs: Any,
 ) -> NDArray[np.float64]:
     """The distance of every row of XA to every row of XB. The keywords are w, p, V and VI."""
+    if _is_users(metric):
+        return _scipys().cdist(XA, XB, metric, out=out, **kwargs)
     chosen, (x, y) = _prepared(metric, kwargs, XA=XA, XB=XB)
     return pairwise(x, y, chosen, out=np.empty((len(x), len(y))) if out is None else out)
 
 
 def pdist(
     X: ArrayLike,  # noqa: N803
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     out: NDArray[np.float64] | None = None,
     **kwargs: Any,
 ) -> NDArray[np.float64]:
     """The distances between the rows of X, condensed. The keywords are w, p, V and VI."""
+    if _is_users(metric):
+        return _scipys().pdist(X, metric, out=out, **kwargs)
     chosen, (x,) = _prepared(metric, kwargs, X=X)
     return pairwise(x, measure=chosen, condensed=True, out=out)
 
@@ -82,15 +114,15 @@ def _prepared(
     metric: Any, keywords: dict[str, Any], **given: ArrayLike
 ) -> tuple[Measure, list[NDArray[Any]]]:
     if not isinstance(metric, str):
-        raise HowfarError(
-            "metric must be a name; howfar.experimental.define compiles a formula of your own"
-        )
-    if (name := _METRICS.get(metric.lower())) is None:
+        metric = getattr(metric, "__name__", None)
+    if not isinstance(metric, str):
+        raise _KeywordError("metric must be a name or a function")
+    if (name := _METRICS.get(metric.lower().removeprefix("test_"))) is None:
         raise HowfarError(
             f"howfar.compat has no metric {metric!r}; {suggestion(metric, _SHORT_NAMES)}"
         )
     if unknown := keywords.keys() - {"w", _OWN_KEYWORD.get(name)}:
-        raise HowfarError(f"{name} takes no keyword {min(unknown)!r}")
+        raise _KeywordError(f"{name} takes no keyword {min(unknown)!r}")
     sides = [_rows(rows, title) for title, rows in given.items()]
     options = {"weights" if key == "w" else key: v for key, v in keywords.items() if v is not None}
     if len({rows.shape[1] for rows in sides}) > 1:

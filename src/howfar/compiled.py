@@ -3,12 +3,13 @@
 import hashlib
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core import event
+from numba.core import caching, event
 
 
 class _Announcer(event.Listener):
@@ -33,15 +34,54 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256(sources).hexdigest()[:10]
 
 
+def _accepting_read_only(locator: Any) -> Any:
+    """Numba passes over a folder that it cannot write, even one that has been filled beforehand."""
+
+    def ensure_cache_path(self: Any) -> None:
+        try:
+            locator.ensure_cache_path(self)
+        except OSError:
+            if not any(Path(self.get_cache_path()).glob("*.nbi")):
+                raise
+
+    return type(locator.__name__, (locator,), {"ensure_cache_path": ensure_cache_path})
+
+
+class _Locating(caching.CompileResultCacheImpl):
+    """Numba's own choice of a folder, with read-only ones too."""
+
+    _locator_classes: Any = tuple(
+        map(_accepting_read_only, caching.CompileResultCacheImpl._locator_classes)
+    )
+
+
+class _Cache(caching.FunctionCache):
+    """A cache only saves time, so a damaged or a full one must never stop a job."""
+
+    _impl_class = _Locating
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        except Exception:  # unpickling raises all sorts
+            with suppress(OSError):
+                self.flush()  # type: ignore[no-untyped-call]
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+
 def compiled(function: Callable[..., Returned]) -> Callable[..., Returned]:
     """Compiled on first use, cached on disk, and run without the GIL."""
     # Numba notices edits only to a function's own file. The name is part of its cache key, so a
     # digest there covers the helpers in the files beside it.
     function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
-    try:
-        return njit(nogil=True, error_model="numpy", cache=True)(function)
-    except RuntimeError:  # no cache folder is writable
-        return njit(nogil=True, error_model="numpy")(function)
+    dispatcher: Any = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no cache folder is writable, or has this function
+        dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call]
+    return dispatcher
 
 
 def inlined(function: Callable[..., Returned]) -> Callable[..., Returned]:

@@ -1,10 +1,14 @@
 """What scikit-learn asks of a transformer, without importing it."""
 
+import importlib.util
 import inspect
 import sys
 from typing import Any, Self
 
-from howfar.errors import HowfarError, suggestion
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.errors import HowfarError, one_of, suggestion
 
 
 class Estimator:
@@ -35,9 +39,56 @@ class Estimator:
         return utils.Tags(
             estimator_type=None,
             target_tags=utils.TargetTags(required=False),
-            transformer_tags=utils.TransformerTags(),
-            input_tags=utils.InputTags(allow_nan=True),
+            transformer_tags=utils.TransformerTags(preserves_dtype=["float64", "float32"]),
+            input_tags=utils.InputTags(**self._input_tags()),
         )
+
+    def _input_tags(self) -> dict[str, bool]:
+        return {"allow_nan": True, "sparse": True}
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """As in scikit-learn: "pandas" or "polars" for that kind of table, or "default"."""
+        if transform is not None:
+            one_of("transform", transform, "default", "pandas", "polars")
+            self._sklearn_output_config = {"transform": transform}  # the name that clone copies
+        return self
+
+    def _as_output(self, values: Any, given: Any) -> Any:
+        sklearn = sys.modules.get("sklearn")
+        usual = "default" if sklearn is None else sklearn.get_config()["transform_output"]
+        kind = getattr(self, "_sklearn_output_config", {}).get("transform", usual)
+        if kind == "default" or (
+            type(values).__module__.startswith(kind) and hasattr(values, "columns")
+        ):
+            return values
+        if hasattr(values, "tocsr"):
+            raise HowfarError(
+                f"{kind.capitalize()} output does not support sparse data; use "
+                "set_output(transform='default')"
+            )
+        if hasattr(values, "columns"):
+            names = getattr(values, "column_names", values.columns)
+            columns = {str(name): np.asarray(values[name]) for name in names}
+        else:
+            by_column = np.reshape(values, (len(values), -1)).T
+            columns = dict(zip(map(str, self.get_feature_names_out()), by_column, strict=True))
+        table = importlib.import_module(kind).DataFrame(columns)
+        if kind == "pandas" and hasattr(given, "iloc"):
+            table.index = given.index
+        return table
+
+    def _require_width(self, width: int, fitted: int) -> None:
+        if width != fitted:
+            name = type(self).__name__
+            raise HowfarError(
+                f"X has {width} features, but {name} is expecting {fitted} features as input, as "
+                "it "
+                f"was fitted on {fitted}"
+                + (". Reshape your data if it is one row" if width == 1 else "")
+            )
 
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
@@ -47,3 +98,11 @@ class Estimator:
             if value is not defaults[name].default
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def no_columns(shape: tuple[int, int]) -> HowfarError:
+    """In the words that scikit-learn's tools look for."""
+    return HowfarError(
+        f"x has 0 feature(s) (shape={shape}) while a minimum of 1 is required; it has no columns "
+        "to fit on"
+    )

@@ -1,6 +1,5 @@
 """Threads, memory, progress and the cluster: how work is run, never what it returns."""
 
-import os
 import re
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from numbers import Integral
 from typing import Any, SupportsIndex, cast
 
 from howfar.errors import HowfarError
+from howfar.machine import free_memory, memory_limit, usable_cores
 
 _SMALLEST_BUDGET = 1_000_000
 
@@ -17,18 +17,14 @@ class Settings:
     """What `config` has set."""
 
     threads: int
-    memory: int = 1_000_000_000
+    memory: int
     progress: bool = False
     client: Any = None
 
 
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-_DEFAULTS = Settings(threads=_usable_cores())
+_DEFAULTS = Settings(
+    usable_cores(), int(max(_SMALLEST_BUDGET, min(1_000_000_000, memory_limit() / 4)))
+)
 _current = ContextVar("howfar_settings", default=_DEFAULTS)
 
 
@@ -101,12 +97,6 @@ def is_large(size: float) -> bool:
     return 4 * size > current().memory
 
 
-def free_memory() -> int:
-    import psutil
-
-    return int(psutil.virtual_memory().available)
-
-
 def require_memory(size: int, what: str, way_out: str) -> None:
     """Refuse a result that the machine cannot hold, before any work is spent on it."""
     if size >= 64 * _SMALLEST_BUDGET:
@@ -118,3 +108,10 @@ def require_room(size: int, free: float, what: str, way_out: str) -> None:
         raise HowfarError(
             f"{what} would take {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free; {way_out}"
         )
+
+
+def require_places(queries: int, k: int, items: int) -> None:
+    """Places beyond the number of items would only hold -1 and NaN."""
+    require_memory(queries * k * 24, f"{k:,} results for each of {queries:,} queries", "lower k")
+    if k > 2 * items and queries * (k - items) * 16 > max(current().memory, 256 * _SMALLEST_BUDGET):
+        raise HowfarError(f"k is {k:,}, but there are only {items:,} items to find; lower k")

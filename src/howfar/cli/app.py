@@ -1,5 +1,6 @@
 """The entry point. Every mistake of the user's ends here as one sentence and exit status 2."""
 
+import io
 import logging
 import os
 import sys
@@ -89,6 +90,11 @@ def _announce_compiling(record: logging.LogRecord) -> bool:
 
 
 def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(
+            stream, io.TextIOWrapper
+        ):  # a console may lack some of the labels' characters
+            stream.reconfigure(errors="backslashreplace")
     logging.getLogger("howfar").setLevel(logging.DEBUG)
     logging.getLogger("howfar").addFilter(_announce_compiling)
     sys.exit(run(sys.argv[1:]))

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 from howfar.catalogue.registry import measures
+from howfar.cli.terminal import say
 
 File = Annotated[
     Path, typer.Argument(metavar="FILE", help="A table, a folder of documents, or - for stdin.")
@@ -62,7 +63,23 @@ class Reading:
         Literal[".", ","] | None, _file("--decimal", "MARK", "The decimal mark: . or ,")
     ] = None
     dates: Annotated[
-        Literal["dmy", "mdy"] | None, _file("--dates", "ORDER", "dmy or mdy, for 01/02/2026.")
+        Literal["dmy", "mdy", "ymd"] | None,
+        _file("--dates", "ORDER", "dmy, mdy or ymd, for 01/02/26."),
+    ] = None
+    latest_year: Annotated[
+        int | None, _file("--latest-year", "YEAR", "The last that two digits stand for.")
+    ] = None
+    not_na: Annotated[Many, _file("--not-na", "TEXT", "A value, such as NA for Namibia.")] = None
+    skip: Annotated[Many, _file("--skip", "1,3-5", "Lines to leave out. Twice: each file.")] = None
+    all_lines: Annotated[
+        bool | None, _file("--all-lines", None, "Take no line for a note or a total.")
+    ] = None
+    separator: Annotated[
+        str | None, _file("--separator", "MARK", "Between cells, such as ; or tab.")
+    ] = None
+    point_order: Annotated[
+        Literal["latlon", "lonlat"] | None,
+        _file("--point-order", "ORDER", "In one cell: latlon or lonlat."),
     ] = None
 
 
@@ -71,7 +88,9 @@ class Choosing:
     """Which rows and columns are compared."""
 
     id: Annotated[Many, _what("--id", "COLUMN", "Labels. Twice: for each file.")] = None
-    columns: Annotated[Many, _what("--columns", "A,B", "Only these. Twice: for each file.")] = None
+    columns: Annotated[
+        Many, _what("--columns", "A,B", "Only these, or 'Q*'. Twice: each file.")
+    ] = None
     exclude: Annotated[Many, _what("--exclude", "A,B", "Leave these columns out.")] = None
     where: Annotated[
         Many, _what("--where", "'A>=5'", "Keep rows by =, !=, <, <=, >, >=, or ~ for contains.")
@@ -85,6 +104,10 @@ class Choosing:
     by: Annotated[str | None, _what("--by", "COLUMN", "Groups of rows are point sets.")] = None
     weight: Annotated[str | None, _what("--weight", "COLUMN", "The weight of each point.")] = None
     nominal: Annotated[Many, _what("--nominal", "A,B", "These numbers are categories.")] = None
+    numeric: Annotated[Many, _what("--numeric", "A,B", "These are numbers, such as 007.")] = None
+    ordinal: Annotated[Many, _what("--ordinal", "SIZE=S,M,L", "A column's values, in order.")] = (
+        None
+    )
 
     @property
     def conditions(self) -> list[str]:
@@ -219,3 +242,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def first_given(options: Mapping[str, Any]) -> str | None:
     return next((name for name, value in options.items() if value is not None), None)
+
+
+def note_unused(group: Any, reason: str, *names: str) -> None:
+    """Say which of these options of a group were given in vain. With no names, any of them."""
+    for name in names or vars(group):
+        if getattr(group, name) is not None:
+            say(f"warning: --{name.replace('_', '-')} has no effect {reason}")

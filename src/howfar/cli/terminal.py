@@ -60,9 +60,9 @@ def show(table: pl.DataFrame, unit: str | None = None) -> None:
         print_table(table, unit)
         return
     for start in range(0, max(1, len(table)), 50_000):
-        sys.stdout.buffer.write(
-            table.slice(start, 50_000).write_csv(include_header=not start).encode()
-        )
+        rest = memoryview(table.slice(start, 50_000).write_csv(include_header=not start).encode())
+        while rest:  # an unbuffered stream may take only a part, and fails at the next try
+            rest = rest[sys.stdout.buffer.write(rest) or 0 :]
     sys.stdout.flush()
 
 

@@ -13,6 +13,8 @@ class Container:
     """What a normalizer was given, with its rows read."""
 
     def __init__(self, given: Any) -> None:
+        if hasattr(given, "__array__") and not (hasattr(given, "ndim") or is_frame(given)):
+            given = np.asarray(given)
         self.given, self.records = given, as_columns(given, "x")
 
     def refill(self, chosen: Records, values: Any) -> Any:

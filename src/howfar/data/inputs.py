@@ -17,6 +17,8 @@ from howfar.data.items import Items, Labels, as_labels
 from howfar.data.mapped import is_read_only
 from howfar.data.records import Grid, Records, Table
 from howfar.errors import HowfarError, counted
+from howfar.files.npy import read_npy
+from howfar.machine import require_polars
 from howfar.settings import require_memory
 
 
@@ -79,17 +81,17 @@ def _names_a_file(text: str) -> bool:
 
 def _from_path(path: Path) -> Records:
     """Any table that the command reads. Parquet and .npy have their own types, which stand."""
+    if path.suffix.lower() == ".npy" and path.is_file():
+        return _from_array(read_npy(path, str(path)), str(path))
+    require_polars()
     from howfar.data.kinds import records_of
-    from howfar.data.stored import from_lazy
-    from howfar.files.stored import open_stored, reading_parquet
-    from howfar.files.tables import Layout, read_table
+    from howfar.data.stored import from_parquet
+    from howfar.files.locating import Layout
+    from howfar.files.parquet import is_parquet
+    from howfar.files.tables import read_table
 
-    opened = open_stored(path)
-    if isinstance(opened, np.ndarray):
-        return _from_array(opened, str(path))
-    if opened is not None:
-        with reading_parquet(str(path)):
-            return from_lazy(opened, str(path), is_scan=True)
+    if is_parquet(path):
+        return from_parquet(path)
     if path.is_dir():
         raise HowfarError(f"{path} holds no Parquet files; read texts with hf.Documents.read")
     return records_of(read_table(path, Layout()))
@@ -200,7 +202,10 @@ def _from_array(array: NDArray[Any], title: str, labels: Labels = None) -> Recor
     if array.ndim != 2:
         raise _not_rows(title, f"the shape {array.shape}")
     if array.dtype.kind == "c":
-        raise HowfarError(f"{title} is complex; give real and imaginary parts their own columns")
+        raise HowfarError(
+            f"{title} is complex (Complex data not supported); give real and imaginary parts "
+            "their own columns"
+        )
     if array.dtype.kind in "biuf" and not np.ma.is_masked(array):
         return Grid(title=title, labels=labels, array=np.asarray(array))
     cells, masks = np.asarray(array).T, np.ma.getmaskarray(array).T
@@ -210,7 +215,8 @@ def _from_array(array: NDArray[Any], title: str, labels: Labels = None) -> Recor
 
 def _not_rows(title: str, found: str) -> HowfarError:
     return HowfarError(
-        f"{title} must have rows and columns, but it has {found}; write [{title}] for one row, "
+        f"{title} must have rows and columns, but it has {found}. Reshape your data: write "
+        f"[{title}] for one row, "
         f"or np.reshape({title}, (-1, 1)) for one column"
     )
 

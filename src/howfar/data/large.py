@@ -17,8 +17,9 @@ from howfar.data import stored
 from howfar.data.items import as_labels
 from howfar.data.kinds import ColumnReader, Spelling, plain_text
 from howfar.data.records import Grid
+from howfar.files.npy import read_npy
+from howfar.files.parquet import is_parquet, reading_parquet, scan_parquet, slices
 from howfar.files.sheet import Sheet
-from howfar.files.stored import is_parquet, open_stored, reading_parquet, slices
 from howfar.files.structured import array_sheet, frame_sheet
 from howfar.files.text import title_of
 
@@ -117,15 +118,21 @@ def open_large(path: Path) -> Large | None:
     title = title_of(path)
     if not is_parquet(path) and not (path.is_file() and settings.is_large(path.stat().st_size)):
         return None
-    opened = open_stored(path)
-    if isinstance(opened, pl.LazyFrame):
+    if is_parquet(path):
+        scan = scan_parquet(path, title)
         with reading_parquet(title):
-            size, width = opened.select(pl.len()).collect().item(), len(opened.collect_schema())
+            size, width = (
+                scan.frame.select(pl.len()).collect().item(),
+                len(scan.frame.collect_schema()),
+            )
         if settings.is_large(8 * size * width):
-            return _Parquet(path, frame_sheet(opened.head(_head_rows(width)), title), opened)
-    elif opened is not None and opened.ndim == 2 and opened.dtype.kind in "iuf":
-        head = array_sheet(opened[: _head_rows(opened.shape[1])], title)
-        return _Array(path, head, np.asarray(opened))
+            return _Parquet(path, frame_sheet(scan, title, _head_rows(width)), scan.frame)
+    elif path.suffix.lower() == ".npy":
+        array = read_npy(path, title)
+        if array.ndim == 2 and array.dtype.kind in "iuf":
+            return _Array(
+                path, array_sheet(array[: _head_rows(array.shape[1])], title), np.asarray(array)
+            )
     return None
 
 

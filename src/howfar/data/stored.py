@@ -6,8 +6,10 @@ large table of numbers is decoded once, block by block, into a temporary file th
 
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,9 +17,10 @@ import polars as pl
 from howfar import settings
 from howfar.data import frames
 from howfar.data.columns import EXACT_INTEGERS
+from howfar.data.items import as_labels
 from howfar.data.records import Grid, Records
 from howfar.errors import HowfarError
-from howfar.files.stored import rows_at_once, slices
+from howfar.files.parquet import reading_parquet, rows_at_once, scan_parquet, slices
 
 
 def fits_floats(frame: pl.LazyFrame) -> bool:
@@ -61,3 +64,16 @@ def from_lazy(frame: pl.LazyFrame, title: str, is_scan: bool = False) -> Records
         settings.require_memory(int(size), f"a copy of {title}", way_out)
     whole = pl.concat(held) if held else pl.DataFrame(schema=schema)
     return frames.from_frame(frames.wrap(whole, title), title)
+
+
+def from_parquet(path: Path) -> Records:
+    """A pandas index gives the labels, as it does in a frame."""
+    scan = scan_parquet(path, title := str(path))
+    with reading_parquet(title):
+        records = from_lazy(scan.frame.drop(scan.index), title, is_scan=True)
+        if not scan.index:
+            return records
+        index = scan.frame.select(scan.index).collect()
+    return replace(
+        records, labels=as_labels(index.rows() if index.width > 1 else index.to_series())
+    )

@@ -9,17 +9,18 @@ import numpy as np
 
 from howfar.arrays import Floats
 from howfar.data.items import Rows
-from howfar.data.names import find_coordinates
+from howfar.data.places import as_places
 from howfar.data.records import Grid, Records
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import Encoder, Form
 from howfar.encoding.pair import Pair
 from howfar.engine.shortcuts import Geometry
-from howfar.errors import HowfarError, counted, install_hint
+from howfar.errors import HowfarError, install_hint
 from howfar.kernels.expr import Parts
 
 KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "nmi": 1.852}
 EARTH_RADIUS = 6371.0088
+_MOST_LONGITUDE = 720  # a track may wind past 360, but -999 marks a missing value
 # The WGS84 ellipsoid curves nowhere more tightly than 6335.44 km, so no path on it is shorter
 # than the same path on this sphere. The slack, of a millimetre, covers rounding.
 _INNER_RADIUS, _SLACK = 6335.4, 1e-6
@@ -29,20 +30,20 @@ _FLATTENING = 1.0102  # the ellipsoid's greatest radius of curvature over its le
 def _coordinates(items: Records) -> Records:
     if items.shape == (0, 0):
         return items
-    found = None if items.names is None else find_coordinates(items.names, items.title)
-    if found is None and items.shape[1] != 2:
-        raise HowfarError(
-            f"a place is (latitude, longitude), but {items.title} has "
-            f"{counted(items.shape[1], 'column')}; keep those two, or name them lat and lon"
-        )
-    items = items.select(found or (0, 1))
+    items = as_places(items)
     if items.is_sparse:
         items = Grid(title=items.title, array=items.numbers(slice(None)))
     items.require_numbers("a place", "give degrees as decimal numbers")
     if max(-items.extent[0], items.extent[1]) > 90:
         items.refuse(
             lambda block: (np.abs(block) > 90) & [True, False],
-            "is {value}, but a latitude is from -90 to 90; are latitude and longitude swapped?",
+            "is {value}, but a latitude is from -90 to 90; are latitude and longitude swapped, "
+            "or not in degrees, or does it mean missing?",
+        )
+    if max(-items.extent[0], items.extent[1]) > _MOST_LONGITUDE:
+        items.refuse(
+            lambda block: np.abs(block) > _MOST_LONGITUDE,
+            "is {value}, which is no longitude; if it means missing, mark it so (--na={value})",
         )
     names = ("latitude", "longitude")
     return items if items.names == names else replace(items, names=names)

@@ -48,19 +48,25 @@ def _deviations(given: Aligned, position: int, way_out: str) -> tuple[Floats, fl
 
 def _learn_whitening(given: Aligned) -> Floats:
     """W, such that the distance is the length of W (x - y)."""
-    way_out = "give the inverse covariance as VI="
+    way_out, count = (
+        "give the inverse covariance as VI=",
+        len(given.learn_from("the spread of each column")),
+    )
+    singular = HowfarError(
+        f"mahalanobis cannot invert the covariance of {counted(count, 'row')} by "
+        f"{given.width} columns, since some columns follow from the others; "
+        f"leave those out, add rows, or {way_out}"
+    )
+    if count <= given.width:
+        raise singular
     learned = [_deviations(given, position, way_out) for position in range(given.width)]
     standard = np.column_stack([deviations / spread for deviations, spread in learned])
     # The data's own singular values keep twice the digits that its covariance matrix would.
     _, lengths, axes = np.linalg.svd(np.linalg.qr(standard, mode="r"))
-    if len(standard) <= given.width or lengths[-1] < 1e-10 * lengths[0]:
-        raise HowfarError(
-            f"mahalanobis cannot invert the covariance of {counted(len(standard), 'row')} by "
-            f"{given.width} columns, since some columns follow from the others; "
-            f"leave those out, add rows, or {way_out}"
-        )
+    if lengths[-1] < 1e-10 * lengths[0]:
+        raise singular
     spreads = np.array([spread for _, spread in learned])
-    return np.asarray(axes * (np.sqrt(len(standard) - 1) / lengths)[:, None] / spreads)
+    return np.asarray(axes * (np.sqrt(count - 1) / lengths)[:, None] / spreads)
 
 
 def _given_whitening(inverse: Any, width: int) -> Floats:

@@ -4,35 +4,86 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, islice
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from howfar.errors import HowfarError
-from howfar.files.sheet import Cells, Sheet, locate_table
-from howfar.files.text import MOST_BYTES
+from howfar.errors import HowfarError, counted
+from howfar.files.locating import Cells, Layout, could_be_header, locate_table
+from howfar.files.sheet import MOST_CELLS, MOST_COLUMNS, Sheet
 
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since commas also occur inside numbers
-_NO_SEPARATOR = "\x1f"
+_NO_SEPARATOR, _ROW_END = "\x1f", "\x1e"
 _NUMBER = re.compile(r"[-+]?[\d.]+(,\d+)?([eE][-+]?\d+)?")
-_SAMPLE_ROWS = 200
-_BATCH_ROWS = 20_000
-
-csv.field_size_limit(MOST_BYTES)
+_LEADING_COMMENTS = re.compile(r'(?:"?#.*\n|[^\S\n]*\n)+')
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 130_000  # the csv module takes no longer cell
 
 
-def read_delimited(text: str, title: str, header: bool | None) -> Sheet:
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+def read_delimited(text: str, title: str, layout: Layout) -> Sheet:
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text, separator = _with_lines_emptied(text.rstrip("\x1a"), layout), layout.separator
     if declared := re.match(r'"?sep=(.)"?[^\S\n]*\n', text, re.IGNORECASE):
-        separator, text = declared[1], text[declared.end() - 1 :]
-    else:
-        separator = _separator(text[:1_000_000])
-    plain = '"' not in text and separator != " "
-    cells = _split_plain(text, separator) if plain else _split_quoted(text, separator, title)
-    return locate_table(cells, title, header, separator)
+        separator, text = separator or declared[1], text[declared.end() - 1 :]
+    comments = None if layout.all_lines else _LEADING_COMMENTS.match(text)
+    start = comments.end() if comments and "#" in comments[0] and comments.end() < len(text) else 0
+    separator = separator or _separator(text[start : start + _SAMPLE_CHARACTERS])
+    count = 0
+    if start:
+        text, count = _without_comments(text[:start], text[start:], separator)
+    if separator == "\t" and _is_aligned(text[:_SAMPLE_CHARACTERS]):
+        text = re.sub(r"\t{2,}", "\t", text)
+    cells = _split_regular(text, separator) or _split_irregular(text, separator, title)
+    sheet = locate_table(cells, title, replace(layout, skip=()), separator)
+    if count:
+        sheet.notes.insert(
+            0,
+            f"{title}: passed over {counted(count, 'line')} of # comments; --all-lines keeps them",
+        )
+    return sheet
+
+
+def _with_lines_emptied(text: str, layout: Layout) -> str:
+    """The other lines keep their numbers."""
+    if not layout.skip:
+        return text
+    lines = text.split("\n")
+    for at in np.flatnonzero(layout.skips(np.arange(1, len(lines) + 1))):
+        lines[at] = ""
+    return "\n".join(lines)
+
+
+def _without_comments(comments: str, rest: str, separator: str) -> tuple[str, int]:
+    """The last comment stays if it is the header, as NumPy writes it. Gives the count of the
+    rest."""
+    lines = comments.splitlines()
+    marked = [at for at, line in enumerate(lines) if line.strip()]
+    header = re.sub(r"^#+ +(?=[^\W\d])", "", lines[marked[-1]])
+    names, first = (
+        next(_rows(part, separator), [""]) for part in (header, rest[:_SAMPLE_CHARACTERS])
+    )
+    is_counter = header.lstrip('"#').lstrip('"').startswith(separator) and any(names[1:])
+    kept = [""] * len(lines)
+    if len(names) == len(first) and all(names[1:]) and (is_counter or not could_be_header(first)):
+        kept[marked.pop()] = header
+    elif not rest.strip().count("\n") or all(
+        re.match(r"#\w", lines[at]) and lines[at].count(separator) == len(first) - 1 > 0
+        for at in marked
+    ):
+        return comments + rest, 0  # such as colours or ticket numbers in a first column
+    return "\n".join([*kept, rest]), len(marked)
+
+
+def _is_aligned(sample: str) -> bool:
+    """Whether tabs are doubled to line the columns up: all rows then have equally many cells."""
+    rows = [line.split("\t") for line in sample.split("\n")[:_SAMPLE_ROWS][:-1] if "\t" in line]
+    patterns = {tuple(bool(cell.strip()) for cell in row) for row in rows}
+    return (
+        len(patterns) > 1 and len(set(map(sum, patterns))) == 1 and all(row[0] for row in patterns)
+    )
 
 
 def _rows(text: str, separator: str) -> Any:
@@ -68,30 +119,65 @@ def _separator(sample: str) -> str:
     return _NO_SEPARATOR if len(heading) == 1 and decimals else best
 
 
-def _split_plain(text: str, separator: str) -> Cells:
-    """Without quotes, splitting is all there is to do, and Polars does it many times faster."""
-    rows = pl.Series(text.split("\n")).str.split(separator)
-    lengths = rows.list.len().to_numpy().astype(np.int64)
-    return Cells(rows.explode().str.strip_chars_start(" "), lengths, np.arange(1, len(rows) + 1))
+def _split_regular(text: str, separator: str) -> Cells | None:
+    """Polars reads the file, if all its quotes stand around whole cells."""
+    if separator == " " or not separator.isascii() or _ROW_END in text:
+        return None
+    mark = f"\\x{ord(separator):02x}"
+    cell = f'(?:"(?:[^"]|"")*"|[^"{mark}\\n]*)'
+    has_quotes = '"' in text
+    if has_quotes and not pl.Series([text]).str.contains(f"\\A(?:{cell}[{mark}\\n])*{cell}\\z")[0]:
+        return None
+    width = 1 + max(line.count(separator) for line in text.split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS])
+    if has_quotes:
+        width = max(
+            map(len, islice(_rows(text[:_SAMPLE_CHARACTERS], separator), _SAMPLE_ROWS)), default=1
+        )
+    if width > MOST_COLUMNS:
+        return None
+    # A mark ends each row, since Polars does not tell an empty cell from one that the row lacks.
+    ending = f"{separator}{_ROW_END}\n"
+    names = separator.join(map(str, range(width + 1)))
+    marked = f"{names}\n".encode() + text.encode(errors="replace").replace(b"\n", ending.encode())
+    try:
+        table = pl.read_csv(
+            marked + (b"" if text.endswith("\n") else ending.encode()),
+            separator=separator,
+            infer_schema=False,
+        )
+    except pl.exceptions.PolarsError:  # such as a longer row further down
+        return None
+    *columns, last = table.fill_null("").get_columns()
+    lengths, heights = np.full(len(table), width), np.ones(len(table), np.int64)
+    if not (last == _ROW_END).all():
+        for at, column in enumerate(columns):
+            is_end = column == _ROW_END
+            lengths[is_end.to_numpy()] = at
+            columns[at] = column.scatter(is_end.arg_true(), "")
+    if has_quotes and len(table) < text.count("\n") + (not text.endswith("\n")):
+        for at, column in enumerate(columns):
+            heights += column.str.count_matches("\n", literal=True).to_numpy()
+            columns[at] = column.str.replace_all(ending, "\n", literal=True)
+    if f"{separator} " in text or "\n " in text:
+        columns = [column.str.strip_chars_start(" ") for column in columns]
+    return Cells(columns, lengths, np.cumsum(heights) - heights + 1)
 
 
-def _split_quoted(text: str, separator: str, title: str) -> Cells:
-    reader, lengths, ends = _rows(text + "\n\0", separator), [], [0]
-
-    def rows() -> Iterator[list[str]]:
+def _split_irregular(text: str, separator: str, title: str) -> Cells:
+    """The csv module takes stray quotes, as in 5" disk, the way that spreadsheets do."""
+    reader, rows, ends = _rows(text + "\n\0", separator), [], [0]
+    try:
         for row in reader:
             if row and row[-1].endswith("\n\0"):  # the mark after the text fell inside a quote
-                raise HowfarError(
-                    f"a quote opened on line {ends[-1] + 1} of {title} is never closed"
-                )
+                raise csv.Error
             if row != ["\0"]:
-                lengths.append(len(row))
+                rows.append(row)
                 ends.append(reader.line_num)
-                yield row
-
-    remaining, batches = rows(), [pl.Series(dtype=pl.String)]
-    while batch := list(islice(remaining, _BATCH_ROWS)):
-        batches.append(pl.Series(list(chain.from_iterable(batch)), dtype=pl.String))
-    return Cells(
-        pl.concat(batches, rechunk=True), np.array(lengths, np.int64), np.array(ends[:-1]) + 1
-    )
+    except csv.Error:
+        raise HowfarError(
+            f"a quote opened on line {ends[-1] + 1} of {title} is never closed, or not within "
+            f"{csv.field_size_limit():,} characters"
+        ) from None
+    if len(rows) * max(map(len, rows), default=0) > max(MOST_CELLS, len(text)):
+        raise HowfarError(f"the rows of {title} differ too much in length to be a table")
+    return Cells.of_rows(rows, np.array(ends[:-1]) + 1, title)

@@ -1,7 +1,10 @@
 """The text of documents on disk."""
 
 import io
-from collections.abc import Callable, Sequence
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,6 +33,19 @@ _BLOCKS = [
 
 _GENERATED = {"__pycache__", "__MACOSX", "node_modules", "site-packages"}
 
+_WORD_MARKS = {
+    "tab": "\t",
+    "ptab": "\t",
+    "br": "\n",
+    "cr": "\n",
+    "noBreakHyphen": "-",
+    "txbxContent": "\n",
+}
+# Deleted and moved text, formatting, readings above characters, and a text box's second copy.
+_WORD_UNSHOWN = {"del", "moveFrom", "pPr", "rPr", "rt", "Fallback"}
+
+_pdfium_lock = threading.Lock()  # PDFium allows one call at a time, even on different documents
+
 
 def _office(module: str) -> Any:
     try:
@@ -49,18 +65,35 @@ def _html(raw: bytes, title: str, encoding: str | None) -> str:
 
 
 def _pdf(raw: bytes, title: str, encoding: str | None) -> str:
-    document = _office("pypdfium2").PdfDocument(raw)
-    try:
-        text = "\n".join(page.get_textpage().get_text_bounded() for page in document)
-    finally:
-        document.close()
-    return text.replace("\x02", "").replace("\ufffe", "")  # PDFium's marks for a word cut in two
+    pages = []
+    # Each object is closed here, since the garbage collector would do so outside the lock.
+    with _pdfium_lock, closing(_office("pypdfium2").PdfDocument(raw)) as document:
+        for number in range(len(document)):
+            with closing(document[number]) as page, closing(page.get_textpage()) as text:
+                pages.append(text.get_text_bounded())
+    return re.sub("[\x02\ufffe]", "", "\n".join(pages))  # PDFium's marks for a word cut in two
 
 
 def _docx(raw: bytes, title: str, encoding: str | None) -> str:
+    """All that Word shows of the body and the notes, with tracked changes accepted."""
     require_sane_archive(raw, title)
-    body = _office("docx").Document(io.BytesIO(raw)).element.body
-    return "\n".join(paragraph.text for paragraph in body.xpath(".//w:p"))
+    document = _office("docx").Document(io.BytesIO(raw))
+    roots = [document.element.body]
+    for relation in document.part.rels.values():
+        if relation.reltype.endswith(("/footnotes", "/endnotes")):
+            roots.append(_office("docx.oxml").parse_xml(relation.target_part.blob))
+    return "".join(piece for root in roots for piece in _shown(root))
+
+
+def _shown(element: Any) -> Iterator[str]:
+    for child in element:
+        tag = str(child.tag).rpartition("}")[2]
+        if tag == "t":
+            yield child.text or ""
+        elif tag not in _WORD_UNSHOWN:
+            yield _WORD_MARKS.get(tag, "")
+            yield from _shown(child)
+            yield "\n" if tag in ("p", "txbxContent") else ""
 
 
 READERS: dict[str, Callable[[bytes, str, str | None], str]] = {

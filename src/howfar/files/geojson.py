@@ -1,4 +1,4 @@
-"""Pairs of places as GeoJSON (RFC 7946), for any map program."""
+"""GeoJSON (RFC 7946): points in, and pairs of places out, for any map program."""
 
 import json
 import math
@@ -8,8 +8,33 @@ import numpy as np
 import polars as pl
 
 from howfar.arrays import Floats
+from howfar.errors import HowfarError
 
 GEOJSON = ".geojson"
+
+
+def is_feature(record: Any) -> bool:
+    return isinstance(record, dict) and record.get("type") == "Feature" and "geometry" in record
+
+
+def feature_record(feature: dict[str, Any], number: int, title: str) -> dict[str, Any]:
+    """Its properties, and its point as the columns latitude and longitude."""
+    geometry, properties = feature["geometry"] or {"type": "Point"}, feature.get("properties") or {}
+    if not isinstance(geometry, dict) or not isinstance(properties, dict):
+        raise HowfarError(f"feature {number} of {title} is not valid GeoJSON")
+    kind, position = geometry.get("type"), geometry.get("coordinates") or [None, None]
+    if kind == "MultiPoint" and len(position) == 1:
+        kind, position = "Point", position[0]
+    if kind != "Point" or not isinstance(position, list) or len(position) < 2:
+        raise HowfarError(
+            f"feature {number} of {title} is a {kind}, and only points are places; export their "
+            "centroids"
+        )
+    record = {"id": feature["id"]} if "id" in feature else {}
+    for name, value in properties.items():
+        is_rival = name.casefold() in ("lat", "latitude", "lon", "lng", "long", "longitude")
+        record[f"properties.{name}" if is_rival else name] = value
+    return record | {"latitude": position[1], "longitude": position[0]}
 
 
 def _geometry(start: list[float], end: list[float]) -> dict[str, Any]:

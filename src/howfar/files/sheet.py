@@ -1,8 +1,7 @@
 """A table as it stands in a file: named columns, with every cell as it was typed."""
 
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,13 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from howfar import pool
 from howfar.arrays import Indices
-from howfar.errors import HowfarError, counted, suggestion
+from howfar.errors import HowfarError, suggestion
 
-MOST_COLUMNS = 100_000
-_TITLE_ROWS = 30
-_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+MOST_COLUMNS, MOST_CELLS = 100_000, 100_000_000
 
 
 def folded(name: str) -> str:
@@ -35,6 +31,10 @@ class Sheet:
     """Each row's line in the file, where that is how a person would look for it."""
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    repeated: dict[str, list[str]] = field(default_factory=dict)
+    """Names that several columns have, and what those are called here, such as "points (2)"."""
+    index: Sequence[str] = ()
+    """The columns that the file itself marks as naming its rows."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -45,10 +45,24 @@ class Sheet:
             return name
         return next((known for known in self.columns if folded(known) == folded(name)), None)
 
+    def copies(self, name: str) -> list[str]:
+        return next((own for one, own in self.repeated.items() if folded(one) == folded(name)), [])
+
     def take(self, rows: Indices) -> "Sheet":
         columns = {name: cells.gather(rows) for name, cells in self.columns.items()}
         lines = None if self.lines is None else self.lines[rows]
         return replace(self, columns=columns, numbers=self.numbers[rows], lines=lines)
+
+    def require_unrepeated(self, names: Collection[str]) -> None:
+        for name, copies in self.repeated.items():
+            if any(one in names for one in copies):
+                places = " and ".join(
+                    str(at + 1) for at, one in enumerate(self.columns) if one in copies
+                )
+                raise HowfarError(
+                    f"columns {places} of {self.title} are all named {name!r}; rename them, "
+                    f"--exclude them, or name one as {copies[0]!r}"
+                )
 
     def place(self, row: int, name: str) -> str:
         where = f"row {self.numbers[row]}" if self.lines is None else f"line {self.lines[row]}"
@@ -58,6 +72,8 @@ class Sheet:
 def require_column(sheets: Sequence[Sheet], name: str, option: str) -> None:
     """Raise unless at least one of the sheets has the column."""
     if all(sheet.find(name) is None for sheet in sheets):
+        for sheet in sheets:
+            sheet.require_unrepeated(sheet.copies(name))
         known = [column for sheet in sheets for column in sheet.columns]
         where = " or ".join(dict.fromkeys(sheet.title for sheet in sheets))
         raise HowfarError(
@@ -81,91 +97,14 @@ def named_sheet(
         " ".join(name.split()) or ("" if not at else f"column {at + 1}")
         for at, name in enumerate(names)
     ]
-    repeated, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        places = " and ".join(str(at + 1) for at, name in enumerate(names) if name == repeated)
-        raise HowfarError(f"columns {places} of {title} are all named {repeated!r}; rename them")
+    repeated: dict[str, list[str]] = {
+        name: [] for name, count in Counter(names).items() if count > 1
+    }
+    for at, name in enumerate(names):
+        if name in repeated:
+            names[at] = f"{name} ({len(repeated[name]) + 1})"
+            repeated[name].append(names[at])
+    if len(set(names)) < len(names):
+        raise HowfarError(f"several columns of {title} have one name; rename them")
     numbers = np.arange(1, len(columns[0]) + 1)
-    return Sheet(title, dict(zip(names, columns, strict=True)), numbers, **rest)
-
-
-@dataclass(frozen=True)
-class Cells:
-    """The text cells of a file, row after row. Rows may differ in length."""
-
-    flat: pl.Series
-    lengths: NDArray[np.int64]
-    lines: NDArray[np.int64]
-
-
-def locate_table(cells: Cells, title: str, header: bool | None, separator: str | None) -> Sheet:
-    """The table among the cells: below any title, without empty rows and columns."""
-    starts = np.cumsum(cells.lengths) - cells.lengths
-    filled = np.append((cells.flat.str.strip_chars() != "").to_numpy(), False)
-    counts = (
-        np.add.reduceat(filled, starts, dtype=np.int64) * (cells.lengths > 0)
-        if len(starts)
-        else starts
-    )
-    rows = np.flatnonzero(counts)
-    if not len(rows):
-        raise HowfarError(f"{title} is empty")
-    sample = [filled[starts[row] :][: cells.lengths[row]] for row in rows[: 4 * _TITLE_ROWS]]
-    first = _first_row(sample, rows)
-    notes = [f"{title}: passed over {counted(first, 'line')} above the table"] if first else []
-    rows, width = rows[first:], int(cells.lengths[rows[first]])
-    require_width(width, title)
-    last_filled = int(np.flatnonzero(sample[first])[-1]) + 1
-    for row in rows[cells.lengths[rows] != width].tolist():
-        length = cells.lengths[row]
-        if length < last_filled or filled[starts[row] + width : starts[row] + length].any():
-            raise HowfarError(
-                f"line {cells.lines[row]} of {title} has {counted(length, 'cell')}, but line "
-                f"{cells.lines[rows[0]]} has {width}; look there for a missing or stray separator"
-            )
-    width = min(width, int(cells.lengths[rows].min()))
-    used = [at for at in range(width) if filled[starts[rows] + at].any()]
-    top = [cells.flat[int(starts[rows[0]] + at)] for at in used]
-    if header is None:
-        _require_names(top, title)
-    names = [f"column {at + 1}" for at in range(len(used))] if header is False else top
-    rows = rows if header is False else rows[1:]
-    if len(rows) > 2 and _TOTAL.fullmatch(
-        last := cells.flat[int(starts[rows[-1]] + used[0])].strip()
-    ):
-        notes.append(f"{title}: left out line {cells.lines[rows[-1]]}, the row {last!r}")
-        rows = rows[:-1]
-    columns = pool.run(lambda at: cells.flat.gather(starts[rows] + at), used)
-    return named_sheet(
-        title, names, columns, lines=cells.lines[rows], separator=separator, notes=notes
-    )
-
-
-def _first_row(sample: list[NDArray[np.bool_]], rows: NDArray[np.int64]) -> int:
-    """How many of the rows that hold anything are a title or notes."""
-    counts = [int(row.sum()) for row in sample]
-    gaps = np.flatnonzero(np.diff(rows[: len(sample) - 1]) > 1)
-    for at, row in enumerate(sample[: min(_TITLE_ROWS, len(sample) - 1)]):
-        leftmost = min(int(later.argmax()) for later in sample[at + 1 :])
-        is_title = counts[at] == 1 < max(counts) and row.argmax() <= leftmost
-        # Notes end at an empty line. They are narrower than a header, even one that lacks a name.
-        end = next((int(gap) + 1 for gap in gaps if at <= gap < _TITLE_ROWS), None)
-        is_note = end is not None and all(
-            counts[note] + 1 < counts[end]
-            or len(sample[note]) != len(sample[end]) == len(sample[-1])
-            for note in range(at, end)
-        )
-        if not (is_title or is_note):
-            return at
-    return 0
-
-
-def _require_names(top: list[str], title: str) -> None:
-    """A first row of numbers is data, unless it counts up as question numbers or years do."""
-    cells = pl.Series(top).str.strip_chars().str.replace(",", ".", literal=True)
-    numbers = cells.filter(cells != "").cast(pl.Float64, strict=False)
-    if numbers.null_count() == 0 and (len(numbers) < 3 or (numbers.diff().drop_nulls() != 1).any()):
-        raise HowfarError(
-            f"the first row of {title} holds only numbers; give --no-header if it is data, "
-            "or --header if it names the columns"
-        )
+    return Sheet(title, dict(zip(names, columns, strict=True)), numbers, repeated=repeated, **rest)

@@ -1,10 +1,23 @@
 """How a column of text spells its numbers and dates."""
 
+import re
+
 import polars as pl
 
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 _GROUP_MARKS = " \u00a0\u202f\u2009'\u2019"
-_CURRENCY = "[$€£¥₹]"
+MISSING_MARKS = ("", "na", "n/a", "nan", "null", "#n/a")
+
+# Only known codes count, since "SKU 100" is no amount.
+_CURRENCY_CODES = (
+    "AED ARS AUD BDT BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP GHS HKD HUF IDR ILS INR ISK "
+    "JPY "
+    "KES KRW MAD MXN MYR NGN NOK NZD PEN PHP PKR PLN QAR RMB RON RSD RUB SAR SEK SGD THB TRY TWD "
+    "UAH "
+    "USD VND ZAR kr Kr zł Kč Ft lei лв \u0440\u0443\u0431 грн Rs Rp RM Fr SFr TL Ksh KSh S/ 円 元 "
+    "원"
+)
+_CURRENCY = rf"(?:[A-Z]{{0,3}}\p{{Sc}}|(?:{_CURRENCY_CODES.replace(' ', '|')})\.?|R\s)"
 
 
 def _number_pattern(point: str, group: str) -> str:
@@ -18,13 +31,43 @@ def _number_pattern(point: str, group: str) -> str:
 _PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
-def bare_numbers(cells: pl.Series) -> pl.Series:
-    """The cells without currency signs, with plain minus signs, and with 5% as 5e-2."""
-    cells = cells.str.replace("^[\u2212\u2013]", "-").str.replace(r"^\((.*[0-9].*)\)$", "-${1}")
-    cells = cells.str.replace(rf"^([-+]?){_CURRENCY}\s*", "${1}").str.replace(
-        rf"\s*{_CURRENCY}$", ""
+def currencies(cells: pl.Series) -> list[str]:
+    return (
+        cells.str.extract(f"({_CURRENCY})")
+        .drop_nulls()
+        .str.strip_chars(". ")
+        .unique(maintain_order=True)
+        .to_list()
     )
-    return cells.str.replace(r"^([^eE]*[0-9])\s*%$", "${1}e-2")
+
+
+def bare_numbers(cells: pl.Series) -> pl.Series:
+    """The cells without currencies, with a plain minus sign in front, and with 5% as 5e-2."""
+    bare = cells.str.replace("[\u2212\u2013\u2014]", "-")
+    bare = bare.str.replace(rf"^([-+(]?)\s*{_CURRENCY}\s*", "${1}")
+    bare = bare.str.replace(rf"\s*{_CURRENCY}(\)?)$", "${1}")
+    # Accountants write a dash for 0, brackets or a last dash for minus, and 12,- for 12.
+    bare = pl.select(
+        pl.when(
+            (bare == "-")
+            & (bare.str.len_bytes() < cells.str.len_bytes())
+            & (cells.str.len_chars() > 1)
+        )
+        .then(pl.lit("0"))
+        .otherwise(bare)
+    ).to_series()
+    bare = bare.str.replace(r"([0-9])[.,]--?$", "${1}").str.replace(
+        r"^([0-9.,]+[.,][0-9]{2})-$", "-${1}"
+    )
+    bare = bare.str.replace(r"^\(\s*(.*[0-9].*?)\s*\)$", "-${1}")
+    return bare.str.replace(r"^([^eE]*[0-9])\s*%$", "${1}e-2")
+
+
+def could_be_number(cell: str) -> bool:
+    """Loosely: it has a digit, and no word but a currency."""
+    return bool(re.search("[0-9]", cell)) and not re.search(
+        r"[^\W\d]{4}|[^\W\d][0-9]|[(\[]", cell.lstrip("($")
+    )
 
 
 def parse_numbers(bare: pl.Series, decimal: str) -> pl.Series:
@@ -46,35 +89,3 @@ def plain_numbers(cells: pl.Series) -> pl.Series:
 
 def is_zero_padded(cells: pl.Series) -> bool:
     return bool(cells.str.contains(r"^\s*0[0-9]+\s*$").any())
-
-
-_DATE_SHAPE = (
-    r"^([0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}"
-    r"|[0-9]{1,2}\.?[- ][A-Za-z]{3,9}\.?[- ,]+[0-9]{2,4}|[A-Za-z]{3,9}\.? [0-9]{1,2},? [0-9]{4})"
-)
-_TIMES = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z", " %H:%M%#z"]
-_CLEAR_DATES = ["%Y-%m-%d", "%d-%B-%y", "%d-%B-%Y", "%B-%d-%Y"]
-_ORDERS = {"dmy": ["%d-%m-%y", "%d-%m-%Y"], "mdy": ["%m-%d-%y", "%m-%d-%Y"]}
-
-
-def looks_like_date(cells: pl.Series) -> pl.Series:
-    return cells.str.contains(_DATE_SHAPE)
-
-
-def parse_dates(cells: pl.Series, order: str) -> pl.Series:
-    """The moments, in UTC, with day and month read in this order; null for any other cell."""
-    day = cells.str.extract(_DATE_SHAPE).str.replace_all(r"[-/., ]+", "-")
-    time = cells.str.replace(_DATE_SHAPE, "").str.replace(r"^(T|,?\s+)", " ")
-    year_first = day.str.contains("^[0-9]{4}-")
-    found = pl.Series([None] * len(cells), dtype=pl.Datetime("us"))
-    for date_format in [*_CLEAR_DATES, *_ORDERS[order]]:
-        # %Y would also take 1 or 12 for a year.
-        fits = year_first == date_format.startswith("%Y")
-        if date_format.endswith("%Y"):
-            fits &= day.str.contains("-[0-9]{4}$")
-        text = pl.select(pl.when(fits & found.is_null()).then(day + time)).to_series()
-        for time_format in _TIMES if time.str.len_bytes().sum() else [""]:
-            if text.null_count() < len(text):
-                read = text.str.to_datetime(date_format + time_format, strict=False, time_unit="us")
-                found = found.fill_null(read.dt.replace_time_zone(None))
-    return found

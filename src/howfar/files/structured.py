@@ -8,17 +8,18 @@ import numpy as np
 import polars as pl
 
 from howfar.errors import HowfarError
-from howfar.files.sheet import Cells, Sheet, locate_table, named_sheet, require_width
-from howfar.files.stored import reading_parquet
-from howfar.files.workbooks import MOST_CELLS
+from howfar.files.geojson import feature_record, is_feature
+from howfar.files.locating import Cells, Layout, locate_table
+from howfar.files.parquet import Scan, reading_parquet
+from howfar.files.sheet import MOST_CELLS, Sheet, named_sheet, require_width
 
 MOST_NESTING = 20
 
 
-def frame_sheet(frame: pl.LazyFrame, title: str) -> Sheet:
+def frame_sheet(scan: Scan, title: str, most_rows: int | None = None) -> Sheet:
     with reading_parquet(title):
-        table = frame.collect()
-    return named_sheet(title, table.columns, table.get_columns())
+        table = scan.frame.slice(0, most_rows).collect()
+    return named_sheet(title, table.columns, table.get_columns(), index=scan.index)
 
 
 def array_sheet(array: np.ndarray, title: str) -> Sheet:
@@ -77,6 +78,8 @@ def _records(text: str, title: str) -> list[Any]:
         return values
     if isinstance(whole := values[0], list):
         return whole
+    if whole.get("type") == "FeatureCollection" and isinstance(whole.get("features"), list):
+        return whole["features"]
     lists = [value for value in whole.values() if isinstance(value, list)]
     if len(lists) == 1 and lists[0] and isinstance(lists[0][0], dict):  # records inside a wrapper
         return lists[0]
@@ -89,15 +92,18 @@ def _records(text: str, title: str) -> list[Any]:
     return values
 
 
-def read_json(text: str, title: str, header: bool | None) -> Sheet:
+def read_json(text: str, title: str, layout: Layout) -> Sheet:
     try:
         records = _records(text, title)
         if records and all(isinstance(record, list) for record in records):
-            flat = pl.Series(
-                [_text(cell) for record in records for cell in record], dtype=pl.String
+            cells = [list(map(_text, record)) for record in records]
+            return locate_table(
+                Cells.of_rows(cells, range(1, len(cells) + 1), title), title, layout
             )
-            cells = Cells(flat, np.array(list(map(len, records))), np.arange(1, len(records) + 1))
-            return locate_table(cells, title, header, None)
+        if records and all(map(is_feature, records)):
+            records = [
+                feature_record(feature, number, title) for number, feature in enumerate(records, 1)
+            ]
         for number, record in enumerate(records, 1):
             if not isinstance(record, dict):
                 raise HowfarError(f"record {number} of {title} is not an object with named values")

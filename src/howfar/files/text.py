@@ -76,12 +76,11 @@ def decode(raw: bytes, title: str, encoding: str | None = None, is_html: bool = 
             raise HowfarError(f"cannot read {title} as {encoding}: {error}") from None
     if not raw:  # which UnicodeDammit reports as damaged
         return ""
-    from bs4.dammit import UnicodeDammit
+    from bs4.dammit import EncodingDetector, UnicodeDammit
 
-    text = (
-        UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"], is_html=is_html).unicode_markup
-        or ""
-    )
+    declared = EncodingDetector.find_declared_encoding(raw, True, True) if is_html else None
+    encodings = ["utf-8", declared or "windows-1252", "windows-1252"]
+    text = UnicodeDammit(raw, user_encodings=encodings).unicode_markup or ""
     if "\0" in text:
         raise HowfarError(f"{title} is not text, or needs --encoding (such as utf-16-le)")
     return text

@@ -1,47 +1,56 @@
 """Excel workbooks, in and out."""
 
+import datetime
+import fnmatch
 import io
-import re
+import math
 import zipfile
 import zlib
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
 
 from howfar.errors import HowfarError, listing, suggestion
-from howfar.files.sheet import Cells, Sheet, folded, locate_table
+from howfar.files.locating import Cells, Layout, locate_table
+from howfar.files.sheet import MOST_CELLS, Sheet, folded
 from howfar.files.text import require_sane_archive
 
-MOST_CELLS = 100_000_000
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_576, 16_384
 
 
 def _require_compact(raw: bytes, title: str) -> None:
     """The reader fills the whole rectangle around the cells, however few they are."""
+    from xlsxwriter.utility import xl_cell_to_rowcol, xl_col_to_name
+
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
-            xml = archive.read(name)
-            letters = max(
-                set(re.findall(rb'<(?:\w+:)?c [^>]*?r="([A-Z]+)[^>/]*>', xml)),
-                key=lambda s: (len(s), s),
-                default=b"A",
-            )
-            rows = re.findall(
-                rb'<(?:\w+:)?row [^>]*?r="(\d{1,9})"[^>]*[^/]>|<(?:\w+:)?row r="(\d{1,9})">', xml
-            )
-            height = max((int(first or second) for first, second in rows), default=0)
-            width = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1]))
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            height = width = 0
+            for _, element in ElementTree.iterparse(archive.open(name)):
+                tag = element.tag.rpartition("}")[2]
+                if tag == "dimension" and ":" in (span := element.get("ref", "")):
+                    if (
+                        math.prod(at + 1 for at in xl_cell_to_rowcol(span.partition(":")[2]))
+                        <= MOST_CELLS
+                    ):
+                        break  # a larger one may only be formatted, so then the cells are counted
+                elif tag == "c" and len(element):
+                    row, column = xl_cell_to_rowcol(element.get("r", ""))
+                    height, width = max(height, row + 1), max(width, column + 1)
+                elif tag == "row":
+                    element.clear()
             if width * height > MOST_CELLS:
                 raise HowfarError(
-                    f"{title} has cells as far out as column {letters.decode()} and row "
+                    f"{title} has cells as far out as column {xl_col_to_name(width - 1)} and row "
                     f"{height:,}, and the limit is {MOST_CELLS:,} cells; clear the stray ones"
                 )
 
 
-def read_workbook(raw: bytes, title: str, wanted: str | None, header: bool | None) -> Sheet:
+def read_workbook(raw: bytes, title: str, layout: Layout) -> Sheet:
     import fastexcel
 
+    wanted = layout.sheet
     try:
         if raw.startswith(b"PK"):
             require_sane_archive(raw, title)
@@ -72,20 +81,17 @@ def read_workbook(raw: bytes, title: str, wanted: str | None, header: bool | Non
         fastexcel.FastExcelError,
         zipfile.BadZipFile,
         zlib.error,
+        ElementTree.ParseError,
+        AttributeError,
         RuntimeError,
         EOFError,
     ) as error:
         raise HowfarError(
             f"cannot read {title} as a workbook: {str(error).splitlines()[0]}"
         ) from None
-    columns = map(_in_full, texts.get_columns(), numbers.get_columns())
-    height, width = texts.shape
-    flat = pl.concat(list(columns)).gather(
-        np.arange(height * width).reshape(width, height).T.ravel()
-    )
-    table = locate_table(
-        Cells(flat, np.full(height, width), np.arange(1, height + 1)), title, header, None
-    )
+    columns = list(map(_with_durations, map(_in_full, texts.get_columns(), numbers.get_columns())))
+    cells = Cells(columns, np.full(len(texts), len(columns)), np.arange(1, len(texts) + 1))
+    table = locate_table(cells, title, layout)
     if wanted is None and len(names) > 1:
         table.notes.append(
             f"{title}: read the sheet {sheet.name!r} of {listing(names)}; --sheet picks another"
@@ -102,6 +108,27 @@ def _in_full(texts: pl.Series, numbers: pl.Series) -> pl.Series:
         .fill_null("")
         .str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")
     )
+
+
+def _with_durations(cells: pl.Series) -> pl.Series:
+    """A workbook holds times and durations as dates that count from the last day of 1899."""
+    if not cells.str.contains(r"^(1899-12-31|1900-0[12]-\d\d \d)").any():
+        return cells
+    padded = cells.str.replace(r"^(\d{4}-\d\d-\d\d)$", "${1} 00:00:00")
+    moments = padded.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False, time_unit="ms")
+    if not moments.count() or (moments.dt.year() > 1910).any():
+        return cells
+    spelled = cells.to_list()
+    for row, moment in enumerate(moments):
+        if moment is not None:
+            # Workbooks count a 29 February 1900, which never was.
+            elapsed = moment - datetime.datetime(
+                1899, 12, 30 if moment >= datetime.datetime(1900, 3, 1) else 31
+            )
+            spelled[row] = f"{elapsed.days * 24 + moment.hour}:{moment:%M:%S.%f}".removesuffix(
+                ".000000"
+            )
+    return pl.Series(spelled, dtype=pl.String)
 
 
 def write_workbook(table: pl.DataFrame, path: Path) -> None:

@@ -1,16 +1,14 @@
 """Writes a result table, whole or not at all."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from howfar.atomic import atomic_path
-from howfar.errors import HowfarError, suggestion
+from howfar.files.destinations import writing
 from howfar.files.workbooks import write_workbook
 
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
@@ -69,31 +67,6 @@ _WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
     ".npy": _write_npy,
 }
 TABLE_SUFFIXES = tuple(_WRITERS)
-
-
-def check_destination(path: Path, inputs: Sequence[Path], suffixes: Sequence[str]) -> None:
-    """Refuse a bad place to write before the work, not after it."""
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise HowfarError(
-            f"cannot tell a format from the name {path}; {suggestion(path.suffix, suffixes)}"
-        )
-    if path.is_dir() or not path.absolute().parent.is_dir():
-        raise HowfarError(
-            f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "no such folder")
-        )
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise HowfarError(f"{path} is one of the inputs; write the result to another file")
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[Path]:
-    try:
-        with atomic_path(path) as draft:
-            yield draft
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise HowfarError(
-            f"cannot write {path}: {getattr(error, 'strerror', None) or error}"
-        ) from None
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:

@@ -17,7 +17,7 @@ from howfar.errors import HowfarError, listing, one_of, warn
 from howfar.jobs.reranking import reranked
 from howfar.kernels.expr import cell, total
 from howfar.results import Hits, Question
-from howfar.settings import require_memory, whole_number
+from howfar.settings import require_places, whole_number
 from howfar.text.documents import Documents
 from howfar.text.terms import count_against
 
@@ -58,7 +58,7 @@ def search(
     if not isinstance(corpus, Documents):
         corpus = Documents(corpus, **(queries._options if isinstance(queries, Documents) else {}))
     queries = corpus._alike(queries, "queries")
-    require_memory(len(queries) * k * 16, f"{k:,} hits for each query", "lower k")
+    require_places(len(queries), k, len(corpus))
     terms, counts = corpus._counts
     asked = count_against(terms, queries._tokens, corpus.ngram, pool_unknown=True)[1]
     known = asked[:, : len(terms)]

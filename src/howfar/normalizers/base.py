@@ -12,8 +12,8 @@ from howfar.arrays import Floats
 from howfar.data.columns import Kind
 from howfar.data.containers import Container
 from howfar.data.records import Records, warn_of_numbers_as_text
-from howfar.errors import HowfarError, counted
-from howfar.estimator import Estimator
+from howfar.errors import HowfarError
+from howfar.estimator import Estimator, no_columns
 from howfar.normalizers import storage
 
 
@@ -47,12 +47,14 @@ class Normalizer(Estimator, ABC):
         return self
 
     def transform(self, x: Any) -> Any:
-        return self._convert(x, inverse=False)
+        return self._as_output(self._convert(x, inverse=False), x)
 
     def fit_transform(self, x: Any, y: Any = None) -> Any:
         given = Container(x)
         records = self._choose(given)
-        return given.refill(records, self._fit_and_apply(records, records.result_dtype))
+        return self._as_output(
+            given.refill(records, self._fit_and_apply(records, records.result_dtype)), x
+        )
 
     def _convert(self, x: Any, inverse: bool) -> Any:
         self._require_fitted()
@@ -64,6 +66,8 @@ class Normalizer(Estimator, ABC):
         records = given.records
         if not len(records):
             raise HowfarError("x has no rows to fit on")
+        if not records.shape[1]:
+            raise no_columns(records.shape)
         positions: Sequence[int] = range(records.shape[1])
         if self.columns is not None:
             listed = [self.columns] if isinstance(self.columns, str) else self.columns
@@ -84,11 +88,7 @@ class Normalizer(Estimator, ABC):
         if records.names is not None and self._layout is not None:
             user = f"the fitted {type(self).__name__}"
             return self._checked(records, [records.position(name, user) for name in self._names])
-        if records.shape[1] != self.n_features_in_:
-            raise HowfarError(
-                f"x has {counted(records.shape[1], 'column')}, but this {type(self).__name__} "
-                f"was fitted on {self.n_features_in_}"
-            )
+        self._require_width(records.shape[1], self.n_features_in_)
         layout = range(self.n_features_in_) if self._layout is None else self._layout
         places = {name: at for at, name in enumerate(layout)}
         return self._checked(records, [places[name] for name in self._names])
@@ -129,7 +129,19 @@ class Normalizer(Estimator, ABC):
         normalizer.n_features_in_, normalizer._state = saved.fitted["width"], saved.state
         return normalizer
 
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """As in scikit-learn, it is there only after a fit on columns that are named by strings."""
+        layout = getattr(self, "_layout", None)
+        if not layout or not all(isinstance(name, str) for name in layout):
+            raise AttributeError("feature_names_in_")
+        return np.array(layout, object)
+
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         self._require_fitted()
         own = self._layout or [f"x{at}" for at in range(self.n_features_in_)]
+        if input_features is not None and len(input_features) != len(own):
+            raise HowfarError(
+                f"input_features should have length equal to the {len(own)} columns fitted on"
+            )
         return np.array(own if input_features is None else input_features, object)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from howfar.arrays import Floats, Indices, Scores
 from howfar.errors import HowfarError, printable
+from howfar.machine import require_polars
 
 if TYPE_CHECKING:
     import polars
@@ -43,6 +44,7 @@ class Result(ABC):
         raise HowfarError("this result has no picture; print it")
 
     def to_polars(self) -> "polars.DataFrame":
+        require_polars()
         import polars
 
         def series(name: str, values: NDArray[Any]) -> polars.Series:

@@ -23,10 +23,9 @@ class Located(NamedTuple):
 def _prose_tokens(text: str, token: str, stem: str | None) -> Iterable[tuple[str, int, int]]:
     _, starts, lengths = tokens.spans(text, token)
     spans = starts.tolist(), (starts + lengths).tolist()
-    words = list(map(tokens.fold, map(text.__getitem__, map(slice, *spans))))
-    return zip(
-        words if stem is None else tokens.stemmer(stem).stemWords(words), *spans, strict=True
-    )
+    words = [tokens.fold(text[start:end], stem) for start, end in zip(*spans, strict=True)]
+    stems = words if stem is None else tokens.stemmer(stem).stemWords(words)
+    return (found for found in zip(stems, *spans, strict=True) if found[0])
 
 
 def locate(

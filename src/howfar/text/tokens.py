@@ -16,16 +16,22 @@ from howfar.text import scan
 from howfar.text.scan import Ids
 
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]")
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Yi}ー]"
 )
 _CHUNK_CHARACTERS = 4_000_000
 
 
-def fold(text: str) -> str:
-    if text.isascii():
+def fold(text: str, stem: str | None = None) -> str:
+    """In lower case and one Unicode form, without marks that do not show, such as soft hyphens."""
+    is_turkish = stem is not None and stem.lower() == "turkish"
+    if text.isascii() and not is_turkish:
         return text.lower()
-    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("\u0130", "i")
+    # Capital I stands for a dotted and a dotless letter. Only the Turkish stemmer needs them apart.
+    text = text.replace("I", "\u0131") if is_turkish else text.replace("\u0131", "i")
+    return unicodedata.normalize("NFKC", text.casefold()).replace("i\u0307", "i")
 
 
 def stemmer(language: str) -> Any:
@@ -48,7 +54,7 @@ def spans(text: str, token: str) -> tuple[NDArray[Any], Indices, Ids]:
     for code in np.flatnonzero(present).tolist():
         if token == "char":
             classes[code] = scan.GAP if code == 10 else scan.ALONE
-        elif _WORD.match(chr(code)):
+        elif _WORD.match(chr(code)) or _INVISIBLE.match(chr(code)):
             classes[code] = scan.ALONE if _UNSPACED.match(chr(code)) else scan.JOINS
     return characters, *scan.find_tokens(characters, classes)
 
@@ -83,7 +89,7 @@ class Tokens:
 
 def tokenize(texts: Sequence[str], token: str, stem: str | None) -> Tokens:
     def chunk(rows: slice) -> tuple[list[str], Ids, Indices]:
-        folded = list(map(fold, texts[rows]))
+        folded = [fold(text, stem) for text in texts[rows]]
         if token == "char":  # any run of white space is one space
             folded = [" ".join(text.split()) for text in folded]
         joined = "\n".join(folded)

@@ -21,6 +21,7 @@ from howfar.engine.runs import PairRecords, SortedRuns, in_order
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError
+from howfar.machine import free_memory, require_polars
 from howfar.results import Pairs
 from howfar.settings import require_memory, whole_number
 from howfar.verbs.backdrop import allowed, sample_pairs
@@ -105,6 +106,7 @@ def pairs(
     if out is None:
         (found,) = pair_batches(x, y, measure, within, at_least, top, asked)
         return found
+    require_polars()
     from howfar.files.write import BATCH_SUFFIXES, write_batches
 
     path = destination(out, (x, y), BATCH_SUFFIXES)
@@ -206,7 +208,7 @@ class _Join:
         if drain is not None:
             reducer.spill_to(lambda found: drain(records(found)))
         if math.prod(scorer.shape) > _SAMPLED_FROM:
-            most = settings.free_memory() // PAIR_BYTES if most is None else most
+            most = free_memory() // PAIR_BYTES if most is None else most
             self._refuse_a_flood(scorer, reducer, min(most, _MOST_PAIRS), drain is None)
         self._run(scorer, reducer)
         return records(reducer.found())

@@ -104,7 +104,7 @@ def pairwise(
             report_undefined(comparison, remote[1])
             return remote[0]
         if isinstance(out, str | os.PathLike):
-            from howfar.files.write import writing
+            from howfar.files.destinations import writing
 
             path = destination(out, (x, y), (".npy",))
             free = shutil.disk_usage(path.absolute().parent).free

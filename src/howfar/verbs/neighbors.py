@@ -10,7 +10,7 @@ from howfar.catalogue.measure import Measure
 from howfar.engine.reducers import Best, with_places
 from howfar.engine.tiles import Skip
 from howfar.results import Neighbors
-from howfar.settings import require_memory, whole_number
+from howfar.settings import require_places, whole_number
 from howfar.verbs.steps import DEFAULT, compared_anywhere, question_of, resolve, run, verb
 
 
@@ -51,7 +51,7 @@ def nearest(
 def _search(comparison: Comparison, k: int, alone: bool) -> Neighbors:
     scorer = comparison.scorer(Goal.CLOSEST)
     count, columns = scorer.shape
-    require_memory(count * k * 24, f"{k:,} neighbors for each of {count:,} items", "lower k")
+    require_places(count, k, columns)
     reducer = Best(scorer.shape, max(1, min(k, columns)), scorer.dtype)
     run(comparison, scorer, reducer, Skip.SELF if alone else Skip.NOTHING)
     indices, distances = with_places(*reducer.by_row(), k)

@@ -25,6 +25,7 @@ from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, listing, warn
+from howfar.files.destinations import check_destination
 from howfar.index import Index
 from howfar.results import Question
 from howfar.verbs.backdrop import ComparisonBackdrop
@@ -94,7 +95,6 @@ def compared_anywhere(
 
 
 def destination(out: Any, inputs: tuple[Any, Any], suffixes: tuple[str, ...]) -> Path:
-    from howfar.files.write import check_destination
 
     if not isinstance(out, str | os.PathLike):
         raise HowfarError(f"out must be the path of a file, not {type(out).__name__}")

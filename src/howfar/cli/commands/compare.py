@@ -22,7 +22,7 @@ from howfar.cli.inputs.job import Job
 from howfar.cli.inputs.queries import position_of
 from howfar.cli.inputs.sources import open_sources
 from howfar.cli.inputs.texts import are_documents, documents_job
-from howfar.cli.options import File, Other, Output, Subject
+from howfar.cli.options import File, Other, Output, Subject, note_unused
 from howfar.cli.output.delivery import deliver, working
 from howfar.cli.terminal import print_table, say
 from howfar.data.items import Items
@@ -54,6 +54,8 @@ def compare(
     Example: howfar compare patients.csv --rows 01 02
     """
     with working(output, [file, other]):
+        if clusterings is not None:
+            note_unused(subject.measuring, "with --clusterings; see --ground", "measure")
         files, asked = [file] if other is None else [file, other], asked_measure(subject)
         if shuffles is not None:
             if clusterings is not None or are_documents(files, subject.tokenizing):
@@ -67,6 +69,7 @@ def compare(
         ):
             _report(_documents(documents_job(files, asked, subject), rows, asked), output)
             return
+        note_unused(subject.tokenizing, "on a table without --text")
         sources = open_sources(files, subject.choosing, subject.reading)
         two_rows = [len(source.sheet) for source in sources] == [1, 1]
         if clusterings is not None:

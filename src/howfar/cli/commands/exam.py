@@ -9,7 +9,8 @@ import typer
 from howfar.binding.rules import Asked, Groups
 from howfar.cli.inputs.job import Carrier
 from howfar.cli.inputs.keys import read_key, take_key_row
-from howfar.cli.inputs.sources import Source, column_names, open_sources
+from howfar.cli.inputs.naming import column_names
+from howfar.cli.inputs.sources import Source, open_sources
 from howfar.cli.options import Choosing, Many, Output, Reading, Show, without
 from howfar.cli.output.delivery import deliver, working
 from howfar.cli.terminal import say, transcript
@@ -18,7 +19,20 @@ from howfar.errors import HowfarError, counted, listing
 from howfar.results.copying import STANDS_OUT, Copying
 
 
-@without("where_first", "where_second", "by", "weight", "nominal", "decimal", "dates", "scheduler")
+@without(
+    "where_first",
+    "where_second",
+    "by",
+    "weight",
+    "nominal",
+    "numeric",
+    "ordinal",
+    "decimal",
+    "dates",
+    "latest_year",
+    "point_order",
+    "scheduler",
+)
 def exam(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A row for each person.")],
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="The right answers.")] = None,

@@ -14,7 +14,8 @@ from howfar.cli.output.delivery import working
 from howfar.cli.output.pairs import check_map, deliver_pairs
 from howfar.cli.terminal import say, transcript
 from howfar.errors import counted, listing
-from howfar.files.write import TABLE_SUFFIXES, check_destination, write_table
+from howfar.files.destinations import check_destination
+from howfar.files.write import TABLE_SUFFIXES, write_table
 from howfar.results.found import Matching
 
 _BALANCED = 0.1

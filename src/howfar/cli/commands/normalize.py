@@ -9,13 +9,14 @@ from typing import Annotated, Any
 import polars as pl
 import typer
 
-from howfar.cli.inputs.sources import Source, column_names, open_sources
+from howfar.cli.inputs.naming import column_names
+from howfar.cli.inputs.sources import Source, open_sources
 from howfar.cli.options import Choosing, File, Output, Reading
 from howfar.cli.output.delivery import deliver, working
 from howfar.cli.terminal import say
 from howfar.data.columns import Kind
 from howfar.errors import HowfarError, listing
-from howfar.files.write import check_destination
+from howfar.files.destinations import check_destination
 from howfar.normalizers import methods
 from howfar.normalizers.base import Normalizer
 

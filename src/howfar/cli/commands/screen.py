@@ -6,7 +6,8 @@ import polars as pl
 import typer
 
 from howfar.cli.inputs.columns import as_typed, shared_columns
-from howfar.cli.inputs.sources import column_names, open_sources
+from howfar.cli.inputs.naming import column_names
+from howfar.cli.inputs.sources import open_sources
 from howfar.cli.options import Choosing, File, Other, Output, Reading
 from howfar.cli.output.delivery import deliver_summary, page_table, working
 from howfar.cli.terminal import say

@@ -10,7 +10,7 @@ import typer
 
 from howfar.cli.inputs.job import Carrier
 from howfar.cli.inputs.texts import open_documents
-from howfar.cli.options import Choosing, Output, Reading, Show, Tokenizing
+from howfar.cli.options import Choosing, Output, Reading, Show, Tokenizing, note_unused
 from howfar.cli.output.delivery import deliver, working
 from howfar.cli.terminal import say
 from howfar.errors import HowfarError, counted
@@ -51,6 +51,18 @@ def search(
     if bool(words) == (queries is not None):
         raise HowfarError("give either the words to search for, or --queries FILE")
     with working(output, [corpus, queries, vectors]):
+        note_unused(tokenizing, "on a search; see --ranking", "weighting")
+        note_unused(
+            choosing,
+            "on a search",
+            "columns",
+            "exclude",
+            "by",
+            "weight",
+            "nominal",
+            "numeric",
+            "ordinal",
+        )
         by_line = queries is not None and queries.suffix.lower() == ".txt"
         paths = [corpus] if queries is None or by_line else [corpus, queries]
         sources, sides = open_documents(paths, choosing, tokenizing, reading)

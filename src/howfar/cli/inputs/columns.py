@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from howfar import pool
 from howfar.catalogue import registry
@@ -13,9 +14,11 @@ from howfar.catalogue.sets import SetMeasure
 from howfar.cli.inputs.sources import Source
 from howfar.cli.terminal import say
 from howfar.data.columns import Column, Kind
-from howfar.data.names import find_coordinates, is_coordinate
+from howfar.data.kinds import plain_text
+from howfar.data.names import is_coordinate
 from howfar.data.records import Table
 from howfar.errors import HowfarError, counted, listing
+from howfar.files.sheet import folded
 
 
 def choose_columns(sources: list[Source], asked: Measure | None, as_points: bool) -> Measure:
@@ -34,6 +37,14 @@ def choose_columns(sources: list[Source], asked: Measure | None, as_points: bool
 def tables_for(sources: list[Source], measure: Measure) -> list[Table]:
     by_file = (source.offered for source in sources)
     columns = [read_alike(sources, own) for own in zip(*by_file, strict=True)]
+    if measure.family != "records":  # a place in an order is a number
+        columns = [
+            [
+                Column.from_array(one.name, one.numbers()) if one.kind is Kind.ORDERED else one
+                for one in own
+            ]
+            for own in columns
+        ]
     headings = ["latitude", "longitude"] if measure._on_earth else sources[-1].offered
     return [
         source.table([own[at] for own in columns], headings) for at, source in enumerate(sources)
@@ -58,19 +69,37 @@ def unit_of(measure: Measure) -> str | None:
 
 
 def _coordinates(sources: list[Source], asked: Measure | None) -> list[list[str]] | None:
-    chosen = []
-    for source in sources:
-        found = find_coordinates(source.offered, source.sheet.title)
-        if found is None and asked is not None and len(source.offered) == 2:
-            found = (0, 1)
-        if found is None and asked is not None:
+    finders = [source.place_finder() for source in sources]
+    found = [finder.positions(expected=asked is not None) for finder in finders]
+    if asked is None and any(found):  # one file's places make the other's X and Y such too
+        found = [
+            own or (finder.positions(True) if len(finder.names) > 2 else None)
+            for own, finder in zip(found, finders, strict=True)
+        ]
+    for source, positions in zip(sources, found, strict=True):
+        if positions is None and asked is not None:
             raise HowfarError(
                 f"{asked.name} needs latitude and longitude, and no columns of "
                 f"{source.sheet.title} are named so; give them, in that order, with --columns"
             )
-        if found is None or (asked is None and source.named and len(source.offered) > 2):
+        if positions is None or (
+            asked is None and source.named and len(source.offered) > len(positions)
+        ):
             return None
-        chosen.append([source.offered[at] for at in found])
+
+    chosen = []
+    for source, finder, positions in zip(sources, finders, found, strict=True):
+        assert positions is not None
+        names = [str(finder.names[at]) for at in positions]
+        if len(names) == 1:
+            source.carried += names
+            names = [f"{names[0]} (latitude)", f"{names[0]} (longitude)"]
+        parsed = zip(names, finder.degrees(positions), strict=True)
+        source.reader = source.reader.with_numbers(
+            {name: own for name, own in parsed if own is not None}
+        )
+        source.sheet = source.reader.sheet
+        chosen.append(names)
     return chosen
 
 
@@ -109,7 +138,12 @@ def shared_columns(sources: list[Source], numbers_only: bool) -> list[list[str]]
         words = [
             name
             for name in kept
-            if searched.is_text(name) or searched.column(name).kind is Kind.DATE
+            if searched.is_text(name)
+            or searched.column(name).kind is Kind.DATE
+            or (
+                searched.column(name).kind is Kind.ORDERED
+                and folded(name) not in searched.reader.spelled.orders
+            )
         ]
         kept = [name for name in kept if name not in words]
         if words and kept:
@@ -128,6 +162,11 @@ def read_alike(sources: list[Source], names: Sequence[str]) -> list[Column]:
     """One column of each file. If it is text in the file searched, it is text in the other."""
     if sources[-1].is_text(names[-1]):
         return [source.reader.categories(name) for source, name in zip(sources, names, strict=True)]
+    if (searched := sources[-1].column(names[-1])).kind is Kind.ORDERED:
+        order = plain_text(pl.Series(list(map(str, searched.categories)))).to_list()
+        return [
+            source.reader.ordered(name, order) for source, name in zip(sources, names, strict=True)
+        ]
     return [source.column(name) for source, name in zip(sources, names, strict=True)]
 
 

@@ -175,8 +175,11 @@ def _in_order(source: "Source", name: str, condition: Condition) -> Flags:
                 f"--na={marks[0]:g}"
             )
         return found
-    if column.kind is Kind.ORDERED and value in column.categories:
-        return compare(column.values, list(column.categories).index(value))
+    if column.kind is Kind.ORDERED:
+        order = [folded(str(one)) for one in column.categories]
+        if folded(value) not in order:
+            raise HowfarError(f"{where} has no {value!r} in its order; {suggestion(value, order)}")
+        return compare(column.values, order.index(folded(value)))
     cells, wanted = plain_text(source.typed(name)), plain_text(pl.Series([value]))
     if spelling.plain_numbers(wanted).count():
         codes = spelling.plain_numbers(cells)  # such as postal codes, which keep their zeros

@@ -20,11 +20,12 @@ from howfar.cli.inputs.groups import group_job
 from howfar.cli.inputs.hints import give_hints
 from howfar.cli.inputs.job import Job
 from howfar.cli.inputs.measuring import configure
+from howfar.cli.inputs.naming import column_names
 from howfar.cli.inputs.normalizing import normalize_together
-from howfar.cli.inputs.sources import Source, column_names, open_sources
+from howfar.cli.inputs.sources import Source, open_sources
 from howfar.cli.inputs.streaming import settle_streaming, side_of
 from howfar.cli.inputs.texts import are_documents, documents_job, strings_job
-from howfar.cli.options import Ruling, Subject, first_given
+from howfar.cli.options import Ruling, Subject, first_given, note_unused
 from howfar.cli.terminal import say, transcript
 from howfar.errors import HowfarError, counted
 
@@ -59,6 +60,8 @@ def job_for(
         choosing.by,
         choosing.conditions,
         choosing.nominal,
+        choosing.ordinal,
+        choosing.numeric,
         grouping,
         outcomes,
         measuring.normalize,
@@ -79,6 +82,7 @@ def job_for(
     if choosing.by is not None:
         return _with_rules(group_job(sources, asked, subject), grouping)
     if isinstance(asked, StringMeasure):
+        note_unused(replace(measuring, measure=None), f"under {asked.name}")
         return _with_rules(strings_job(sources, asked), grouping)
     settle_streaming(sources, asked, choosing)
     return _with_rules(row_job(sources, asked, subject), grouping)
@@ -114,6 +118,10 @@ def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> J
     if option := first_given(for_sets):
         raise HowfarError(f"{option} is for point sets; make them from groups of rows with --by")
     measure = choose_columns(sources, asked, as_points=False)
+    if subject.measuring.missing == "error":
+        note_unused(subject.measuring, "with --missing error", "min_shared")
+    if not measure._on_earth:
+        note_unused(subject.reading, f"under {measure.name}", "point_order")
     complete_only = measure._on_earth and subject.measuring.missing != "error"
     for source in sources:
         if complete_only and source.large is None:

@@ -6,6 +6,7 @@ from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.cli.terminal import say
 from howfar.data.columns import Kind
 from howfar.data.identifiers import may_be_id
+from howfar.data.names import axes_named
 from howfar.data.records import Table
 from howfar.errors import listing
 
@@ -18,6 +19,10 @@ def give_hints(table: Table, measure: Measure, is_normalized: bool) -> None:
     telling = [c for c in table.columns if c.kind is not Kind.TEXT or len(table) >= 10]
     if names := [repr(column.name) for column in telling if may_be_id(column)]:
         say(f"{listing(names, 3)} may only name the rows, yet is compared; see --id and --exclude")
+    if not measure._on_earth and {(0,), (1,)} <= {
+        axes_named(one.name, True) for one in table.columns
+    }:
+        say("if two of these columns are degrees on the earth, give --measure great_circle")
     marks = {mark for c in table.columns for mark in _BLANK_MARKS if mark in c.categories}
     for mark in sorted(marks):
         say(f"{mark!r} is compared as a value; if it means no answer, give --na={mark}")

@@ -10,7 +10,8 @@ from howfar.arrays import Indices
 from howfar.binding.rules import Asked
 from howfar.catalogue.measure import Measure
 from howfar.cli.inputs.columns import unit_of
-from howfar.cli.inputs.sources import Source, column_names
+from howfar.cli.inputs.naming import column_names
+from howfar.cli.inputs.sources import Source
 from howfar.cli.terminal import say
 from howfar.errors import HowfarError, listing
 from howfar.text.documents import Documents

@@ -10,8 +10,9 @@ from howfar.cli.terminal import say
 from howfar.data.kinds import as_text, plain_text
 from howfar.data.names import name_words
 from howfar.errors import HowfarError
+from howfar.files.locating import Layout
 from howfar.files.sheet import folded
-from howfar.files.tables import Layout, read_table
+from howfar.files.tables import read_table
 
 _KEY_LABELS = [
     "key",

@@ -5,7 +5,8 @@ from typing import Any
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
-from howfar.cli.inputs.sources import Source, assignment, column_names
+from howfar.cli.inputs.naming import assignment, column_names
+from howfar.cli.inputs.sources import Source
 from howfar.cli.options import Measuring
 from howfar.errors import HowfarError
 

@@ -1,6 +1,5 @@
 """Queries that need no file of their own: a typed place, or some rows of the file searched."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from howfar.cli.inputs.sources import Source
 from howfar.cli.options import Ruling, Subject
 from howfar.data.items import as_labels
 from howfar.data.kinds import Spelling
+from howfar.data.places import parse_point
 from howfar.errors import HowfarError, suggestion
 from howfar.files.sheet import named_sheet
 from howfar.text.documents import Documents
@@ -40,16 +40,12 @@ def at_places(file: Path, typed: Sequence[str], subject: Subject, ruling: Ruling
     return replace(job, sources=[source, *job.sources], sides=[queries, job.x])
 
 
-def _coordinates(text: str) -> list[float]:
-    try:
-        latitude, longitude = map(
-            float, re.split(r"\s*[,;]\s*|\s+", text.strip(" ()").replace("\N{MINUS SIGN}", "-"))
-        )
-    except ValueError:
+def _coordinates(text: str) -> tuple[float, float]:
+    if (point := parse_point(text)) is None:
         raise HowfarError(
             f"--at takes LATITUDE,LONGITUDE in degrees, such as 46.9,7.4, not {text!r}"
-        ) from None
-    return [latitude, longitude]
+        )
+    return point
 
 
 def among_own_rows(

@@ -2,7 +2,10 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,36 +14,22 @@ from numpy.typing import NDArray
 
 from howfar.arrays import Indices
 from howfar.cli.inputs.conditions import apply_conditions
+from howfar.cli.inputs.naming import column_names
+from howfar.cli.inputs.reading import layout_for, spelling_for
 from howfar.cli.options import Choosing, Reading
 from howfar.cli.terminal import say
-from howfar.data.columns import Column
-from howfar.data.identifiers import is_named_like_id
+from howfar.data.columns import Column, Kind
+from howfar.data.identifiers import is_named_like_id, may_be_id
 from howfar.data.items import as_labels
 from howfar.data.kinds import ColumnReader, Spelling, as_text
 from howfar.data.large import Large, open_large
-from howfar.data.names import name_words
+from howfar.data.names import is_coordinate, name_words
+from howfar.data.places import Finder, parse_angle, parse_point
 from howfar.data.records import Table
 from howfar.errors import HowfarError, counted, listing
+from howfar.files.locating import Layout
 from howfar.files.sheet import Sheet, require_column
-from howfar.files.tables import Layout, read_table
-
-
-def column_names(given: Sequence[str] | None, sheets: Sequence[Sheet], option: str) -> list[str]:
-    """The names in an option's A,B lists. A name with a comma of its own may stand alone."""
-    names = []
-    for listed in given or ():
-        whole = any(sheet.find(listed) is not None for sheet in sheets)
-        names += [listed] if whole else [name.strip() for name in listed.split(",")]
-    for name in names:
-        require_column(sheets, name, option)
-    return names
-
-
-def assignment(text: str, option: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise HowfarError(f"{option} takes COLUMN=VALUE, not {text!r}")
-    return name.strip(), value.strip()
+from howfar.files.tables import read_table
 
 
 class Source:
@@ -103,6 +92,32 @@ class Source:
         named = [name for name in named if name != self.label and self.reader.is_text(name)]
         return min(named, key=lambda name: len(name_words(name)), default=None)
 
+    def place_finder(self) -> Finder:
+        """A column of places is unique text, so one that passes for the id may be it."""
+        first = next(iter(self.sheet.columns))
+        may_be = (
+            not self.named
+            and first not in (*self.offered, self.label, *self.carried)
+            and not is_named_like_id(first)
+        )
+        cell = self.typed(first)[0] if may_be and self.is_text(first) else ""
+        is_place = parse_point(cell) or (is_coordinate(first) and parse_angle(cell))
+        names = [first, *self.offered] if is_place else self.offered
+
+        def texts(position: int) -> list[str | None] | None:
+            name = names[position]
+            if not self.is_text(name) and not self.typed(name).str.contains("[°NSEW]").any():
+                return None
+            with suppress(HowfarError):
+                if self.column(name).kind is Kind.NUMBER:
+                    return None
+            return self.reader.present(name).to_list()
+
+        def place(row: int, position: int) -> str:
+            return self.sheet.place(row, names[position])
+
+        return Finder(self.sheet.title, names, cache(texts), place, self.reader.spelled.point_order)
+
     def only(self, rows: Indices) -> "Source":
         """A copy with these rows, in this order."""
         chosen = copy.copy(self)
@@ -133,7 +148,11 @@ class Source:
             candidates = [name for name in self.identifiers() if name not in compared]
             self.label = next(iter(candidates), None)
             if self.label is None:
-                self.label = next(filter(self.reader.is_text, spare), None)
+                texts = list(filter(self.reader.is_text, spare))
+                telling = (name for name in texts if may_be_id(self.reader.column(name)))
+                # Names may repeat, but a column of yes and no tells nobody which row is meant.
+                is_poor = texts and len(self.reader.column(texts[0]).categories) <= 2
+                self.label = next(chain(telling if is_poor else (), texts), None)
         repeated = self.labels().filter(self.labels().is_duplicated()).unique(maintain_order=True)
         if len(repeated):
             say(
@@ -143,26 +162,27 @@ class Source:
             )
 
     def table(self, columns: Sequence[Column], names: Sequence[str]) -> Table:
+        if not self.named:
+            self.sheet.require_unrepeated(self.offered)
         renamed = [replace(column, name=name) for column, name in zip(columns, names, strict=True)]
         labels, title = as_labels(self.labels().to_list()), self.sheet.title
         return Table(title=title, labels=labels, names=names, columns=renamed, size=len(self.sheet))
 
 
-def read_sheet(path: Path, reading: Reading, name: str | None) -> Sheet:
-    sheet = read_table(path, Layout(reading.header, reading.encoding, name))
-    for note in sheet.notes:
-        say(note)
-    return sheet
-
-
 def open_sources(
     paths: Sequence[Path], choosing: Choosing, reading: Reading, may_stream: bool = False
 ) -> list[Source]:
-    spelled, sources = Spelling(reading.na or (), reading.decimal, reading.dates), []
-    for path, name in zip(paths, _for_each(reading.sheet, paths, "--sheet"), strict=True):
-        large = open_large(path) if may_stream else None
-        sheet = read_sheet(path, reading, name) if large is None else large.head
-        sources.append(Source(sheet, spelled, large))
+    opened = []
+    by_file = _for_each(reading.sheet, paths, "--sheet"), _for_each(reading.skip, paths, "--skip")
+    for path, name, skip in zip(paths, *by_file, strict=True):
+        layout = layout_for(reading, name, skip)
+        large = open_large(path) if may_stream and layout == Layout() else None
+        opened.append((read_table(path, layout) if large is None else large.head, large))
+    sheets = [sheet for sheet, _ in opened]
+    for note in (note for sheet in sheets for note in sheet.notes):
+        say(note)
+    spelled = spelling_for(reading, choosing, sheets)
+    sources = [Source(sheet, spelled, large) for sheet, large in opened]
     offer_columns(sources, choosing)
     apply_conditions(sources, choosing)
     return sources
@@ -185,7 +205,7 @@ def offer_columns(sources: list[Source], choosing: Choosing) -> None:
         else:
             # A query file may be too short to tell an id from a category: the other file decides.
             searched = source is sources[-1]
-            ids = [name for name in source.sheet.columns if is_named_like_id(name)]
+            ids = [*filter(is_named_like_id, source.sheet.columns), *source.sheet.index]
             never = {*(source.identifiers() if searched else ids), source.label}
             offered = [name for name in source.sheet.columns if name not in never]
         left_out = set(source.own(excluded))

@@ -10,17 +10,19 @@ import numpy as np
 
 from howfar.binding.rules import Asked
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Measure
+from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.catalogue.strings import StringMeasure
 from howfar.cli.inputs.job import Job
-from howfar.cli.inputs.sources import Source, column_names, open_sources
-from howfar.cli.options import Choosing, Reading, Subject, Tokenizing, first_given
+from howfar.cli.inputs.naming import column_names
+from howfar.cli.inputs.sources import Source, open_sources
+from howfar.cli.options import Choosing, Reading, Subject, Tokenizing, first_given, note_unused
 from howfar.cli.terminal import say, transcript
 from howfar.data.items import as_labels
+from howfar.encoding.bits import Bits
 from howfar.errors import HowfarError, counted, listing, shortened
 from howfar.files.documents import READERS, are_programs, listed_files
 from howfar.files.languages import language_of
-from howfar.files.stored import is_parquet
+from howfar.files.parquet import is_parquet
 from howfar.text.documents import Documents, read_templates
 
 _SHINGLES = {"word": 3, "char": 5, "code": 5}
@@ -63,6 +65,10 @@ def open_documents(
         raise HowfarError(
             "--text, --id and --where name columns, which a folder of documents lacks"
         )
+    if not tables:
+        note_unused(replace(reading, encoding=None), "on documents")
+    if len(tables) == len(paths):
+        note_unused(tokenizing, "on a table", "by_folder")
     apart = [*paths, *(tokenizing.ignore or ())]  # a template or an archive may lie inside a folder
     files = {path: listed_files([path], apart) for path in paths if path not in tables}
     is_code = tokenizing.language is not None or (not tables and are_programs(files[paths[0]]))
@@ -134,6 +140,12 @@ def documents_job(
             )
         say(f"{measure.name} on whole texts, in their own letter case")
     else:
+        if isinstance(measure, RowMeasure) and measure.encoder is Bits:
+            note_unused(
+                subject.tokenizing,
+                f"under {measure.name}, which only asks whether a term is there",
+                "weighting",
+            )
         _describe(measure, sides)
         transcript.may_accuse = True
         _hint_at_shared_text(sides[len(paths) - 1], subject.tokenizing)

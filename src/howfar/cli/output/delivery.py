@@ -15,8 +15,9 @@ from howfar.cli import terminal
 from howfar.cli.options import Output
 from howfar.engine.cluster.workers import connected
 from howfar.errors import HowfarError, counted
+from howfar.files.destinations import check_destination, writing
 from howfar.files.geojson import GEOJSON
-from howfar.files.write import TABLE_SUFFIXES, check_destination, write_table, writing
+from howfar.files.write import TABLE_SUFFIXES, write_table
 from howfar.report.page import render
 from howfar.results import Explanation, Pairs, cell_text
 

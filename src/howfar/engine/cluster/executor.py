@@ -36,6 +36,8 @@ class Cluster:
     """An executor for one call of a verb. Its blocks are freed along with it."""
 
     def __init__(self, client: Any) -> None:
+        # An adaptive cluster starts a worker only for a task, and keeps it while it holds a result.
+        self._demand = client.submit(int, pure=False) if client.status == "running" else None
         check_workers(client)
         self.client, self.threads = client, sum(threads_of(client).values())
         self._blocks: dict[int, Blocks] = {}

@@ -7,7 +7,7 @@ from typing import Any
 
 from howfar.errors import HowfarError, install_hint, listing, warn
 
-PATIENCE = 10  # seconds
+PATIENCE, _ADAPTIVE_PATIENCE = 10, 900  # seconds; a batch queue may be slow to give a worker
 
 
 @contextmanager
@@ -48,8 +48,9 @@ def threads_of(client: Any) -> dict[str, int]:
     """By worker."""
     if client.status != "running":
         raise HowfarError("the Dask client is closed, or has lost its scheduler")
+    is_adaptive = getattr(client.cluster, "_adaptive", None) is not None
     try:
-        client.wait_for_workers(1, timeout=PATIENCE)
+        client.wait_for_workers(1, timeout=_ADAPTIVE_PATIENCE if is_adaptive else PATIENCE)
     except TimeoutError:
         raise HowfarError("the cluster has no workers; start some with: dask worker") from None
     return dict(client.nthreads())

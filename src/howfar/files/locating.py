@@ -1,0 +1,222 @@
+"""Finds the table among a file's cells: below titles and notes, and above totals."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from howfar import pool
+from howfar.arrays import Flags, Indices
+from howfar.errors import HowfarError, counted, listing, shortened
+from howfar.files import spelling
+from howfar.files.sheet import Sheet, named_sheet, require_width
+
+_TITLE_ROWS, _SAMPLE_ROWS = 60, 240
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+_COMMENT = re.compile(r"#(\s|#|$)")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says of a file, where it cannot be told from the file."""
+
+    header: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    skip: Sequence[range] = ()
+    """Lines to leave out, counted from 1."""
+    separator: str | None = None
+    all_lines: bool = False
+    """Whether no line is to be taken for a title, a note or a total."""
+
+    def skips(self, lines: Indices) -> Flags:
+        skipped = np.zeros(len(lines), bool)
+        for span in self.skip:
+            skipped |= (lines >= span.start) & (lines < span.stop)
+        return skipped
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The text cells of a file, by column. A row that ends early has empty cells after that."""
+
+    columns: list[pl.Series]
+    lengths: Indices
+    lines: Indices
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Sequence[str]], lines: Any, title: str) -> "Cells":
+        lengths = np.array(list(map(len, rows)), np.int64)
+        require_width(width := int(lengths.max(initial=0)), title)
+        listed = pl.Series(rows, dtype=pl.List(pl.String))
+        columns = [listed.list.get(at, null_on_oob=True).fill_null("") for at in range(width)]
+        return cls(columns, lengths, np.asarray(lines, np.int64))
+
+    def row(self, row: int) -> list[str]:
+        return [column[int(row)].strip() for column in self.columns[: self.lengths[row]]]
+
+
+def locate_table(cells: Cells, title: str, layout: Layout, separator: str | None = None) -> Sheet:
+    """Empty rows and columns are left out too."""
+    filled = np.array(pool.run(lambda one: one.str.contains(r"\S").to_numpy(), cells.columns), bool)
+    filled = filled.reshape(len(cells.columns), len(cells.lines))
+    is_blank = ~filled.any(axis=0)
+    rows, notes = np.flatnonzero(~is_blank & ~layout.skips(cells.lines)), []
+    if not len(rows):
+        raise HowfarError(
+            f"{title} is empty" + (", but for what --skip leaves out" if layout.skip else "")
+        )
+    if not layout.all_lines:
+        blanks_above = np.cumsum(is_blank.astype(np.int64))
+        first = _first_row(cells, filled, rows[:_SAMPLE_ROWS], blanks_above)
+        if first:
+            notes.append(
+                f"{title}: passed over {counted(first, 'line')} above the table; --all-lines "
+                "keeps them"
+            )
+        rows = rows[first:]
+        kept = _without_footer(cells, filled, rows, blanks_above)
+        if len(left_out := np.setdiff1d(rows, kept, assume_unique=True)):
+            lines, start = (
+                listing(cells.lines[left_out].tolist(), 4),
+                shortened(cells.row(left_out[0])[0], 30),
+            )
+            notes.append(
+                f"{title}: left out line {lines} as a note or total ({start!r}); --all-lines "
+                "keeps it"
+            )
+        rows = kept
+
+    width = _width(cells, filled, rows, title)
+    used = np.flatnonzero(filled[:width, rows].any(axis=1)).tolist()
+    names = [cells.columns[at][int(rows[0])] for at in used]
+    if layout.header is None:
+        _require_names(names, title)
+    if layout.header is False:
+        names = [f"column {at + 1}" for at in range(len(used))]
+    else:
+        rows = rows[1:]
+    is_run = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
+    columns = [
+        cells.columns[at].slice(rows[0], len(rows)) if is_run else cells.columns[at].gather(rows)
+        for at in used
+    ]
+    if layout.header is None and len(rows) > 2:
+        _require_one_header(columns, int(cells.lines[rows[0]]), title)
+    return named_sheet(
+        title, names, columns, lines=cells.lines[rows], separator=separator, notes=notes
+    )
+
+
+def _width(cells: Cells, filled: Flags, rows: Indices, title: str) -> int:
+    """Rows may differ only in the empty cells at their ends."""
+    width, lengths = int(cells.lengths[rows[0]]), cells.lengths[rows]
+    named = int(np.flatnonzero(filled[:, rows[0]])[-1]) + 1
+    if (ragged := (lengths < named) | filled[width:, rows].any(axis=0)).any():
+        row = rows[ragged.argmax()]
+        raise HowfarError(
+            f"line {cells.lines[row]} of {title} has {counted(cells.lengths[row], 'cell')}, but "
+            "line "
+            f"{cells.lines[rows[0]]} has {width}; look there for a missing or stray separator, or "
+            "give a line that is no part of the table to --skip"
+        )
+    return width
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?", cell.strip()))
+
+
+def could_be_header(row: Sequence[str]) -> bool:
+    """Its numbers, if any, count up as years and question numbers do."""
+    numbers = [cell.strip() for cell in row if _is_number(cell)]
+    if not numbers:
+        return True
+    return (
+        len(numbers) > 1
+        and all(map(str.isdigit, numbers))
+        and set(np.diff(list(map(float, numbers)))) == {1}
+    )
+
+
+def _first_row(cells: Cells, filled: Flags, rows: Indices, blanks_above: Indices) -> int:
+    """How many of the rows that hold anything are a title or notes."""
+    sample, lengths = filled[:, rows].T, cells.lengths[rows]
+    counts, starts = sample.sum(axis=1), sample.argmax(axis=1)
+    ends = sample.shape[1] - sample[:, ::-1].argmax(axis=1)
+    first = 0
+    for at in range(1, min(_TITLE_ROWS, len(rows))):
+        above, has_gap = slice(first, at), blanks_above[rows[at]] > blanks_above[rows[at - 1]]
+        are_titles = (
+            (counts[above] == 1) & (counts.max() > 1) & (starts[above] <= starts[at:].min())
+        )
+        # Notes are narrower than the header, and than one that lacks a name or two.
+        are_notes = (ends[above] < ends[at]) & (
+            has_gap | (2 * counts[above] <= counts[at]) | (lengths[above] + 1 < lengths[at])
+        )
+        if has_gap:
+            are_notes |= (counts[above] + 1 < counts[at]) | (
+                (lengths[above] != lengths[at])
+                & (lengths[at] == np.bincount(lengths[at:]).argmax() > 1)
+            )
+        is_header = has_gap or (could_be_header(cells.row(rows[at])) and at + 1 < len(rows))
+        if (are_titles | (are_notes & is_header)).all():
+            first = at
+    return first
+
+
+def _without_footer(cells: Cells, filled: Flags, rows: Indices, blanks_above: Indices) -> Indices:
+    """Without comments, notes after an empty line at the end, and a last row of totals."""
+    counts = filled[:, rows].sum(axis=0)
+    if counts[0] > 1:
+        odd = np.flatnonzero((cells.lengths[rows] != cells.lengths[rows[0]]) | (counts == 1))[
+            :10_000
+        ]
+        comments = [at for at in odd if _COMMENT.match(cells.row(rows[at])[0])]
+        rows, counts = np.delete(rows, comments), np.delete(counts, comments)
+        last = int(np.flatnonzero(counts > 1)[-1])
+        below = np.flatnonzero(blanks_above[rows[last:]] > blanks_above[rows[last]])
+        if last and len(below):
+            rows = rows[: last + below[0]]
+    label = next((cell for cell in cells.row(rows[-1]) if cell), "")
+    return rows[:-1] if len(rows) > 3 and _TOTAL.fullmatch(label) else rows
+
+
+def _require_one_header(columns: list[pl.Series], line: int, title: str) -> None:
+    """A row of units or questions has words wherever the rows below have numbers or a few
+    values."""
+    odd = []
+    for column in columns[:300]:
+        first, *below = (cell.strip().casefold() for cell in column.head(_SAMPLE_ROWS))
+        present = [cell for cell in below if cell not in spelling.MISSING_MARKS]
+        if first in spelling.MISSING_MARKS or len(present) < 2:
+            continue
+        if sum(map(_is_number, present)) >= 0.9 * len(present):
+            if not spelling.could_be_number(first):
+                odd.append(first)
+                continue
+            return
+        if 4 * len(set(present)) <= len(present):
+            if first in present:
+                return
+            odd.append(first)
+    if len(set(odd)) > 1:
+        raise HowfarError(
+            f"line {line} of {title} ({listing([shortened(cell, 20) for cell in odd], 3)}) looks "
+            "like a "
+            f"second header or a row of units; give --skip {line} if so, or --header if it is data"
+        )
+
+
+def _require_names(top: list[str], title: str) -> None:
+    """A first row of numbers is data, unless it counts up as question numbers or years do."""
+    cells = pl.Series(top).str.strip_chars().str.replace(",", ".", literal=True)
+    numbers = cells.filter(cells != "").cast(pl.Float64, strict=False)
+    if numbers.null_count() == 0 and (len(numbers) < 3 or (numbers.diff().drop_nulls() != 1).any()):
+        raise HowfarError(
+            f"the first row of {title} holds only numbers; give --no-header if it is data, "
+            "or --header if it names the columns"
+        )
