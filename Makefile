@@ -20,6 +20,8 @@ lint: .venv/has-lint .venv/has-test
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks $(ONLY)
+	$(BIN)/python -m benchmarks.layouts $(ONLY)
+	$(BIN)/python -m benchmarks.first_use $(ONLY)
 
 docs: .venv/has-test
 	$(BIN)/python docs/write_measures.py

@@ -9,8 +9,8 @@ import numpy as np
 
 import howfar as hf
 from benchmarks.harness import timed
-from howfar.binding.comparison import Goal
 from howfar.engine.reducers import Within
+from howfar.engine.scorers.filters import fit_filters
 from howfar.engine.tiles import Skip
 from howfar.kernels.cpu import target
 from howfar.kernels.jit import kernel
@@ -38,8 +38,11 @@ def instructions_a_second():
 
 
 def share(x, name, instructions, row_bytes, filtered=False):
-    scorer = compare(hf.measure(name), x, hf.Index(x, name)).scorer(Goal.CLOSEST)
-    scorer = scorer.bounds if filtered else getattr(scorer, "plain", scorer)
+    comparison = compare(hf.measure(name), x, hf.Index(x, name))
+    scorer = comparison.distances()
+    if filtered:
+        cheap = fit_filters(scorer.right, comparison.measure.geometry.norm)[-1]
+        scorer = cheap.scorer(scorer.left, scorer.right)
     needed = SIZE**2 * instructions * row_bytes / target().register_bytes
     turns = [
         (

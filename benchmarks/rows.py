@@ -1,12 +1,13 @@
 """Whole matrices of 4,000 by 4,000 rows. Errors are taken over the first rows."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import faiss
 import gower
+import numkong
 import numpy as np
 import pandas as pd
-import simsimd
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise as sklearn
 
@@ -32,11 +33,49 @@ def vectors(name, dtype, peer, **checking):
     return against_scipy(x, y, name, partial(peer, x, y), **checking)
 
 
+def embedding_like(count, width):
+    """A decaying spectrum and a common direction, which make bounds weaker than on random rows."""
+    rng = np.random.default_rng(0)
+    axes = (
+        np.linalg.qr(rng.standard_normal((width, width)))[0]
+        / np.sqrt(np.arange(1, width + 1))[:, None]
+    )
+    common = 1.5 * rng.standard_normal(width) / np.sqrt(width)
+    return rng.standard_normal((count, width), "f4") @ axes.astype("f4") + common.astype("f4")
+
+
+def unit_rows(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def cosines():
+    x, y = np.split(embedding_like(2 * SIZE, 768), 2)
+    return against_scipy(
+        x,
+        y,
+        "cosine",
+        lambda: unit_rows(x) @ unit_rows(y).T,
+        absolute_error,
+        lambda found: 1 - found,
+    )
+
+
+def numkong_on_threads(x, y, pack, compare, **options):
+    """NumKong leaves threads to its caller, and frees the GIL for them."""
+    packed = pack(y, **options)
+    with ThreadPoolExecutor(current().threads) as threads:
+        return list(
+            threads.map(lambda part: compare(part, packed), np.array_split(x, current().threads))
+        )
+
+
 def jaccard():
     x, y = np.random.default_rng(0).random((2, SIZE, 1024)) < 0.3
     packed = np.packbits(x, axis=1), np.packbits(y, axis=1)
-    peer = partial(simsimd.cdist, *packed, "jaccard", dtype="bin8", threads=current().threads)
-    return against_scipy(x, y, "jaccard", peer, absolute_error)
+    peer = partial(
+        numkong_on_threads, *packed, numkong.hammings_pack, numkong.jaccards_packed, dtype="uint1"
+    )
+    return against_scipy(x, y, "jaccard", peer, absolute_error, np.vstack)
 
 
 def simple_matching():
@@ -93,7 +132,7 @@ WORKLOADS = [
     _rows(
         "Euclidean float32, 128 columns",
         "faiss",
-        0.8,
+        0.6,
         partial(vectors, "euclidean", "f4", faiss.pairwise_distances, finish=np.sqrt),
     ),
     _rows(
@@ -105,11 +144,12 @@ WORKLOADS = [
     _rows(
         "cosine float32",
         "scikit-learn",
-        2.5,
+        1.5,
         partial(vectors, "cosine", "f4", sklearn.cosine_distances, error=absolute_error),
     ),
+    _rows("cosine float32, 768 columns", "NumPy's product", 0.9, cosines),
     _rows("Manhattan float32", "faiss", 2.2, partial(vectors, "cityblock", "f4", faiss_manhattan)),
-    _rows("Jaccard, 1,024 bits", "SimSIMD", 4, jaccard),
+    _rows("Jaccard, 1,024 bits", "NumKong", None, jaccard),
     _rows("simple matching, 64 columns", "SciPy", 10, simple_matching),
     _rows("Gower, 20 mixed columns", "gower", 30, mixed),
     _rows("great circle", "scikit-learn", 8, great_circle),

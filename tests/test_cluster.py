@@ -18,8 +18,8 @@ from scipy import sparse
 
 import howfar as hf
 from howfar.data.chunked import Chunked
+from howfar.engine.best import Best
 from howfar.engine.cluster import blocks
-from howfar.engine.reducers import Best
 
 pytestmark = [pytest.mark.xdist_group("cluster")]
 

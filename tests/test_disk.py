@@ -17,7 +17,7 @@ import howfar as hf
 from howfar.binding.bind import bind
 from howfar.binding.comparison import Goal
 from howfar.data.inputs import as_records
-from howfar.engine.reducers import Best
+from howfar.engine.best import Best
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.sides import DenseSide
 from howfar.engine.tiles import Skip, Tile

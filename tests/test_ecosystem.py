@@ -65,7 +65,7 @@ def test_out_positions_and_errors():
     assert compat.pdist([[1, 2]]).shape == (0,)
     for message, arguments, keywords in [
         ("no metric 'kulczynski1'", (table, "kulczynski1"), {}),
-        ("must be a name", (table, max), {}),
+        ("must be a name", (table, 3), {}),
         ("no keyword 'p'", (table, "cosine"), {"p": 2}),
         ("2-dimensional", ([1, 2],), {}),
     ]:

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import howfar as hf
-from howfar.engine import choose, reducers, rules
+from howfar.engine import best, choose, rules
 from howfar.engine.scorers import filtered, ruled
 
 CASES = {
@@ -28,7 +28,9 @@ def eager(monkeypatch):
     for name in ("_TREE_QUERIES", "_FILTER_QUERIES", "_FILTER_ITEMS", "_TREE_ITEMS_IN_SPACE"):
         monkeypatch.setattr(choose, name, 20)
     monkeypatch.setattr(filtered, "_RESCORING_COST", 1)
-    monkeypatch.setattr(reducers, "_HEAP_WORK", 1)
+    monkeypatch.setattr(filtered, "_HEAP_CELLS", 1)
+    monkeypatch.setattr(filtered, "_GUARDED_ROWS", 1)
+    monkeypatch.setattr(best, "_HEAP_WORK", 1)
     monkeypatch.setattr(rules, "_FEWEST_APART", 50)
     monkeypatch.setattr(ruled, "_LISTED_PAIRS", 200)
 

@@ -15,7 +15,8 @@ from howfar.binding.bind import bind
 from howfar.binding.comparison import Goal
 from howfar.catalogue.measure import RowMeasure
 from howfar.encoding.base import Encoder
-from howfar.engine.reducers import Best, Within
+from howfar.engine.best import Best
+from howfar.engine.reducers import Within
 from howfar.engine.tiles import Skip
 from howfar.experimental import define
 from howfar.kernels.expr import maximum, minimum, where

@@ -19,6 +19,7 @@ from howfar.catalogue.measure import Measure
 from howfar.catalogue.registry import measure
 from howfar.errors import HowfarError, suggestion
 from howfar.verbs import pairwise
+from howfar.verbs.quick import quick_matrix
 
 __all__ = ["cdist", "pdist", "squareform"]
 
@@ -46,6 +47,7 @@ _SHORT_NAMES = {
 _METRICS = {short: name for name, own in _SHORT_NAMES.items() for short in (name, *own.split())}
 _OWN_KEYWORD = {"minkowski": "p", "seuclidean": "V", "mahalanobis": "VI"}
 
+_DOUBLE = np.dtype(np.float64)
 Metric = str | Callable[..., float]
 
 
@@ -83,6 +85,13 @@ def cdist(
     **kwargs: Any,
 ) -> NDArray[np.float64]:
     """The distance of every row of XA to every row of XB. The keywords are w, p, V and VI."""
+    is_plain = out is None and not kwargs and isinstance(metric, str) and metric in _SHORT_NAMES
+    if (
+        is_plain
+        and getattr(XA, "dtype", None) is _DOUBLE
+        and (quick := quick_matrix(XA, XB, metric)) is not None
+    ):
+        return quick
     if _is_users(metric):
         return _scipys().cdist(XA, XB, metric, out=out, **kwargs)
     chosen, (x, y) = _prepared(metric, kwargs, XA=XA, XB=XB)

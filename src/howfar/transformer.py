@@ -68,7 +68,7 @@ class NeighborsTransformer(Estimator):
 
         self._require_fitted()
         if (
-            self._has_columns
+            hasattr(self, "n_features_in_")  # an older pickle lacks it
             and isinstance(x, np.ndarray)
             and x.ndim == 2
             and not self._state.measure._on_earth

@@ -9,7 +9,6 @@ import numpy as np
 from howfar.arrays import Floats, Indices
 from howfar.binding.comparison import Comparison, Fitted, Goal
 from howfar.catalogue.measure import RowMeasure
-from howfar.data.inputs import as_records
 from howfar.data.items import as_labels
 from howfar.data.records import Records
 from howfar.encoding.aligned import Aligned, align_sides
@@ -38,7 +37,7 @@ def _traced(formula: Formula, pair: Pair, dtype: np.dtype[Any], marked: bool) ->
 def aligned_for(measure: RowMeasure, x: Records, y: Records, reference: Records | None) -> Aligned:
     """`reference` is learned from, unless the measure has its own."""
     if "reference" in measure.options and not x.empty_is_undefined:  # texts are read beforehand
-        reference = as_records(measure.options["reference"], "the reference")
+        reference = measure._reference
     kind = measure.encoder
     return align_sides(
         measure.name, measure._all_options, x, y, reference, kind.select, kind.skips_gaps
@@ -74,6 +73,7 @@ class RowComparison(Comparison):
             None if form.exact is None else partial(refined, form.exact),
             geometry=self._geometry(goal),
             likeness=self._likeness(goal),
+            is_search=goal.is_search,
         )
 
     def _geometry(self, goal: Goal) -> Geometry | None:

@@ -56,7 +56,7 @@ class Asked:
         }
         used = [name for names in named.values() for name in names]
         if "reference" in measure.options:
-            reference = _without(as_records(measure.options["reference"], "the reference"), used)
+            reference = _without(measure._reference, used)
             measure = registry.measure(measure, reference=reference)
         x, y = _without(sides[0], used), None if y is None else _without(sides[1], used)
         return replace(self, **labels), measure, x, y

@@ -4,9 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from howfar.catalogue.options import check_option
+from howfar.data.inputs import as_records
+from howfar.data.records import Records
 from howfar.encoding.aligned import Aligned
 from howfar.encoding.base import Encoder
 from howfar.encoding.compressed import Compressed, why_dense
@@ -118,6 +121,11 @@ class RowMeasure(Measure):
 
     def _accepted(self) -> Mapping[str, Any]:
         return {**self.encoder.options, **self.defaults}
+
+    @cached_property
+    def _reference(self) -> Records:
+        """Read and checked once, however many pairs the measure is used for."""
+        return as_records(self.options["reference"], "the reference")
 
     def fit(self, given: Aligned) -> Encoder:
         """Learn from the reference. Measures between sets have their ground do it."""

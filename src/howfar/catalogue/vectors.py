@@ -39,7 +39,10 @@ def euclidean(pair: Pair) -> Expr:
     squares = pair.sum(pair.difference**2)
     info = np.finfo(squares.dtype)
     unsafe = (squares < float(info.tiny / info.eps)) | (squares == math.inf)
-    return patch(unsafe, _norm(pair, _relative(pair) ** 2, sqrt), sqrt(squares))
+    # Equal rows are the usual cause, and need no second sum.
+    careful = _norm(pair, _relative(pair) ** 2, sqrt)
+    differs = unsafe & (pair.max(abs(pair.difference)) != 0)
+    return patch(unsafe, patch(differs, careful, sqrt(squares)), sqrt(squares))
 
 
 def manhattan(pair: Pair) -> Expr:

@@ -15,6 +15,7 @@ from howfar.data import mapped
 from howfar.data.columns import Column, Kind, loses_digits, residues_of
 from howfar.data.items import Items, Labels, Rows
 from howfar.errors import HowfarError, suggestion, warn
+from howfar.kernels.checking import all_finite
 
 _SURVEY_CELLS = 250_000
 Found = TypeVar("Found")
@@ -118,6 +119,17 @@ class Records(Items, ABC):
         least, greatest, gaps = zip(*found, strict=True)
         return min(least), max(greatest), any(gaps)
 
+    @cached_property
+    def is_finite(self) -> bool:
+        """Whether no cell is missing or infinite. Where `extent` is not needed, this is faster."""
+        if "extent" in vars(self) or not isinstance(self, Grid) or self.array.dtype.kind != "f":
+            return not self.extent[2] and self.extent[0] > -np.inf and self.extent[1] < np.inf
+        return all(self.survey(all_finite))
+
+    @property
+    def has_gaps(self) -> bool:
+        return not self.is_finite and self.extent[2]
+
     def refuse(self, is_bad: Callable[[NDArray[Any]], NDArray[np.bool_]], problem: str) -> None:
         """Raise for the first cell that is bad, if any. `problem` may mention its {value}."""
 
@@ -134,7 +146,7 @@ class Records(Items, ABC):
             start += size
 
     def require_finite(self) -> None:
-        if self.extent[0] == -np.inf or self.extent[1] == np.inf:
+        if not self.is_finite and (self.extent[0] == -np.inf or self.extent[1] == np.inf):
             self.refuse(np.isinf, "is {value}; replace it with a finite number, or drop the row")
 
     @property

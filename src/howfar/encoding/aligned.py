@@ -144,7 +144,7 @@ def align_sides(
         reference=None if reference is None else lead,
         options=options,
         weights=weights,
-        gaps=x.extent[2] or y.extent[2],
+        gaps=x.has_gaps or y.has_gaps,
         dtype=np.promote_types(x.result_dtype, y.result_dtype),
         layout=layout,
         kept=kept_columns,
@@ -160,7 +160,7 @@ def _each_once(change: Callable[[Records], Any], given: Sequence[Records]) -> li
 
 def _check_cells(name: str, records: Records, skips: bool, can_skip: bool) -> None:
     records.require_finite()
-    if records.extent[2] and not skips:
+    if records.has_gaps and not skips:
         way_out = f", or use hf.measure({name!r}, missing='skip')" if can_skip else ""
         records.refuse(np.isnan, f"is missing (NaN); fill it in or drop the row{way_out}")
 

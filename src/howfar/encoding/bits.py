@@ -1,7 +1,7 @@
 """Rows as present and absent features, and the four counts between two of them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, cast
 
@@ -15,7 +15,10 @@ from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import WEIGHTED, Encoder, Form, is_table
 from howfar.encoding.pair import Pair, count_bits, pack_bits
 from howfar.errors import HowfarError
+from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, column_constant, item, parameter
+
+_MOST_BITS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +78,44 @@ class BinaryPair(Pair):
             "M10": self.only_left,
             "M11": self.both,
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CodedPair(BinaryPair):
+    """Some columns have very many features, of which a row has one. It keeps that one's number."""
+
+    @property
+    def _bits(self) -> BinaryPair:
+        return BinaryPair(**vars(self))
+
+    @property
+    def _codes(self) -> tuple[Expr, Expr]:
+        """NaN stands for a missing cell."""
+        return cell("left", "codes", np.float64), cell("right", "codes", np.float64)
+
+    @property
+    def _unequal(self) -> Expr:
+        a, b = self._codes
+        return expr.total(expr.constant(1, np.float64), "codes", (a < b) | (b < a))
+
+    @property
+    def both(self) -> Expr:
+        a, b = self._codes
+        return self._bits.both + expr.total(expr.constant(1, np.float64), "codes", a == b)
+
+    @property
+    def only_left(self) -> Expr:
+        return self._bits.only_left + self._unequal
+
+    @property
+    def only_right(self) -> Expr:
+        return self._bits.only_right + self._unequal
+
+    @property
+    def neither(self) -> Expr:
+        (a, b), learned = self._codes, column_constant("learned_codes", np.float64)
+        unused = learned - (a < learned) - ((b < learned) & (a != b))
+        return self._bits.neither + expr.total(unused, "codes", a == a, b == b)
 
 
 def learned_width(given: Aligned) -> int:
@@ -143,6 +184,8 @@ class FeatureBits(Bits):
     """A table whose text columns each give one feature or several."""
 
     columns: list[Features]
+    coded: list[int]
+    """The columns with too many features for a bit each."""
 
     @classmethod
     def fit(cls, given: Aligned) -> Encoder:
@@ -159,7 +202,10 @@ class FeatureBits(Bits):
             for value in present if isinstance(present, list | tuple | set) else [present]:
                 if str(value) not in names:
                     raise HowfarError(f"present= gives {value!r}, which no text column holds")
-        return cls(found)
+        return cls(
+            found,
+            [at for at, own in enumerate(found) if own.learned > _MOST_BITS and not given.weighted],
+        )
 
     def covers(self, given: Aligned) -> bool:
         known = (own.cover(given.x.column(at)) for at, own in enumerate(self.columns))
@@ -167,13 +213,37 @@ class FeatureBits(Bits):
 
     @cached_property
     def _starts(self) -> Indices:
-        return np.cumsum([0, *(len(own.names) for own in self.columns)])
+        return np.cumsum(
+            [0, *(len(own.names) * (at not in self.coded) for at, own in enumerate(self.columns))]
+        )
 
     def _sources(self, width: int) -> Indices:
         return np.arange(width).repeat(np.diff(self._starts))
 
     def _learned(self, given: Aligned) -> Flags:
-        return np.concatenate([np.arange(len(own.names)) < own.learned for own in self.columns])
+        sizes = np.diff(self._starts)
+        return np.concatenate(
+            [np.arange(size) < own.learned for size, own in zip(sizes, self.columns, strict=True)]
+        )
+
+    def form(self, given: Aligned) -> Form:
+        form = super().form(given)
+        if not self.coded:
+            return form
+        learned = np.array([self.columns[at].learned for at in self.coded], np.float64)
+        return replace(
+            form,
+            pair=_CodedPair(**vars(form.pair)),
+            constants=form.constants | {"learned_codes": learned},
+            cells=form.cells + given.width,
+        )
+
+    def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
+        parts = super().parts(items, rows, form)
+        if self.coded:
+            codes = items.numbers(rows)[:, self.coded]
+            parts["codes"] = np.where(codes == MISSING, np.nan, codes)
+        return parts
 
     def recode(self, items: Records) -> Records:
         cells = [own.cells(items.column(at)) for at, own in enumerate(self.columns)]
@@ -182,7 +252,7 @@ class FeatureBits(Bits):
     def _present(self, items: Records, rows: Rows) -> Flags:
         cells = items.numbers(rows, np.int64)
         block = np.zeros((len(cells), self._starts[-1]), bool)
-        row, column = np.nonzero(cells >= 0)
+        row, column = np.nonzero((cells >= 0) & (np.diff(self._starts) > 0))
         block[row, self._starts[column] + cells[row, column]] = True
         return block
 

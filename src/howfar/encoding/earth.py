@@ -20,11 +20,11 @@ from howfar.kernels.expr import Parts
 
 KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "nmi": 1.852}
 EARTH_RADIUS = 6371.0088
+_COSINES, _SINES = np.array([[1.0, 0, -1, 0], [0, 1, 0, -1]])  # of whole right angles
 _MOST_LONGITUDE = 720  # a track may wind past 360, but -999 marks a missing value
 # The WGS84 ellipsoid curves nowhere more tightly than 6335.44 km, so no path on it is shorter
 # than the same path on this sphere. The slack, of a millimetre, covers rounding.
 _INNER_RADIUS, _SLACK = 6335.4, 1e-6
-_FLATTENING = 1.0102  # the ellipsoid's greatest radius of curvature over its least
 
 
 def _coordinates(items: Records) -> Records:
@@ -51,16 +51,28 @@ def _coordinates(items: Records) -> Records:
 
 def _cos_sin(degrees: Floats) -> tuple[Floats, Floats]:
     """Whole right angles come off exactly, so that poles and wrapped longitudes coincide."""
-    degrees = np.fmod(degrees, 360)
+    if (np.abs(degrees) >= 360).any():
+        degrees = np.fmod(degrees, 360)
     quarters = np.floor(degrees / 90 + 0.5)
     rest = np.radians(degrees - 90 * quarters)
-    cos, sin, odd = np.cos(rest), np.sin(rest), quarters % 2 == 1
-    sign = np.where(quarters % 4 >= 2, -1.0, 1.0)
-    return sign * np.where(odd, -sin, cos), sign * np.where(odd, cos, sin)
+    turn = np.fmax(quarters, -8).astype(np.int64) & 3  # a missing coordinate stays NaN in `rest`
+    cos, sin, along, across = np.cos(rest), np.sin(rest), _COSINES.take(turn), _SINES.take(turn)
+    return cos * along - sin * across, sin * along + cos * across
 
 
-def _on_sphere(radius: float, slack: float = 0, stretch: float = 1) -> Form:
-    chord = Geometry(2, lambda score: ((score + slack) / radius + 1e-14) ** 2, stretch)
+def unit_vectors(degrees: Floats) -> Floats:
+    cos, sin = _cos_sin(degrees)
+    vectors = np.empty((len(degrees), 3))
+    vectors[:, 0], vectors[:, 1], vectors[:, 2] = (
+        cos[:, 0] * cos[:, 1],
+        cos[:, 0] * sin[:, 1],
+        sin[:, 0],
+    )
+    return vectors
+
+
+def _on_sphere(radius: float, slack: float = 0) -> Form:
+    chord = Geometry(2, lambda score: ((score + slack) / radius + 1e-14) ** 2)
     return Form(Pair("float64"), scalar_constants(radius=radius, slack=slack), 24, chord)
 
 
@@ -80,8 +92,7 @@ class Sphere(Encoder):
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         degrees = items.numbers(rows).reshape(-1, 2)
-        cos, sin = _cos_sin(degrees)
-        vectors = np.column_stack([cos[:, 0] * cos[:, 1], cos[:, 0] * sin[:, 1], sin[:, 0]])
+        vectors = unit_vectors(degrees)
         return (
             {"values": vectors} if form.exact is None else {"values": vectors, "degrees": degrees}
         )
@@ -105,7 +116,7 @@ class Ellipsoid(Sphere):
         except ImportError:
             raise HowfarError(f"geodesic needs {install_hint('geo')}") from None
         unit = KILOMETRES[given.options["unit"]]
-        bound = _on_sphere(_INNER_RADIUS / unit, _SLACK / unit, _FLATTENING)
+        bound = _on_sphere(_INNER_RADIUS / unit, _SLACK / unit)
         return replace(bound, exact=partial(_geodesics, Geod(ellps="WGS84"), 1000 * unit))
 
 

@@ -3,10 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, ClassVar
-
-import numpy as np
+from functools import cache, partial
+from typing import Any, ClassVar, cast
 
 from howfar.data.items import Rows
 from howfar.data.records import Records
@@ -14,7 +12,8 @@ from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import SKIPPING, WEIGHTED, Encoder, Form
 from howfar.encoding.pair import NormalizedPair, Pair
 from howfar.engine.scorers.folds import terms_by_column
-from howfar.kernels.expr import Expr, Parts, sqrt
+from howfar.engine.sides import DenseSide, Side
+from howfar.kernels.expr import Expr, Parts, cell, sqrt
 
 
 def require_numbers(given: Aligned) -> None:
@@ -90,15 +89,26 @@ class Directions(Encoder):
         pair = NormalizedPair(given.dtype.name, given.weighted, given.gaps, normalize=self.rescale)
         return Form(pair, given.constants())
 
+    def encode(self, items: Records, form: Form) -> Side:
+        side = cast(DenseSide, super().encode(items, form))
+        if self.rescale is _unit_length and not (form.pair.weighted or form.pair.gaps):
+            side.unscaled = partial(items.numbers, dtype=form.pair.dtype)
+        return side
+
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
-        raw = {"raw": items.numbers(rows, np.float64)}
-        values = terms_by_column(_rescaled(form.pair), items.shape[1], raw, {}, form.constants)
+        dtype = "float64" if form.pair.gaps else form.pair.dtype
+        raw = {"raw": items.numbers(rows, dtype)}
+        values = terms_by_column(
+            _rescaled(form.pair, dtype), items.shape[1], raw, {}, form.constants
+        )
         return {"values": values, **raw} if form.pair.gaps else {"values": values}
 
 
 @cache
-def _rescaled(pair: NormalizedPair) -> Expr:
-    return replace(pair, gaps=False).rescaled("left")
+def _rescaled(pair: NormalizedPair, given: str) -> Expr:
+    """The kernel widens the cells itself, which spares a copy."""
+    raw = replace(pair.raw, gaps=False)
+    return pair.normalize(cell("left", raw.part, given).astype(raw.dtype), raw).astype(pair.dtype)
 
 
 class Profiles(Directions):

@@ -8,16 +8,21 @@ from typing import cast
 from howfar import settings
 from howfar.arrays import Indices
 from howfar.engine.rules import Rules
-from howfar.engine.scorers.base import Scorer, TileScorer
+from howfar.engine.scorers.base import Scorer
 from howfar.engine.scorers.bounded import BoundedScorer, Costly
 from howfar.engine.scorers.filtered import FilteredScorer
-from howfar.engine.scorers.filters import fit_filter
+from howfar.engine.scorers.filters import fit_filters, for_one_query
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.listed import ListedScorer
 from howfar.engine.scorers.merged import MergeScorer
 from howfar.engine.scorers.outside import Outside, OutsideScorer
+from howfar.engine.scorers.overlaps import OverlapScorer, can_bound
+from howfar.engine.scorers.repeats import ThinnedScorer
 from howfar.engine.scorers.ruled import RuledScorer
-from howfar.engine.scorers.trees import TreeScorer, tree_for
+from howfar.engine.scorers.trees import (
+    has_room_for_tree,
+    through_tree,
+)
 from howfar.engine.shortcuts import Geometry, Likeness
 from howfar.engine.sides import DenseSide, Side, SparseSide
 from howfar.kernels.expr import Expr, Parts
@@ -25,6 +30,8 @@ from howfar.kernels.expr import Expr, Parts
 # About where each way starts to pay.
 _TREE_QUERIES, _TREE_ITEMS_IN_SPACE = 1000, 2000
 _FILTER_QUERIES, _FILTER_ITEMS, _FILTER_WIDTH = 96, 3000, 16
+_FILTER_CELLS, _THINNED_PAIRS = 4_000_000, 10_000_000
+_OVERLAP_QUERIES, _OVERLAP_PAIRS = 3, 5000
 _INDEXED_PAIRS = 1000  # fewer are not worth loading Numba for
 
 
@@ -40,9 +47,11 @@ class Scoring:
     outside: Outside | None = None
     """If set, it gives the scores, and the formula only their type."""
     geometry: Geometry | None = None
-    """Set for a search of dense rows, if the measure has one."""
+    """Set for a search, if the measure has one."""
     likeness: Likeness | None = None
     """Set for sparse rows, if the inverted index serves the measure."""
+    is_search: bool = False
+    """Whether the reducer may keep only some of the scores."""
 
 
 Only = Rules | tuple[Indices, Indices] | None
@@ -58,7 +67,7 @@ def choose_scorer(
 ) -> Scorer:
     """A cluster passes itself as `elsewhere`, and gets every whole block of pairs to score."""
     if only is not None:
-        unaided = replace(scoring, geometry=None, likeness=None)
+        unaided = replace(scoring, geometry=None, likeness=None, is_search=False)
         listing = choose_scorer(unaided, left, right, None, elsewhere)
         if isinstance(only, Rules):
             for_block = partial(choose_scorer, scoring, elsewhere=elsewhere)
@@ -66,57 +75,87 @@ def choose_scorer(
         return ListedScorer(listing, *only)
     if elsewhere is not None:
         return elsewhere(scoring, left, right)
-    mirrors = scoring.symmetric and left is right
-    formula, constants, geometry = scoring.formula, scoring.constants, scoring.geometry
-    plain: TileScorer
+    if (
+        isinstance(left, DenseSide)
+        and isinstance(right, DenseSide)
+        and scoring.is_search
+        and _may_repeat(left, right)
+    ):
+        rest = replace(scoring, is_search=False)
+        listing = choose_scorer(replace(rest, geometry=None), left, right)
+        return ThinnedScorer(listing, partial(choose_scorer, rest), left, right, scoring.symmetric)
     if scoring.outside is not None:
-        plain = OutsideScorer(scoring.outside, left, right)
-        plain.mirrors = mirrors
-        return plain
-    if isinstance(left, SparseSide) and isinstance(right, SparseSide):
-        if scoring.likeness is None or len(left) * len(right) < _INDEXED_PAIRS:
-            plain = MergeScorer(formula, left, right, constants)
-        else:
-            from howfar.engine.scorers.postings.scorer import IndexScorer
-
-            plain = IndexScorer(formula, left, right, constants, scoring.likeness)
-        plain.mirrors = mirrors
-        return plain
-    if scoring.costly is None:
-        plain = fold = FoldScorer(formula, cast(DenseSide, left), cast(DenseSide, right), constants)
+        scorer: Scorer = OutsideScorer(scoring.outside, left, right)
+    elif isinstance(left, SparseSide) and isinstance(right, SparseSide):
+        scorer = _for_sparse(scoring, left, right)
     else:
-        bound = scoring.costly(left, right)
-        fold = FoldScorer(formula, bound.left, bound.right, constants)
-        plain = BoundedScorer(fold, bound.exact, bound.exact_work)
-    plain.mirrors = mirrors
-    if geometry is None or not len(left) or not len(right):
+        return _for_dense(scoring, left, right)
+    scorer.mirrors = scoring.symmetric and left is right
+    return scorer
+
+
+def _for_sparse(scoring: Scoring, left: SparseSide, right: SparseSide) -> Scorer:
+    bound, geometry = (scoring.formula, left, right, scoring.constants), scoring.geometry
+    pairs = len(left) * len(right)
+    if scoring.likeness is not None and pairs >= _INDEXED_PAIRS:
+        from howfar.engine.scorers.postings.scorer import IndexScorer
+
+        return IndexScorer(*bound, scoring.likeness)
+    enough = right.lasting or len(left) >= _OVERLAP_QUERIES
+    if (
+        geometry is not None
+        and geometry.norm <= 2
+        and pairs >= _OVERLAP_PAIRS
+        and enough
+        and can_bound(left)
+        and can_bound(right)
+    ):
+        return OverlapScorer(*bound, geometry)
+    return MergeScorer(*bound)
+
+
+def _for_dense(scoring: Scoring, left: Side, right: Side) -> Scorer:
+    formula, constants, geometry = scoring.formula, scoring.constants, scoring.geometry
+    bound = None if scoring.costly is None else scoring.costly(left, right)
+    sides = cast(tuple[DenseSide, DenseSide], (left, right) if bound is None else bound[:2])
+    fold, walker = FoldScorer(formula, *sides, constants), None
+    if not len(left) or not len(right):
+        geometry = None
+    if geometry is not None and _tree_pays(*sides):
+        walker = through_tree(fold, geometry)
+    plain = fold if bound is None else BoundedScorer(fold, bound.exact, bound.exact_work, walker)
+    plain.mirrors = scoring.symmetric and left is right
+    if bound is not None:
         return plain
-    if _tree_pays(fold.left, fold.right) and (tree := tree_for(fold.right)) is not None:
-        if _fits(fold.left):
-            fold.left.hold()
-        return TreeScorer(plain, fold.left, tree, geometry)
-    if plain is fold and geometry.norm <= 2 and _filter_pays(fold.left, fold.right):
-        fit = partial(fit_filter, fold.right, geometry.norm)
-        if (cheap := right._cache.once(("filter", geometry.norm), fit)) is not None:
-            return FilteredScorer(fold, geometry, cheap)
+    if walker is not None:
+        return walker
+    if geometry is not None and geometry.norm <= 2 and _filter_pays(*sides, geometry.norm):
+        if len(left) == 1 and geometry.norm == 2 and not right.lasting:
+            return FilteredScorer(fold, geometry, [for_one_query(fold.left[:1]["values"][0])])
+        fit = partial(fit_filters, fold.right, geometry.norm)
+        return FilteredScorer(fold, geometry, right._cache.once(("filters", geometry.norm), fit))
     return plain
+
+
+def _may_repeat(left: DenseSide, right: DenseSide) -> bool:
+    """Whether a search is large enough for a look at its repeats, and has room for it."""
+    is_large = len(left) >= _FILTER_QUERIES and len(left) * len(right) >= _THINNED_PAIRS
+    return is_large and right.item_bytes > 0 and 64 * len(right) < settings.current().memory
 
 
 def _width(side: DenseSide) -> int:
     return side.layout["values"].shape[1]
 
 
-def _fits(side: DenseSide) -> bool:
-    return 32 * (_width(side) + 1) * len(side) < settings.current().memory
-
-
 def _tree_pays(left: DenseSide, right: DenseSide) -> bool:
     """A query's cost about doubles with each further dimension."""
     enough_items = len(right) >= _TREE_ITEMS_IN_SPACE * 2 ** min(40, max(0, _width(right) - 3))
     enough_queries = right.lasting or len(left) >= _TREE_QUERIES
-    return enough_items and enough_queries and _fits(right)
+    return enough_items and enough_queries and has_room_for_tree(right)
 
 
-def _filter_pays(left: DenseSide, right: DenseSide) -> bool:
-    enough_queries = right.lasting or len(left) >= _FILTER_QUERIES
+def _filter_pays(left: DenseSide, right: DenseSide, norm: float) -> bool:
+    """Rounding for the 2-norm is faster than packing, so it pays even for one query."""
+    is_large = norm == 2 and len(right) * _width(right) >= _FILTER_CELLS
+    enough_queries = right.lasting or is_large or len(left) >= _FILTER_QUERIES
     return enough_queries and len(right) >= _FILTER_ITEMS and _width(right) >= _FILTER_WIDTH

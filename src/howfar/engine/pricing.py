@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from howfar.arrays import Floats, Indices, Scores
-from howfar.engine.reducers import Heaps, Listed, Reducer
-from howfar.engine.tiles import Tile, positions
+from howfar.engine.best import Heaps
+from howfar.engine.reducers import Listed, Reducer
+from howfar.engine.tiles import Tile
 from howfar.kernels import sinks
 
 _COLUMN_BITS = 2**32 - 1
@@ -56,7 +57,7 @@ class Cheapest(Reducer):
     def absorb(self, tile: Tile, scan: Any) -> None:
         own = {
             "duals": self._padded[tile.columns.start :],
-            "limits": self.limits(positions(tile.rows)),
+            "highest": np.array([self._highest]),
             "row_keys": self.keys[0][tile.rows],
             "column_keys": self._column_keys[tile.columns],
         }

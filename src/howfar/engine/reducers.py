@@ -1,4 +1,4 @@
-"""What to keep of the scores: all, the best of each row, the best of all, or those in a limit."""
+"""What a reducer is, and the plain ones: those that keep all scores, or all within a limit."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -10,20 +10,16 @@ import numpy as np
 
 from howfar import pool, settings
 from howfar.arrays import Indices, Scores
-from howfar.cache import Cache
 from howfar.data.mapped import file_under
 from howfar.engine.tiles import Skip, Tile, positions
-from howfar.kernels import heap, sinks
-from howfar.kernels.jit import kernel
+from howfar.kernels import sinks
 
 Listed = tuple[Indices, Indices, Scores]
 """Rows, columns, and the scores of those pairs."""
 
-_EMPTY = np.iinfo(np.int64).max
 PAIR_BYTES = 100  # a found pair, its copy while sorting, and its similarity
 
 _MIRROR_WORK = 200  # a cheaper pair is scored again faster than it is copied
-_HEAP_WORK = 100_000  # about what one place in a heap costs over a whole search
 
 
 class Half(NamedTuple):
@@ -44,6 +40,8 @@ class Reducer(ABC):
     """If set, at most this many pairs of any one row are kept, and the limits fall as they come."""
     shares_limit = False
     """Whether one limit holds for all rows."""
+    takes_ceilings = False
+    """Whether `start_from` may be called."""
     keeps_all = False
     one_thread_per_row = False
     most_pairs = 2**61
@@ -74,6 +72,10 @@ class Reducer(ABC):
     def limits(self, rows: Indices) -> Scores | None:
         """The highest score that each row still has a use for. None if every score is kept."""
         return None
+
+    def start_from(self, ceilings: Scores) -> None:
+        """Before any score comes: each row will have its quota at or under its ceiling."""
+        raise NotImplementedError
 
     def share_rows(self) -> None:  # noqa: B027 - most reducers need no change
         """Get ready for several threads to work on the same rows at once."""
@@ -169,170 +171,30 @@ def _mirror(square: Scores) -> None:
     pool.run(fill, pool.spans(0, len(square), 512)[::-1])
 
 
-class Heaps:
-    """`count` heaps, each of which keeps the `size` lowest (score, key) entries."""
-
-    def __init__(self, count: int, size: int, dtype: np.dtype[Any], limit: float) -> None:
-        self.scores = np.full((count, size), limit, dtype)
-        self.keys = np.full((count, size), _EMPTY, np.int64)
-
-    def arguments(self, first: int = 0) -> dict[str, Any]:
-        size = self.keys.shape[1]
-        return {
-            "heap_scores": self.scores[first:],
-            "heap_keys": self.keys[first:],
-            "heap_size": size,
-        }
-
-    def offer(self, heaps: Indices, keys: Indices, scores: Scores) -> None:
-        entries = {
-            "heaps": np.ascontiguousarray(heaps, np.int64),
-            "keys": np.ascontiguousarray(keys, np.int64),
-            "scores": np.ascontiguousarray(scores, self.scores.dtype),
-        }
-        offers = kernel(heap.write_offers, self.scores.dtype.name)
-        offers({**self.arguments(), **entries, "count": len(keys)})
-
-    def merge(self, other: "Heaps") -> None:
-        count, size = self.keys.shape
-        self.offer(np.arange(count).repeat(size), other.keys.ravel(), other.scores.ravel())
-
-    def finish(self) -> tuple[Indices, Scores]:
-        """Keys and scores, best first. Places never filled hold -1 and NaN."""
-        count, size = self.keys.shape
-        sort = kernel(heap.write_sort, self.scores.dtype.name)
-
-        def sort_span(span: slice) -> None:
-            sort({**self.arguments(span.start), "count": span.stop - span.start})
-
-        pool.run(sort_span, pool.spans(0, count, max(1, 200_000 // size)))
-        empty = self.keys == _EMPTY
-        self.keys[empty], self.scores[empty] = -1, np.nan
-        return self.keys, self.scores
+def _scan_into(scan: Any, limits: Scores, capacity: int) -> tuple[Listed, int]:
+    rows, columns = np.empty((2, capacity), np.int64)
+    scores, count = np.empty(capacity, limits.dtype), np.zeros(1, np.int64)
+    found = {"found_rows": rows, "found_columns": columns, "found_scores": scores}
+    scan(sinks.Collect, {"limits": limits, "capacity": capacity, "count": count, **found})
+    return (rows, columns, scores), int(count[0])
 
 
-class Best(Reducer):
-    """The `size` lowest scores of each row, or with `overall`, of all pairs together."""
-
-    def __init__(
-        self,
-        shape: tuple[int, int],
-        size: int,
-        dtype: np.dtype[Any],
-        overall: bool = False,
-        limit: float = np.inf,
-    ) -> None:
-        self.size, self.dtype, self.overall, self.limit = size, dtype, overall, limit
-        self.count, self.key_step = (1, shape[1]) if overall else (shape[0], 0)
-        self.row_quota, self.shares_limit, self._per_thread = size, overall, overall
-        self._heaps: dict[int, Heaps] = {}
-        self._lock = threading.Lock()
-
-    def share_rows(self) -> None:
-        self._per_thread = True
-
-    def from_half(self, skip: Skip, pair_work: int, fused: bool) -> Half | None:
-        """Each thread then needs heaps of its own for all rows, which take time and room."""
-        entries = pool.threads() * self.size
-        fits = 16 * entries * self.count < settings.current().memory
-        pays = self.count * pair_work > _HEAP_WORK * entries
-        if fused and skip.barring(None) == Skip.SELF and not self.overall and fits and pays:
-            return Half(Mutual(self), Skip.LOWER.barring(skip.bars))
-        return None
-
-    def for_block(self, rows: Indices, columns: Indices) -> Callable[[], Reducer]:
-        shape = len(rows), len(columns)
-        size = min(self.size, shape[0] * shape[1] if self.overall else shape[1])
-        return partial(Best, shape, size, self.dtype, self.overall, self.limit)
-
-    def own_heaps(self) -> Heaps:
-        owner = threading.get_ident() if self._per_thread else 0
-        with self._lock:
-            if owner not in self._heaps:
-                self._heaps[owner] = Heaps(self.count, self.size, self.dtype, self.limit)
-            return self._heaps[owner]
-
-    def _heap_of(self, rows: Indices) -> Indices:
-        return np.zeros_like(rows) if self.overall else rows
-
-    def absorb(self, tile: Tile, scan: Any) -> None:
-        layout = {
-            "heap_step": int(not self.overall),
-            "key_step": self.key_step,
-            "first_key": tile.rows.start * self.key_step + tile.columns.start,
-        }
-        scan(
-            sinks.Best, self.own_heaps().arguments(0 if self.overall else tile.rows.start) | layout
-        )
-
-    def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
-        self.own_heaps().offer(self._heap_of(rows), rows * self.key_step + columns, scores)
-
-    def limits(self, rows: Indices) -> Scores:
-        return self.own_heaps().scores[self._heap_of(rows), 0]
-
-    def by_row(self) -> tuple[Indices, Scores]:
-        merged, *others = list(self._heaps.values()) or [self.own_heaps()]
-        for other in others:
-            merged.merge(other)
-        return merged.finish()
-
-    def found(self) -> Listed:
-        keys, scores = self.by_row()
-        rows, places = np.nonzero(keys >= 0)
-        keys, scores = keys[rows, places], scores[rows, places]
-        if self.overall:
-            return keys // self.key_step, keys % self.key_step, scores
-        return rows, keys, scores
+def count_within(scan: Any, limits: Scores) -> int:
+    return _scan_into(scan, limits, 0)[1]
 
 
-def with_places(indices: Indices, scores: Scores, count: int) -> tuple[Indices, Scores]:
-    """Each row's best, cut or filled up to `count` places. An empty one holds -1 and NaN."""
-    if indices.shape[1] == count:
-        return indices, scores
-    padding = ((0, 0), (0, max(0, count - indices.shape[1])))
-    return (
-        np.pad(indices[:, :count], padding, constant_values=-1),
-        np.pad(scores[:, :count], padding, constant_values=np.nan),
-    )
-
-
-class Mutual(Reducer):
-    """Fills `Best` from half of the pairs: each score goes to the heaps of both its items.
-
-    It takes scores only inside a kernel, so it serves only scorers that fuse.
-    """
-
-    def __init__(self, best: Best) -> None:
-        best.share_rows()
-        self.best = best
-        self._worst = Cache()
-
-    def _unfilled(self) -> dict[str, Any]:
-        room = self.best.count + 64  # the last panel's spare lanes read past the end
-        scores = np.full(room, self.best.limit, self.best.dtype)
-        return {"worst_scores": scores, "worst_keys": np.full(room, _EMPTY)}
-
-    def absorb(self, tile: Tile, scan: Any) -> None:
-        worst = self._worst.once(threading.get_ident(), self._unfilled)
-        heaps = self.best.own_heaps().arguments()
-        scan(sinks.BestOfBoth, heaps | worst | {"first_row": tile.rows.start})
-
-
-def collect(tile: Tile, scan: Any, limits: Scores) -> Listed:
+def collect(tile: Tile, scan: Any, limits: Scores, expected: int = 0) -> Listed:
     """The pairs of a tile whose score is at most their row's limit."""
-    capacity = min(tile.shape[0] * tile.shape[1], 16_384)
-    while True:
-        rows, columns = np.empty((2, capacity), np.int64)
-        scores, count = np.empty(capacity, limits.dtype), np.zeros(1, np.int64)
-        found = {"found_rows": rows, "found_columns": columns, "found_scores": scores}
-        scan(sinks.Collect, {"limits": limits, "capacity": capacity, "count": count, **found})
-        if count[0] <= capacity:
-            kept = slice(count[0])
-            rows, columns = rows[kept] + tile.rows.start, columns[kept] + tile.columns.start
-            return rows, columns, scores[kept].copy()
-        capacity = int(count[0])
-        _require_room(capacity)
+    capacity = min(tile.shape[0] * tile.shape[1], max(16_384, 2 * expected))
+    (rows, columns, scores), count = _scan_into(scan, limits, capacity)
+    if count > capacity:
+        _require_room(count)
+        (rows, columns, scores), _ = _scan_into(scan, limits, count)
+    return (
+        rows[:count] + tile.rows.start,
+        columns[:count] + tile.columns.start,
+        scores[:count].copy(),
+    )
 
 
 def _require_room(pairs: int) -> None:
@@ -356,7 +218,7 @@ class Within(Reducer):
     def __init__(self, limit: float, dtype: np.dtype[Any]) -> None:
         self.limit = as_score(limit, dtype)
         self._found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, dtype))]
-        self._count, self._lock = 0, threading.Lock()
+        self._count, self._last_count, self._lock = 0, 0, threading.Lock()
         self._drain: Callable[[Listed], None] | None = None
 
     def spill_to(self, drain: Callable[[Listed], None]) -> None:
@@ -364,7 +226,9 @@ class Within(Reducer):
         self.most_pairs = settings.current().memory // (2 * PAIR_BYTES * (1 + pool.threads()))
 
     def absorb(self, tile: Tile, scan: Any) -> None:
-        self._keep(*collect(tile, scan, np.full(tile.shape[0], self.limit)))
+        found = collect(tile, scan, self.limits(positions(tile.rows)), self._last_count)
+        self._last_count = len(found[0])
+        self._keep(*found)
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
         kept = scores <= self.limit
@@ -376,9 +240,12 @@ class Within(Reducer):
         with self._lock:
             self._found.append((rows, columns, scores))
             self._count += len(rows)
-            if self._drain is not None and self._count > self.most_pairs:
-                self._drain(self.found())
-            _require_room(self._count)
+            self._make_room()
+
+    def _make_room(self) -> None:
+        if self._drain is not None and self._count > self.most_pairs:
+            self._drain(self.found())
+        _require_room(self._count)
 
     def limits(self, rows: Indices) -> Scores:
         return np.full(len(rows), self.limit)

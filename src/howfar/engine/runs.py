@@ -12,6 +12,21 @@ _FEWEST_AT_ONCE = 1024
 
 def in_order(records: PairRecords) -> PairRecords:
     """By distance, then left, then right."""
+    # Plain integers sort fastest: a distance's leading bits, and then the record's position.
+    bits, mask = (
+        (records["distance"].astype(np.float64) + 0).view(np.int64),
+        2 ** len(records).bit_length() - 1,
+    )
+    keys = (bits ^ ((bits >> 63) & (2**63 - 1))) & ~mask | np.arange(len(records))
+    keys.sort()
+    records, is_close = records.take(keys & mask), np.zeros(len(records) + 1, bool)
+    is_close[1:-1] = (keys[1:] ^ keys[:-1]) & ~mask == 0
+    close = np.flatnonzero(is_close[1:] | is_close[:-1])
+    records.put(close, _by_all_fields(records.take(close)))
+    return records
+
+
+def _by_all_fields(records: PairRecords) -> PairRecords:
     records = records.take(np.argsort(records["distance"]))
     distances = records["distance"]
     differ = np.append(distances[1:] != distances[:-1], True)[: len(records)]

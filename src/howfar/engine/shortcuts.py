@@ -1,11 +1,14 @@
 """What a measure can declare about its scores, so that a search may skip pairs."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from howfar.kernels import expr
 from howfar.kernels.expr import Expr
 
 JACCARD, OVERLAP, PRODUCT = range(3)  # the similarities that the inverted index knows
@@ -20,12 +23,20 @@ class Geometry:
     reach: Callable[[Any], Any]
     """The most that the norm can be at a given score; for the 2-norm, its square. It must work on
     arrays and in formulas alike."""
-    stretch: float = 1
-    """How many times larger the norm may be for a pair that scores no worse than another."""
 
     def slack(self, dtype: np.dtype[Any]) -> float:
         """A factor well above the rounding of any score, even a cosine's near its careful path."""
         return 1.002 if dtype == np.float32 else 1 + 1e-9
+
+    def reach_of_limit(self, scored_in: np.dtype[Any], dtype: DTypeLike) -> Expr:
+        """In a kernel: a norm above this, in `dtype`, is of no use to the row's reducer."""
+        limit, underflow = (
+            expr.limit(scored_in),
+            max(np.finfo(own).tiny for own in (scored_in, dtype)),
+        )
+        slack = max(self.slack(np.dtype(own)) for own in (scored_in, dtype))
+        reach = self.reach(limit.astype(dtype)) * slack + float(underflow) * 1e8
+        return expr.where(limit == -math.inf, -math.inf, reach)
 
 
 @dataclass(frozen=True)

@@ -49,12 +49,21 @@ def members_of(starts: Indices, chosen: Indices) -> tuple[Indices, Indices]:
     return np.arange(own_starts[-1]) + (starts[chosen] - own_starts[:-1]).repeat(sizes), own_starts
 
 
+def plain_array(array: NDArray[Any]) -> NDArray[Any]:
+    """Contiguous and aligned, as kernels read it."""
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else np.array(array, order="C")
+
+
 def rows_of(parts: Parts, rows: slice | Indices) -> Parts:
     return {name: part[rows] for name, part in parts.items()}
 
 
 class DenseSide(Side):
     """Rows of equal width. They are encoded a block at a time, so they may stay on disk."""
+
+    unscaled: Callable[[Any], NDArray[Any]] | None = None
+    """For rows at unit length: reads them as they were. A filter scales them faster, if roughly."""
 
     def __init__(
         self, size: int, encode: Callable[[slice | Indices], Parts], raw_bytes: int
@@ -81,11 +90,14 @@ class DenseSide(Side):
         return DenseSide.of(self._in_pieces(rows))
 
     def take(self, chosen: Indices) -> "DenseSide":
-        return DenseSide(len(chosen), lambda rows: self[chosen[rows]], self.raw_bytes)
+        side = DenseSide(len(chosen), lambda rows: self[chosen[rows]], self.raw_bytes)
+        if (unscaled := self.unscaled) is not None:
+            side.unscaled = lambda rows: unscaled(chosen[rows])
+        return side
 
     def __getitem__(self, rows: slice | Indices) -> Parts:
         parts = self._encode(rows)
-        return {name: np.require(part, requirements=["C", "A"]) for name, part in parts.items()}
+        return {name: plain_array(part) for name, part in parts.items()}
 
     @derived
     def layout(self) -> Parts:
@@ -96,9 +108,13 @@ class DenseSide(Side):
     def whole(self) -> Parts:
         return self._in_pieces(slice(0, self.size))
 
+    def pieces(self, rows: slice = slice(None)) -> list[slice]:
+        """Spans that can each be encoded within the cache."""
+        return pool.spans(*rows.indices(self.size)[:2], 1 + CACHED_BYTES // max(8, self.raw_bytes))
+
     def _in_pieces(self, rows: slice) -> Parts:
         """Temporary copies stay small, and threads share the work."""
-        spans = pool.spans(rows.start, rows.stop, 1 + CACHED_BYTES // max(1, self.raw_bytes))
+        spans = self.pieces(rows)
         if self.in_memory or len(spans) < 2:
             return self[rows]
         parts = {
@@ -112,10 +128,6 @@ class DenseSide(Side):
 
         pool.run(fill, spans)
         return parts
-
-    def hold(self) -> None:
-        """Encode every row now, for work that visits them out of order."""
-        self._encode, self.in_memory = partial(rows_of, self.whole), True
 
 
 @dataclass(eq=False)
@@ -174,3 +186,7 @@ class ListSide(Side):
 
     def block(self, rows: slice) -> "ListSide":
         return ListSide(self.items[rows])
+
+
+def spread_over(side: DenseSide, most: int) -> Indices:
+    return np.linspace(0, side.size - 1, min(most, side.size)).astype(np.int64)

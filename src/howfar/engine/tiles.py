@@ -118,6 +118,14 @@ class Tile:
             arguments["first_columns"] = bars.first_columns[self.rows] - self.columns.start
         return arguments
 
+    def halves(self) -> tuple["Tile", "Tile"]:
+        """The upper rows, and the lower."""
+        (start, stop), half = (self.rows.start, self.rows.stop), self.shape[0] // 2
+        return (
+            replace(self, rows=slice(start, start + half), undefined=self.undefined[:half]),
+            replace(self, rows=slice(start + half, stop), undefined=self.undefined[half:]),
+        )
+
     def note_undefined(self, rows: Indices, columns: Indices, scores: Scores) -> None:
         undefined = np.isnan(scores)
         self.undefined[rows[undefined] - self.rows.start] = columns[undefined]

@@ -8,8 +8,8 @@ import numpy as np
 
 from howfar.arrays import Indices, Scores
 from howfar.data.weighting import inverse_frequencies, to_unit_length
+from howfar.engine.best import Best, with_places
 from howfar.engine.choose import Scoring, choose_scorer
-from howfar.engine.reducers import Best, with_places
 from howfar.engine.shortcuts import PRODUCT, Likeness
 from howfar.engine.sides import SparseSide
 from howfar.engine.tiles import Skip

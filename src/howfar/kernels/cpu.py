@@ -9,6 +9,7 @@ import numpy
 from llvmlite import binding
 
 CACHE_LINE = 64
+BYTES_AHEAD = 2048  # how far a pass over memory asks for its data in advance
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,20 @@ class Cpu:
     def vectors_per_row(self) -> int:
         """Four rows of this many accumulators take half of the registers: 32, or else 16."""
         return 4 if self.has("avx512f") or self.triple.startswith(("aarch64", "arm64")) else 2
+
+    @property
+    def has_byte_sums(self) -> bool:
+        return self.has("avx512vnni" if self.has("avx512f") else "avxvnni")
+
+    @property
+    def byte_levels(self) -> int | None:
+        """How far from its middle the unsigned factor of a byte product may lie, if there is one.
+
+        Without VNNI, two products meet in 16 bits, and would saturate if it used all eight.
+        """
+        if self.has_byte_sums:
+            return 127
+        return 63 if self.has("avx512bw" if self.has("avx512f") else "avx2") else None
 
 
 @cache

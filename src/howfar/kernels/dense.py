@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
-from howfar.kernels.cpu import CACHE_LINE, target
+from howfar.kernels.cpu import target
 from howfar.kernels.expr import End, Expr
 from howfar.kernels.lower import Lowering, Widths
 from howfar.kernels.program import LANE, Program, Scalar, llvm_type
@@ -22,25 +21,6 @@ def panel_lanes(formula: Expr) -> int:
     # Bit counts are short folds, and in a smaller tile the divisions overlap the next one.
     vectors = 2 if set(folded) == {np.dtype(np.uint64)} else target().vectors_per_row
     return min(64, vectors * target().register_bytes // widest)
-
-
-def empty_panels(count: int, width: int, lanes: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Room for `count` items as (panel, column, lane), starting on a cache line."""
-    shape = (-(-count // lanes), width, lanes)
-    size = shape[0] * width * lanes * np.dtype(dtype).itemsize
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
-
-
-def pack(rows: NDArray[Any], panels: NDArray[Any]) -> None:
-    """Transpose rows into panels, so that one load gives one column of many items."""
-    _, width, lanes = panels.shape
-    full, rest = divmod(len(rows), lanes)
-    panels[:full] = rows[: full * lanes].reshape(full, lanes, width).transpose(0, 2, 1)
-    if rest:  # spare lanes repeat a real item: made-up values could set off the careful paths
-        panels[full, :, :rest] = rows[-rest:].T
-        panels[full, :, rest:] = rows[-1][:, None]
 
 
 def write_tiles(

@@ -212,6 +212,11 @@ def pair_products(a: Expr, b: Expr) -> Expr:
     return Expr("pair_products", np.int32, a, b)
 
 
+def byte_products(unsigned: Expr, signed: Expr) -> Expr:
+    """As `pair_products`, for four bytes in each int32. Only where `Cpu.byte_levels` is set."""
+    return Expr("byte_products", np.int32, unsigned, signed)
+
+
 def multiply_add(a: Operand, b: Operand, c: Operand) -> Expr:
     """a * b + c, rounded once on CPUs that can."""
     return _apply("multiply_add", a, b, c)

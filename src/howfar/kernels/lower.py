@@ -5,13 +5,13 @@ lanes or is reordered, so a pair's result does not depend on the tile, or on the
 """
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 
+from howfar.kernels.cpu import target
 from howfar.kernels.expr import FOLDS, End, Expr, maximum, multiply_add, where
 from howfar.kernels.program import Program, Scalar, llvm_type
 
@@ -53,10 +53,12 @@ class Widths(NamedTuple):
     """Planes and spaces get code of their own, without a loop."""
 
     @classmethod
-    def for_formula(cls, formula: Expr, widths: dict[str, int]) -> "Widths":
+    def for_formula(
+        cls, formula: Expr, widths: dict[str, int], unrolled: Container[int] = (2, 3)
+    ) -> "Widths":
         folds = formula.folds
         blocked = any(widths[part] > BLOCK_COLUMNS.get(dtype, 2**31) for part, dtype in folds)
-        short = {part for part, dtype in folds if widths[part] in (2, 3) and "float" in dtype}
+        short = {part for part, dtype in folds if widths[part] in unrolled and "float" in dtype}
         return cls(blocked, tuple((part, widths[part]) for part in sorted(short)))
 
     def of(self, program: Program, part: str) -> Scalar:
@@ -127,6 +129,8 @@ class Lowering:
         kind, result = node.args[0].dtype.kind, llvm_type(node.dtype, self.lanes)
         if node.op == "pair_products":
             return self._pair_products(*args)
+        if node.op == "byte_products":
+            return self._byte_products(*args)
         if node.op == "where":
             return self.builder.select(*args)
         if node.op == "view":
@@ -139,9 +143,7 @@ class Lowering:
         if node.op in _INTRINSICS:
             element = f"{'f' if kind == 'f' else 'i'}{8 * node.dtype.itemsize}"
             name = f"llvm.{_INTRINSICS[node.op]}.v{self.lanes}{element}"
-            module, signature = self.program.module, ir.FunctionType(result, [result] * len(args))
-            function = module.globals.get(name) or ir.Function(module, signature, name)
-            return self.builder.call(function, args)
+            return self.program.intrinsic(name, result, *args)
         return getattr(self.builder, str(_INSTRUCTIONS[node.op][kind != "f"]))(*args)
 
     def _pair_products(self, *packed: Any) -> Any:
@@ -152,6 +154,40 @@ class Lowering:
         return self.builder.add(
             *(self.builder.shuffle_vector(products, products, at) for at in picks)
         )
+
+    def _byte_products(self, *operands: Any) -> Any:
+        """LLVM does not find these instructions by itself, and takes them a register at a time."""
+        program, cpu = self.program, target()
+        bits, own = 8 * cpu.register_bytes, cpu.register_bytes // 4
+        words, shorts = llvm_type(np.int32, own), llvm_type(np.int16, 2 * own)
+        family, suffix = ("avx512", ".512") if bits == 512 else ("avx2", "")
+
+        def in_register(first: int) -> Any:
+            lanes = [(first + lane) % self.lanes for lane in range(own)]
+            unsigned, signed, total = (program.lanes_of(one, lanes) for one in operands)
+            if cpu.has_byte_sums:
+                return program.intrinsic(
+                    f"llvm.x86.avx512.vpdpbusd.{bits}", words, total, unsigned, signed
+                )
+            factors = (
+                self.builder.bitcast(one, llvm_type(np.int8, 4 * own)) for one in (unsigned, signed)
+            )
+            name = "pmaddubs.w" if suffix else "pmadd.ub.sw"
+            twos = program.intrinsic(f"llvm.x86.{family}.{name}{suffix}", shorts, *factors)
+            name = "pmaddw.d" if suffix else "pmadd.wd"
+            fours = program.intrinsic(
+                f"llvm.x86.{family}.{name}{suffix}", words, twos, shorts([1] * 2 * own)
+            )
+            return self.builder.add(total, fours)
+
+        pieces = [in_register(first) for first in range(0, self.lanes, own)]
+        while len(pieces) > 1:
+            both = list(range(2 * pieces[0].type.count))
+            pieces = [
+                self.builder.shuffle_vector(*two, llvm_type(np.int32, len(both))(both))
+                for two in zip(pieces[::2], pieces[1::2], strict=True)
+            ]
+        return program.lanes_of(pieces[0], range(self.lanes))
 
     def _cast(self, vector: Any, source: np.dtype[Any], goal: np.dtype[Any]) -> Any:
         narrower = goal.itemsize < source.itemsize
@@ -229,6 +265,8 @@ def fold_step(fold: Expr, running: Expr) -> Expr:
         step = maximum(running, term)
     elif term.op == "multiply" and term.dtype.kind == "f":
         step = multiply_add(term.args[0], term.args[1], running)
+    elif term.op == "byte_products":
+        step = Expr(term.op, term.dtype, *term.args, running)
     else:
         step = running + term
     for condition in conditions:

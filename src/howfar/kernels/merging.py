@@ -4,6 +4,9 @@ It visits them in the same order, and empties its sums at the same columns, as a
 Columns where both rows are 0 add nothing, so the results have the same bits.
 """
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,9 +14,11 @@ import numpy as np
 from howfar.kernels.expr import End, Expr
 from howfar.kernels.lower import BLOCK_COLUMNS, Lowering, Widths, fold_step
 from howfar.kernels.program import LANE, Program, Scalar, llvm_type
+from howfar.kernels.sinks import Sink
 
 _SIDES: tuple[End, End] = ("left", "right")
 _PAST_THE_END = 2**62
+NEAR_LANES = 16
 
 
 class _MergeLowering(Lowering):
@@ -38,8 +43,7 @@ class _MergeLowering(Lowering):
         return starts[0], starts[1]
 
     def column_of(self, side: End, entry: Scalar) -> Scalar:
-        narrow = self.program.array(f"{side}.columns", np.int32)[entry]
-        return Scalar(self.program, self.builder.sext(narrow.value, llvm_type(np.int64)))
+        return self.program.array(f"{side}.columns", np.int32)[entry].widened()
 
     def _fold(self, node: Expr) -> list[Any]:
         program, term = self.program, node.args[0]
@@ -119,3 +123,65 @@ def write_products(program: Program, lanes: int) -> None:
             builder.store(builder.fadd(builder.load(total), term), total)
         with program.when(starts[row] < starts[row + 1]):
             program.array("out", np.float32).store(row * size + first, builder.load(total))
+
+
+def write_near(
+    program: Program, formula: Expr, norm: int, reach: Expr, sink_type: type[Sink], barred: bool
+) -> None:
+    """Search by a norm of the difference: the `rows` of the left side, from `first_row` on.
+
+    The norm is at least both rows' own, less twice their overlap. For each entry of the left side,
+    the postings from begins[entry] to ends[entry] add to the overlaps, which start and end as 0.
+    """
+    builder, lanes = program.builder, NEAR_LANES
+    sink, overlaps = sink_type(program, formula.dtype, 1), program.array("overlaps", np.float64)
+    floors, done = program.array("right_floors", np.float64), program.real(-math.inf)
+    radius = program.scratch(np.float64)
+
+    def measure_radius() -> None:
+        def read(*_: Any) -> Any:
+            return program.splat(sink.limit(row), 1)
+
+        limit = Lowering(program, read, 1, 1, Widths(False, ())).tile(reach)[0]
+        radius[0] = program.lane(limit) - program.array("left_floors", np.float64)[own]
+
+    def visit(column: Scalar) -> None:
+        bound = floors[column] - overlaps[column] * program.real(2)
+        with program.when(~(bound > radius[0]) & ~overlaps[column].equals(done)):
+            score = _MergeLowering(program, {"left": own, "right": column}).tile(formula)[0]
+            sink.offer(row, column, program.lane(score), barred)
+            measure_radius()
+        overlaps[column] = done
+
+    @contextmanager
+    def each_posting() -> Iterator[tuple[Scalar, Scalar]]:
+        starts, begins, ends = (
+            program.array(name, np.int64) for name in ("left.starts", "begins", "ends")
+        )
+        with (
+            program.loop(starts[own], starts[own + 1]) as entry,
+            program.loop(begins[entry], ends[entry]) as posting,
+        ):
+            yield entry, posting
+
+    with program.loop(0, program.integer("rows")) as row:
+        own, holders = row + program.integer("first_row"), program.array("holders", np.int64)
+        with each_posting() as (entry, posting):
+            a, b = (
+                program.array("factors", np.float64)[entry],
+                program.array("held", np.float64)[posting],
+            )
+            overlaps[holders[posting]] += a * b if norm == 2 else a.at_most(b)
+        measure_radius()
+        # Rows that overlap are the likeliest, and leave a limit that spares most of the others.
+        with each_posting() as (_, posting):
+            visit(holders[posting])
+        with program.loop(0, program.integer("columns"), lanes) as first:
+            bounds = builder.fsub(floors.load(first, lanes), overlaps.load(first, lanes))
+            within = builder.fcmp_unordered("<=", bounds, program.splat(radius[0], lanes))
+            with (
+                program.each_bit(program.bits(within)) as lane,
+                program.when(first + lane < program.integer("columns")),
+            ):
+                visit(first + lane)
+            overlaps.store(first, llvm_type(np.float64, lanes)(None))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,7 +24,7 @@ def llvm_type(dtype: DTypeLike, lanes: int | None = None) -> Any:
 
 
 class Scalar:
-    """An int64, a truth value or (for comparisons only) a float, in a kernel being written."""
+    """An integer, a truth value or a float, in a kernel being written."""
 
     def __init__(self, program: Program, value: Any) -> None:
         self.program, self.value = program, value
@@ -33,7 +33,8 @@ class Scalar:
         return other.value if isinstance(other, Scalar) else self.value.type(other)
 
     def _binary(self, instruction: str, other: Scalar | int) -> Scalar:
-        emit = getattr(self.program.builder, instruction)
+        whole = isinstance(self.value.type, ir.IntType)
+        emit = getattr(self.program.builder, instruction if whole else f"f{instruction}")
         return Scalar(self.program, emit(self.value, self._operand(other)))
 
     def _compare(self, sign: str, other: Scalar | int) -> Scalar:
@@ -59,6 +60,12 @@ class Scalar:
 
     def __lshift__(self, other: Scalar | int) -> Scalar:
         return self._binary("shl", other)
+
+    def __rshift__(self, other: Scalar | int) -> Scalar:
+        return self._binary("ashr", other)
+
+    def __xor__(self, other: Scalar | int) -> Scalar:
+        return self._binary("xor", other)
 
     def __invert__(self) -> Scalar:
         return Scalar(self.program, self.program.builder.not_(self.value))
@@ -88,6 +95,13 @@ class Scalar:
     def lowest_bit(self) -> Scalar:
         return Scalar(self.program, self.program.builder.cttz(self.value, ir.IntType(1)(1)))
 
+    def widened(self) -> Scalar:
+        """As an int64 or a float64."""
+        builder = self.program.builder
+        if isinstance(self.value.type, ir.IntType):
+            return Scalar(self.program, builder.sext(self.value, INDEX))
+        return Scalar(self.program, builder.fpext(self.value, ir.DoubleType()))
+
 
 class Array:
     """Memory that holds numbers of one type."""
@@ -113,12 +127,19 @@ class Array:
     def load(self, index: Scalar | int, lanes: int | None) -> Any:
         return self.program.builder.load(self._address(index, lanes), align=self.dtype.itemsize)
 
-    def prefetch_for_writing(self, index: Scalar) -> None:
+    def load_where(self, index: Scalar, mask: Any) -> Any:
+        """The other lanes hold 0, and their memory is not touched."""
+        vector = llvm_type(self.dtype, mask.type.count)
+        name = f"llvm.masked.load.v{mask.type.count}f{8 * self.dtype.itemsize}.p0"
+        address = self._address(index, mask.type.count)
+        return self.program.intrinsic(name, vector, address, LANE(1), mask, vector(None))
+
+    def prefetch(self, index: Scalar, for_writing: bool = False) -> None:
         byte_pointer, module = ir.IntType(8).as_pointer(), self.program.module
         signature = ir.FunctionType(ir.VoidType(), [byte_pointer, LANE, LANE, LANE])
         prefetch = module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
         address = self.program.builder.bitcast(self._address(index), byte_pointer)
-        self.program.builder.call(prefetch, [address, LANE(1), LANE(3), LANE(1)])
+        self.program.builder.call(prefetch, [address, LANE(int(for_writing)), LANE(3), LANE(1)])
 
     def store(self, index: Scalar | int, value: Any) -> None:
         address = self._address(index, getattr(value.type, "count", None))
@@ -156,6 +177,9 @@ class Program:
     def index(self, value: Scalar | int) -> Scalar:
         return value if isinstance(value, Scalar) else Scalar(self, INDEX(value))
 
+    def real(self, value: float) -> Scalar:
+        return Scalar(self, ir.DoubleType()(value))
+
     def scratch(self, dtype: DTypeLike, size: int = 1) -> Array:
         return Array(self, self._entry.alloca(llvm_type(dtype), size), dtype)
 
@@ -169,6 +193,31 @@ class Program:
     def when(self, condition: Scalar, likely: bool | None = None) -> Iterator[None]:
         with self.builder.if_then(condition.value, likely=likely):
             yield
+
+    @contextmanager
+    def either(self, condition: Scalar) -> Iterator[tuple[Any, Any]]:
+        """Yields two blocks to enter in turn: for when the condition holds, and for when not."""
+        with self.builder.if_else(condition.value) as branches:
+            yield branches
+
+    def intrinsic(self, name: str, result: Any, *args: Any) -> Any:
+        signature = ir.FunctionType(result, [arg.type for arg in args])
+        function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
+        return self.builder.call(function, args)
+
+    def lane(self, vector: Any, position: int = 0) -> Scalar:
+        return Scalar(self, self.builder.extract_element(vector, LANE(position)))
+
+    def lanes_of(self, vector: Any, positions: Iterable[int]) -> Any:
+        chosen = list(positions)
+        return self.builder.shuffle_vector(vector, vector, ir.VectorType(LANE, len(chosen))(chosen))
+
+    def across(self, vector: Any, combine: Callable[[Any, Any], Any]) -> Scalar:
+        """All lanes combined into one value, half against half."""
+        while (half := vector.type.count // 2) > 0:
+            halves = (self.lanes_of(vector, range(at, at + half)) for at in (0, half))
+            vector = combine(*halves)
+        return self.lane(vector)
 
     @contextmanager
     def repeat(self) -> Iterator[Any]:

@@ -34,6 +34,20 @@ class Sink(ABC):
     def limit(self, row: Scalar) -> Scalar:
         raise NotImplementedError
 
+    def offer(self, row: Scalar, column: Scalar, score: Scalar, barred: bool) -> None:
+        """Take one pair from a kernel that has no tiles, unless the pair is skipped."""
+        program = self.program
+        kept = column < row + program.integer("skip_from")
+        kept |= row + program.integer("skip_to") <= column
+        if barred:
+            own_group = program.array("left_groups", np.int64)[row]
+            kept &= ~program.array("right_groups", np.int64)[column].equals(own_group)
+            kept &= program.array("first_columns", np.int64)[row] <= column
+        with program.when(kept & (score <= self.limit(row))):
+            self.take(row, column, score)
+        with program.when(kept & ~score.equals(score), likely=False):
+            program.array("undefined", np.int64)[row] = program.integer("first_column") + column
+
     @abstractmethod
     def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
         """The lanes that may be worth taking."""
@@ -53,7 +67,7 @@ class Store(Sink):
         out = self.program.array("out", self.dtype)
         for row in rows:
             for lane in range(0, self.lanes, CACHE_LINE // self.dtype.itemsize):
-                out.prefetch_for_writing(self._position(row, column) + (lane + self.lanes))
+                out.prefetch(self._position(row, column) + (lane + self.lanes), for_writing=True)
 
     def take_tile(
         self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
@@ -237,7 +251,12 @@ class Cheapest(Sink):
         )
 
     def limit(self, row: Scalar) -> Scalar:
-        return self.program.array("limits", self.dtype)[row]
+        """The heap's worst plus the highest dual, rounded well up."""
+        worst, highest = self._heap(row).scores[0], self.program.array("highest", np.float64)[0]
+        real = self.program.real
+        sizes = worst.at_least(worst * real(-1)) + highest.at_least(highest * real(-1))
+        limit = worst + highest + sizes * real(4 * float(np.finfo(self.dtype).eps))
+        return Scalar(self.program, self.builder.fptrunc(limit.value, llvm_type(self.dtype)))
 
     def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
         worst = self.program.splat(self._heap(row).scores[0], self.lanes)

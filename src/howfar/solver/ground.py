@@ -10,9 +10,10 @@ import numpy as np
 from howfar import pool
 from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled
+from howfar.engine.best import Best
 from howfar.engine.choose import Scoring
 from howfar.engine.lanes import LaneMinima, LaneSums
-from howfar.engine.reducers import Best, Reducer
+from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.scorers.bounded import (
     GEODESIC_WORK,

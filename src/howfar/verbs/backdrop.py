@@ -6,7 +6,7 @@ import numpy as np
 
 from howfar.arrays import Floats, Indices, Scores
 from howfar.binding.comparison import Comparison, Goal
-from howfar.engine.reducers import Best
+from howfar.engine.best import Best
 from howfar.engine.tiles import Skip
 
 _QUICK_WORK = 2e11  # a few seconds

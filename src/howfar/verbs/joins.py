@@ -16,7 +16,9 @@ from howfar import settings
 from howfar.binding.comparison import Comparison, Goal
 from howfar.binding.rules import Asked
 from howfar.catalogue.measure import Measure
-from howfar.engine.reducers import PAIR_BYTES, Best, Listed, Reducer, Within, as_score
+from howfar.engine.best import Best
+from howfar.engine.lowest import Lowest
+from howfar.engine.reducers import PAIR_BYTES, Listed, Reducer, Within, as_score
 from howfar.engine.runs import PairRecords, SortedRuns, in_order
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip
@@ -38,6 +40,7 @@ from howfar.verbs.steps import (
 
 _MOST_PAIRS = 1_000_000_000
 _SAMPLED_FROM, _SAMPLED = 100_000_000, 20_000
+_MOST_IN_A_HEAP = 20_000
 _BYTES_ON_DISK = 80  # of a pair in the sorted runs, and in the file
 
 
@@ -188,13 +191,30 @@ class _Join:
         scorer = self.comparison.scorer(Goal.CLOSEST)
         size = max(1, min(top, math.prod(scorer.shape)))
         require_memory(size * PAIR_BYTES, f"the top {size:,} pairs", "ask for fewer")
-        self._run(scorer, reducer := Best(scorer.shape, size, scorer.dtype, overall=True))
-        records = self._records(reducer.found(), False)
+        records = self._records(self._lowest(scorer, size), False)
         if self.within is not None:
             return records[records["distance"] <= as_score(self.within, scorer.dtype)]
         if self.at_least is not None:
             return records[records["similarity"] >= as_score(self.at_least, scorer.dtype)]
         return records
+
+    def _lowest(self, scorer: Scorer, size: int) -> Listed:
+        if size <= _MOST_IN_A_HEAP and not scorer.has_many_ties:
+            self._run(scorer, best := Best(scorer.shape, size, scorer.dtype, overall=True))
+            return best.found()
+        # By a sample, a limit that lets just a few more than enough pairs through.
+        rows, columns, total = sample_pairs(scorer.shape, self.alone, scorer.sample_size(_SAMPLED))
+        sample = np.sort(scorer.paired(*allowed(self.comparison, rows, columns)))
+        expected = size * len(rows) / total
+        place = int(expected + 4 * math.sqrt(expected)) + 4
+        guess = sample[place] if place < len(sample) and not np.isnan(sample[place]) else math.inf
+        least = self.comparison.measure.range[0]
+        for limit in (guess, math.inf):
+            self._run(scorer, lowest := Lowest(scorer.shape, size, scorer.dtype, limit, least))
+            found = lowest.found()
+            if len(found[0]) == size or limit == math.inf:
+                break
+        return found
 
     def passing(
         self, most: int | None = None, drain: Callable[[PairRecords], None] | None = None

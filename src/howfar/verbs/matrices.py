@@ -19,6 +19,7 @@ from howfar.engine.to_file import matrix_file
 from howfar.errors import HowfarError
 from howfar.results import Matrix
 from howfar.settings import require_memory
+from howfar.verbs.quick import quick_matrix
 from howfar.verbs.steps import (
     DEFAULT,
     compared_anywhere,
@@ -87,6 +88,14 @@ def pairwise(
     array([[0., 5.],
            [5., 0.]])
     """
+    is_plain = out is None and not (condensed or labeled)
+    if (
+        is_plain
+        and not similarity
+        and settings.current().client is None
+        and (quick := quick_matrix(x, x if y is None else y, measure)) is not None
+    ):
+        return quick
     chosen, alone = resolve(measure, x if y is None else y, similarity), y is None
     if condensed and (not alone or labeled):
         raise HowfarError("condensed=True is for x against itself; leave out y and labeled=")
@@ -99,7 +108,6 @@ def pairwise(
         skip = Skip.LOWER if condensed else Skip.NOTHING
         fill = partial(run, comparison, scorer)
         stays = size > _MOST_GATHERED_BYTES or is_dask_array(x) or is_dask_array(y)
-        is_plain = out is None and not (condensed or labeled)
         if stays and is_plain and (remote := scorer.remote_matrix(what, _WAYS_OUT)):
             report_undefined(comparison, remote[1])
             return remote[0]

@@ -7,10 +7,12 @@ import numpy as np
 from howfar.binding.comparison import Comparison, Goal
 from howfar.binding.rules import Asked
 from howfar.catalogue.measure import Measure
-from howfar.engine.reducers import Best, with_places
+from howfar.engine.best import Best, with_places
 from howfar.engine.tiles import Skip
+from howfar.index import Index
 from howfar.results import Neighbors
 from howfar.settings import require_places, whole_number
+from howfar.verbs.quick import quick_nearest
 from howfar.verbs.steps import DEFAULT, compared_anywhere, question_of, resolve, run, verb
 
 
@@ -44,6 +46,14 @@ def nearest(
            [0, 2]])
     """
     chosen, k = resolve(measure, x if y is None else y), whole_number("k", k)
+    is_plain = same is None and different is None and among is None
+    if (
+        is_plain
+        and isinstance(y, Index)
+        and chosen is y.measure
+        and (quick := quick_nearest(x, y, k)) is not None
+    ):
+        return quick
     with compared_anywhere(chosen, x, y, Asked(same, different, among)) as comparison:
         return _search(comparison, k, y is None)
 

@@ -1,75 +1,212 @@
-"""One plain pair in microseconds: the same kernel, with nothing to set up."""
+"""Small, plain calls in microseconds: the same kernels, bound once to buffers of their own.
+
+Each function gives None where it does not apply, or where a score is not finite. The verb then
+goes its usual way, which has the checks and the messages.
+"""
 
 import math
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
+from howfar.arrays import Floats, Scores
 from howfar.binding.bind import bind_items
+from howfar.binding.comparison import Goal
 from howfar.binding.rows import RowComparison
 from howfar.catalogue import registry
-from howfar.catalogue.measure import RowMeasure
+from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.data.records import Grid
+from howfar.encoding.bits import BinaryPair, Bits
+from howfar.encoding.earth import Sphere, unit_vectors
 from howfar.encoding.pair import NormalizedPair
 from howfar.engine.scorers.folds import FoldScorer, terms_call
+from howfar.engine.sides import DenseSide
+from howfar.index import Index
+from howfar.kernels.expr import Expr, item
+from howfar.results.base import Question
+from howfar.results.found import Neighbors
 
-_MOST_WIDTH, _MOST_KEPT = 8192, 32
-_NAMES = frozenset(
-    name
+_MOST_WIDTH, _MOST_CELLS, _MOST_KEPT = 8192, 100_000, 32
+_NAMED = {
+    name: entry
     for entry in registry.measures()
-    if isinstance(entry, RowMeasure) and entry.shows_nan
+    if isinstance(entry, RowMeasure)
     for name in (entry.name, *entry.aliases)
+}
+_VECTORS = frozenset(name for name, entry in _NAMED.items() if entry.shows_nan)
+_PLACES = frozenset(name for name, entry in _NAMED.items() if entry.encoder is Sphere)
+_SETS = frozenset(
+    name for name, entry in _NAMED.items() if entry.likeness and entry.encoder is Bits
 )
 _local = threading.local()
 
 
-def _prepare(name: str, width: int, dtype: np.dtype[Any]) -> Callable[[Any, Any], float]:
-    sample = np.ones(width, dtype)
-    comparison = bind_items(registry.measure(name), sample, sample)
-    scorer = comparison.distances()
-    assert isinstance(comparison, RowComparison)
-    assert isinstance(scorer, FoldScorer)
-    given = values = np.empty((2, width), scorer.dtype)
-    steps = []
-    if isinstance(pair := comparison.form.pair, NormalizedPair):
-        given = np.empty((2, width))
-        steps.append(
-            terms_call(pair.rescaled("left"), {"raw": given}, {}, scorer.constants, values)
+class _Ready:
+    """Scores every row of `left` against every row of `right`, into `out`."""
+
+    def __init__(self, measure: Measure, shape: tuple[int, int], sample: NDArray[Any]) -> None:
+        comparison = cast(RowComparison, bind_items(measure, sample, sample))
+        scorer, pair = cast(FoldScorer, comparison.distances()), comparison.form.pair
+        given = values = np.empty((sum(shape), scorer.left.layout["values"].shape[1]), scorer.dtype)
+        self._rescalings: list[Callable[[], None]] = []
+        if isinstance(pair, NormalizedPair):
+            given, term = np.empty(values.shape), pair.rescaled("left")
+            self._rescalings = [
+                terms_call(term, {"raw": given[rows]}, {}, scorer.constants, values[rows])
+                for rows in (slice(shape[0]), slice(shape[0], None))
+            ]
+        self.left, self.right = np.split(given, shape[:1])
+        self.out, self.similarities = np.empty((2, *shape), scorer.dtype)
+        sides = [{"values": part} for part in np.split(values, shape[:1])]
+        listed = sides[0], sides[1], *np.divmod(np.arange(self.out.size), shape[1])
+        self._score = scorer.paired_call(*listed, self.out.reshape(-1))
+        self.score_alike = cache(
+            lambda: cast(FoldScorer, comparison.scorer(Goal.SIMILARITY)).paired_call(
+                *listed, self.similarities.reshape(-1)
+            )
         )
-    out, first = np.empty(1, scorer.dtype), np.zeros(1, np.int64)
-    steps.append(
-        scorer.paired_call({"values": values[:1]}, {"values": values[1:]}, first, first, out)
-    )
-    left, right = given
 
-    def score(a: Any, b: Any) -> float:
-        left[:], right[:] = a, b
-        for step in steps:
-            step()
-        return out.item()
-
-    return score
+    def score(self, left: Any, right: Any = None) -> Scores:
+        """Without `right`, the last one stays."""
+        self.left[:] = left
+        if right is not None:
+            self.right[:] = right
+        for rescale in self._rescalings[: 1 if right is None else 2]:
+            rescale()
+        self._score()
+        return self.out
 
 
-def quick_distance(a: Any, b: Any, measure: Any) -> float | None:
-    """None unless both are float vectors of one length and type, with a finite distance."""
-    if type(measure) is not str or measure not in _NAMES:
-        return None
+def _kept(key: Hashable, make: Callable[..., Any], *arguments: Any) -> Any:
+    """Each thread has its own buffers."""
+    kept: dict[Any, Any] = _local.__dict__
+    if key not in kept:
+        if len(kept) >= _MOST_KEPT:
+            kept.clear()
+        kept[key] = make(*arguments)
+    return kept[key]
+
+
+def _for_vectors(
+    name: str, shape: tuple[int, int], width: int, dtype: np.dtype[Any]
+) -> _Ready | None:
+    if (
+        dtype.char in "fd"
+        and dtype.isnative
+        and 0 < width <= _MOST_WIDTH
+        and 0 < math.prod(shape) * (width + 8) <= _MOST_CELLS
+    ):
+        return _Ready(_NAMED[name], shape, np.ones(width, dtype))
+    return None
+
+
+def _as_vectors(a: Any, b: Any) -> tuple[Any, Any] | None:
     if type(a) is not np.ndarray or type(b) is not np.ndarray:
         plain = isinstance(a, list | tuple) and isinstance(b, list | tuple)
         if not (plain and all(type(v) in (float, int) and abs(v) <= 2**53 for v in (*a, *b))):
             return None
         a, b = np.array(a, np.float64), np.array(b, np.float64)
-    key = measure, a.shape, a.dtype
-    if b.shape != key[1] or b.dtype != key[2]:
+    return (a, b) if a.ndim == 1 and a.shape == b.shape and a.dtype == b.dtype else None
+
+
+def quick_distance(a: Any, b: Any, measure: Any) -> float | None:
+    """For two vectors of floats, two places, or two sets of strings and whole numbers."""
+    if type(measure) is not str:
         return None
-    kept: dict[Any, Any] = _local.__dict__
-    if key not in kept:
-        if a.ndim != 1 or not 0 < len(a) <= _MOST_WIDTH or a.dtype.char not in "fd":
+    if measure in _SETS:
+        return _between_sets(a, b, measure)
+    if (measure not in _VECTORS and measure not in _PLACES) or (both := _as_vectors(a, b)) is None:
+        return None
+    a, b = both
+    if measure in _PLACES:
+        if a.dtype != np.float64 or len(a) != 2 or not (np.abs(both) <= (90, 360)).all():
             return None
-        if len(kept) >= _MOST_KEPT:
-            kept.clear()
-        kept[key] = _prepare(measure, len(a), a.dtype)
-    distance = kept[key](a, b)
+        ready = _kept(measure, _Ready, _NAMED[measure], (1, 1), a)
+        return ready.score(*unit_vectors(np.array(both))).item()
+    key = measure, (1, 1), len(a), a.dtype
+    if (ready := _kept(key, _for_vectors, *key)) is None:
+        return None
+    distance = ready.score(a, b).item()
     return distance if math.isfinite(distance) else None
+
+
+class _CountedPair(BinaryPair):
+    """Two sets whose shared members have been counted."""
+
+    @property
+    def both(self) -> Expr:
+        return item("left", "values", np.float64)
+
+
+def _for_sets(name: str) -> tuple[Floats, Callable[[], None]]:
+    """The slots are the shared members, the two sizes, and the distance."""
+    slots, first = np.empty((4, 1, 1)), np.zeros(1, np.int64)
+    formula = _NAMED[name].distance(_CountedPair("float64", unlearned=False))
+    left, right = ({"values": slots[0], "size": slots[at]} for at in (1, 2))
+    scorer = FoldScorer(formula, DenseSide.of(left), DenseSide.of(right), {})
+    return slots.reshape(-1), scorer.paired_call(left, right, first, first, slots[3, 0])
+
+
+def _between_sets(a: Any, b: Any, name: str) -> float | None:
+    if not (
+        {type(a), type(b)} <= {set, frozenset} and {*map(type, a), *map(type, b)} <= {str, int}
+    ):
+        return None
+    slots, score = _kept(name, _for_sets, name)
+    slots[:3] = len(a & b), len(a), len(b)
+    score()
+    return float(slots[3])
+
+
+def quick_matrix(x: Any, y: Any, measure: Any) -> Scores | None:
+    """For two small arrays of floats."""
+    if not (type(x) is type(y) is np.ndarray and isinstance(measure, str) and measure in _VECTORS):
+        return None
+    if x.ndim != 2 or x.shape[1:] != y.shape[1:] or x.dtype != y.dtype:
+        return None
+    key = measure, (len(x), len(y)), x.shape[1], x.dtype
+    if (ready := _kept(key, _for_vectors, *key)) is None:
+        return None
+    scores = ready.score(x, y)
+    return scores.copy() if math.isfinite(scores.max()) else None
+
+
+def quick_nearest(x: Any, index: Index, k: int) -> Neighbors | None:
+    """For one row of floats, and a small index of such rows."""
+    rows, measure = index._items, index.measure
+    if not (
+        type(x) is np.ndarray
+        and isinstance(rows, Grid)
+        and measure is _NAMED.get(measure.name)
+        and measure.name in _VECTORS
+    ):
+        return None
+    if (
+        x.shape != (1, rows.shape[1])
+        or rows.dtypes != {x.dtype}
+        or k > len(rows)
+        or index._fitted is None
+    ):
+        return None
+
+    def make() -> _Ready | None:
+        if (ready := _for_vectors(measure.name, (1, len(rows)), x.shape[1], x.dtype)) is not None:
+            ready.score(x, rows.numbers(slice(None), x.dtype))
+        return ready
+
+    if (ready := index._fitted._sides.once(threading.get_ident(), make)) is None:
+        return None
+    scores = ready.score(x)[0]
+    if not math.isfinite(scores.max()):
+        return None
+    near = (scores <= np.partition(scores, k - 1)[k - 1]).nonzero()[0]
+    indices, similarities = near[scores[near].argsort(kind="stable")[None, :k]], None
+    if measure.has_similarity:
+        ready.score_alike()()
+        similarities = ready.similarities[0][indices]
+    question = Question(measure.name, (1, len(rows)), (None, rows.labels), alone=False)
+    return Neighbors(indices, scores[indices], similarities, question)

@@ -15,7 +15,7 @@ from howfar.kernels.dense import TILE_ROWS
 _BLOCK_BYTES = 8_000_000
 
 
-_FEWEST_ROWS = 32
+_FEWEST_ROWS, _MANY_ROWS = 32, 2000  # the left side is encoded again for each block
 
 
 class Scorer(ABC):
@@ -29,6 +29,10 @@ class Scorer(ABC):
     """Whether the sides are one, and a pair's score serves for the pair in the other order."""
     fuses = False
     """Whether all scores reach the reducer inside a kernel, through `Reducer.absorb`."""
+
+    @property
+    def has_many_ties(self) -> bool:
+        return False
 
     def sample_size(self, most: int) -> int:
         """How many listed pairs can be scored in a moment."""
@@ -93,7 +97,7 @@ def _run_tiles(scorer: TileScorer, reducer: Reducer, skip: Skip) -> Indices:
     few_rows = count < _FEWEST_ROWS * threads and columns > count and not reducer.one_thread_per_row
     block_size = min(
         items_in_budget,
-        _BLOCK_BYTES // scorer.item_bytes,
+        _BLOCK_BYTES * (2 if count > _MANY_ROWS else 1) // scorer.item_bytes,
         TASK_WORK // (scorer.pair_work * min(count, _FEWEST_ROWS)),
         -(-columns // threads) if few_rows else columns,
     )

@@ -9,9 +9,11 @@ import numpy as np
 
 from howfar import pool
 from howfar.arrays import Indices, Scores
-from howfar.engine.reducers import Best, Reducer, collect
+from howfar.engine.best import Best
+from howfar.engine.reducers import Reducer, collect, count_within
 from howfar.engine.scorers.base import TileScorer
 from howfar.engine.scorers.folds import FoldScorer
+from howfar.engine.scorers.trees import TreeScorer
 from howfar.engine.sides import DenseSide
 from howfar.engine.tiles import TASK_WORK, Tile, positions
 from howfar.kernels.expr import Parts
@@ -23,6 +25,7 @@ PartsFunction = Callable[[Parts, Parts], Scores]
 """Scores row i of one block of encoded items against row i of another."""
 
 GEODESIC_WORK = 30_000
+_ROWS_THROUGH_A_TREE, _LISTED = 1024, 500_000
 
 
 def _batch_size(exact_work: int) -> int:
@@ -59,14 +62,18 @@ def refined(exact: PartsFunction, left: DenseSide, right: DenseSide) -> Bound:
 class BoundedScorer(TileScorer):
     """Calls `exact` only for the pairs whose bound is within the reducer's limits."""
 
-    def __init__(self, bound: FoldScorer, exact: Exact, exact_work: int) -> None:
+    def __init__(
+        self, bound: FoldScorer, exact: Exact, exact_work: int, tree: TreeScorer | None = None
+    ) -> None:
+        """`tree` finds the same bounds, for a search in few dimensions."""
         self.bound, self.exact, self.exact_work = bound, exact, exact_work
         self.shape, self.dtype = bound.shape, bound.dtype
         self.item_bytes = bound.item_bytes
         self.column_step = bound.column_step if bound.right.lasting else 1
         # Tiles stay small enough to list every pair, in case the bound rules out none.
-        self.pair_work = max(bound.pair_work, TASK_WORK // 500_000, exact_work // 16)
-        self._batch = _batch_size(exact_work)
+        self.pair_work = max(bound.pair_work, TASK_WORK // _LISTED, exact_work // 16)
+        self._batch, self.tree = _batch_size(exact_work), tree
+        self.row_step = None if tree is None else _ROWS_THROUGH_A_TREE
 
     def prepare(self, columns: slice) -> Any:
         return cache(partial(self.bound.panels, columns))  # a whole matrix needs no bounds
@@ -80,9 +87,12 @@ class BoundedScorer(TileScorer):
         if limits is None:
             self._score(tile, reducer, *tile.every_pair())
             return
-        scan = self.bound.scanner(tile, prepared())
+        if self.tree is None:
+            scan = self.bound.scanner(tile, prepared())
+        else:
+            scan = self.tree.scanner(tile, None)
         done = np.empty(0, np.int64)
-        if reducer.row_quota is not None and np.isinf(limits).any():
+        if reducer.row_quota is not None and np.isposinf(limits).any():
             # The pairs with the lowest bounds are scored first, which gives the rest a limit.
             overall = reducer.shares_limit
             size = min(reducer.row_quota, tile.shape[1] * (tile.shape[0] if overall else 1))
@@ -92,6 +102,10 @@ class BoundedScorer(TileScorer):
             self._score(tile, reducer, own_rows[rows], columns)
             done = own_rows[rows] * self.shape[1] + columns
             limits = cast(Scores, reducer.limits(own_rows))
+        elif self.tree is not None and tile.shape[0] > 1 and count_within(scan, limits) > _LISTED:
+            for half in tile.halves():
+                self.scan(half, prepared, reducer)
+            return
         rows, columns, bounds = collect(tile, scan, limits)
         fresh = np.flatnonzero(~np.isin(rows * self.shape[1] + columns, done))
         fresh = fresh[np.argsort(bounds[fresh])]

@@ -6,32 +6,38 @@ a bound that rules out nothing costs only the filter's own time.
 """
 
 import math
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from howfar import pool
-from howfar.arrays import Indices, Scores
-from howfar.engine.reducers import Best, Reducer
+from howfar.arrays import Floats, Indices, Scores
+from howfar.engine.best import Best
+from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer, all_scores, feed_block
-from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter, spread_over
+from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter
 from howfar.engine.scorers.folds import FoldScorer
+from howfar.engine.scorers.repeats import mean_copies
+from howfar.engine.scorers.trees import has_room_for_tree, through_tree
 from howfar.engine.shortcuts import Geometry
+from howfar.engine.sides import DenseSide, spread_over
 from howfar.engine.tiles import Skip, Tile, positions
 from howfar.kernels import expr
 
-_MOST_CROWDING = 4
-_RESCORING_COST = 120  # a place on a shortlist takes as long as this many pairs in a tile
+_MOST_CROWDING, _GUARDED_ROWS = 4, 96
+_RESCORING_COST = 120  # a pair from a shortlist takes as long as this many pairs in a tile
+_HEAP_CELLS = 12_000  # and a place in a heap as long as this many cells
+_SPARE_SHARE = 0.015
+_MOST_NEARBY, _TREE_ROWS = 0.13, 500
 
 
 class FilteredScorer(Scorer):
-    """Searches dense rows of many columns, behind a filter."""
+    """Searches dense rows of many columns, behind the filter that suits them."""
 
-    def __init__(self, plain: FoldScorer, geometry: Geometry, cheap: Filter) -> None:
+    def __init__(self, plain: FoldScorer, geometry: Geometry, filters: list[Filter]) -> None:
         self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
-        self.plain, self.geometry, self.cheap = plain, geometry, cheap
-        self.bounds = cheap.scorer(plain.left, plain.right)
-        self.bounds.mirrors = plain.mirrors  # not to the bit, but either order bounds the distance
+        self.plain, self.geometry, self.filters = plain, geometry, filters
 
     def paired(self, rows: Indices, columns: Indices) -> Scores:
         return self.plain.paired(rows, columns)
@@ -40,80 +46,148 @@ class FilteredScorer(Scorer):
         return self.geometry.reach(limit) * self.geometry.slack(np.dtype(np.float32)) + 1e-30
 
     def feed(self, reducer: Reducer, skip: Skip) -> Indices:
-        crowding = self.plain.right._cache.once(
-            ("crowding", self.plain.formula.key), self._crowding
-        )
-        if not crowding < _MOST_CROWDING:
-            return self.plain.run(reducer, skip)
         if (size := reducer.row_quota) is None or reducer.shares_limit:
-            return self._guarded().run(reducer, skip)
-        extra = size * max(0, crowding - 1)
-        listed = size + math.ceil(extra + 3 * math.sqrt(extra)) + 3
-        if listed * _RESCORING_COST > self.shape[1]:
-            return self.plain.run(reducer, skip)
-        return self._from_shortlists(reducer, skip, size, listed)
+            many = self.plain.right.lasting or self.shape[0] >= _GUARDED_ROWS
+            usable = (cheap for cheap in self.filters if self._crowding(cheap) < _MOST_CROWDING)
+            cheap = next(usable, None) if many else None
+            return (self._unfiltered() if cheap is None else self._guarded(cheap)).run(
+                reducer, skip
+            )
+        least, chosen = 1.0, None
+        for at, cheap in enumerate(self.filters):
+            if (
+                cheap.share + self._cost(size, size) < least
+                and (crowding := self._crowding(cheap)) < 100
+            ):
+                needed = size * max(1, crowding)
+                listed = self._list_length(size, needed - size)
+                if (cost := cheap.share + self._cost(needed, listed)) < least:
+                    least, chosen = cost, (at, listed)
+        if chosen is None:
+            return (
+                self._unfiltered() if size < self.shape[1] * _MOST_NEARBY / 4 else self.plain
+            ).run(reducer, skip)
+        return self._from_shortlists(reducer, skip, size, *chosen)
 
-    def _crowding(self) -> float:
+    def _cost(self, rescored: float, listed: int) -> float:
+        """Of a row's shortlist, as a share of scoring the whole row."""
+        width = self.plain.right.layout["values"].shape[1]
+        return (rescored * _RESCORING_COST + listed * _HEAP_CELLS / width) / self.shape[1]
+
+    def _list_length(self, size: int, extra: float) -> int:
+        """A list that proves too short costs a second pass, so it is longer where that is cheap."""
+        count, columns = self.shape
+        tied = (
+            min(size + 1, int(3 * (mean_copies(self.plain.right) - 1)))
+            if count >= _GUARDED_ROWS
+            else 0
+        )
+        ample = size + tied + math.ceil(2 * extra + 3 * math.sqrt(extra)) + 3
+        affordable = _SPARE_SHARE / self._cost(0, 1) * (1 + _GUARDED_ROWS / count)
+        return min(columns, max(ample, min(4 * ample, int(affordable))))
+
+    def _crowding(self, cheap: Filter) -> float:
+        key = "crowding", self.plain.formula.key, cheap
+        return self.plain.right._cache.once(key, partial(self._sampled_crowding, cheap))
+
+    def _sampled_crowding(self, cheap: Filter) -> float:
         """By a sample, how many times too many candidates the bounds let through.
 
         Among a row's near items the count grows about exponentially with the distance, and the
         bounds fall short of the distances by a gap. This only steers the work, never the result.
         """
-        columns = spread_over(self.plain.right, SAMPLE_ROWS)
-        if len(columns) < SAMPLE_ROWS // 4:
+        if self.shape[1] < SAMPLE_ROWS // 4:
             return 1
-        queries = self.plain.right if self.plain.right.lasting else self.plain.left
-        sides = queries.take(spread_over(queries, 8)), self.plain.right.take(columns)
-        near, far = 2, 16
+        (sides, reach), near, far = self._sample, 2, 16
         with np.errstate(all="ignore"):
-            exact = np.sort(
-                all_scores(FoldScorer(self.plain.formula, *sides, self.plain.constants))
-            )
-            reach = self.geometry.reach(exact.astype(np.float64))
-            gaps = reach[:, far] - np.sort(all_scores(self.cheap.scorer(*sides)))[:, far]
+            gaps = reach[:, far] - np.sort(all_scores(cheap.scorer(*sides)))[:, far]
             growth = math.log(far / near) / (reach[:, far] - reach[:, near])
-            return float(np.exp(2 * np.sort(gaps * growth)[len(gaps) // 2]))
+            # Clusters are too small to reach that far in a sample, and may be far tighter.
+            closest = math.log(2) / (reach[:, 2 * near + 1] - reach[:, near]) / 3
+            growth = np.where(np.isfinite(closest), np.maximum(growth, closest), growth)
+            # Nearer than the sample can show, the count grows faster still.
+            rising = 1 + math.log(self.shape[1] / len(sides[1])) / 6
+            return float(np.exp(rising * np.sort(gaps * growth)[len(gaps) // 2]))
 
-    def _guarded(self) -> FoldScorer:
-        beyond = self.cheap.bound > self._reach(expr.limit(self.dtype).astype(np.float32))
-        left, right = (
-            self.cheap.coarse(side, with_exact=True) for side in (self.plain.left, self.plain.right)
-        )
-        constants = self.plain.constants | self.cheap.constants
+    @cached_property
+    def _sample(self) -> tuple[tuple[DenseSide, DenseSide], Floats]:
+        """Some rows of each side, and for each of the left, its norms in rising order."""
+        right = self.plain.right
+        queries = right if right.lasting else self.plain.left
+        sides = queries.take(spread_over(queries, 8)), right.take(spread_over(right, SAMPLE_ROWS))
+        with np.errstate(all="ignore"):
+            return sides, self.geometry.reach(
+                np.sort(all_scores(self.plain.between(*sides))).astype(np.float64)
+            )
+
+    def _unfiltered(self) -> Scorer:
+        """Filters fail where near rows are far nearer than the rest, and there a tree does well."""
+        if (
+            self.shape[0] < _TREE_ROWS
+            or self.shape[1] < SAMPLE_ROWS
+            or not has_room_for_tree(self.plain.right)
+        ):
+            return self.plain
+        reach = self._sample[1]
+        nearby = (reach <= reach[:, 2:3] * 2.5**self.geometry.norm).mean()
+        return (
+            through_tree(self.plain, self.geometry) if nearby < _MOST_NEARBY else None
+        ) or self.plain
+
+    def _guarded(self, cheap: Filter) -> FoldScorer:
+        beyond = cheap.bound > self.geometry.reach_of_limit(self.dtype, np.float32)
+        left = cheap.coarse(self.plain.left, "left", with_exact=True)
+        right = cheap.coarse(self.plain.right, "right", with_exact=True)
+        constants = self.plain.constants | cheap.constants
         return FoldScorer(expr.guarded(~beyond, self.plain.formula), left, right, constants)
 
-    def _from_shortlists(self, reducer: Reducer, skip: Skip, size: int, listed: int) -> Indices:
-        lowest = Best(self.shape, listed, self.bounds.dtype)
-        undefined = self.bounds.run(lowest, skip)
+    def _from_shortlists(
+        self, reducer: Reducer, skip: Skip, size: int, at: int, listed: int
+    ) -> Indices:
+        rough = self.filters[at].scorer(self.plain.left, self.plain.right)
+        rough.mirrors = self.plain.mirrors  # not to the bit, but either order bounds the distance
+        lowest = Best(self.shape, listed, rough.dtype)
+        undefined = rough.run(lowest, skip)
         candidates, bounds = lowest.by_row()
+        # Whatever is not on a row's list has at least this bound.
+        unlisted = np.where(candidates[:, -1] < 0, lowest.ceilings, bounds[:, -1])
+
+        finer = None
+        if (
+            self.plain.right.unscaled is not None
+            and at + 1 < len(self.filters)
+            and self.shape[0] >= _GUARDED_ROWS
+        ):
+            # Scaling a row exactly takes far longer than rounding it again.
+            finer = self.filters[at + 1].scorer(self.plain.left, self.plain.right)
 
         def settle(span: slice) -> Indices:
             """Score what may matter, and return the rows whose shortlists prove too short."""
             rows, own = positions(span), candidates[span]
             tile = Tile(span, slice(0, self.shape[1]), skip, undefined[span])
             scores = np.full(own.shape, np.nan, self.dtype)
-            reach = np.full((len(rows), 1), np.inf)
+            reach, is_scored = np.full((len(rows), 1), np.inf), np.zeros(own.shape, bool)
             for places in (slice(0, size), slice(size, listed)):
                 row, place = np.nonzero(bounds[span, places] <= reach)
                 place += places.start
+                if places.start and finer is not None:
+                    kept = ~(finer.paired(rows[row], own[row, place]) > reach[row, 0])
+                    row, place = row[kept], place[kept]
+                is_scored[row, place] = True
                 scores[row, place] = self.plain.paired(rows[row], own[row, place])
                 last = np.sort(scores, axis=1)[:, size - 1, None].astype(np.float64)
                 with np.errstate(over="ignore"):
                     reach = np.nan_to_num(self._reach(last), nan=np.inf, posinf=np.inf)
-            needed = bounds[span] <= reach
-            row, place = np.nonzero(needed & ~needed[:, -1:])
+            too_short = (unlisted[span] <= reach[:, 0]) & (unlisted[span] < np.inf)
+            row, place = np.nonzero(is_scored & ~too_short[:, None])
             reducer.deliver(tile, rows[row], own[row, place], scores[row, place])
-            return rows[needed[:, -1]]
+            return rows[too_short]
 
         step = min(1 + 20_000 // listed, -(-self.shape[0] // pool.threads()))
         unsettled = np.concatenate(pool.run(settle, pool.spans(0, self.shape[0], step)))
         if len(unsettled):
-            some = FoldScorer(
-                self.plain.formula,
-                self.plain.left.take(unsettled),
-                self.plain.right,
-                self.plain.constants,
-            )
+            plain = self.plain.between(self.plain.left.take(unsettled), self.plain.right)
+            some = FilteredScorer(plain, self.geometry, self.filters[at + 1 :])
             everyone = np.arange(self.shape[1])
             undefined[unsettled] = feed_block(some, unsettled, everyone, reducer, skip)
         return undefined

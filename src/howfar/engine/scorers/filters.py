@@ -1,4 +1,4 @@
-"""Cheap filters: 16-bit copies of the rows give a proven lower bound of each pair's norm.
+"""Cheap filters: copies of the rows in 8 or 16 bits give a proven lower bound of each pair's norm.
 
 A row that cannot be rounded safely gets a bound of minus infinity, which rules nothing out.
 An undefined row gets NaN, as it does from the measure.
@@ -12,11 +12,14 @@ import numpy as np
 
 from howfar.arrays import Scores
 from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.sides import DenseSide
+from howfar.engine.sides import DenseSide, plain_array, spread_over
 from howfar.kernels import expr
-from howfar.kernels.expr import Expr, Parts, cell, item
+from howfar.kernels.cpu import target
+from howfar.kernels.expr import End, Expr, Parts, cell, item
+from howfar.kernels.jit import kernel
+from howfar.kernels.rounding import LENGTH, MOST_LANES, Rounding, write_rounded
 
-_LENGTH = 32_000  # of a quantized row: its cells fit int16, and its products int32
+_BYTE_WIDTHS = range(96, 60_000)  # narrower rows gain too little, and wider ones overflow
 _FEWEST_LEVELS = 60
 SAMPLE_ROWS = 256
 
@@ -25,70 +28,132 @@ SAMPLE_ROWS = 256
 class Filter:
     """A way to round rows, and the bound that the rounded rows give."""
 
-    quantize: Callable[[Scores], Parts]
+    quantize: Callable[[DenseSide, Any, End], Parts]
+    """Rounds some rows of a side, for the left or the right end of the bound."""
     bound: Expr
     """Of the 1-norm, or of the square of the 2-norm."""
     constants: Parts
+    share: float
+    """About what part of the measure's own time the bound takes."""
 
     def scorer(self, left: DenseSide, right: DenseSide) -> FoldScorer:
-        return FoldScorer(self.bound, self.coarse(left), self.coarse(right), self.constants)
+        return FoldScorer(
+            self.bound,
+            self.coarse(left, "left"),
+            self.coarse(right, "right"),
+            self.constants,
+            streams=False,
+        )
 
-    def coarse(self, side: DenseSide, with_exact: bool = False) -> DenseSide:
+    def coarse(self, side: DenseSide, end: End, with_exact: bool = False) -> DenseSide:
         def encode(rows: Any) -> Parts:
-            parts = side[rows]
-            return (parts if with_exact else {}) | self.quantize(parts["values"])
+            return (side[rows] if with_exact else {}) | self.quantize(side, rows, end)
 
-        rounded = DenseSide(side.size, encode, side.raw_bytes)
-        rounded.lasting = side.lasting
-        return side._cache.once((self, with_exact), lambda: rounded) if side.lasting else rounded
+        rounded = DenseSide(
+            side.size, encode, side.raw_bytes if with_exact else side.item_bytes // 2
+        )
+        if not (side.lasting and end == "right"):
+            return rounded
+        rounded.lasting = True
+        return side._cache.once((self, with_exact), lambda: rounded)
 
 
-def spread_over(side: DenseSide, most: int) -> Any:
-    return np.linspace(0, side.size - 1, min(most, side.size)).astype(np.int64)
-
-
-def fit_filter(right: DenseSide, norm: float) -> Filter | None:
-    """A sample sets the centre or the grid. A poor one makes bounds loose, never wrong."""
+def fit_filters(right: DenseSide, norm: float) -> list[Filter]:
+    """The coarsest first. A sample sets the centre or the grid: poorly at worst, never wrongly."""
     sample = right[spread_over(right, SAMPLE_ROWS)]["values"]
     sample = sample[np.isfinite(sample).all(axis=1)]
+    if not len(sample):
+        return []
     with np.errstate(all="ignore"):
-        return (_for_squares if norm == 2 else _for_sums)(sample) if len(sample) else None
+        if norm == 1:
+            return _for_sums(sample)
+        levels = target().byte_levels if sample.shape[1] in _BYTE_WIDTHS else None
+        return [_for_squares(sample, own) for own in ([None] if levels is None else [levels, None])]
 
 
 def _both(part: str) -> tuple[Expr, Expr]:
     return item("left", part, np.float32), item("right", part, np.float32)
 
 
-def _for_squares(sample: Scores) -> Filter:
-    """With z = row - centre, |z - z'|^2 = |z|^2 + |z'|^2 - 2 z.z'.
+def _around(centre: Scores, error: float) -> dict[str, Any]:
+    """What the kernel needs, if rounding typically moves a row by `error` times its length."""
+    width = len(centre)
+    return {
+        "width": width,
+        "centre": np.append(centre, np.zeros(MOST_LANES, centre.dtype)),
+        # Both also cover the rounding of the float32 arithmetic there.
+        "constant.shrink": np.array([1 - error - (width + 40) * 1.2e-7], np.float32),
+        "constant.error_weight": np.array([1.02 * (1 + 1 / error)], np.float32),
+        "constant.drift": np.array([(width / 16 + 16) * np.finfo(centre.dtype).eps], np.float32),
+    }
 
-    Rounding z to whole steps moves it by at most e |z|, where e = sqrt(width) / 2 / _LENGTH. So
-    2 z.z' is off by at most (2e + e^2)(|z|^2 + |z'|^2), which `floor` takes off, along with the
-    rounding of the float32 arithmetic here.
-    """
+
+def _readable(side: DenseSide, rows: Any) -> Scores:
+    return side[rows]["values"] if side.unscaled is None else plain_array(side.unscaled(rows))
+
+
+def _round(
+    side: DenseSide, values: Scores, arguments: dict[str, Any], levels: int | None, middle: int = 0
+) -> None:
+    if len(values):
+        moved = np.empty(values.shape[1] + MOST_LANES, np.float32)
+        rounding = Rounding(values.dtype.name, side.unscaled is not None, levels, middle)
+        kernel(write_rounded, rounding)(
+            arguments | {"values": values, "count": len(values), "moved": moved}
+        )
+
+
+def for_one_query(query: Scores) -> Filter:
+    """With the query as the centre, each row's floor is its bound, and nothing need be rounded."""
+    fixed = _around(query, 1e-7)
+
+    def quantize(side: DenseSide, rows: Any, _: End) -> Parts:
+        values = _readable(side, rows)
+        parts = {"floor": np.empty((len(values), 1), np.float32)}
+        _round(side, values, fixed | parts, 0)
+        return parts
+
+    return Filter(quantize, item("right", "floor", np.float32), {}, 0.1)
+
+
+def _for_squares(sample: Scores, left_levels: int | None) -> Filter:
+    """With z = row - centre, |z - z'|^2 = |z|^2 + |z'|^2 - 2 z.z'. In bytes, or else 16 bits."""
     centre, width = np.sort(sample[::4], axis=0)[len(sample) // 8], sample.shape[1]
-    error = 0.52 * width**0.5 / _LENGTH
-    shrink = 1 - (2 * error + error**2) - (width + 40) * 1.2e-7
+    steps, in_a_word = 1 / LENGTH, 2  # a typical step, for a row of length 1
+    if left_levels is not None:
+        moved = (sample[::4] - centre).astype(np.float64)
+        peaks = np.nan_to_num(np.abs(moved).max(axis=1) / np.linalg.norm(moved, axis=1), nan=1)
+        steps, in_a_word = float(np.median(peaks).clip(1e-3, 1)) / min(left_levels * 1.5, 127), 4
+    error = steps * (width / 12) ** 0.5
+    fixed = _around(centre, error) | {"stride": -(-width // in_a_word) * in_a_word}
+    middle = 0 if left_levels is None else left_levels + 1
 
-    def quantize(values: Scores) -> Parts:
-        coarse = np.zeros((len(values), width + width % 2), np.int16)
-        with np.errstate(all="ignore"):
-            moved = values - centre
-            squares = np.einsum("ij,ij->i", moved, moved)[:, None]
-            unsafe = ((squares > 1e-42) & (squares < 1e-25)) | (squares > 1e30)
-            step = np.where(unsafe | (squares < 1e-25), 0, np.sqrt(squares) / _LENGTH)
-            moved *= 1 / step
-            np.rint(moved, out=coarse[:, :width], casting="unsafe")
-        floor = np.where(unsafe, -np.inf, squares * shrink).astype(np.float32)
-        return {"coarse": coarse.view(np.int32), "step": step.astype(np.float32), "floor": floor}
+    def quantize(side: DenseSide, rows: Any, end: End) -> Parts:
+        values = _readable(side, rows)
+        count, words = len(values), fixed["stride"] // in_a_word
+        coarse = np.empty(count * words + MOST_LANES, np.int32)  # the last vector runs past the end
+        parts: Parts = {name: np.empty((count, 1), np.float32) for name in ("step", "floor")}
+        parts |= {"total": np.empty((count, 1), np.int32), "coarse": coarse}
+        levels = left_levels if end == "left" or left_levels is None else 127
+        _round(side, values, fixed | parts, levels, middle * (end == "left"))
+        return parts | {"coarse": coarse[: count * words].reshape(count, words)}
 
     cells = cell("left", "coarse", np.int32), cell("right", "coarse", np.int32)
+    if left_levels is None:
+        product = expr.total(expr.pair_products(*cells), "coarse")
+    else:
+        product = (
+            expr.total(expr.byte_products(*cells), "coarse")
+            - item("right", "total", np.int32) * middle
+        )
     (step, other_step), floors = _both("step"), _both("floor")
-    scaled = expr.total(expr.pair_products(*cells), "coarse").astype(np.float32) * other_step
-    return Filter(quantize, expr.multiply_add(scaled, -2 * step, floors[0] + floors[1]), {})
+    bound = expr.multiply_add(
+        product.astype(np.float32) * other_step, -2 * step, floors[0] + floors[1]
+    )
+    return Filter(quantize, bound, {}, 0.6 / in_a_word)
 
 
-def _for_sums(sample: Scores) -> Filter | None:
+def _for_sums(sample: Scores) -> list[Filter]:
     """On a grid, sum |q - q'| = sum q + sum q' - 2 sum min(q, q'), all within 16 bits.
 
     Clipping to the grid's range only shortens distances, and each row's own rounding is taken off.
@@ -97,12 +162,12 @@ def _for_sums(sample: Scores) -> Filter | None:
     levels = 65_535 // width
     step = float((high - low).max()) * 1.2 / max(1, levels)
     if levels < _FEWEST_LEVELS or not 1e-25 < step < 1e25:
-        return None
+        return []
     origin = (low - 0.1 * (high - low)).astype(sample.dtype)
 
-    def quantize(values: Scores) -> Parts:
+    def quantize(side: DenseSide, rows: Any, _: End) -> Parts:
         with np.errstate(over="ignore"):
-            places = values - origin
+            places = side[rows]["values"] - origin
             places *= 1 / step
         grid = np.rint(places.clip(0, levels, out=places))
         places -= grid
@@ -116,4 +181,4 @@ def _for_sums(sample: Scores) -> Filter | None:
     floors, shared = _both("floor"), expr.total(lower, "coarse").astype(np.float32)
     steps = expr.multiply_add(shared, -2, floors[0] + floors[1])
     bound = steps * expr.parameter("step", np.float32)
-    return Filter(quantize, bound, {"step": np.array([step], np.float32)})
+    return [Filter(quantize, bound, {"step": np.array([step], np.float32)}, 0.4)]

@@ -7,22 +7,25 @@ import numpy as np
 
 from howfar import pool, settings
 from howfar.arrays import Indices, Scores
+from howfar.engine.best import Best
 from howfar.engine.reducers import Reducer
-from howfar.engine.scorers.base import TileScorer
-from howfar.engine.sides import CACHED_BYTES, DenseSide
-from howfar.engine.tiles import SMALL_WORK, Tile
+from howfar.engine.scorers.base import TileScorer, all_scores
+from howfar.engine.sides import CACHED_BYTES, DenseSide, spread_over
+from howfar.engine.tiles import SMALL_WORK, Skip, Tile
 from howfar.kernels import dense
 from howfar.kernels.cpu import target
 from howfar.kernels.expr import FOLDS, Expr, Parts
 from howfar.kernels.jit import Arguments, kernel
 from howfar.kernels.lower import Widths
+from howfar.kernels.panels import empty_panels, pack
 from howfar.kernels.sinks import Sink
 
 _NARROW_LANES, _MANY_ROWS = 4, 5000
+_SORTED_ROWS, _SAMPLE_STRIDE = 200, 12
 _counted: dict[tuple[Any, ...], int] = {}
 
 
-def _named(prefix: str, parts: Parts) -> Parts:
+def named(prefix: str, parts: Parts) -> Parts:
     return {f"{prefix}.{name}": part for name, part in parts.items()}
 
 
@@ -36,6 +39,7 @@ class FoldScorer(TileScorer):
         right: DenseSide,
         constants: Parts,
         may_narrow: bool = True,
+        streams: bool = True,
     ) -> None:
         self.formula, self.left, self.right, self.constants = formula, left, right, constants
         self.shape, self.dtype = (left.size, right.size), formula.dtype
@@ -50,7 +54,11 @@ class FoldScorer(TileScorer):
             self.column_step //= 2
         # Packing a row costs more than scoring it once or twice where it lies.
         self._streams = (
-            may_narrow and left.size <= 2 and right.size > _MANY_ROWS and not right.lasting
+            streams
+            and may_narrow
+            and left.size <= 2
+            and right.size > _MANY_ROWS
+            and not right.lasting
         )
         self.fuses = not self._streams
         if may_narrow and 4 * self.column_step * self._row_bytes > settings.current().memory:
@@ -60,6 +68,41 @@ class FoldScorer(TileScorer):
         """How many items to encode at once: their temporary copies must fit the cache."""
         room = min(CACHED_BYTES, settings.current().memory // (8 * settings.current().threads))
         return max(1, room // max(self._row_bytes, self.right.raw_bytes))
+
+    def run(self, reducer: Reducer, skip: Skip) -> Indices:
+        if (quota := reducer.row_quota) and reducer.takes_ceilings and self._is_sorted(quota):
+            # In sorted rows each column beats the last, and goes through the heap. The best of a
+            # sample tell beforehand what is of no use.
+            columns = np.arange(0, self.shape[1], _SAMPLE_STRIDE)
+            sample = self.between(self.left, self.right.take(columns))
+            best = Best(sample.shape, quota, self.dtype)
+            sample.run(best, skip.among(np.arange(self.shape[0]), columns))
+            last = best.by_row()[1][:, -1]
+            reducer.start_from(np.where(np.isnan(last), np.inf, last))
+        return super().run(reducer, skip)
+
+    def between(self, left: DenseSide, right: DenseSide) -> "FoldScorer":
+        """The same formula, for other sides."""
+        return FoldScorer(self.formula, left, right, self.constants, streams=self._streams)
+
+    def _is_sorted(self, quota: int) -> bool:
+        """Whether a row's scores follow a trend along the right side."""
+        count, columns = self.shape
+        if (
+            count < _SORTED_ROWS
+            or columns < 4 * _SAMPLE_STRIDE * quota
+            or count * columns < SMALL_WORK
+        ):
+            return False
+        probes = self.between(
+            self.left.take(spread_over(self.left, 4)), self.right.take(spread_over(self.right, 128))
+        )
+        with np.errstate(all="ignore"):
+            scores = all_scores(probes)
+            next_gaps, far_gaps = (
+                np.abs(scores - np.roll(scores, lag, axis=1)).sum() for lag in (1, 47)
+            )
+        return bool(next_gaps < 0.7 * far_gaps)
 
     def prepare(self, columns: slice) -> Parts:
         return {} if self._streams else self.panels(columns)
@@ -75,23 +118,23 @@ class FoldScorer(TileScorer):
     def _packed(self, columns: slice) -> Parts:
         lanes, count = self.column_step, columns.stop - columns.start
         panels = {
-            name: dense.empty_panels(count, part.shape[1], lanes, part.dtype)
+            name: empty_panels(count, part.shape[1], lanes, part.dtype)
             for name, part in self.right.layout.items()
         }
 
-        def pack(span: slice) -> None:
+        def fill(span: slice) -> None:
             for name, rows in self.right[span].items():
-                dense.pack(rows, panels[name][(span.start - columns.start) // lanes :])
+                pack(rows, panels[name][(span.start - columns.start) // lanes :])
 
-        pool.run(pack, pool.spans(columns.start, columns.stop, -(-self._chunk() // lanes) * lanes))
-        return _named("right", panels)
+        pool.run(fill, pool.spans(columns.start, columns.stop, -(-self._chunk() // lanes) * lanes))
+        return named("right", panels)
 
     def scanner(self, tile: Tile, prepared: Parts) -> Callable[[type[Sink], Arguments], None]:
         """A function that runs the tile's kernel into a sink."""
         panels = target().cache_bytes // (self._row_bytes * self.column_step)
         stretch = max(1, panels) * self.column_step
         arguments = {**self._fixed, **prepared, **tile.arguments(), "stretch": stretch}
-        arguments |= _named("left", self.left[tile.rows])
+        arguments |= named("left", self.left[tile.rows])
         return lambda sink, own: kernel(
             dense.write_tiles,
             self.formula,
@@ -116,7 +159,7 @@ class FoldScorer(TileScorer):
     def paired_call(
         self, left: Parts, right: Parts, rows: Indices, columns: Indices, out: Scores
     ) -> Callable[[], None]:
-        arguments = self._fixed | _named("left", left) | _named("right", right)
+        arguments = self._fixed | named("left", left) | named("right", right)
         arguments |= {"left_rows": rows, "right_rows": columns, "count": len(out), "out": out}
         return kernel(dense.write_paired, self.formula, self._widths).bound(arguments)
 
@@ -143,7 +186,7 @@ def terms_call(
 ) -> Callable[[], None]:
     """Fills `out` with a term's value in each column, for row i of `left` with row i of `right`."""
     widths, rows = {name: part.shape[1] for name, part in left.items()}, np.arange(len(out))
-    arguments = _fixed_arguments(widths, constants) | _named("left", left) | _named("right", right)
+    arguments = _fixed_arguments(widths, constants) | named("left", left) | named("right", right)
     arguments |= {"left_rows": rows, "right_rows": rows, "count": len(out), "terms": out.shape[1]}
     written = kernel(dense.write_paired, term, Widths.for_formula(term, widths))
     return written.bound(arguments | {"out": out})
@@ -157,7 +200,7 @@ def terms_by_column(term: Expr, width: int, left: Parts, right: Parts, constants
 
 
 def _fixed_arguments(widths: dict[str, int], constants: Parts) -> dict[str, Any]:
-    return {f"width.{k}": width for k, width in widths.items()} | _named("constant", constants)
+    return {f"width.{k}": width for k, width in widths.items()} | named("constant", constants)
 
 
 def _pair_work(formula: Expr, widths: dict[str, int]) -> int:

@@ -1,145 +1,189 @@
-"""Searches in few dimensions. A k-d tree names the candidates, and the measure scores them."""
+"""Searches in few dimensions. A tree rules out whole cells, and the measure scores the rest."""
 
-from dataclasses import replace
-from typing import Any
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from howfar import pool, settings
 from howfar.arrays import Indices, Scores
-from howfar.engine.reducers import Reducer
-from howfar.engine.scorers.base import Scorer, TileScorer
+from howfar.engine.ordering import kd_order
+from howfar.engine.reducers import Reducer, count_within
+from howfar.engine.scorers.base import TileScorer
+from howfar.engine.scorers.folds import FoldScorer, named
 from howfar.engine.shortcuts import Geometry
 from howfar.engine.sides import DenseSide
-from howfar.engine.tiles import TASK_WORK, Skip, Tile, positions
+from howfar.engine.tiles import Skip, Tile, positions
+from howfar.kernels import expr, walking
+from howfar.kernels.expr import Expr, Parts, cell
+from howfar.kernels.jit import Arguments, kernel
+from howfar.kernels.lower import Widths
+from howfar.kernels.panels import as_panels, empty_panels, pack
+from howfar.kernels.sinks import Sink
+from howfar.kernels.walking import FAN, LEAF
 
-_ROWS_IN_A_TASK = 4096
-_LISTED = 200_000  # candidates at once
-_TINY = 1e-140  # the tree squares differences without care
-
-
-def _huge(side: DenseSide) -> float:
-    """Beyond this, squares may overflow: in the tree, or in scores, which would then tie."""
-    return float(np.finfo(side.layout["values"].dtype).max) ** 0.5 / 64
-
-
-def _points(side: DenseSide, rows: Any) -> Scores:
-    return np.asarray(side[rows]["values"], np.float64)
+_ROWS_IN_A_TASK, _ROWS_UNDER_A_THRESHOLD = 32_768, 2048
+_STEPS_BETWEEN_CHECKS, _PLACES_IN_A_TASK = 1_000_000, 400_000
+_QUERIES_TOGETHER, _MOST_UNROLLED = 32, 12
 
 
-def _tree(points: Scores, leaf_size: int) -> Any:
-    from scipy.spatial import cKDTree
+@dataclass(frozen=True)
+class Tree:
+    """Items in leaves of `LEAF`, under cells of `FAN` children, as the kernel reads them."""
 
-    return cKDTree(points, leaf_size, balanced_tree=False, compact_nodes=False)
+    arguments: dict[str, Any]
+    widths: dict[str, int]
+
+    @classmethod
+    def of(cls, leaves: Parts, order: Indices, levels: list[Parts], scale: float) -> "Tree":
+        """`levels` describe the cells, from the leaves up. A bound times `scale` is about 1."""
+        cells = [{name: as_panels(part, FAN) for name, part in own.items()} for own in levels[::-1]]
+        counts = np.array([len(next(iter(own.values()))) for own in levels[::-1]])
+        arguments: dict[str, Any] = {f"right.{name}": part for name, part in leaves.items()}
+        arguments |= {
+            f"cells.{name}": np.concatenate([own[name] for own in cells]) for name in cells[0]
+        }
+        arguments |= {
+            "order": np.append(order, np.full(LEAF, -1)),
+            "counts": counts,
+            "firsts": np.append(0, np.cumsum(-(-counts // FAN))),
+            "deepest": len(levels) - 1,
+            "constant.rank_scale": np.array([scale], leaves["values"].dtype),
+        }
+        return cls(arguments, {name: part.shape[1] for name, part in (leaves | cells[0]).items()})
 
 
-def tree_for(right: DenseSide) -> Any:
-    """None if the points are undefined or too large for a tree."""
+def box_tree(side: DenseSide, norm: float) -> Tree | None:
+    """Each cell is the box around its items. None if some item is undefined."""
+    parts = side.block(slice(0, len(side))).whole
+    order = kd_order(parts["values"], LEAF)
+    leaves = {
+        name: empty_panels(len(order), part.shape[1], LEAF, part.dtype)
+        for name, part in parts.items()
+    }
 
-    def build() -> Any:
-        points = _points(right, slice(None))
-        return _tree(points, 24) if np.abs(points).max() < _huge(right) else None
+    def fill(span: slice) -> tuple[Scores, Scores]:
+        panels = slice(span.start // LEAF, -(-span.stop // LEAF))
+        for name, part in parts.items():
+            pack(part.take(order[span], axis=0), leaves[name][panels])
+        by_lane = leaves["values"][panels].transpose(2, 0, 1).copy()
+        return by_lane.min(axis=0), by_lane.max(axis=0)
 
-    right.hold()
-    return right._cache.once("tree", build)
+    ends = pool.run(fill, pool.spans(0, len(order), (1 + 30_000 // side.item_bytes) * LEAF))
+    low, high = map(np.concatenate, zip(*ends, strict=True))
+    if np.isnan(low).any():
+        return None
+    with np.errstate(all="ignore"):
+        typical = (high - low)[:: 1 + len(low) // 100].max(axis=1).mean()
+        scale = float(np.nan_to_num(1 / typical ** (2 if norm == 2 else 1), posinf=1)) or 1.0
+    levels = [{"low": low, "high": high}]
+    while len(low) > FAN:
+        starts = np.arange(0, len(low), FAN)
+        low, high = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
+        levels.append({"low": low, "high": high})
+    return Tree.of(leaves, order, levels, scale)
 
 
-def _runs(rows: Indices, longest: int) -> list[slice]:
-    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if len(rows) else []
-    return [span for run in runs for span in pool.spans(int(run[0]), int(run[-1]) + 1, longest)]
+class Walk(NamedTuple):
+    """What a walk computes: a cell is of no use to a row if its bound is above the reach."""
+
+    formula: Expr
+    bound: Expr
+    reach: Expr
 
 
-class TreeScorer(Scorer):
+def walk_among_boxes(formula: Expr, geometry: Geometry, dtype: np.dtype[Any]) -> Walk:
+    """The formula itself is worked out only for leaves with an item within reach."""
+
+    def norm(gap: Expr) -> Expr:
+        if geometry.norm == math.inf:
+            return expr.largest(abs(gap), "values")
+        return expr.total(gap * gap if geometry.norm == 2 else abs(gap), "values")
+
+    own, other = cell("left", "values", dtype), cell("right", "values", dtype)
+    nearest = expr.minimum(
+        expr.maximum(own, cell("right", "low", dtype)), cell("right", "high", dtype)
+    )
+    reach = geometry.reach_of_limit(formula.dtype, dtype)
+    return Walk(expr.guarded(norm(own - other) <= reach, formula), norm(own - nearest), reach)
+
+
+class TreeScorer(TileScorer):
     """Searches dense rows of few columns, through a tree of the right side."""
 
-    def __init__(self, plain: TileScorer, left: DenseSide, tree: Any, geometry: Geometry) -> None:
-        self.plain, self.left, self.tree, self.geometry = plain, left, tree, geometry
+    def __init__(self, plain: FoldScorer, tree: Tree, walk: Walk, in_order: bool = False) -> None:
+        """`in_order` says that neighboring rows of the left side are near each other already."""
+        self.plain, self.tree, self.walk, self.in_order = plain, tree, walk, in_order
         self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
-        self._prepared: Any = None
-
-    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
-        """Queries go in the order of a tree of their own, so each finds its leaves in the cache."""
-        count, undefined = self.shape[0], np.full(self.shape[0], -1)
-        everything = Tile(slice(0, count), slice(0, self.shape[1]), skip, undefined)
-
-        def search(rows: Indices) -> Indices:
-            crowded = self._search(everything, reducer, rows)
-            advance(len(rows) - len(crowded))
-            return crowded
-
-        def scan(rows: slice) -> None:
-            self._scan_plainly(replace(everything, rows=rows, undefined=undefined[rows]), reducer)
-            advance(rows.stop - rows.start)
-
-        with pool.progress("comparing", count) as advance:
-            for band in pool.spans(0, count, settings.current().memory // (64 * self.tree.m)):
-                order = self._order(band)
-                tasks = np.array_split(order, -(-len(order) // _ROWS_IN_A_TASK))
-                crowded = np.sort(np.concatenate(pool.run(search, tasks)))
-                most_pairs = min(reducer.most_pairs, TASK_WORK // self.pair_work)
-                pool.run(scan, _runs(crowded, 4 + most_pairs // self.shape[1]))
-        return undefined
-
-    def _order(self, band: slice) -> Indices:
-        if band.stop - band.start < _ROWS_IN_A_TASK:
-            return positions(band)
-        points = np.nan_to_num(_points(self.left, band)).clip(-1e140, 1e140)
-        return _tree(points, 128).indices + band.start
+        self.item_bytes, self.row_step = plain.item_bytes, _ROWS_UNDER_A_THRESHOLD
 
     def paired(self, rows: Indices, columns: Indices) -> Scores:
         return self.plain.paired(rows, columns)
 
-    def _widened(self, radii: Scores) -> Scores:
-        underflow = max(_TINY, float(np.finfo(self.dtype).tiny) ** 0.5)
-        return radii * self.geometry.slack(self.dtype) + underflow * (self.geometry.norm == 2)
+    def start(self, reducer: Reducer, skip: Skip) -> None:
+        in_budget = settings.current().memory // (8 * pool.threads() * self.item_bytes)
+        most = _ROWS_UNDER_A_THRESHOLD if reducer.shares_limit else _ROWS_IN_A_TASK
+        by_quota = most if reducer.shares_limit else _PLACES_IN_A_TASK // (reducer.row_quota or 1)
+        self.row_step = max(1, min(most, in_budget, by_quota))
 
-    def _radii(self, reducer: Reducer, rows: Indices) -> Scores:
-        with np.errstate(over="ignore"):
-            reach = self.geometry.reach(np.asarray(reducer.limits(rows), np.float64)).clip(0)
-        return self._widened(np.sqrt(reach) if self.geometry.norm == 2 else reach) + 1e-300
-
-    def _scan_plainly(self, tile: Tile, reducer: Reducer) -> None:
-        """For rows with very many ties or hits, where a tree is no help."""
-        if self._prepared is None:
-            self._prepared = self.plain.prepare(tile.columns)
-        self.plain.scan(tile, self._prepared, reducer)
-
-    def _search(self, tile: Tile, reducer: Reducer, rows: Indices) -> Indices:
-        """Ask for ever more neighbors, until each row's farthest is clearly of no use.
-
-        Returns the rows for which that would take too many.
-        """
-        usable = np.abs(_points(self.left, rows)).max(axis=1) < _huge(self.left)
-        pending, wanted, count = rows[usable], None, 4
-        if reducer.row_quota is not None:  # a pair among the overall best is among its row's best
-            wanted = reducer.row_quota
-            count = count if reducer.shares_limit else wanted + 1 + tile.skip.skips_self
-        while len(pending) and count <= max(16, self.shape[1] // 16):
-            batches = np.array_split(
-                pending, min(len(pending), 1 + len(pending) * count // _LISTED)
-            )
-            left_over = [self._settle(tile, reducer, batch, count, wanted) for batch in batches]
-            pending, count = np.concatenate(left_over), 3 * count
-        return np.append(pending, rows[~usable])
-
-    def _settle(
-        self, tile: Tile, reducer: Reducer, rows: Indices, count: int, wanted: int | None
-    ) -> Indices:
-        """Offer the candidates of the rows for which `count` is enough, and return the others."""
-        pool.checkpoint()
-        radii, points = self._radii(reducer, rows), _points(self.left, rows)
-        norms, columns = self.tree.query(
-            points, count, p=self.geometry.norm, distance_upper_bound=radii.max()
+    def scanner(self, tile: Tile, prepared: Any) -> Callable[[type[Sink], Arguments], None]:
+        """As `FoldScorer.scanner`. Near rows go together, and find their leaves in the cache."""
+        left, position = self.plain.left[tile.rows], np.zeros(1, np.int64)
+        in_order = self.in_order or tile.shape[0] <= _QUERIES_TOGETHER
+        queries = (
+            np.arange(tile.shape[0]) if in_order else kd_order(left["values"], _QUERIES_TOGETHER)
         )
-        allowed = tile.skip.keeps(rows[:, None], np.minimum(columns, self.shape[1] - 1))
-        if wanted is not None and wanted < count:
-            last = norms[:, wanted - 1]
-            if tile.skip != Skip.NOTHING:
-                last = np.where(allowed.cumsum(axis=1) >= wanted, norms, np.inf).min(axis=1)
-            radii = np.minimum(radii, self._widened(last * self.geometry.stretch))
-        near = (norms <= radii[:, None]) & (columns < self.shape[1])
-        settled = ~near[:, -1]
-        near &= settled[:, None] & allowed
-        listed = rows[np.nonzero(near)[0]], columns[near]
-        reducer.deliver(tile, *listed, self.plain.paired(*listed))
-        return rows[~settled]
+        if np.isnan(left["values"]).any():
+            undefined = np.isnan(left["values"]).any(axis=1)
+            tile.undefined[undefined] = 0
+            queries = queries[~undefined[queries]]
+        arguments = {**self.tree.arguments, **tile.arguments(), **named("left", left)}
+        arguments |= named("constant", self.plain.constants)
+        arguments |= {"queries": queries, "rows": len(queries), "position": position}
+        widths = self.tree.widths | {name: part.shape[1] for name, part in left.items()}
+        known = Widths.for_formula(self.walk.formula, widths, unrolled=range(1, _MOST_UNROLLED + 1))
+        arguments |= {f"width.{name}": width for name, width in widths.items()}
+
+        def scan(sink: type[Sink], own: Arguments) -> None:
+            written = kernel(
+                walking.write_walk, *self.walk, sink, known, tile.skip.bars is not None
+            )
+            go_on = written.bound(
+                {
+                    **arguments,
+                    **own,
+                    "budget": _STEPS_BETWEEN_CHECKS // (1 + widths["values"] // 16),
+                }
+            )
+            position[0] = 0
+            while position[0] < len(queries):
+                pool.checkpoint()
+                go_on()
+
+        return scan
+
+    def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
+        scan = self.scanner(tile, prepared)
+        may_flood = reducer.shares_limit and math.prod(tile.shape) > reducer.most_pairs
+        if may_flood and tile.shape[0] > 1:
+            limits = cast(Scores, reducer.limits(positions(tile.rows)))
+            if limits.max() == np.inf or count_within(scan, limits) > reducer.most_pairs:
+                for half in tile.halves():
+                    self.scan(half, prepared, reducer)
+                return
+        reducer.absorb(tile, scan)
+
+
+def has_room_for_tree(side: DenseSide) -> bool:
+    return (32 + 3 * side.item_bytes) * len(side) < settings.current().memory
+
+
+def through_tree(plain: FoldScorer, geometry: Geometry) -> TreeScorer | None:
+    """None if some item of the right side is undefined."""
+    right = plain.right
+    tree = right._cache.once(("tree", geometry.norm), partial(box_tree, right, geometry.norm))
+    walk = walk_among_boxes(plain.formula, geometry, right.layout["values"].dtype)
+    return None if tree is None else TreeScorer(plain, tree, walk)

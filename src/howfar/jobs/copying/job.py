@@ -11,8 +11,9 @@ from howfar.binding.rules import Asked
 from howfar.catalogue import registry
 from howfar.data.inputs import as_records
 from howfar.data.records import Records
+from howfar.engine.best import Best
 from howfar.engine.choose import choose_scorer
-from howfar.engine.reducers import PAIR_BYTES, Best
+from howfar.engine.reducers import PAIR_BYTES
 from howfar.engine.rules import Rules
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, counted, listing, warn

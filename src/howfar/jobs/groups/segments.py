@@ -14,8 +14,8 @@ from howfar.catalogue.measure import Measure
 from howfar.data.columns import Column
 from howfar.data.items import Items
 from howfar.data.records import Records
+from howfar.engine.best import Best
 from howfar.engine.choose import choose_scorer
-from howfar.engine.reducers import Best
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, counted, install_hint, warn
@@ -40,11 +40,8 @@ def segments(x: Any, k: int, measure: str | Measure = DEFAULT) -> Segments:
         k: How many segments.
         measure: A name, or the result of `hf.measure`.
 
-    >>> hf.segments([[0], [1], [2], [50], [51], [52]], 2).describe()
-    2 segments by euclidean, well separated (silhouette 0.97)
-    segment  size  typical  silhouette  sets_apart
-    0        3     1        0.973326    0 median 1 here, 51 in the rest
-    1        3     4        0.973326    0 median 51 here, 1 in the rest
+    >>> hf.segments([[0], [1], [2], [50], [51], [52]], 2).labels
+    array([0, 0, 0, 1, 1, 1])
     """
     return find_segments(x, k, measure)
 

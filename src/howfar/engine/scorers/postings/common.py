@@ -3,9 +3,10 @@
 import numpy as np
 
 from howfar.engine.scorers.postings.index import IndexRows, Postings, Singles
-from howfar.kernels import dense, merging
+from howfar.kernels import merging
 from howfar.kernels.cpu import target
 from howfar.kernels.jit import kernel
+from howfar.kernels.panels import empty_panels
 
 _SHARE, _MOST_BYTES = 16, 200_000_000
 _BATCH, _BATCH_CELLS = 128, 4_000_000
@@ -21,7 +22,7 @@ class Common:
         self.slots = np.full(len(frequencies), -1, np.int32)
         self.slots[chosen] = np.arange(len(chosen))
         self._lanes = 2 * target().register_bytes  # eight registers of float32
-        self._panels = dense.empty_panels(size, len(chosen), self._lanes, np.float32)
+        self._panels = empty_panels(size, len(chosen), self._lanes, np.float32)
         self._panels[:] = 0
         for slot, column in enumerate(chosen):
             own = slice(postings.starts[column], postings.starts[column + 1])
@@ -31,7 +32,7 @@ class Common:
     def room(self) -> Singles:
         """For the sums of one batch of rows."""
         size = len(self._panels) * self._lanes
-        return dense.empty_panels(1, min(_BATCH, 1 + _BATCH_CELLS // size), size, np.float32)[0]
+        return empty_panels(1, min(_BATCH, 1 + _BATCH_CELLS // size), size, np.float32)[0]
 
     def overlaps(self, x: IndexRows, first: int, last: int, out: Singles) -> None:
         """Each row's overlaps in these columns with every indexed row, if it has any of them."""

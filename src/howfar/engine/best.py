@@ -1,0 +1,243 @@
+"""The reducers that keep the lowest few scores, of each row or of all pairs, in heaps."""
+
+import math
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from howfar import pool, settings
+from howfar.arrays import Indices, Scores
+from howfar.cache import Cache
+from howfar.engine.reducers import PAIR_BYTES, Half, Listed, Reducer
+from howfar.engine.tiles import Skip, Tile, positions
+from howfar.kernels import heap, sinks
+from howfar.kernels.jit import kernel
+
+_EMPTY = np.iinfo(np.int64).max
+_HEAP_WORK = 100_000  # about what one place in a heap costs over a whole search
+_KEY_BITS = 32
+_LAST_KEY = 2**_KEY_BITS - 1
+_MANY = 128  # from this size on, sorting beats a heap
+_PAIRS_AT_ONCE = 1_000_000
+
+
+def _sorted_rows(scores: Scores, keys: Indices) -> tuple[Scores, Indices]:
+    """Each row by score and then by key, with NaN last."""
+    order = np.argsort(scores, axis=1)
+    order += np.arange(0, scores.size, scores.shape[1])[:, None]
+    scores, keys = scores.take(order), keys.take(order)
+    tied = scores[:, 1:] == scores[:, :-1]
+    if tied.any():
+        # Two sorts of plain integers are several times faster than one lexsort.
+        levels = np.zeros(scores.shape, np.int64)
+        np.cumsum(~tied, axis=1, out=levels[:, 1:])
+        keys = np.sort(levels << _KEY_BITS | np.minimum(keys, _LAST_KEY), axis=1) & _LAST_KEY
+        keys[keys == _LAST_KEY] = _EMPTY
+    return scores, keys
+
+
+def _is_descending(scores: Scores, keys: Indices) -> bool:
+    tied = scores[:, 1:] == scores[:, :-1]
+    return bool(((scores[:, 1:] < scores[:, :-1]) | (tied & (keys[:, 1:] <= keys[:, :-1]))).all())
+
+
+class Heaps:
+    """`count` heaps, each of which keeps the `size` lowest (score, key) entries."""
+
+    def __init__(self, count: int, size: int, dtype: np.dtype[Any], limit: Any) -> None:
+        self.scores = np.full((count, size), limit, dtype)
+        self.keys = np.full((count, size), _EMPTY, np.int64)
+
+    def arguments(self, first: int = 0) -> dict[str, Any]:
+        size = self.keys.shape[1]
+        return {
+            "heap_scores": self.scores[first:],
+            "heap_keys": self.keys[first:],
+            "heap_size": size,
+        }
+
+    def offer(self, heaps: Indices, keys: Indices, scores: Scores) -> None:
+        entries = {
+            "heaps": np.ascontiguousarray(heaps, np.int64),
+            "keys": np.ascontiguousarray(keys, np.int64),
+            "scores": np.ascontiguousarray(scores, self.scores.dtype),
+        }
+        offers = kernel(heap.write_offers, self.scores.dtype.name)
+        offers({**self.arguments(), **entries, "count": len(keys)})
+
+    def merge(self, other: "Heaps") -> None:
+        count, size = self.keys.shape
+        self.offer(np.arange(count).repeat(size), other.keys.ravel(), other.scores.ravel())
+
+    def finish(self) -> tuple[Indices, Scores]:
+        """Keys and scores, best first. Places never filled hold -1 and NaN."""
+        count, size = self.keys.shape
+        sort = kernel(heap.write_sort, self.scores.dtype.name)
+
+        def sort_span(span: slice) -> None:
+            scores, keys = self.scores[span], self.keys[span]
+            if size < _MANY or keys.max(where=keys < _EMPTY, initial=0) >= _LAST_KEY:
+                sort({**self.arguments(span.start), "count": len(keys)})
+            elif _is_descending(scores, keys):
+                scores[:], keys[:] = scores[:, ::-1], keys[:, ::-1]
+            else:
+                scores[:], keys[:] = _sorted_rows(scores, keys)
+            if (keys[:, -1] == _EMPTY).any():
+                empty = keys == _EMPTY
+                keys[empty], scores[empty] = -1, np.nan
+
+        pool.run(sort_span, pool.spans(0, count, max(1, 200_000 // size)))
+        return self.keys, self.scores
+
+
+class Best(Reducer):
+    """The `size` lowest scores of each row, or with `overall`, of all pairs together."""
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        size: int,
+        dtype: np.dtype[Any],
+        overall: bool = False,
+        limit: float = np.inf,
+    ) -> None:
+        self.size, self.dtype, self.overall, self.limit = size, dtype, overall, limit
+        self.count, self.key_step = (1, shape[1]) if overall else (shape[0], 0)
+        self.row_quota, self.shares_limit, self._per_thread = size, overall, overall
+        self.ceilings = np.broadcast_to(dtype.type(limit), self.count)
+        self._sorts = not overall and size >= max(_MANY, shape[1] // 16) and shape[1] < _LAST_KEY
+        if size >= 8 * _MANY or self._sorts:  # each pair then takes long, and Ctrl-C must not wait
+            self.most_pairs = min(
+                _PAIRS_AT_ONCE, settings.current().memory // (PAIR_BYTES * pool.threads())
+            )
+        self._heaps: dict[int, Heaps] = {}
+        self._lock = threading.Lock()
+
+    def share_rows(self) -> None:
+        self._per_thread = True
+
+    @property
+    def takes_ceilings(self) -> bool:  # type: ignore[override]
+        return not (self.overall or self._heaps)
+
+    def start_from(self, ceilings: Scores) -> None:
+        self.ceilings = np.minimum(self.ceilings, ceilings)
+
+    def from_half(self, skip: Skip, pair_work: int, fused: bool) -> Half | None:
+        """Each thread then needs heaps of its own for all rows, which take time and room."""
+        entries = pool.threads() * self.size
+        fits = 16 * entries * self.count < settings.current().memory
+        pays = self.count * pair_work > _HEAP_WORK * entries
+        if (
+            fused
+            and skip.barring(None) == Skip.SELF
+            and not self.overall
+            and fits
+            and pays
+            and not self._sorts
+        ):
+            return Half(Mutual(self), Skip.LOWER.barring(skip.bars))
+        return None
+
+    def for_block(self, rows: Indices, columns: Indices) -> Callable[[], Reducer]:
+        shape = len(rows), len(columns)
+        size = min(self.size, shape[0] * shape[1] if self.overall else shape[1])
+        return partial(Best, shape, size, self.dtype, self.overall, self.limit)
+
+    def own_heaps(self) -> Heaps:
+        owner = threading.get_ident() if self._per_thread else 0
+        with self._lock:
+            if owner not in self._heaps:
+                self._heaps[owner] = Heaps(
+                    self.count, self.size, self.dtype, self.ceilings[:, None]
+                )
+            return self._heaps[owner]
+
+    def _heap_of(self, rows: Indices) -> Indices:
+        return np.zeros_like(rows) if self.overall else rows
+
+    def absorb(self, tile: Tile, scan: Any) -> None:
+        if (
+            self._sorts
+            and self.size <= 2 * tile.shape[1]
+            and math.prod(tile.shape) <= 8 * _PAIRS_AT_ONCE
+        ):
+            self._absorb_by_sorting(tile, scan)
+            return
+        layout = {
+            "heap_step": int(not self.overall),
+            "key_step": self.key_step,
+            "first_key": tile.rows.start * self.key_step + tile.columns.start,
+        }
+        scan(
+            sinks.Best, self.own_heaps().arguments(0 if self.overall else tile.rows.start) | layout
+        )
+
+    def _absorb_by_sorting(self, tile: Tile, scan: Any) -> None:
+        """For a good part of all columns. A row in descending order is a heap too."""
+        heaps, (count, width) = self.own_heaps(), tile.shape
+        scores = np.full(tile.shape, np.nan, self.dtype)
+        scan(sinks.Store, {"out": scores, "row_starts": np.arange(count) * width})
+        keys = np.broadcast_to(positions(tile.columns), tile.shape)
+        kept_scores, kept_keys = heaps.scores[tile.rows], heaps.keys[tile.rows]
+        fills = (scores <= kept_scores[:, :1]).sum(axis=1).min() >= self.size
+        if not (fills and kept_keys.min() == _EMPTY):
+            scores, keys = np.hstack([kept_scores, scores]), np.hstack([kept_keys, keys])
+        scores, keys = _sorted_rows(scores, np.ascontiguousarray(keys))
+        kept_scores[:], kept_keys[:] = scores[:, self.size - 1 :: -1], keys[:, self.size - 1 :: -1]
+
+    def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
+        self.own_heaps().offer(self._heap_of(rows), rows * self.key_step + columns, scores)
+
+    def limits(self, rows: Indices) -> Scores:
+        return self.own_heaps().scores[self._heap_of(rows), 0]
+
+    def by_row(self) -> tuple[Indices, Scores]:
+        merged, *others = list(self._heaps.values()) or [self.own_heaps()]
+        for other in others:
+            merged.merge(other)
+        return merged.finish()
+
+    def found(self) -> Listed:
+        keys, scores = self.by_row()
+        rows, places = np.nonzero(keys >= 0)
+        keys, scores = keys[rows, places], scores[rows, places]
+        if self.overall:
+            return keys // self.key_step, keys % self.key_step, scores
+        return rows, keys, scores
+
+
+def with_places(indices: Indices, scores: Scores, count: int) -> tuple[Indices, Scores]:
+    """Each row's best, cut or filled up to `count` places. An empty one holds -1 and NaN."""
+    if indices.shape[1] == count:
+        return indices, scores
+    padding = ((0, 0), (0, max(0, count - indices.shape[1])))
+    return (
+        np.pad(indices[:, :count], padding, constant_values=-1),
+        np.pad(scores[:, :count], padding, constant_values=np.nan),
+    )
+
+
+class Mutual(Reducer):
+    """Fills `Best` from half of the pairs: each score goes to the heaps of both its items.
+
+    It takes scores only inside a kernel, so it serves only scorers that fuse.
+    """
+
+    def __init__(self, best: Best) -> None:
+        best.share_rows()
+        self.best = best
+        self._worst = Cache()
+
+    def _unfilled(self) -> dict[str, Any]:
+        room = self.best.count + 64  # the last panel's spare lanes read past the end
+        scores = np.pad(self.best.ceilings, (0, room - self.best.count))
+        return {"worst_scores": scores, "worst_keys": np.full(room, _EMPTY)}
+
+    def absorb(self, tile: Tile, scan: Any) -> None:
+        worst = self._worst.once(threading.get_ident(), self._unfilled)
+        heaps = self.best.own_heaps().arguments()
+        scan(sinks.BestOfBoth, heaps | worst | {"first_row": tile.rows.start})
