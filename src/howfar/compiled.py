@@ -2,14 +2,22 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.core import caching, event
+from numba.core.registry import CPUDispatcher
+
+_SMALL_CELLS = 6000
+_interpreting = ContextVar("howfar_interpreting", default=False)
 
 
 class _Announcer(event.Listener):
@@ -73,18 +81,75 @@ class _Cache(caching.FunctionCache):
             super().save_overload(sig, data)  # type: ignore[no-untyped-call]
 
 
+class _Loop(CPUDispatcher):
+    """A compiled function that may run as plain Python, for a job too small to repay compiling."""
+
+    most_cells = 0
+    """Of all its arguments, if it is to start such a run."""
+    seconds_left = 2.0
+    """For all such runs of this process. After that, compiling is the better buy."""
+
+    def __call__(self, *args: Any) -> Any:
+        if _interpreting.get():
+            return self.py_func(*args)
+        if (
+            self.overloads
+            or _Loop.seconds_left <= 0
+            or _cells(args) >= self.most_cells
+            or self._is_on_disk
+        ):
+            return super().__call__(*args)
+        started = time.thread_time()
+        with interpreted():
+            returned = self.py_func(*args)
+        _Loop.seconds_left -= time.thread_time() - started
+        return returned
+
+    @cached_property
+    def _is_on_disk(self) -> bool:
+        return isinstance(self._cache, _Cache) and os.path.exists(
+            self._cache._cache_file._index_path
+        )
+
+
+def _cells(value: Any) -> int:
+    return sum(map(_cells, value)) if isinstance(value, tuple) else getattr(value, "size", 1)
+
+
+@contextmanager
+def interpreted() -> Iterator[None]:
+    token = _interpreting.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _interpreting.reset(token)
+
+
+def _loop(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = cast(Any, njit)(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    dispatcher.__class__ = _Loop
+    return dispatcher
+
+
 def compiled(function: Callable[..., Returned]) -> Callable[..., Returned]:
     """Compiled on first use, cached on disk, and run without the GIL."""
     # Numba notices edits only to a function's own file. The name is part of its cache key, so a
     # digest there covers the helpers in the files beside it.
     function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
-    dispatcher: Any = njit(nogil=True, error_model="numpy")(function)
+    dispatcher = _loop(function, nogil=True)
     with suppress(RuntimeError):  # no cache folder is writable, or has this function
         dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call]
     return dispatcher
 
 
+def compiled_if_large(function: Callable[..., Returned]) -> Callable[..., Returned]:
+    """As `compiled`, for a function that gives the same bits as plain Python."""
+    dispatcher: Any = compiled(function)
+    dispatcher.most_cells = _SMALL_CELLS
+    return dispatcher
+
+
 def inlined(function: Callable[..., Returned]) -> Callable[..., Returned]:
     """For a small helper of compiled functions that allocates nothing."""
-    options: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
-    return cast(Any, njit)(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    return _loop(function, forceinline=True, _nrt=False, no_cpython_wrapper=True)

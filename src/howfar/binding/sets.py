@@ -20,6 +20,7 @@ from howfar.kernels.expr import Expr
 from howfar.results import Explanation, Question, Transport
 from howfar.solver import multiscale
 from howfar.solver.bounds import lower_bound
+from howfar.solver.cells import Convexity
 from howfar.solver.collection import Clusterings, Sets, Transporter
 from howfar.solver.ground import Ground
 from howfar.solver.plan import Plan, UndefinedCostError
@@ -42,6 +43,16 @@ def _norm(rows: RowComparison) -> int | None:
     if (geometry := rows.measure.geometry) is not None and geometry.norm <= 2:
         return int(geometry.norm)
     return 1 if rows.given.width == 1 else None
+
+
+def _convexity(rows: RowComparison) -> Convexity | None:
+    if (norm := _norm(rows)) is not None:
+        return Convexity(norm)
+    if not rows.form.pair.is_plain:
+        return None
+    if rows.measure._on_earth:
+        return Convexity(2, radius=float(rows.form.constants["radius"][0]))
+    return Convexity(2, power=2) if rows.measure.is_squared_length else None
 
 
 def _as_sets(runs: Runs, points: Side) -> Sets:
@@ -70,6 +81,7 @@ class SetComparison(Comparison):
             _norm(rows),
             rows.form.exact,
             measure.order,
+            convexity=_convexity(rows),
         )
         sources, sinks = _as_sets(self.sets[0], rows.left), _as_sets(self.sets[1], rows.right)
         self.transporter = Transporter(self.ground, sources, sinks)

@@ -110,6 +110,8 @@ class RowMeasure(Measure):
     """Whether a column where both rows are 0 can be passed over, so that sparse rows stay so."""
     is_norm: bool = False
     """Whether the distance is a norm of the rows' difference, which transport makes use of."""
+    is_squared_length: bool = False
+    """Whether the distance is the square of the 2-norm of the rows' difference."""
     needs_one_scale: bool = False
     """Whether a column with larger numbers outweighs the others."""
     shows_nan: bool = False

@@ -128,6 +128,7 @@ MEASURES = (
         name="sqeuclidean",
         formula="sum (x - y)^2",
         suits="least squares, k-means",
+        is_squared_length=True,
         needs_one_scale=True,
         shows_nan=True,
         distance=lambda pair: pair.sum(pair.difference**2),

@@ -4,8 +4,10 @@ import io
 import logging
 import os
 import sys
+import time
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, NoReturn
 
 import typer
@@ -25,6 +27,9 @@ from howfar.cli.commands.segments import segments
 from howfar.cli.options import with_groups
 from howfar.cli.terminal import as_flags, say, transcript
 from howfar.errors import HowfarError, HowfarWarning
+from howfar.kernels.jit import cache_folder
+
+_QUIET_SECONDS = 24 * 3600
 
 app = typer.Typer(
     pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
@@ -82,9 +87,17 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _announce_compiling(record: logging.LogRecord) -> bool:
-    logging.getLogger("howfar").setLevel(logging.INFO)  # once is enough
+    """A job is several commands, each of which may compile a little. Only the first says so."""
+    logging.getLogger("howfar").setLevel(logging.INFO)
+    marker = cache_folder() / "announced"
+    with suppress(OSError):
+        if time.time() - marker.stat().st_mtime < _QUIET_SECONDS:
+            return False
+    with suppress(OSError):
+        marker.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        marker.touch()
     print(
-        "howfar: compiling this kind of job for this CPU, which is done only once", file=sys.stderr
+        "howfar: compiling for this CPU; each kind of job is slower the first time", file=sys.stderr
     )
     return False
 

@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -14,7 +14,6 @@ from howfar.arrays import Floats, Indices
 from howfar.data.columns import Column, Kind
 from howfar.data.frames import from_series
 from howfar.data.identifiers import is_named_like_id, is_unique_text
-from howfar.data.items import as_labels
 from howfar.data.names import is_coordinate
 from howfar.data.records import Table
 from howfar.errors import HowfarError, listing, warn
@@ -129,8 +128,11 @@ class ColumnReader:
         return from_series(name, nw.from_native(cells, series_only=True))
 
     def present(self, name: str) -> pl.Series:
-        cells = as_text(self.sheet.columns[name]).str.strip_chars()
-        return _blank(cells, cells.str.to_lowercase().is_in(self._marks))
+        def read(cells: pl.Series) -> pl.Series:
+            cells = cells.str.strip_chars()
+            return _blank(cells, cells.str.to_lowercase().is_in(self._marks))
+
+        return spelling.by_distinct(read, as_text(self.sheet.columns[name]))
 
     def _read(self, name: str) -> Column:
         cells = self.sheet.columns[name]
@@ -148,6 +150,8 @@ class ColumnReader:
             return self._without_marks(self._wrap(name, cells))
 
         is_numeric = folded(name) in self.spelled.numeric
+        if not is_numeric and (days := times.iso_days(cells)) is not None:
+            return self._wrap(name, days)
         if not is_numeric and len(cells) > _SAMPLED and self._seems_text(name):
             return self._as_words(name)
         numbers = spelling.plain_numbers(cells)
@@ -243,7 +247,7 @@ class ColumnReader:
         return len(pointed) > 0 and pointed.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$").all()
 
     def _readings(self, present: pl.Series) -> tuple[pl.Series, pl.Series]:
-        bare = spelling.bare_numbers(present)
+        bare = spelling.by_distinct(spelling.bare_numbers, present)
         return spelling.parse_numbers(bare, "."), spelling.parse_numbers(bare, ",")
 
     def _spelled_numbers(self, name: str, present: pl.Series) -> pl.Series:
@@ -295,7 +299,11 @@ class ColumnReader:
             return None
         orders = [self.spelled.dates] if self.spelled.dates else ["dmy", "mdy"]
         readings = sorted(
-            (times.parse_dates(present, order) for order in orders), key=pl.Series.null_count
+            (
+                spelling.by_distinct(partial(times.parse_dates, order=order), present)
+                for order in orders
+            ),
+            key=pl.Series.null_count,
         )
         best, other = readings[0], readings[-1]
         if 2 * best.count() < present.count():
@@ -329,7 +337,7 @@ def records_of(sheet: Sheet) -> Table:
     """A whole file, read as the command reads it with no options. Its ids are the labels."""
     reader, labels = ColumnReader(sheet, Spelling()), None
     if ids := reader.identifiers():
-        labels = as_labels(as_text(sheet.columns[ids[0]]).str.strip_chars())
+        labels = as_text(sheet.columns[ids[0]]).str.strip_chars().to_numpy()
     for note in sheet.notes:
         warn(note)
     names = [name for name in sheet.columns if name not in ids]

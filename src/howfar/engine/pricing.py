@@ -80,11 +80,15 @@ class Cheapest(Reducer):
         keys, size = (self.keys[0][rows], self.keys[1][columns]), min(self.size, len(columns))
         return partial(Cheapest, self.ceilings[rows], self.duals[columns], size, self.dtype, keys)
 
-    def found(self) -> Listed:
-        """Rows, columns, and the scores less the duals. Each row's lowest comes first."""
+    def by_row(self) -> tuple[Indices, Floats]:
+        """Columns, or -1, and the scores less the duals. Each row's lowest comes first."""
         keys, reduced = self._heaps.finish()
-        rows, places = np.nonzero((keys >= 0) & (reduced < np.inf))
-        return rows, keys[rows, places] & _COLUMN_BITS, reduced[rows, places]
+        return np.bitwise_and(keys, _COLUMN_BITS, out=keys, where=keys >= 0), reduced
+
+    def found(self) -> Listed:
+        columns, reduced = self.by_row()
+        rows, places = np.nonzero((columns >= 0) & (reduced < np.inf))
+        return rows, columns[rows, places], reduced[rows, places]
 
     def merge(self, rows: Indices, columns: Indices, found: Listed) -> None:
         self._keep(rows[found[0]], columns[found[1]], found[2])

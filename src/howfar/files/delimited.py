@@ -19,6 +19,7 @@ _SEPARATORS = "\t;|,"  # on a tie the first wins, since commas also occur inside
 _NO_SEPARATOR, _ROW_END = "\x1f", "\x1e"
 _NUMBER = re.compile(r"[-+]?[\d.]+(,\d+)?([eE][-+]?\d+)?")
 _LEADING_COMMENTS = re.compile(r'(?:"?#.*\n|[^\S\n]*\n)+')
+_MOST_SAMPLED = 2_000_000
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 130_000  # the csv module takes no longer cell
 
 
@@ -128,7 +129,9 @@ def _split_regular(text: str, separator: str) -> Cells | None:
     has_quotes = '"' in text
     if has_quotes and not pl.Series([text]).str.contains(f"\\A(?:{cell}[{mark}\\n])*{cell}\\z")[0]:
         return None
-    width = 1 + max(line.count(separator) for line in text.split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS])
+    width = 1 + max(
+        line.count(separator) for line in islice(io.StringIO(text[:_MOST_SAMPLED]), _SAMPLE_ROWS)
+    )
     if has_quotes:
         width = max(
             map(len, islice(_rows(text[:_SAMPLE_CHARACTERS], separator), _SAMPLE_ROWS)), default=1
@@ -138,10 +141,13 @@ def _split_regular(text: str, separator: str) -> Cells | None:
     # A mark ends each row, since Polars does not tell an empty cell from one that the row lacks.
     ending = f"{separator}{_ROW_END}\n"
     names = separator.join(map(str, range(width + 1)))
-    marked = f"{names}\n".encode() + text.encode(errors="replace").replace(b"\n", ending.encode())
+    rows = text.encode(errors="replace").replace(b"\n", ending.encode())
+    marked = b"".join(
+        [f"{names}\n".encode(), rows, b"" if text.endswith("\n") else ending.encode()]
+    )
     try:
         table = pl.read_csv(
-            marked + (b"" if text.endswith("\n") else ending.encode()),
+            marked,
             separator=separator,
             infer_schema=False,
         )

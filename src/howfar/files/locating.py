@@ -59,9 +59,17 @@ class Cells:
         return [column[int(row)].strip() for column in self.columns[: self.lengths[row]]]
 
 
+def _is_filled(column: pl.Series) -> Flags:
+    """A cell that starts with a printable ASCII character needs no closer look."""
+    filled = ((column >= "!") & (column < "\x7f")).to_numpy().copy()
+    if len(others := np.flatnonzero(~filled)):
+        filled[others] = column.gather(others).str.contains(r"\S").to_numpy()
+    return filled
+
+
 def locate_table(cells: Cells, title: str, layout: Layout, separator: str | None = None) -> Sheet:
     """Empty rows and columns are left out too."""
-    filled = np.array(pool.run(lambda one: one.str.contains(r"\S").to_numpy(), cells.columns), bool)
+    filled = np.array(pool.run(_is_filled, cells.columns), bool)
     filled = filled.reshape(len(cells.columns), len(cells.lines))
     is_blank = ~filled.any(axis=0)
     rows, notes = np.flatnonzero(~is_blank & ~layout.skips(cells.lines)), []

@@ -1,11 +1,13 @@
 """How a column of text spells its numbers and dates."""
 
 import re
+from collections.abc import Callable
 
 import polars as pl
 
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 _GROUP_MARKS = " \u00a0\u202f\u2009'\u2019"
+_LONG = 20_000
 MISSING_MARKS = ("", "na", "n/a", "nan", "null", "#n/a")
 
 # Only known codes count, since "SKU 100" is no amount.
@@ -18,6 +20,14 @@ _CURRENCY_CODES = (
     "원"
 )
 _CURRENCY = rf"(?:[A-Z]{{0,3}}\p{{Sc}}|(?:{_CURRENCY_CODES.replace(' ', '|')})\.?|R\s)"
+
+
+def by_distinct(read: Callable[[pl.Series], pl.Series], cells: pl.Series) -> pl.Series:
+    """Read each spelling once, in a long column that has few."""
+    if len(cells) < _LONG or cells.gather_every(len(cells) // 2000).is_duplicated().mean() < 0.1:  # type: ignore[operator]
+        return read(cells)
+    distinct = cells.unique()
+    return cells.replace_strict(distinct, found := read(distinct), return_dtype=found.dtype)
 
 
 def _number_pattern(point: str, group: str) -> str:
@@ -88,4 +98,6 @@ def plain_numbers(cells: pl.Series) -> pl.Series:
 
 
 def is_zero_padded(cells: pl.Series) -> bool:
-    return bool(cells.str.contains(r"^\s*0[0-9]+\s*$").any())
+    # Comparing is faster than matching: these start with 0 and a digit, or perhaps a space.
+    maybe = cells.filter(((cells < "!") | (cells >= "\x7f")) | ((cells >= "00") & (cells < "0:")))
+    return bool(maybe.str.contains(r"^\s*0[0-9]+\s*$").any())

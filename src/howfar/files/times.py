@@ -120,3 +120,14 @@ def parse_durations(cells: pl.Series) -> pl.Series:
         )
         found = found.fill_null(spelled.to_series())
     return (found * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
+
+
+def iso_days(cells: pl.Series) -> pl.Series | None:
+    """A quick way past the other readings, if every cell is a day such as 2024-03-09."""
+    shape = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
+    if not (
+        len(cells) and cells.head(20).str.contains(shape).all() and cells.str.contains(shape).all()
+    ):
+        return None
+    days = cells.str.to_date("%Y-%m-%d", strict=False)
+    return None if days.null_count() else days.cast(pl.Datetime("us"))

@@ -47,7 +47,8 @@ def write_rounded(program: Program, rounding: Rounding) -> None:
         target().register_bytes // 2,
         np.int16 if rounding.levels is None else np.int8,
     )
-    moved, known = program.array("moved", np.float32), {}
+    moved = program.array("moved", np.float32)
+    known: dict[str, Any] = {}
 
     def value(formula: Expr, count: int = 1) -> Any:
         def read(_side: End, part: str, *_: Any) -> Any:

@@ -12,7 +12,7 @@ from howfar.kernels.lower import Lowering, Widths
 from howfar.kernels.program import LANE, Program, Scalar, llvm_type
 from howfar.kernels.sinks import Sink
 
-LEAF, FAN = 16, 16
+FAN = 16
 _DEEPEST = 16
 _SPENT = 2**31 - 1  # the rank of a child that has been visited, or does not exist
 
@@ -29,16 +29,19 @@ def write_walk(
     bound: Expr,
     reach: Expr,
     sink_type: type[Sink],
+    leaf_size: int,
     widths: Widths,
     barred: bool,
 ) -> None:
     """Walk for the rows queries[position[0]:rows], until `budget` steps are spent.
 
+    position[1] counts the leaves that are visited.
+
     A cell is passed over if its `bound` is above `reach`, which is a function of the row's limit.
     The cells of each depth start at panel firsts[depth], and there are counts[depth] of them.
     The items lie in the leaves in the `order` given, which is filled up with -1.
     """
-    builder, sink = program.builder, sink_type(program, formula.dtype, LEAF)
+    builder, sink = program.builder, sink_type(program, formula.dtype, leaf_size)
     position, state = program.array("position", np.int64), program.scratch(np.int64, 4)
     depth, cell, spent, radius = (state + at for at in range(4))
     waiting = program.scratch(np.int32, _DEEPEST * FAN)
@@ -70,17 +73,18 @@ def write_walk(
         )
 
     def score_leaf(leaf: Scalar) -> None:
-        with lowering("right", leaf, LEAF).scores(formula) as (scores,):
-            spilled = program.scratch(formula.dtype, LEAF)
+        position[1] = position[1] + 1
+        with lowering("right", leaf, leaf_size).scores(formula) as (scores,):
+            spilled = program.scratch(formula.dtype, leaf_size)
             spilled.store(0, scores)
-            limits = program.splat(sink.limit(row), LEAF)
+            limits = program.splat(sink.limit(row), leaf_size)
             with program.each_bit(
                 program.bits(builder.fcmp_unordered("<=", scores, limits))
             ) as lane:
-                column = program.array("order", np.int64)[leaf * LEAF + lane]
+                column = program.array("order", np.int64)[leaf * leaf_size + lane]
                 with program.when(column > -1):
                     sink.offer(row, column, spilled[lane], barred)
-            spent[0] = spent[0] + LEAF
+            spent[0] = spent[0] + 4
             measure_radius()
 
     none_left = llvm_type(np.int32, FAN)([_SPENT] * FAN)

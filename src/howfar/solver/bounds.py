@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from howfar.arrays import Floats, Indices
-from howfar.compiled import compiled
+from howfar.compiled import compiled_if_large
 from howfar.engine.sides import DenseSide
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, item, maximum, sqrt, where
@@ -20,7 +20,7 @@ _SLICES = 8
 _PARTS = [*(f"slice{number}" for number in range(_SLICES)), "mean", "variance", "slack"]
 
 
-@compiled
+@compiled_if_large
 def _summarize(values: Floats, by_axis: Indices, weights: Floats, out: Floats) -> None:
     whole = 0.0
     for weight in weights:

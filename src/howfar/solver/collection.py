@@ -13,9 +13,10 @@ from howfar.cache import derived
 from howfar.engine.choose import choose_scorer
 from howfar.engine.sides import DenseSide, Side, members_of, rows_of
 from howfar.kernels.expr import Parts
-from howfar.solver import dense, line, multiscale, simplex
+from howfar.solver import dense, light, line, simplex
 from howfar.solver.ground import Ground
 from howfar.solver.multiscale import Problem
+from howfar.solver.naive import naive_cost
 from howfar.solver.partial import move
 from howfar.solver.plan import Plan, UndefinedCostError, at_fitting_scale
 
@@ -186,28 +187,19 @@ class Transporter:
 
     def _solve_large(self, problem: Problem, relative: bool) -> float:
         try:
-            plan = multiscale.solve(self.ground, problem)
+            plan = light.solve(self.ground, problem)
             if relative and plan.cost:
-                return min(1.0, plan.cost / self._naive_cost(problem, plan.scale))
+                return min(
+                    1.0, plan.cost / naive_cost(replace(self.ground, scale=plan.scale), problem)
+                )
         except UndefinedCostError:
             return np.nan
         return float(plan.scale * plan.cost ** (1 / self.ground.order))
 
-    def _naive_cost(self, problem: Problem, scale: float) -> float:
-        ground = replace(self.ground, scale=scale)
-        return ground.naive_cost(problem.x, problem.supply, problem.y, problem.demand)
-
     def naive_cost(self, scale: float, mass: float) -> float:
         """Between the first sets, in the units of their plan."""
-        return mass * self._whole_naive_cost(scale)
-
-    def _whole_naive_cost(self, scale: float) -> float:
-        x, y = self.x.positive, self.y.positive
-        if self.on_line and self.ground.order == 1:
-            return line.naive_cost(*x.sorted_line, *y.sorted_line) / scale
-        if self.on_line and self.ground.order == 2:
-            return line.naive_squares(*x.sorted_line, *y.sorted_line, scale)
-        return self._naive_cost(self._problem(x, 0, y, 0), scale)
+        problem = self._problem(self.x.positive, 0, self.y.positive, 0)
+        return mass * naive_cost(replace(self.ground, scale=scale), problem)
 
     def plan(self, mass: float) -> Plan:
         """Between the first sets, with duals for all their points."""
@@ -219,10 +211,14 @@ class Transporter:
         if mass < 1:
             plan = self._partial_plan(problem, mass)
         elif self.ground.symmetric and flipped(x, y, first, first)[0]:
-            plan = multiscale.solve(self.ground, problem.transposed()).transposed()
+            plan = light.solve(self.ground, problem.transposed()).transposed()
         else:
-            plan = multiscale.solve(self.ground, problem)
-        full = self._with_weightless(plan, whole)
+            plan = light.solve(self.ground, problem)
+        if whole.supply.all() and whole.demand.all():
+            return plan
+        full = light.with_the_rest(
+            self.ground, plan, whole, np.flatnonzero(whole.supply), np.flatnonzero(whole.demand)
+        )
         if mass == 1:
             return full
         return replace(full, u=full.u.clip(max=plan.u.max()), v=full.v.clip(max=plan.v.max()))
@@ -255,23 +251,3 @@ class Transporter:
             return Plan(sources[used], sinks[used], steps[used, 2], u, v, cost, scale), longest
 
         return at_fitting_scale(solve_at, self.ground.order)
-
-    def _with_weightless(self, plan: Plan, whole: Problem) -> Plan:
-        """A point of weight 0 ships nothing, and gets the highest dual that is feasible."""
-        ground = replace(self.ground, scale=plan.scale)
-        sources, sinks = np.flatnonzero(whole.supply), np.flatnonzero(whole.demand)
-        u, v = np.empty(len(whole.supply)), np.full(len(whole.demand), np.inf)
-        u[sources], v[sinks] = plan.u, plan.v
-        idle = np.flatnonzero(whole.demand == 0)
-        if len(idle):
-            for rows in pool.spans(0, len(sources), 1 + _BATCH_PAIRS // len(idle)):
-                costs = ground.rows_of_costs(
-                    rows_of(whole.x, sources), rows_of(whole.y, idle), rows
-                )
-                v[idle] = np.minimum(v[idle], (costs - plan.u[rows, None]).min(axis=0))
-        idle = np.flatnonzero(whole.supply == 0)
-        for rows in pool.spans(0, len(idle), 1 + _BATCH_PAIRS // len(v)):
-            u[idle[rows]] = (ground.rows_of_costs(rows_of(whole.x, idle), whole.y, rows) - v).min(
-                axis=1
-            )
-        return replace(plan, sources=sources[plan.sources], sinks=sinks[plan.sinks], u=u, v=v)

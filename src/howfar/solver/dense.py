@@ -5,16 +5,15 @@ import math
 import numpy as np
 
 from howfar.arrays import Floats, Indices
-from howfar.compiled import compiled
+from howfar.compiled import compiled_if_large
 from howfar.solver.plan import fits, powered
 from howfar.solver.simplex import OPTIMAL, optimize
 from howfar.solver.tree import Arcs, Tree, share, star
 
-_UNLIMITED = 2**62
 _ROUNDING = 1 - 1e-9
 
 
-@compiled
+@compiled_if_large
 def _all_arcs(
     distances: Floats, n: int, m: int, flip: bool, scale: float, order: float
 ) -> tuple[Arcs, Floats, Floats, float]:
@@ -33,7 +32,7 @@ def _all_arcs(
     return Arcs(ends[0], ends[1], costs), u, v, highest
 
 
-@compiled
+@compiled_if_large
 def _mean(values: Floats, weights: Floats) -> float:
     total = weight = 0.0
     for at in range(len(weights)):
@@ -41,7 +40,7 @@ def _mean(values: Floats, weights: Floats) -> float:
     return total / weight
 
 
-@compiled
+@compiled_if_large
 def start(
     distances: Floats, supply: Floats, demand: Floats, flip: bool, scale: float, order: float
 ) -> tuple[Tree, Arcs, float]:
@@ -51,7 +50,7 @@ def start(
     return tree, arcs, _mean(u, supply) + _mean(v, demand)
 
 
-@compiled
+@compiled_if_large
 def _longest(tree: Tree, distances: Floats, n: int, m: int, flip: bool) -> float:
     longest = 0.0
     for node in range(n + m):
@@ -62,7 +61,7 @@ def _longest(tree: Tree, distances: Floats, n: int, m: int, flip: bool) -> float
     return longest
 
 
-@compiled
+@compiled_if_large
 def _solve(
     distances: Floats,
     supply: Floats,
@@ -83,7 +82,7 @@ def _solve(
             naive = _mean(by_source, supply) if bound < 1e200 else math.nan
         if scale * bound ** (1 / order) * _ROUNDING > limit * naive and 1e-200 < bound < 1e200:
             return math.inf
-        state, cost = optimize(tree, arcs, _UNLIMITED)
+        state, cost = optimize(tree, arcs)
         if state != OPTIMAL:
             return -1.0
         longest = _longest(tree, distances, n, m, flip)
@@ -93,7 +92,7 @@ def _solve(
         scale = longest
 
 
-@compiled
+@compiled_if_large
 def list_pairs(left: Indices, right: Indices) -> tuple[Indices, Indices]:
     """Every pair of points of each problem. A side has a (start, stop) row for each problem."""
     total = 0
@@ -107,7 +106,7 @@ def list_pairs(left: Indices, right: Indices) -> tuple[Indices, Indices]:
     return pairs[0], pairs[1]
 
 
-@compiled
+@compiled_if_large
 def solve_many(
     distances: Floats,
     left: Indices,

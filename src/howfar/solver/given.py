@@ -5,7 +5,8 @@ import numpy as np
 from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled, inlined
 from howfar.solver import simplex
-from howfar.solver.simplex import TOLERANCE, optimize_patiently
+from howfar.solver.rounds import optimize_patiently
+from howfar.solver.simplex import TOLERANCE
 from howfar.solver.tree import Arcs, star
 
 _SEEDS, _ADDED = 8, 4  # arcs for each point

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from howfar.compiled import compiled
 from howfar.engine.best import Best
 from howfar.engine.choose import Scoring
 from howfar.engine.lanes import LaneMinima, LaneSums
+from howfar.engine.pricing import Cheapest, shuffled_keys
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.scorers.bounded import (
@@ -23,14 +24,18 @@ from howfar.engine.scorers.bounded import (
     refined,
 )
 from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.sides import DenseSide, rows_of
+from howfar.engine.scorers.trees import TreeScorer, Walk
+from howfar.engine.sides import DenseSide, rows_of, spread_over
 from howfar.engine.tiles import Skip
 from howfar.kernels import expr
-from howfar.kernels.expr import Expr, Parts, cell, item, parameter
+from howfar.kernels.expr import Expr, Parts, cell, constant, item, parameter
 from howfar.kernels.functions import power, rough_sqrt
+from howfar.solver.cells import Convexity, plane_tree
 from howfar.solver.plan import HIGHEST_COST, UndefinedCostError
 from howfar.solver.simplex import TOLERANCE
 
+_CELL_PAIRS, _CELL_WIDTH, _MOST_SHARE = 100_000_000, 4, 0.2
+_LISTED_PAIRS = 200_000
 _MOST_LANES, _NO_KEY = 64, 2**31 - 1
 
 
@@ -61,6 +66,7 @@ class Ground:
     """If set, `distance` is only a lower bound of this function."""
     order: float = 1.0
     scale: float = 1.0
+    convexity: Convexity | None = None
 
     @cached_property
     def cost(self) -> Expr:
@@ -87,6 +93,8 @@ class Ground:
     @property
     def _all_constants(self) -> Parts:
         own = {"cost_scale": np.array([self.scale]), "cost_order": np.array([float(self.order)])}
+        if self.convexity is not None:
+            own["power_less_1"] = np.array([self.order * self.convexity.power - 1.0])
         return self.constants | own
 
     def scoring(self) -> Scoring:
@@ -127,18 +135,47 @@ class Ground:
         sources, sinks = np.mgrid[rows, : size(y)]
         return self.costs(x, y, sources.ravel(), sinks.ravel()).reshape(sources.shape)
 
-    def naive_cost(self, x: Parts, supply: Floats, y: Parts, demand: Floats) -> float:
-        """The cost if every point ships to every other, in proportion."""
-        if self.exact is None:
-            formula = self.cost * item("right", "weight", np.float64)
-            scorer = self._scorer(formula, x, _with(y, weight=demand / demand.sum()))
-            self._scan(scorer, sums := LaneSums(size(x), scorer.column_step))
-            means = sums.totals.sum(axis=1)
-        else:
-            spans = pool.spans(0, size(x), max(1, 200_000 // size(y)))
+    def mean_costs(self, x: Parts, y: Parts, demand: Floats) -> Floats:
+        """Of each point of x, over all of y by their weights."""
+        if self.exact is not None:
+            spans = pool.spans(0, size(x), max(1, _LISTED_PAIRS // size(y)))
             totals = [(self.rows_of_costs(x, y, rows) * demand).sum(axis=1) for rows in spans]
-            means = np.concatenate(totals) / demand.sum()
-        return float((means * supply).sum() / supply.sum())
+            return np.concatenate(totals) / demand.sum()
+        formula = self.cost * item("right", "weight", np.float64)
+        scorer = self._scorer(formula, x, _with(y, weight=demand / demand.sum()))
+        self._scan(scorer, sums := LaneSums(size(x), scorer.column_step))
+        return sums.totals.sum(axis=1)
+
+    def tightest(self, x: Parts, y: Parts, duals: Floats, axis: int) -> tuple[Indices, Floats]:
+        """Along an axis of the costs less these duals: where the least lies, and what it is."""
+        own, others = (x, y) if axis else (y, x)
+        if not size(own):
+            return np.empty(0, np.int64), np.empty(0)
+        if self.exact is None and (axis or self.symmetric):
+            scorer = self._scorer(self._guess, own, _with(others, dual=duals))
+            partners, least = self._lowest_by_heap(scorer, math.inf, 1)
+            return partners[:, 0], least
+        found = []
+        for span in pool.spans(0, size(own), 1 + _LISTED_PAIRS // size(others)):
+            some = rows_of(own, span)
+            costs = (
+                self.rows_of_costs(some, y, slice(size(some)))
+                if axis
+                else self.rows_of_costs(x, some, slice(size(x))).T
+            )
+            found.append(((costs - duals).argmin(axis=1), (costs - duals).min(axis=1)))
+        partners, least = map(np.concatenate, zip(*found, strict=True))
+        return partners, least
+
+    def highest_cost(self, x: Parts, y: Parts) -> float:
+        """No arc costs more."""
+        if self.exact is not None:
+            return (math.pi * 1.02 * float(self.constants["radius"][0]) / self.scale) ** self.order
+        if self.convexity is not None and self.convexity.radius is None:
+            both, first = np.vstack([x["values"], y["values"]]), np.zeros(1, np.int64)
+            corners = [{"values": end[None]} for end in (both.min(axis=0), both.max(axis=0))]
+            return float(self.costs(corners[0], corners[1], first, first)[0])
+        return -float(self._lowest(self._scorer(-self.cost, x, y), math.inf, 0)[1].min())
 
     def origin_for_float32(self, x: Parts, y: Parts) -> Floats | None:
         """A centre, if float32 coordinates around it are fine enough for guessing at arcs."""
@@ -163,6 +200,14 @@ class Ground:
         self, x: Parts, y: Parts, v: Floats, count: int, origin: Floats | None
     ) -> tuple[Indices, Floats]:
         """For each point of x, some j with a low cost - v[j], and about the lowest value."""
+        if self._has_cells(x, y):
+            scorer = self._scorer(self._guarded_guess, x, _with(y, dual=v))
+            if (
+                walker := self._by_cells(
+                    scorer, -v, constant(0, np.float64), math.inf, max(1, count)
+                )
+            ) is not None:
+                return self._lowest_by_heap(walker, math.inf, count)
         formula = self._guess if origin is None else self._float32_guess
         if origin is not None:
             v = v.clip(-1e36, 1e36)
@@ -186,15 +231,68 @@ class Ground:
         return chosen, least
 
     @cached_property
+    def _guarded_guess(self) -> Expr:
+        if not self._is_length:
+            return self._guess
+        reach = expr.limit(np.float64) + item("right", "dual", np.float64)
+        return expr.guarded(
+            expr.total(_gap(np.float64) ** 2, "values") <= reach * abs(reach), self._guess
+        )
+
+    @property
+    def _is_length(self) -> bool:
+        """Whether the cost is a square root, which most pairs can do without."""
+        return self._is_plain and (self.norm, self.order) == (2, 1)
+
+    @property
+    def is_curved(self) -> bool:
+        """Whether the cost is strictly convex, so that neighboring sources ship to neighboring
+        sinks."""
+        return self.convexity is not None and self.order * self.convexity.power > 1
+
+    def _has_cells(self, x: Parts, y: Parts) -> bool:
+        if self.convexity is None or self.order * self.convexity.power < 1 or self.scale != 1:
+            return False
+        is_large = size(x) * size(y) >= _CELL_PAIRS and y["values"].shape[1] <= _CELL_WIDTH
+        return is_large and all(
+            np.abs(side["values"]).max() < 1e60 ** (1 / self.order) for side in (x, y)
+        )
+
+    def _by_cells(
+        self, scorer: FoldScorer, values: Floats, own: Expr, limit: float, count: int
+    ) -> TreeScorer | None:
+        """For scores of cost + values[j] - own. None if a trial shows that cells rule out
+        little."""
+        bound = cast(Convexity, self.convexity).bound(self.order) - own
+        tree, walk = (
+            plane_tree(scorer.right.whole, values),
+            Walk(scorer.formula, bound, expr.limit(np.float64)),
+        )
+        trial = TreeScorer(
+            scorer.between(scorer.left.take(spread_over(scorer.left, 32)), scorer.right), tree, walk
+        )
+        self._lowest_by_heap(trial, limit, count)
+        return (
+            TreeScorer(scorer, tree, walk, in_order=True)
+            if trial.last_share < _MOST_SHARE
+            else None
+        )
+
+    def _lowest_by_heap(self, scorer: Scorer, limit: float, count: int) -> tuple[Indices, Floats]:
+        n, m = scorer.shape
+        keys = shuffled_keys(n, 0), shuffled_keys(m, 1)
+        cheapest = Cheapest(np.full(n, limit), np.zeros(m), max(1, count), scorer.dtype, keys)
+        self._scan(scorer, cheapest)
+        columns, scores = cheapest.by_row()
+        return columns[:, :count], scores[:, 0].copy()
+
+    @cached_property
     def _reduced(self) -> Expr:
         def rise(part: str) -> Expr:
             return item("left", part, np.float64) - item("right", part, np.float64)
 
         reduced = (self.cost * (1 + 2 * TOLERANCE) - rise("high")) - rise("low")
-        if self._is_plain and (self.norm, self.order) == (
-            2,
-            1,
-        ):  # compare squares: most need no root
+        if self._is_length:
             squares, reach = expr.total(_gap(np.float64) ** 2, "values"), rise("edge")
             possible = squares <= expr.multiply_add(reach, abs(reach), 1e-290)
             reduced = expr.guarded(possible, reduced)
@@ -208,16 +306,29 @@ class Ground:
         pad = np.abs(low) + 1e-15 * np.abs(high)
         x = _with(x, high=high[:n], low=low[:n], edge=(high + pad)[:n])
         y = _with(y, high=high[n:], low=low[n:], edge=(high - pad)[n:])
+        walker = None
+        if self._has_cells(x, y):
+            # Measured from a middling one, the potentials keep their digits in one float.
+            potentials = (high - np.median(high[:: 1 + n // 100])) + low
+            x = _with(x, reach=potentials[:n] + 1e-15 * np.abs(potentials[:n]))
+            scorer = self._scorer(self._reduced, x, y)
+            walker = self._by_cells(
+                scorer, potentials[n:], item("left", "reach", np.float64), limit, count
+            )
         scorer = self._scorer(self._reduced, x, y)
         if self.exact is None:
-            return self._lowest(scorer, limit, count)[0]
+            return (
+                self._lowest(scorer, limit, count)
+                if walker is None
+                else self._lowest_by_heap(walker, limit, count)
+            )[0]
 
         def exactly(sources: Indices, sinks: Indices, _limits: Floats) -> Floats:
             costs = self.costs(x, y, sources, sinks) * (1 + 2 * TOLERANCE)
             return costs - (high[sources] - high[n + sinks]) - (low[sources] - low[n + sinks])
 
         best = Best(scorer.shape, count, scorer.dtype, limit=limit)
-        self._scan(BoundedScorer(scorer, exactly, GEODESIC_WORK), best)
+        self._scan(BoundedScorer(scorer, exactly, GEODESIC_WORK, walker), best)
         return best.by_row()[0]
 
     def rough(self) -> "Ground":

@@ -13,7 +13,7 @@ _LANDMARKS = 12
 
 def spatial_order(ground: Ground, points: Parts) -> Indices:
     """Under a general measure, the coordinates are distances to a few far-apart landmarks."""
-    if ground.norm is not None:
+    if ground.convexity is not None:
         return kd_order(points["values"])
     everyone, axes, landmark = np.arange(size(points)), [], 0
     for _ in range(_LANDMARKS):
@@ -29,7 +29,7 @@ def halve(ground: Ground, points: Parts, weights: Floats) -> tuple[Parts, Floats
     """Merge neighbors two by two: into their centre of mass, or else into the heavier."""
     first = np.arange(0, len(weights), 2)
     second, merged = np.minimum(first + 1, len(weights) - 1), np.add.reduceat(weights, first)
-    if ground.norm is None:
+    if ground.convexity is None or ground.convexity.radius is not None:
         return rows_of(points, np.where(weights[second] > weights[first], second, first)), merged
     values, pull = points["values"], (weights[second] / merged)[:, None]
     return {"values": values[first] + (values[second] - values[first]) * pull}, merged

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from howfar.arrays import Floats, Indices
-from howfar.compiled import compiled, inlined
+from howfar.compiled import compiled_if_large, inlined
 from howfar.solver import masses
 from howfar.solver.plan import fits, powered
 from howfar.solver.tree import two_sum
 
 
-@compiled
+@compiled_if_large
 def staircase(
     x: Floats, supply: Floats, y: Floats, demand: Floats, scale: float, order: float, steps: Floats
 ) -> tuple[float, float]:
@@ -70,7 +70,7 @@ def _mass_beyond(weights: Floats, beyond: Floats) -> None:
         beyond[at] = total + lost
 
 
-@compiled
+@compiled_if_large
 def naive_cost(x: Floats, supply: Floats, y: Floats, demand: Floats) -> float:
     """The mean distance between sorted points: each gap counts for the pairs that straddle it."""
     n, m = len(x), len(y)
@@ -93,7 +93,7 @@ def naive_cost(x: Floats, supply: Floats, y: Floats, demand: Floats) -> float:
     return total + lost
 
 
-@compiled
+@compiled_if_large
 def solve_many(
     x: Floats,
     y: Floats,
@@ -126,16 +126,6 @@ def solve_many(
             )
         found[problem] = distance
     return found
-
-
-def naive_squares(x: Floats, supply: Floats, y: Floats, demand: Floats, scale: float) -> float:
-    """The mean squared distance: both variances, and the square of the gap between the means."""
-    means, variances = [], []
-    for points, weights in ((x, supply), (y, demand)):
-        shifted = (points - x[len(x) // 2]) / scale
-        means.append(np.average(shifted, weights=weights))
-        variances.append(np.average((shifted - means[-1]) ** 2, weights=weights))
-    return float(sum(variances) + (means[0] - means[1]) ** 2)
 
 
 def between_samples(x: Floats, y: Floats) -> tuple[float, float]:

@@ -8,6 +8,7 @@ level all pairs are then priced, and violated arcs added, until none is left: th
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +21,29 @@ from howfar.solver import dense, simplex
 from howfar.solver.ground import Ground, size
 from howfar.solver.hierarchy import halve, spatial_order
 from howfar.solver.plan import Plan, at_fitting_scale
-from howfar.solver.simplex import optimize_patiently
-from howfar.solver.tree import Arcs, duals, flows, raise_penalty, star
+from howfar.solver.regions import optimize_regions
+from howfar.solver.rounds import optimize_patiently
+from howfar.solver.tree import Arcs, Tree, duals, flows, raise_penalty, star
 
 _COARSEST_PAIRS = 60_000
-_SEEDS, _COARSE_SEEDS, _RESEEDS, _ADDED = 16, 14, 6, 10  # arcs for each point
+_FIRST_REGIONS, _REGIONS_JOINED = 4096, 4  # sources in each, and how many make one of the next
+_ADDED = 10  # arcs for each point, in a pass of pricing
+_MANY_PAIRS = 400_000_000
+
+
+class _Seeds(NamedTuple):
+    """How many arcs each point gets: at a coarse level, at the finest, and once that is solved."""
+
+    coarse: int
+    finest: int
+    again: int
+
+    @classmethod
+    def of(cls, ground: Ground, level: "Problem") -> "_Seeds":
+        if size(level.x) * size(level.y) < _MANY_PAIRS or level.x["values"].shape[1] > 3:
+            return cls(14, 16, 6)
+        # Under a curved cost the coarse duals are a good guess. Along a ray, many sinks nearly tie.
+        return cls(8, 12, 4) if ground.is_curved else cls(18, 24, 16)
 
 
 @dataclass(frozen=True)
@@ -99,14 +118,17 @@ def _solve_level(
     if coarse is None:
         costs = ground.rows_of_costs(x, y, slice(0, size(x)))
         return solve_given(costs, level.supply, level.demand)
-    arcs, u, v = _seed(ground, level, *coarse, origin, _SEEDS if proving else _COARSE_SEEDS)
+    seeds = _Seeds.of(ground, level)
+    arcs, u, v = _seed(ground, level, *coarse, origin, seeds.finest if proving else seeds.coarse)
     typical = arcs.cost[:: 1 + len(arcs.cost) // 500]
     penalty = 64 * float(np.median(typical[typical > 0]) if typical.any() else arcs.cost.max() or 1)
     tree, remaining = star(level.supply, level.demand, u, v, penalty), 3.0 * size(x)
+    if ground.is_curved and size(x) >= 2 * _FIRST_REGIONS:
+        _solve_by_regions(tree, arcs, level, *coarse)
     if proving:
         # Arcs that are nearly violated now will be soon, so listing them saves passes of pricing.
         v = duals(tree, optimize_patiently(tree, arcs)[1])[1]
-        arcs = _extended(arcs, ground, level, ground.cheapest(x, y, v, _RESEEDS, origin)[0])
+        arcs = _extended(arcs, ground, level, ground.cheapest(x, y, v, seeds.again, origin)[0])
     while True:
         feasible, cost = optimize_patiently(tree, arcs)
         if feasible and (cost == 0 or not proving):
@@ -123,6 +145,18 @@ def _solve_level(
     return Plan(*flows(tree), *duals(tree, cost), cost)
 
 
+def _solve_by_regions(tree: Tree, arcs: Arcs, level: Problem, coarse: Problem, plan: Plan) -> None:
+    """Sources go by their k-d cells, and a sink goes with the source that served it before."""
+    n, m = size(level.x), size(level.y)
+    by_mass, partners = np.argsort(plan.masses), np.zeros(size(coarse.y), np.int64)
+    partners[plan.sinks[by_mass]] = plan.sources[by_mass] * (1 if n == size(coarse.x) else 2)
+    homes = np.append(np.arange(n), partners if m == len(partners) else partners.repeat(2)[:m])
+    sources = _FIRST_REGIONS
+    while n >= 2 * sources:
+        optimize_regions(tree, arcs, homes // sources)
+        sources *= _REGIONS_JOINED
+
+
 def _seed(
     ground: Ground, level: Problem, coarse: Problem, plan: Plan, origin: Floats | None, count: int
 ) -> tuple[Arcs, Floats, Floats]:
@@ -137,26 +171,40 @@ def _seed(
 
     tails = [children(plan.sources, n, size(coarse.x), second) for second in (0, 0, 1, 1)]
     heads = [children(plan.sinks, m, size(coarse.y), second) for second in (0, 1, 0, 1)]
-    tails += [np.arange(n).repeat(count), sources.ravel()]
-    heads += [sinks.ravel(), np.arange(m).repeat(sources.shape[1])]
-    return _arcs(ground, level, np.concatenate(tails), np.concatenate(heads)), u, v
+    tails += [np.arange(n, dtype=np.int32).repeat(count), sources.ravel()]
+    heads += [sinks.ravel(), np.arange(m, dtype=np.int32).repeat(sources.shape[1])]
+    return (
+        _arcs(
+            ground,
+            level,
+            np.concatenate(tails, dtype=np.int32),
+            np.concatenate(heads, dtype=np.int32),
+        ),
+        u,
+        v,
+    )
 
 
 def _extended(arcs: Arcs, ground: Ground, level: Problem, sinks: Indices) -> Arcs:
-    added = _arcs(ground, level, np.arange(len(sinks)).repeat(sinks.shape[1]), sinks.ravel())
+    added = _arcs(
+        ground,
+        level,
+        np.arange(len(sinks), dtype=np.int32).repeat(sinks.shape[1]),
+        sinks.ravel().astype(np.int32),
+    )
     return Arcs._make(np.append(added[field], arcs[field]) for field in range(3))
 
 
-def _arcs(ground: Ground, level: Problem, sources: Indices, sinks: Indices) -> Arcs:
+def _arcs(ground: Ground, level: Problem, sources: Any, sinks: Any) -> Arcs:
     sources, sinks = _distinct(sources, sinks, size(level.x), size(level.y))
     costs = ground.costs(level.x, level.y, sources, sinks)
     return Arcs(sources.astype(np.uint32), (sinks + size(level.x)).astype(np.uint32), costs)
 
 
 @compiled
-def _distinct(sources: Indices, sinks: Indices, n: int, m: int) -> tuple[Indices, Indices]:
+def _distinct(sources: Any, sinks: Any, n: int, m: int) -> tuple[Any, Any]:
     """The pairs, sorted by source, without repeats and without those that hold a -1."""
-    starts, pairs = np.zeros(n + 2, np.int64), np.empty((2, len(sinks)), np.int64)
+    starts, pairs = np.zeros(n + 2, np.int64), np.empty((2, len(sinks)), np.int32)
     for at in range(len(sinks)):
         starts[sources[at] + 2] += sources[at] >= 0 and sinks[at] >= 0
     for source in range(n):

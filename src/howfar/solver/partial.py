@@ -17,7 +17,7 @@ from howfar.engine.scorers.base import Scorer
 from howfar.solver import simplex
 from howfar.solver.arcs import Candidates
 from howfar.solver.plan import Plan
-from howfar.solver.simplex import optimize_patiently
+from howfar.solver.rounds import optimize_patiently
 from howfar.solver.tree import Arcs, duals, flows, raise_penalty, star
 
 _FEASIBLE = 1 - 1e-13  # of all mass: weights that balance but for rounding count as balanced

@@ -1,10 +1,11 @@
 """The network simplex, on a given list of arcs."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from howfar import pool
 from howfar.arrays import Floats
-from howfar.compiled import compiled, inlined
+from howfar.compiled import compiled_if_large, inlined
 from howfar.errors import HowfarError
 from howfar.solver import masses
 from howfar.solver.tree import Arcs, Node, Nodes, Tree, rebase, rebased, refresh_changes
@@ -12,10 +13,11 @@ from howfar.solver.tree import Arcs, Node, Nodes, Tree, rebase, rebased, refresh
 # A plan is accepted when no arc's reduced cost is below -TOLERANCE * (its cost + the plan's cost).
 # By duality, the plan's cost is then within twice that of the optimum, relative to it.
 TOLERANCE = 2e-12
-_DRIFT = 1e-11  # of the potentials' changes: smaller violations wait for the next round
-_STEPS_BETWEEN_CHECKS = 60_000_000  # some 0.2 s
+DRIFT = 1e-11  # of the potentials' changes: smaller violations wait for the next round
 
-OPTIMAL, INFEASIBLE, PAUSED, STUCK = range(4)
+LONGEST_SCAN = 96
+_UNLIMITED = 2**62
+OPTIMAL, INFEASIBLE, VIOLATED, STUCK = range(4)
 
 
 def stuck() -> HowfarError:
@@ -25,89 +27,131 @@ def stuck() -> HowfarError:
     )
 
 
-@compiled
-def optimize(tree: Tree, arcs: Arcs, budget: int) -> tuple[int, float]:
-    """Pivot until no arc is violated, or about `budget` steps are spent. Gives (state, cost).
+class Near(NamedTuple):
+    """The arcs that are violated or nearly so, among which a round pivots."""
+
+    source: Nodes
+    sink: Nodes
+    reduced: Floats
+    """Under the potentials high + low."""
+    cost: Floats
+
+
+class Round(NamedTuple):
+    """Where a round stands. It can be paused after any pivot."""
+
+    start: int
+    """The next arc to look at."""
+    idle: int
+    """How many arcs have been looked at since the last pivot."""
+    scale: float
+    """Of the changes to the potentials, which decides how far they have drifted."""
+    least: float
+    """Of the violations that are worth a pivot."""
+    pivots: int
+    moved: int
+    """How many potentials have been shifted."""
+
+
+@compiled_if_large
+def survey(tree: Tree, arcs: Arcs) -> tuple[int, float, float, float]:
+    """Measure all arcs against precise potentials.
+
+    Gives the state, the plan's cost, the scale of the violations, and the reduced cost below which
+    an arc is near.
+    """
+    cost, feasible = rebase(tree)
+    noise = refresh_changes(tree)
+    if feasible and cost == 0:
+        return OPTIMAL, cost, 0.0, 0.0
+    violations, excess, worst = 0, 0.0, 0.0
+    for arc in range(len(arcs.cost)):
+        source, sink = arcs.source[arc], arcs.sink[arc]
+        reduced = rebased(tree.high, tree.low, arcs.cost[arc], source, sink)
+        gain = tree.change[source] - tree.change[sink] - reduced
+        violated = gain > TOLERANCE * (cost + arcs.cost[arc])
+        violations, excess = violations + violated, excess + gain * violated
+        worst = max(worst, gain * violated)
+    if not violations:
+        is_proved = noise * 1e-15 <= TOLERANCE * cost
+        return INFEASIBLE if not feasible else OPTIMAL if is_proved else STUCK, cost, 0.0, 0.0
+    return VIOLATED, cost, max(worst, noise), 8 * excess / violations + 2 * noise
+
+
+@compiled_if_large
+def list_near(tree: Tree, arcs: Arcs, reach: float, near: Near) -> int:
+    """`near` has room for all arcs. Returns how many it got."""
+    kept = 0
+    for arc in range(len(arcs.cost)):
+        source, sink, cost = arcs.source[arc], arcs.sink[arc], arcs.cost[arc]
+        near.source[kept], near.sink[kept], near.cost[kept] = source, sink, cost
+        near.reduced[kept] = rebased(tree.high, tree.low, cost, source, sink)
+        kept += 1 if near.reduced[kept] < reach else 0
+    return kept
+
+
+@compiled_if_large
+def optimize(tree: Tree, arcs: Arcs) -> tuple[int, float]:
+    """Pivot until no arc is violated, without a pause. Gives the state and the cost.
 
     Each round measures all arcs against precise potentials, and pivots among the nearly tight
     ones. A round resolves some ten digits, so costs of very different size take more rounds.
     """
-    count = len(arcs.cost)
-    ends, reals = np.empty((2, count), np.uint32), np.empty((3, count), np.float64)
-    near, near_reduced, reduced = Arcs(ends[0], ends[1], reals[0]), reals[1], reals[2]
-    paths = np.empty((2, len(tree.parent)), np.uint32)
+    ends, reals = (
+        np.empty((2, len(arcs.cost)), np.uint32),
+        np.empty((2, len(arcs.cost)), np.float64),
+    )
+    near, paths = (
+        Near(ends[0], ends[1], reals[0], reals[1]),
+        np.empty((2, len(tree.parent)), np.uint32),
+    )
     while True:
-        cost, feasible = rebase(tree)
-        noise = refresh_changes(tree)
-        if feasible and cost == 0:
-            return OPTIMAL, cost
-        if budget <= 0:
-            return PAUSED, cost
-        violations, excess, worst = 0, 0.0, 0.0
-        for arc in range(count):
-            source, sink = arcs.source[arc], arcs.sink[arc]
-            reduced[arc] = rebased(tree.high, tree.low, arcs.cost[arc], source, sink)
-            gain = tree.change[source] - tree.change[sink] - reduced[arc]
-            violated = gain > TOLERANCE * (cost + arcs.cost[arc])
-            violations, excess = violations + violated, excess + gain * violated
-            worst = max(worst, gain * violated)
-        if not violations and not feasible:
-            return INFEASIBLE, cost
-        if not violations:
-            return OPTIMAL if noise * 1e-15 <= TOLERANCE * cost else STUCK, cost
-        kept, reach = 0, 8 * excess / violations + 2 * noise
-        for arc in range(count):
-            near.source[kept], near.sink[kept] = arcs.source[arc], arcs.sink[arc]
-            near.cost[kept], near_reduced[kept] = arcs.cost[arc], reduced[arc]
-            kept += reduced[arc] < reach
-        spent = _pivot(
-            tree, paths, near, near_reduced[:kept], max(worst, noise), TOLERANCE * cost / 2, budget
+        state, cost, scale, reach = survey(tree, arcs)
+        if state != VIOLATED:
+            return state, cost
+        count, fresh = (
+            list_near(tree, arcs, reach, near),
+            Round(0, 0, scale, TOLERANCE * cost / 2, 0, 0),
         )
-        if not spent:
+        if not pivot(tree, paths, near, count, fresh, np.int64(_UNLIMITED)).pivots:
             return STUCK, cost
-        budget -= spent
 
 
-@inlined
-def _pivot(
-    tree: Tree, paths: Nodes, arcs: Arcs, reduced: Floats, scale: float, least: float, budget: int
-) -> int:
-    """Block search: enter the most violated of the next few arcs. Returns the steps spent."""
-    nodes, count, change = len(tree.parent), len(reduced), tree.change
-    block = max(16, int(count**0.5) // 5)
-    start = idle = pivots = spent = 0
-    while idle < count and spent < budget:
-        stop, best, entering = min(start + block, count), -max(least, _DRIFT * scale), -1
+@compiled_if_large
+def pivot(tree: Tree, paths: Nodes, near: Near, count: int, before: Round, budget: int) -> Round:
+    """Enter the most violated of the next few arcs, until none is or `budget` steps are spent."""
+    start, idle, scale, least, pivots, moved = before
+    nodes, change, block = (
+        len(tree.parent),
+        tree.change,
+        min(max(16, int(count**0.5) // 5), LONGEST_SCAN),
+    )
+    while idle < count and budget > 0:
+        stop, best, entering = min(start + block, count), -max(least, DRIFT * scale), -1
         for arc in range(start, stop):
             at = Node(arc)
-            value = reduced[at] - change[arcs.source[at]] + change[arcs.sink[at]]
+            value = near.reduced[at] - change[near.source[at]] + change[near.sink[at]]
             if value < best:
                 entering, best = arc, value
         idle, start = idle + stop - start, stop if stop < count else 0
         if entering < 0:
             continue
-        source, sink = arcs.source[entering], arcs.sink[entering]
-        side, leaving, length = _push_flow(tree, paths, source, sink)
-        if side:
-            moved = _rehang(tree, paths[1], leaving, source, -arcs.cost[entering], -best)
-        else:
-            moved = _rehang(tree, paths[0], leaving, sink, arcs.cost[entering], best)
-        spent += idle + length + moved
-        idle, pivots, scale = 0, pivots + 1, max(scale, -best)
+        source, sink, cost = near.source[entering], near.sink[entering], near.cost[entering]
+        from_source, from_sink = _climb(tree, paths, source, sink)
+        side, cut = push_flow(tree, paths, from_source, from_sink)
+        anchor, sign = (source, -1.0) if side else (sink, 1.0)
+        shifted = _rehang(tree, paths[side], cut, anchor, sign * cost, sign * best)
+        budget -= idle + from_source + from_sink + shifted
+        idle, pivots, moved, scale = 0, pivots + 1, moved + shifted, max(scale, -best)
         if pivots % nodes == 0:
             scale = max(scale, refresh_changes(tree))
-    return spent
+    return Round(start, idle, scale, least, pivots, moved)
 
 
 @inlined
-def _push_flow(tree: Tree, paths: Nodes, source: int, sink: int) -> tuple[int, int, int]:
-    """Send all that can go round the cycle which a new arc closes; the scratch row gets the amount.
-
-    paths[0] and paths[1] receive the nodes from the source, and from the sink, up to their common
-    ancestor. Returns the path and the place in it of the arc that ran dry, and the cycle's length.
-    """
-    parent, flow, scratch = tree.parent, tree.flow, Node(len(tree.parent))
-    lead = tree.depth[source] - tree.depth[sink]
+def _climb(tree: Tree, paths: Nodes, source: int, sink: int) -> tuple[int, int]:
+    """List the nodes from the source, and from the sink, up to their common ancestor."""
+    parent, lead = tree.parent, int(tree.depth[source] - tree.depth[sink])
     from_source, from_sink = max(lead, 0), max(-lead, 0)
     for place in range(from_source):
         paths[0, place], source = source, parent[source]
@@ -117,6 +161,16 @@ def _push_flow(tree: Tree, paths: Nodes, source: int, sink: int) -> tuple[int, i
         paths[0, Node(from_source)], paths[1, Node(from_sink)] = source, sink
         source, sink = parent[source], parent[sink]
         from_source, from_sink = from_source + 1, from_sink + 1
+    return from_source, from_sink
+
+
+@inlined
+def push_flow(tree: Tree, paths: Nodes, from_source: int, from_sink: int) -> tuple[int, int]:
+    """Send all that can go round the cycle which a new arc closes; the scratch row gets the amount.
+
+    Returns the path, and the place in it, of the arc that ran dry.
+    """
+    flow, scratch = tree.flow, Node(len(tree.parent))
     # Flow falls on the first arc of each path, rises on the second, and so on.
     up, down = paths[0, :from_source], paths[1, :from_sink]
     places = masses.least_of_every_other(flow, up), masses.least_of_every_other(flow, down)
@@ -126,7 +180,7 @@ def _push_flow(tree: Tree, paths: Nodes, source: int, sink: int) -> tuple[int, i
     masses.copy(flow, scratch, paths[side, places[side]])
     masses.alternate(flow, up, scratch)
     masses.alternate(flow, down, scratch)
-    return side, places[side], from_source + from_sink
+    return side, places[side]
 
 
 @inlined
@@ -163,14 +217,3 @@ def _rehang(tree: Tree, path: Nodes, cut: int, anchor: int, step: float, shift: 
     after[tail], before[after[anchor]] = after[anchor], tail
     after[anchor], before[first] = first, anchor
     return moved
-
-
-def optimize_patiently(tree: Tree, arcs: Arcs) -> tuple[bool, float]:
-    """To the end, with pauses for Ctrl-C. Gives whether the plan is feasible, and its cost."""
-    state = PAUSED
-    while state == PAUSED:
-        pool.checkpoint()
-        state, cost = optimize(tree, arcs, _STEPS_BETWEEN_CHECKS)
-    if state == STUCK:
-        raise stuck()
-    return state == OPTIMAL, cost

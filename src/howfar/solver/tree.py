@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.arrays import Floats
-from howfar.compiled import compiled, inlined
+from howfar.compiled import compiled, compiled_if_large, inlined
 from howfar.solver.masses import Limbs, exact_masses, to_float
 
 Node = np.uint64  # unsigned, which spares Numba its check for negative indices
@@ -47,7 +47,7 @@ class Arcs(NamedTuple):
     cost: Floats
 
 
-@compiled
+@compiled_if_large
 def star(supply: Floats, demand: Floats, u: Floats, v: Floats, penalty: float) -> Tree:
     """The first basis: all mass passes through the root, at the guessed duals plus a penalty.
 
@@ -118,7 +118,7 @@ def share(tree: Tree, node: int) -> float:
     return to_float(tree.flow, node, tree.spare_bits) / whole
 
 
-@compiled
+@compiled_if_large
 def rebase(tree: Tree) -> tuple[float, bool]:
     """Recompute high + low. Returns the plan's cost, and whether it meets every demand."""
     root = len(tree.parent) - 1
@@ -134,7 +134,7 @@ def rebase(tree: Tree) -> tuple[float, bool]:
     return cost, feasible
 
 
-@compiled
+@compiled_if_large
 def flows(tree: Tree) -> tuple[NDArray[np.int64], NDArray[np.int64], Floats]:
     """The plan: source, sink (counted from 0) and mass of each arc in use."""
     root, count = len(tree.parent) - 1, 0
@@ -151,6 +151,30 @@ def flows(tree: Tree) -> tuple[NDArray[np.int64], NDArray[np.int64], Floats]:
 def raise_penalty(tree: Tree, amount: float) -> None:
     sinks = slice(tree.sources, -1)
     tree.step[sinks][tree.parent[sinks] == len(tree.parent) - 1] -= amount
+
+
+@compiled
+def rethread(tree: Tree) -> None:
+    """Work out the order and the depths from the parents alone."""
+    root = len(tree.parent) - 1
+    first_child, sibling = tree.before, np.empty_like(tree.before)
+    for each in range(root + 1):
+        first_child[each] = root
+    for each in range(root):
+        sibling[each], first_child[tree.parent[each]] = first_child[tree.parent[each]], each
+    node = np.uint32(root)
+    tree.after[root] = root
+    while True:
+        # What follows a subtree waits in `after` of its top, until its children come in between.
+        child, following = first_child[node], tree.after[node]
+        while child != root:
+            tree.after[child], tree.depth[child] = following, tree.depth[node] + 1
+            following, child = child, sibling[child]
+        tree.after[node], node = following, following
+        if node == root:
+            break
+    for each in range(root + 1):
+        tree.before[tree.after[each]] = each
 
 
 def duals(tree: Tree, cost: float) -> tuple[Floats, Floats]:

@@ -23,8 +23,9 @@ from howfar.kernels.jit import Arguments, kernel
 from howfar.kernels.lower import Widths
 from howfar.kernels.panels import as_panels, empty_panels, pack
 from howfar.kernels.sinks import Sink
-from howfar.kernels.walking import FAN, LEAF
+from howfar.kernels.walking import FAN
 
+LEAF = 16
 _ROWS_IN_A_TASK, _ROWS_UNDER_A_THRESHOLD = 32_768, 2048
 _STEPS_BETWEEN_CHECKS, _PLACES_IN_A_TASK = 1_000_000, 400_000
 _QUERIES_TOGETHER, _MOST_UNROLLED = 32, 12
@@ -32,28 +33,34 @@ _QUERIES_TOGETHER, _MOST_UNROLLED = 32, 12
 
 @dataclass(frozen=True)
 class Tree:
-    """Items in leaves of `LEAF`, under cells of `FAN` children, as the kernel reads them."""
+    """Items in leaves, under cells of `FAN` children, as the kernel reads them."""
 
     arguments: dict[str, Any]
     widths: dict[str, int]
+    leaf_size: int
 
     @classmethod
     def of(cls, leaves: Parts, order: Indices, levels: list[Parts], scale: float) -> "Tree":
         """`levels` describe the cells, from the leaves up. A bound times `scale` is about 1."""
         cells = [{name: as_panels(part, FAN) for name, part in own.items()} for own in levels[::-1]]
+        leaf_size = leaves["values"].shape[2]
         counts = np.array([len(next(iter(own.values()))) for own in levels[::-1]])
         arguments: dict[str, Any] = {f"right.{name}": part for name, part in leaves.items()}
         arguments |= {
             f"cells.{name}": np.concatenate([own[name] for own in cells]) for name in cells[0]
         }
         arguments |= {
-            "order": np.append(order, np.full(LEAF, -1)),
+            "order": np.append(order, np.full(leaf_size, -1)),
             "counts": counts,
             "firsts": np.append(0, np.cumsum(-(-counts // FAN))),
             "deepest": len(levels) - 1,
             "constant.rank_scale": np.array([scale], leaves["values"].dtype),
         }
-        return cls(arguments, {name: part.shape[1] for name, part in (leaves | cells[0]).items()})
+        return cls(
+            arguments,
+            {name: part.shape[1] for name, part in (leaves | cells[0]).items()},
+            leaf_size,
+        )
 
 
 def box_tree(side: DenseSide, norm: float) -> Tree | None:
@@ -119,6 +126,8 @@ class TreeScorer(TileScorer):
         self.plain, self.tree, self.walk, self.in_order = plain, tree, walk, in_order
         self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
         self.item_bytes, self.row_step = plain.item_bytes, _ROWS_UNDER_A_THRESHOLD
+        self.last_share = 0.0
+        """The part of its pairs that the last tile had to look at."""
 
     def paired(self, rows: Indices, columns: Indices) -> Scores:
         return self.plain.paired(rows, columns)
@@ -131,13 +140,13 @@ class TreeScorer(TileScorer):
 
     def scanner(self, tile: Tile, prepared: Any) -> Callable[[type[Sink], Arguments], None]:
         """As `FoldScorer.scanner`. Near rows go together, and find their leaves in the cache."""
-        left, position = self.plain.left[tile.rows], np.zeros(1, np.int64)
+        left, position = self.plain.left[tile.rows], np.zeros(2, np.int64)
         in_order = self.in_order or tile.shape[0] <= _QUERIES_TOGETHER
         queries = (
             np.arange(tile.shape[0]) if in_order else kd_order(left["values"], _QUERIES_TOGETHER)
         )
         if np.isnan(left["values"]).any():
-            undefined = np.isnan(left["values"]).any(axis=1)
+            undefined: Any = np.isnan(left["values"]).any(axis=1)
             tile.undefined[undefined] = 0
             queries = queries[~undefined[queries]]
         arguments = {**self.tree.arguments, **tile.arguments(), **named("left", left)}
@@ -149,7 +158,12 @@ class TreeScorer(TileScorer):
 
         def scan(sink: type[Sink], own: Arguments) -> None:
             written = kernel(
-                walking.write_walk, *self.walk, sink, known, tile.skip.bars is not None
+                walking.write_walk,
+                *self.walk,
+                sink,
+                self.tree.leaf_size,
+                known,
+                tile.skip.bars is not None,
             )
             go_on = written.bound(
                 {
@@ -158,10 +172,13 @@ class TreeScorer(TileScorer):
                     "budget": _STEPS_BETWEEN_CHECKS // (1 + widths["values"] // 16),
                 }
             )
-            position[0] = 0
+            position[:] = 0
             while position[0] < len(queries):
                 pool.checkpoint()
                 go_on()
+            self.last_share = (
+                position[1] * self.tree.leaf_size / max(1, len(queries) * self.shape[1])
+            )
 
         return scan
 

@@ -1,0 +1,153 @@
+"""Prices arcs by cells: for each source, the lowest cost + value[j], without a look at most j.
+
+Optimal duals are nearly linear within a cell, so each cell keeps a plane that lies under its
+values. A convex cost lies above its tangent at the cell's centre. Their sum is a bound that is
+wrong only in the second order, where the one from the nearest corner and the least value is wrong
+in the first.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from howfar import pool
+from howfar.arrays import Floats
+from howfar.engine.scorers.trees import Tree
+from howfar.kernels.expr import (
+    Expr,
+    Parts,
+    cell,
+    constant,
+    item,
+    maximum,
+    minimum,
+    parameter,
+    sqrt,
+    total,
+    where,
+)
+from howfar.kernels.functions import arcsine_of_root, power
+from howfar.kernels.panels import as_panels
+from howfar.kernels.walking import FAN
+
+_LEAF = 32
+_ROUNDING = 4e-15  # of every term of a bound
+_LONGEST_CHORD = 1.99  # a tangent to the arc grows too steep beyond it
+
+
+@dataclass(frozen=True)
+class Convexity:
+    """The ground distance as a convex, rising function of a norm of the points' difference."""
+
+    norm: int
+    power: int = 1
+    radius: float | None = None
+    """Set for places: the points are unit vectors, and the distance is the arc on this sphere."""
+
+    def _length(self, gap: Expr) -> Expr:
+        return sqrt(total(gap * gap, "values")) if self.norm == 2 else total(abs(gap), "values")
+
+    def _tangent(self, length: Expr, order: float) -> tuple[Expr, Expr]:
+        """At most the cost at this length, and a slope under which the cost never falls from it."""
+        if self.radius is None:
+            return _power_and_slope(length, order * self.power)
+        chord, radius = minimum(length, _LONGEST_CHORD), parameter("radius", np.float64)
+        square = chord * chord * 0.25
+        smaller = 2 * arcsine_of_root(minimum(square, 1 - square))
+        cost, slope = _power_and_slope(
+            where(square > 0.5, math.pi - smaller, smaller) * radius, order
+        )
+        slope = slope * radius / sqrt(1 - square)
+        return cost + slope * (length - chord), slope
+
+    def bound(self, order: float) -> Expr:
+        """Of cost + value, over the points of a cell."""
+        own, centre = cell("left", "values", np.float64), cell("right", "centre", np.float64)
+        half, slope = (cell("right", part, np.float64) for part in ("half", "slope"))
+        gap, outside = centre - own, maximum(abs(centre - own) - half, 0)
+        if (self.norm, self.radius, order * self.power) == (2, None, 2):
+            at_centre, gradient, at_corner = (
+                total(gap * gap, "values"),
+                2 * gap,
+                total(outside * outside, "values"),
+            )
+        else:
+            length = self._length(gap)
+            (at_centre, rise), at_corner = (
+                self._tangent(length, order),
+                self._tangent(self._length(outside), order)[0],
+            )
+            by_norm_2 = gap * where(length > 1e-140, rise / length, 0)
+            gradient = by_norm_2 if self.norm == 2 else where(gap < 0, -rise, rise)
+        loss = total(abs(gradient + slope) * half, "values")
+        by_plane = (
+            at_centre * (1 - 8 * _ROUNDING)
+            + item("right", "plane", np.float64)
+            - loss * (1 + _ROUNDING)
+        )
+        by_corner = at_corner * (1 - 8 * _ROUNDING) + item("right", "least", np.float64)
+        return maximum(by_corner, by_plane)
+
+
+def _power_and_slope(base: Expr, order: float) -> tuple[Expr, Expr]:
+    if order == 1:
+        return base, constant(1, np.float64)
+    lower = (
+        base ** int(order - 1)
+        if order in (2, 3, 4)
+        else power(base, parameter("power_less_1", np.float64))
+    )
+    return lower * base, lower * (parameter("power_less_1", np.float64) + 1)
+
+
+def _describe(points: Floats, values: Floats) -> Parts:
+    """For cells of equal size, given as (cell, axis, point) and (cell, point)."""
+    low, high = points.min(axis=2), points.max(axis=2)
+    centre = (low + high) / 2
+    offsets = points - centre[..., None]
+    half, rises = np.abs(offsets).max(axis=2) * (1 + _ROUNDING), values - values[:, :1]
+    spread = offsets - offsets.mean(axis=2, keepdims=True)
+    scatter = np.einsum("cap,cbp->cab", spread, spread)
+    # Any slope gives a true bound. This keeps it modest across a cell that is flat.
+    ridge = 1e-5 * np.einsum("caa->c", scatter)[:, None, None] + 1e-300
+    pull = np.einsum("cap,cp->ca", spread, rises)[..., None]
+    slope = np.nan_to_num(
+        np.linalg.solve(scatter + ridge * np.eye(points.shape[1]), pull)[..., 0], posinf=0, neginf=0
+    )
+    error = _ROUNDING * (np.abs(values).max(axis=1) + (np.abs(slope) * half).sum(axis=1))
+    plane = (values - np.einsum("ca,cap->cp", slope, offsets)).min(axis=1) - error
+    least = values.min(axis=1) - error
+    return {
+        "centre": centre,
+        "half": half,
+        "slope": slope,
+        "plane": plane[:, None],
+        "least": least[:, None],
+    }
+
+
+def plane_tree(parts: Parts, values: Floats) -> Tree:
+    """The points are in k-d order already."""
+    points, count, levels = parts["values"], len(values), []
+
+    def describe(span: slice, size: int) -> Parts:
+        members = np.minimum(
+            np.arange(span.start, span.start + -(-(span.stop - span.start) // size) * size),
+            count - 1,
+        )
+        members = members.reshape(-1, size)
+        with np.errstate(all="ignore"):
+            return _describe(
+                np.ascontiguousarray(points[members].transpose(0, 2, 1)), values[members]
+            )
+
+    size = _LEAF
+    while not levels or len(levels[-1]["least"]) > FAN:
+        pieces = pool.run(partial(describe, size=size), pool.spans(0, count, max(size, 32_768)))
+        levels.append({name: np.concatenate([own[name] for own in pieces]) for name in pieces[0]})
+        size *= FAN
+    typical = float(np.abs(values[:: 1 + count // 100]).mean())
+    leaves = {name: as_panels(part, _LEAF) for name, part in parts.items()}
+    return Tree.of(leaves, np.arange(count), levels, 1 / typical if 1e-300 < typical < 1e300 else 1)

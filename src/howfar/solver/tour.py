@@ -1,0 +1,242 @@
+"""The tree's Euler tour, kept in blocks, so that a pivot need not visit the subtree that it moves.
+
+The tour is a ring of tokens: one for each node, and two for each arc of the tree, `opening` and
+`opening ^ 1`, between which lies the subtree below that arc. A node's change of potential is its
+own `change` plus its block's offset. Moving a subtree takes six splits, and one addition for each
+of its blocks. A tour lasts for one round of the simplex.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.arrays import Floats
+from howfar.compiled import compiled, inlined
+from howfar.solver import masses
+from howfar.solver.simplex import DRIFT, LONGEST_SCAN, Near, Round, push_flow
+from howfar.solver.tree import Node, Nodes, Tree
+
+
+class Tour(NamedTuple):
+    """Arrays by block, by token and by node."""
+
+    tokens: Nodes
+    """A row for each block."""
+    length: NDArray[np.int32]
+    following: Nodes
+    preceding: Nodes
+    offset: Floats
+    spare: Nodes
+    """A stack of the blocks not in use. Its first place holds its height."""
+    block_of: Nodes
+    opening: Nodes
+    size: NDArray[np.int32]
+    """Of each node's subtree."""
+
+
+def tour_of(tree: Tree) -> Tour:
+    nodes = len(tree.parent)
+    width = max(32, int(0.4 * nodes**0.5))
+    opening = (nodes + nodes % 2 + 2 * np.arange(nodes)).astype(np.uint32)
+    order, size = np.empty(3 * nodes - 2, np.uint32), np.ones(nodes, np.int32)
+    _walk_around(tree, opening, order, size)
+    used, blocks = -(-len(order) // width), 4 * len(order) // width + 32
+    tokens, block_of = np.zeros((blocks, width), np.uint32), np.zeros(int(opening[-1]), np.uint32)
+    tokens.reshape(-1)[: len(order)] = order
+    block_of[order] = np.arange(len(order), dtype=np.uint32) // width
+    numbers = np.arange(blocks)
+    length = (len(order) - width * numbers).clip(0, width).astype(np.int32)
+    following, preceding = (((numbers + step) % used).astype(np.uint32) for step in (1, -1))
+    spare = np.concatenate([[blocks - used], numbers[used:], numbers[:used]]).astype(np.uint32)
+    return Tour(
+        tokens, length, following, preceding, np.zeros(blocks), spare, block_of, opening, size
+    )
+
+
+@compiled
+def _walk_around(tree: Tree, opening: Nodes, order: Nodes, size: NDArray[np.int32]) -> None:
+    root = last = np.uint32(len(tree.parent) - 1)
+    order[0], at = root, 1
+    while True:
+        node = tree.after[last]
+        while last != tree.parent[node]:
+            order[at], at = opening[last] ^ 1, at + 1
+            size[tree.parent[last]] += size[last]
+            last = tree.parent[last]
+        if node == root:
+            return
+        order[at], order[at + 1], at, last = opening[node], node, at + 2, node
+
+
+@inlined
+def _link(tour: Tour, first: int, second: int) -> None:
+    tour.following[first], tour.preceding[second] = second, first
+
+
+@inlined
+def _move(tour: Tour, block: int, start: int, stop: int, goal: int, place: int) -> None:
+    source, target = tour.tokens[block, start:stop], tour.tokens[goal, place:]
+    for at in range(stop - start):
+        target[Node(at)] = source[Node(at)]
+    for at in range(stop - start):
+        tour.block_of[target[Node(at)]] = goal
+
+
+@inlined
+def _split(tour: Tour, token: int, after: int) -> None:
+    """Start a new block just before the token, or just after it."""
+    old = tour.block_of[token]
+    row, length, found = tour.tokens[old], tour.length[old], np.uint32(0)
+    for at in range(length):  # a sum, so that it runs in vectors
+        found = np.uint32(found + (np.uint32(at) if row[Node(at)] == token else np.uint32(0)))
+    cut = np.int64(found) + after
+    if cut == 0 or cut == length:
+        return
+    new = tour.spare[tour.spare[0]]
+    tour.spare[0] -= 1
+    tour.offset[new] = tour.offset[old]
+    if 2 * cut >= length:
+        _move(tour, old, cut, np.int64(length), new, np.int64(0))
+        tour.length[old], tour.length[new] = cut, length - cut
+        _link(tour, new, tour.following[old])
+        _link(tour, old, new)
+    else:  # the smaller part gets the new number
+        _move(tour, old, np.int64(0), cut, new, np.int64(0))
+        rest = row[cut:]
+        for at in range(length - cut):
+            row[Node(at)] = rest[Node(at)]
+        tour.length[old], tour.length[new] = length - cut, cut
+        _link(tour, tour.preceding[old], new)
+        _link(tour, new, old)
+
+
+@inlined
+def _merge_with_next(tour: Tour, change: Floats, first: int) -> bool:
+    """If both blocks fit in one, the smaller joins the larger."""
+    second = tour.following[first]
+    lengths = np.int64(tour.length[first]), np.int64(tour.length[second])
+    if second == first or lengths[0] + lengths[1] > tour.tokens.shape[1]:
+        return False
+    kept, gone, count, place = first, second, lengths[1], lengths[0]
+    if lengths[0] < lengths[1]:
+        kept, gone, count, place = second, first, lengths[0], np.int64(0)
+        row = tour.tokens[second]
+        for at in range(lengths[1] - 1, -1, -1):
+            row[Node(at + count)] = row[Node(at)]
+    _move(tour, gone, np.int64(0), count, kept, place)
+    rise = tour.offset[gone] - tour.offset[kept]
+    if rise:
+        for token in tour.tokens[gone, :count]:
+            if token < len(change):
+                change[token] += rise
+    tour.length[kept] = lengths[0] + lengths[1]
+    _link(tour, tour.preceding[gone], tour.following[gone])
+    tour.spare[0] += 1
+    tour.spare[tour.spare[0]] = gone
+    return True
+
+
+@inlined
+def _splice(
+    tour: Tour, change: Floats, arc: int, top: int, anchor: int, shift: float, is_small: bool
+) -> None:
+    """Hang the subtree inside `arc` by its node `top` from `anchor`, and shift its potentials.
+
+    ... arc A top B arc' ...  becomes  ... anchor arc top B A arc' ...
+    """
+    back = np.uint32(arc ^ 1)
+    for token, after in ((arc, 0), (arc, 1), (back, 0), (back, 1), (top, 0), (anchor, 1)):
+        _split(tour, token, after)
+    opening, closing, start = tour.block_of[arc], tour.block_of[back], tour.block_of[top]
+    before, a_first = tour.preceding[opening], tour.following[opening]
+    a_last, b_last = tour.preceding[start], tour.preceding[closing]
+    _link(tour, before, tour.following[closing])
+    if start != a_first:
+        _link(tour, opening, start)
+        _link(tour, b_last, a_first)
+        _link(tour, a_last, closing)
+    _link(tour, closing, tour.following[tour.block_of[anchor]])
+    _link(tour, tour.block_of[anchor], opening)
+    if not is_small:  # only differences matter, so the rest shifts the other way
+        opening, closing, shift = closing, opening, -shift
+    block = tour.following[opening]
+    while block != closing:
+        tour.offset[block] += shift
+        block = tour.following[block]
+    for seam in (tour.tokens[before, 0], tour.tokens[b_last, 0], arc, back):
+        while _merge_with_next(tour, change, tour.preceding[tour.block_of[seam]]):
+            pass
+        while _merge_with_next(tour, change, tour.block_of[seam]):
+            pass
+
+
+@inlined
+def _climb(
+    tree: Tree, size: NDArray[np.int32], paths: Nodes, source: int, sink: int
+) -> tuple[int, int]:
+    """As in the plain simplex. The node with the smaller subtree is never the common ancestor."""
+    from_source = from_sink = 0
+    while source != sink:
+        paths[0, Node(from_source)], paths[1, Node(from_sink)] = source, sink
+        is_source = size[source] < size[sink]
+        source, sink = (
+            tree.parent[source] if is_source else source,
+            sink if is_source else tree.parent[sink],
+        )
+        from_source, from_sink = from_source + is_source, from_sink + (not is_source)
+    return from_source, from_sink
+
+
+@inlined
+def _turn_over(tree: Tree, tour: Tour, stem: Nodes, anchor: int, step: float) -> None:
+    """Each node of the stem becomes the child of the one before it, and the first of `anchor`."""
+    above, size, opening = anchor, tour.size[stem[-1]], tour.opening[stem[-1]]
+    whole = size
+    for node in stem:
+        tree.parent[node], above = above, node
+        tour.size[node], size = size, np.int32(whole - tour.size[node])
+        tour.opening[node], opening = opening, np.uint32(tour.opening[node] ^ 1)
+        tree.step[node], step = step, -tree.step[node]
+        masses.swap(tree.flow, node, len(tree.parent))
+
+
+@compiled
+def pivot(
+    tree: Tree,
+    tour: Tour,
+    paths: Nodes,
+    near: Near,
+    count: int,
+    before: Round,
+    budget: int,
+) -> Round:
+    """As `simplex.pivot`. The tree's order and depths go out of date."""
+    start, idle, scale, least, pivots, moved = before
+    change, offset, block_of = tree.change, tour.offset, tour.block_of
+    while idle < count and budget > 0:
+        stop, best, entering = min(start + LONGEST_SCAN, count), -max(least, DRIFT * scale), -1
+        for arc in range(start, stop):
+            source, sink = near.source[Node(arc)], near.sink[Node(arc)]
+            rise = (change[source] - change[sink]) + (
+                offset[block_of[source]] - offset[block_of[sink]]
+            )
+            if near.reduced[Node(arc)] - rise < best:
+                entering, best = arc, near.reduced[Node(arc)] - rise
+        idle, start = idle + stop - start, stop if stop < count else 0
+        if entering < 0:
+            continue
+        source, sink, cost = near.source[entering], near.sink[entering], near.cost[entering]
+        lengths = _climb(tree, tour.size, paths, source, sink)
+        side, cut = push_flow(tree, paths, lengths[0], lengths[1])
+        stem, (anchor, sign) = paths[side, : cut + 1], (source, -1.0) if side else (sink, 1.0)
+        shifted, leaving = tour.size[stem[cut]], tour.opening[stem[cut]]
+        for node in paths[side, cut + 1 : lengths[side]]:
+            tour.size[node] -= shifted
+        for node in paths[1 - side, : lengths[1 - side]]:
+            tour.size[node] += shifted
+        _turn_over(tree, tour, stem, anchor, sign * cost)
+        _splice(tour, change, leaving, stem[0], anchor, sign * best, 2 * shifted < len(change))
+        budget -= idle + 4 * (lengths[0] + lengths[1] + tour.tokens.shape[1])
+        idle, pivots, moved, scale = 0, pivots + 1, moved + shifted, max(scale, -best)
+    return Round(start, idle, scale, least, pivots, moved)
