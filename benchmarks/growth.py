@@ -16,9 +16,9 @@ from howfar.files.locating import Layout
 from howfar.files.tables import read_table
 
 
-def in_the_plane(count):
+def in_the_plane(count, p):
     x, _, y, _ = transport.clouds(count, count, 2)
-    return partial(hf.distance, x, y, "wasserstein")
+    return partial(hf.transport, x, y, p=p)
 
 
 def with_boilerplate(count):
@@ -81,7 +81,16 @@ JOBS = {
     "places": ("places a side", nearest_places, [10_000, 100_000, 1_000_000]),
     "reading": ("rows of CSV", reading, [10_000, 100_000, 1_000_000]),
     "join": ("documents", with_boilerplate, [10_000, 100_000, 1_000_000]),
-    "transport": ("points a side", in_the_plane, [1_000, 3_000, 10_000, 30_000, 100_000]),
+    "transport1": (
+        "points a side, p = 1",
+        partial(in_the_plane, p=1),
+        [1_000, 10_000, 100_000, 300_000],
+    ),
+    "transport2": (
+        "points a side, p = 2",
+        partial(in_the_plane, p=2),
+        [1_000, 10_000, 100_000, 300_000, 1_000_000],
+    ),
 }
 
 if __name__ == "__main__":

@@ -34,6 +34,23 @@ def one_pair(*shape):
     )
 
 
+def blobs():
+    pixels = np.argwhere(np.ones((60, 60))).astype(float)
+    a, b = (np.exp(-((pixels - centre) ** 2).sum(axis=1) / 15) for centre in ((20, 22), (38, 35)))
+    a, b = a / a.sum(), b / b.sum()
+    return against_pot(
+        lambda: hf.distance(hf.PointSet(pixels, a), hf.PointSet(pixels, b), "wasserstein"),
+        partial(emd, pixels, a, pixels, b),
+    )
+
+
+def far_apart():
+    x, a, y, b = clouds(7000, 7000, 2)
+    return against_pot(
+        partial(hf.distance, x, y + 20, "wasserstein"), partial(emd, x, a, y + 20, b)
+    )
+
+
 def on_a_line():
     x, _, y, _ = clouds(1_000_000, 1_000_000, 1)
     x, y = x.ravel(), y.ravel()
@@ -56,6 +73,8 @@ WORKLOADS = [
     _transport("7,000 x 7,000 in the plane", "POT", 50, partial(one_pair, 7000, 7000, 2)),
     _transport("4,500 x 3,700 weighted, 3-D", "POT", 20, partial(one_pair, 4500, 3700, 3, True)),
     _transport("4,500 x 4,500, 32-D", "POT", 20, partial(one_pair, 4500, 4500, 32)),
+    _transport("7,000 x 7,000, far apart", "POT", None, far_apart),
+    _transport("two blobs as 60 x 60 images, tails to 1e-80", "POT", 3, blobs),
     _transport("1,000,000 x 1,000,000 on a line", "POT", 5, on_a_line),
     _transport("3,600 pairs of small sets", "POT", 4, many_small),
 ]

@@ -84,9 +84,10 @@ class _Cache(caching.FunctionCache):
 class _Loop(CPUDispatcher):
     """A compiled function that may run as plain Python, for a job too small to repay compiling."""
 
+    _cache: Any
     most_cells = 0
     """Of all its arguments, if it is to start such a run."""
-    seconds_left = 2.0
+    seconds_left = 0.8
     """For all such runs of this process. After that, compiling is the better buy."""
 
     def __call__(self, *args: Any) -> Any:

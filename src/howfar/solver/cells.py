@@ -130,7 +130,8 @@ def _describe(points: Floats, values: Floats) -> Parts:
 
 def plane_tree(parts: Parts, values: Floats) -> Tree:
     """The points are in k-d order already."""
-    points, count, levels = parts["values"], len(values), []
+    points, count = parts["values"], len(values)
+    levels: list[Parts] = []
 
     def describe(span: slice, size: int) -> Parts:
         members = np.minimum(

@@ -216,7 +216,7 @@ class Transporter:
             plan = light.solve(self.ground, problem)
         if whole.supply.all() and whole.demand.all():
             return plan
-        full = light.with_the_rest(
+        full = light.with_all_duals(
             self.ground, plan, whole, np.flatnonzero(whole.supply), np.flatnonzero(whole.demand)
         )
         if mass == 1:

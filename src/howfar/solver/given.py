@@ -2,21 +2,32 @@
 
 import numpy as np
 
+from howfar import pool
 from howfar.arrays import Floats, Indices
-from howfar.compiled import compiled, inlined
+from howfar.compiled import compiled, compiled_if_large, inlined
 from howfar.solver import simplex
 from howfar.solver.rounds import optimize_patiently
 from howfar.solver.simplex import TOLERANCE
 from howfar.solver.tree import Arcs, star
 
+_FEW_PAIRS = 3000  # so few are all offered
 _SEEDS, _ADDED = 8, 4  # arcs for each point
 
 
 def solve_listing(costs: Floats, supply: Floats, demand: Floats) -> float:
     """The least cost. The simplex gets the most promising arcs, until no other is violated."""
     u, highest = costs.min(axis=1), float(costs.max())
-    v = _lowest_by_column(costs, u)
+    v = np.min(
+        [
+            (costs[rows] - u[rows, None]).min(axis=0)
+            for rows in pool.spans(0, len(u), 1 + 30_000 // len(demand))
+        ],
+        axis=0,
+    )
     tree = star(supply, demand, u, v, 2 * highest or 1.0)
+    if costs.size <= _FEW_PAIRS:
+        sources, sinks = np.indices(costs.shape, np.uint32).reshape(2, -1)
+        return optimize_patiently(tree, Arcs(sources, sinks + len(u), costs.ravel()))[1]
     potentials = np.append(u, -v)
     arcs = _promising(costs, potentials, np.zeros_like(potentials), np.inf, _SEEDS)
     while True:
@@ -30,15 +41,6 @@ def solve_listing(costs: Floats, supply: Floats, demand: Floats) -> float:
                 raise simplex.stuck()
             return cost
         arcs = Arcs._make(np.append(added[field], arcs[field]) for field in range(3))
-
-
-@compiled
-def _lowest_by_column(costs: Floats, u: Floats) -> Floats:
-    v = np.full(costs.shape[1], np.inf)
-    for i in range(len(u)):
-        for j in range(len(v)):
-            v[j] = min(v[j], costs[i, j] - u[i])
-    return v
 
 
 @inlined
@@ -87,7 +89,7 @@ def _promising(costs: Floats, high: Floats, low: Floats, ceiling: float, count: 
     return Arcs(ends[0, :found], ends[1, :found], listed[:found])
 
 
-@compiled
+@compiled_if_large
 def part_of(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
     """As matrix[np.ix_(rows, columns)], without the GIL."""
     part = np.empty((len(rows), len(columns)))

@@ -146,26 +146,17 @@ class Ground:
         self._scan(scorer, sums := LaneSums(size(x), scorer.column_step))
         return sums.totals.sum(axis=1)
 
-    def tightest(self, x: Parts, y: Parts, duals: Floats, axis: int) -> tuple[Indices, Floats]:
-        """Along an axis of the costs less these duals: where the least lies, and what it is."""
+    def least(self, x: Parts, y: Parts, duals: Floats, axis: int) -> Floats:
+        """The minimum of the costs less these duals, along an axis of their matrix."""
         own, others = (x, y) if axis else (y, x)
-        if not size(own):
-            return np.empty(0, np.int64), np.empty(0)
-        if self.exact is None and (axis or self.symmetric):
-            scorer = self._scorer(self._guess, own, _with(others, dual=duals))
-            partners, least = self._lowest_by_heap(scorer, math.inf, 1)
-            return partners[:, 0], least
-        found = []
+        if size(own) and self.exact is None and (axis or self.symmetric):
+            return self.cheapest(own, others, duals, 0, None)[1]
+        least = np.empty(size(own))
         for span in pool.spans(0, size(own), 1 + _LISTED_PAIRS // size(others)):
-            some = rows_of(own, span)
-            costs = (
-                self.rows_of_costs(some, y, slice(size(some)))
-                if axis
-                else self.rows_of_costs(x, some, slice(size(x))).T
-            )
-            found.append(((costs - duals).argmin(axis=1), (costs - duals).min(axis=1)))
-        partners, least = map(np.concatenate, zip(*found, strict=True))
-        return partners, least
+            sides = (rows_of(x, span), y) if axis else (x, rows_of(y, span))
+            costs = self.rows_of_costs(*sides, slice(0, size(sides[0])))
+            least[span] = ((costs if axis else costs.T) - duals).min(axis=1)
+        return least
 
     def highest_cost(self, x: Parts, y: Parts) -> float:
         """No arc costs more."""

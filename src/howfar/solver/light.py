@@ -11,7 +11,7 @@ import numpy as np
 from howfar.arrays import Floats, Indices
 from howfar.engine.sides import rows_of
 from howfar.solver import multiscale
-from howfar.solver.ground import Ground
+from howfar.solver.ground import Ground, size
 from howfar.solver.multiscale import Problem
 from howfar.solver.plan import Plan
 
@@ -20,22 +20,48 @@ _MOST_ERROR = 2e-11  # of the cost
 
 
 def solve(ground: Ground, problem: Problem) -> Plan:
-    """As `multiscale.solve`. The light points are left out first, if that provably does no harm."""
+    """As `multiscale.solve`. Light points travel with the heaviest, if that provably does no
+    harm."""
     (sources, lost), (sinks, more_lost) = _heavy(problem.supply), _heavy(problem.demand)
     if not lost + more_lost:
         return multiscale.solve(ground, problem)
-    heavy = Problem(
-        rows_of(problem.x, sources),
-        problem.supply[sources],
-        rows_of(problem.y, sinks),
-        problem.demand[sinks],
+    supply, demand = problem.supply[sources], problem.demand[sinks]
+    hosts = supply.argmax(), demand.argmax()
+    supply[hosts[0]] += lost * problem.supply.sum()
+    demand[hosts[1]] += more_lost * problem.demand.sum()
+    plan = multiscale.solve(
+        ground, Problem(rows_of(problem.x, sources), supply, rows_of(problem.y, sinks), demand)
     )
-    plan = multiscale.solve(ground, heavy)
-    # The two problems differ by this much mass, which nowhere costs more than the dearest arc.
+    # This much mass was moved to another point, and no arc costs more than the dearest.
     highest = replace(ground, scale=plan.scale).highest_cost(problem.x, problem.y)
-    if 2 * (lost + more_lost) * highest <= _MOST_ERROR * plan.cost < math.inf:
-        return with_the_rest(ground, plan, problem, sources, sinks)
-    return multiscale.solve(ground, problem)
+    outward, inward = (
+        np.where(ends == host, plan.masses, 0).argmax()
+        for ends, host in zip((plan.sources, plan.sinks), hosts, strict=True)
+    )
+    has_room = min(plan.masses[outward], plan.masses[inward]) > 4 * _LIGHT
+    if not (has_room and 2 * (lost + more_lost) * highest <= _MOST_ERROR * plan.cost < math.inf):
+        return multiscale.solve(ground, problem)
+
+    plan = with_all_duals(ground, plan, problem, sources, sinks)
+    rows, columns = (
+        np.delete(np.arange(size(problem.x)), sources),
+        np.delete(np.arange(size(problem.y)), sinks),
+    )
+    masses = np.concatenate(
+        [
+            plan.masses,
+            problem.supply[rows] / problem.supply.sum(),
+            problem.demand[columns] / problem.demand.sum(),
+        ]
+    )
+    masses[outward] -= lost
+    masses[inward] -= more_lost
+    tails = np.concatenate([plan.sources, rows, np.full(len(columns), plan.sources[inward])])
+    heads = np.concatenate([plan.sinks, np.full(len(rows), plan.sinks[outward]), columns])
+    added = slice(len(plan.masses), None)
+    costs = replace(ground, scale=plan.scale).costs(problem.x, problem.y, tails, heads)
+    extra = (costs[added] * masses[added]).sum() - lost * costs[outward] - more_lost * costs[inward]
+    return replace(plan, sources=tails, sinks=heads, masses=masses, cost=plan.cost + float(extra))
 
 
 def _heavy(weights: Floats) -> tuple[Indices, float]:
@@ -49,37 +75,15 @@ def _heavy(weights: Floats) -> tuple[Indices, float]:
     return np.delete(np.arange(len(weights)), light), float(shares[light].sum())
 
 
-def with_the_rest(
+def with_all_duals(
     ground: Ground, plan: Plan, whole: Problem, sources: Indices, sinks: Indices
 ) -> Plan:
-    """Extend a plan between these points to all.
-
-    Each other point gets the highest dual that is feasible, and ships along the arc that sets it.
-    """
+    """A plan between these points, as one between all. Each other gets its highest feasible
+    dual."""
     ground, (n, m) = replace(ground, scale=plan.scale), (len(whole.supply), len(whole.demand))
     u, v = np.empty(n), np.empty(m)
     u[sources], v[sinks] = plan.u, plan.v
     rows, columns = np.delete(np.arange(n), sources), np.delete(np.arange(m), sinks)
-    suppliers, v[columns] = ground.tightest(
-        rows_of(whole.x, sources), rows_of(whole.y, columns), plan.u, axis=0
-    )
-    takers, u[rows] = ground.tightest(rows_of(whole.x, rows), whole.y, v, axis=1)
-    tails = np.concatenate([sources[plan.sources], sources[suppliers], rows])
-    heads = np.concatenate([sinks[plan.sinks], columns, takers])
-    masses = np.concatenate(
-        [
-            plan.masses,
-            whole.demand[columns] / whole.demand.sum(),
-            whole.supply[rows] / whole.supply.sum(),
-        ]
-    )
-    # A light source and a light sink may have picked each other.
-    keys, places = np.unique((tails * m + heads)[masses > 0], return_inverse=True)
-    return replace(
-        plan,
-        sources=keys // m,
-        sinks=keys % m,
-        masses=np.bincount(places, masses[masses > 0]),
-        u=u,
-        v=v,
-    )
+    v[columns] = ground.least(rows_of(whole.x, sources), rows_of(whole.y, columns), plan.u, axis=0)
+    u[rows] = ground.least(rows_of(whole.x, rows), whole.y, v, axis=1)
+    return replace(plan, sources=sources[plan.sources], sinks=sinks[plan.sinks], u=u, v=v)

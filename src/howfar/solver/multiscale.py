@@ -7,7 +7,6 @@ level all pairs are then priced, and violated arcs added, until none is left: th
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +60,10 @@ class Problem:
 
 def solve(ground: Ground, problem: Problem) -> Plan:
     """The optimal plan. It is found sooner if the larger set is the sources."""
-    by_x, by_y = pool.run(partial(spatial_order, ground), [problem.x, problem.y])
+    by_x, by_y = pool.run(
+        lambda sides: spatial_order(ground, *sides),
+        [(problem.x, problem.y), (problem.y, problem.x)],
+    )
     x, y = rows_of(problem.x, by_x), rows_of(problem.y, by_y)
     levels = _levels(ground, Problem(x, problem.supply[by_x], y, problem.demand[by_y]))
 
@@ -169,8 +171,10 @@ def _seed(
     def children(parents: Indices, count: int, coarse_count: int, second: int) -> Indices:
         return parents if count == coarse_count else np.minimum(2 * parents + second, count - 1)
 
-    tails = [children(plan.sources, n, size(coarse.x), second) for second in (0, 0, 1, 1)]
-    heads = [children(plan.sinks, m, size(coarse.y), second) for second in (0, 1, 0, 1)]
+    tails: list[Any] = [
+        children(plan.sources, n, size(coarse.x), second) for second in (0, 0, 1, 1)
+    ]
+    heads: list[Any] = [children(plan.sinks, m, size(coarse.y), second) for second in (0, 1, 0, 1)]
     tails += [np.arange(n, dtype=np.int32).repeat(count), sources.ravel()]
     heads += [sinks.ravel(), np.arange(m, dtype=np.int32).repeat(sources.shape[1])]
     return (

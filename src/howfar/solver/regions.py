@@ -3,6 +3,8 @@
 A region's tree is small, so its pivots are cheap, and its nodes stay in the cache.
 """
 
+from typing import Any
+
 import numpy as np
 
 from howfar import pool
@@ -19,7 +21,9 @@ def optimize_regions(tree: Tree, arcs: Arcs, regions: Indices) -> None:
     local = np.empty(root + 1, np.uint32)
     local[order] = np.arange(root) - starts[regions[order]]
 
-    short = regions.astype(np.int16 if count < 2**15 else np.int32)  # NumPy sorts these by counting
+    short: Any = regions.astype(
+        np.int16 if count < 2**15 else np.int32
+    )  # NumPy sorts these by counting
     of_arc = short[arcs.source]
     of_arc[of_arc != short[arcs.sink]] = -1
     by_region, arc_starts = runs_by_group(of_arc, count)
@@ -43,18 +47,23 @@ def optimize_regions(tree: Tree, arcs: Arcs, regions: Indices) -> None:
 
 
 def _part_of(tree: Tree, nodes: Indices, sources: int, local: Nodes) -> Tree:
+    """`local` has each node's number within its region."""
     root, size = len(tree.parent) - 1, len(nodes) + 1
     whole = np.append(nodes, root)
-    parents = np.where(tree.parent[whole] == root, np.uint32(len(nodes)), local[tree.parent[whole]])
     part = Tree(
-        sources,
-        tree.spare_bits,
-        parents,
-        np.zeros(size, np.int32),
-        *np.empty((2, size), np.uint32),
-        tree.flow[np.append(whole, root + 1)],
-        tree.step[whole],
-        *np.zeros((3, size)),
+        sources=sources,
+        spare_bits=tree.spare_bits,
+        parent=np.where(
+            tree.parent[whole] == root, np.uint32(len(nodes)), local[tree.parent[whole]]
+        ),
+        depth=np.zeros(size, np.int32),
+        after=np.empty(size, np.uint32),
+        before=np.empty(size, np.uint32),
+        flow=tree.flow[np.append(whole, root + 1)],
+        step=tree.step[whole],
+        high=np.zeros(size),
+        low=np.zeros(size),
+        change=np.zeros(size),
     )
     rethread(part)
     return part

@@ -1,0 +1,45 @@
+"""python -m benchmarks.certificate POINTS P: solve in the plane, and check the plan by its duals.
+
+The check shares nothing with the solver's pricing. For p = 2 it finds each point's tightest arc as
+a nearest neighbor in one more dimension, with SciPy's tree. For p = 1 it takes every pair.
+"""
+
+import resource
+import sys
+import time
+
+import numpy as np
+from scipy.spatial import KDTree
+
+import howfar as hf
+from benchmarks.transport import clouds
+
+
+def lowest_reduced_cost(x, y, u, v, p):
+    if p == 2:
+        lifted = KDTree(np.column_stack([y, np.sqrt(v.max() - v)]))
+        nearest = lifted.query(np.column_stack([x, np.zeros(len(x))]), workers=-1)[1]
+        return (((x - y[nearest]) ** 2).sum(axis=1) - u - v[nearest]).min()
+    bands = np.array_split(np.arange(len(x)), 1 + len(x) * len(y) // 4_000_000)
+    return min(((hf.pairwise(x[rows], y) - v).min(axis=1) - u[rows]).min() for rows in bands)
+
+
+if __name__ == "__main__":
+    count, p = map(int, sys.argv[1:])
+    x, a, y, b = clouds(count, count, 2)
+    hf.transport(x[:20_000], y[:20_000], p=p)
+    start = time.perf_counter()
+    found = hf.transport(x, y, p=p)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(
+        f"cost {found.cost!r} in {time.perf_counter() - start:.1f} s, with {peak:.2f} GB resident"
+    )
+    (u, v), plan = found.potentials, found.plan.tocoo()
+    moved = plan.data @ np.linalg.norm(x[plan.row] - y[plan.col], axis=1) ** p
+    errors = {
+        "marginals": max(np.abs(plan.sum(1) / a - 1).max(), np.abs(plan.sum(0) / b - 1).max()),
+        "gap between the plan and the duals": abs(moved - a @ u - b @ v) / moved,
+        "violation": max(0, -lowest_reduced_cost(x, y, u, v, p)) / moved,
+    }
+    print(", ".join(f"{name} {error:.0e}" for name, error in errors.items()))
+    sys.exit(int(max(errors.values()) > 1e-10))
