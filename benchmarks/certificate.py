@@ -1,7 +1,6 @@
 """python -m benchmarks.certificate POINTS P: solve in the plane, and check the plan by its duals.
 
-The check shares nothing with the solver's pricing. For p = 2 it finds each point's tightest arc as
-a nearest neighbor in one more dimension, with SciPy's tree. For p = 1 it takes every pair.
+The check takes every pair, and shares nothing with the solver's pricing by cells.
 """
 
 import resource
@@ -9,17 +8,16 @@ import sys
 import time
 
 import numpy as np
-from scipy.spatial import KDTree
 
 import howfar as hf
 from benchmarks.transport import clouds
 
 
 def lowest_reduced_cost(x, y, u, v, p):
-    if p == 2:
-        lifted = KDTree(np.column_stack([y, np.sqrt(v.max() - v)]))
-        nearest = lifted.query(np.column_stack([x, np.zeros(len(x))]), workers=-1)[1]
-        return (((x - y[nearest]) ** 2).sum(axis=1) - u - v[nearest]).min()
+    if p == 2:  # the tightest arc has the largest 2 x.y - y.y + v
+        lifted = np.column_stack([2 * y, v - (y * y).sum(axis=1)])
+        j = hf.nearest(np.column_stack([x, np.ones(len(x))]), lifted, "dot", k=1).indices[:, 0]
+        return (((x - y[j]) ** 2).sum(axis=1) - u - v[j]).min()
     bands = np.array_split(np.arange(len(x)), 1 + len(x) * len(y) // 4_000_000)
     return min(((hf.pairwise(x[rows], y) - v).min(axis=1) - u[rows]).min() for rows in bands)
 

@@ -94,6 +94,30 @@ def embeddings(n, m, width):
     )
 
 
+def filtered_queries():
+    """Twenty single queries. The peer's index and bitmap are made beforehand, as is our Index."""
+    x, y = np.split(embedding_like(200_020, 384), [20])
+    allowed = np.random.default_rng(0).random(len(y)) < 0.3
+    ours, theirs, bitmap = (
+        hf.Index(y, "cosine"),
+        faiss.IndexFlatIP(384),
+        np.packbits(allowed, bitorder="little"),
+    )
+    theirs.add(unit_rows(y))
+    expected = np.sort(distance.cdist(x[:1], y[allowed], "cosine"))[:, :10]
+
+    def peer():
+        among = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bitmap))
+        return [theirs.search(row[None], 10, params=among) for row in unit_rows(x)]
+
+    return Contest(
+        lambda: [hf.nearest(row[None], ours, k=10, among=allowed) for row in x],
+        peer,
+        lambda found: absolute_error(found[0].distances, expected),
+        lambda found: absolute_error(1 - found[0][0], expected),
+    )
+
+
 def against_scikit_learn(x, y, name):
     exact = [side.astype(float) for side in (x[:CHECKED], y)]
     expected = np.sort(pairwise_distances(*exact, name))[:, :10]
@@ -220,6 +244,9 @@ WORKLOADS = [
     ),
     _search(
         "embeddings, 600 x 50,000 x 1,536", "faiss", 1.3, partial(embeddings, 600, 50_000, 1536)
+    ),
+    _search(
+        "20 single queries on an Index, 30% allowed, 200,000 x 384", "faiss", 2, filtered_queries
     ),
     _search("one query, 1,000,000 x 128", "faiss", 1, partial(vectors, 1, 1_000_000, 128)),
     _search(

@@ -47,7 +47,7 @@ def howfar(capfd, tmp_path, monkeypatch):
         for name, content in files.items():
             path = Path(".".join(name.rsplit("_", 1)))
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        status = run(line.split() if isinstance(line, str) else line)
+        status = run(line.split() if isinstance(line, str) else list(map(str, line)))
         return Outcome(status, *capfd.readouterr())
 
     return command

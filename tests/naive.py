@@ -63,6 +63,8 @@ def distance(name, a, b, reference):
         return Geod(ellps="WGS84").inv(a[1], a[0], b[1], b[0])[2] / 1000
     if name in ("haversine", "great_circle"):
         return central_angle(a, b) * (1 if name == "haversine" else 6371.0088)
+    if name == "dot":
+        return -(a @ b)
     if name == "angular":
         u, v = a / np.linalg.norm(a), b / np.linalg.norm(b)
         return 2 * math.atan2(np.linalg.norm(u - v), np.linalg.norm(u + v))

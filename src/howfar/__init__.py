@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from howfar.jobs.groups.segments import segments as segments
     from howfar.jobs.groups.two_sample import two_sample as two_sample
     from howfar.jobs.search import search as search
+    from howfar.loading import load as load
     from howfar.normalizers.matching import Gaussianize as Gaussianize
     from howfar.normalizers.matching import MatchDistribution as MatchDistribution
     from howfar.normalizers.matching import Rank as Rank
-    from howfar.normalizers.methods import load as load
     from howfar.normalizers.methods import normalize as normalize
     from howfar.normalizers.rowwise import TfIdf as TfIdf
     from howfar.normalizers.rowwise import UnitLength as UnitLength
@@ -65,7 +65,8 @@ _PUBLIC = {
     "normalizers.rowwise": ["TfIdf", "UnitLength"],
     "normalizers.matching": ["Gaussianize", "MatchDistribution", "Rank"],
     "normalizers.scaling": ["LinearScale", "Standardize"],
-    "normalizers.methods": ["load", "normalize"],
+    "normalizers.methods": ["normalize"],
+    "loading": ["load"],
     "jobs.copying.job": ["copying"],
     "results.copying": ["Copying"],
     "jobs.groups.screen": ["screen"],

@@ -22,6 +22,10 @@ class Cache:
                     self._entries[key] = build()
         return self._entries[key]
 
+    def get(self, key: Hashable) -> Any:
+        """None unless it has been built."""
+        return self._entries.get(key)
+
     def __reduce__(self) -> Any:
         return Cache, ()
 

@@ -1,49 +1,27 @@
 """A side that is prepared once, and searched many times."""
 
-from dataclasses import replace
-from typing import Any, cast
+import threading
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from howfar.binding.bind import bind
-from howfar.binding.comparison import Fitted
+from howfar.binding.saving import SavedIndex, write_index
+from howfar.binding.snapshot import Snapshot
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Measure, RowMeasure
-from howfar.catalogue.sets import SetMeasure
-from howfar.catalogue.strings import StringMeasure
-from howfar.data.inputs import as_records
-from howfar.data.items import Items
-from howfar.data.mapped import is_read_only, path_of
-from howfar.data.pointsets import as_runs
-from howfar.data.records import Grid, Table
+from howfar.catalogue.measure import Measure
+from howfar.data.mapped import path_of
 from howfar.errors import counted
-from howfar.text.documents import Documents
-
-
-def _own_items(y: Any, measure: Measure) -> Items:
-    """A checked copy that the caller cannot change. A large read-only file is not copied."""
-    if isinstance(y, Documents):
-        return y
-    if isinstance(measure, StringMeasure):
-        from howfar.binding.strings import as_strings
-
-        return as_strings(y, "the index")
-    if not isinstance(measure, RowMeasure):
-        return as_runs(y, "the index", cast(SetMeasure, measure).nested)
-    records = measure.encoder.select(as_records(y, "the index"))
-    if isinstance(records, Table):
-        return records.take(np.arange(len(records)))
-    if isinstance(records, Grid) and (records.mapping is None or not is_read_only(records.array)):
-        return replace(records, array=np.array(records.block(slice(None)), order="C"), chosen=None)
-    return records
 
 
 class Index:
     """y, checked and copied once. It goes wherever y goes, and brings its measure along.
 
     It keeps what the measure has learned, and the packed rows, tree or inverted index that the
-    first search builds. Several threads may search it at once. Results are the same as with y
-    itself. A large file is not copied, and must not change while the index is in use.
+    first search builds. Results are the same as with y itself. Several threads may search it at
+    once, and each sees it as it was before a change, or after. A large file is not copied, and
+    must not change while the index is in use.
 
     Args:
         y: The collection to search.
@@ -55,24 +33,83 @@ class Index:
     """
 
     def __init__(self, y: Any, measure: str | Measure = "euclidean") -> None:
-        self._measure, self._file = registry.measure(measure), path_of(y)
-        self._items = _own_items(y, self.measure)
-        comparison = bind(self.measure, self._items, None)
-        self._size = len(comparison.y)
-        self._fitted = (
-            Fitted(comparison.encoder, lasting=True) if self._size and comparison.encoder else None
+        self._hold(Snapshot.of(registry.measure(measure), y), path_of(y))
+
+    def _hold(self, snapshot: Snapshot, file: Path | None) -> None:
+        self._now, self._file, self._lock = snapshot, file, threading.Lock()
+
+    @classmethod
+    def _from(cls, saved: SavedIndex) -> "Index":
+        index = cls.__new__(cls)
+        index._hold(
+            Snapshot.on_demand(saved.measure, saved.size, saved.removed, saved.items), saved.path
         )
+        return index
 
     @property
     def measure(self) -> Measure:
-        return self._measure
+        return self._now.measure
+
+    def add(self, items: Any) -> None:
+        """Append items, which take the next positions. It then answers as a new index would.
+
+        Args:
+            items: A collection of the same kind, with the same columns.
+
+        >>> index = hf.Index([[9], [2]])
+        >>> index.add([[1]])
+        >>> hf.nearest([[0]], index, k=1).indices
+        array([[2]])
+        """
+        with self._lock:
+            self._now = self._now.with_added(items)
+
+    def remove(self, positions: Any) -> None:
+        """These items are never found again. The others keep their positions.
+
+        Args:
+            positions: One position, or several.
+
+        >>> index = hf.Index([[9], [2], [5]])
+        >>> index.remove([1])
+        >>> hf.nearest([[0]], index, k=1).indices
+        array([[2]])
+        """
+        with self._lock:
+            self._now = self._now.without(positions)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it for `hf.load`. An earlier file stays whole until the new one is complete.
+
+        Args:
+            path: The file, by custom with the suffix .npz.
+
+        >>> hf.Index([[9], [2]]).save("index.npz")
+        >>> hf.load("index.npz")
+        Index(2 items, measure('euclidean'))
+        """
+        now = self._now
+        write_index(Path(path), now.measure, now.items, now.removed)
 
     def __reduce__(self) -> Any:
         """What searches have built is left behind, and is built again when it is needed."""
-        return Index, (self._items, self.measure)
+        now = self._now
+        return (
+            Index,
+            (now.items, now.measure),
+            None if now.removed is None else np.flatnonzero(now.removed).tolist(),
+        )
+
+    def __setstate__(self, removed: list[int]) -> None:
+        self.remove(removed)
 
     def __len__(self) -> int:
-        return self._size
+        """The number of positions, with those of removed items."""
+        return self._now.size
 
     def __repr__(self) -> str:
-        return f"Index({counted(len(self), 'item')}, {self.measure!r})"
+        now = self._now
+        removed = (
+            "" if now.removed is None else f", {np.count_nonzero(now.removed):,} of them removed"
+        )
+        return f"Index({counted(now.size, 'item')}{removed}, {now.measure!r})"

@@ -40,7 +40,7 @@ class NeighborsTransformer(Estimator):
         if getattr(x, "shape", (1, 1))[1:] == (0,):
             raise no_columns(x.shape)
         self._state = Index(x, self.measure)
-        self.n_samples_fit_, items = len(self._state), self._state._items
+        self.n_samples_fit_, items = len(self._state), self._state._now.items
         if not self.n_samples_fit_:
             del self._state
             raise HowfarError("x has no items to fit on")
@@ -53,7 +53,7 @@ class NeighborsTransformer(Estimator):
 
     @property
     def _has_columns(self) -> bool:
-        return isinstance(self._state._items, Records) and not self._state._items.open_ended
+        return isinstance(self._state._now.items, Records) and not self._state._now.items.open_ended
 
     def _input_tags(self) -> dict[str, bool]:
         chosen = registry.measure(self.measure)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices, Scores
+from howfar.arrays import Flags, Floats, Indices, Scores
 from howfar.cache import Cache
 from howfar.catalogue.measure import Measure
 from howfar.data.items import Items
@@ -45,7 +45,10 @@ class Fitted:
     """An encoder and the side searched, which is what an Index keeps."""
 
     encoder: Encoder
-    lasting: bool = False
+    size: int = 0
+    """How many items an Index has fitted it on, or 0 if it is for one call."""
+    earlier: "Fitted | None" = None
+    """From before the last items were added, if the encoder has learned nothing from any."""
     _sides: Cache = field(default_factory=Cache)
 
     def side(self, items: Records, form: Form) -> Side:
@@ -56,7 +59,11 @@ class Fitted:
 
         def encode() -> Side:
             side = self.encoder.encode(items, form)
-            side.lasting = self.lasting
+            side.lasting = self.size > 0
+            built = None if self.earlier is None else self.earlier._sides.get(form.pair)
+            if built is not None and isinstance(built, type(side)):
+                added = side.take(np.arange(len(built), len(side)))
+                added.lasting, side.segments = True, (built, added)
             return side
 
         return self._sides.once(form.pair, encode)
@@ -76,6 +83,8 @@ class Comparison(ABC):
     """The same object as `left` when x is compared with itself."""
     rules: Rules | None = None
     """They hold for searches, and not for listed pairs."""
+    removed: tuple[Flags | None, Flags | None] = None, None
+    """The items of x, and of y, that have been removed from an Index. The rules bar them."""
     elsewhere: Callable[[Scoring, Side, Side], Scorer] | None = None
     """Set while a cluster does the scoring."""
 

@@ -13,12 +13,14 @@ from howfar.data.items import as_labels
 from howfar.data.records import Records
 from howfar.encoding.aligned import Aligned, align_sides
 from howfar.encoding.base import Encoder
+from howfar.encoding.bits import look_packed
 from howfar.encoding.pair import Formula, Pair
 from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.scorers.bounded import refined
 from howfar.engine.scorers.folds import terms_by_column
-from howfar.engine.shortcuts import Geometry, Likeness
+from howfar.engine.shortcuts import NO_NORM, Geometry, Likeness
 from howfar.engine.sides import DenseSide, Side, SparseSide
+from howfar.errors import warn
 from howfar.kernels.expr import Expr, item
 from howfar.results.explanation import Explanation
 
@@ -44,6 +46,17 @@ def aligned_for(measure: RowMeasure, x: Records, y: Records, reference: Records 
     )
 
 
+def _warn_if_packed(measure: RowMeasure, given: Aligned) -> None:
+    takes_bits = "packed" in given.options
+    if "packed" not in measure.options and look_packed(given.y, takes_bits):
+        name = measure.name if takes_bits else "jaccard"
+        warn(
+            f"{given.y.title} looks like packed bits, and each byte is being compared as one "
+            "number; "
+            f"for fingerprints, use hf.measure({name!r}, packed=True)"
+        )
+
+
 class RowComparison(Comparison):
     """Rows of any kind: numbers, tables, places, sets, or the terms of documents."""
 
@@ -54,6 +67,7 @@ class RowComparison(Comparison):
 
     def __init__(self, measure: RowMeasure, given: Aligned, fitted: Fitted | None = None) -> None:
         if fitted is None or not fitted.encoder.covers(given):
+            _warn_if_packed(measure, given)
             fitted = Fitted(measure.fit(given))
         self.measure, self.given, self.encoder = measure, given, fitted.encoder
         self.x, self.y, self.dtype = given.x, given.y, given.dtype
@@ -80,7 +94,7 @@ class RowComparison(Comparison):
         geometry = self.form.geometry or self.measure.geometry
         if geometry is None or not goal.is_search or not self.form.pair.is_plain:
             return None
-        if goal.is_distance:
+        if goal.is_distance or geometry.norm == NO_NORM:
             return geometry
         # The score is minus a cosine, which is only right to an absolute error.
         return replace(geometry, reach=lambda score: 2 * (score + 1) + 4e-5)

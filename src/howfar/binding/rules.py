@@ -65,6 +65,10 @@ class Asked:
         """x is y when a collection meets itself."""
         if self.same is None and self.different is None and self.among is None:
             return None
+        if self.same is None and self.different is None and x is not y:
+            allowed = _mask(self.among, y)
+            if allowed.any() or not (len(x) and len(y)):
+                return Rules.among(len(x), allowed)
         same, different = (np.zeros(len(x), np.int64), np.zeros(len(y), np.int64)), None
         if self.same is not None:
             same = _groups("same=", self.same, x, y)
@@ -153,3 +157,16 @@ def _mask(given: Any, y: Items) -> Flags:
             f"among= must be True or False for each of the {counted(len(y), 'item')} of {y.title}"
         )
     return column.values.astype(bool) & ~column.missing
+
+
+def without_removed(
+    rules: Rules | None, shape: tuple[int, int], rows: Flags | None, columns: Flags | None
+) -> Rules | None:
+    """The flags mark the items that have been removed from an Index on either side."""
+    if rows is None and columns is None:
+        return rules
+    if rows is None and columns is not None and (rules is None or rules.masks_columns):
+        return Rules.among(shape[0], ~columns if rules is None else ~columns & (rules.same[1] == 0))
+    return (rules or Rules.none(shape)).only(
+        True if rows is None else ~rows, True if columns is None else ~columns
+    )

@@ -57,6 +57,12 @@ def _range(option: str, value: Any) -> float:
     return _not_negative(option, value)
 
 
+def _flag(option: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise HowfarError(f"{option} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def _names(_: str, names: Any) -> list[Hashable]:
     return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
 
@@ -70,6 +76,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "radius": _positive,
     "V": _by_column(_positive),
     "ranges": _by_column(_range),
+    "packed": _flag,
     "nominal": _names,
     "ground": lambda _, measure: measure,
     "asymmetric": _names,

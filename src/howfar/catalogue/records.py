@@ -66,6 +66,7 @@ MEASURES = (
     _ratio(
         lambda pair: (pair.both, pair.differ),
         name="jaccard",
+        aliases=("tanimoto",),
         formula="similarity: M11 / (M11 + M10 + M01)",
         suits="sets, where shared absence means nothing",
         likeness=Likeness(JACCARD),

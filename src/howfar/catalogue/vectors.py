@@ -17,7 +17,7 @@ from howfar.encoding.numbers import (
 )
 from howfar.encoding.pair import Pair
 from howfar.encoding.scaled import Standardized, Whitened
-from howfar.engine.shortcuts import PRODUCT, Geometry, Likeness
+from howfar.engine.shortcuts import NO_NORM, PRODUCT, Geometry, Likeness
 from howfar.kernels.expr import Expr, maximum, minimum, parameter, patch, sqrt, where
 from howfar.kernels.functions import arcsine_of_root, power
 
@@ -174,6 +174,20 @@ MEASURES = (
         range=(0, 2),
         undefined="all zeros",
         geometry=_CHORD,
+    ),
+    _vector(
+        name="dot",
+        formula="similarity: x.y",
+        suits="embeddings whose length counts, as recommenders make them",
+        similarity=lambda pair: pair.sum(pair.a * pair.b),
+        distance=lambda pair: 0 - pair.sum(pair.a * pair.b),
+        term=lambda pair: pair.term(pair.a * pair.b),
+        term_of="similarity",
+        range=(-math.inf, math.inf),
+        identity=False,
+        undefined="products too large for a float",
+        # The slack that searches add is a factor, which would tighten a negative reach.
+        geometry=Geometry(NO_NORM, lambda score: 2 * score + 0.005 * abs(score)),
     ),
     _vector(
         name="angular",

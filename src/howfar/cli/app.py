@@ -15,6 +15,7 @@ import typer
 import howfar
 from howfar.cli.commands.compare import compare
 from howfar.cli.commands.exam import exam
+from howfar.cli.commands.index import index
 from howfar.cli.commands.match import match
 from howfar.cli.commands.matrix import matrix
 from howfar.cli.commands.measures import measures
@@ -42,6 +43,7 @@ for command in (
     pairs,
     match,
     search,
+    index,
     screen,
     segments,
     normalize,

@@ -16,7 +16,7 @@ File = Annotated[
     Path, typer.Argument(metavar="FILE", help="A table, a folder of documents, or - for stdin.")
 ]
 Other = Annotated[
-    Path | None, typer.Argument(metavar="OTHER", help="The side searched; else FILE itself.")
+    Path | None, typer.Argument(metavar="OTHER", help="The side searched, or its index; else FILE.")
 ]
 
 
@@ -147,6 +147,7 @@ class Measuring:
     present: Annotated[Many, _how("--present", "COLUMN=VALUE", "The value that means present.")] = (
         None
     )
+    packed: Annotated[bool | None, _how("--packed", None, "Each byte is eight features.")] = None
     missing: Annotated[str | None, _how("--missing", "RULE", "skip (the default) or error.")] = None
     min_shared: Annotated[
         float | None, _how("--min-shared", "SHARE", "Of the columns, that a pair needs: 0.5.")
@@ -201,6 +202,7 @@ class Subject:
     reading: Reading
 
 
+Model = Annotated[str | None, _text("--model", "NAME", "A sentence model, to search by meaning.")]
 Show = Annotated[Many, _out("--show", "A,B", "Carry these columns into the result.")]
 
 

@@ -14,7 +14,7 @@ from howfar.results import cell_text
 _SHOWN_ROWS = 200
 _KEYWORDS = (
     "nominal|asymmetric|present|weights|ranges|unit|radius"
-    "|within|at_least|top|min_shared|bounds|coverage|sigmas|out|same|different|among|ignore|language|memory"
+    "|within|at_least|top|min_shared|bounds|coverage|sigmas|out|same|different|among|ignore|language|memory|model"
 )
 
 
@@ -52,6 +52,8 @@ def as_flags(message: str) -> str:
     def flag(keyword: re.Match[str]) -> str:
         return "-o" if keyword[1] == "out" else "--" + keyword[1].replace("_", "-")
 
+    message = re.sub(r"hf\.measure\('(\w+)', packed=True\)", r"--measure \1 --packed", message)
+    message = message.replace("packed=True", "--packed")
     return re.sub(rf"(?<![-\w'])({_KEYWORDS})=(?!\w)", flag, message)
 
 

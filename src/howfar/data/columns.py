@@ -213,7 +213,10 @@ def join_columns(columns: list[Column]) -> Column:
     name, kinds = columns[0].name, {column.kind for column in columns if not column.missing.all()}
     if len(kinds) > 1 or kinds & {Kind.TEXT, Kind.ORDERED}:
         values, codes = joint_codes(columns)
-        return Column.from_codes(name, np.concatenate(codes), values, kinds == {Kind.ORDERED})
+        # Text takes the order of the first column, if that has a place for all of it.
+        has_places = columns[0].kind is Kind.ORDERED and len(values) == len(columns[0].categories)
+        is_ordered = kinds == {Kind.ORDERED} or has_places
+        return Column.from_codes(name, np.concatenate(codes), values, is_ordered)
     dtype = np.result_type(*(c.values for c in columns if c.kind in kinds or not kinds))
     joined = [c.values if c.kind in kinds else np.zeros(len(c.values), dtype) for c in columns]
     widened = np.concatenate(joined, dtype=np.float64 if dtype.kind == "f" else dtype)

@@ -10,6 +10,7 @@ from narwhals.exceptions import DuplicateError
 from numpy.typing import NDArray
 
 from howfar.data.columns import Column, spread
+from howfar.data.embeddings import spread_vectors
 from howfar.data.items import Labels, as_labels
 from howfar.data.records import Table
 from howfar.errors import HowfarError
@@ -34,11 +35,14 @@ def index_labels(wrapped: Any) -> Labels:
 
 
 def from_frame(frame: Any, title: str) -> Table:
-    columns = [from_series(name, frame.get_column(name)) for name in frame.columns]
+    columns = []
+    for name in frame.columns:
+        series = frame.get_column(name)
+        columns += spread_vectors(name, series) or [from_series(name, series)]
     return Table(
         title=title,
         labels=index_labels(frame),
-        names=frame.columns,
+        names=[column.name for column in columns],
         columns=columns,
         size=len(frame),
     )

@@ -17,10 +17,12 @@ from howfar.data import stored
 from howfar.data.items import as_labels
 from howfar.data.kinds import ColumnReader, Spelling, plain_text
 from howfar.data.records import Grid
+from howfar.files.locating import Layout
 from howfar.files.npy import read_npy
 from howfar.files.parquet import is_parquet, reading_parquet, scan_parquet, slices
 from howfar.files.sheet import Sheet
 from howfar.files.structured import array_sheet, frame_sheet
+from howfar.files.tables import read_table
 from howfar.files.text import title_of
 
 _HEAD_CELLS, _MOST_HEAD_ROWS, _TEXT_ROWS = 1_000_000, 5000, 200_000
@@ -47,6 +49,9 @@ class Large(ABC):
     def is_text(self, name: str, unique: bool) -> bool:
         """Whether every stretch of a column reads as text; and if asked, has no repeats."""
         return False
+
+    def whole(self) -> Sheet:
+        return read_table(self.path, Layout())
 
     @abstractmethod
     def grid(self, names: Sequence[str]) -> Grid: ...
@@ -109,7 +114,7 @@ class _Parquet(Large):
         return pl.concat(found).gather(places)
 
 
-def _head_rows(width: int) -> int:
+def head_rows(width: int) -> int:
     return max(2, min(_MOST_HEAD_ROWS, _HEAD_CELLS // max(1, width)))
 
 
@@ -126,12 +131,12 @@ def open_large(path: Path) -> Large | None:
                 len(scan.frame.collect_schema()),
             )
         if settings.is_large(8 * size * width):
-            return _Parquet(path, frame_sheet(scan, title, _head_rows(width)), scan.frame)
+            return _Parquet(path, frame_sheet(scan, title, head_rows(width)), scan.frame)
     elif path.suffix.lower() == ".npy":
         array = read_npy(path, title)
         if array.ndim == 2 and array.dtype.kind in "iuf":
             return _Array(
-                path, array_sheet(array[: _head_rows(array.shape[1])], title), np.asarray(array)
+                path, array_sheet(array[: head_rows(array.shape[1])], title), np.asarray(array)
             )
     return None
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, ClassVar
 
@@ -60,6 +60,11 @@ class Encoder(ABC):
     def covers(self, given: Aligned) -> bool:
         """Whether new queries for the same y would leave the fit as it is."""
         return not given.is_sparse
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether the encoding of an item depends on the others."""
+        return bool(fields(self))
 
     @abstractmethod
     def form(self, given: Aligned) -> Form:

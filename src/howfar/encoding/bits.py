@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from howfar.arrays import Flags, Indices
 from howfar.data.features import MISSING, Features, features
@@ -13,7 +14,7 @@ from howfar.data.items import Rows
 from howfar.data.records import Grid, Records
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import WEIGHTED, Encoder, Form, is_table
-from howfar.encoding.pair import Pair, count_bits, pack_bits
+from howfar.encoding.pair import Pair, as_words, count_bits, pack_bits
 from howfar.errors import HowfarError
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, column_constant, item, parameter
@@ -128,11 +129,18 @@ def learned_width(given: Aligned) -> int:
 class Bits(Encoder):
     """Each column of numbers is a feature, which is present where it is not 0."""
 
-    options: ClassVar[Mapping[str, Any]] = {"present": None, "reference": None, **WEIGHTED}
+    options: ClassVar[Mapping[str, Any]] = {
+        "present": None,
+        "packed": False,
+        "reference": None,
+        **WEIGHTED,
+    }
     skips_gaps = staticmethod(is_table)
 
     @classmethod
     def fit(cls, given: Aligned) -> Encoder:
+        if given.options.get("packed"):
+            return PackedBits()
         if given.options["present"] is None and all(side.is_numeric for side in given.everything):
             return cls()
         return FeatureBits.fit(given)
@@ -175,8 +183,58 @@ class Bits(Encoder):
         words = pack_bits(present)
         if valid is not None:
             return {"values": words, "valid": pack_bits(valid)}
-        sizes = np.bitwise_count(words).sum(axis=1, dtype=np.float64, keepdims=True)
-        return {"values": words, "size": sizes}
+        return _with_sizes(words)
+
+
+class PackedBits(Bits):
+    """Each byte is eight features, as `numpy.packbits` writes them. They are never unpacked."""
+
+    def form(self, given: Aligned) -> Form:
+        if given.weighted or given.gaps or given.options.get("present") is not None:
+            raise HowfarError("packed=True takes no weights=, no present= and no missing cells")
+        for side in given.sides:
+            side.require_numbers("packed=True", "give bytes, as numpy.packbits makes them")
+            if side.dtypes != {np.dtype(np.uint8)}:
+                if np.dtype(bool) in side.dtypes:
+                    raise HowfarError(
+                        f"{side.title} holds booleans, not bytes; leave out packed=True"
+                    )
+                side.refuse(
+                    lambda block: ~np.isin(block, range(256)),
+                    "is {value}, and packed=True takes bytes, from 0 to 255",
+                )
+        constants = given.constants() | scalar_constants(
+            features=8 * given.width, total_weight=8 * given.width
+        )
+        return Form(BinaryPair("uint64", unlearned=False), constants, cells=1 + given.width // 4)
+
+    def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
+        return _with_sizes(as_words(items.numbers(rows, np.uint8)))
+
+
+def _with_sizes(words: NDArray[np.uint64]) -> Parts:
+    return {
+        "values": words,
+        "size": np.bitwise_count(words).sum(axis=1, dtype=np.float64, keepdims=True),
+    }
+
+
+def look_packed(items: Records, are_features: bool) -> bool:
+    """In packed bytes all eight bits are about equally common, which is rare in counts or codes.
+
+    So they are in pixels. Where the measure is for such numbers, single bits must stand out too.
+    """
+    if items.dtypes != {np.dtype(np.uint8)} or items.is_sparse or items.shape[1] < 4:
+        return False
+    sample = items.numbers(slice(0, 1 + 20_000 // items.shape[1]), np.uint8).reshape(-1, 1)
+    used = sample[sample[:, 0] > 0]
+    shares, ones = (
+        np.unpackbits(used, axis=1).sum(axis=0) / max(1, len(used)),
+        np.bitwise_count(used),
+    )
+    if len(np.unique(used)) < 8 or shares.min() < 0.25 * shares.max():
+        return False
+    return bool((ones == 8).mean() < 0.1 if are_features else (ones <= 2).mean() > 0.45)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from howfar.data.items import Rows
 from howfar.data.records import Grid, Records
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import WEIGHTED, Encoder, Form, is_table
-from howfar.encoding.bits import Bits
+from howfar.encoding.bits import Bits, PackedBits
 from howfar.encoding.pair import Pair
 from howfar.kernels.expr import Expr, Parts, cell
 
@@ -57,12 +57,14 @@ def _are_whole_numbers(items: Records, least: float, greatest: float) -> bool:
 class Codes(Encoder):
     """A code for each value of each column. A query's unknown values get one that y never has."""
 
-    options: ClassVar[Mapping[str, Any]] = {"reference": None, **WEIGHTED}
+    options: ClassVar[Mapping[str, Any]] = {"packed": False, "reference": None, **WEIGHTED}
     skips_gaps = staticmethod(is_table)
     vocabularies: list[dict[Any, int]]
 
     @classmethod
     def fit(cls, given: Aligned) -> Encoder:
+        if given.options["packed"]:
+            return PackedBits()
         if all(map(_is_binary, given.sides)):
             return _BinaryCodes()
         if all(side.is_numeric for side in given.sides):
@@ -122,7 +124,7 @@ class Rarities(Codes):
     """Codes, with how rare each one is in the reference."""
 
     # Nothing is scaled up for missing cells here, so no pair has too few columns by default.
-    options: ClassVar[Mapping[str, Any]] = {**Codes.options, "min_shared": 0}
+    options: ClassVar[Mapping[str, Any]] = {"reference": None, **WEIGHTED, "min_shared": 0}
     rarity: Floats
     """Of every column's codes, end to end."""
     starts: Indices

@@ -1,6 +1,6 @@
 """Sparse rows that stay sparse, for formulas that pass over a column where both rows are 0."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,8 @@ class _SparseNominalPair(NominalPair):
 
 def why_dense(kind: type[Encoder], given: Aligned) -> str | None:
     """What, in the data or the options, keeps sparse rows from staying so."""
+    if given.options.get("packed"):
+        return "packed=True"
     if given.gaps:
         return "a missing value"
     if given.options.get("present") is not None or not all(s.is_numeric for s in given.sides):
@@ -69,8 +71,12 @@ class Compressed(Encoder):
 
     def covers(self, given: Aligned) -> bool:
         # New members of sets are new columns, of which nothing has been learned.
-        outgrown = given.y.open_ended and self.dense is not None and bool(fields(self.dense))
+        outgrown = given.y.open_ended and self.has_learned
         return given.is_sparse and not outgrown and why_dense(self.kind, given) is None
+
+    @property
+    def has_learned(self) -> bool:
+        return self.dense is not None and self.dense.has_learned
 
     def form(self, given: Aligned) -> Form:
         if self.dense is not None:

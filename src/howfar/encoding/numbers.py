@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, ClassVar, cast
 
+from howfar.data.embeddings import without_notes
 from howfar.data.items import Rows
 from howfar.data.records import Records
 from howfar.encoding.aligned import Aligned, scalar_constants
@@ -24,6 +25,8 @@ def require_numbers(given: Aligned) -> None:
 
 class Numbers(Encoder):
     """Numbers as they are."""
+
+    select = staticmethod(without_notes)
 
     def form(self, given: Aligned) -> Form:
         require_numbers(given)
@@ -82,6 +85,7 @@ def _root_shares(value: Expr, row: Pair) -> Expr:
 class Directions(Encoder):
     """Rows at unit length. Subclasses rescale them in other ways."""
 
+    select = staticmethod(without_notes)
     rescale = staticmethod(_unit_length)
 
     def form(self, given: Aligned) -> Form:

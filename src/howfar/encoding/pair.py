@@ -15,10 +15,14 @@ Formula = Callable[[Any], Expr]
 """Takes a `Pair` of the class that the measure's encoder gives."""
 
 
-def pack_bits(flags: NDArray[np.bool_]) -> NDArray[np.uint64]:
-    words = np.zeros((len(flags), -(-flags.shape[1] // 64) * 8), np.uint8)
-    words[:, : -(-flags.shape[1] // 8)] = np.packbits(flags, axis=1, bitorder="little")
+def as_words(packed: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    words = np.zeros((len(packed), -(-packed.shape[1] // 8) * 8), np.uint8)
+    words[:, : packed.shape[1]] = packed
     return words.view(np.uint64)
+
+
+def pack_bits(flags: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    return as_words(np.packbits(flags, axis=1, bitorder="little"))
 
 
 def count_bits(words: Expr, part: str) -> Expr:

@@ -19,11 +19,12 @@ from howfar.engine.scorers.outside import Outside, OutsideScorer
 from howfar.engine.scorers.overlaps import OverlapScorer, can_bound
 from howfar.engine.scorers.repeats import ThinnedScorer
 from howfar.engine.scorers.ruled import RuledScorer
+from howfar.engine.scorers.segmented import SegmentedScorer
 from howfar.engine.scorers.trees import (
     has_room_for_tree,
     through_tree,
 )
-from howfar.engine.shortcuts import Geometry, Likeness
+from howfar.engine.shortcuts import NO_NORM, Geometry, Likeness
 from howfar.engine.sides import DenseSide, Side, SparseSide
 from howfar.kernels.expr import Expr, Parts
 
@@ -67,14 +68,16 @@ def choose_scorer(
 ) -> Scorer:
     """A cluster passes itself as `elsewhere`, and gets every whole block of pairs to score."""
     if only is not None:
-        unaided = replace(scoring, geometry=None, likeness=None, is_search=False)
-        listing = choose_scorer(unaided, left, right, None, elsewhere)
+        listing = choose_scorer(_for_listing(scoring), left, right, None, elsewhere)
         if isinstance(only, Rules):
             for_block = partial(choose_scorer, scoring, elsewhere=elsewhere)
             return RuledScorer(listing, for_block, left, right, only)
         return ListedScorer(listing, *only)
     if elsewhere is not None:
         return elsewhere(scoring, left, right)
+    if right.segments is not None and scoring.is_search and left is not right and len(left):
+        listing = choose_scorer(_for_listing(scoring), left, right)
+        return SegmentedScorer(listing, partial(choose_scorer, scoring, left), right.segments)
     if (
         isinstance(left, DenseSide)
         and isinstance(right, DenseSide)
@@ -82,7 +85,7 @@ def choose_scorer(
         and _may_repeat(left, right)
     ):
         rest = replace(scoring, is_search=False)
-        listing = choose_scorer(replace(rest, geometry=None), left, right)
+        listing = choose_scorer(_for_listing(scoring), left, right)
         return ThinnedScorer(listing, partial(choose_scorer, rest), left, right, scoring.symmetric)
     if scoring.outside is not None:
         scorer: Scorer = OutsideScorer(scoring.outside, left, right)
@@ -92,6 +95,11 @@ def choose_scorer(
         return _for_dense(scoring, left, right)
     scorer.mirrors = scoring.symmetric and left is right
     return scorer
+
+
+def _for_listing(scoring: Scoring) -> Scoring:
+    """Listed pairs need nothing built."""
+    return replace(scoring, geometry=None, likeness=None, is_search=False)
 
 
 def _for_sparse(scoring: Scoring, left: SparseSide, right: SparseSide) -> Scorer:
@@ -121,7 +129,7 @@ def _for_dense(scoring: Scoring, left: Side, right: Side) -> Scorer:
     fold, walker = FoldScorer(formula, *sides, constants), None
     if not len(left) or not len(right):
         geometry = None
-    if geometry is not None and _tree_pays(*sides):
+    if geometry is not None and geometry.norm != NO_NORM and _tree_pays(*sides):
         walker = through_tree(fold, geometry)
     plain = fold if bound is None else BoundedScorer(fold, bound.exact, bound.exact_work, walker)
     plain.mirrors = scoring.symmetric and left is right
@@ -156,6 +164,6 @@ def _tree_pays(left: DenseSide, right: DenseSide) -> bool:
 
 def _filter_pays(left: DenseSide, right: DenseSide, norm: float) -> bool:
     """Rounding for the 2-norm is faster than packing, so it pays even for one query."""
-    is_large = norm == 2 and len(right) * _width(right) >= _FILTER_CELLS
+    is_large = norm != 1 and len(right) * _width(right) >= _FILTER_CELLS
     enough_queries = right.lasting or is_large or len(left) >= _FILTER_QUERIES
     return enough_queries and len(right) >= _FILTER_ITEMS and _width(right) >= _FILTER_WIDTH

@@ -32,14 +32,24 @@ class Rules:
     """A pair needs the same group. An item of group -1 is in no pair."""
     different: tuple[Indices, Indices] | None = None
     """A pair needs different groups."""
+    masks_columns: bool = False
+    """Whether all that the rules do is to put some columns in group -1."""
 
     @classmethod
     def none(cls, shape: tuple[int, int]) -> "Rules":
         return cls((np.zeros(shape[0], np.int64), np.zeros(shape[1], np.int64)))
 
+    @classmethod
+    def among(cls, rows: int, columns: Flags) -> "Rules":
+        return cls(
+            (np.zeros(rows, np.int64), np.subtract(columns, 1, dtype=np.int64)), masks_columns=True
+        )
+
     def only(self, rows: Flags | bool = True, columns: Flags | bool = True) -> "Rules":
         return replace(
-            self, same=(np.where(rows, self.same[0], -1), np.where(columns, self.same[1], -1))
+            self,
+            masks_columns=False,
+            same=(np.where(rows, self.same[0], -1), np.where(columns, self.same[1], -1)),
         )
 
     def allow(self, rows: Indices, columns: Indices) -> Flags:

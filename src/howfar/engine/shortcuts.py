@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr
 
+NO_NORM = 0
 JACCARD, OVERLAP, PRODUCT = range(3)  # the similarities that the inverted index knows
 
 
@@ -19,7 +20,7 @@ class Geometry:
     """The score rises with a norm of the difference of the encoded rows."""
 
     norm: float
-    """1, 2 or infinity."""
+    """1, 2 or infinity; or `NO_NORM`, for a score that rises with -2 x.y instead."""
     reach: Callable[[Any], Any]
     """The most that the norm can be at a given score; for the 2-norm, its square. It must work on
     arrays and in formulas alike."""

@@ -26,6 +26,9 @@ class Side(Cached, ABC):
     remote: tuple[Any, Callable[[Any], "Side"]] | None = None
     """If the items lie on a cluster: those items, and a function that encodes a chunk there."""
 
+    segments: "tuple[Side, Side] | None" = None
+    """For an Index that has grown: its earlier items, with all that was built, and the rest."""
+
     @abstractmethod
     def __len__(self) -> int: ...
 

@@ -1,24 +1,30 @@
 """BM25 and TF-IDF, each as a product of sparse rows, on the inverted index."""
 
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from howfar.arrays import Indices, Scores
+from howfar.arrays import Flags, Indices, Scores
 from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.engine.best import Best, with_places
 from howfar.engine.choose import Scoring, choose_scorer
+from howfar.engine.rules import Rules
 from howfar.engine.shortcuts import PRODUCT, Likeness
 from howfar.engine.sides import SparseSide
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, listing, one_of, warn
+from howfar.index import Index
+from howfar.jobs.meaning import by_meaning
 from howfar.jobs.reranking import reranked
 from howfar.kernels.expr import cell, total
 from howfar.results import Hits, Question
 from howfar.settings import require_places, whole_number
 from howfar.text.documents import Documents
+from howfar.text.embedding import model_named
 from howfar.text.terms import count_against
 
 _K1, _B = 1.5, 0.75
@@ -34,11 +40,13 @@ def search(
     ranking: str = "bm25",
     rerank: str | None = None,
     vectors: Mapping[str, Any] | str | PathLike[str] | None = None,
+    model: str | PathLike[str] | None = None,
 ) -> Hits:
     """For each query, the documents that fit it best.
 
     Args:
-        corpus: Texts. As `Documents`, it keeps its index for the next search.
+        corpus: Texts. As `Documents`, or an `Index` of those, it keeps its postings and its
+            vectors for the next search.
         queries: One text, or several.
         k: How many for each query.
         ranking: "bm25", or "tfidf" for the cosine.
@@ -46,6 +54,8 @@ def search(
             words lie to the query's.
         vectors: A mapping of word vectors, or a GloVe or word2vec text file. By default they
             come from the corpus.
+        model: An ONNX sentence model, by its name on the Hugging Face hub or as a folder. Texts
+            then match by their meaning as well as by their words.
 
     >>> hf.search(["a red hen", "a grey cat"], "cat", k=1).indices
     array([[1]])
@@ -55,6 +65,12 @@ def search(
     one_of("rerank", rerank or "emd", *_RERANKINGS)
     if vectors is not None and rerank is None:
         raise HowfarError("vectors= is for reranking; add rerank='similarity_distance'")
+    removed = None
+    if isinstance(corpus, Index):
+        now = corpus._now
+        corpus, removed = now.items, now.removed
+        if not isinstance(corpus, Documents):
+            raise HowfarError("search takes an index of hf.Documents; for other items, use nearest")
     if not isinstance(corpus, Documents):
         corpus = Documents(corpus, **(queries._options if isinstance(queries, Documents) else {}))
     queries = corpus._alike(queries, "queries")
@@ -62,11 +78,18 @@ def search(
     terms, counts = corpus._counts
     asked = count_against(terms, queries._tokens, corpus.ngram, pool_unknown=True)[1]
     known = asked[:, : len(terms)]
-    if lost := [queries.row_name(row) for row in np.flatnonzero(np.diff(known.indptr) == 0)]:
+    if model is None and (
+        lost := [queries.row_name(row) for row in np.flatnonzero(np.diff(known.indptr) == 0)]
+    ):
         which = "the query" if len(queries) == 1 else f"the queries {listing(lost)}"
         warn(f"no word of {which} is in the corpus, so nothing is found")
     depth = max(1, min(len(corpus), k if rerank is None else max(k, _RERANKED)))
-    indices, scores = _ranked(corpus, asked, ranking, depth)
+    sides = _weighted_sides(corpus, asked, ranking)
+    if model is None:
+        indices, scores = _ranked(*sides, depth, removed)
+    else:
+        by_words = partial(_all_products, *sides)
+        indices, scores = by_meaning(corpus, queries, by_words, model_named(model), depth, removed)
     if rerank is not None:
         indices, scores = reranked(
             corpus, known, indices, scores, rerank == _RERANKINGS[0], vectors
@@ -97,7 +120,8 @@ def _document_weights(counts: Any, using: Indices, ranking: str) -> Scores:
     )
 
 
-def _ranked(corpus: Documents, asked: Any, ranking: str, depth: int) -> tuple[Indices, Scores]:
+def _weighted_sides(corpus: Documents, asked: Any, ranking: str) -> tuple[SparseSide, SparseSide]:
+    """The queries and the documents, as rows whose products are the scores."""
     counts = corpus._counts[1]
     width = counts.shape[1]
     using = corpus._frequencies
@@ -107,13 +131,31 @@ def _ranked(corpus: Documents, asked: Any, ranking: str, depth: int) -> tuple[In
     asked = asked.copy()
     if ranking == "tfidf":  # unknown words count in the query's length, as they do for cosine
         asked.data = to_unit_length(asked.data * corpus._rarities(asked.indices), asked.indptr)
-    known = asked[:, :width]
+    known, documents.lasting = asked[:, :width], True
+    return _compressed(known, known.data, width), documents
+
+
+def _all_products(queries: SparseSide, documents: SparseSide, rows: slice) -> Scores:
+    def matrix(side: SparseSide) -> Any:
+        return csr_array((side.values, side.columns, side.starts), (len(side), side.width))
+
+    by_term = documents._cache.once("by term", lambda: matrix(documents).T.tocsr())
+    return (matrix(queries.block(rows)) @ by_term).toarray()
+
+
+def _ranked(
+    queries: SparseSide, documents: SparseSide, depth: int, removed: Flags | None
+) -> tuple[Indices, Scores]:
     product = total(
         cell("left", "values", np.float64) * cell("right", "values", np.float64), "values"
     )
-    queries = _compressed(known, known.data, width)
     scoring = Scoring(-product, {}, likeness=Likeness(PRODUCT, lambda score: -score))
-    scorer = choose_scorer(scoring, queries, documents)
+    scorer = choose_scorer(
+        scoring,
+        queries,
+        documents,
+        None if removed is None else Rules.among(len(queries), ~removed),
+    )
     scorer.run(best := Best(scorer.shape, depth, scorer.dtype), Skip.NOTHING)
     indices, negated = best.by_row()
     return np.where(negated < 0, indices, -1), np.where(negated < 0, -negated, np.nan)

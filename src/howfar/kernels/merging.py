@@ -171,7 +171,7 @@ def write_near(
                 program.array("factors", np.float64)[entry],
                 program.array("held", np.float64)[posting],
             )
-            overlaps[holders[posting]] += a * b if norm == 2 else a.at_most(b)
+            overlaps[holders[posting]] += a.at_most(b) if norm == 1 else a * b
         measure_radius()
         # Rows that overlap are the likeliest, and leave a limit that spares most of the others.
         with each_posting() as (_, posting):

@@ -31,6 +31,8 @@ class Rounding(NamedTuple):
     """For bytes, the largest size of a cell. None for 16 bits, and 0 for the floor alone."""
     middle: int
     """What is added to every cell, to make it unsigned."""
+    for_products: bool
+    """Whether rows get a `length` and an `error` in place of a floor. See `_sizes`."""
 
 
 def _given(name: str, dtype: DTypeLike = np.float32) -> Expr:
@@ -127,7 +129,8 @@ def write_rounded(program: Program, rounding: Rounding) -> None:
         sweep(round_off, lost=("sum", lost * lost), total=("sum", whole))
         step, floor = _floor(rounding)
         program.array("step", np.float32)[row] = value(step)
-        program.array("floor", np.float32)[row] = value(floor)
+        for name, part in (_sizes() if rounding.for_products else {"floor": floor}).items():
+            program.array(name, np.float32)[row] = value(part)
         program.array("total", np.int32)[row] = known["total"]
 
     with program.loop(0, program.integer("count")) as row:
@@ -161,3 +164,15 @@ def _floor(rounding: Rounding) -> tuple[Expr, Expr]:
         )
         floor = where(_given("raw_peak", rounding.dtype) == 0, math.nan, floor)
     return where(is_safe, step, 0), floor
+
+
+def _sizes() -> dict[str, Expr]:
+    """z.z' is within length error' + error length' of step step' (q . q')."""
+    squares, length = _given("squares"), sqrt(_given("squares"))
+    error = sqrt(_given("lost")) * _given("step") * 1.01
+    sizes = {"length": length + error, "error": error + length * parameter("slack", np.float32)}
+    is_safe, unsafe = (
+        (squares > 1e-25) & (squares < 1e30),
+        where(squares < 1, 1e-12, constant(math.inf, np.float32)),
+    )
+    return {name: where(is_safe, size, unsafe) for name, size in sizes.items()}

@@ -45,16 +45,7 @@ def normalize(x: Any, method: str = "standard", **options: Any) -> Any:
     return normalizer(method, **options).fit_transform(x)
 
 
-def load(path: str | PathLike[str]) -> Normalizer:
-    """What `.save(path)` wrote. Nothing in the file is run as code.
-
-    Args:
-        path: The file.
-
-    >>> hf.Rank().fit([1, 2]).save("rank.npz")
-    >>> hf.load("rank.npz").transform([1])
-    array([0.5])
-    """
+def restored(path: str | PathLike[str]) -> Normalizer:
     saved = storage.read(path)
     try:
         return METHODS[saved.method]._restored(saved)

@@ -76,6 +76,8 @@ def read(path: str | PathLike[str]) -> Saved:
         with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
             text = file["header"].tobytes()
             header = json.loads(text)
+            if header["format"] == "howfar index":
+                raise HowfarError(f"{path} is an index, not a normalizer, or it is damaged")
             if header["format"] != FORMAT:
                 raise ValueError(header["format"])
             if header["version"] > VERSION:
@@ -115,4 +117,6 @@ def read(path: str | PathLike[str]) -> Saved:
 
 
 def damaged(path: str | PathLike[str]) -> HowfarError:
-    return HowfarError(f"{path} is not a normalizer saved by howfar, or it is cut short or damaged")
+    return HowfarError(
+        f"{path} is not a normalizer saved by howfar, nor an index, or it is cut short or damaged"
+    )

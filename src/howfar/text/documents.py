@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from howfar.arrays import Flags, Floats, Indices
 from howfar.cache import Cached, derived
@@ -169,6 +170,9 @@ class Documents(Items, Cached):
         labels = rows.tolist() if self.labels is None else self.labels[rows]
         chosen = Documents([self.texts[row] for row in rows], labels, **self._options)
         chosen._files = self._files and [self._files[row] for row in rows]
+        chosen._embedded = {
+            name: own[rows] for name, own in self._embedded.items() if len(own) == len(self)
+        }
         return chosen
 
     def __repr__(self) -> str:
@@ -180,6 +184,11 @@ class Documents(Items, Cached):
         options = {name: getattr(self, name) for name in ("ngram", "token", "stem", "weighting")}
         optional = {"language": self.language, "ignore": self._templates}
         return options | {name: value for name, value in optional.items() if value is not None}
+
+    @cached_property
+    def _embedded(self) -> dict[str, NDArray[np.float32]]:
+        """By a model's name: the vectors of the first texts, which a saved index keeps."""
+        return {}
 
     @property
     def _stretches(self) -> list[list[Stretch]]:

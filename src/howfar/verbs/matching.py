@@ -99,6 +99,8 @@ def match(
             comparison.similarities_of(left, right, distances) if chosen.has_similarity else None
         )
         unmatched = np.setdiff1d(np.arange(shape[0]), left)
+        if (removed := comparison.removed[0]) is not None:
+            unmatched = unmatched[~removed[unmatched]]
         balance = balance_of(comparison, left, right)
         return Matching(
             left, right, distances, alike, question_of(comparison, False), unmatched, balance

@@ -107,6 +107,14 @@ def pairwise(
         what = f"a matrix of {count:,} by {columns:,}"
         skip = Skip.LOWER if condensed else Skip.NOTHING
         fill = partial(run, comparison, scorer)
+        has_removed = any(own is not None for own in comparison.removed)
+        if has_removed and (
+            condensed or isinstance(out, str | os.PathLike) or comparison.elsewhere
+        ):
+            raise HowfarError(
+                "items have been removed from this index, so its matrix cannot be condensed, "
+                "written to a file or made on a cluster"
+            )
         stays = size > _MOST_GATHERED_BYTES or is_dask_array(x) or is_dask_array(y)
         if stays and is_plain and (remote := scorer.remote_matrix(what, _WAYS_OUT)):
             report_undefined(comparison, remote[1])
@@ -127,6 +135,9 @@ def pairwise(
             else:
                 values = _checked(out, shape, scorer.dtype, (x, y))
             fill(Everything(values, columns, condensed), skip)
+            for lines, removed in zip((values, values.T), comparison.removed, strict=True):
+                if removed is not None:
+                    lines[removed] = np.nan
     return Matrix(values, question_of(comparison, alone), similarity) if labeled else values
 
 

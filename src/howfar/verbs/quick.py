@@ -177,7 +177,8 @@ def quick_matrix(x: Any, y: Any, measure: Any) -> Scores | None:
 
 def quick_nearest(x: Any, index: Index, k: int) -> Neighbors | None:
     """For one row of floats, and a small index of such rows."""
-    rows, measure = index._items, index.measure
+    now = index._now
+    rows, measure = now.items, now.measure
     if not (
         type(x) is np.ndarray
         and isinstance(rows, Grid)
@@ -189,7 +190,8 @@ def quick_nearest(x: Any, index: Index, k: int) -> Neighbors | None:
         x.shape != (1, rows.shape[1])
         or rows.dtypes != {x.dtype}
         or k > len(rows)
-        or index._fitted is None
+        or now.fitted is None
+        or now.removed is not None
     ):
         return None
 
@@ -198,7 +200,7 @@ def quick_nearest(x: Any, index: Index, k: int) -> Neighbors | None:
             ready.score(x, rows.numbers(slice(None), x.dtype))
         return ready
 
-    if (ready := index._fitted._sides.once(threading.get_ident(), make)) is None:
+    if (ready := now.fitted._sides.once(threading.get_ident(), make)) is None:
         return None
     scores = ready.score(x)[0]
     if not math.isfinite(scores.max()):

@@ -88,7 +88,11 @@ def paired(
             f"paired needs as many items in x as in y, not {len(comparison.x):,} and "
             f"{len(comparison.y):,}; pairwise compares every item with every other"
         )
-    return _score_in_order(comparison, similarity)
+    scores = _score_in_order(comparison, similarity)
+    for removed in comparison.removed:
+        if removed is not None:
+            scores[removed] = np.nan
+    return scores
 
 
 def _score_in_order(comparison: Comparison, similarity: bool) -> Scores:

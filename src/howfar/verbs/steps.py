@@ -16,7 +16,7 @@ from howfar import settings
 from howfar.arrays import Indices
 from howfar.binding.bind import bind
 from howfar.binding.comparison import Comparison
-from howfar.binding.rules import Asked
+from howfar.binding.rules import Asked, without_removed
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.catalogue.strings import StringMeasure
@@ -66,13 +66,22 @@ def resolve(measure: str | Measure, second: Any, similarity: bool = False) -> Me
 
 def compare(measure: Measure, x: Any, y: Any, asked: Asked = _NO_RULES) -> Comparison:
     """Bind the measure. An Index brings what it has learned, if it is searched by its own."""
-    index = x if y is None else y
-    x, y = (side._items if isinstance(side, Index) else side for side in (x, y))
+    left = x._now if isinstance(x, Index) else None
+    right = left if y is None or y is x else y._now if isinstance(y, Index) else None
+    x, y = x if left is None else left.items, y if right is None or y is None else right.items
     asked, measure, x, y = asked.without_columns(measure, x, y)
-    is_as_indexed = isinstance(index, Index) and index._items is (x if y is None else y)
-    fitted = index._fitted if is_as_indexed and index.measure is measure else None
+    fitted = None
+    if right is not None and right.measure is measure and right.items is (x if y is None else y):
+        fitted = right.fitted
     comparison = bind(measure, x, y, fitted)
-    comparison.rules = asked.rules(comparison.x, comparison.x if y is None else comparison.y)
+    rules = asked.rules(comparison.x, comparison.x if y is None else comparison.y)
+    comparison.removed = (
+        None if left is None else left.removed,
+        None if right is None else right.removed,
+    )
+    comparison.rules = without_removed(
+        rules, (len(comparison.x), len(comparison.y)), *comparison.removed
+    )
     return comparison
 
 

@@ -71,7 +71,7 @@ def normalize(
             check_destination(save, [file], suffixes=())
         (source,) = open_sources([file], choosing, reading)
         if apply is not None:
-            normalizer = methods.load(apply)
+            normalizer = methods.restored(apply)
             names, headings = _fitted_names(source, normalizer)
         else:
             if "target" in options:

@@ -1,6 +1,7 @@
 """howfar search"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +9,10 @@ import numpy as np
 import polars as pl
 import typer
 
+from howfar.cli.inputs.indexes import is_index, open_index
 from howfar.cli.inputs.job import Carrier
 from howfar.cli.inputs.texts import open_documents
-from howfar.cli.options import Choosing, Output, Reading, Show, Tokenizing, note_unused
+from howfar.cli.options import Choosing, Model, Output, Reading, Show, Tokenizing, note_unused
 from howfar.cli.output.delivery import deliver, working
 from howfar.cli.terminal import say
 from howfar.errors import HowfarError, counted
@@ -21,7 +23,9 @@ _MOST_SNIPPETS = 200
 
 
 def search(
-    corpus: Annotated[Path, typer.Argument(help="A folder of documents, or a table with --text.")],
+    corpus: Annotated[
+        Path, typer.Argument(help="A folder, a table with --text, or a saved index.")
+    ],
     words: Annotated[list[str] | None, typer.Argument(help="The query.")] = None,
     queries: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A table, or a .txt with a query a line.")
@@ -34,6 +38,7 @@ def search(
     vectors: Annotated[
         Path | None, typer.Option(metavar="FILE", help="GloVe or word2vec text, for --rerank.")
     ] = None,
+    model: Model = None,
     *,
     choosing: Choosing,
     tokenizing: Tokenizing,
@@ -65,6 +70,11 @@ def search(
         )
         by_line = queries is not None and queries.suffix.lower() == ".txt"
         paths = [corpus] if queries is None or by_line else [corpus, queries]
+        if is_index(corpus):
+            kept = open_index(corpus).kept
+            model = model or kept.get("model")
+            if len(paths) > 1 and tokenizing.text is None:
+                tokenizing = replace(tokenizing, text=kept["options"]["tokenizing"].get("text"))
         sources, sides = open_documents(paths, choosing, tokenizing, reading)
         documents, asked = sides[0], sides[-1]
         if len(sides) == 1:
@@ -75,6 +85,7 @@ def search(
             asked = Documents(lines, lines, **documents._options)
         say(
             f"{ranking} over {counted(len(documents), 'document')}"
+            + (f", and by meaning with {model}" if model else "")
             + (f", reranked by {rerank}" if rerank else "")
         )
         hits = retrieval.search(
@@ -84,6 +95,7 @@ def search(
             ranking=ranking,
             rerank=rerank,
             vectors=vectors,
+            model=model,
         )
         rows, ranks = np.nonzero(hits.indices >= 0)
         matches, table = hits.indices[rows, ranks], hits.to_polars()

@@ -18,6 +18,7 @@ from howfar.cli.inputs.columns import (
 )
 from howfar.cli.inputs.groups import group_job
 from howfar.cli.inputs.hints import give_hints
+from howfar.cli.inputs.indexes import with_kept_options
 from howfar.cli.inputs.job import Job
 from howfar.cli.inputs.measuring import configure
 from howfar.cli.inputs.naming import column_names
@@ -25,8 +26,9 @@ from howfar.cli.inputs.normalizing import normalize_together
 from howfar.cli.inputs.sources import Source, open_sources
 from howfar.cli.inputs.streaming import settle_streaming, side_of
 from howfar.cli.inputs.texts import are_documents, documents_job, strings_job
-from howfar.cli.options import Ruling, Subject, first_given, note_unused
+from howfar.cli.options import Measuring, Ruling, Subject, first_given, note_unused
 from howfar.cli.terminal import say, transcript
+from howfar.encoding.codes import Rarities
 from howfar.errors import HowfarError, counted
 
 
@@ -42,10 +44,16 @@ def job_for(
     archive: Sequence[Path] = (),
     whole: bool = False,
     outcomes: Sequence[str] | None = None,
+    keeps_options: bool = True,
 ) -> Job:
     """With `whole`, no file stays on disk. `outcomes` are columns of --show that are not
-    compared."""
-    asked, files = asked_measure(subject), [path for path in paths if path is not None]
+    compared. With `keeps_options`, an index adds its own to those given."""
+    files = [path for path in paths if path is not None]
+    typed_measuring, subject = (
+        subject.measuring,
+        with_kept_options(subject, files) if keeps_options else subject,
+    )
+    asked = asked_measure(subject)
     grouping = (
         {} if ruling is None else {rule: names for rule, names in asdict(ruling).items() if names}
     )
@@ -85,7 +93,16 @@ def job_for(
         note_unused(replace(measuring, measure=None), f"under {asked.name}")
         return _with_rules(strings_job(sources, asked), grouping)
     settle_streaming(sources, asked, choosing)
-    return _with_rules(row_job(sources, asked, subject), grouping)
+    job, index = row_job(sources, asked, subject), sources[-1].index
+    if (
+        index is not None
+        and index.kept.get("from_library")
+        and typed_measuring == Measuring()
+        and index.saved.measure.options
+    ):
+        job.measure = index.saved.measure
+        say(f"the index brings {job.measure!r}")
+    return _with_rules(job, grouping)
 
 
 def _with_rules(job: Job, grouping: dict[str, list[str]]) -> Job:
@@ -139,7 +156,7 @@ def row_job(sources: list[Source], asked: Measure | None, subject: Subject) -> J
     say(f"labels are {' and '.join(dict.fromkeys(labels))}{skipped if skips else ''}")
     give_hints(tables[-1], measure, subject.measuring.normalize is not None)
     transcript.may_accuse = measure.family == "records" and all(map(is_nominal, tables[-1].columns))
-    if isinstance(measure, RowMeasure) and measure.term_of == "similarity":
+    if isinstance(measure, RowMeasure) and measure.encoder is Rarities:
         transcript.may_accuse = True
         say("for copied exams, howfar exam is far more reliable, and says how sure it is")
     return Job(sources, sides, measure)

@@ -58,7 +58,8 @@ def measure_options(given: Measuring, source: Source, compared: Sequence[str]) -
         "present": {own(n, "--present"): cell(own(n, "--present"), value) for n, value in present},
     }
     plain = {
-        name: getattr(given, name) for name in ("unit", "radius", "p", "missing", "min_shared")
+        name: getattr(given, name)
+        for name in ("unit", "radius", "p", "missing", "min_shared", "packed")
     }
     return {name: value for name, value in plain.items() if value is not None} | {
         name: value for name, value in by_column.items() if value

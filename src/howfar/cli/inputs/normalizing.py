@@ -13,7 +13,7 @@ from howfar.normalizers import methods
 from howfar.normalizers.base import Normalizer
 
 
-def _normalizer(method: str, measure: Measure) -> Normalizer:
+def normalizer_for(method: str, measure: Measure) -> Normalizer:
     if measure._on_earth:
         raise HowfarError(
             f"{measure.name} needs degrees as they are; to normalize, pick another measure"
@@ -26,13 +26,13 @@ def _normalizer(method: str, measure: Measure) -> Normalizer:
 def normalize_together(tables: list[Table], method: str | None, measure: Measure) -> list[Table]:
     if method is None:
         return tables
-    fitted = _normalizer(method, measure).fit(tables[-1])
+    fitted = normalizer_for(method, measure).fit(tables[-1])
     say(f"normalized by {fitted!r}, fitted on {tables[-1].title}")
     return [fitted.transform(table) for table in tables]
 
 
 def normalize_each(table: Table, groups: Sequence[Indices], method: str, measure: Measure) -> Table:
-    normalizer = _normalizer(method, measure)
+    normalizer = normalizer_for(method, measure)
     mapped = [normalizer.fit_transform(table.take(rows)) for rows in groups]
     columns = list(table.columns)
     for position, column in enumerate(columns):

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from howfar.arrays import Indices
 from howfar.cli.inputs.conditions import apply_conditions
+from howfar.cli.inputs.indexes import OpenIndex, is_index, open_index
 from howfar.cli.inputs.naming import column_names
 from howfar.cli.inputs.reading import layout_for, spelling_for
 from howfar.cli.options import Choosing, Reading
@@ -47,6 +48,10 @@ class Source:
         """The columns that may be compared."""
         self.carried: list[str] = []
         """Columns with a part of their own, such as a rule's, which never give the labels."""
+        self.index: OpenIndex | None = None
+        """Set if the file is a saved index."""
+        self.positions = np.arange(len(sheet))
+        """Of the rows in use, among those that were read."""
         self.named = False
         """Whether --columns chose them."""
 
@@ -72,8 +77,9 @@ class Source:
 
     def read_whole(self) -> None:
         if self.large is not None:
-            self.sheet, self.large = read_table(self.large.path, Layout()), None
+            self.sheet, self.large = self.large.whole(), None
             self.reader = ColumnReader(self.sheet, self.reader.spelled)
+            self.positions = np.arange(len(self.sheet))
 
     def keys(self, name: str) -> Column:
         """A column of groups. They ignore case, and each is labelled as its first row spells it."""
@@ -97,6 +103,7 @@ class Source:
         first = next(iter(self.sheet.columns))
         may_be = (
             not self.named
+            and self.index is None
             and first not in (*self.offered, self.label, *self.carried)
             and not is_named_like_id(first)
         )
@@ -121,21 +128,23 @@ class Source:
     def only(self, rows: Indices) -> "Source":
         """A copy with these rows, in this order."""
         chosen = copy.copy(self)
-        chosen.sheet = self.sheet.take(rows)
+        chosen.sheet, chosen.positions = self.sheet.take(rows), self.positions[rows]
         chosen.reader = self.reader.filtered(chosen.sheet, rows)
         return chosen
 
     def keep(self, kept: NDArray[np.bool_]) -> None:
         chosen = self.only(np.flatnonzero(kept))
-        self.sheet, self.reader = chosen.sheet, chosen.reader
+        self.sheet, self.reader, self.positions = chosen.sheet, chosen.reader, chosen.positions
 
     def identifiers(self) -> list[str]:
         return self.reader.identifiers(self.nominal)
 
     def labels(self, rows: Indices | None = None) -> pl.Series:
         """`rows` is for a large file."""
-        numbers = pl.Series(self.sheet.numbers if rows is None else self._in_file(rows) + 1)
-        numbers = numbers.cast(pl.String)
+        counted_from_1 = self.sheet.numbers if rows is None else self._in_file(rows) + 1
+        if rows is not None and self.index is not None:
+            counted_from_1 = self.index.kept["numbers"][counted_from_1 - 1]
+        numbers = pl.Series(counted_from_1).cast(pl.String)
         if self.label is None:
             return numbers
         typed = self.typed(self.label, rows)
@@ -143,7 +152,7 @@ class Source:
 
     def settle_label(self, compared: Sequence[str]) -> None:
         """Failing an id, the first text column that is not compared gives the labels."""
-        if self.label is None:
+        if self.label is None and self.index is None:
             spare = (name for name in self.sheet.columns if name not in (*compared, *self.carried))
             candidates = [name for name in self.identifiers() if name not in compared]
             self.label = next(iter(candidates), None)
@@ -176,6 +185,10 @@ def open_sources(
     by_file = _for_each(reading.sheet, paths, "--sheet"), _for_each(reading.skip, paths, "--skip")
     for path, name, skip in zip(paths, *by_file, strict=True):
         layout = layout_for(reading, name, skip)
+        if is_index(path):
+            large = open_index(path).large() if may_stream else None
+            opened.append((open_index(path).sheet() if large is None else large.head, large))
+            continue
         large = open_large(path) if may_stream and layout == Layout() else None
         opened.append((read_table(path, layout) if large is None else large.head, large))
     sheets = [sheet for sheet, _ in opened]
@@ -183,6 +196,11 @@ def open_sources(
         say(note)
     spelled = spelling_for(reading, choosing, sheets)
     sources = [Source(sheet, spelled, large) for sheet, large in opened]
+    for path, source in zip(paths, sources, strict=True):
+        if is_index(path):
+            source.index = open_index(path)
+            if (removed := source.index.saved.removed) is not None:
+                source.keep(~removed)
     offer_columns(sources, choosing)
     apply_conditions(sources, choosing)
     return sources
@@ -199,7 +217,11 @@ def offer_columns(sources: list[Source], choosing: Choosing) -> None:
         if label is not None:
             require_column(sheets if len(choosing.id or ()) == 1 else [source.sheet], label, "--id")
             source.label = source.sheet.find(label)
-        if listed is not None:
+        elif source.index is not None:
+            source.label = source.index.kept["label"]
+        if listed is None and source.index is not None:
+            offered = source.index.kept["compared"]
+        elif listed is not None:
             source.named = True
             offered = source.own(column_names([listed], [source.sheet], "--columns"))
         else:

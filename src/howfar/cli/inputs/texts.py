@@ -12,6 +12,7 @@ from howfar.binding.rules import Asked
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.catalogue.strings import StringMeasure
+from howfar.cli.inputs.indexes import is_index, open_index
 from howfar.cli.inputs.job import Job
 from howfar.cli.inputs.naming import column_names
 from howfar.cli.inputs.sources import Source, open_sources
@@ -36,17 +37,36 @@ def _is_folder(path: Path) -> bool:
 
 
 def _is_document(path: Path) -> bool:
-    return (
+    return not is_index(path) and (
         _is_folder(path)
         or path.suffix.lower() in READERS
         or (path.suffix.lower() not in _TABLES and language_of(path) is not None)
     )
 
 
+def _indexed(path: Path) -> Documents | None:
+    return open_index(path).documents if is_index(path) else None
+
+
+def _options_of(indexed: Documents, tokenizing: Tokenizing) -> dict[str, Any]:
+    """Queries are read as the documents of the index were."""
+    for name in ("ngram", "token", "stem", "weighting", "language"):
+        if getattr(tokenizing, name) not in (None, getattr(indexed, name)):
+            raise HowfarError(
+                f"the index was made with --{name} {getattr(indexed, name)}; leave --{name} out, "
+                "or make it anew"
+            )
+    return indexed._options
+
+
 def are_documents(paths: Sequence[Path], tokenizing: Tokenizing, plain_text: bool = False) -> bool:
     """A .txt file may hold a table, so it is a document only where `plain_text` says so."""
-    return tokenizing.text is not None or any(
-        _is_document(path) and (plain_text or path.suffix.lower() != ".txt") for path in paths
+    return (
+        tokenizing.text is not None
+        or any(_indexed(path) is not None for path in paths)
+        or any(
+            _is_document(path) and (plain_text or path.suffix.lower() != ".txt") for path in paths
+        )
     )
 
 
@@ -59,8 +79,12 @@ def open_documents(
 ) -> tuple[list[Source], list[Documents]]:
     """`shingled` is for finding copies, where runs of tokens count. Programs always are."""
     tables = [path for path in paths if not _is_document(path)]
-    if tables and tokenizing.text is None:
-        raise HowfarError(f"{tables[0]} is a table; say which column holds the texts, with --text")
+    indexed = None
+    for path in tables:
+        if is_index(path) and (indexed := _indexed(path)) is None:
+            raise HowfarError(f"{path} is an index of rows, not of texts")
+        if not is_index(path) and tokenizing.text is None:
+            raise HowfarError(f"{path} is a table; say which column holds the texts, with --text")
     if not tables and (choosing.id or choosing.conditions or tokenizing.text):
         raise HowfarError(
             "--text, --id and --where name columns, which a folder of documents lacks"
@@ -80,6 +104,8 @@ def open_documents(
         "token": token
     }
     options.setdefault("ngram", _SHINGLES.get(token, 1) if shingled or token == "code" else 1)
+    if indexed is not None:
+        options = _options_of(indexed, tokenizing)
     sources = open_sources(tables, choosing, reading) if tables else []
     columns = (tokenizing.text or [""]) * 2
     from_tables = iter(
@@ -103,6 +129,10 @@ def open_documents(
 
 
 def _from_column(source: Source, name: str, options: dict[str, Any]) -> Documents:
+    if source.index is not None and (indexed := source.index.documents) is not None:
+        documents = indexed[source.positions]
+        documents.labels = as_labels(source.labels().to_list())
+        return documents
     own = source.own(column_names([name], [source.sheet], "--text"))
     texts = source.typed(own[0])
     for other in own[1:]:

@@ -20,7 +20,7 @@ from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.repeats import mean_copies
 from howfar.engine.scorers.trees import has_room_for_tree, through_tree
-from howfar.engine.shortcuts import Geometry
+from howfar.engine.shortcuts import NO_NORM, Geometry
 from howfar.engine.sides import DenseSide, spread_over
 from howfar.engine.tiles import Skip, Tile, positions
 from howfar.kernels import expr
@@ -123,7 +123,8 @@ class FilteredScorer(Scorer):
     def _unfiltered(self) -> Scorer:
         """Filters fail where near rows are far nearer than the rest, and there a tree does well."""
         if (
-            self.shape[0] < _TREE_ROWS
+            self.geometry.norm == NO_NORM
+            or self.shape[0] < _TREE_ROWS
             or self.shape[1] < SAMPLE_ROWS
             or not has_room_for_tree(self.plain.right)
         ):

@@ -12,6 +12,7 @@ import numpy as np
 
 from howfar.arrays import Scores
 from howfar.engine.scorers.folds import FoldScorer
+from howfar.engine.shortcuts import NO_NORM
 from howfar.engine.sides import DenseSide, plain_array, spread_over
 from howfar.kernels import expr
 from howfar.kernels.cpu import target
@@ -31,7 +32,7 @@ class Filter:
     quantize: Callable[[DenseSide, Any, End], Parts]
     """Rounds some rows of a side, for the left or the right end of the bound."""
     bound: Expr
-    """Of the 1-norm, or of the square of the 2-norm."""
+    """Of the 1-norm, of the square of the 2-norm, or of -2 x.y."""
     constants: Parts
     share: float
     """About what part of the measure's own time the bound takes."""
@@ -68,7 +69,10 @@ def fit_filters(right: DenseSide, norm: float) -> list[Filter]:
         if norm == 1:
             return _for_sums(sample)
         levels = target().byte_levels if sample.shape[1] in _BYTE_WIDTHS else None
-        return [_for_squares(sample, own) for own in ([None] if levels is None else [levels, None])]
+        return [
+            _for_squares(sample, own, norm == NO_NORM)
+            for own in ([None] if levels is None else [levels, None])
+        ]
 
 
 def _both(part: str) -> tuple[Expr, Expr]:
@@ -83,6 +87,7 @@ def _around(centre: Scores, error: float) -> dict[str, Any]:
         "centre": np.append(centre, np.zeros(MOST_LANES, centre.dtype)),
         # Both also cover the rounding of the float32 arithmetic there.
         "constant.shrink": np.array([1 - error - (width + 40) * 1.2e-7], np.float32),
+        "constant.slack": np.array([(width + 40) * 1.2e-7], np.float32),
         "constant.error_weight": np.array([1.02 * (1 + 1 / error)], np.float32),
         "constant.drift": np.array([(width / 16 + 16) * np.finfo(centre.dtype).eps], np.float32),
     }
@@ -93,11 +98,18 @@ def _readable(side: DenseSide, rows: Any) -> Scores:
 
 
 def _round(
-    side: DenseSide, values: Scores, arguments: dict[str, Any], levels: int | None, middle: int = 0
+    side: DenseSide,
+    values: Scores,
+    arguments: dict[str, Any],
+    levels: int | None,
+    middle: int = 0,
+    for_products: bool = False,
 ) -> None:
     if len(values):
         moved = np.empty(values.shape[1] + MOST_LANES, np.float32)
-        rounding = Rounding(values.dtype.name, side.unscaled is not None, levels, middle)
+        rounding = Rounding(
+            values.dtype.name, side.unscaled is not None, levels, middle, for_products
+        )
         kernel(write_rounded, rounding)(
             arguments | {"values": values, "count": len(values), "moved": moved}
         )
@@ -116,9 +128,14 @@ def for_one_query(query: Scores) -> Filter:
     return Filter(quantize, item("right", "floor", np.float32), {}, 0.1)
 
 
-def _for_squares(sample: Scores, left_levels: int | None) -> Filter:
-    """With z = row - centre, |z - z'|^2 = |z|^2 + |z'|^2 - 2 z.z'. In bytes, or else 16 bits."""
+def _for_squares(sample: Scores, left_levels: int | None, for_products: bool) -> Filter:
+    """With z = row - centre, |z - z'|^2 = |z|^2 + |z'|^2 - 2 z.z'. In bytes, or else 16 bits.
+
+    With `for_products`, the centre is 0 and the bound is of the last term alone.
+    """
     centre, width = np.sort(sample[::4], axis=0)[len(sample) // 8], sample.shape[1]
+    if for_products:
+        centre = np.zeros_like(centre)
     steps, in_a_word = 1 / LENGTH, 2  # a typical step, for a row of length 1
     if left_levels is not None:
         moved = (sample[::4] - centre).astype(np.float64)
@@ -126,16 +143,17 @@ def _for_squares(sample: Scores, left_levels: int | None) -> Filter:
         steps, in_a_word = float(np.median(peaks).clip(1e-3, 1)) / min(left_levels * 1.5, 127), 4
     error = steps * (width / 12) ** 0.5
     fixed = _around(centre, error) | {"stride": -(-width // in_a_word) * in_a_word}
+    sizes = ("length", "error") if for_products else ("floor",)
     middle = 0 if left_levels is None else left_levels + 1
 
     def quantize(side: DenseSide, rows: Any, end: End) -> Parts:
         values = _readable(side, rows)
         count, words = len(values), fixed["stride"] // in_a_word
         coarse = np.empty(count * words + MOST_LANES, np.int32)  # the last vector runs past the end
-        parts: Parts = {name: np.empty((count, 1), np.float32) for name in ("step", "floor")}
+        parts: Parts = {name: np.empty((count, 1), np.float32) for name in ("step", *sizes)}
         parts |= {"total": np.empty((count, 1), np.int32), "coarse": coarse}
         levels = left_levels if end == "left" or left_levels is None else 127
-        _round(side, values, fixed | parts, levels, middle * (end == "left"))
+        _round(side, values, fixed | parts, levels, middle * (end == "left"), for_products)
         return parts | {"coarse": coarse[: count * words].reshape(count, words)}
 
     cells = cell("left", "coarse", np.int32), cell("right", "coarse", np.int32)
@@ -146,10 +164,13 @@ def _for_squares(sample: Scores, left_levels: int | None) -> Filter:
             expr.total(expr.byte_products(*cells), "coarse")
             - item("right", "total", np.int32) * middle
         )
-    (step, other_step), floors = _both("step"), _both("floor")
-    bound = expr.multiply_add(
-        product.astype(np.float32) * other_step, -2 * step, floors[0] + floors[1]
-    )
+    if for_products:
+        (length, other_length), (error, other_error) = map(_both, sizes)
+        rest = -2 * (length * other_error + error * other_length)
+    else:
+        rest = _both("floor")[0] + _both("floor")[1]
+    step, other_step = _both("step")
+    bound = expr.multiply_add(product.astype(np.float32) * other_step, -2 * step, rest)
     return Filter(quantize, bound, {}, 0.6 / in_a_word)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from howfar.arrays import Floats
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.merged import MergeScorer
-from howfar.engine.shortcuts import Geometry
+from howfar.engine.shortcuts import NO_NORM, Geometry
 from howfar.engine.sides import SparseSide
 from howfar.engine.tiles import TASK_WORK, Skip, Tile
 from howfar.kernels import merging
@@ -27,16 +27,21 @@ def can_bound(side: SparseSide) -> bool:
 
 
 def _factors(side: SparseSide, norm: float) -> Floats:
-    return (side.values if norm == 2 else np.abs(side.values)).astype(np.float64)
+    return (np.abs(side.values) if norm == 1 else side.values).astype(np.float64)
 
 
 def _floors(side: SparseSide, norm: float) -> Floats:
     """Each row's norm, or its square, less all that the sums here can be off by."""
     sizes = np.diff(side.starts)
     totals = np.bincount(
-        np.arange(len(side)).repeat(sizes), _factors(side, norm) ** norm, len(side)
+        np.arange(len(side)).repeat(sizes), _factors(side, norm) ** (norm or 2), len(side)
     )
-    floors = totals * (1 - 1e-15 * (sizes.max(initial=0) + 4)) + side.items["mark"]
+    longest = sizes.max(initial=0) + 4
+    # A product's own rounding is relative to the rows' lengths, and not to the score.
+    kept = (
+        -2 * np.finfo(side.values.dtype).eps * longest if norm == NO_NORM else 1 - 1e-15 * longest
+    )
+    floors = totals * kept + side.items["mark"]
     return np.append(floors, np.zeros(NEAR_LANES))
 
 
@@ -51,7 +56,8 @@ def _by_column(side: SparseSide, norm: float) -> Parts:
 
 
 class OverlapScorer(MergeScorer):
-    """For a measure with a geometry of norm 1 or 2, whatever the signs of the values."""
+    """For a measure with a geometry of norm 1 or 2, or a product, whatever the signs of the
+    values."""
 
     def __init__(
         self,

@@ -38,13 +38,15 @@ class RuledScorer(Scorer):
 
     def feed(self, reducer: Reducer, skip: Skip) -> Indices:
         undefined, (count, width) = np.full(self.shape[0], -1), self.shape
+        if self.rules.masks_columns and self._is_worth_keeping_whole():
+            bars = Bars(np.full(count, -1), self.rules.same[1], np.zeros(count, np.int64))
+            return self.for_block(self.left, self.right).run(reducer, skip.barring(bars))
         if self.rules.different is not None:
             skip = skip.barring(Bars(*self.rules.different, np.zeros(count, np.int64)))
         blocks = list(self.rules.blocks())
         sizes = np.array([len(block.rows) * len(block.columns) for block in blocks])
-        has_all_rows = len(blocks) == 1 and len(blocks[0].rows) == count
-        if has_all_rows and (barred := self._as_bars(blocks[0].columns, skip)) is not None:
-            return self.for_block(self.left, self.right).run(reducer, barred)
+        if len(blocks) == 1 and sizes[0] == count * width:
+            return self.for_block(self.left, self.right).run(reducer, skip)
 
         def score(block: Block) -> None:
             left = self.left.take(block.rows)
@@ -67,22 +69,10 @@ class RuledScorer(Scorer):
                 score(blocks[at])
         return undefined
 
-    def _as_bars(self, columns: Indices, skip: Skip) -> Skip | None:
-        """For all rows against these columns, if the whole sides serve as they are."""
-        count, width = self.shape
-        if len(columns) == width:
-            return skip
-        # What an Index has built is worth more than the columns that a part of it would spare.
-        if (
-            self.right.lasting
-            and self.left is not self.right
-            and skip.bars is None
-            and 20 * len(columns) > width
-        ):
-            groups = np.zeros(width, np.int64)
-            groups[columns] = 1
-            return skip.barring(Bars(np.zeros(count, np.int64), groups, np.zeros(count, np.int64)))
-        return None
+    def _is_worth_keeping_whole(self) -> bool:
+        """What an Index has built is worth more than the columns that a part of it would spare."""
+        allowed = self.shape[1] - int(np.count_nonzero(self.rules.same[1]))
+        return self.right.lasting and self.left is not self.right and 20 * allowed > self.shape[1]
 
 
 def _every_pair(blocks: list[Block]) -> tuple[Indices, Indices]:

@@ -55,7 +55,15 @@ def find_segments(
         raise HowfarError(
             f"segments needs a distance that is never negative, which {chosen.name} is not"
         )
+    if chosen.range[0] < 0:
+        raise HowfarError(
+            f"segments needs a distance that is never negative, and {chosen.name} can be"
+        )
     comparison = compare(chosen, x, None)
+    if comparison.removed[0] is not None:
+        raise HowfarError(
+            "items have been removed from this index; give segments the rest themselves"
+        )
     sample = _sample(comparison, k)
     matrix = _matrix(comparison, sample)
     medoids, labels = _with_enough(comparison, sample[_medoids(matrix, k)], k)

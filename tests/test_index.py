@@ -1,0 +1,318 @@
+"""An index that grows, forgets, is saved, and stands for a file in the command."""
+
+import json
+import pickle
+import threading
+import zipfile
+from pathlib import Path
+
+import naive
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+from saved_indexes import KINDS, REMOVED, ROWS, SAVED, TABLE, file_of
+
+import howfar as hf
+from howfar import experimental
+from howfar.binding import snapshot
+from howfar.cli.inputs import indexes
+from howfar.data.mapped import is_read_only
+from howfar.engine.scorers import folds
+from howfar.engine.scorers.segmented import SegmentedScorer
+from howfar.files import archive
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def assert_same(found, expected):
+    assert_array_equal(found.indices, expected.indices)
+    assert_array_equal(found.distances, expected.distances)
+
+
+def among_the_rest(items, measure):
+    return hf.nearest(items[:6], items, measure, k=4, among=~np.isin(range(24), REMOVED))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_add_remove_save_and_load(kind, tmp_path):
+    items, measure = KINDS[kind]
+    index = hf.Index(items[:12], measure)
+    hf.nearest(items[:3], index)
+    index.add(items[12:22])
+    index.remove(REMOVED)
+    index.save(tmp_path / "index.npz")
+    for again in (index, hf.load(tmp_path / "index.npz"), pickle.loads(pickle.dumps(index))):
+        again.add(items[22:23])
+        again.add(items[23:])
+        assert len(again) == 24
+        assert_same(hf.nearest(items[:6], again, k=4), among_the_rest(items, measure))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_files_of_version_1_open_whole(kind):
+    items, measure = KINDS[kind]
+    found, expected = (
+        hf.nearest(items[:6], hf.load(file_of(kind)), k=4),
+        among_the_rest(items, measure),
+    )
+    assert_same(found, expected)
+    assert found.to_polars().equals(expected.to_polars())
+
+
+def test_a_file_of_version_1_from_the_command_opens_whole(howfar):
+    asked = "--where", "open=yes", "-k", "1", "--show", "address"
+    towns, saved = EXAMPLES / "towns.csv", SAVED / "index-v1-command.npz"
+    assert (
+        howfar(["nearest", towns, saved, *asked]).out
+        == howfar(["nearest", towns, EXAMPLES / "clinics.csv", "--unit", "mi", *asked]).out
+    )
+
+
+@pytest.mark.parametrize(("name", "width"), [("cosine", 100), ("euclidean", 3), ("jaccard", None)])
+def test_a_few_added_rows_leave_what_was_built(name, width, rng, monkeypatch):
+    rows = rng.normal(size=(6050, width or 1)).astype("f4")
+    if width is None:
+        rows = [set(rng.integers(0, 300 + at // 6000 * 99, 9).tolist()) for at in range(6050)]
+    index, segmented, feed = hf.Index(rows[:6000], name), [], SegmentedScorer.feed
+    monkeypatch.setattr(
+        SegmentedScorer, "feed", lambda *a: segmented.append(a[0].segments[0]) or feed(*a)
+    )
+    hf.nearest(rows[:2], index)
+    index.remove(6)
+    for stop in (6010, 6050):
+        index.add(rows[len(index) : stop])
+        queries, alive = rows[stop - 20 : stop], np.arange(stop) != 6
+        assert_same(hf.nearest(queries, index), hf.nearest(queries, rows[:stop], name, among=alive))
+        assert naive.listed(hf.pairs(queries, index, top=30)) == naive.listed(
+            hf.pairs(queries, rows[:stop], name, top=30, among=alive)
+        )
+    assert len(segmented) == 4
+    assert len(set(map(id, segmented))) == 1
+
+
+def test_adding_joins_nothing_until_a_search(rng, monkeypatch):
+    index = hf.Index(rng.random((50, 4)))
+    monkeypatch.setattr(snapshot, "_joined", None)
+    monkeypatch.setattr(folds, "pack", None)
+    index.add(rng.random((3, 4)))
+    assert len(index) == 53
+
+
+@pytest.mark.parametrize(
+    ("items", "measure", "added", "message"),
+    [
+        (ROWS, "euclidean", [[1, 2]], "has 2 columns"),
+        (ROWS, "euclidean", [[1, 2, np.nan]], "is missing"),
+        (ROWS, "euclidean", [{1, 2}], "same kind"),
+        (abs(ROWS), "hellinger", [[1, 2, -3]], "negative"),
+        (TABLE, "gower", TABLE.drop(columns="age"), "lacks"),
+        (TABLE, "gower", TABLE.assign(age="old"), "number column in the index"),
+        ([ROWS], "wasserstein", [ROWS[:, :2]], "has 2 columns"),
+    ],
+)
+def test_a_refused_addition_changes_nothing(items, measure, added, message):
+    index = hf.Index(items, measure)
+    with pytest.raises(hf.HowfarError, match=message):
+        index.add(added)
+    assert_array_equal(hf.pairwise(items, index), hf.pairwise(items, items, measure))
+
+
+def test_an_empty_index_takes_anything_and_wider_numbers_widen_it():
+    index = hf.Index([])
+    index.add(ROWS.astype("f4"))
+    index.add(ROWS[:1])
+    assert_array_equal(hf.pairwise(index), hf.pairwise(np.vstack([ROWS.astype("f4"), ROWS[:1]])))
+
+
+def test_a_removed_item_is_in_no_result():
+    index = hf.Index(ROWS)
+    index.remove({0, 5})
+    assert not {0, 5} & {*hf.nearest(index, k=23).indices.ravel(), *hf.match(ROWS, index).right}
+    assert (hf.nearest(index).indices[5] == -1).all()
+    assert len(hf.pairs(index, top=999)) == 22 * 21 / 2
+    assert np.flatnonzero(np.isnan(hf.pairwise(ROWS[:1], index))).tolist() == [0, 5]
+    assert repr(index) == "Index(24 items, 2 of them removed, measure('euclidean'))"
+    for positions, message in (
+        (24, "no position 24"),
+        (-1, "no position -1"),
+        ([True], "whole numbers"),
+    ):
+        with pytest.raises(hf.HowfarError, match=message):
+            index.remove(positions)
+
+
+def test_searches_see_an_addition_whole_or_not_at_all():
+    index, seen = hf.Index([[0.0]] * 7), set()
+
+    def grow():
+        for _ in range(150):
+            index.add([[1.0]] * 7)
+
+    adders = [threading.Thread(target=grow) for _ in range(2)]
+    for adder in adders:
+        adder.start()
+    while any(adder.is_alive() for adder in adders):
+        seen.add(len(hf.pairs([[0.0]], index, within=5)) % 7)
+    assert seen <= {0}
+    assert hf.pairwise([[0.0]], index).sum() == 2100
+
+
+def test_a_large_file_is_mapped_and_can_be_saved_over(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "_MAPPED_BYTES", 1000)
+    rows, path = rng.random((999, 7)), tmp_path / "index.npz"
+    hf.Index(rows[:990]).save(path)
+    index = hf.load(path)
+    assert is_read_only(index._now.items.array)
+    assert index._now.items.array.ctypes.data % 64 == 0
+    index.add(rows[990:])
+    index.save(path)
+    for own in (index, hf.load(path)):
+        assert_same(hf.nearest(rows[-9:], own), hf.nearest(rows[-9:], rows))
+    with np.load(path) as members:
+        assert_array_equal(members["array0"], rows)
+
+
+def test_damage_anywhere_is_an_error_or_changes_nothing(tmp_path):
+    whole, path, errors = file_of("rows").read_bytes(), tmp_path / "bad.npz", 0
+    expected = among_the_rest(*KINDS["rows"])
+    for at in range(0, len(whole), 7):
+        for content in (whole[:at], whole[:at] + bytes([whole[at] ^ 0x11]) + whole[at + 1 :]):
+            path.unlink(missing_ok=True)
+            path.write_bytes(content)
+            try:
+                assert_same(hf.nearest(KINDS["rows"][0][:6], hf.load(path), k=4), expected)
+            except hf.HowfarError as error:
+                errors += "bad.npz" in str(error) or pytest.fail(str(error))
+    assert errors > len(whole) / 7
+
+
+def test_a_newer_or_foreign_file_says_so(tmp_path):
+    with np.load(file_of("rows")) as members:
+        header = json.loads(members["header"].tobytes()) | {"version": 2}
+        np.savez(tmp_path / "new.npz", **{**members, "header": archive.as_member(header)})
+    np.savez(tmp_path / "other.npz", items=np.array([object()]))
+    with zipfile.ZipFile(tmp_path / "plain.npz", "w") as plain:
+        plain.writestr("a.txt", "text")
+    for name, message in (
+        ("new", "upgrade howfar"),
+        ("other", "not an index"),
+        ("plain", "nor an index"),
+    ):
+        with pytest.raises(hf.HowfarError, match=message):
+            hf.load(tmp_path / f"{name}.npz")
+
+
+def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
+    hf.Index(ROWS).save(path := tmp_path / "index.npz")
+    own = experimental.define("mine", lambda a, b: abs(a - b))
+    with pytest.raises(hf.HowfarError, match="holds no code"):
+        hf.Index(ROWS, own).save(path)
+    with pytest.raises(hf.HowfarError, match="with a range in it"):
+        hf.Index({range(3): [1]}).save(path)
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(archive.os, "fsync", full)
+    with pytest.raises(hf.HowfarError, match="No space left"):
+        hf.Index(ROWS[:2]).save(path)
+    assert (len(hf.load(path)), list(tmp_path.iterdir())) == (24, [path])
+
+
+@pytest.mark.parametrize(
+    ("name", "made_with", "asked"),
+    [
+        ("customers.csv", ["--exclude", "left"], ["--show", "left", "--same", "plan"]),
+        (
+            "customers.csv",
+            ["-m", "euclidean", "--normalize", "rank"],
+            ["--where-second", "left=yes"],
+        ),
+        ("clinics.csv", ["--unit", "mi"], ["--show", "address"]),
+        ("stock.csv", ["--text", "item", "-m", "cosine", "--token", "char", "--ngram", "3"], []),
+        ("stock.csv", ["--text", "item", "-m", "levenshtein"], []),
+    ],
+)
+def test_an_index_made_in_two_steps_stands_for_its_file(name, made_with, asked, howfar):
+    whole = EXAMPLES / name
+    heading, *lines = whole.read_text().splitlines(keepends=True)
+    Path("first.csv").write_text("".join([heading, *lines[:-2]]))
+    Path("second.csv").write_text("".join([heading, *lines[-2:]]))
+    howfar(["index", "first.csv", *made_with, "-o", "saved.npz"])
+    howfar(["index", "second.csv", "--add-to", "saved.npz"])
+    found = howfar(["nearest", whole, "saved.npz", *asked]).out
+    assert found == howfar(["nearest", whole, whole, *made_with, *asked]).out
+    assert found.count("\n") > 4
+
+
+@pytest.mark.parametrize("streamed", [1, 10**9])
+def test_the_command_searches_an_index_from_the_library(streamed, howfar, monkeypatch):
+    monkeypatch.setattr(indexes, "_STREAMED_CELLS", streamed)
+    measure = hf.measure("minkowski", p=3)
+    hf.Index({f"r{at}": row for at, row in enumerate(ROWS)}, measure).save(f"saved{streamed}.npz")
+    np.save("queries.npy", ROWS[:3] + 0.3)
+    found = pl.read_csv(howfar(["nearest", "queries.npy", f"saved{streamed}.npz"]).out.encode())
+    expected = hf.nearest(ROWS[:3] + 0.3, ROWS, measure)
+    assert found["match"].to_list() == [f"r{at}" for at in expected.indices.ravel()]
+    assert found["distance"].to_list() == expected.distances.ravel().tolist()
+
+
+def test_the_command_says_what_is_wrong_with_an_index(howfar):
+    howfar(["index", EXAMPLES / "customers.csv", "-o", "rows.npz"])
+    howfar(["index", EXAMPLES / "essays", "-o", "texts.npz"])
+    Path("cut.npz").write_bytes(Path("rows.npz").read_bytes()[:-99])
+    Path("less.csv").write_text("customer_id,plan\nC99,basic\n")
+    for line, message in [
+        (["index", "less.csv"], "give either -o"),
+        (["index", "less.csv", "--add-to", "rows.npz"], "lacks columns"),
+        (["index", "less.csv", "--add-to", "rows.npz", "-m", "smc"], "keeps its measure"),
+        (["index", "less.csv", "--model", "any", "-o", "x.npz"], "--model is for documents"),
+        (["search", "rows.npz", "river"], "not of texts"),
+        (["search", "texts.npz", "river", "--stem", "english"], "make it anew"),
+        (["nearest", "less.csv", "cut.npz"], "cut.npz is not an index"),
+    ]:
+        assert howfar(line).fails_naming(message)
+
+
+def test_packed_bytes_are_eight_features_each(rng):
+    bits = rng.random((60, 168)) < 0.2
+    packed = np.packbits(bits, axis=1)
+    for name in ("tanimoto", "dice", "hamming", "yule", "russellrao"):
+        measure = hf.measure(name, packed=True)
+        assert_array_equal(hf.pairwise(packed, measure=measure), hf.pairwise(bits, measure=name))
+        assert hf.distance(packed[0].tolist(), packed[1].tolist(), measure) == hf.distance(
+            bits[0], bits[1], name
+        )
+    for rows, message in ((bits, "booleans"), (packed + 0.5, "from 0 to 255")):
+        with pytest.raises(hf.HowfarError, match=message):
+            hf.pairwise(rows, measure=measure)
+
+
+def test_bytes_that_look_packed_get_a_warning_and_counts_do_not(rng):
+    for share, name in ((0.05, "euclidean"), (0.2, "jaccard"), (0.5, "hamming")):
+        with pytest.warns(hf.HowfarWarning, match="packed=True"):
+            hf.nearest(np.packbits(rng.random((60, 166)) < share, axis=1), measure=name)
+    for rows, name in (
+        (rng.poisson(4, (60, 30)), "jaccard"),
+        (rng.integers(0, 256, (60, 30)), "euclidean"),
+    ):
+        assert len(hf.nearest(rows.astype(np.uint8), measure=name)) == 60
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_column_of_embeddings(table, rng):
+    vectors = rng.normal(size=(9, 5)).astype("f4")
+    given = table(
+        {"doc_id": np.arange(100, 109), "text": list("abcabcabc"), "embedding": list(vectors)}
+    )
+    found, expected = (
+        hf.nearest(given, hf.Index(given, "cosine")),
+        hf.nearest(vectors, vectors, "cosine"),
+    )
+    assert_same(found, expected)
+    assert found.to_polars()["match"].to_list() == (100 + expected.indices.ravel()).tolist()
+    with pytest.raises(hf.HowfarError, match="differ in length"):
+        hf.nearest(table({"embedding": [[1.0, 2.0], [3.0]]}))
