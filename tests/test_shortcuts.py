@@ -19,6 +19,7 @@ from howfar.engine.runs import in_order
 from howfar.engine.scorers import filtered, filters, repeats
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.scorers.overlaps import OverlapScorer
+from howfar.engine.scorers.rowwise import RowwiseScorer
 from howfar.engine.scorers.trees import TreeScorer
 from howfar.engine.sides import DenseSide
 from howfar.kernels.panels import as_panels
@@ -391,3 +392,18 @@ def test_pairs_that_differ_in_their_last_bits_are_in_order(rng):
     records["distance"] = rng.integers(-2, 3, 5000) * (1 + rng.integers(0, 99, 5000) * 2.0**-52)
     records["left"], records["right"] = rng.integers(0, 50, (2, 5000))
     assert in_order(records).tolist() == sorted(records.tolist())
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize(("name", "width"), [("cosine", 101), ("euclidean", 128), ("dot", 190)])
+def test_one_query_on_an_index_reads_row_by_row(name, width, rng, spy):
+    rowwise = spy(RowwiseScorer, "scan")
+    for make in HOSTILE.values():
+        y, among = make(rng, (1300, width)).astype("f4"), rng.random(1300) < 0.3
+        index, scores = hf.Index(y, name), hf.pairwise(y[:2], y, name)
+        assert_array_equal(hf.nearest(y[:1], index).indices, naive.nearest(scores[:1], 5)[0])
+        assert_array_equal(
+            hf.nearest(y[:2], index, among=among).indices,
+            naive.nearest(np.where(among, scores, np.nan), 5)[0],
+        )
+    assert rowwise

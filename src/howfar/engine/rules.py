@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,9 +41,8 @@ class Rules:
 
     @classmethod
     def among(cls, rows: int, columns: Flags) -> "Rules":
-        return cls(
-            (np.zeros(rows, np.int64), np.subtract(columns, 1, dtype=np.int64)), masks_columns=True
-        )
+        groups: Any = columns.view(np.int8) - np.int8(1)  # wider ones would delay a single query
+        return cls((np.zeros(rows, np.int64), groups), masks_columns=True)
 
     def only(self, rows: Flags | bool = True, columns: Flags | bool = True) -> "Rules":
         return replace(

@@ -102,7 +102,8 @@ class Tile:
     def shape(self) -> tuple[int, int]:
         return self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
 
-    def arguments(self) -> Arguments:
+    def arguments(self, padded: bool = True) -> Arguments:
+        """`padded` is for a kernel that reads the groups of a whole panel at once."""
         shift = self.rows.start - self.columns.start
         arguments = {
             "rows": self.shape[0],
@@ -114,7 +115,12 @@ class Tile:
         }
         if (bars := self.skip.bars) is not None:
             arguments["left_groups"] = bars.left_groups[self.rows]
-            arguments["right_groups"] = bars.padded_groups[self.columns.start :]
+            groups = (
+                bars.padded_groups[self.columns.start :]
+                if padded
+                else bars.right_groups[self.columns]
+            )
+            arguments["right_groups"] = groups.astype(np.int64, copy=False)
             arguments["first_columns"] = bars.first_columns[self.rows] - self.columns.start
         return arguments
 

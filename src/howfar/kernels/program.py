@@ -130,7 +130,7 @@ class Array:
     def load_where(self, index: Scalar, mask: Any) -> Any:
         """The other lanes hold 0, and their memory is not touched."""
         vector = llvm_type(self.dtype, mask.type.count)
-        name = f"llvm.masked.load.v{mask.type.count}f{8 * self.dtype.itemsize}.p0"
+        name = f"llvm.masked.load.v{mask.type.count}{self.dtype.kind}{8 * self.dtype.itemsize}.p0"
         address = self._address(index, mask.type.count)
         return self.program.intrinsic(name, vector, address, LANE(1), mask, vector(None))
 

@@ -36,6 +36,8 @@ class Filter:
     constants: Parts
     share: float
     """About what part of the measure's own time the bound takes."""
+    fold: Expr | None = None
+    """The sum in the bound, if it is one of 32-bit integers."""
 
     def scorer(self, left: DenseSide, right: DenseSide) -> FoldScorer:
         return FoldScorer(
@@ -158,12 +160,10 @@ def _for_squares(sample: Scores, left_levels: int | None, for_products: bool) ->
 
     cells = cell("left", "coarse", np.int32), cell("right", "coarse", np.int32)
     if left_levels is None:
-        product = expr.total(expr.pair_products(*cells), "coarse")
+        product = fold = expr.total(expr.pair_products(*cells), "coarse")
     else:
-        product = (
-            expr.total(expr.byte_products(*cells), "coarse")
-            - item("right", "total", np.int32) * middle
-        )
+        fold = expr.total(expr.byte_products(*cells), "coarse")
+        product = fold - item("right", "total", np.int32) * middle
     if for_products:
         (length, other_length), (error, other_error) = map(_both, sizes)
         rest = -2 * (length * other_error + error * other_length)
@@ -171,7 +171,7 @@ def _for_squares(sample: Scores, left_levels: int | None, for_products: bool) ->
         rest = _both("floor")[0] + _both("floor")[1]
     step, other_step = _both("step")
     bound = expr.multiply_add(product.astype(np.float32) * other_step, -2 * step, rest)
-    return Filter(quantize, bound, {}, 0.6 / in_a_word)
+    return Filter(quantize, bound, {}, 0.6 / in_a_word, fold)
 
 
 def _for_sums(sample: Scores) -> list[Filter]:

@@ -92,7 +92,11 @@ class OverlapScorer(MergeScorer):
 
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
         reach = self.geometry.reach_of_limit(self.dtype, np.float64)
-        arguments = {**self._arguments, **tile.arguments(), "first_row": tile.rows.start}
+        arguments = {
+            **self._arguments,
+            **tile.arguments(padded=False),
+            "first_row": tile.rows.start,
+        }
         arguments["overlaps"] = np.zeros(self.shape[1] + NEAR_LANES)
         norm, barred = int(self.geometry.norm), tile.skip.bars is not None
 

@@ -149,7 +149,7 @@ class TreeScorer(TileScorer):
             undefined: Any = np.isnan(left["values"]).any(axis=1)
             tile.undefined[undefined] = 0
             queries = queries[~undefined[queries]]
-        arguments = {**self.tree.arguments, **tile.arguments(), **named("left", left)}
+        arguments = {**self.tree.arguments, **tile.arguments(padded=False), **named("left", left)}
         arguments |= named("constant", self.plain.constants)
         arguments |= {"queries": queries, "rows": len(queries), "position": position}
         widths = self.tree.widths | {name: part.shape[1] for name, part in left.items()}

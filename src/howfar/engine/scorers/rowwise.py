@@ -1,0 +1,45 @@
+"""Runs a filter for a query or two against an Index, reading only the items that may be found."""
+
+from typing import Any
+
+from howfar.arrays import Indices, Scores
+from howfar.engine.reducers import Reducer
+from howfar.engine.scorers.base import TileScorer
+from howfar.engine.scorers.folds import FoldScorer, named
+from howfar.engine.sides import rows_of
+from howfar.engine.tiles import Skip, Tile
+from howfar.kernels.expr import Expr
+from howfar.kernels.jit import Arguments, kernel
+from howfar.kernels.rowwise import write_rowwise
+from howfar.kernels.sinks import Sink
+
+
+class RowwiseScorer(TileScorer):
+    """Gives the same bounds as `tiled`, whose formula has the one sum `fold`."""
+
+    def __init__(self, tiled: FoldScorer, fold: Expr) -> None:
+        self.tiled, self.fold = tiled, fold
+        self.shape, self.dtype, self.pair_work = tiled.shape, tiled.dtype, tiled.pair_work
+        self.item_bytes = 8  # the items are read where they lie
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        return self.tiled.paired(rows, columns)
+
+    def start(self, reducer: Reducer, skip: Skip) -> None:
+        self._left, self._right = self.tiled.left.whole, self.tiled.right.whole
+
+    def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
+        arguments = {
+            **tile.arguments(padded=False),
+            f"width.{self.fold.detail}": self._right[self.fold.detail].shape[1],
+        }
+        arguments |= named("left", rows_of(self._left, tile.rows)) | named(
+            "right", rows_of(self._right, tile.columns)
+        )
+
+        def scan(sink: type[Sink], own: Arguments) -> None:
+            kernel(write_rowwise, self.tiled.formula, self.fold, sink, tile.skip.bars is not None)(
+                {**arguments, **own}
+            )
+
+        reducer.absorb(tile, scan)
