@@ -1,19 +1,13 @@
 """python -m benchmarks.growth [NAME ...]: how time and memory grow with the size of a job."""
 
 import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 import howfar as hf
 from benchmarks import documents, matching, rows, transport
 from benchmarks.harness import duration, peak_bytes, timed
-from howfar.data.kinds import ColumnReader, Spelling
-from howfar.files.locating import Layout
-from howfar.files.tables import read_table
 
 
 def in_the_plane(count, p):
@@ -59,27 +53,12 @@ def nearest_places(count):
     return partial(hf.nearest, x, y, "great_circle", k=5)
 
 
-def reading(count):
-    """A table of 20 numbers and 5 words a row, read by the command's reader."""
-    rng, path = np.random.default_rng(0), Path(SCRATCH.name, "table.csv")
-    words = {f"word{at}": rng.choice(list("abcde"), count) for at in range(5)}
-    pl.DataFrame(rng.normal(size=(count, 20)).round(4)).with_columns(**words).write_csv(path)
-
-    def read():
-        reader = ColumnReader(sheet := read_table(path, Layout()), Spelling())
-        return [reader.column(name) for name in sheet.columns]
-
-    return read
-
-
-SCRATCH = tempfile.TemporaryDirectory()
 JOBS = {
     "match": ("cases, with five times as many controls", controls, [2_000, 20_000]),
     "screen": ("rows of 20 columns", screening, [10_000, 1_000_000]),
     "segments": ("rows of 10 columns", segments, [2_000, 10_000, 1_000_000]),
     "exam": ("sheets", exam, [200, 2_000, 20_000]),
     "places": ("places a side", nearest_places, [10_000, 100_000, 1_000_000]),
-    "reading": ("rows of CSV", reading, [10_000, 100_000, 1_000_000]),
     "join": ("documents", with_boilerplate, [10_000, 100_000, 1_000_000]),
     "transport1": (
         "points a side, p = 1",

@@ -1,18 +1,22 @@
 """Whole matrices of 4,000 by 4,000 rows. Errors are taken over the first rows."""
 
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import faiss
 import gower
 import numkong
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise as sklearn
 
 import howfar as hf
 from benchmarks.harness import Contest, Workload, absolute_error, relative_error
+from howfar.data.inputs import as_records
 from howfar.settings import current
 
 SIZE, CHECKED = 4000, 64
@@ -123,6 +127,19 @@ def great_circle():
     )
 
 
+def reading():
+    """A million rows of 20 numbers and 5 words, read as the command reads them."""
+    rng, folder = np.random.default_rng(0), tempfile.TemporaryDirectory()
+    words = {f"word{at}": rng.choice(list("abcde"), 10**6) for at in range(5)}
+    numbers = rng.normal(size=(10**6, 20)).round(4)
+    pl.DataFrame(numbers).with_columns(**words).write_csv(Path(folder.name, "table.csv"))
+    return Contest(
+        lambda: as_records(Path(folder.name, "table.csv"), "the table").column(0).values,
+        lambda: pl.read_csv(Path(folder.name, "table.csv"))[:, 0].to_numpy(),
+        lambda found: absolute_error(found, numbers[:, 0]),
+    )
+
+
 def faiss_manhattan(x, y):
     return faiss.pairwise_distances(x, y, faiss.METRIC_L1)
 
@@ -153,4 +170,5 @@ WORKLOADS = [
     _rows("simple matching, 64 columns", "SciPy", 10, simple_matching),
     _rows("Gower, 20 mixed columns", "gower", 30, mixed),
     _rows("great circle", "scikit-learn", 8, great_circle),
+    Workload("files", "reading 1,000,000 rows of CSV", "Polars", None, reading),
 ]

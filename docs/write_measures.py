@@ -31,7 +31,8 @@ FAMILIES = {
         ],
     ),
     "vectors": (
-        "Here the differences are 3, 4 and 0, the dot product is 20, and the norms are 3 and √56.",
+        "Here the differences are 3, 4 and 0, the dot product is 20, and the norms are 3 and √56. "
+        "The distance under `dot` is minus its similarity.",
         ["a, b = [1, 2, 2], [4, 6, 2]", "corpus = [a, b, [0, 1, 5], [2, 0, 1], [3, 3, 3]]"],
     ),
     "places": (

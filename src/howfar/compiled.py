@@ -87,7 +87,7 @@ class _Loop(CPUDispatcher):
     _cache: Any
     most_cells = 0
     """Of all its arguments, if it is to start such a run."""
-    seconds_left = 0.8
+    seconds_left = 0.6
     """For all such runs of this process. After that, compiling is the better buy."""
 
     def __call__(self, *args: Any) -> Any:

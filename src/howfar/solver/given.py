@@ -6,25 +6,28 @@ from howfar import pool
 from howfar.arrays import Floats, Indices
 from howfar.compiled import compiled, compiled_if_large, inlined
 from howfar.solver import simplex
+from howfar.solver.masses import equal_masses
 from howfar.solver.rounds import optimize_patiently
 from howfar.solver.simplex import TOLERANCE
-from howfar.solver.tree import Arcs, star
+from howfar.solver.tree import Arcs, star_of
 
 _FEW_PAIRS = 3000  # so few are all offered
 _SEEDS, _ADDED = 8, 4  # arcs for each point
 
 
-def solve_listing(costs: Floats, supply: Floats, demand: Floats) -> float:
-    """The least cost. The simplex gets the most promising arcs, until no other is violated."""
+def solve_listing(costs: Floats) -> float:
+    """The least cost between equal weights. The simplex gets the most promising arcs, until no
+    other is violated."""
     u, highest = costs.min(axis=1), float(costs.max())
     v = np.min(
         [
             (costs[rows] - u[rows, None]).min(axis=0)
-            for rows in pool.spans(0, len(u), 1 + 30_000 // len(demand))
+            for rows in pool.spans(0, len(u), 1 + 30_000 // costs.shape[1])
         ],
         axis=0,
     )
-    tree = star(supply, demand, u, v, 2 * highest or 1.0)
+    spare_bits = (2 * len(u)).bit_length()
+    tree = star_of(equal_masses(len(u), len(v), spare_bits), spare_bits, u, v, 2 * highest or 1.0)
     if costs.size <= _FEW_PAIRS:
         sources, sinks = np.indices(costs.shape, np.uint32).reshape(2, -1)
         return optimize_patiently(tree, Arcs(sources, sinks + len(u), costs.ravel()))[1]

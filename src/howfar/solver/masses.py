@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.arrays import Floats
-from howfar.compiled import compiled, inlined
+from howfar.compiled import compiled, compiled_if_large, inlined
 
 Limbs = NDArray[np.int64]
 
@@ -141,6 +141,15 @@ def all_ones(weights: Floats) -> bool:
     return ones == len(weights)
 
 
+@compiled_if_large
+def equal_masses(n: int, m: int, spare_bits: int) -> Limbs:
+    """As `exact_masses`, for equal weights. n m and the spare bits must fit one limb."""
+    masses = np.zeros((n + m + 2, 1), np.int64)
+    for row in range(n + m + 1):
+        masses[row, 0] = (m if row < n else n if row < n + m else n * m) << spare_bits
+    return masses
+
+
 @compiled
 def exact_masses(supply: Floats, demand: Floats, spare_bits: int) -> Limbs:
     """A row for each source, then each sink, then their common total, and a spare row.
@@ -149,10 +158,7 @@ def exact_masses(supply: Floats, demand: Floats, spare_bits: int) -> Limbs:
     """
     n, m = len(supply), len(demand)
     if all_ones(supply) and all_ones(demand) and n * m < 1 << (_LIMB - 1 - spare_bits):
-        masses = np.zeros((n + m + 2, 1), np.int64)
-        for row in range(n + m + 1):
-            masses[row, 0] = (m if row < n else n if row < n + m else n * m) << spare_bits
-        return masses
+        return equal_masses(n, m, spare_bits)
     sides = _as_integers(supply), _as_integers(demand)
     limbs = (sides[0][3] + sides[1][3] + spare_bits) // _LIMB + 1
     raised = (

@@ -55,10 +55,16 @@ def star(supply: Floats, demand: Floats, u: Floats, v: Floats, penalty: float) -
     extra supply in the spare bits, which the root absorbs. No flow is then ever zero, so every
     pivot makes progress and none can cycle; the crumbs round away at the end.
     """
-    n, root, spare_bits = len(supply), len(supply) + len(demand), 1
-    while 1 << spare_bits <= 2 * n:
+    spare_bits = 1
+    while 1 << spare_bits <= 2 * len(supply):
         spare_bits += 1
-    flow = exact_masses(supply, demand, spare_bits)
+    return star_of(exact_masses(supply, demand, spare_bits), spare_bits, u, v, penalty)
+
+
+@compiled_if_large
+def star_of(flow: Limbs, spare_bits: int, u: Floats, v: Floats, penalty: float) -> Tree:
+    """As `star`, for masses that are exact integers already."""
+    n, root = len(u), len(u) + len(v)
     links, depth = np.zeros((3, root + 1), np.uint32), np.zeros(root + 1, np.int32)
     reals = np.zeros((4, root + 1), np.float64)
     tree = Tree(
@@ -118,7 +124,7 @@ def share(tree: Tree, node: int) -> float:
     return to_float(tree.flow, node, tree.spare_bits) / whole
 
 
-@compiled_if_large
+@inlined
 def rebase(tree: Tree) -> tuple[float, bool]:
     """Recompute high + low. Returns the plan's cost, and whether it meets every demand."""
     root = len(tree.parent) - 1

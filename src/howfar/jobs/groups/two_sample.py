@@ -93,7 +93,7 @@ def _between(pooled: SetComparison) -> Between:
 
     def from_matrix(first: Indices, second: Indices) -> float:
         costs = part_of(matrix, first, second)
-        cost = solve_listing(costs, np.ones(len(first)), np.ones(len(second)))
+        cost = solve_listing(costs)
         return cost and min(1.0, cost / float(costs.mean()))
 
     return from_matrix
