@@ -21,7 +21,7 @@ from howfar.binding import snapshot
 from howfar.cli.inputs import indexes
 from howfar.data.mapped import is_read_only
 from howfar.engine.scorers import folds
-from howfar.engine.scorers.segmented import SegmentedScorer
+from howfar.engine.scorers.grown import GrownScorer
 from howfar.files import archive
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -76,9 +76,9 @@ def test_a_few_added_rows_leave_what_was_built(name, width, rng, monkeypatch):
     rows = rng.normal(size=(6050, width or 1)).astype("f4")
     if width is None:
         rows = [set(rng.integers(0, 300 + at // 6000 * 99, 9).tolist()) for at in range(6050)]
-    index, segmented, feed = hf.Index(rows[:6000], name), [], SegmentedScorer.feed
+    index, segmented, feed = hf.Index(rows[:6000], name), [], GrownScorer.feed
     monkeypatch.setattr(
-        SegmentedScorer, "feed", lambda *a: segmented.append(a[0].segments[0]) or feed(*a)
+        GrownScorer, "feed", lambda *a: segmented.append(a[0].segments[0]) or feed(*a)
     )
     hf.nearest(rows[:2], index)
     index.remove(6)
@@ -199,7 +199,7 @@ def test_a_newer_or_foreign_file_says_so(tmp_path):
     for name, message in (
         ("new", "upgrade howfar"),
         ("other", "not an index"),
-        ("plain", "nor an index"),
+        ("plain", "or an index"),
     ):
         with pytest.raises(hf.HowfarError, match=message):
             hf.load(tmp_path / f"{name}.npz")
@@ -316,3 +316,53 @@ def test_a_column_of_embeddings(table, rng):
     assert found.to_polars()["match"].to_list() == (100 + expected.indices.ravel()).tolist()
     with pytest.raises(hf.HowfarError, match="differ in length"):
         hf.nearest(table({"embedding": [[1.0, 2.0], [3.0]]}))
+
+
+def test_adding_goes_by_names_and_by_what_the_cells_mean(howfar):
+    howfar("index a.csv -o a.npz", a_csv="name,a,b,day\nu1,1,100,13/01/2020\nu0,5,5,14/01/2020\n")
+    howfar(
+        "index b.csv --add-to a.npz --columns day,b,a", b_csv="name,a,b,day\nu2,2,200,01/15/2020\n"
+    )
+    found = howfar("nearest b.csv a.npz -k 1 --show a,b").rows[0]
+    assert (found["match"], float(found["match_a"]), float(found["distance"])) == ("u2", 2, 0)
+    assert howfar("index b.csv --add-to a.npz --nominal a").fails_naming("make it anew")
+
+
+def test_the_library_hands_on_what_the_command_kept(howfar):
+    howfar(
+        "index t.csv --text body -o t.npz",
+        t_csv="id,body,year\na,cat,1999\nb,the cat,2001\nc,dog,2002\n",
+    )
+    index = hf.load("t.npz")
+    index.remove(0)
+    index.add({"d": "cat and a long tail"})
+    index.save("t.npz")
+    found = howfar("search t.npz cat --show year,body").rows
+    assert [(row["match"], row["match_year"], row["match_body"]) for row in found] == [
+        ("b", "2001", "the cat"),
+        ("d", "", "cat and a long tail"),
+    ]
+
+
+def test_another_measure_keeps_the_normalizer(howfar):
+    whole = EXAMPLES / "customers.csv"
+    howfar(["index", whole, "-m", "euclidean", "--normalize", "standard", "-o", "n.npz"])
+    expected = howfar(["nearest", whole, whole, "-m", "manhattan", "--normalize", "standard"]).rows
+    assert howfar(["nearest", whole, "n.npz", "-m", "manhattan"]).rows == expected
+
+
+def test_a_missing_label_is_saved(tmp_path):
+    hf.Index(pd.DataFrame({"a": [1.0, 2]}, pd.to_datetime([None, "2020-01-03"]))).save(
+        tmp_path / "p.npz"
+    )
+    assert hf.nearest([[0]], hf.load(tmp_path / "p.npz"), k=1).to_polars()["match"].to_list() == [
+        None
+    ]
+
+
+def test_embeddings_in_a_parquet_file(rng, tmp_path):
+    vectors = rng.normal(size=(9, 5))
+    pl.DataFrame({"id": np.arange(9) * 99, "note": list("abcabcabc"), "v": vectors}).write_parquet(
+        path := tmp_path / "v.parquet"
+    )
+    assert_same(hf.nearest(path, measure="cosine"), hf.nearest(vectors, measure="cosine"))

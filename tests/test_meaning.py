@@ -61,9 +61,11 @@ def mean_of(text):
 
 @pytest.fixture
 def embedded_texts(monkeypatch):
-    texts, vectors = [], embedding.Model.vectors
+    texts, vectors = [], embedding.SentenceModel.vectors
     monkeypatch.setattr(
-        embedding.Model, "vectors", lambda model, own: texts.extend(own) or vectors(model, own)
+        embedding.SentenceModel,
+        "vectors",
+        lambda model, own: texts.extend(own) or vectors(model, own),
     )
     return texts
 

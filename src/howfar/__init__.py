@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from howfar.errors import HowfarWarning as HowfarWarning
     from howfar.index import Index as Index
     from howfar.jobs.copying.job import copying as copying
+    from howfar.jobs.groups.screen import screen as screen
     from howfar.jobs.groups.segments import segments as segments
     from howfar.jobs.groups.two_sample import two_sample as two_sample
     from howfar.jobs.search import search as search

@@ -1,6 +1,7 @@
 """A side that is prepared once, and searched many times."""
 
 import threading
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.data.mapped import path_of
 from howfar.errors import counted
+from howfar.files.destinations import as_path
 
 
 class Index:
@@ -35,14 +37,20 @@ class Index:
     def __init__(self, y: Any, measure: str | Measure = "euclidean") -> None:
         self._hold(Snapshot.of(registry.measure(measure), y), path_of(y))
 
-    def _hold(self, snapshot: Snapshot, file: Path | None) -> None:
+    def _hold(
+        self, snapshot: Snapshot, file: Path | None, command: Callable[[], Any] = dict
+    ) -> None:
+        """`command` gives what `howfar index` keeps in the file. It is saved again as it is."""
+        self._command = command
         self._now, self._file, self._lock = snapshot, file, threading.Lock()
 
     @classmethod
     def _from(cls, saved: SavedIndex) -> "Index":
         index = cls.__new__(cls)
         index._hold(
-            Snapshot.on_demand(saved.measure, saved.size, saved.removed, saved.items), saved.path
+            Snapshot.on_demand(saved.measure, saved.size, saved.removed, saved.items),
+            saved.path,
+            saved.command,
         )
         return index
 
@@ -89,7 +97,7 @@ class Index:
         Index(2 items, measure('euclidean'))
         """
         now = self._now
-        write_index(Path(path), now.measure, now.items, now.removed)
+        write_index(as_path(path), now.measure, now.items, now.removed, self._command() or None)
 
     def __reduce__(self) -> Any:
         """What searches have built is left behind, and is built again when it is needed."""

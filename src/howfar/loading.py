@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from howfar.binding.saving import SavedIndex
+from howfar.errors import HowfarError
 from howfar.files.archive import is_archive_with
+from howfar.files.destinations import as_path
 from howfar.index import Index
-from howfar.normalizers import methods
+from howfar.normalizers import methods, storage
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -22,6 +24,11 @@ def load(path: str | PathLike[str]) -> Any:
     >>> hf.load("rank.npz").transform([1])
     array([0.5])
     """
-    if is_archive_with(Path(path), "items"):
+    if is_archive_with(as_path(path), "items"):
         return Index._from(SavedIndex(Path(path)))
-    return methods.restored(path)
+    try:
+        return methods.restored(path)
+    except storage.DamagedError:
+        raise HowfarError(
+            f"{path} is not a normalizer or an index saved by howfar, or it is cut short or damaged"
+        ) from None

@@ -1,5 +1,6 @@
 """A measure bound to two sides, which is what the verbs work with."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -49,6 +50,8 @@ class Fitted:
     """How many items an Index has fitted it on, or 0 if it is for one call."""
     earlier: "Fitted | None" = None
     """From before the last items were added, if the encoder has learned nothing from any."""
+    buffers: threading.local = field(default_factory=threading.local)
+    """Each thread's own, for single queries."""
     _sides: Cache = field(default_factory=Cache)
 
     def side(self, items: Records, form: Form) -> Side:
@@ -63,7 +66,8 @@ class Fitted:
             built = None if self.earlier is None else self.earlier._sides.get(form.pair)
             if built is not None and isinstance(built, type(side)):
                 added = side.take(np.arange(len(built), len(side)))
-                added.lasting, side.segments = True, (built, added)
+                added.lasting = True
+                side.segments = built, added
             return side
 
         return self._sides.once(form.pair, encode)

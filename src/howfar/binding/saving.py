@@ -19,7 +19,7 @@ from howfar.data.items import Items, Labels, as_labels
 from howfar.data.pointsets import Runs
 from howfar.data.records import Grid, Records, Table
 from howfar.errors import HowfarError
-from howfar.files.archive import Archive, Blocks, as_member, write_archive
+from howfar.files.archive import Archive, InPieces, as_member, require_version, write_archive
 from howfar.files.documents import Stretch
 from howfar.text.documents import Documents
 
@@ -44,7 +44,7 @@ class _Writer:
     """Turns values into what JSON has. Arrays become members of their own."""
 
     def __init__(self) -> None:
-        self.arrays: dict[str, NDArray[Any] | Blocks] = {}
+        self.arrays: dict[str, NDArray[Any] | InPieces] = {}
 
     def value(self, value: Any) -> Any:
         if type(value) in _PLAIN:
@@ -53,11 +53,13 @@ class _Writer:
             return value if set(map(type, value)) <= _PLAIN else [self.value(one) for one in value]
         if isinstance(value, np.ndarray) and value.dtype == object:
             return _tagged("objects", values=self.value(value.tolist()))
-        if isinstance(value, np.ndarray | Blocks):
+        if isinstance(value, np.ndarray | InPieces):
             self.arrays[name := f"array{len(self.arrays)}"] = value
             return _tagged("array", member=name)
         if isinstance(value, np.datetime64 | np.timedelta64):
             return _tagged("moment", dtype=value.dtype.str[1:], ticks=int(value.astype(np.int64)))
+        if type(value).__name__ in ("NAType", "NaTType"):  # pandas' own marks for a missing value
+            return None
         if isinstance(value, np.generic):
             return self.value(value.item())
         if isinstance(value, Mapping):
@@ -114,7 +116,7 @@ def _fields(value: Measure | Items | Column) -> tuple[str, dict[str, Any]]:
         return "strings", {"labels": labels, "strings": cast(Any, value).strings}
     named = {"labels": labels, "names": None if value.names is None else list(value.names)}
     if isinstance(value, Grid):
-        rows = Blocks(value.shape, value.array.dtype, map(value.block, value.blocks()))
+        rows = InPieces(value.shape, value.array.dtype, map(value.block, value.blocks()))
         return "grid", {**named, "array": rows, "from_table": value.from_table}
     if isinstance(value, Table):
         return "table", {**named, "columns": list(value.columns), "size": value.size}
@@ -171,11 +173,7 @@ class SavedIndex:
             header = self._archive.text("header")
             if header["format"] != FORMAT:
                 raise damaged
-            if header["version"] > VERSION:
-                raise HowfarError(
-                    f"{path} has format version {header['version']}, and this howfar reads up to "
-                    f"{VERSION}; upgrade howfar"
-                )
+            require_version(path, header["version"], VERSION)
             self.size: int = operator.index(header["size"])
             self.measure: Measure = registry.measure(self._value(header["measure"]))
             self.removed: Flags | None = self._value(header["removed"])

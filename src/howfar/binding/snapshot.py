@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -114,12 +114,12 @@ class Snapshot:
     def on_demand(
         cls, measure: Measure, size: int, removed: Flags | None, read: Callable[[], Items]
     ) -> "Snapshot":
-        return cls(
-            measure,
-            size,
-            removed,
-            partial(Cache().once, "", lambda: _prepare(measure, read(), None)),
-        )
+        cache = Cache()
+
+        def prepared() -> _Prepared:
+            return cache.once("items", lambda: _prepare(measure, read(), None))
+
+        return cls(measure, size, removed, prepared)
 
     @property
     def _prepared(self) -> _Prepared:
@@ -160,16 +160,16 @@ class Snapshot:
         now = self._settled()
         base = now._base()
         if isinstance(base.items, Documents):
-            added: Items = base.items._alike(given, "what is added")
+            added: Items = base.items._alike(given, "items")
         else:
-            added = _own_items(given, self.measure, "what is added")
+            added = _own_items(given, self.measure, "items")
         if not len(added):
             return self
         learns = base.fitted is not None and base.fitted.encoder.has_learned
         if isinstance(base.items, Records):
             added = _as_rows_of(base.items, added)
         if type(added) is not type(base.items) and not isinstance(base.items, Records):
-            raise HowfarError("what is added must be items of the same kind as the index has")
+            raise HowfarError("the new items must be of the same kind as the index has")
         if not learns:  # what is wrong with the items must show now, while the index is as it was
             bind(self.measure, added, None)
         grown = Snapshot(
@@ -180,13 +180,17 @@ class Snapshot:
             _Additions(added, now._additions),
         )
         if learns or isinstance(added, Runs):
-            grown.items  # noqa: B018 - joining and learning may fail too
+            grown._cache.once("joined", grown._join)  # now, since joining and learning may fail too
         return grown._settled()
 
     def without(self, positions: Any) -> "Snapshot":
-        chosen = np.array(
-            list(positions) if isinstance(positions, AbstractSet | Iterator) else positions, ndmin=1
-        )
+        try:
+            chosen = np.array(
+                list(positions) if isinstance(positions, AbstractSet | Iterator) else positions,
+                ndmin=1,
+            )
+        except ValueError:
+            raise HowfarError("remove takes a flat sequence of positions") from None
         if not chosen.size:
             return self
         if chosen.ndim != 1 or chosen.dtype.kind not in "iu":
@@ -205,29 +209,20 @@ class Snapshot:
 def _as_rows_of(records: Records, added: Items) -> Records:
     """The added rows, with the columns of the others."""
     if not isinstance(added, Records) or added.open_ended != records.open_ended:
-        raise HowfarError("what is added must be items of the same kind as the index has")
+        raise HowfarError("the new items must be of the same kind as the index has")
     if records.open_ended:
         return added
     first = records.take(slice(0, 1))
     added = align([first, added])[1]
-    if added.is_sparse and not records.is_sparse:
-        added = Grid(
-            title=added.title,
-            labels=added.labels,
-            array=added.numbers(slice(None), added.result_dtype),
-        )
     if isinstance(records, Table) or isinstance(added, Table):
         for at in range(records.shape[1]):
             _require_same_kind(
-                records.column(at) if isinstance(records, Table) else first.column(at),
-                added.column(at),
+                (records if isinstance(records, Table) else first).column(at), added.column(at)
             )
-        if isinstance(records, Grid) and added.is_numeric and not added.has_residues:
-            added = Grid(
-                title=added.title,
-                labels=added.labels,
-                array=added.numbers(slice(None), added.result_dtype),
-            )
+    stays_a_grid = isinstance(records, Grid) and added.is_numeric and not added.has_residues
+    if not isinstance(added, Grid) and stays_a_grid:
+        array = added.numbers(slice(None), added.result_dtype)
+        return Grid(title=added.title, labels=added.labels, array=array)
     return added
 
 
@@ -237,7 +232,7 @@ def _require_same_kind(column: Column, added: Column) -> None:
     if not is_fine and not added.missing.all() and not column.missing.all():
         raise HowfarError(
             f"{column.name!r} is a {column.kind.value} column in the index, and a "
-            f"{added.kind.value} column in what is added"
+            f"{added.kind.value} column in the new items"
         )
 
 

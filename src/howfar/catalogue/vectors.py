@@ -186,7 +186,7 @@ MEASURES = (
         range=(-math.inf, math.inf),
         identity=False,
         undefined="products too large for a float",
-        # The slack that searches add is a factor, which would tighten a negative reach.
+        # Searches multiply the reach by a little over 1. That lowers a negative one, so add more.
         geometry=Geometry(NO_NORM, lambda score: 2 * score + 0.005 * abs(score)),
     ),
     _vector(

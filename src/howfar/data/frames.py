@@ -10,9 +10,9 @@ from narwhals.exceptions import DuplicateError
 from numpy.typing import NDArray
 
 from howfar.data.columns import Column, spread
-from howfar.data.embeddings import spread_vectors
 from howfar.data.items import Labels, as_labels
 from howfar.data.records import Table
+from howfar.data.vectors import spread_vectors
 from howfar.errors import HowfarError
 
 
@@ -45,6 +45,7 @@ def from_frame(frame: Any, title: str) -> Table:
         names=[column.name for column in columns],
         columns=columns,
         size=len(frame),
+        has_vectors=[column.name for column in columns] != list(frame.columns),
     )
 
 

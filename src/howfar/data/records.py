@@ -263,6 +263,8 @@ class Table(Records):
 
     columns: Sequence[Column]
     size: int
+    has_vectors: bool = False
+    """Whether some of the columns were one column of lists, as embeddings are stored."""
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -17,8 +17,9 @@ import polars as pl
 from howfar import settings
 from howfar.data import frames
 from howfar.data.columns import EXACT_INTEGERS
+from howfar.data.identifiers import is_named_like_id
 from howfar.data.items import as_labels
-from howfar.data.records import Grid, Records
+from howfar.data.records import Grid, Records, Table
 from howfar.errors import HowfarError
 from howfar.files.parquet import reading_parquet, rows_at_once, scan_parquet, slices
 
@@ -70,10 +71,16 @@ def from_parquet(path: Path) -> Records:
     """A pandas index gives the labels, as it does in a frame."""
     scan = scan_parquet(path, title := str(path))
     with reading_parquet(title):
-        records = from_lazy(scan.frame.drop(scan.index), title, is_scan=True)
-        if not scan.index:
+        names = scan.frame.collect_schema().names()
+        # The scan has spread a column of embeddings over name.0, name.1 and so on.
+        has_vectors = any(name.endswith(".0") and f"{name[:-1]}1" in names for name in names)
+        ids = list(scan.index) or [name for name in names if has_vectors and is_named_like_id(name)]
+        records = from_lazy(scan.frame.drop(ids), title, is_scan=True)
+        if isinstance(records, Table):
+            records = replace(records, has_vectors=has_vectors)
+        if not ids:
             return records
-        index = scan.frame.select(scan.index).collect()
+        index = scan.frame.select(ids).collect()
     return replace(
         records, labels=as_labels(index.rows() if index.width > 1 else index.to_series())
     )

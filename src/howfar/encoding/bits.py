@@ -222,7 +222,8 @@ def _with_sizes(words: NDArray[np.uint64]) -> Parts:
 def look_packed(items: Records, are_features: bool) -> bool:
     """In packed bytes all eight bits are about equally common, which is rare in counts or codes.
 
-    So they are in pixels. Where the measure is for such numbers, single bits must stand out too.
+    Pixels have that property too. So unless the measure is for features, most bytes must also have
+    only one or two bits set, as in a sparse fingerprint.
     """
     if items.dtypes != {np.dtype(np.uint8)} or items.is_sparse or items.shape[1] < 4:
         return False
@@ -272,7 +273,7 @@ class FeatureBits(Bits):
     @cached_property
     def _starts(self) -> Indices:
         return np.cumsum(
-            [0, *(len(own.names) * (at not in self.coded) for at, own in enumerate(self.columns))]
+            [0, *(0 if at in self.coded else len(own.names) for at, own in enumerate(self.columns))]
         )
 
     def _sources(self, width: int) -> Indices:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, ClassVar, cast
 
-from howfar.data.embeddings import without_notes
 from howfar.data.items import Rows
 from howfar.data.records import Records
+from howfar.data.vectors import without_notes
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import SKIPPING, WEIGHTED, Encoder, Form
 from howfar.encoding.pair import NormalizedPair, Pair

@@ -13,13 +13,13 @@ from howfar.engine.scorers.bounded import BoundedScorer, Costly
 from howfar.engine.scorers.filtered import FilteredScorer
 from howfar.engine.scorers.filters import fit_filters, for_one_query
 from howfar.engine.scorers.folds import FoldScorer
+from howfar.engine.scorers.grown import GrownScorer
 from howfar.engine.scorers.listed import ListedScorer
 from howfar.engine.scorers.merged import MergeScorer
 from howfar.engine.scorers.outside import Outside, OutsideScorer
 from howfar.engine.scorers.overlaps import OverlapScorer, can_bound
 from howfar.engine.scorers.repeats import ThinnedScorer
 from howfar.engine.scorers.ruled import RuledScorer
-from howfar.engine.scorers.segmented import SegmentedScorer
 from howfar.engine.scorers.trees import (
     has_room_for_tree,
     through_tree,
@@ -77,7 +77,7 @@ def choose_scorer(
         return elsewhere(scoring, left, right)
     if right.segments is not None and scoring.is_search and left is not right and len(left):
         listing = choose_scorer(_for_listing(scoring), left, right)
-        return SegmentedScorer(listing, partial(choose_scorer, scoring, left), right.segments)
+        return GrownScorer(listing, partial(choose_scorer, scoring, left), right.segments)
     if (
         isinstance(left, DenseSide)
         and isinstance(right, DenseSide)

@@ -23,8 +23,8 @@ class Lowest(Within):
         super().__init__(limit, dtype)
         self.row_quota, self.size, self.width, self.least = size, size, shape[1], least
         self.most_pairs = max(size, 500_000)
+        # The highest score of use, and the last row that may tie with it. They change together.
         self._bar = self.limit, shape[0]
-        """The highest score of use, and the last row that may tie with it. They change together."""
 
     def limits(self, rows: Indices) -> Scores:
         limit, last_row = self._bar

@@ -36,7 +36,7 @@ _UNREADABLE = (
 )
 
 
-class Blocks(NamedTuple):
+class InPieces(NamedTuple):
     """An array that is written some rows at a time."""
 
     shape: tuple[int, ...]
@@ -44,7 +44,7 @@ class Blocks(NamedTuple):
     blocks: Iterable[NDArray[Any]]
 
 
-def write_archive(path: Path, arrays: Mapping[str, NDArray[Any] | Blocks]) -> None:
+def write_archive(path: Path, arrays: Mapping[str, NDArray[Any] | InPieces]) -> None:
     """Uncompressed and little-endian. The file is on the disk before it takes its name."""
     with writing(path) as draft, draft.open("wb") as stream:
         with zipfile.ZipFile(stream, "w") as archive:
@@ -58,15 +58,15 @@ def write_archive(path: Path, arrays: Mapping[str, NDArray[Any] | Blocks]) -> No
                     _write_array(
                         member,
                         array
-                        if isinstance(array, Blocks)
-                        else Blocks(array.shape, array.dtype, [array]),
+                        if isinstance(array, InPieces)
+                        else InPieces(array.shape, array.dtype, [array]),
                     )
         stream.flush()
         if draft.is_file():
             os.fsync(stream.fileno())
 
 
-def _write_array(member: IO[bytes], array: Blocks) -> None:
+def _write_array(member: IO[bytes], array: InPieces) -> None:
     dtype = array.dtype.newbyteorder("<")
     np.lib.format.write_array_header_1_0(
         member, {"descr": dtype.str, "fortran_order": False, "shape": array.shape}
@@ -142,3 +142,11 @@ def is_archive_with(path: Path, name: str) -> bool:
             return f"{name}.npy" in archive.namelist()
     except _UNREADABLE:
         return False
+
+
+def require_version(path: object, found: int, known: int) -> None:
+    if found > known:
+        raise HowfarError(
+            f"{path} has format version {found}, and this howfar reads up to {known}; upgrade "
+            "howfar"
+        )

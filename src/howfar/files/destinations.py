@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 
 from howfar.atomic import atomic_path
@@ -42,3 +43,9 @@ def writing(path: Path) -> Iterator[Path]:
         raise HowfarError(
             f"cannot write {path}: {getattr(error, 'strerror', None) or error}"
         ) from None
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise HowfarError(f"the path of a file is needed, not a {type(path).__name__}")
+    return Path(path)

@@ -14,7 +14,7 @@ from howfar.engine.scorers.base import all_scores
 from howfar.engine.sides import DenseSide
 from howfar.kernels.expr import cell, total
 from howfar.text.documents import Documents
-from howfar.text.embedding import Model, embedded
+from howfar.text.embedding import SentenceModel, embedded
 
 _FEEDBACK_HITS, _MEANING_WEIGHT = 3, 2
 _BYTES_OF_A_PAIR = 64
@@ -24,7 +24,7 @@ def by_meaning(
     corpus: Documents,
     queries: Documents,
     by_words: Callable[[slice], Floats],
-    model: Model,
+    model: SentenceModel,
     depth: int,
     removed: Flags | None,
 ) -> tuple[Indices, Scores]:

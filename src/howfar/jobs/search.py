@@ -131,7 +131,8 @@ def _weighted_sides(corpus: Documents, asked: Any, ranking: str) -> tuple[Sparse
     asked = asked.copy()
     if ranking == "tfidf":  # unknown words count in the query's length, as they do for cosine
         asked.data = to_unit_length(asked.data * corpus._rarities(asked.indices), asked.indptr)
-    known, documents.lasting = asked[:, :width], True
+    documents.lasting = True
+    known = asked[:, :width]
     return _compressed(known, known.data, width), documents
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from howfar.atomic import atomic_path
 from howfar.errors import HowfarError
+from howfar.files.archive import require_version
 
 FORMAT, VERSION = "howfar normalizer", 1
 
@@ -76,15 +77,9 @@ def read(path: str | PathLike[str]) -> Saved:
         with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
             text = file["header"].tobytes()
             header = json.loads(text)
-            if header["format"] == "howfar index":
-                raise HowfarError(f"{path} is an index, not a normalizer, or it is damaged")
             if header["format"] != FORMAT:
                 raise ValueError(header["format"])
-            if header["version"] > VERSION:
-                raise HowfarError(
-                    f"{path} has format version {header['version']}, and this howfar reads up to "
-                    f"{VERSION}; upgrade howfar"
-                )
+            require_version(path, header["version"], VERSION)
             header, state, lengths = (
                 json.loads(text, object_hook=_rich),
                 file["state"],
@@ -116,7 +111,11 @@ def read(path: str | PathLike[str]) -> Saved:
         raise damaged(path) from None
 
 
+class DamagedError(HowfarError):
+    """The file is of another kind, or cannot be made sense of."""
+
+
 def damaged(path: str | PathLike[str]) -> HowfarError:
-    return HowfarError(
-        f"{path} is not a normalizer saved by howfar, nor an index, or it is cut short or damaged"
+    return DamagedError(
+        f"{path} is not a normalizer saved by howfar, or it is cut short or damaged"
     )

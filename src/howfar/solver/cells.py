@@ -14,7 +14,7 @@ import numpy as np
 
 from howfar import pool
 from howfar.arrays import Floats
-from howfar.engine.scorers.trees import Tree
+from howfar.engine.scorers.trees import CellTree
 from howfar.kernels.expr import (
     Expr,
     Parts,
@@ -128,7 +128,7 @@ def _describe(points: Floats, values: Floats) -> Parts:
     }
 
 
-def plane_tree(parts: Parts, values: Floats) -> Tree:
+def plane_tree(parts: Parts, values: Floats) -> CellTree:
     """The points are in k-d order already."""
     points, count = parts["values"], len(values)
     levels: list[Parts] = []
@@ -151,4 +151,6 @@ def plane_tree(parts: Parts, values: Floats) -> Tree:
         size *= FAN
     typical = float(np.abs(values[:: 1 + count // 100]).mean())
     leaves = {name: as_panels(part, _LEAF) for name, part in parts.items()}
-    return Tree.of(leaves, np.arange(count), levels, 1 / typical if 1e-300 < typical < 1e300 else 1)
+    return CellTree.of(
+        leaves, np.arange(count), levels, 1 / typical if 1e-300 < typical < 1e300 else 1
+    )

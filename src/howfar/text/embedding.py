@@ -76,7 +76,7 @@ class _Files:
             raise HowfarError(f"{file} of the model {self.name} is damaged") from None
 
 
-class Model:
+class SentenceModel:
     """A model that is ready to run, with its own pooling and the length that it was trained on."""
 
     def __init__(self, name: str, threads: int) -> None:
@@ -205,10 +205,10 @@ def _at_unit_length(vectors: NDArray[Any]) -> NDArray[Any]:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
 
 
-_kept = lru_cache(maxsize=2)(Model)
+_kept = lru_cache(maxsize=2)(SentenceModel)
 
 
-def model_named(name: str | PathLike[str]) -> Model:
+def model_named(name: str | PathLike[str]) -> SentenceModel:
     """A folder goes by its full path, so that a saved index finds it from anywhere."""
     if not isinstance(name, str | PathLike) or not str(name).strip():
         raise HowfarError(f"model= takes a name on the Hugging Face hub, or a folder, not {name!r}")
@@ -217,7 +217,7 @@ def model_named(name: str | PathLike[str]) -> Model:
     )
 
 
-def embedded(documents: Documents, model: Model) -> NDArray[np.float32]:
+def embedded(documents: Documents, model: SentenceModel) -> NDArray[np.float32]:
     """The documents keep their vectors, so only those that have none yet are embedded."""
 
     def complete() -> NDArray[np.float32]:

@@ -195,12 +195,12 @@ def quick_nearest(x: Any, index: Index, k: int) -> Neighbors | None:
     ):
         return None
 
-    def make() -> _Ready | None:
-        if (ready := _for_vectors(measure.name, (1, len(rows)), x.shape[1], x.dtype)) is not None:
-            ready.score(x, rows.numbers(slice(None), x.dtype))
-        return ready
-
-    if (ready := now.fitted._sides.once(threading.get_ident(), make)) is None:
+    own = now.fitted.buffers
+    if not hasattr(own, "ready"):
+        own.ready = _for_vectors(measure.name, (1, len(rows)), x.shape[1], x.dtype)
+        if own.ready is not None:
+            own.ready.score(x, rows.numbers(slice(None), x.dtype))
+    if (ready := own.ready) is None:
         return None
     scores = ready.score(x)[0]
     if not math.isfinite(scores.max()):

@@ -68,7 +68,10 @@ def compare(measure: Measure, x: Any, y: Any, asked: Asked = _NO_RULES) -> Compa
     """Bind the measure. An Index brings what it has learned, if it is searched by its own."""
     left = x._now if isinstance(x, Index) else None
     right = left if y is None or y is x else y._now if isinstance(y, Index) else None
-    x, y = x if left is None else left.items, y if right is None or y is None else right.items
+    if left is not None:
+        x = left.items
+    if right is not None and y is not None:
+        y = right.items
     asked, measure, x, y = asked.without_columns(measure, x, y)
     fitted = None
     if right is not None and right.measure is measure and right.items is (x if y is None else y):

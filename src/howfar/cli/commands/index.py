@@ -1,14 +1,15 @@
 """howfar index"""
 
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, cast
 
 import numpy as np
+import polars as pl
 import typer
 
 from howfar.arrays import Indices
-from howfar.binding.saving import write_index
 from howfar.cli.inputs.deciding import job_for
 from howfar.cli.inputs.indexes import is_index, open_index, options_to_keep, with_kept_options
 from howfar.cli.inputs.job import Job
@@ -16,7 +17,7 @@ from howfar.cli.inputs.normalizing import normalizer_for
 from howfar.cli.inputs.texts import are_documents
 from howfar.cli.options import File, Model, Output, Subject, first_given, without
 from howfar.cli.output.delivery import working
-from howfar.cli.terminal import say, silently
+from howfar.cli.terminal import say
 from howfar.data.columns import Kind
 from howfar.data.items import Items, as_labels
 from howfar.data.records import Records
@@ -56,7 +57,8 @@ def index(
         now = made._now
         if model := model or kept.get("model"):
             kept["model"] = _embed(now.items, model)
-        write_index(path, now.measure, now.items, now.removed, kept)
+        made._command = partial(dict, kept | {"size": now.size})
+        made.save(path)
         say(f"wrote {counted(now.size, 'item')} to {path}")
 
 
@@ -90,8 +92,12 @@ def _grown(file: Path, path: Path, subject: Subject) -> tuple[Index, dict[str, A
             subject,
             choosing=replace(subject.choosing, where=None, where_first=subject.choosing.where),
         )
-    with silently():
-        job = job_for([file, path], _unnormalized(subject), whole=True, keeps_options=False)
+    for name in ("by", "weight", "nominal", "numeric", "ordinal"):
+        if getattr(subject.choosing, name) != old["options"].get("choosing", {}).get(name):
+            raise HowfarError(
+                f"{path} keeps how its columns are read; leave out --{name}, or make it anew"
+            )
+    job = job_for([file, path], _unnormalized(subject), whole=True, keeps_options=False)
     if (
         job.sources
         and isinstance(job.x, Records)
@@ -107,12 +113,21 @@ def _grown(file: Path, path: Path, subject: Subject) -> tuple[Index, dict[str, A
         )
     new = _beside(job, added, start)
     if isinstance(added, Records):
-        added = replace(added, names=cast(Records, opened.items).names)
+        in_order = added.select([added.position(name, "the index") for name in old["compared"]])
+        added = replace(in_order, names=cast(Records, opened.items).names)
     if old["label"] is None and not isinstance(added, dict):
         added = _numbered(added, new["numbers"])
     made.add(added)
     say(f"added {counted(len(added), 'item')}")
-    return made, old | _joined(old, new)
+    reading = old["options"].get("reading", {})
+    marks = {
+        name: [*reading.get(name, ()), *own]
+        for name in ("na", "not_na")
+        if (own := getattr(subject.reading, name)) and own != reading.get(name)
+    }
+    return made, old | _joined(old, new) | {
+        "options": old["options"] | {"reading": reading | marks}
+    }
 
 
 def _numbered(items: Any, numbers: Indices) -> Any:
@@ -135,10 +150,17 @@ def _beside(job: Job, items: Any, start: int) -> dict[str, Any]:
         }
     source = job.sources[0]
     rows = None if source.large is None else np.arange(len(items))
-    compared, held = source.offered, source.offered if isinstance(items, Documents) else []
+    is_one_text = isinstance(items, Documents) and len(source.offered) == 1
+    compared, held = source.offered, source.offered if is_one_text else []
     if isinstance(items, Records):
         compared = list(map(str, items.names or ()))
-        held = [name for name in source.offered if source.column(name).kind is Kind.NUMBER]
+        # Words are kept as they were typed, since the items have them in lower case.
+        held = [
+            name
+            for name in source.offered
+            if source.sheet.columns[name].dtype != pl.String
+            or source.column(name).kind not in (Kind.TEXT, Kind.ORDERED)
+        ]
     names = [
         name
         for name, cells in source.sheet.columns.items()
@@ -147,6 +169,7 @@ def _beside(job: Job, items: Any, start: int) -> dict[str, Any]:
     numbers = source.sheet.numbers if rows is None else source._in_file(rows) + 1
     return {
         "label": source.label,
+        "text": held[0] if is_one_text else None,
         "columns": {name: source.typed(name, rows).to_list() for name in names},
         "numbers": start + numbers,
         "compared": [] if isinstance(items, Documents) else compared,
@@ -159,8 +182,9 @@ def _joined(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     if old["label"] is not None and new["label"] is not None:
         spelled[folded(new["label"])] = old["label"]
     added = {spelled.get(folded(name), name): cells for name, cells in new["columns"].items()}
-    if old.get("from_library"):  # its categories are in the items alone
-        added = {name: cells for name, cells in added.items() if name not in old["compared"]}
+    # What the items alone hold, they hold for the new rows too.
+    held = {*old["compared"], old.get("text")} - old["columns"].keys()
+    added = {name: cells for name, cells in added.items() if name not in held}
     blanks = [[""] * len(part["numbers"]) for part in (old, new)]
     columns = {
         name: old["columns"].get(name, blanks[0]) + added.get(name, blanks[1])

@@ -20,6 +20,7 @@ from howfar.catalogue import registry
 from howfar.cli.options import Subject
 from howfar.data.columns import Column, Kind
 from howfar.data.large import Large, head_rows
+from howfar.data.pointsets import Runs
 from howfar.data.records import Grid, Records, Table
 from howfar.errors import HowfarError
 from howfar.files.parquet import is_parquet
@@ -40,18 +41,40 @@ def is_index(path: Path) -> bool:
 
 
 class OpenIndex:
-    """One that the library saved has no options, and its labels are its only other column."""
+    """A saved index, and in `kept` what `howfar index` stored beside its items."""
 
     def __init__(self, path: Path) -> None:
         self.saved = SavedIndex(path)
         self.items, self.title = self.saved.items(), str(path)
-        self.kept: dict[str, Any] = self.saved.command() or self._from_labels()
+        kept, is_changed = self.saved.command(), self.saved.removed is not None
+        if kept is None or (
+            isinstance(self.items, Runs) and (is_changed or kept["size"] < len(self.items))
+        ):
+            kept = self._from_labels()
+        elif kept["size"] < len(self.items):
+            kept = self._filled_up(kept)
+        self.kept: dict[str, Any] = kept
+
+    def _filled_up(self, kept: dict[str, Any]) -> dict[str, Any]:
+        """The library has added items since. They have their labels, and no other columns."""
+        count = len(self.items) - kept["size"]
+        columns = {
+            name: cells + [""] * count
+            for name, cells in kept["columns"].items()
+            if name not in kept["compared"]
+        }
+        if kept["label"] is not None and self.items.labels is not None:
+            columns[kept["label"]] = list(map(str, self.items.labels))
+        numbers = np.append(kept["numbers"], kept["numbers"].max() + np.arange(1, count + 1))
+        return kept | {"columns": columns, "numbers": numbers}
 
     def _from_labels(self) -> dict[str, Any]:
+        """For an index that the library made: it has no options, and no columns but its labels."""
         items, labels = self.items, self.items.labels
         if not isinstance(items, Grid | Table | Documents | Strings):
             raise HowfarError(
-                f"{self.title} holds sets or sparse rows, which only the library can search"
+                f"{self.title} holds sets, point sets or sparse rows, which only the library can "
+                "search"
             )
         measuring = {"measure": self.saved.measure.name}
         return {
@@ -83,6 +106,8 @@ class OpenIndex:
 
     def sheet(self, rows: slice = slice(None)) -> Sheet:
         columns = {name: cells[rows] for name, cells in self._typed.items()}
+        if self.kept.get("text") and self.documents is not None:
+            columns[self.kept["text"]] = pl.Series(self.documents.texts[rows], dtype=pl.String)
         if isinstance(self.items, Records):
             items = self.items.take(rows)
             for at, name in enumerate(self._names()):
@@ -172,7 +197,8 @@ def options_to_keep(subject: Subject) -> dict[str, dict[str, Any]]:
 
 
 def with_kept_options(subject: Subject, paths: Sequence[Path]) -> Subject:
-    """An option that is given comes first. Another measure leaves the kept one's options out."""
+    """An option that is given comes first. Another measure leaves out the options of the kept
+    one."""
     if not paths or not is_index(paths[-1]):
         return subject
     index = open_index(paths[-1])
@@ -184,7 +210,7 @@ def with_kept_options(subject: Subject, paths: Sequence[Path]) -> Subject:
             and asked
             and registry.measure(asked).name != index.saved.measure.name
         ):
-            continue
+            kept = {name: kept[name] for name in ("normalize", "normalize_each") if name in kept}
         if group == "tokenizing":  # the documents have the rest
             kept = {
                 name: kept[name]

@@ -53,7 +53,7 @@ def _options_of(indexed: Documents, tokenizing: Tokenizing) -> dict[str, Any]:
     for name in ("ngram", "token", "stem", "weighting", "language"):
         if getattr(tokenizing, name) not in (None, getattr(indexed, name)):
             raise HowfarError(
-                f"the index was made with --{name} {getattr(indexed, name)}; leave --{name} out, "
+                f"the index was made with another --{name}, or with none; leave --{name} out, "
                 "or make it anew"
             )
     return indexed._options

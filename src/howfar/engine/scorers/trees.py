@@ -32,7 +32,7 @@ _QUERIES_TOGETHER, _MOST_UNROLLED = 32, 12
 
 
 @dataclass(frozen=True)
-class Tree:
+class CellTree:
     """Items in leaves, under cells of `FAN` children, as the kernel reads them."""
 
     arguments: dict[str, Any]
@@ -40,7 +40,7 @@ class Tree:
     leaf_size: int
 
     @classmethod
-    def of(cls, leaves: Parts, order: Indices, levels: list[Parts], scale: float) -> "Tree":
+    def of(cls, leaves: Parts, order: Indices, levels: list[Parts], scale: float) -> "CellTree":
         """`levels` describe the cells, from the leaves up. A bound times `scale` is about 1."""
         cells = [{name: as_panels(part, FAN) for name, part in own.items()} for own in levels[::-1]]
         leaf_size = leaves["values"].shape[2]
@@ -63,7 +63,7 @@ class Tree:
         )
 
 
-def box_tree(side: DenseSide, norm: float) -> Tree | None:
+def box_tree(side: DenseSide, norm: float) -> CellTree | None:
     """Each cell is the box around its items. None if some item is undefined."""
     parts = side.block(slice(0, len(side))).whole
     order = kd_order(parts["values"], LEAF)
@@ -91,7 +91,7 @@ def box_tree(side: DenseSide, norm: float) -> Tree | None:
         starts = np.arange(0, len(low), FAN)
         low, high = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
         levels.append({"low": low, "high": high})
-    return Tree.of(leaves, order, levels, scale)
+    return CellTree.of(leaves, order, levels, scale)
 
 
 class Walk(NamedTuple):
@@ -121,7 +121,9 @@ def walk_among_boxes(formula: Expr, geometry: Geometry, dtype: np.dtype[Any]) ->
 class TreeScorer(TileScorer):
     """Searches dense rows of few columns, through a tree of the right side."""
 
-    def __init__(self, plain: FoldScorer, tree: Tree, walk: Walk, in_order: bool = False) -> None:
+    def __init__(
+        self, plain: FoldScorer, tree: CellTree, walk: Walk, in_order: bool = False
+    ) -> None:
         """`in_order` says that neighboring rows of the left side are near each other already."""
         self.plain, self.tree, self.walk, self.in_order = plain, tree, walk, in_order
         self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work

@@ -44,10 +44,7 @@ def spread_vectors(name: Hashable, series: Any) -> list[Column] | None:
 
 def without_notes(items: Records) -> Records:
     """Beside embeddings, an id gives the labels and other text is left out, as in the command."""
-    if not isinstance(items, Table) or not any(
-        str(name).endswith(".0") and f"{str(name)[:-1]}1" in (items.names or ())
-        for name in items.names or ()
-    ):
+    if not (isinstance(items, Table) and items.has_vectors):
         return items
     ids = [own for own in items.columns if is_named_like_id(own.name)]
     if not ids and is_unique_text(items.columns[0]):
@@ -55,7 +52,7 @@ def without_notes(items: Records) -> Records:
     left_out = {own.name for own in ids} | {
         own.name for own in items.columns if own.kind in (Kind.TEXT, Kind.DATE)
     }
-    numbers = items.select([at for at, own in enumerate(items.columns) if own.name not in left_out])
+    numbers = replace(items, has_vectors=False).select([at for at, own in enumerate(items.columns) if own.name not in left_out])
     return (
         replace(numbers, labels=as_labels(map(ids[0].cell, range(len(items))))) if ids else numbers
     )

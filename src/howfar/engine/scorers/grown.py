@@ -11,7 +11,7 @@ from howfar.engine.sides import Side
 from howfar.engine.tiles import Skip
 
 
-class SegmentedScorer(Scorer):
+class GrownScorer(Scorer):
     """`listing` scores listed pairs of the whole sides, and `for_segment` chooses for each part."""
 
     def __init__(
