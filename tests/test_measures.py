@@ -57,7 +57,10 @@ def test_declared_axioms_hold(measure, rng):
         detours = (scores[:, :, None] + scores[None, :, :]).min(axis=1)
         assert (scores <= detours * (1 + 1e-12)).all()
     if measure.has_similarity:
-        assert_allclose(hf.pairwise(x, measure=measure, similarity=True), 1 - scores, atol=1e-14)
+        whole = 0 if measure.name == "dot" else 1
+        assert_allclose(
+            hf.pairwise(x, measure=measure, similarity=True), whole - scores, atol=1e-14
+        )
 
 
 @pytest.mark.parametrize("name", taking("weights"))
@@ -68,7 +71,7 @@ def test_a_whole_weight_repeats_its_column(name, rng):
 
 
 SCALED_UP = {"euclidean": 0.5, "minkowski": 0.5, "seuclidean": 0.5}
-SCALED_UP |= {"sqeuclidean": 1, "manhattan": 1, "canberra": 1}
+SCALED_UP |= {"sqeuclidean": 1, "manhattan": 1, "canberra": 1, "dot": 1}
 
 
 @pytest.mark.parametrize("name", [name for name in taking("min_shared") if name != "rare_match"])

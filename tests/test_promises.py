@@ -178,3 +178,28 @@ def test_ctrl_c_stops_work_within_a_second(job):
     """It counts each thread's own time, which a busy machine does not stretch."""
     script = INTERRUPTED.format(job=job)
     assert float(subprocess.check_output([sys.executable, "-c", script], timeout=300)) < 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_ctrl_c_in_the_middle_of_the_simplex_is_no_crash():
+    script = """
+import howfar as hf, numpy as np, os, signal, threading
+from howfar.solver import simplex
+signal.signal(signal.SIGINT, signal.default_int_handler)
+x, y = np.random.rand(2, 6000, 2)
+hf.transport(x, y)
+pivot = simplex.pivot
+def interrupted(tree, *rest):
+    if len(tree.parent) > 12_000:
+        threading.Timer(0.002, os.kill, (os.getpid(), 2)).start()
+        simplex.pivot = pivot
+    return pivot(tree, *rest)
+simplex.pivot = interrupted
+try:
+    hf.transport(x, y)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], timeout=300).strip() == b"stopped"
+    )

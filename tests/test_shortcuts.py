@@ -79,6 +79,8 @@ def spy(monkeypatch):
 def test_filters_and_trees_change_nothing(name, width, dtype, rng, spy):
     if name == "chebyshev" and width > 4:
         width = 5  # it has a tree, and no filter
+    if name == "dot" and width == 4:
+        width = 16  # it has a filter, and no tree
     steps = [spy(filtered.FilteredScorer, step) for step in ("_from_shortlists", "_guarded")]
     if width <= 5:
         steps = [spy(TreeScorer, "scanner")]
@@ -308,7 +310,7 @@ def test_a_large_k_is_found_by_sorting(k, kind, rng, spy):
 
 
 @pytest.mark.parametrize("make", HOSTILE.values(), ids=HOSTILE)
-@pytest.mark.parametrize("name", ["euclidean", "manhattan", "cosine", "angular"])
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "cosine", "angular", "dot"])
 def test_sparse_rows_are_ruled_out_by_their_overlaps(name, make, rng, spy):
     searched = spy(OverlapScorer, "scan")
     for dtype in ("f4", "f8"):
@@ -407,3 +409,15 @@ def test_one_query_on_an_index_reads_row_by_row(name, width, rng, spy):
             naive.nearest(np.where(among, scores, np.nan), 5)[0],
         )
     assert rowwise
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize("width", [2, 9])
+def test_a_large_k_under_rules_and_through_a_tree(width, rng, spy):
+    sorted_, x = spy(best.Best, "_absorb_by_sorting"), rng.normal(size=(600, width))
+    groups = rng.integers(0, 9, 600)
+    scores = np.where(groups[:, None] == groups, np.nan, hf.pairwise(x))
+    assert_array_equal(
+        hf.nearest(x, k=200, different=groups).indices, naive.nearest(scores, 200)[0]
+    )
+    assert sorted_

@@ -3,13 +3,15 @@
 import hashlib
 import logging
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args
 
 import numpy as np
 from numba import njit
@@ -99,12 +101,29 @@ class _Loop(CPUDispatcher):
             or _cells(args) >= self.most_cells
             or self._is_on_disk
         ):
-            return super().__call__(*args)
+            return self._run_compiled(*args)
         started = time.thread_time()
         with interpreted():
             returned = self.py_func(*args)
         _Loop.seconds_left -= time.thread_time() - started
         return returned
+
+    def _run_compiled(self, *args: Any) -> Any:
+        if (
+            self._returns_named_tuple
+            and threading.current_thread() is threading.main_thread()
+            and _cells(args) > _SMALL_CELLS
+        ):
+            # Numba crashes if Ctrl-C is raised while it builds one, and only the main thread raises
+            # it.
+            with ThreadPoolExecutor(1) as helper:
+                return helper.submit(super().__call__, *args).result()
+        return super().__call__(*args)
+
+    @cached_property
+    def _returns_named_tuple(self) -> bool:
+        returned = self.py_func.__annotations__.get("return")
+        return any(hasattr(kind, "_fields") for kind in (returned, *get_args(returned)))
 
     @cached_property
     def _is_on_disk(self) -> bool:

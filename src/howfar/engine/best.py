@@ -48,8 +48,11 @@ class Heaps:
     """`count` heaps, each of which keeps the `size` lowest (score, key) entries."""
 
     def __init__(self, count: int, size: int, dtype: np.dtype[Any], limit: Any) -> None:
-        self.scores = np.full((count, size), limit, dtype)
-        self.keys = np.full((count, size), _EMPTY, np.int64)
+        self.scores, self.keys = np.empty((count, size), dtype), np.empty((count, size), np.int64)
+        limits = np.broadcast_to(limit, (count, 1))
+        for rows in pool.spans(0, count, 1 + _PAIRS_AT_ONCE // size):  # in pieces, for Ctrl-C
+            pool.checkpoint()
+            self.scores[rows], self.keys[rows] = limits[rows], _EMPTY
 
     def arguments(self, first: int = 0) -> dict[str, Any]:
         size = self.keys.shape[1]
@@ -163,7 +166,7 @@ class Best(Reducer):
         if (
             self._sorts
             and self.size <= 2 * tile.shape[1]
-            and math.prod(tile.shape) <= 8 * _PAIRS_AT_ONCE
+            and math.prod(tile.shape) <= 2 * self.most_pairs
         ):
             self._absorb_by_sorting(tile, scan)
             return
@@ -182,6 +185,8 @@ class Best(Reducer):
         scores = np.full(tile.shape, np.nan, self.dtype)
         scan(sinks.Store, {"out": scores, "row_starts": np.arange(count) * width})
         keys = np.broadcast_to(positions(tile.columns), tile.shape)
+        if tile.skip.bars is not None:  # whole vectors are stored without a look at the bars
+            scores[~tile.skip.keeps(positions(tile.rows)[:, None], keys)] = np.nan
         kept_scores, kept_keys = heaps.scores[tile.rows], heaps.keys[tile.rows]
         fills = (scores <= kept_scores[:, :1]).sum(axis=1).min() >= self.size
         if not (fills and kept_keys.min() == _EMPTY):

@@ -129,9 +129,8 @@ def _split_regular(text: str, separator: str) -> Cells | None:
     has_quotes = '"' in text
     if has_quotes and not pl.Series([text]).str.contains(f"\\A(?:{cell}[{mark}\\n])*{cell}\\z")[0]:
         return None
-    width = 1 + max(
-        line.count(separator) for line in islice(io.StringIO(text[:_MOST_SAMPLED]), _SAMPLE_ROWS)
-    )
+    first_lines = text[:_MOST_SAMPLED].split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS]
+    width = 1 + max(line.count(separator) for line in first_lines)
     if has_quotes:
         width = max(
             map(len, islice(_rows(text[:_SAMPLE_CHARACTERS], separator), _SAMPLE_ROWS)), default=1

@@ -62,6 +62,9 @@ class Store(Sink):
     def _position(self, row: Scalar, column: Scalar) -> Scalar:
         return self.program.array("row_starts", np.int64)[row] + column
 
+    def limit(self, row: Scalar) -> Scalar:
+        return Scalar(self.program, llvm_type(self.dtype)(np.inf))
+
     def expect(self, rows: list[Scalar], column: Scalar) -> None:
         """Fetch the output's cache lines while the fold runs, or the stores would wait for them."""
         out = self.program.array("out", self.dtype)

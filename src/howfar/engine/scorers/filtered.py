@@ -185,7 +185,7 @@ class FilteredScorer(Scorer):
                 is_scored[row, place] = True
                 scores[row, place] = self.plain.paired(rows[row], own[row, place])
                 last = np.sort(scores, axis=1)[:, size - 1, None].astype(np.float64)
-                with np.errstate(over="ignore"):
+                with np.errstate(over="ignore", invalid="ignore"):
                     reach = np.nan_to_num(self._reach(last), nan=np.inf, posinf=np.inf)
             too_short = (unlisted[span] <= reach[:, 0]) & (unlisted[span] < np.inf)
             row, place = np.nonzero(is_scored & ~too_short[:, None])

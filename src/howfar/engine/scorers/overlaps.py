@@ -17,13 +17,11 @@ from howfar.kernels.jit import Arguments, kernel
 from howfar.kernels.merging import NEAR_LANES
 from howfar.kernels.sinks import Sink
 
-_LARGEST = 1e140  # beyond it, a product could overflow
-
 
 def can_bound(side: SparseSide) -> bool:
-    return side._cache.once(
-        "bounded", lambda: not (np.abs(side.values, dtype=float) > _LARGEST).any()
-    )
+    """Whether no sum of products can overflow."""
+    largest = float(np.finfo(side.values.dtype).max) ** 0.5 / 1e5
+    return side._cache.once("bounded", lambda: not (np.abs(side.values) > largest).any())
 
 
 def _factors(side: SparseSide, norm: float) -> Floats:

@@ -137,7 +137,8 @@ class TreeScorer(TileScorer):
     def start(self, reducer: Reducer, skip: Skip) -> None:
         in_budget = settings.current().memory // (8 * pool.threads() * self.item_bytes)
         most = _ROWS_UNDER_A_THRESHOLD if reducer.shares_limit else _ROWS_IN_A_TASK
-        by_quota = most if reducer.shares_limit else _PLACES_IN_A_TASK // (reducer.row_quota or 1)
+        places = min(_PLACES_IN_A_TASK, reducer.most_pairs // 16)
+        by_quota = most if reducer.shares_limit else places // (reducer.row_quota or 1)
         self.row_step = max(1, min(most, in_budget, by_quota))
 
     def scanner(self, tile: Tile, prepared: Any) -> Callable[[type[Sink], Arguments], None]:
