@@ -152,22 +152,27 @@ def _loop(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
-def compiled(function: Callable[..., Returned]) -> Callable[..., Returned]:
+def compiled(function: Callable[..., Returned], **options: Any) -> Callable[..., Returned]:
     """Compiled on first use, cached on disk, and run without the GIL."""
     # Numba notices edits only to a function's own file. The name is part of its cache key, so a
     # digest there covers the helpers in the files beside it.
     function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
-    dispatcher = _loop(function, nogil=True)
+    dispatcher = _loop(function, nogil=True, **options)
     with suppress(RuntimeError):  # no cache folder is writable, or has this function
         dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call]
     return dispatcher
 
 
-def compiled_if_large(function: Callable[..., Returned]) -> Callable[..., Returned]:
+def compiled_if_large(function: Callable[..., Returned], **options: Any) -> Callable[..., Returned]:
     """As `compiled`, for a function that gives the same bits as plain Python."""
-    dispatcher: Any = compiled(function)
+    dispatcher: Any = compiled(function, **options)
     dispatcher.most_cells = _SMALL_CELLS
     return dispatcher
+
+
+def compiled_in_place(function: Callable[..., Returned]) -> Callable[..., Returned]:
+    """As `compiled_if_large`, for one that allocates nothing, and so need not count references."""
+    return compiled_if_large(function, _nrt=False)
 
 
 def inlined(function: Callable[..., Returned]) -> Callable[..., Returned]:

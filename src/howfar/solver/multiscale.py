@@ -26,6 +26,7 @@ from howfar.solver.tree import Arcs, Tree, duals, flows, raise_penalty, star
 
 _COARSEST_PAIRS = 60_000
 _FIRST_REGIONS, _REGIONS_JOINED = 4096, 4  # sources in each, and how many make one of the next
+_FEWEST_REGIONS = 1.4
 _ADDED = 10  # arcs for each point, in a pass of pricing
 _MANY_PAIRS = 400_000_000
 
@@ -42,7 +43,7 @@ class _Seeds(NamedTuple):
         if size(level.x) * size(level.y) < _MANY_PAIRS or level.x["values"].shape[1] > 3:
             return cls(14, 16, 6)
         # Under a curved cost the coarse duals are a good guess. Along a ray, many sinks nearly tie.
-        return cls(8, 12, 4) if ground.is_curved else cls(18, 24, 16)
+        return cls(7, 10, 0) if ground.is_curved else cls(18, 24, 16)
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def _solve_level(
     tree, remaining = star(level.supply, level.demand, u, v, penalty), 3.0 * size(x)
     if ground.is_curved and size(x) >= 2 * _FIRST_REGIONS:
         _solve_by_regions(tree, arcs, level, *coarse)
-    if proving:
+    if proving and seeds.again:
         # Arcs that are nearly violated now will be soon, so listing them saves passes of pricing.
         v = duals(tree, optimize_patiently(tree, arcs)[1])[1]
         arcs = _extended(arcs, ground, level, ground.cheapest(x, y, v, seeds.again, origin)[0])
@@ -154,7 +155,7 @@ def _solve_by_regions(tree: Tree, arcs: Arcs, level: Problem, coarse: Problem, p
     partners[plan.sinks[by_mass]] = plan.sources[by_mass] * (1 if n == size(coarse.x) else 2)
     homes = np.append(np.arange(n), partners if m == len(partners) else partners.repeat(2)[:m])
     sources = _FIRST_REGIONS
-    while n >= 2 * sources:
+    while n >= _FEWEST_REGIONS * sources:
         optimize_regions(tree, arcs, homes // sources)
         sources *= _REGIONS_JOINED
 

@@ -8,8 +8,8 @@ from howfar.solver.simplex import OPTIMAL, STUCK, TOLERANCE, VIOLATED, Near, Rou
 from howfar.solver.tree import Arcs, Nodes, Tree, rethread
 
 _STEPS_BETWEEN_CHECKS = 30_000_000  # some 0.1 s
-_TOUR_NODES = 8000
-_TOUR_SHIFTS = 200  # a pivot on the tour takes as long as shifting this many potentials
+_TOUR_NODES = 16_000
+_TOUR_SHIFTS = 250  # a pivot on the tour takes as long as shifting this many potentials
 
 
 def optimize_patiently(tree: Tree, arcs: Arcs) -> tuple[bool, float]:
@@ -34,7 +34,7 @@ def improve(tree: Tree, arcs: Arcs) -> tuple[int, float]:
         now = Round(0, 0, scale, TOLERANCE * cost / 2, 0, 0)
         while now.idle < count and not (may_tour and shifts > _TOUR_SHIFTS):
             pool.checkpoint()
-            last, now = now, simplex.pivot(tree, paths, near, count, now, steps)
+            last, now = now, Round(*simplex.pivot(tree, paths, near, count, now, steps))
             shifts = (now.moved - last.moved) / max(1, now.pivots - last.pivots)
         if now.idle < count:
             now = _on_tour(tree, paths, near, count, now)
@@ -47,7 +47,7 @@ def _on_tour(tree: Tree, paths: Nodes, near: Near, count: int, now: Round) -> Ro
     ring, most = tour.tour_of(tree), now.pivots + len(tree.parent)
     while now.idle < count and now.pivots < most:
         pool.checkpoint()
-        now = tour.pivot(tree, ring, paths, near, count, now, _STEPS_BETWEEN_CHECKS)
+        now = Round(*tour.pivot(tree, ring, paths, near, count, now, _STEPS_BETWEEN_CHECKS))
     rethread(tree)
     tree.change[-1] = 0  # the root's, from which the others are worked out again
     return now

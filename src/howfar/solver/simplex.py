@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from howfar.arrays import Floats
-from howfar.compiled import compiled_if_large, inlined
+from howfar.compiled import compiled_if_large, compiled_in_place, inlined
 from howfar.errors import HowfarError
 from howfar.solver import masses
 from howfar.solver.tree import Arcs, Node, Nodes, Tree, rebase, rebased, refresh_changes
@@ -53,7 +53,7 @@ class Round(NamedTuple):
     """How many potentials have been shifted."""
 
 
-@compiled_if_large
+@compiled_in_place
 def survey(tree: Tree, arcs: Arcs) -> tuple[int, float, float, float]:
     """Measure all arcs against precise potentials.
 
@@ -78,15 +78,15 @@ def survey(tree: Tree, arcs: Arcs) -> tuple[int, float, float, float]:
     return VIOLATED, cost, max(worst, noise), 8 * excess / violations + 2 * noise
 
 
-@compiled_if_large
+@compiled_in_place
 def list_near(tree: Tree, arcs: Arcs, reach: float, near: Near) -> int:
     """`near` has room for all arcs. Returns how many it got."""
     kept = 0
     for arc in range(len(arcs.cost)):
         source, sink, cost = arcs.source[arc], arcs.sink[arc], arcs.cost[arc]
-        near.source[kept], near.sink[kept], near.cost[kept] = source, sink, cost
-        near.reduced[kept] = rebased(tree.high, tree.low, cost, source, sink)
-        kept += 1 if near.reduced[kept] < reach else 0
+        near.source[Node(kept)], near.sink[Node(kept)], near.cost[Node(kept)] = source, sink, cost
+        near.reduced[Node(kept)] = reduced = rebased(tree.high, tree.low, cost, source, sink)
+        kept += int(reduced < reach)
     return kept
 
 
@@ -113,13 +113,18 @@ def optimize(tree: Tree, arcs: Arcs) -> tuple[int, float]:
             list_near(tree, arcs, reach, near),
             Round(0, 0, scale, TOLERANCE * cost / 2, 0, 0),
         )
-        if not pivot(tree, paths, near, count, fresh, np.int64(_UNLIMITED)).pivots:
+        if not Round(*pivot(tree, paths, near, count, fresh, np.int64(_UNLIMITED))).pivots:
             return STUCK, cost
 
 
-@compiled_if_large
-def pivot(tree: Tree, paths: Nodes, near: Near, count: int, before: Round, budget: int) -> Round:
-    """Enter the most violated of the next few arcs, until none is or `budget` steps are spent."""
+@compiled_in_place
+def pivot(
+    tree: Tree, paths: Nodes, near: Near, count: int, before: Round, budget: int
+) -> tuple[int, int, float, float, int, int]:
+    """Enter the most violated of the next few arcs, until none is or `budget` steps are spent.
+
+    Gives the fields of the next `Round`.
+    """
     start, idle, scale, least, pivots, moved = before
     nodes, change, block = (
         len(tree.parent),
@@ -145,7 +150,7 @@ def pivot(tree: Tree, paths: Nodes, near: Near, count: int, before: Round, budge
         idle, pivots, moved, scale = 0, pivots + 1, moved + shifted, max(scale, -best)
         if pivots % nodes == 0:
             scale = max(scale, refresh_changes(tree))
-    return Round(start, idle, scale, least, pivots, moved)
+    return start, idle, scale, least, pivots, moved
 
 
 @inlined

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.arrays import Floats
-from howfar.compiled import compiled, inlined
+from howfar.compiled import compiled, compiled_in_place, inlined
 from howfar.solver import masses
 from howfar.solver.simplex import DRIFT, LONGEST_SCAN, Near, Round, push_flow
 from howfar.solver.tree import Node, Nodes, Tree
@@ -201,7 +201,7 @@ def _turn_over(tree: Tree, tour: Tour, stem: Nodes, anchor: int, step: float) ->
         masses.swap(tree.flow, node, len(tree.parent))
 
 
-@compiled
+@compiled_in_place
 def pivot(
     tree: Tree,
     tour: Tour,
@@ -210,7 +210,7 @@ def pivot(
     count: int,
     before: Round,
     budget: int,
-) -> Round:
+) -> tuple[int, int, float, float, int, int]:
     """As `simplex.pivot`. The tree's order and depths go out of date."""
     start, idle, scale, least, pivots, moved = before
     change, offset, block_of = tree.change, tour.offset, tour.block_of
@@ -239,4 +239,4 @@ def pivot(
         _splice(tour, change, leaving, stem[0], anchor, sign * best, 2 * shifted < len(change))
         budget -= idle + 4 * (lengths[0] + lengths[1] + tour.tokens.shape[1])
         idle, pivots, moved, scale = 0, pivots + 1, moved + shifted, max(scale, -best)
-    return Round(start, idle, scale, least, pivots, moved)
+    return start, idle, scale, least, pivots, moved
