@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from howfar import pool, settings
 from howfar.arrays import Indices, Scores
-from howfar.engine.reducers import Listed, Reducer, Within
+from howfar.engine.reducers import PAIR_BYTES, Listed, Reducer, Within
+
+_FIRST_PAIRS = 1_400_000  # a tile may find all its pairs, until the limit has fallen
 
 
 class Lowest(Within):
@@ -22,7 +25,9 @@ class Lowest(Within):
         """No score is below `least`."""
         super().__init__(limit, dtype)
         self.row_quota, self.size, self.width, self.least = size, size, shape[1], least
-        self.most_pairs = max(size, 500_000)
+        self.most_pairs = max(
+            size, min(_FIRST_PAIRS, settings.current().memory // (PAIR_BYTES * pool.threads()))
+        )
         # The highest score of use, and the last row that may tie with it. They change together.
         self._bar = self.limit, shape[0]
 

@@ -62,9 +62,10 @@ class Convexity:
         slope = slope * radius / sqrt(1 - square)
         return cost + slope * (length - chord), slope
 
-    def bound(self, order: float) -> Expr:
-        """Of cost + value, over the points of a cell."""
-        own, centre = cell("left", "values", np.float64), cell("right", "centre", np.float64)
+    def bound(self, order: float, axes: str) -> Expr:
+        """Of cost + value, over the points of a cell. `axes` is the part that the cells
+        describe."""
+        own, centre = cell("left", axes, np.float64), cell("right", "centre", np.float64)
         half, slope = (cell("right", part, np.float64) for part in ("half", "slope"))
         gap, outside = centre - own, maximum(abs(centre - own) - half, 0)
         if (self.norm, self.radius, order * self.power) == (2, None, 2):
@@ -88,7 +89,12 @@ class Convexity:
             - loss * (1 + _ROUNDING)
         )
         by_corner = at_corner * (1 - 8 * _ROUNDING) + item("right", "least", np.float64)
-        return maximum(by_corner, by_plane)
+        if axes == "values":
+            return maximum(by_corner, by_plane)
+        # Turning has rounded each point, in proportion to its distance from the origin.
+        return maximum(by_corner, by_plane) - _ROUNDING * total(
+            abs(own) + abs(centre) + half, "values"
+        )
 
 
 def _power_and_slope(base: Expr, order: float) -> tuple[Expr, Expr]:
@@ -128,9 +134,9 @@ def _describe(points: Floats, values: Floats) -> Parts:
     }
 
 
-def plane_tree(parts: Parts, values: Floats) -> CellTree:
+def plane_tree(parts: Parts, values: Floats, axes: str) -> CellTree:
     """The points are in k-d order already."""
-    points, count = parts["values"], len(values)
+    points, count = parts[axes], len(values)
     levels: list[Parts] = []
 
     def describe(span: slice, size: int) -> Parts:
@@ -150,7 +156,7 @@ def plane_tree(parts: Parts, values: Floats) -> CellTree:
         levels.append({name: np.concatenate([own[name] for own in pieces]) for name in pieces[0]})
         size *= FAN
     typical = float(np.abs(values[:: 1 + count // 100]).mean())
-    leaves = {name: as_panels(part, _LEAF) for name, part in parts.items()}
+    leaves = {name: as_panels(part, _LEAF) for name, part in parts.items() if name != "turned"}
     return CellTree.of(
         leaves, np.arange(count), levels, 1 / typical if 1e-300 < typical < 1e300 else 1
     )

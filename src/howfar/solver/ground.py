@@ -254,9 +254,10 @@ class Ground:
     ) -> TreeScorer | None:
         """For scores of cost + values[j] - own. None if a trial shows that cells rule out
         little."""
-        bound = cast(Convexity, self.convexity).bound(self.order) - own
+        axes = "turned" if "turned" in scorer.right.whole else "values"
+        bound = cast(Convexity, self.convexity).bound(self.order, axes) - own
         tree, walk = (
-            plane_tree(scorer.right.whole, values),
+            plane_tree(scorer.right.whole, values, axes),
             Walk(scorer.formula, bound, expr.limit(np.float64)),
         )
         trial = TreeScorer(

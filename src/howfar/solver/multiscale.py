@@ -7,6 +7,7 @@ level all pairs are then priced, and violated arcs added, until none is left: th
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from howfar.engine.sides import rows_of
 from howfar.kernels.expr import Parts
 from howfar.solver import dense, simplex
 from howfar.solver.ground import Ground, size
-from howfar.solver.hierarchy import halve, spatial_order
+from howfar.solver.hierarchy import along_the_flow, halve, spatial_order
 from howfar.solver.plan import Plan, at_fitting_scale
 from howfar.solver.regions import optimize_regions
 from howfar.solver.rounds import optimize_patiently
@@ -61,11 +62,9 @@ class Problem:
 
 def solve(ground: Ground, problem: Problem) -> Plan:
     """The optimal plan. It is found sooner if the larger set is the sources."""
-    by_x, by_y = pool.run(
-        lambda sides: spatial_order(ground, *sides),
-        [(problem.x, problem.y), (problem.y, problem.x)],
-    )
-    x, y = rows_of(problem.x, by_x), rows_of(problem.y, by_y)
+    x, y, squeeze = along_the_flow(ground, problem.x, problem.y)
+    by_x, by_y = pool.run(partial(spatial_order, ground, squeeze=squeeze), [x, y])
+    x, y = rows_of(x, by_x), rows_of(y, by_y)
     levels = _levels(ground, Problem(x, problem.supply[by_x], y, problem.demand[by_y]))
 
     def solve_at(scale: float) -> tuple[Plan, float]:
