@@ -1,10 +1,12 @@
 """Problems whose costs are all at hand, but too many to offer to the simplex at once."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from howfar import pool
 from howfar.arrays import Floats, Indices
-from howfar.compiled import compiled, compiled_if_large, inlined
+from howfar.compiled import compiled, inlined, interpreted
 from howfar.solver import simplex
 from howfar.solver.masses import equal_masses
 from howfar.solver.rounds import optimize_patiently
@@ -27,8 +29,12 @@ def solve_listing(costs: Floats) -> float:
         axis=0,
     )
     spare_bits = (2 * len(u)).bit_length()
-    tree = star_of(equal_masses(len(u), len(v), spare_bits), spare_bits, u, v, 2 * highest or 1.0)
-    if costs.size <= _FEW_PAIRS:
+    is_small = costs.size <= _FEW_PAIRS
+    with interpreted() if is_small else nullcontext():  # a short loop is not worth compiling
+        tree = star_of(
+            equal_masses(len(u), len(v), spare_bits), spare_bits, u, v, 2 * highest or 1.0
+        )
+    if is_small:
         sources, sinks = np.indices(costs.shape, np.uint32).reshape(2, -1)
         return optimize_patiently(tree, Arcs(sources, sinks + len(u), costs.ravel()))[1]
     potentials = np.append(u, -v)
@@ -92,8 +98,14 @@ def _promising(costs: Floats, high: Floats, low: Floats, ceiling: float, count: 
     return Arcs(ends[0, :found], ends[1, :found], listed[:found])
 
 
-@compiled_if_large
 def part_of(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
+    if len(rows) * len(columns) <= _FEW_PAIRS:
+        return matrix[np.ix_(rows, columns)]
+    return _gathered(matrix, rows, columns)
+
+
+@compiled
+def _gathered(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
     """As matrix[np.ix_(rows, columns)], without the GIL."""
     part = np.empty((len(rows), len(columns)))
     for i in range(len(rows)):
