@@ -52,7 +52,9 @@ def without_notes(items: Records) -> Records:
     left_out = {own.name for own in ids} | {
         own.name for own in items.columns if own.kind in (Kind.TEXT, Kind.DATE)
     }
-    numbers = replace(items, has_vectors=False).select([at for at, own in enumerate(items.columns) if own.name not in left_out])
+    numbers = replace(items, has_vectors=False).select(
+        [at for at, own in enumerate(items.columns) if own.name not in left_out]
+    )
     return (
         replace(numbers, labels=as_labels(map(ids[0].cell, range(len(items))))) if ids else numbers
     )
