@@ -6,6 +6,11 @@ import numpy as np
 from scipy.spatial import distance as scipy
 
 import howfar as hf
+from howfar.engine.scorers import filters
+from howfar.engine.scorers.base import all_scores
+from howfar.engine.shortcuts import NO_NORM
+from howfar.engine.sides import DenseSide
+from howfar.kernels.cpu import target
 
 ROW_FAMILIES = ("records", "vectors", "places", "distributions")
 ROW_MEASURES = [entry for entry in hf.measures() if entry.family in ROW_FAMILIES]
@@ -125,3 +130,22 @@ def assert_verbs_agree(x, y, measure, k=4):
     if alone:
         upper = scores[np.triu_indices(len(scores), 1)]
         np.testing.assert_array_equal(hf.pairwise(x, measure=measure, condensed=True), upper)
+
+
+def assert_byte_products_are_exact(width, rng):
+    """Rows that are flat within some bytes of each word load one 16-bit sum the most."""
+    columns = np.arange(width)
+    used = [columns >= 0, columns % 4 < 2, columns % 4 > 1, columns % 2 == 0, columns >= 90]
+    signs = [np.ones(width), -np.ones(width), rng.choice([-1, 1], width), rng.normal(size=width)]
+    rows = np.array([mask * sign for mask in used for sign in signs], "f4")
+    side = DenseSide.of({"values": np.vstack([rows, -rows])})
+    cheap = filters.fit_filters(side, NO_NORM)[0]
+    left, right = (cheap.coarse(side, end).whole for end in ("left", "right"))
+    if (levels := target().byte_levels) is None:
+        a, b = (parts["coarse"].view(np.int16).astype(int) for parts in (left, right))
+    else:
+        a = left["coarse"].view(np.uint8).astype(int) - (levels + 1)
+        b = right["coarse"].view(np.int8).astype(int)
+    expected = -2 * (a @ b.T * left["step"] * right["step"].T)
+    expected -= 2 * (left["length"] * right["error"].T + left["error"] * right["length"].T)
+    np.testing.assert_allclose(all_scores(cheap.scorer(side, side)), expected, 1e-5, 1e-4)

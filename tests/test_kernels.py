@@ -101,6 +101,7 @@ for name in ("euclidean", "jaccard", "smc", "great_circle"):
     x = naive.sample(name, np.random.default_rng(0), 70)
     assert np.allclose(hf.pairwise(x[:5], x, name), naive.matrix(name, x[:5], x), 1e-12, 1e-9)
 naive.assert_verbs_agree(np.random.default_rng(0).random((300, 20), "f4"), None, "cosine")
+naive.assert_byte_products_are_exact(300, np.random.default_rng(0))
 """
     environment = {**os.environ, "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     subprocess.run(

@@ -237,6 +237,11 @@ def test_every_bound_lies_under_its_norm(name, dtype, make, rng):
     ).any()
 
 
+@pytest.mark.parametrize("width", [96, 128, 133, 300])
+def test_sums_of_bytes_never_overflow(width, rng):
+    naive.assert_byte_products_are_exact(width, rng)
+
+
 @pytest.mark.usefixtures("eager")
 @pytest.mark.parametrize("name", ["euclidean", "cosine"])
 def test_one_query_is_its_own_centre(name, rng, spy):

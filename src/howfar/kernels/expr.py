@@ -15,6 +15,7 @@ Operand: TypeAlias = "Expr | float"
 Parts: TypeAlias = dict[str, NDArray[Any]]
 """The named arrays that a formula reads: one row per item, or one value per column."""
 
+HALVED_WORDS = 32  # see `byte_products`
 FOLDS = ("sum", "max")
 
 
@@ -212,9 +213,14 @@ def pair_products(a: Expr, b: Expr) -> Expr:
     return Expr("pair_products", np.int32, a, b)
 
 
-def byte_products(unsigned: Expr, signed: Expr) -> Expr:
-    """As `pair_products`, for four bytes in each int32. Only where `Cpu.byte_levels` is set."""
-    return Expr("byte_products", np.int32, unsigned, signed)
+def byte_products(unsigned: Expr, signed: Expr, openings: str | None = None) -> Expr:
+    """As `pair_products`, for four bytes in each int32. Only where `Cpu.byte_levels` is set.
+
+    With `openings`, a sum of these runs in the two 16-bit halves of a word, which saves a third of
+    the instructions where the CPU has no byte sums. Each block of `HALVED_WORDS` then starts from
+    that part of the right side. Its halves may wrap on the way, but must fit int16 at the end.
+    """
+    return Expr("byte_products", np.int32, unsigned, signed, detail=openings)
 
 
 def multiply_add(a: Operand, b: Operand, c: Operand) -> Expr:

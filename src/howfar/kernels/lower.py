@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from howfar.kernels.cpu import target
-from howfar.kernels.expr import FOLDS, End, Expr, maximum, multiply_add, where
+from howfar.kernels.expr import FOLDS, HALVED_WORDS, End, Expr, maximum, multiply_add, where
 from howfar.kernels.program import Program, Scalar, llvm_type
 
 Reader = Callable[[End, str, np.dtype[Any], int, Scalar], Any]
@@ -21,6 +21,7 @@ Reader = Callable[[End, str, np.dtype[Any], int, Scalar], Any]
 # How many columns an accumulator of each type may take before it is emptied into a wider total:
 # floats would lose digits, and small integers would overflow.
 BLOCK_COLUMNS = {"float32": 128, "float64": 2048, "uint8": 255, "uint16": 65535}
+_UNROLLED = 4  # columns in one turn of a short loop
 
 _INSTRUCTIONS = {  # for floats, for integers
     "add": ("fadd", "add"),
@@ -130,7 +131,7 @@ class Lowering:
         if node.op == "pair_products":
             return self._pair_products(*args)
         if node.op == "byte_products":
-            return self._byte_products(*args)
+            return self._byte_products(*args, in_halves=node.detail is not None)
         if node.op == "where":
             return self.builder.select(*args)
         if node.op == "view":
@@ -155,7 +156,7 @@ class Lowering:
             *(self.builder.shuffle_vector(products, products, at) for at in picks)
         )
 
-    def _byte_products(self, *operands: Any) -> Any:
+    def _byte_products(self, *operands: Any, in_halves: bool) -> Any:
         """LLVM does not find these instructions by itself, and takes them a register at a time."""
         program, cpu = self.program, target()
         bits, own = 8 * cpu.register_bytes, cpu.register_bytes // 4
@@ -174,6 +175,9 @@ class Lowering:
             )
             name = "pmaddubs.w" if suffix else "pmadd.ub.sw"
             twos = program.intrinsic(f"llvm.x86.{family}.{name}{suffix}", shorts, *factors)
+            if in_halves:
+                halves = self.builder.add(self.builder.bitcast(total, shorts), twos)
+                return self.builder.bitcast(halves, words)
             name = "pmaddw.d" if suffix else "pmadd.wd"
             fours = program.intrinsic(
                 f"llvm.x86.{family}.{name}{suffix}", words, twos, shorts([1] * 2 * own)
@@ -212,6 +216,8 @@ class Lowering:
     def _fold(self, node: Expr) -> list[Any]:
         term, width = node.args[0], self.widths.of(self.program, node.detail)
         self._hoist(node.args, set())
+        if term.op == "byte_products" and term.detail is not None:
+            return self._fold_in_halves(node, width)
         block = BLOCK_COLUMNS.get(term.dtype.name)
         if node.op == "max" or not (self.widths.blocked and block):
             vectors = self._accumulate(node, self.program.index(0), width)
@@ -226,6 +232,20 @@ class Lowering:
                 self.builder.store(add(self.builder.load(place), widened), place)
         return [self._cast(self.builder.load(place), wide, node.dtype) for place in totals]
 
+    def _fold_in_halves(self, node: Expr, width: Scalar) -> list[Any]:
+        """See `expr.byte_products`."""
+        words = llvm_type(np.int32, self.lanes)
+        totals = [self.program.variable(words(None)) for _ in self.rows]
+        ones = words([0x0001_0001] * self.lanes)
+        with self.program.loop(0, width, HALVED_WORDS) as start:
+            block = start >> (HALVED_WORDS.bit_length() - 1)
+            opening = self.read("right", node.args[0].detail, node.dtype, 0, block)
+            vectors = self._accumulate(node, start, (start + HALVED_WORDS).at_most(width), opening)
+            for place, vector in zip(totals, vectors, strict=True):
+                both = self._pair_products(vector, ones)
+                self.builder.store(self.builder.add(self.builder.load(place), both), place)
+        return [self.builder.load(place) for place in totals]
+
     def _hoist(self, nodes: Sequence[Expr], seen: set[str]) -> None:
         """Compute before a loop whatever does not change from column to column."""
         for node in nodes:
@@ -235,12 +255,15 @@ class Lowering:
                 seen.add(node.key)
                 self._hoist(node.args, seen)
 
-    def _accumulate(self, node: Expr, start: Scalar, stop: Scalar) -> list[Any]:
+    def _accumulate(
+        self, node: Expr, start: Scalar, stop: Scalar, initial: Any = None
+    ) -> list[Any]:
         term = node.args[0]
         running = Expr("running", term.dtype, *node.args)  # given a value below, never computed
         step = fold_step(node, running)
-        first = llvm_type(term.dtype)(-np.inf if node.op == "max" else 0)
-        initial = self.program.splat(Scalar(self.program, first), self.lanes)
+        if initial is None:
+            first = llvm_type(term.dtype)(-np.inf if node.op == "max" else 0)
+            initial = self.program.splat(Scalar(self.program, first), self.lanes)
         places = [self.program.variable(initial) for _ in self.rows]
 
         def visit(column: Scalar) -> None:
@@ -254,9 +277,23 @@ class Lowering:
             for number in range(known):
                 visit(self.program.index(number))
         else:
+            if len(self.rows) > 1 and _is_one_product(term):
+                rest = start + ((stop - start) & -_UNROLLED)
+                with self.program.loop(start, rest, _UNROLLED) as column:
+                    for number in range(_UNROLLED):
+                        visit(column + number)
+                start = rest
             with self.program.loop(start, stop) as column:
                 visit(column)
         return [self.builder.load(place) for place in places]
+
+
+def _is_one_product(term: Expr) -> bool:
+    """Whether the term is so short that the loop's own instructions take a share of the time."""
+    if term.op != "multiply":
+        return False
+    # Its factors are cells, or one step from them, as a difference is.
+    return not any(inner.args for factor in term.args for inner in factor.args)
 
 
 def fold_step(fold: Expr, running: Expr) -> Expr:
@@ -266,7 +303,7 @@ def fold_step(fold: Expr, running: Expr) -> Expr:
     elif term.op == "multiply" and term.dtype.kind == "f":
         step = multiply_add(term.args[0], term.args[1], running)
     elif term.op == "byte_products":
-        step = Expr(term.op, term.dtype, *term.args, running)
+        step = Expr(term.op, term.dtype, *term.args, running, detail=term.detail)
     else:
         step = running + term
     for condition in conditions:

@@ -5,7 +5,8 @@ computes is ever reported: the filter allows for its errors.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,38 +14,52 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from howfar.kernels.cpu import BYTES_AHEAD, CACHE_LINE, target
-from howfar.kernels.expr import End, Expr, constant, item, multiply_add, parameter, sqrt, where
+from howfar.kernels.expr import (
+    HALVED_WORDS,
+    End,
+    Expr,
+    constant,
+    item,
+    maximum,
+    multiply_add,
+    parameter,
+    sqrt,
+    where,
+)
 from howfar.kernels.lower import Lowering, Widths, fold_step
-from howfar.kernels.program import Program, Scalar, llvm_type
+from howfar.kernels.program import Array, Program, Scalar, llvm_type
 
 MOST_LANES = 32
 LENGTH = 32_000  # of a row in 16 bits: its cells fit int16, and its products int32
+_BLOCK = 4 * HALVED_WORDS
+# Rounding lengthens the 64 cells of half a block by 4 at most, and 181 squared fits int16.
+_HALF_LENGTH = 176.9
 _ROUNDER = 1.5 * 2**23  # added to a float32, it leaves the nearest whole number in the low bits
 
 
 class Rounding(NamedTuple):
-    """What a kernel for rounding is compiled for."""
+    """What the rounded cells are like."""
 
-    dtype: str
-    to_unit_length: bool
     levels: int | None
     """For bytes, the largest size of a cell. None for 16 bits, and 0 for the floor alone."""
-    middle: int
+    middle: int = 0
     """What is added to every cell, to make it unsigned."""
-    for_products: bool
+    for_products: bool = False
     """Whether rows get a `length` and an `error` in place of a floor. See `_sizes`."""
+    in_halves: bool = False
+    """Whether the bytes are for sums in 16 bits. See `expr.byte_products`."""
 
 
 def _given(name: str, dtype: DTypeLike = np.float32) -> Expr:
     return item("left", name, dtype)
 
 
-def write_rounded(program: Program, rounding: Rounding) -> None:
+def write_rounded(program: Program, given: str, to_unit_length: bool, rounding: Rounding) -> None:
     """Round `count` rows, less the `centre`, to whole steps: into `coarse`, `stride` cells apart.
 
     Each row also gets its `step`, its `floor` and the `total` of its cells. See `_floor`.
     """
-    builder, width, dtype = program.builder, program.integer("width"), np.dtype(rounding.dtype)
+    builder, width, dtype = program.builder, program.integer("width"), np.dtype(given)
     lanes, whole_type = (
         target().register_bytes // 2,
         np.int16 if rounding.levels is None else np.int8,
@@ -96,7 +111,7 @@ def write_rounded(program: Program, rounding: Rounding) -> None:
     def centre(column: Scalar, mask: Any) -> None:
         load(column, mask)
         known["centre"] = program.array("centre", dtype).load(column, lanes)
-        scaled = raw * _given("scale", dtype) if rounding.to_unit_length else raw
+        scaled = raw * _given("scale", dtype) if to_unit_length else raw
         known["moved"] = value((scaled - _given("centre", dtype)).astype(np.float32), lanes)
         moved.store(column, known["moved"])
 
@@ -113,21 +128,27 @@ def write_rounded(program: Program, rounding: Rounding) -> None:
     in_last_vector = builder.icmp_signed("<", numbers, program.splat(width & (lanes - 1), lanes))
 
     def write_row() -> None:
-        if rounding.to_unit_length:
+        if to_unit_length:
             sweep(load, raw_squares=("sum", raw * raw), raw_peak=("max", abs(raw)))
             known["scale"] = value(1 / sqrt(_given("raw_squares", dtype)))
         sweep(centre, squares=("sum", z * z), peak=("max", abs(z)))
         if rounding.levels == 0:
             known["step"] = known["lost"] = value(constant(0, np.float32))
-            program.array("floor", np.float32)[row] = value(_floor(rounding)[1])
+            program.array("floor", np.float32)[row] = value(_floor(dtype, to_unit_length)[1])
             return
         if rounding.levels is None:
             known["step"] = value(sqrt(_given("squares")) * (1 / LENGTH))
         else:
-            known["step"] = value(_given("peak") * (1 / rounding.levels))
+            step = _given("peak") * (1 / rounding.levels)
+            if rounding.in_halves:
+                known["half_squares"] = _longest_half(program, moved, lanes)
+                step = maximum(step, sqrt(_given("half_squares")) * (1 / _HALF_LENGTH))
+            known["step"] = value(step)
         known["inverse"] = value(1 / _given("step"))
         sweep(round_off, lost=("sum", lost * lost), total=("sum", whole))
-        step, floor = _floor(rounding)
+        if rounding.in_halves and not rounding.middle:
+            _write_openings(program, row, lanes)
+        step, floor = _floor(dtype, to_unit_length)
         program.array("step", np.float32)[row] = value(step)
         for name, part in (_sizes() if rounding.for_products else {"floor": floor}).items():
             program.array(name, np.float32)[row] = value(part)
@@ -138,7 +159,54 @@ def write_rounded(program: Program, rounding: Rounding) -> None:
         write_row()
 
 
-def _floor(rounding: Rounding) -> tuple[Expr, Expr]:
+@contextmanager
+def _sums_by_half(
+    program: Program, term: Callable[[Scalar], Any], dtype: DTypeLike, lanes: int
+) -> Iterator[tuple[Scalar, Any]]:
+    """A loop that yields each block's first column, and two sums of the term over that block: of
+    the cells in the lower halves of its words, and in the upper."""
+    builder, width = program.builder, program.integer("width")
+    add = builder.fadd if np.dtype(dtype).kind == "f" else builder.add
+    with program.loop(0, width, _BLOCK) as start:
+        place = program.variable(llvm_type(dtype, lanes)(None))
+        with program.loop(start, (start + _BLOCK).at_most(width), lanes) as column:
+            builder.store(add(builder.load(place), term(column)), place)
+        sums = builder.load(place)
+        while (half := sums.type.count // 2) >= 4:
+            sums = add(*(program.lanes_of(sums, range(at, at + half)) for at in (0, half)))
+        yield start, add(program.lanes_of(sums, (0, 2)), program.lanes_of(sums, (1, 3)))
+
+
+def _longest_half(program: Program, moved: Array, lanes: int) -> Scalar:
+    """The largest sum of squares of half a block. Past the row's end, `moved` holds zeros."""
+
+    def squares(column: Scalar) -> Any:
+        cells = moved.load(column, lanes)
+        return program.builder.fmul(cells, cells)
+
+    longest = program.scratch(np.float32)
+    longest.store(0, llvm_type(np.float32)(0))
+    with _sums_by_half(program, squares, np.float32, lanes) as (_, sums):
+        longest[0] = longest[0].at_least(program.lane(sums, 0).at_least(program.lane(sums, 1)))
+    return longest[0]
+
+
+def _write_openings(program: Program, row: Scalar, lanes: int) -> None:
+    """What cancels, in each half of a block, the `left_middle` added to the other row."""
+    builder, blocks = program.builder, program.integer("blocks")
+    cells = program.array("coarse", np.int8) + row * program.integer("stride")
+    openings = program.array("openings", np.int32) + row * blocks
+
+    def widened(column: Scalar) -> Any:
+        return builder.sext(cells.load(column, lanes), llvm_type(np.int16, lanes))
+
+    middle = program.splat(program.array("left_middle", np.int16)[0], 2)
+    with _sums_by_half(program, widened, np.int16, lanes) as (start, sums):
+        word = builder.bitcast(builder.neg(builder.mul(sums, middle)), llvm_type(np.int32))
+        openings.store(start >> (_BLOCK.bit_length() - 1), word)
+
+
+def _floor(dtype: np.dtype[Any], to_unit_length: bool) -> tuple[Expr, Expr]:
     """A row's step and floor, with |z - z'|^2 >= floor + floor' - 2 step step' (q . q').
 
     If rounding moves z by e, then 2 z.z' is off by at most 2 (e |z'| + e' |z| + e e'). For any
@@ -154,15 +222,15 @@ def _floor(rounding: Rounding) -> tuple[Expr, Expr]:
         where(squares == squares, -math.inf, squares),
     )
     floor = where(is_nothing, 0, floor)
-    if rounding.to_unit_length:
+    if to_unit_length:
         # The measure's own unit row lies within `drift` of ours.
-        drift, length = parameter("drift", np.float32), _given("raw_squares", rounding.dtype)
+        drift, length = parameter("drift", np.float32), _given("raw_squares", dtype)
         has_length = (length > 1e-25) & (length < 1e30)
         is_safe, floor = (
             is_safe & has_length,
             where(has_length, floor - 4 * drift * (sqrt(squares) + drift), -math.inf),
         )
-        floor = where(_given("raw_peak", rounding.dtype) == 0, math.nan, floor)
+        floor = where(_given("raw_peak", dtype) == 0, math.nan, floor)
     return where(is_safe, step, 0), floor
 
 

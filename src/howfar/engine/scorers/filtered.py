@@ -29,7 +29,7 @@ from howfar.kernels import expr
 _MOST_CROWDING, _GUARDED_ROWS = 4, 96
 _RESCORING_COST = 120  # a pair from a shortlist takes as long as this many pairs in a tile
 _HEAP_CELLS = 12_000  # and a place in a heap as long as this many cells
-_SPARE_SHARE, _ROWWISE_WIDTH = 0.015, 96
+_SPARE_SHARE, _ROWWISE_WIDTH = 0.025, 96
 _MOST_NEARBY, _TREE_ROWS = 0.13, 500
 
 
@@ -146,14 +146,12 @@ class FilteredScorer(Scorer):
     def _from_shortlists(
         self, reducer: Reducer, skip: Skip, size: int, at: int, listed: int
     ) -> Indices:
-        tiled, fold = (
-            self.filters[at].scorer(self.plain.left, self.plain.right),
-            self.filters[at].fold,
-        )
+        cheap = self.filters[at]
+        tiled = cheap.scorer(self.plain.left, self.plain.right)
         is_wide = self.plain.right.layout["values"].shape[1] >= _ROWWISE_WIDTH
         rough: Scorer = tiled
-        if fold is not None and self.shape[0] <= 2 and self.plain.right.lasting and is_wide:
-            rough = RowwiseScorer(tiled, fold)
+        if cheap.rowwise and self.shape[0] <= 2 and self.plain.right.lasting and is_wide:
+            rough = RowwiseScorer(tiled, *cheap.rowwise)
         rough.mirrors = self.plain.mirrors  # not to the bit, but either order bounds the distance
         lowest = Best(self.shape, listed, rough.dtype)
         undefined = rough.run(lowest, skip)

@@ -36,8 +36,8 @@ class Filter:
     constants: Parts
     share: float
     """About what part of the measure's own time the bound takes."""
-    fold: Expr | None = None
-    """The sum in the bound, if it is one of 32-bit integers."""
+    rowwise: tuple[Expr, Expr] | None = None
+    """The same bound by one plain sum of 32-bit integers, if it has that form, and that sum."""
 
     def scorer(self, left: DenseSide, right: DenseSide) -> FoldScorer:
         return FoldScorer(
@@ -99,20 +99,10 @@ def _readable(side: DenseSide, rows: Any) -> Scores:
     return side[rows]["values"] if side.unscaled is None else plain_array(side.unscaled(rows))
 
 
-def _round(
-    side: DenseSide,
-    values: Scores,
-    arguments: dict[str, Any],
-    levels: int | None,
-    middle: int = 0,
-    for_products: bool = False,
-) -> None:
+def _round(side: DenseSide, values: Scores, arguments: dict[str, Any], rounding: Rounding) -> None:
     if len(values):
         moved = np.empty(values.shape[1] + MOST_LANES, np.float32)
-        rounding = Rounding(
-            values.dtype.name, side.unscaled is not None, levels, middle, for_products
-        )
-        kernel(write_rounded, rounding)(
+        kernel(write_rounded, values.dtype.name, side.unscaled is not None, rounding)(
             arguments | {"values": values, "count": len(values), "moved": moved}
         )
 
@@ -124,7 +114,7 @@ def for_one_query(query: Scores) -> Filter:
     def quantize(side: DenseSide, rows: Any, _: End) -> Parts:
         values = _readable(side, rows)
         parts = {"floor": np.empty((len(values), 1), np.float32)}
-        _round(side, values, fixed | parts, 0)
+        _round(side, values, fixed | parts, Rounding(levels=0))
         return parts
 
     return Filter(quantize, item("right", "floor", np.float32), {}, 0.1)
@@ -138,24 +128,33 @@ def _for_squares(sample: Scores, left_levels: int | None, for_products: bool) ->
     centre, width = np.sort(sample[::4], axis=0)[len(sample) // 8], sample.shape[1]
     if for_products:
         centre = np.zeros_like(centre)
-    steps, in_a_word = 1 / LENGTH, 2  # a typical step, for a row of length 1
+    in_halves = left_levels is not None and not target().has_byte_sums
+    step, in_a_word = 1 / LENGTH, 2  # a typical step, for a row of length 1
     if left_levels is not None:
         moved = (sample[::4] - centre).astype(np.float64)
         peaks = np.nan_to_num(np.abs(moved).max(axis=1) / np.linalg.norm(moved, axis=1), nan=1)
-        steps, in_a_word = float(np.median(peaks).clip(1e-3, 1)) / min(left_levels * 1.5, 127), 4
-    error = steps * (width / 12) ** 0.5
-    fixed = _around(centre, error) | {"stride": -(-width // in_a_word) * in_a_word}
+        step, in_a_word = float(np.median(peaks).clip(1e-3, 1)) / left_levels, 4
+    words, middle = -(-width // in_a_word), 0 if left_levels is None else left_levels + 1
+    fixed = _around(centre, step * (width / 12) ** 0.5) | {
+        "stride": words * in_a_word,
+        "blocks": -(-words // expr.HALVED_WORDS),
+        "left_middle": np.array([middle], np.int16),
+    }
     sizes = ("length", "error") if for_products else ("floor",)
-    middle = 0 if left_levels is None else left_levels + 1
+    roundings = {
+        "left": Rounding(left_levels, middle, for_products, in_halves),
+        "right": Rounding(None if left_levels is None else 127, 0, for_products, in_halves),
+    }
 
     def quantize(side: DenseSide, rows: Any, end: End) -> Parts:
         values = _readable(side, rows)
-        count, words = len(values), fixed["stride"] // in_a_word
+        count = len(values)
         coarse = np.empty(count * words + MOST_LANES, np.int32)  # the last vector runs past the end
         parts: Parts = {name: np.empty((count, 1), np.float32) for name in ("step", *sizes)}
         parts |= {"total": np.empty((count, 1), np.int32), "coarse": coarse}
-        levels = left_levels if end == "left" or left_levels is None else 127
-        _round(side, values, fixed | parts, levels, middle * (end == "left"), for_products)
+        if in_halves and end == "right":
+            parts["openings"] = np.empty((count, fixed["blocks"]), np.int32)
+        _round(side, values, fixed | parts, roundings[end])
         return parts | {"coarse": coarse[: count * words].reshape(count, words)}
 
     cells = cell("left", "coarse", np.int32), cell("right", "coarse", np.int32)
@@ -164,14 +163,22 @@ def _for_squares(sample: Scores, left_levels: int | None, for_products: bool) ->
     else:
         fold = expr.total(expr.byte_products(*cells), "coarse")
         product = fold - item("right", "total", np.int32) * middle
+    bound = plain = _bound_by(product, for_products)
+    if in_halves:
+        product = expr.total(expr.byte_products(*cells, "openings"), "coarse")
+        bound = _bound_by(product, for_products)
+    return Filter(quantize, bound, {}, 0.6 / in_a_word, (plain, fold))
+
+
+def _bound_by(product: Expr, for_products: bool) -> Expr:
+    """The bound, given the product of two rounded rows."""
     if for_products:
-        (length, other_length), (error, other_error) = map(_both, sizes)
+        (length, other_length), (error, other_error) = _both("length"), _both("error")
         rest = -2 * (length * other_error + error * other_length)
     else:
         rest = _both("floor")[0] + _both("floor")[1]
     step, other_step = _both("step")
-    bound = expr.multiply_add(product.astype(np.float32) * other_step, -2 * step, rest)
-    return Filter(quantize, bound, {}, 0.6 / in_a_word, fold)
+    return expr.multiply_add(product.astype(np.float32) * other_step, -2 * step, rest)
 
 
 def _for_sums(sample: Scores) -> list[Filter]:

@@ -15,10 +15,10 @@ from howfar.kernels.sinks import Sink
 
 
 class RowwiseScorer(TileScorer):
-    """Gives the same bounds as `tiled`, whose formula has the one sum `fold`."""
+    """Gives the same bounds as `tiled`, by a `formula` that has the one sum `fold`."""
 
-    def __init__(self, tiled: FoldScorer, fold: Expr) -> None:
-        self.tiled, self.fold = tiled, fold
+    def __init__(self, tiled: FoldScorer, formula: Expr, fold: Expr) -> None:
+        self.tiled, self.formula, self.fold = tiled, formula, fold
         self.shape, self.dtype, self.pair_work = tiled.shape, tiled.dtype, tiled.pair_work
         self.item_bytes = 8  # the items are read where they lie
 
@@ -38,7 +38,7 @@ class RowwiseScorer(TileScorer):
         )
 
         def scan(sink: type[Sink], own: Arguments) -> None:
-            kernel(write_rowwise, self.tiled.formula, self.fold, sink, tile.skip.bars is not None)(
+            kernel(write_rowwise, self.formula, self.fold, sink, tile.skip.bars is not None)(
                 {**arguments, **own}
             )
 
