@@ -45,11 +45,15 @@ def test_the_table_is_found(howfar, content):
     assert closest(howfar("pairs a.csv --top 1", a_csv=content)) == ("north", "south", 5)
 
 
-def test_both_ways_of_splitting_agree(rng):
-    pieces = ["a", "", " b", '"x,y"', '"p\nq"', '"say ""hi"""', '""', "é"]
-    for _ in range(200):
-        rows = [",".join(rng.choice(pieces, rng.integers(1, 5))) for _ in range(rng.integers(1, 6))]
-        text = "\n".join(rows) + "\n"
+@pytest.mark.parametrize("quoted", [[], ['"x,y"', '"p\nq"', '"say ""hi"""', '""']])
+@pytest.mark.parametrize("widths", [(1, 5), (3, 4)])
+def test_all_ways_of_splitting_agree(quoted, widths, rng):
+    pieces = ["a", "", " b", "é", *quoted]
+    for _ in range(150):
+        rows = [
+            ",".join(rng.choice(pieces, rng.integers(*widths))) for _ in range(rng.integers(1, 6))
+        ]
+        text = "\n".join(rows) + rng.choice(["\n", ""])
         quick, plain = (
             delimited._split_regular(text, ","),
             delimited._split_irregular(text, ",", ""),

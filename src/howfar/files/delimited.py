@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from howfar import pool
 from howfar.errors import HowfarError, counted
 from howfar.files.locating import Cells, Layout, could_be_header, locate_table
 from howfar.files.sheet import MOST_CELLS, MOST_COLUMNS, Sheet
@@ -19,7 +20,7 @@ _SEPARATORS = "\t;|,"  # on a tie the first wins, since commas also occur inside
 _NO_SEPARATOR, _ROW_END = "\x1f", "\x1e"
 _NUMBER = re.compile(r"[-+]?[\d.]+(,\d+)?([eE][-+]?\d+)?")
 _LEADING_COMMENTS = re.compile(r'(?:"?#.*\n|[^\S\n]*\n)+')
-_MOST_SAMPLED = 2_000_000
+_MOST_SAMPLED, _COUNTED_BYTES = 2_000_000, 262_144
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 130_000  # the csv module takes no longer cell
 
 
@@ -137,34 +138,59 @@ def _split_regular(text: str, separator: str) -> Cells | None:
         )
     if width > MOST_COLUMNS:
         return None
-    # A mark ends each row, since Polars does not tell an empty cell from one that the row lacks.
-    ending = f"{separator}{_ROW_END}\n"
-    names = separator.join(map(str, range(width + 1)))
-    rows = text.encode(errors="replace").replace(b"\n", ending.encode())
-    marked = b"".join(
-        [f"{names}\n".encode(), rows, b"" if text.endswith("\n") else ending.encode()]
-    )
-    try:
-        table = pl.read_csv(
-            marked,
-            separator=separator,
-            infer_schema=False,
+    rows = text.encode(errors="replace")
+    cells = None if has_quotes else _split_full(rows, separator, width)
+    cells = cells or _split_marked(rows, separator, width, has_quotes)
+    # One search for a character is far quicker than two for a pair.
+    if cells and " " in text and (f"{separator} " in text or "\n " in text):
+        return replace(
+            cells, columns=[column.str.strip_chars_start(" ") for column in cells.columns]
         )
+    return cells
+
+
+def _parsed(rows: bytes, separator: str, has_header: bool) -> list[pl.Series] | None:
+    try:
+        table = pl.read_csv(rows, separator=separator, has_header=has_header, infer_schema=False)
     except pl.exceptions.PolarsError:  # such as a longer row further down
         return None
-    *columns, last = table.fill_null("").get_columns()
-    lengths, heights = np.full(len(table), width), np.ones(len(table), np.int64)
+    return table.fill_null("").get_columns()
+
+
+def _split_full(rows: bytes, separator: str, width: int) -> Cells | None:
+    """For rows without quotes. None is longer than `width`, so a count shows if all are whole."""
+    codes = np.frombuffer(rows, np.uint8)
+    blocks = [codes[span] for span in pool.spans(0, len(codes), _COUNTED_BYTES)]
+    separators, ends = (
+        sum(np.count_nonzero(block == ord(mark)) for block in blocks) for mark in (separator, "\n")
+    )
+    count = ends + (not rows.endswith(b"\n"))
+    if width < 2 or separators != count * (width - 1):
+        return None
+    columns = _parsed(rows, separator, has_header=False)
+    if columns is None or (len(columns[0]), len(columns)) != (count, width):
+        return None
+    return Cells(columns, np.full(count, width), np.arange(1, count + 1))
+
+
+def _split_marked(rows: bytes, separator: str, width: int, has_quotes: bool) -> Cells | None:
+    """A mark ends each row, since Polars does not tell an empty cell from one that a row lacks."""
+    ending, is_ended = f"{separator}{_ROW_END}\n", rows.endswith(b"\n")
+    names = f"{separator.join(map(str, range(width + 1)))}\n".encode()
+    marked = [names, rows.replace(b"\n", ending.encode()), b"" if is_ended else ending.encode()]
+    if (parsed := _parsed(b"".join(marked), separator, has_header=True)) is None:
+        return None
+    *columns, last = parsed
+    lengths, heights = np.full(len(last), width), np.ones(len(last), np.int64)
     if not (last == _ROW_END).all():
         for at, column in enumerate(columns):
             is_end = column == _ROW_END
             lengths[is_end.to_numpy()] = at
             columns[at] = column.scatter(is_end.arg_true(), "")
-    if has_quotes and len(table) < text.count("\n") + (not text.endswith("\n")):
+    if has_quotes and len(last) < rows.count(b"\n") + (not is_ended):
         for at, column in enumerate(columns):
             heights += column.str.count_matches("\n", literal=True).to_numpy()
             columns[at] = column.str.replace_all(ending, "\n", literal=True)
-    if f"{separator} " in text or "\n " in text:
-        columns = [column.str.strip_chars_start(" ") for column in columns]
     return Cells(columns, lengths, np.cumsum(heights) - heights + 1)
 
 

@@ -87,7 +87,7 @@ def locate_table(cells: Cells, title: str, layout: Layout, separator: str | None
             )
         rows = rows[first:]
         kept = _without_footer(cells, filled, rows, blanks_above)
-        if len(left_out := np.setdiff1d(rows, kept, assume_unique=True)):
+        if len(left_out := rows[~np.isin(rows, kept, kind="table")]):
             lines, start = (
                 listing(cells.lines[left_out].tolist(), 4),
                 shortened(cells.row(left_out[0])[0], 30),
@@ -99,7 +99,9 @@ def locate_table(cells: Cells, title: str, layout: Layout, separator: str | None
         rows = kept
 
     width = _width(cells, filled, rows, title)
-    used = np.flatnonzero(filled[:width, rows].any(axis=1)).tolist()
+    is_kept = np.zeros(len(cells.lines), bool)
+    is_kept[rows] = True
+    used = [at for at in range(width) if (filled[at] & is_kept).any()]
     names = [cells.columns[at][int(rows[0])] for at in used]
     if layout.header is None:
         _require_names(names, title)
@@ -123,7 +125,7 @@ def _width(cells: Cells, filled: Flags, rows: Indices, title: str) -> int:
     """Rows may differ only in the empty cells at their ends."""
     width, lengths = int(cells.lengths[rows[0]]), cells.lengths[rows]
     named = int(np.flatnonzero(filled[:, rows[0]])[-1]) + 1
-    if (ragged := (lengths < named) | filled[width:, rows].any(axis=0)).any():
+    if (ragged := (lengths < named) | filled[width:].any(axis=0)[rows]).any():
         row = rows[ragged.argmax()]
         raise HowfarError(
             f"line {cells.lines[row]} of {title} has {counted(cells.lengths[row], 'cell')}, but "
@@ -178,7 +180,7 @@ def _first_row(cells: Cells, filled: Flags, rows: Indices, blanks_above: Indices
 
 def _without_footer(cells: Cells, filled: Flags, rows: Indices, blanks_above: Indices) -> Indices:
     """Without comments, notes after an empty line at the end, and a last row of totals."""
-    counts = filled[:, rows].sum(axis=0)
+    counts = filled.sum(axis=0, dtype=np.int32)[rows]
     if counts[0] > 1:
         odd = np.flatnonzero((cells.lengths[rows] != cells.lengths[rows[0]]) | (counts == 1))[
             :10_000

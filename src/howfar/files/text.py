@@ -28,10 +28,12 @@ def read_bytes(path: Path) -> bytes:
             stream: Any = (
                 sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
             )
-            if path.is_file():
+            if has_size := path.is_file() and str(path) != "-":
                 require_size(path.stat().st_size, title)
             if stream.peek(2)[:2] == b"\x1f\x8b":
                 stream = stack.enter_context(gzip.open(stream))
+            elif has_size:
+                return path.read_bytes()
             return _read_within_limit(stream, title)
     except (OSError, EOFError, zlib.error) as error:
         raise HowfarError(
