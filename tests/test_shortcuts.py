@@ -360,6 +360,52 @@ def test_two_sets_have_the_bits_of_the_matrix(name):
     ).tolist()
 
 
+def mixed_table(rng, count, reach):
+    sizes = pd.Categorical(rng.choice(["S", "M", "L"], count), ["S", "M", "L"], ordered=True)
+    return pd.DataFrame(
+        {
+            "height": rng.normal(size=count) * reach,
+            "age": rng.integers(0, 50 * reach, count),
+            "town": rng.choice(list("abc"), count),
+            "member": rng.random(count) < 0.5,
+            "size": sizes,
+            "flat": np.full(count, reach),
+        }
+    )
+
+
+RECORD_FORMS = {
+    "dict": lambda row: row.to_dict(),
+    "reversed dict": lambda row: row[::-1].to_dict(),
+    "list": lambda row: row.tolist(),
+    "series": lambda row: row,
+}
+
+
+@pytest.mark.parametrize("form", RECORD_FORMS.values(), ids=RECORD_FORMS)
+@pytest.mark.parametrize(
+    "options", [{}, {"weights": {"height": 0, "town": 2}}, {"ranges": {"age": 9}}]
+)
+def test_two_records_have_the_bits_of_the_matrix(form, options, rng):
+    measure = hf.measure("gower", reference=mixed_table(rng, 40, 1), **options)
+    table = pd.concat([mixed_table(rng, 5, reach) for reach in (1, 3)], ignore_index=True)
+    rows = [form(row) for _, row in table.iterrows()]
+    found = [[quick_distance(a, b, measure) for b in rows] for a in rows]
+    assert found == hf.pairwise(table, table, measure).tolist()
+
+
+@pytest.mark.parametrize(
+    "odd", [{"town": "new"}, {"town": ""}, {"height": np.nan}, {"age": 2**60}, {"age": None}]
+)
+def test_odd_records_go_the_usual_way(odd, rng):
+    table = mixed_table(rng, 40, 1)
+    measure, (a, b) = hf.measure("gower", reference=table), table[:2].to_dict("records")
+    assert quick_distance(a, b, measure) is not None
+    assert hf.distance(a | odd, b, measure) == hf.pairwise([a | odd], [b], measure).item()
+    with pytest.raises(hf.HowfarError, match="one kind"):
+        hf.distance(a | {"age": "old"}, b, measure)
+
+
 @pytest.mark.parametrize("name", ["euclidean", "manhattan", "cosine"])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_small_calls_have_the_bits_of_large_ones(name, dtype, rng):

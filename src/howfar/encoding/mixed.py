@@ -229,6 +229,12 @@ class Mixed(Encoder):
     def _ends_have_residues(self) -> bool:
         return bool(self.constants["low_residue"].any() or self.constants["high_residue"].any())
 
+    def plain_codes(self, width: int) -> list[dict[Any, int] | None] | None:
+        """Each column's codes, or None for numbers, if encoding a cell takes no more than that."""
+        if self.factors is not None or any(own.presence for own in self.readings or ()):
+            return None
+        return [None] * width if self.readings is None else [own.codes for own in self.readings]
+
     def recode(self, items: Records) -> Records:
         if self.readings is None:
             return items

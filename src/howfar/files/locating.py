@@ -125,7 +125,7 @@ def _width(cells: Cells, filled: Flags, rows: Indices, title: str) -> int:
     """Rows may differ only in the empty cells at their ends."""
     width, lengths = int(cells.lengths[rows[0]]), cells.lengths[rows]
     named = int(np.flatnonzero(filled[:, rows[0]])[-1]) + 1
-    if (ragged := (lengths < named) | filled[width:].any(axis=0)[rows]).any():
+    if (ragged := (lengths < named) | filled[width:, rows].any(axis=0)).any():
         row = rows[ragged.argmax()]
         raise HowfarError(
             f"line {cells.lines[row]} of {title} has {counted(cells.lengths[row], 'cell')}, but "

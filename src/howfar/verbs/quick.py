@@ -22,6 +22,7 @@ from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.data.records import Grid
 from howfar.encoding.bits import BinaryPair, Bits
 from howfar.encoding.earth import Sphere, unit_vectors
+from howfar.encoding.mixed import Mixed
 from howfar.encoding.pair import NormalizedPair
 from howfar.engine.scorers.folds import FoldScorer, terms_call
 from howfar.engine.sides import DenseSide
@@ -29,6 +30,7 @@ from howfar.index import Index
 from howfar.kernels.expr import Expr, item
 from howfar.results.base import Question
 from howfar.results.found import Neighbors
+from howfar.verbs.quick_records import quick_records_distance
 
 _MOST_WIDTH, _MOST_CELLS, _MOST_KEPT = 8192, 100_000, 32
 _NAMED = {
@@ -114,7 +116,9 @@ def _as_vectors(a: Any, b: Any) -> tuple[Any, Any] | None:
 
 
 def quick_distance(a: Any, b: Any, measure: Any) -> float | None:
-    """For two vectors of floats, two places, or two sets of strings and whole numbers."""
+    """For two vectors of floats, places, mixed records, or sets of strings and whole numbers."""
+    if isinstance(measure, RowMeasure) and measure.encoder is Mixed:
+        return quick_records_distance(a, b, measure)
     if type(measure) is not str:
         return None
     if measure in _SETS:
