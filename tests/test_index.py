@@ -328,6 +328,27 @@ def test_adding_goes_by_names_and_by_what_the_cells_mean(howfar):
     assert howfar("index b.csv --add-to a.npz --nominal a").fails_naming("make it anew")
 
 
+def test_additions_meet_the_condition_of_the_index(howfar):
+    howfar("index a.csv --where open=yes -o a.npz", a_csv="id,open,x\na,yes,1\nb,no,2\nc,yes,3\n")
+    added = howfar("index b.csv --add-to a.npz", b_csv="id,open,x\nd,no,4\ne,yes,5\n")
+    assert "only rows where open=yes" in added.err
+    assert "already" not in added.err
+    assert list(hf.load("a.npz")._now.items.labels) == ["a", "c", "e"]
+    assert "1 of these labels already (e)" in howfar("index b.csv --add-to a.npz --where x>0").err
+    assert len(hf.load("a.npz")) == 5
+
+
+def test_linking_through_an_index_says_how_to_make_it(howfar):
+    asked, stock = ["match", EXAMPLES / "invoices.csv"], EXAMPLES / "stock.csv"
+    making = ["index", stock, "--text", "item,maker", "-o", "stock.npz"]
+    howfar(making)
+    advice = howfar([*asked, "stock.npz"]).err.split("make it with ")[1].splitlines()[0]
+    howfar([*making, *advice.split()])
+    linked = howfar([*asked, "stock.npz"])
+    assert linked.out == howfar([*asked, stock, "--text", "item,maker"]).out
+    assert "make it with" not in linked.err
+
+
 def test_the_library_hands_on_what_the_command_kept(howfar):
     howfar(
         "index t.csv --text body -o t.npz",

@@ -65,6 +65,18 @@ def test_all_ways_of_splitting_agree(quoted, widths, rng):
         assert filled[0] == filled[1]
 
 
+def test_text_that_starts_like_a_compressed_file(howfar):
+    assert howfar("nearest t.csv -k 1", t_csv="x^2,y\n1,2\n4,3\n9,5\n").rows[0]["match"] == "2"
+
+
+def test_a_short_row_and_a_long_one_do_not_pass_for_whole():
+    rows = ["id,a,b", *(f"r{at},1,2" for at in range(250))]
+    rows[100], rows[-1] = "# note, checked", "last,1,2,"
+    sheet = delimited.read_delimited("\n".join(rows), "t", delimited.Layout())
+    assert len(sheet) == 249
+    assert "left out line 101" in sheet.notes[0]
+
+
 SURVEY = "id,q1,q2\nWho?,Like it?,Again?\n" + "".join(
     f"p{at},yes,{'ab'[at % 2]}\n" for at in range(9)
 )

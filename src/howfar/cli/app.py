@@ -82,7 +82,7 @@ def run(arguments: Sequence[str]) -> int:
         except MemoryError:
             problem = "out of memory; ask for less, or lower --memory"
         except OSError as error:
-            problem = f"{error.filename or 'cannot write the result'}: {error.strerror}"
+            problem = f"{error.filename or 'cannot write the result'}: {error.strerror or error}"
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would retry
     say(f"error: {problem}")
     return 2

@@ -138,7 +138,7 @@ def _split_regular(text: str, separator: str) -> Cells | None:
         )
     if width > MOST_COLUMNS:
         return None
-    rows = text.encode(errors="replace")
+    rows = text.encode(errors="replace") + (b"" if text.endswith("\n") else b"\n")
     cells = None if has_quotes else _split_full(rows, separator, width)
     cells = cells or _split_marked(rows, separator, width, has_quotes)
     # One search for a character is far quicker than two for a pair.
@@ -149,9 +149,11 @@ def _split_regular(text: str, separator: str) -> Cells | None:
     return cells
 
 
-def _parsed(rows: bytes, separator: str, has_header: bool) -> list[pl.Series] | None:
+def _parsed(rows: bytes, separator: str, width: int) -> list[pl.Series] | None:
+    """A header of our own sets the width, and keeps Polars from taking the text for compressed."""
+    header = f"{separator.join(map(str, range(width)))}\n".encode()
     try:
-        table = pl.read_csv(rows, separator=separator, has_header=has_header, infer_schema=False)
+        table = pl.read_csv(header + rows, separator=separator, infer_schema=False)
     except pl.exceptions.PolarsError:  # such as a longer row further down
         return None
     return table.fill_null("").get_columns()
@@ -161,24 +163,21 @@ def _split_full(rows: bytes, separator: str, width: int) -> Cells | None:
     """For rows without quotes. None is longer than `width`, so a count shows if all are whole."""
     codes = np.frombuffer(rows, np.uint8)
     blocks = [codes[span] for span in pool.spans(0, len(codes), _COUNTED_BYTES)]
-    separators, ends = (
-        sum(np.count_nonzero(block == ord(mark)) for block in blocks) for mark in (separator, "\n")
+    separators, count = (
+        sum(int(np.count_nonzero(block == ord(mark))) for block in blocks)
+        for mark in (separator, "\n")
     )
-    count = ends + (not rows.endswith(b"\n"))
     if width < 2 or separators != count * (width - 1):
         return None
-    columns = _parsed(rows, separator, has_header=False)
-    if columns is None or (len(columns[0]), len(columns)) != (count, width):
+    if (columns := _parsed(rows, separator, width)) is None:
         return None
     return Cells(columns, np.full(count, width), np.arange(1, count + 1))
 
 
 def _split_marked(rows: bytes, separator: str, width: int, has_quotes: bool) -> Cells | None:
     """A mark ends each row, since Polars does not tell an empty cell from one that a row lacks."""
-    ending, is_ended = f"{separator}{_ROW_END}\n", rows.endswith(b"\n")
-    names = f"{separator.join(map(str, range(width + 1)))}\n".encode()
-    marked = [names, rows.replace(b"\n", ending.encode()), b"" if is_ended else ending.encode()]
-    if (parsed := _parsed(b"".join(marked), separator, has_header=True)) is None:
+    ending = f"{separator}{_ROW_END}\n"
+    if (parsed := _parsed(rows.replace(b"\n", ending.encode()), separator, width + 1)) is None:
         return None
     *columns, last = parsed
     lengths, heights = np.full(len(last), width), np.ones(len(last), np.int64)
@@ -187,7 +186,7 @@ def _split_marked(rows: bytes, separator: str, width: int, has_quotes: bool) -> 
             is_end = column == _ROW_END
             lengths[is_end.to_numpy()] = at
             columns[at] = column.scatter(is_end.arg_true(), "")
-    if has_quotes and len(last) < rows.count(b"\n") + (not is_ended):
+    if has_quotes and len(last) < rows.count(b"\n"):
         for at, column in enumerate(columns):
             heights += column.str.count_matches("\n", literal=True).to_numpy()
             columns[at] = column.str.replace_all(ending, "\n", literal=True)

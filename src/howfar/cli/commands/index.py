@@ -11,10 +11,16 @@ import typer
 
 from howfar.arrays import Indices
 from howfar.cli.inputs.deciding import job_for
-from howfar.cli.inputs.indexes import is_index, open_index, options_to_keep, with_kept_options
+from howfar.cli.inputs.indexes import (
+    OpenIndex,
+    is_index,
+    open_index,
+    options_to_keep,
+    with_kept_options,
+)
 from howfar.cli.inputs.job import Job
 from howfar.cli.inputs.normalizing import normalizer_for
-from howfar.cli.inputs.texts import are_documents
+from howfar.cli.inputs.texts import are_documents, is_document
 from howfar.cli.options import File, Model, Output, Subject, first_given, without
 from howfar.cli.output.delivery import working
 from howfar.cli.terminal import say
@@ -73,7 +79,7 @@ def _new(file: Path, subject: Subject) -> tuple[Index, dict[str, Any]]:
         normalizer_for(given.normalize, job.measure)
     options = options_to_keep(subject)
     options["measuring"]["measure"] = job.measure.name
-    kept = {"options": options, **_beside(job, job.x, 0)}
+    kept = {"options": options, "where": subject.choosing.where, **_beside(job, job.x, 0)}
     return Index(job.x, job.measure), kept
 
 
@@ -87,11 +93,11 @@ def _grown(file: Path, path: Path, subject: Subject) -> tuple[Index, dict[str, A
         raise HowfarError(f"{path} keeps its measure; leave out --{option.replace('_', '-')}")
     opened = open_index(path)
     old, subject = opened.kept, with_kept_options(subject, [file, path])
-    if subject.choosing.where:
-        subject = replace(
-            subject,
-            choosing=replace(subject.choosing, where=None, where_first=subject.choosing.where),
-        )
+    where = subject.choosing.where
+    if where is None and old.get("where") and not is_document(file):
+        where = old["where"]
+        say(f"{path} takes only rows where {' and '.join(where)}; --where gives another condition")
+    subject = replace(subject, choosing=replace(subject.choosing, where=None, where_first=where))
     for name in ("by", "weight", "nominal", "numeric", "ordinal"):
         if getattr(subject.choosing, name) != old["options"].get("choosing", {}).get(name):
             raise HowfarError(
@@ -117,6 +123,8 @@ def _grown(file: Path, path: Path, subject: Subject) -> tuple[Index, dict[str, A
         added = replace(in_order, names=cast(Records, opened.items).names)
     if old["label"] is None and not isinstance(added, dict):
         added = _numbered(added, new["numbers"])
+    if old["label"] is not None and not isinstance(added, dict):
+        _warn_of_known_labels(added, opened)
     made.add(added)
     say(f"added {counted(len(added), 'item')}")
     reading = old["options"].get("reading", {})
@@ -128,6 +136,18 @@ def _grown(file: Path, path: Path, subject: Subject) -> tuple[Index, dict[str, A
     return made, old | _joined(old, new) | {
         "options": old["options"] | {"reading": reading | marks}
     }
+
+
+def _warn_of_known_labels(added: Items, opened: OpenIndex) -> None:
+    if added.labels is None or opened.items.labels is None:
+        return
+    removed = opened.saved.removed
+    known = set(opened.items.labels if removed is None else opened.items.labels[~removed])
+    if again := [label for label in added.labels if label in known]:
+        say(
+            f"warning: {opened.title} has {len(again):,} of these labels already "
+            f"({listing(again, 2)}); adding keeps the old items too"
+        )
 
 
 def _numbered(items: Any, numbers: Indices) -> Any:

@@ -8,7 +8,10 @@ import polars as pl
 import typer
 
 from howfar import verbs
+from howfar.catalogue.strings import StringMeasure
 from howfar.cli.inputs.deciding import job_for, require_unit
+from howfar.cli.inputs.indexes import is_index
+from howfar.cli.inputs.job import Job
 from howfar.cli.options import File, Output, Ruling, Show, Subject
 from howfar.cli.output.delivery import working
 from howfar.cli.output.pairs import check_map, deliver_pairs
@@ -17,6 +20,7 @@ from howfar.errors import counted, listing
 from howfar.files.destinations import check_destination
 from howfar.files.write import TABLE_SUFFIXES, write_table
 from howfar.results.found import Matching
+from howfar.text.documents import Documents
 
 _BALANCED = 0.1
 
@@ -50,6 +54,7 @@ def match(
         if unmatched is not None:
             check_destination(unmatched, [file, other], TABLE_SUFFIXES)
         job = job_for([file, other], _for_matching(subject), ruling)
+        _note_indexed_words(job, other)
         check_map(job, output)
         require_unit(job, subject, "--within", within)
         transcript.may_accuse, carry = False, job.carrier(show)
@@ -82,6 +87,15 @@ def _for_matching(subject: Subject) -> Subject:
         )
         measuring = replace(measuring, measure="cosine")
     return replace(subject, tokenizing=tokenizing, measuring=measuring)
+
+
+def _note_indexed_words(job: Job, other: Path) -> None:
+    is_by_terms = isinstance(job.y, Documents) and not isinstance(job.measure, StringMeasure)
+    if is_index(other) and is_by_terms and job.y.token == "word":
+        say(
+            f"{other} holds whole words, and names that are spelled differently link far better "
+            "by letters; make it with --measure cosine --token char --ngram 3 --weighting tfidf"
+        )
 
 
 def _summarize(found: Matching, left_over: list[str], is_forced: bool) -> None:

@@ -17,8 +17,13 @@ _RULING_SHARE = 0.99
 def give_hints(table: Table, measure: Measure, is_normalized: bool) -> None:
     # In a short table, any text may happen not to repeat.
     telling = [c for c in table.columns if c.kind is not Kind.TEXT or len(table) >= 10]
-    if names := [repr(column.name) for column in telling if may_be_id(column)]:
-        say(f"{listing(names, 3)} may only name the rows, yet is compared; see --id and --exclude")
+    if naming := list(filter(may_be_id, telling)):
+        names = listing([repr(column.name) for column in naming], 3)
+        has_text = any(column.kind is Kind.TEXT for column in naming)
+        say(
+            f"{names} may only name the rows, yet is compared; see --id and --exclude"
+            + (", or --text to compare it by its wording" if has_text else "")
+        )
     if not measure._on_earth and {(0,), (1,)} <= {
         axes_named(one.name, True) for one in table.columns
     }:

@@ -36,7 +36,7 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not is_parquet(path)
 
 
-def _is_document(path: Path) -> bool:
+def is_document(path: Path) -> bool:
     return not is_index(path) and (
         _is_folder(path)
         or path.suffix.lower() in READERS
@@ -65,7 +65,7 @@ def are_documents(paths: Sequence[Path], tokenizing: Tokenizing, plain_text: boo
         tokenizing.text is not None
         or any(_indexed(path) is not None for path in paths)
         or any(
-            _is_document(path) and (plain_text or path.suffix.lower() != ".txt") for path in paths
+            is_document(path) and (plain_text or path.suffix.lower() != ".txt") for path in paths
         )
     )
 
@@ -78,7 +78,7 @@ def open_documents(
     shingled: bool = False,
 ) -> tuple[list[Source], list[Documents]]:
     """`shingled` is for finding copies, where runs of tokens count. Programs always are."""
-    tables = [path for path in paths if not _is_document(path)]
+    tables = [path for path in paths if not is_document(path)]
     indexed = None
     for path in tables:
         if is_index(path) and (indexed := _indexed(path)) is None:
@@ -176,7 +176,7 @@ def documents_job(
                 f"under {measure.name}, which only asks whether a term is there",
                 "weighting",
             )
-        _describe(measure, sides)
+        _describe(measure, sides, is_indexed=any(map(is_index, paths)))
         transcript.may_accuse = True
         _hint_at_shared_text(sides[len(paths) - 1], subject.tokenizing)
     if not archive:
@@ -205,7 +205,7 @@ def strings_job(sources: list[Source], measure: Measure) -> Job:
     )
 
 
-def _describe(measure: Measure, sides: list[Documents]) -> None:
+def _describe(measure: Measure, sides: list[Documents], is_indexed: bool) -> None:
     model, unit = sides[-1], _UNITS[sides[-1].token]
     details = [f"{unit}s" if model.ngram == 1 else f"shingles of {model.ngram} {unit}s"]
     if model.token == "code":
@@ -220,7 +220,8 @@ def _describe(measure: Measure, sides: list[Documents]) -> None:
     if model._templates is not None:
         details.append(f"less {counted(len(model._templates), 'template')}")
     sizes = " and ".join(counted(len(side), "document") for side in sides)
-    say(f"{measure.name} on {', '.join(details)}, in {sizes}; --measure and --ngram pick others")
+    others = "the index keeps its terms" if is_indexed else "--measure and --ngram pick others"
+    say(f"{measure.name} on {', '.join(details)}, in {sizes}; {others}")
 
 
 def _hint_at_shared_text(documents: Documents, tokenizing: Tokenizing) -> None:
