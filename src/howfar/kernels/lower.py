@@ -277,7 +277,7 @@ class Lowering:
             for number in range(known):
                 visit(self.program.index(number))
         else:
-            if len(self.rows) > 1 and _is_one_product(term):
+            if len(self.rows) > 1 and _is_short(term):
                 rest = start + ((stop - start) & -_UNROLLED)
                 with self.program.loop(start, rest, _UNROLLED) as column:
                     for number in range(_UNROLLED):
@@ -288,12 +288,12 @@ class Lowering:
         return [self.builder.load(place) for place in places]
 
 
-def _is_one_product(term: Expr) -> bool:
+def _is_short(term: Expr) -> bool:
     """Whether the term is so short that the loop's own instructions take a share of the time."""
-    if term.op != "multiply":
+    if term.op not in ("multiply", "absolute"):
         return False
-    # Its factors are cells, or one step from them, as a difference is.
-    return not any(inner.args for factor in term.args for inner in factor.args)
+    # Its operands are cells, or one step from them, as a difference is.
+    return not any(inner.args for operand in term.args for inner in operand.args)
 
 
 def fold_step(fold: Expr, running: Expr) -> Expr:
