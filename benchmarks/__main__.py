@@ -6,7 +6,7 @@ import threadpoolctl
 
 from benchmarks import documents, groups, harness, matching, normalizers, rows, search, transport
 from howfar.kernels.cpu import target
-from howfar.settings import current
+from howfar.runtime.settings import current
 
 WORKLOADS = [
     *rows.WORKLOADS,

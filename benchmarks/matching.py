@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 import howfar as hf
 from benchmarks.harness import Contest, Workload, absolute_error, relative_error
-from howfar.settings import current
+from howfar.runtime.settings import current
 
 
 def other_groups():

@@ -16,8 +16,8 @@ from sklearn.metrics import pairwise as sklearn
 
 import howfar as hf
 from benchmarks.harness import Contest, Workload, absolute_error, relative_error
-from howfar.data.inputs import as_records
-from howfar.settings import current
+from howfar.reader.arrays import as_records
+from howfar.runtime.settings import current
 
 SIZE, CHECKED = 4000, 64
 

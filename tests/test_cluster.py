@@ -17,9 +17,9 @@ from polars.testing import assert_frame_equal
 from scipy import sparse
 
 import howfar as hf
-from howfar.data.chunked import Chunked
 from howfar.engine.best import Best
 from howfar.engine.cluster import blocks
+from howfar.items.chunked import Chunked
 from howfar.solver import naive as naive_costs
 
 pytestmark = [pytest.mark.xdist_group("cluster")]

@@ -14,13 +14,13 @@ from polars.testing import assert_frame_equal
 from scipy import sparse
 
 import howfar as hf
-from howfar.binding.bind import bind
-from howfar.binding.comparison import Goal
-from howfar.data.inputs import as_records
+from howfar.compare.bind import bind
+from howfar.compare.comparison import Goal
 from howfar.engine.best import Best
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.sides import DenseSide
 from howfar.engine.tiles import Skip, Tile
+from howfar.reader.arrays import as_records
 from howfar.verbs import joins
 
 

@@ -17,12 +17,12 @@ from saved_indexes import KINDS, REMOVED, ROWS, SAVED, TABLE, file_of
 
 import howfar as hf
 from howfar import experimental
-from howfar.binding import snapshot
 from howfar.cli.inputs import indexes
-from howfar.data.mapped import is_read_only
 from howfar.engine.scorers import folds
 from howfar.engine.scorers.grown import GrownScorer
 from howfar.files import archive
+from howfar.index.store import snapshot
+from howfar.items.mapped import is_read_only
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

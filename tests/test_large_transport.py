@@ -8,7 +8,7 @@ from pytest import approx  # noqa: PT013
 from test_point_sets import HARD, certified
 
 import howfar as hf
-from howfar import compiled
+from howfar.runtime import compiled
 from howfar.solver import ground as grounds
 from howfar.solver import light, multiscale, rounds, tour
 

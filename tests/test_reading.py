@@ -10,10 +10,10 @@ import random
 import pytest
 import xlsxwriter
 
-from howfar.data.kinds import ColumnReader, Spelling
 from howfar.errors import HowfarError
 from howfar.files.locating import Layout
 from howfar.files.tables import read_table
+from howfar.reader.kinds import ColumnReader, Spelling
 
 CLEAN = "name,height,weight\nZoë,1.5,50\nJosé,4.5,54\nAl,1.5,1050\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import howfar as hf
-from howfar.binding.bind import bind
+from howfar.compare.bind import bind
 from howfar.encoding import bits
 from howfar.engine import best, choose, reducers
 from howfar.engine.lowest import Lowest

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import howfar as hf
-from howfar.binding.bind import bind
-from howfar.binding.comparison import Goal
 from howfar.catalogue.measure import RowMeasure
+from howfar.compare.bind import bind
+from howfar.compare.comparison import Goal
 from howfar.encoding.base import Encoder
 from howfar.engine.best import Best
 from howfar.engine.reducers import Within

@@ -18,8 +18,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import howfar as hf
-from howfar import compat, machine
+from howfar import compat
 from howfar.cli import terminal
+from howfar.runtime import machine
 
 
 @pytest.mark.parametrize(

@@ -10,18 +10,16 @@ if TYPE_CHECKING:
     from howfar.catalogue.measure import Measure as Measure
     from howfar.catalogue.registry import measure as measure
     from howfar.catalogue.registry import measures as measures
-    from howfar.data.features import one_hot as one_hot
-    from howfar.data.pointsets import Clustering as Clustering
-    from howfar.data.pointsets import PointSet as PointSet
     from howfar.errors import HowfarError as HowfarError
     from howfar.errors import HowfarWarning as HowfarWarning
-    from howfar.index import Index as Index
+    from howfar.index.loading import load as load
+    from howfar.index.store import Index as Index
+    from howfar.items.features import one_hot as one_hot
     from howfar.jobs.copying.job import copying as copying
     from howfar.jobs.groups.screen import screen as screen
     from howfar.jobs.groups.segments import segments as segments
     from howfar.jobs.groups.two_sample import two_sample as two_sample
     from howfar.jobs.search import search as search
-    from howfar.loading import load as load
     from howfar.normalizers.matching import Gaussianize as Gaussianize
     from howfar.normalizers.matching import MatchDistribution as MatchDistribution
     from howfar.normalizers.matching import Rank as Rank
@@ -30,6 +28,8 @@ if TYPE_CHECKING:
     from howfar.normalizers.rowwise import UnitLength as UnitLength
     from howfar.normalizers.scaling import LinearScale as LinearScale
     from howfar.normalizers.scaling import Standardize as Standardize
+    from howfar.reader.pointsets import Clustering as Clustering
+    from howfar.reader.pointsets import PointSet as PointSet
     from howfar.results import Explanation as Explanation
     from howfar.results import Hits as Hits
     from howfar.results import Matrix as Matrix
@@ -40,9 +40,8 @@ if TYPE_CHECKING:
     from howfar.results.copying import Copying as Copying
     from howfar.results.groups import Segments as Segments
     from howfar.results.groups import TwoSample as TwoSample
-    from howfar.settings import config as config
+    from howfar.runtime.settings import config as config
     from howfar.text.documents import Documents as Documents
-    from howfar.transformer import NeighborsTransformer as NeighborsTransformer
     from howfar.verbs import distance as distance
     from howfar.verbs import explain as explain
     from howfar.verbs import match as match
@@ -52,6 +51,7 @@ if TYPE_CHECKING:
     from howfar.verbs import pairwise as pairwise
     from howfar.verbs import similarity as similarity
     from howfar.verbs import transport as transport
+    from howfar.verbs.transformer import NeighborsTransformer as NeighborsTransformer
 
 __version__ = "0.1.0"
 
@@ -59,25 +59,25 @@ _PUBLIC = {
     "results.groups": ["Segments", "TwoSample"],
     "jobs.groups.two_sample": ["two_sample"],
     "jobs.groups.segments": ["segments"],
-    "transformer": ["NeighborsTransformer"],
-    "index": ["Index"],
+    "verbs.transformer": ["NeighborsTransformer"],
+    "index.store": ["Index"],
     "jobs.search": ["search"],
     "text.documents": ["Documents"],
     "normalizers.rowwise": ["TfIdf", "UnitLength"],
     "normalizers.matching": ["Gaussianize", "MatchDistribution", "Rank"],
     "normalizers.scaling": ["LinearScale", "Standardize"],
     "normalizers.methods": ["normalize"],
-    "loading": ["load"],
+    "index.loading": ["load"],
     "jobs.copying.job": ["copying"],
     "results.copying": ["Copying"],
     "jobs.groups.screen": ["screen"],
-    "data.pointsets": ["Clustering", "PointSet"],
+    "reader.pointsets": ["Clustering", "PointSet"],
     "catalogue.measure": ["Measure"],
     "catalogue.registry": ["measure", "measures"],
-    "data.features": ["one_hot"],
+    "items.features": ["one_hot"],
     "errors": ["HowfarError", "HowfarWarning"],
     "results": ["Hits", "Screening", "Transport", "Explanation", "Matrix", "Neighbors", "Pairs"],
-    "settings": ["config"],
+    "runtime.settings": ["config"],
     "verbs": [
         "transport",
         "match",

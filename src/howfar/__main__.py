@@ -4,7 +4,7 @@ import sys
 from typing import NoReturn
 
 from howfar.errors import HowfarError
-from howfar.machine import require_polars
+from howfar.runtime.machine import require_polars
 
 
 def main() -> NoReturn:

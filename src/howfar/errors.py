@@ -1,18 +1,71 @@
-"""The error and the warning that howfar raises, and the phrases they share."""
+"""The error and the warning that howfar raises, and the phrases that they share."""
 
 import difflib
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from inspect import currentframe
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Option:
+    """An option that a message names, perhaps with a value. Each door spells it in its own way."""
+
+    name: str
+    value: object = None
+
+    def __str__(self) -> str:
+        return f"{self.name}=" if self.value is None else f"{self.name}={self.value!r}"
+
+
+class Message(str):
+    """A sentence whose options are kept as data. As a string, it spells them as keywords."""
+
+    parts: tuple[str | Option, ...]
+
+    def __new__(cls, *parts: str | Option) -> Self:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        message.parts = tuple(
+            inner
+            for part in parts
+            for inner in (part.parts if isinstance(part, Message) else [part])
+        )
+        return message
+
+    def spelled(self, spell: Callable[[Option], str]) -> str:
+        """The sentence, with each option as `spell` writes it."""
+        return "".join(spell(part) if isinstance(part, Option) else part for part in self.parts)
+
+
+def options_joined(names: Iterable[str], word: str = "and") -> Message:
+    """The options in a row, as in: same= and among=."""
+    parts: list[str | Option] = []
+    for name in names:
+        parts += [f" {word} ", Option(name)]
+    return Message(*parts[1:])
 
 
 class HowfarError(ValueError):
     """Input that howfar cannot use. The message names the place and the way out.
 
-    >>> issubclass(hf.HowfarError, ValueError)
-    True
+    `options` has the names of the options that the message mentions.
+
+    >>> try:
+    ...     hf.pairs([[0], [1]])
+    ... except hf.HowfarError as error:
+    ...     error.options
+    ['within', 'at_least', 'top']
     """
+
+    def __init__(self, *parts: str | Option) -> None:
+        self.message = Message(*parts)
+        super().__init__(self.message)
+
+    @property
+    def options(self) -> list[str]:
+        return [part.name for part in self.message.parts if isinstance(part, Option)]
 
 
 class HowfarWarning(UserWarning):
@@ -23,13 +76,13 @@ class HowfarWarning(UserWarning):
     """
 
 
-def warn(message: str) -> None:
+def warn(*parts: str | Option) -> None:
     """Warn from the caller's line, however deep in the package the cause was found."""
     package = os.path.dirname(__file__) + os.sep
     frame, level = currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, HowfarWarning, stacklevel=level)
+    warnings.warn(Message(*parts), HowfarWarning, stacklevel=level)
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:
@@ -53,7 +106,7 @@ def suggestion(typed: object, known: Iterable[object]) -> str:
 
 def one_of(option: str, value: object, *choices: object) -> None:
     if value not in choices:
-        raise HowfarError(f"{option} cannot be {value!r}; {suggestion(value, choices)}")
+        raise HowfarError(Option(option), f" cannot be {value!r}; {suggestion(value, choices)}")
 
 
 def install_hint(extra: str) -> str:

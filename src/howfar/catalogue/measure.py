@@ -8,14 +8,14 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from howfar.catalogue.options import check_option
-from howfar.data.inputs import as_records
-from howfar.data.records import Records
 from howfar.encoding.aligned import Aligned
 from howfar.encoding.base import Encoder
 from howfar.encoding.compressed import Compressed, why_dense
 from howfar.encoding.pair import Formula
 from howfar.engine.shortcuts import Geometry, Likeness
 from howfar.errors import HowfarError, suggestion
+from howfar.items.records import Records
+from howfar.reader.arrays import as_records
 
 _MOST_DENSE_CELLS = 2_000_000_000
 

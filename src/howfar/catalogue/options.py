@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from howfar.data.inputs import own_copy
 from howfar.encoding.earth import KILOMETRES
 from howfar.errors import HowfarError, suggestion
+from howfar.reader.arrays import own_copy
 
 
 def _one_of(*choices: str) -> Callable[[str, Any], str]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from howfar.catalogue import distributions, gower, places, records, sets, strings, vectors
 from howfar.catalogue.measure import Measure
-from howfar.data.items import as_labels
 from howfar.errors import HowfarError, suggestion
+from howfar.items.base import as_labels
 from howfar.results import Columns, Result
 
 _MEASURES: tuple[Measure, ...] = tuple(

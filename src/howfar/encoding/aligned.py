@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from howfar.data.align import align
-from howfar.data.columns import Column
-from howfar.data.records import Grid, Records
 from howfar.errors import HowfarError, counted
+from howfar.items.align import align
+from howfar.items.columns import Column
+from howfar.items.records import Grid, Records
 from howfar.kernels.expr import Parts
 
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, ClassVar
 
-from howfar.arrays import Floats
-from howfar.data.chunked import Chunked
-from howfar.data.items import Rows
-from howfar.data.records import Grid, Records, Table
 from howfar.encoding.aligned import Aligned
 from howfar.encoding.pair import Pair, pack_bits
 from howfar.engine.scorers.bounded import PartsFunction
 from howfar.engine.shortcuts import Geometry
 from howfar.engine.sides import DenseSide, Side
+from howfar.items.base import Rows
+from howfar.items.chunked import Chunked
+from howfar.items.records import Grid, Records, Table
 from howfar.kernels.expr import Parts
+from howfar.runtime.arrays import Floats
 
 SKIPPING: Mapping[str, Any] = {"missing": None, "min_shared": 0.5, "reference": None}
 WEIGHTED: Mapping[str, Any] = {"weights": None, **SKIPPING}

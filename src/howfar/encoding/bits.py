@@ -8,16 +8,16 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Flags, Indices
-from howfar.data.features import MISSING, Features, features
-from howfar.data.items import Rows
-from howfar.data.records import Grid, Records
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import WEIGHTED, Encoder, Form, is_table
 from howfar.encoding.pair import Pair, as_words, count_bits, pack_bits
 from howfar.errors import HowfarError
+from howfar.items.base import Rows
+from howfar.items.features import MISSING, Features, features
+from howfar.items.records import Grid, Records
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, column_constant, item, parameter
+from howfar.runtime.arrays import Flags, Indices
 
 _MOST_BITS = 256
 

@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices
-from howfar.data.columns import EXACT_INTEGERS, vocabulary
-from howfar.data.items import Rows
-from howfar.data.records import Grid, Records
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import WEIGHTED, Encoder, Form, is_table
 from howfar.encoding.bits import Bits, PackedBits
 from howfar.encoding.pair import Pair
+from howfar.items.base import Rows
+from howfar.items.columns import EXACT_INTEGERS, vocabulary
+from howfar.items.records import Grid, Records
 from howfar.kernels.expr import Expr, Parts, cell
+from howfar.runtime.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from howfar.data.records import Records
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import Encoder, Form
 from howfar.encoding.bits import BinaryPair, Bits, learned_width
@@ -14,6 +13,7 @@ from howfar.encoding.numbers import Numbers
 from howfar.encoding.pair import NormalizedPair, Pair
 from howfar.engine.scorers.merged import terms_by_entry
 from howfar.engine.sides import SparseSide
+from howfar.items.records import Records
 from howfar.kernels.expr import Expr, column_constant, parameter
 
 
@@ -93,7 +93,7 @@ class Compressed(Encoder):
         return Form(_SparseBinaryPair("float64", given.weighted, unlearned=unlearned), constants)
 
     def encode(self, items: Records, form: Form) -> SparseSide:
-        from howfar.data.sparse import as_sparse  # SciPy is slow to import
+        from howfar.items.sparse import as_sparse  # SciPy is slow to import
 
         matrix, pair = as_sparse(items).matrix, form.pair
         sizes, is_rescaled = np.diff(matrix.indptr), isinstance(pair, NormalizedPair)

@@ -7,16 +7,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from howfar.arrays import Floats
-from howfar.data.items import Rows
-from howfar.data.places import as_places
-from howfar.data.records import Grid, Records
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import Encoder, Form
 from howfar.encoding.pair import Pair
 from howfar.engine.shortcuts import Geometry
 from howfar.errors import HowfarError, install_hint
+from howfar.items.base import Rows
+from howfar.items.records import Grid, Records
 from howfar.kernels.expr import Parts
+from howfar.reader.places import as_places
+from howfar.runtime.arrays import Floats
 
 KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "nmi": 1.852}
 EARTH_RADIUS = 6371.0088

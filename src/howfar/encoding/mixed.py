@@ -7,15 +7,14 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Floats
-from howfar.data.columns import Column, Kind, vocabulary
-from howfar.data.features import MISSING, Features, features
-from howfar.data.items import Rows
-from howfar.data.records import Records, table_like, warn_of_numbers_as_text
 from howfar.encoding.aligned import Aligned
 from howfar.encoding.base import WEIGHTED, Encoder, Form
 from howfar.encoding.pair import Pair
 from howfar.errors import HowfarError
+from howfar.items.base import Rows
+from howfar.items.columns import Column, Kind, vocabulary
+from howfar.items.features import MISSING, Features, features
+from howfar.items.records import Records, table_like, warn_of_numbers_as_text
 from howfar.kernels.expr import (
     Expr,
     Parts,
@@ -27,6 +26,7 @@ from howfar.kernels.expr import (
     patch,
     where,
 )
+from howfar.runtime.arrays import Floats
 
 _HUGE, _TINY = 1e280, 1e-300  # beyond these, a range or its inverse could overflow
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, ClassVar, cast
 
-from howfar.data.items import Rows
-from howfar.data.records import Records
-from howfar.data.vectors import without_notes
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import SKIPPING, WEIGHTED, Encoder, Form
 from howfar.encoding.pair import NormalizedPair, Pair
 from howfar.engine.scorers.folds import terms_by_column
 from howfar.engine.sides import DenseSide, Side
+from howfar.items.base import Rows
+from howfar.items.records import Records
+from howfar.items.vectors import without_notes
 from howfar.kernels.expr import Expr, Parts, cell, sqrt
 
 

@@ -7,9 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from howfar.arrays import Floats
-from howfar.data.items import Rows
-from howfar.data.records import Records
 from howfar.encoding.aligned import Aligned
 from howfar.encoding.base import WEIGHTED, Encoder, Form
 from howfar.encoding.numbers import Numbers, require_numbers
@@ -18,7 +15,10 @@ from howfar.engine.scorers.base import all_scores
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.sides import DenseSide
 from howfar.errors import HowfarError, counted
+from howfar.items.base import Rows
+from howfar.items.records import Records
 from howfar.kernels.expr import Expr, Parts, column_constant
+from howfar.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)

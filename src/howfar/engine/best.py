@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Indices, Scores
-from howfar.cache import Cache
 from howfar.engine.reducers import PAIR_BYTES, Half, Listed, Reducer
 from howfar.engine.tiles import Skip, Tile, positions
 from howfar.kernels import heap, sinks
 from howfar.kernels.jit import kernel
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Indices, Scores
+from howfar.runtime.cache import Cache
 
 _EMPTY = np.iinfo(np.int64).max
 _HEAP_WORK = 100_000  # about what one place in a heap costs over a whole search

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
-from howfar import settings
-from howfar.arrays import Indices
 from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.scorers.bounded import BoundedScorer, Costly
@@ -27,6 +25,8 @@ from howfar.engine.scorers.trees import (
 from howfar.engine.shortcuts import NO_NORM, Geometry, Likeness
 from howfar.engine.sides import DenseSide, Side, SparseSide
 from howfar.kernels.expr import Expr, Parts
+from howfar.runtime import settings
+from howfar.runtime.arrays import Indices
 
 # About where each way starts to pay.
 _TREE_QUERIES, _TREE_ITEMS_IN_SPACE = 1000, 2000

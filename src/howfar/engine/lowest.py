@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import PAIR_BYTES, Listed, Reducer, Within
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Indices, Scores
 
 _FIRST_PAIRS = 1_400_000  # a tile may find all its pairs, until the limit has fallen
 

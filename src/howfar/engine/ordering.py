@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Indices, Scores
 from howfar.kernels import splitting
 from howfar.kernels.jit import kernel
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices, Scores
 
 _IN_CACHE = 16_384  # points that one task orders to the end
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices, Scores
 from howfar.engine.best import Heaps
 from howfar.engine.reducers import Listed, Reducer
 from howfar.engine.tiles import Tile
 from howfar.kernels import sinks
+from howfar.runtime.arrays import Floats, Indices, Scores
 
 _COLUMN_BITS = 2**32 - 1
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Indices, Scores
-from howfar.data.mapped import file_under
 from howfar.engine.tiles import Skip, Tile, positions
+from howfar.items.mapped import file_under
 from howfar.kernels import sinks
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Indices, Scores
 
 Listed = tuple[Indices, Indices, Scores]
 """Rows, columns, and the scores of those pairs."""

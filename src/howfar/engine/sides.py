@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar import pool
-from howfar.arrays import Indices
-from howfar.cache import Cached, derived
 from howfar.kernels.expr import Parts
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices
+from howfar.runtime.cache import Cached, derived
 
 CACHED_BYTES = 2_100_000  # what fits a core's cache
 

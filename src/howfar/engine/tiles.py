@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from howfar.arrays import Flags, Indices, Scores
 from howfar.kernels.jit import Arguments
+from howfar.runtime.arrays import Flags, Indices, Scores
 
 # Work is counted in operations on one lane. A task of this size takes some 10 to 50 ms:
 # long enough to hide Python's share, and short enough for Ctrl-C.

@@ -11,11 +11,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import Everything
 from howfar.engine.tiles import Tile, positions
 from howfar.kernels import sinks
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Indices, Scores
 
 
 class MatrixFile(Everything):

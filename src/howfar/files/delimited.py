@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from howfar import pool
 from howfar.errors import HowfarError, counted
 from howfar.files.locating import Cells, Layout, could_be_header, locate_table
 from howfar.files.sheet import MOST_CELLS, MOST_COLUMNS, Sheet
+from howfar.runtime import pool
 
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since commas also occur inside numbers
 _NO_SEPARATOR, _ROW_END = "\x1f", "\x1e"

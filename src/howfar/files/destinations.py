@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
-from howfar.atomic import atomic_path
 from howfar.errors import HowfarError, suggestion
+from howfar.runtime.atomic import atomic_path
 
 
 def check_destination(path: Path, inputs: Sequence[Path], suffixes: Sequence[str]) -> None:

@@ -9,10 +9,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from howfar import pool
 from howfar.errors import HowfarError, install_hint, listing, warn
 from howfar.files.languages import language_of
 from howfar.files.text import decode, read_bytes, require_sane_archive
+from howfar.runtime import pool
 
 _BLOCKS = [
     "p",

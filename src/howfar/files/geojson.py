@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from howfar.arrays import Floats
 from howfar.errors import HowfarError
+from howfar.runtime.arrays import Floats
 
 GEOJSON = ".geojson"
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from howfar import pool
-from howfar.arrays import Flags, Indices
 from howfar.errors import HowfarError, counted, listing, shortened
 from howfar.files import spelling
 from howfar.files.sheet import Sheet, named_sheet, require_width
+from howfar.runtime import pool
+from howfar.runtime.arrays import Flags, Indices
 
 _TITLE_ROWS, _SAMPLE_ROWS = 60, 240
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)

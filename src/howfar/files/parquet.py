@@ -11,8 +11,8 @@ from typing import Any, cast
 
 import polars as pl
 
-from howfar import settings
 from howfar.errors import HowfarError, warn
+from howfar.runtime import settings
 
 _SLICE_BYTES = 50_000_000
 

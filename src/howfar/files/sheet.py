@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from howfar.arrays import Indices
 from howfar.errors import HowfarError, suggestion
+from howfar.runtime.arrays import Indices
 
 MOST_COLUMNS, MOST_CELLS = 100_000, 100_000_000
 

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar import pool, settings
-from howfar.arrays import Flags, Floats, Indices, Scores
 from howfar.engine.best import Best
 from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.sides import DenseSide
 from howfar.kernels.expr import cell, total
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Flags, Floats, Indices, Scores
 from howfar.text.documents import Documents
 from howfar.text.embedding import SentenceModel, embedded
 

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import svds
 
-from howfar.arrays import Indices, Scores
 from howfar.catalogue.vectors import euclidean
-from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.encoding.pair import Pair
 from howfar.engine.scorers.bounded import in_batches
 from howfar.errors import HowfarError
 from howfar.files.vectors import read_vectors
+from howfar.items.weighting import inverse_frequencies, to_unit_length
+from howfar.runtime.arrays import Indices, Scores
 from howfar.solver.collection import Sets, solve_listed
 from howfar.solver.ground import Ground
 from howfar.text.documents import Documents

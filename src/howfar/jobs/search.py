@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from howfar.arrays import Flags, Indices, Scores
-from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.engine.best import Best, with_places
 from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.rules import Rules
@@ -17,12 +15,14 @@ from howfar.engine.shortcuts import PRODUCT, Likeness
 from howfar.engine.sides import SparseSide
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, listing, one_of, warn
-from howfar.index import Index
+from howfar.index.store import Index
+from howfar.items.weighting import inverse_frequencies, to_unit_length
 from howfar.jobs.meaning import by_meaning
 from howfar.jobs.reranking import reranked
 from howfar.kernels.expr import cell, total
 from howfar.results import Hits, Question
-from howfar.settings import require_places, whole_number
+from howfar.runtime.arrays import Flags, Indices, Scores
+from howfar.runtime.settings import require_places, whole_number
 from howfar.text.documents import Documents
 from howfar.text.embedding import model_named
 from howfar.text.terms import count_against

@@ -17,10 +17,10 @@ import platformdirs
 from llvmlite import binding
 from numpy.typing import NDArray
 
-from howfar.atomic import atomic_path
 from howfar.kernels.cpu import target
 from howfar.kernels.expr import Expr
 from howfar.kernels.program import Program
+from howfar.runtime.atomic import atomic_path
 
 Arguments = Mapping[str, int | NDArray[Any]]
 

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Floats
-from howfar.data.columns import Kind
-from howfar.data.containers import Container
-from howfar.data.records import Records, warn_of_numbers_as_text
 from howfar.errors import HowfarError
-from howfar.estimator import Estimator, no_columns
+from howfar.items.columns import Kind
+from howfar.items.records import Records, warn_of_numbers_as_text
 from howfar.normalizers import storage
+from howfar.normalizers.containers import Container
+from howfar.normalizers.estimator import Estimator, no_columns
+from howfar.runtime.arrays import Floats
 
 
 class Normalizer(Estimator, ABC):

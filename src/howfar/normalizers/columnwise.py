@@ -6,12 +6,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats
-from howfar.data.columns import Column
-from howfar.data.records import Records
 from howfar.errors import HowfarError
+from howfar.items.columns import Column
+from howfar.items.records import Records
 from howfar.normalizers.base import Normalizer
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats
 
 
 def _origin(column: Column) -> float:

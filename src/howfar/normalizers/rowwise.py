@@ -5,12 +5,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats
-from howfar.data.records import Records
-from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.errors import one_of
+from howfar.items.records import Records
+from howfar.items.weighting import inverse_frequencies, to_unit_length
 from howfar.normalizers.base import Normalizer
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats
 
 
 class _RowNormalizer(Normalizer):

@@ -6,9 +6,9 @@ from numbers import Real
 
 import numpy as np
 
-from howfar.arrays import Floats
 from howfar.errors import HowfarError
 from howfar.normalizers.columnwise import ColumnNormalizer
+from howfar.runtime.arrays import Floats
 
 
 def _moments(values: Floats) -> tuple[float, float, float]:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.atomic import atomic_path
 from howfar.errors import HowfarError
 from howfar.files.archive import require_version
+from howfar.runtime.atomic import atomic_path
 
 FORMAT, VERSION = "howfar normalizer", 1
 

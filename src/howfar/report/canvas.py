@@ -12,8 +12,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from howfar.arrays import Indices
 from howfar.errors import printable
+from howfar.runtime.arrays import Indices
 
 FIRST, SECOND, MUTED = "#1f6fb4", "#d9601a", "#9aa3ab"
 _STYLE: Any = {

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib import colormaps
 from numpy.typing import NDArray
 
-from howfar.arrays import Floats, Scores
 from howfar.report.canvas import (
     FIRST,
     MUTED,
@@ -20,6 +19,7 @@ from howfar.report.canvas import (
     short,
     thinned,
 )
+from howfar.runtime.arrays import Floats, Scores
 
 _MOST_NAMED, _MOST_CELLS = 50, 1200
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 
-from howfar.arrays import Floats, Indices, Scores
 from howfar.report.canvas import FIRST, MUTED, SECOND, Picture, bars, name_ticks, picture, short
 from howfar.report.charts import bin_edges
+from howfar.runtime.arrays import Floats, Indices, Scores
 
 
 def screening(table: dict[str, Any], groups: list[Any], tallies: dict[Any, Any]) -> Picture:

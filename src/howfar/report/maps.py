@@ -9,8 +9,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
-from howfar.arrays import Floats, Indices
 from howfar.report.canvas import FIRST, SECOND, Namer, Picture, picture, short, thinned
+from howfar.runtime.arrays import Floats, Indices
 
 _MOST_MARKS, _MOST_NAMED = 4000, 30
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Floats, Indices, Scores
 from howfar.errors import HowfarError, printable
-from howfar.machine import require_polars
+from howfar.runtime.arrays import Floats, Indices, Scores
+from howfar.runtime.machine import require_polars
 
 if TYPE_CHECKING:
     import polars

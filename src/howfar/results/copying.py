@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from howfar.arrays import Flags, Floats, Indices
 from howfar.errors import counted
 from howfar.results.base import Columns, Question, Result
+from howfar.runtime.arrays import Flags, Floats, Indices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices, Scores
 from howfar.errors import counted
 from howfar.results.base import Columns, Question, Result
 from howfar.results.screened import CLEAR
+from howfar.runtime.arrays import Floats, Indices, Scores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Indices
 from howfar.errors import counted
 from howfar.results.base import Columns, Result
+from howfar.runtime.arrays import Indices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

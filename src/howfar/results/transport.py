@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Floats
 from howfar.results.base import Columns, Question, Result
+from howfar.runtime.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

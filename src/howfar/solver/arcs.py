@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from howfar.arrays import Flags, Floats, Indices
 from howfar.engine.pricing import Cheapest, shuffled_keys
 from howfar.engine.reducers import Listed
 from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip
+from howfar.runtime.arrays import Flags, Floats, Indices
 
 _NEAREST, _ADDED, _AT_RANDOM = 10, 6, 2
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
-from howfar import pool
-from howfar.arrays import Indices
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices
 from howfar.solver import partial as partial_transport
 from howfar.solver.arcs import Candidates
 

@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices
-from howfar.compiled import compiled_if_large
 from howfar.engine.sides import DenseSide
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, item, maximum, sqrt, where
+from howfar.runtime.arrays import Floats, Indices
+from howfar.runtime.compiled import compiled_if_large
 from howfar.solver.collection import Sets
 
 _SLICES = 8

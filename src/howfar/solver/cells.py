@@ -12,8 +12,6 @@ from functools import partial
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats
 from howfar.engine.scorers.trees import CellTree
 from howfar.kernels.expr import (
     Expr,
@@ -31,6 +29,8 @@ from howfar.kernels.expr import (
 from howfar.kernels.functions import arcsine_of_root, power
 from howfar.kernels.panels import as_panels
 from howfar.kernels.walking import FAN
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats
 
 _LEAF = 32
 _ROUNDING = 4e-15  # of every term of a bound

@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats, Indices
-from howfar.cache import derived
 from howfar.engine.choose import choose_scorer
 from howfar.engine.sides import DenseSide, Side, members_of, rows_of
 from howfar.kernels.expr import Parts
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats, Indices
+from howfar.runtime.cache import derived
 from howfar.solver import dense, light, line, simplex
 from howfar.solver.ground import Ground
 from howfar.solver.multiscale import Problem

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices
-from howfar.compiled import compiled_if_large
+from howfar.runtime.arrays import Floats, Indices
+from howfar.runtime.compiled import compiled_if_large
 from howfar.solver.plan import fits, powered
 from howfar.solver.simplex import OPTIMAL, optimize
 from howfar.solver.tree import Arcs, Tree, share, star

@@ -4,9 +4,9 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats, Indices
-from howfar.compiled import compiled, inlined, interpreted
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats, Indices
+from howfar.runtime.compiled import compiled, inlined, interpreted
 from howfar.solver import simplex
 from howfar.solver.masses import equal_masses
 from howfar.solver.rounds import optimize_patiently

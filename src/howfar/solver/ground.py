@@ -7,9 +7,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats, Indices
-from howfar.compiled import compiled
 from howfar.engine.best import Best
 from howfar.engine.choose import Scoring
 from howfar.engine.lanes import LaneMinima, LaneSums
@@ -30,6 +27,9 @@ from howfar.engine.tiles import Skip
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, constant, item, parameter
 from howfar.kernels.functions import power, rough_sqrt
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats, Indices
+from howfar.runtime.compiled import compiled
 from howfar.solver.cells import Convexity, plane_tree
 from howfar.solver.plan import HIGHEST_COST, UndefinedCostError
 from howfar.solver.simplex import TOLERANCE

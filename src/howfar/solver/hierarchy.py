@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices
 from howfar.engine.ordering import kd_order
 from howfar.engine.sides import rows_of
 from howfar.kernels.expr import Parts
+from howfar.runtime.arrays import Floats, Indices
 from howfar.solver.ground import Ground, size
 
 _LANDMARKS = 12

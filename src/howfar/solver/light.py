@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices
 from howfar.engine.sides import rows_of
+from howfar.runtime.arrays import Floats, Indices
 from howfar.solver import multiscale
 from howfar.solver.ground import Ground, size
 from howfar.solver.multiscale import Problem

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats, Indices
-from howfar.compiled import compiled
 from howfar.engine.sides import rows_of
 from howfar.kernels.expr import Parts
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats, Indices
+from howfar.runtime.compiled import compiled
 from howfar.solver import dense, simplex
 from howfar.solver.ground import Ground, size
 from howfar.solver.hierarchy import along_the_flow, halve, spatial_order

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Floats
 from howfar.engine.sides import rows_of
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Floats
 from howfar.solver import line
 from howfar.solver.ground import Ground, size
 from howfar.solver.multiscale import Problem

@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats
 from howfar.engine.reducers import Listed
 from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats
 from howfar.solver import simplex
 from howfar.solver.arcs import Candidates
 from howfar.solver.plan import Plan

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Indices
 from howfar.engine.rules import runs_by_group
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices
 from howfar.solver.rounds import improve
 from howfar.solver.tree import Arcs, Nodes, Tree, rethread
 

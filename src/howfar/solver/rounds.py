@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from howfar import pool
+from howfar.runtime import pool
 from howfar.solver import simplex, tour
 from howfar.solver.simplex import OPTIMAL, STUCK, TOLERANCE, VIOLATED, Near, Round, stuck
 from howfar.solver.tree import Arcs, Nodes, Tree, rethread

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import partial
 
-from howfar.arrays import Floats, Indices
 from howfar.engine.choose import Scoring
 from howfar.engine.scorers.bounded import Bound, in_batches
 from howfar.kernels.expr import Expr
+from howfar.runtime.arrays import Floats, Indices
 from howfar.solver import bounds
 from howfar.solver.collection import Clusterings, Sets, Transporter, flipped, solve_listed
 from howfar.solver.ground import Ground

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from howfar.arrays import Floats
-from howfar.compiled import compiled_if_large, compiled_in_place, inlined
 from howfar.errors import HowfarError
+from howfar.runtime.arrays import Floats
+from howfar.runtime.compiled import compiled_if_large, compiled_in_place, inlined
 from howfar.solver import masses
 from howfar.solver.tree import Arcs, Node, Nodes, Tree, rebase, rebased, refresh_changes
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Floats
-from howfar.compiled import compiled, compiled_in_place, inlined
+from howfar.runtime.arrays import Floats
+from howfar.runtime.compiled import compiled, compiled_in_place, inlined
 from howfar.solver import masses
 from howfar.solver.simplex import DRIFT, LONGEST_SCAN, Near, Round, push_flow
 from howfar.solver.tree import Node, Nodes, Tree

@@ -10,12 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Flags, Floats, Indices
-from howfar.cache import Cached, derived
-from howfar.data.columns import is_missing
-from howfar.data.inputs import is_frame
-from howfar.data.items import Items, as_labels
-from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.errors import HowfarError, counted, listing, one_of
 from howfar.files.documents import (
     READERS,
@@ -26,10 +20,16 @@ from howfar.files.documents import (
     read_documents,
 )
 from howfar.files.languages import language_of
-from howfar.settings import whole_number
+from howfar.items.base import Items, as_labels
+from howfar.items.columns import is_missing
+from howfar.items.weighting import inverse_frequencies, to_unit_length
+from howfar.reader.arrays import is_frame
+from howfar.runtime.arrays import Flags, Floats, Indices
+from howfar.runtime.cache import Cached, derived
+from howfar.runtime.settings import whole_number
 
 if TYPE_CHECKING:
-    from howfar.data.sparse import SparseRows
+    from howfar.items.sparse import SparseRows
     from howfar.text.located import Located
     from howfar.text.terms import Terms
     from howfar.text.tokens import Tokens
@@ -299,7 +299,7 @@ def _texts_and_labels(texts: Any) -> tuple[list[str], Any]:
     if isinstance(texts, Mapping):
         texts, labels = texts.values(), as_labels(texts)
     elif is_frame(texts):
-        from howfar.data import frames
+        from howfar.items import frames
 
         series = frames.wrap(texts, "texts")
         texts, labels = series.to_list(), frames.index_labels(series)
@@ -316,7 +316,7 @@ def _texts_and_labels(texts: Any) -> tuple[list[str], Any]:
 
 def as_rows(sides: dict[str, Documents], name_terms: bool = False) -> dict[str, "SparseRows"]:
     """Collections of texts over one vocabulary, by title. The first is the reference."""
-    from howfar.data.sparse import SparseRows, widened
+    from howfar.items.sparse import SparseRows, widened
     from howfar.text.terms import count_against
 
     reference = next(iter(sides.values()))

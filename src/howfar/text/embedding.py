@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar import pool, settings
 from howfar.errors import HowfarError, install_hint, shortened, warn
+from howfar.runtime import pool, settings
 from howfar.text.documents import Documents
 
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from howfar.arrays import Indices
+from howfar.runtime.arrays import Indices
 from howfar.text.documents import Documents
 from howfar.text.scan import intern
 from howfar.text.terms import shingles

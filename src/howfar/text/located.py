@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Indices
 from howfar.files.documents import Stretch
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices
 from howfar.text import tokens
 from howfar.text.tokens import Tokens
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Indices
-from howfar.compiled import compiled
+from howfar.runtime.arrays import Indices
+from howfar.runtime.compiled import compiled
 
 GAP, JOINS, ALONE = range(3)  # a character: separates tokens, is part of a word, or is a token
 

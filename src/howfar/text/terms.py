@@ -7,8 +7,8 @@ from typing import Any, overload
 import numpy as np
 from scipy import sparse
 
-from howfar import pool
-from howfar.arrays import Flags, Indices
+from howfar.runtime import pool
+from howfar.runtime.arrays import Flags, Indices
 from howfar.text import scan
 from howfar.text.scan import Ids
 from howfar.text.tokens import Tokens

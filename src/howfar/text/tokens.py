@@ -9,9 +9,9 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from howfar import pool
-from howfar.arrays import Flags, Indices
 from howfar.errors import HowfarError, suggestion
+from howfar.runtime import pool
+from howfar.runtime.arrays import Flags, Indices
 from howfar.text import scan
 from howfar.text.scan import Ids
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices, Scores
-from howfar.binding.comparison import Comparison, Goal
+from howfar.compare.comparison import Comparison, Goal
 from howfar.engine.best import Best
 from howfar.engine.tiles import Skip
+from howfar.runtime.arrays import Floats, Indices, Scores
 
 _QUICK_WORK = 2e11  # a few seconds
 

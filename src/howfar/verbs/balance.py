@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices
-from howfar.binding.comparison import Comparison
-from howfar.data.columns import Column, Kind, join_columns
-from howfar.data.records import Records
+from howfar.compare.comparison import Comparison
+from howfar.items.columns import Column, Kind, join_columns
+from howfar.items.records import Records
+from howfar.runtime.arrays import Floats, Indices
 
 _MOST_COLUMNS, _MOST_CATEGORIES = 100, 12
 

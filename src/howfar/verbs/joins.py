@@ -12,10 +12,9 @@ from typing import Any, cast, overload
 
 import numpy as np
 
-from howfar import settings
-from howfar.binding.comparison import Comparison, Goal
-from howfar.binding.rules import Asked
 from howfar.catalogue.measure import Measure
+from howfar.compare.comparison import Comparison, Goal
+from howfar.compare.rules import Asked
 from howfar.engine.best import Best
 from howfar.engine.lowest import Lowest
 from howfar.engine.reducers import PAIR_BYTES, Listed, Reducer, Within, as_score
@@ -23,9 +22,10 @@ from howfar.engine.runs import PairRecords, SortedRuns, in_order
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError
-from howfar.machine import free_memory, require_polars
 from howfar.results import Pairs
-from howfar.settings import require_memory, whole_number
+from howfar.runtime import settings
+from howfar.runtime.machine import free_memory, require_polars
+from howfar.runtime.settings import require_memory, whole_number
 from howfar.verbs.backdrop import allowed, sample_pairs
 from howfar.verbs.steps import (
     DEFAULT,

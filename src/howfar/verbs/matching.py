@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from howfar.binding.comparison import Goal
-from howfar.binding.rules import Asked
 from howfar.catalogue.measure import Measure
+from howfar.compare.comparison import Goal
+from howfar.compare.rules import Asked
 from howfar.engine.choose import choose_scorer
 from howfar.engine.reducers import as_score
 from howfar.engine.rules import Rules
 from howfar.errors import HowfarError
 from howfar.results.found import Matching
-from howfar.settings import whole_number
+from howfar.runtime.settings import whole_number
 from howfar.verbs.balance import balance_of
 from howfar.verbs.steps import (
     DEFAULT,

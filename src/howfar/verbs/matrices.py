@@ -9,16 +9,16 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar import settings
-from howfar.binding.comparison import Goal
 from howfar.catalogue.measure import Measure
-from howfar.data.chunked import is_dask_array
+from howfar.compare.comparison import Goal
 from howfar.engine.reducers import Everything
 from howfar.engine.tiles import Skip
 from howfar.engine.to_file import matrix_file
 from howfar.errors import HowfarError
+from howfar.items.chunked import is_dask_array
 from howfar.results import Matrix
-from howfar.settings import require_memory
+from howfar.runtime import settings
+from howfar.runtime.settings import require_memory
 from howfar.verbs.quick import quick_matrix
 from howfar.verbs.steps import (
     DEFAULT,

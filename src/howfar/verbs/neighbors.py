@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from howfar.binding.comparison import Comparison, Goal
-from howfar.binding.rules import Asked
 from howfar.catalogue.measure import Measure
+from howfar.compare.comparison import Comparison, Goal
+from howfar.compare.rules import Asked
 from howfar.engine.best import Best, with_places
 from howfar.engine.tiles import Skip
-from howfar.index import Index
+from howfar.index.store import Index
 from howfar.results import Neighbors
-from howfar.settings import require_places, whole_number
+from howfar.runtime.settings import require_places, whole_number
 from howfar.verbs.quick import quick_nearest
 from howfar.verbs.steps import DEFAULT, compared_anywhere, question_of, resolve, run, verb
 

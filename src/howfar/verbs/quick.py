@@ -13,23 +13,23 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Floats, Scores
-from howfar.binding.bind import bind_items
-from howfar.binding.comparison import Goal
-from howfar.binding.rows import RowComparison
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure
-from howfar.data.records import Grid
+from howfar.compare.bind import bind_items
+from howfar.compare.comparison import Goal
+from howfar.compare.rows import RowComparison
 from howfar.encoding.bits import BinaryPair, Bits
 from howfar.encoding.earth import Sphere, unit_vectors
 from howfar.encoding.mixed import Mixed
 from howfar.encoding.pair import NormalizedPair
 from howfar.engine.scorers.folds import FoldScorer, terms_call
 from howfar.engine.sides import DenseSide
-from howfar.index import Index
+from howfar.index.store import Index
+from howfar.items.records import Grid
 from howfar.kernels.expr import Expr, item
 from howfar.results.base import Question
 from howfar.results.found import Neighbors
+from howfar.runtime.arrays import Floats, Scores
 from howfar.verbs.quick_records import quick_records_distance
 
 _MOST_WIDTH, _MOST_CELLS, _MOST_KEPT = 8192, 100_000, 32

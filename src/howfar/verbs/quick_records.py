@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from howfar.binding.bind import bind_items
-from howfar.binding.rows import RowComparison
 from howfar.catalogue.measure import RowMeasure
+from howfar.compare.bind import bind_items
+from howfar.compare.rows import RowComparison
 from howfar.encoding.mixed import Mixed
 from howfar.engine.scorers.folds import FoldScorer
 

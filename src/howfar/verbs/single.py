@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.arrays import Scores
-from howfar.binding.bind import bind_items
-from howfar.binding.comparison import Comparison, Goal
 from howfar.catalogue.measure import Measure
+from howfar.compare.bind import bind_items
+from howfar.compare.comparison import Comparison, Goal
 from howfar.errors import HowfarError
 from howfar.results import Explanation
+from howfar.runtime.arrays import Scores
 from howfar.verbs.quick import quick_distance
 from howfar.verbs.steps import DEFAULT, compare, resolve, verb, warn_undefined
 

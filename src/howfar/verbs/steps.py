@@ -12,22 +12,22 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from howfar import settings
-from howfar.arrays import Indices
-from howfar.binding.bind import bind
-from howfar.binding.comparison import Comparison
-from howfar.binding.rules import Asked, without_removed
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.catalogue.strings import StringMeasure
-from howfar.data.mapped import path_of
+from howfar.compare.bind import bind
+from howfar.compare.comparison import Comparison
+from howfar.compare.rules import Asked, without_removed
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, listing, warn
 from howfar.files.destinations import check_destination
-from howfar.index import Index
+from howfar.index.store import Index
+from howfar.items.mapped import path_of
 from howfar.results import Question
+from howfar.runtime import settings
+from howfar.runtime.arrays import Indices
 from howfar.verbs.backdrop import ComparisonBackdrop
 
 Takes = ParamSpec("Takes")

@@ -3,9 +3,9 @@
 from numbers import Real
 from typing import Any, cast
 
-from howfar.binding.bind import bind_items
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
+from howfar.compare.bind import bind_items
 from howfar.errors import HowfarError
 from howfar.results.transport import Transport
 from howfar.verbs.steps import verb
@@ -40,7 +40,7 @@ def transport(
     if isinstance(mass, bool) or not isinstance(mass, Real) or not 0 < float(mass) <= 1:
         raise HowfarError(f"mass must be a share above 0 and at most 1, not {mass!r}")
     if cost is not None:
-        from howfar.binding.costs import over_matrix
+        from howfar.compare.costs import over_matrix
 
         if a is not None or b is not None or ground != "euclidean" or p != 1:
             raise HowfarError(

@@ -25,10 +25,10 @@ from howfar.cli.inputs.texts import are_documents, documents_job
 from howfar.cli.options import File, Other, Output, Subject, note_unused
 from howfar.cli.output.delivery import deliver, working
 from howfar.cli.terminal import print_table, say
-from howfar.data.items import Items
-from howfar.data.pointsets import PointSet
-from howfar.data.records import Table
 from howfar.errors import HowfarError, suggestion
+from howfar.items.base import Items
+from howfar.items.records import Table
+from howfar.reader.pointsets import PointSet
 from howfar.results import Explanation
 from howfar.results.screened import CLEAR
 

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from howfar.binding.rules import Asked, Groups
 from howfar.cli.inputs.job import Carrier
 from howfar.cli.inputs.keys import read_key, take_key_row
 from howfar.cli.inputs.naming import column_names
@@ -14,8 +13,9 @@ from howfar.cli.inputs.sources import Source, open_sources
 from howfar.cli.options import Choosing, Many, Output, Reading, Show, without
 from howfar.cli.output.delivery import deliver, working
 from howfar.cli.terminal import say, transcript
-from howfar.data.identifiers import is_unique_text
+from howfar.compare.rules import Asked, Groups
 from howfar.errors import HowfarError, counted, listing
+from howfar.reader.identifiers import is_unique_text
 from howfar.results.copying import STANDS_OUT, Copying
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 import typer
 
-from howfar.arrays import Indices
 from howfar.cli.inputs.deciding import job_for
 from howfar.cli.inputs.indexes import (
     OpenIndex,
@@ -24,13 +23,14 @@ from howfar.cli.inputs.texts import are_documents, is_document
 from howfar.cli.options import File, Model, Output, Subject, first_given, without
 from howfar.cli.output.delivery import working
 from howfar.cli.terminal import say
-from howfar.data.columns import Kind
-from howfar.data.items import Items, as_labels
-from howfar.data.records import Records
 from howfar.errors import HowfarError, counted, listing
 from howfar.files.destinations import check_destination
 from howfar.files.sheet import folded
-from howfar.index import Index
+from howfar.index.store import Index
+from howfar.items.base import Items, as_labels
+from howfar.items.columns import Kind
+from howfar.items.records import Records
+from howfar.runtime.arrays import Indices
 from howfar.text.documents import Documents
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import typer
 
 from howfar import verbs
-from howfar.arrays import Flags
 from howfar.cli.inputs.deciding import job_for, require_unit
 from howfar.cli.inputs.queries import among_own_rows, at_places
 from howfar.cli.options import File, Many, Other, Output, Ruling, Show, Subject
@@ -15,7 +14,8 @@ from howfar.cli.output.pairs import check_map, deliver_pairs
 from howfar.cli.terminal import say
 from howfar.errors import HowfarError, counted, listing
 from howfar.results.found import Neighbors
-from howfar.settings import whole_number
+from howfar.runtime.arrays import Flags
+from howfar.runtime.settings import whole_number
 
 
 def nearest(

@@ -14,9 +14,9 @@ from howfar.cli.inputs.sources import Source, open_sources
 from howfar.cli.options import Choosing, File, Output, Reading
 from howfar.cli.output.delivery import deliver, working
 from howfar.cli.terminal import say
-from howfar.data.columns import Kind
 from howfar.errors import HowfarError, listing
 from howfar.files.destinations import check_destination
+from howfar.items.columns import Kind
 from howfar.normalizers import methods
 from howfar.normalizers.base import Normalizer
 

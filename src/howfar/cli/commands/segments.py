@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 import typer
 
-from howfar.arrays import Indices
 from howfar.cli.inputs.columns import as_typed
 from howfar.cli.inputs.deciding import job_for
 from howfar.cli.inputs.job import Carrier, Job
@@ -15,10 +14,11 @@ from howfar.cli.inputs.sources import Source
 from howfar.cli.options import File, Many, Output, Subject, without
 from howfar.cli.output.delivery import deliver_summary, page_table, working
 from howfar.cli.terminal import say, transcript
-from howfar.data.columns import Kind
-from howfar.data.records import Table
 from howfar.files.sheet import Sheet
+from howfar.items.columns import Kind
+from howfar.items.records import Table
 from howfar.results.groups import Segments
+from howfar.runtime.arrays import Indices
 
 _HOW_TO_READ = [
     "Each segment is the rows nearest to one real, typical row. Any table can be cut into "

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from howfar import pool
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.catalogue.sets import SetMeasure
 from howfar.cli.inputs.sources import Source
 from howfar.cli.terminal import say
-from howfar.data.columns import Column, Kind
-from howfar.data.kinds import plain_text
-from howfar.data.names import is_coordinate
-from howfar.data.records import Table
 from howfar.errors import HowfarError, counted, listing
 from howfar.files.sheet import folded
+from howfar.items.columns import Column, Kind
+from howfar.items.records import Table
+from howfar.reader.kinds import plain_text
+from howfar.reader.names import is_coordinate
+from howfar.runtime import pool
 
 
 def choose_columns(sources: list[Source], asked: Measure | None, as_points: bool) -> Measure:

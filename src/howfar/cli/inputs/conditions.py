@@ -11,15 +11,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from howfar.arrays import Flags
 from howfar.cli.options import Choosing
 from howfar.cli.terminal import say
-from howfar.data.columns import Kind
-from howfar.data.kinds import ColumnReader, plain_text
-from howfar.data.names import is_coordinate
 from howfar.errors import HowfarError, counted, listing, suggestion
 from howfar.files import spelling
 from howfar.files.sheet import Sheet, folded, require_column
+from howfar.items.columns import Kind
+from howfar.reader.kinds import ColumnReader, plain_text
+from howfar.reader.names import is_coordinate
+from howfar.runtime.arrays import Flags
 
 if TYPE_CHECKING:
     from howfar.cli.inputs.sources import Source

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from howfar.binding.rules import Groups
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.catalogue.strings import StringMeasure
@@ -28,6 +27,7 @@ from howfar.cli.inputs.streaming import settle_streaming, side_of
 from howfar.cli.inputs.texts import are_documents, documents_job, strings_job
 from howfar.cli.options import Measuring, Ruling, Subject, first_given, note_unused
 from howfar.cli.terminal import say, transcript
+from howfar.compare.rules import Groups
 from howfar.encoding.codes import Rarities
 from howfar.errors import HowfarError, counted
 

@@ -15,12 +15,12 @@ from howfar.cli.inputs.normalizing import normalize_each, normalize_together
 from howfar.cli.inputs.sources import Source
 from howfar.cli.options import Subject
 from howfar.cli.terminal import say
-from howfar.data.columns import Column
-from howfar.data.items import as_labels
-from howfar.data.pointsets import Clustering, PointSet, rows_by_value
-from howfar.data.records import Table
 from howfar.errors import HowfarError, counted, listing
 from howfar.files.sheet import require_column
+from howfar.items.base import as_labels
+from howfar.items.columns import Column
+from howfar.items.records import Table
+from howfar.reader.pointsets import Clustering, PointSet, rows_by_value
 
 
 def _points(

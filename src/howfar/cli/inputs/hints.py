@@ -4,11 +4,11 @@ import numpy as np
 
 from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.cli.terminal import say
-from howfar.data.columns import Kind
-from howfar.data.identifiers import may_be_id
-from howfar.data.names import axes_named
-from howfar.data.records import Table
 from howfar.errors import listing
+from howfar.items.columns import Kind
+from howfar.items.records import Table
+from howfar.reader.identifiers import may_be_id
+from howfar.reader.names import axes_named
 
 _BLANK_MARKS = ("-", "--", "?", "\N{EN DASH}", "\N{EM DASH}")
 _RULING_SHARE = 0.99

@@ -13,18 +13,18 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from howfar.arrays import Indices
-from howfar.binding.saving import SavedIndex
-from howfar.binding.strings import Strings
 from howfar.catalogue import registry
 from howfar.cli.options import Subject
-from howfar.data.columns import Column, Kind
-from howfar.data.large import Large, head_rows
-from howfar.data.pointsets import Runs
-from howfar.data.records import Grid, Records, Table
+from howfar.compare.strings import Strings
 from howfar.errors import HowfarError
 from howfar.files.parquet import is_parquet
 from howfar.files.sheet import Sheet
+from howfar.index.saving import SavedIndex
+from howfar.items.columns import Column, Kind
+from howfar.items.records import Grid, Records, Table
+from howfar.reader.large import Large, head_rows
+from howfar.reader.pointsets import Runs
+from howfar.runtime.arrays import Indices
 from howfar.text.documents import Documents
 
 _STREAMED_CELLS = 2_000_000

@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from howfar.arrays import Indices
-from howfar.binding.rules import Asked
 from howfar.catalogue.measure import Measure
 from howfar.cli.inputs.columns import unit_of
 from howfar.cli.inputs.naming import column_names
 from howfar.cli.inputs.sources import Source
 from howfar.cli.terminal import say
+from howfar.compare.rules import Asked
 from howfar.errors import HowfarError, listing
+from howfar.runtime.arrays import Indices
 from howfar.text.documents import Documents
 
 

@@ -7,12 +7,12 @@ from typing import Any
 from howfar.cli.inputs.sources import Source
 from howfar.cli.options import Reading
 from howfar.cli.terminal import say
-from howfar.data.kinds import as_text, plain_text
-from howfar.data.names import name_words
 from howfar.errors import HowfarError
 from howfar.files.locating import Layout
 from howfar.files.sheet import folded
 from howfar.files.tables import read_table
+from howfar.reader.kinds import as_text, plain_text
+from howfar.reader.names import name_words
 
 _KEY_LABELS = [
     "key",

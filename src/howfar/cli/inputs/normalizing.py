@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from howfar.arrays import Indices
 from howfar.catalogue.measure import Measure
 from howfar.cli.terminal import say
-from howfar.data.columns import Column
-from howfar.data.records import Table
 from howfar.errors import HowfarError
+from howfar.items.columns import Column
+from howfar.items.records import Table
 from howfar.normalizers import methods
 from howfar.normalizers.base import Normalizer
+from howfar.runtime.arrays import Indices
 
 
 def normalizer_for(method: str, measure: Measure) -> Normalizer:

@@ -9,19 +9,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from howfar.arrays import Indices
-from howfar.binding.rules import Asked, Groups
 from howfar.catalogue import registry
 from howfar.cli.inputs.conditions import meeting, parse
 from howfar.cli.inputs.deciding import job_for
 from howfar.cli.inputs.job import Job
 from howfar.cli.inputs.sources import Source
 from howfar.cli.options import Ruling, Subject
-from howfar.data.items import as_labels
-from howfar.data.kinds import Spelling
-from howfar.data.places import parse_point
+from howfar.compare.rules import Asked, Groups
 from howfar.errors import HowfarError, suggestion
 from howfar.files.sheet import named_sheet
+from howfar.items.base import as_labels
+from howfar.reader.kinds import Spelling
+from howfar.reader.places import parse_point
+from howfar.runtime.arrays import Indices
 from howfar.text.documents import Documents
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from howfar.cli.inputs.naming import assignment, column_names
 from howfar.cli.options import Choosing, Reading
-from howfar.data.kinds import Spelling
 from howfar.errors import HowfarError
 from howfar.files.locating import Layout
 from howfar.files.sheet import Sheet, folded
+from howfar.reader.kinds import Spelling
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 

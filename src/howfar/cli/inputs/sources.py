@@ -12,25 +12,25 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from howfar.arrays import Indices
 from howfar.cli.inputs.conditions import apply_conditions
 from howfar.cli.inputs.indexes import OpenIndex, is_index, open_index
 from howfar.cli.inputs.naming import column_names
 from howfar.cli.inputs.reading import layout_for, spelling_for
 from howfar.cli.options import Choosing, Reading
 from howfar.cli.terminal import say
-from howfar.data.columns import Column, Kind
-from howfar.data.identifiers import is_named_like_id, may_be_id
-from howfar.data.items import as_labels
-from howfar.data.kinds import ColumnReader, Spelling, as_text
-from howfar.data.large import Large, open_large
-from howfar.data.names import is_coordinate, name_words
-from howfar.data.places import Finder, parse_angle, parse_point
-from howfar.data.records import Table
 from howfar.errors import HowfarError, counted, listing
 from howfar.files.locating import Layout
 from howfar.files.sheet import Sheet, require_column
 from howfar.files.tables import read_table
+from howfar.items.base import as_labels
+from howfar.items.columns import Column, Kind
+from howfar.items.records import Table
+from howfar.reader.identifiers import is_named_like_id, may_be_id
+from howfar.reader.kinds import ColumnReader, Spelling, as_text
+from howfar.reader.large import Large, open_large
+from howfar.reader.names import is_coordinate, name_words
+from howfar.reader.places import Finder, parse_angle, parse_point
+from howfar.runtime.arrays import Indices
 
 
 class Source:

@@ -10,10 +10,10 @@ from howfar.cli.inputs.columns import choose_columns, say_left_out
 from howfar.cli.inputs.sources import Source, offer_columns
 from howfar.cli.options import Choosing
 from howfar.cli.terminal import say, silently
-from howfar.data.identifiers import is_named_like_id
-from howfar.data.large import labelled
-from howfar.data.records import Records, Table
 from howfar.errors import HowfarError
+from howfar.items.records import Records, Table
+from howfar.reader.identifiers import is_named_like_id
+from howfar.reader.large import labelled
 
 
 def settle_streaming(sources: list[Source], asked: Measure | None, choosing: Choosing) -> None:

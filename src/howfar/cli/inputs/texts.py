@@ -8,7 +8,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from howfar.binding.rules import Asked
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.catalogue.strings import StringMeasure
@@ -18,12 +17,13 @@ from howfar.cli.inputs.naming import column_names
 from howfar.cli.inputs.sources import Source, open_sources
 from howfar.cli.options import Choosing, Reading, Subject, Tokenizing, first_given, note_unused
 from howfar.cli.terminal import say, transcript
-from howfar.data.items import as_labels
+from howfar.compare.rules import Asked
 from howfar.encoding.bits import Bits
 from howfar.errors import HowfarError, counted, listing, shortened
 from howfar.files.documents import READERS, are_programs, listed_files
 from howfar.files.languages import language_of
 from howfar.files.parquet import is_parquet
+from howfar.items.base import as_labels
 from howfar.text.documents import Documents, read_templates
 
 _SHINGLES = {"word": 3, "char": 5, "code": 5}

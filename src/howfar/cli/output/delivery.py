@@ -10,7 +10,6 @@ from typing import Any
 
 import polars as pl
 
-from howfar import settings
 from howfar.cli import terminal
 from howfar.cli.options import Output
 from howfar.engine.cluster.workers import connected
@@ -20,6 +19,7 @@ from howfar.files.geojson import GEOJSON
 from howfar.files.write import TABLE_SUFFIXES, write_table
 from howfar.report.page import render
 from howfar.results import Explanation, Pairs, cell_text
+from howfar.runtime import settings
 
 _PAGE_ROWS, _PAGE_COLUMNS = 500, 40
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from howfar import verbs
-from howfar.arrays import Indices, Scores
 from howfar.catalogue.strings import StringMeasure
 from howfar.cli.inputs.job import Job
 from howfar.cli.output.delivery import Page
 from howfar.cli.terminal import transcript
-from howfar.data.records import Table
 from howfar.errors import shortened
+from howfar.items.records import Table
 from howfar.report.page import Evidence
 from howfar.results import cell_text
 from howfar.results.found import Neighbors, Pairs
+from howfar.runtime.arrays import Indices, Scores
 from howfar.text.documents import Documents
 
 _MOST_PAIRS, _MOST_COLUMNS = 20, 300

@@ -10,9 +10,9 @@ from howfar.cli.inputs.job import Carrier, Job
 from howfar.cli.options import Output
 from howfar.cli.output.delivery import deliver, is_map, pictures, write_all
 from howfar.cli.output.evidence import evidence_for
-from howfar.data.items import as_labels
 from howfar.errors import HowfarError
 from howfar.files.geojson import lines_between
+from howfar.items.base import as_labels
 from howfar.results.found import Neighbors, Pairs
 
 

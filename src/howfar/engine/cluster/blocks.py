@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from howfar import settings
 from howfar.engine.cluster.tasks import Parcel
 from howfar.engine.cluster.workers import threads_of
 from howfar.engine.sides import Side
+from howfar.runtime import settings
 
 _BLOCK_BYTES = 128_000_000
 _TASKS_EACH, _MOST_TASKS_EACH, _MOST_TASKS = 4, 16, 4096

@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 from distributed import KilledWorker, as_completed
 
-from howfar import pool, settings
-from howfar.arrays import Indices, Scores
 from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.cluster import tasks
 from howfar.engine.cluster.blocks import Blocks, Sent, block_counts
@@ -25,6 +23,8 @@ from howfar.engine.scorers.base import Scorer
 from howfar.engine.sides import Side
 from howfar.engine.tiles import Skip, positions
 from howfar.errors import HowfarError
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Indices, Scores
 
 Submission = Callable[[], Any]
 """Submits some tasks, and returns the future of the last."""

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howfar import settings
-from howfar.arrays import Indices, Scores
 from howfar.engine.choose import choose_scorer
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip, positions
+from howfar.runtime import settings
+from howfar.runtime.arrays import Indices, Scores
 
 
 @dataclass(frozen=True)

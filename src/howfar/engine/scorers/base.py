@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import Everything, Reducer
 from howfar.engine.tiles import SMALL_WORK, TASK_WORK, Skip, Tile
 from howfar.kernels.dense import TILE_ROWS
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Indices, Scores
 
 _BLOCK_BYTES = 8_000_000
 

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Indices, Scores
 from howfar.engine.best import Best
 from howfar.engine.reducers import Reducer, collect, count_within
 from howfar.engine.scorers.base import TileScorer
@@ -17,6 +15,8 @@ from howfar.engine.scorers.trees import TreeScorer
 from howfar.engine.sides import DenseSide
 from howfar.engine.tiles import TASK_WORK, Tile, positions
 from howfar.kernels.expr import Parts
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices, Scores
 
 Exact = Callable[[Indices, Indices, Scores], Scores]
 """Scores listed pairs. For a pair proved to be above its limit, it may return infinity."""

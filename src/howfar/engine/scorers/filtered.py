@@ -11,8 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats, Indices, Scores
 from howfar.engine.best import Best
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer, all_scores, feed_block
@@ -25,6 +23,8 @@ from howfar.engine.shortcuts import NO_NORM, Geometry
 from howfar.engine.sides import DenseSide, spread_over
 from howfar.engine.tiles import Skip, Tile, positions
 from howfar.kernels import expr
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats, Indices, Scores
 
 _MOST_CROWDING, _GUARDED_ROWS = 4, 96
 _RESCORING_COST = 120  # a pair from a shortlist takes as long as this many pairs in a tile

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from howfar.arrays import Scores
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.shortcuts import NO_NORM
 from howfar.engine.sides import DenseSide, plain_array, spread_over
@@ -19,6 +18,7 @@ from howfar.kernels.cpu import target
 from howfar.kernels.expr import End, Expr, Parts, cell, item
 from howfar.kernels.jit import kernel
 from howfar.kernels.rounding import LENGTH, MOST_LANES, Rounding, write_rounded
+from howfar.runtime.arrays import Scores
 
 _BYTE_WIDTHS = range(96, 60_000)  # narrower rows gain too little, and wider ones overflow
 _FEWEST_LEVELS = 60

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Indices, Scores
 from howfar.engine.best import Best
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import TileScorer, all_scores
@@ -19,6 +17,8 @@ from howfar.kernels.jit import Arguments, kernel
 from howfar.kernels.lower import Widths
 from howfar.kernels.panels import empty_panels, pack
 from howfar.kernels.sinks import Sink
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Indices, Scores
 
 _NARROW_LANES, _MANY_ROWS = 4, 5000
 _SORTED_ROWS, _SAMPLE_STRIDE = 200, 12

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer, feed_block
 from howfar.engine.sides import Side
 from howfar.engine.tiles import Skip
+from howfar.runtime.arrays import Indices, Scores
 
 
 class GrownScorer(Scorer):

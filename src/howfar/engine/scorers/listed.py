@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import PAIR_BYTES, Reducer
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip, Tile
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Indices, Scores
 
 _MOST_AT_ONCE = 200_000
 

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import TileScorer
 from howfar.engine.sides import SparseSide
@@ -13,6 +11,8 @@ from howfar.engine.tiles import SMALL_WORK, TASK_WORK, Tile
 from howfar.kernels import merging
 from howfar.kernels.expr import Expr, Parts
 from howfar.kernels.jit import kernel
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices, Scores
 
 _ENTRY_WORK = 150  # a scalar step costs as much as this many vector lanes
 

@@ -5,12 +5,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Floats, Indices, Scores
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import TileScorer
 from howfar.engine.sides import Side
 from howfar.engine.tiles import TASK_WORK, Tile, positions
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Floats, Indices, Scores
 
 _MOST_PAIRS = 1_000_000  # in a tile, all of whose scores are held
 

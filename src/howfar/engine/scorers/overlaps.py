@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from howfar.arrays import Floats
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.merged import MergeScorer
 from howfar.engine.shortcuts import NO_NORM, Geometry
@@ -16,6 +15,7 @@ from howfar.kernels.expr import Expr, Parts
 from howfar.kernels.jit import Arguments, kernel
 from howfar.kernels.merging import NEAR_LANES
 from howfar.kernels.sinks import Sink
+from howfar.runtime.arrays import Floats
 
 
 def can_bound(side: SparseSide) -> bool:

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar import pool
-from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer, feed_block
 from howfar.engine.sides import DenseSide, Side
 from howfar.engine.tiles import Skip
 from howfar.kernels.expr import Parts
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices, Scores
 
 _MANY_COPIES = 20
 _WORTH_DROPPING = 2  # times as many copies as can be of use

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import TileScorer
 from howfar.engine.scorers.folds import FoldScorer, named
@@ -12,6 +11,7 @@ from howfar.kernels.expr import Expr
 from howfar.kernels.jit import Arguments, kernel
 from howfar.kernels.rowwise import write_rowwise
 from howfar.kernels.sinks import Sink
+from howfar.runtime.arrays import Indices, Scores
 
 
 class RowwiseScorer(TileScorer):

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Indices, Scores
 from howfar.engine.reducers import Reducer
 from howfar.engine.rules import Block, Rules
 from howfar.engine.scorers.base import Scorer, feed_block
 from howfar.engine.scorers.listed import ListedScorer
 from howfar.engine.sides import Side, members_of
 from howfar.engine.tiles import Bars, Skip
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices, Scores
 
 _LISTED_PAIRS = 2000  # a smaller block is not worth a scorer of its own
 _SHARED_PAIRS = 4_000_000  # a larger block keeps all threads busy by itself

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Indices, Scores
 from howfar.engine.ordering import kd_order
 from howfar.engine.reducers import Reducer, count_within
 from howfar.engine.scorers.base import TileScorer
@@ -24,6 +22,8 @@ from howfar.kernels.lower import Widths
 from howfar.kernels.panels import as_panels, empty_panels, pack
 from howfar.kernels.sinks import Sink
 from howfar.kernels.walking import FAN
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Indices, Scores
 
 LEAF = 16
 _ROWS_IN_A_TASK, _ROWS_UNDER_A_THRESHOLD = 32_768, 2048

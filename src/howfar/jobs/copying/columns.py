@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from howfar.arrays import Indices
-from howfar.data.columns import Column, Kind
-from howfar.data.identifiers import is_named_like_id
-from howfar.data.names import name_words
+from howfar.items.columns import Column, Kind
+from howfar.reader.identifiers import is_named_like_id
+from howfar.reader.names import name_words
+from howfar.runtime.arrays import Indices
 
 MOST_OPTIONS = 26
 _SCORES = {

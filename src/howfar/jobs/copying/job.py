@@ -5,25 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats, Indices
-from howfar.binding.rules import Asked
 from howfar.catalogue import registry
-from howfar.data.inputs import as_records
-from howfar.data.records import Records
+from howfar.compare.rules import Asked
 from howfar.engine.best import Best
 from howfar.engine.choose import choose_scorer
 from howfar.engine.reducers import PAIR_BYTES
 from howfar.engine.rules import Rules
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, counted, listing, warn
+from howfar.items.records import Records
 from howfar.jobs.copying import ratio
 from howfar.jobs.copying.columns import answer_columns
 from howfar.jobs.copying.model import Model
 from howfar.jobs.copying.sheets import Sheets, read_sheets
+from howfar.reader.arrays import as_records
 from howfar.results.base import Question
 from howfar.results.copying import STANDS_OUT, Copying
-from howfar.settings import require_memory, whole_number
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats, Indices
+from howfar.runtime.settings import require_memory, whole_number
 
 _SMALL_CLASS = 10
 _ONE_OPTION = 0.9

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats, Indices
 from howfar.jobs.copying.sheets import Sheets
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats, Indices
 
 _RIDGE = 0.25  # keeps an option that nobody chose possible
 _HABITS = np.array([0, 0.3, 0.6, 0.9])

@@ -5,12 +5,12 @@ from functools import cache, reduce
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices
 from howfar.encoding.pair import Pair, pack_bits
 from howfar.engine.choose import Scoring
 from howfar.engine.sides import DenseSide
 from howfar.kernels.expr import End, Expr, Parts, cell, guarded, limit, maximum, total
 from howfar.kernels.functions import exp, log
+from howfar.runtime.arrays import Floats, Indices
 
 _SHARES_COPIED = (0.1, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9, 0.98)
 

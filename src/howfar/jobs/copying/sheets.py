@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from howfar.arrays import Flags, Indices
-from howfar.data.columns import Column
-from howfar.data.inputs import as_record
 from howfar.errors import HowfarError, counted, listing, warn
 from howfar.files.sheet import folded
+from howfar.items.columns import Column
 from howfar.jobs.copying.columns import MOST_OPTIONS, series_of, spelled, spelling
+from howfar.reader.arrays import as_record
+from howfar.runtime.arrays import Flags, Indices
 
 _FEWEST_TO_TELL = 12
 

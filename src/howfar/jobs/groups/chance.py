@@ -6,9 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Floats, Indices
 from howfar.jobs.groups.tally import hellinger
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats, Indices
 
 BATCH = 1000
 """Shuffles come in batches. The real grouping takes the place of one in the first."""

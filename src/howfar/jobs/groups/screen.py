@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Indices
-from howfar.data.columns import Column, Kind, join_columns
-from howfar.data.identifiers import is_named_like_id, names_rows
-from howfar.data.inputs import as_columns, column_for
-from howfar.data.items import as_labels
-from howfar.data.records import Records
 from howfar.errors import HowfarError, counted, listing
+from howfar.items.base import as_labels
+from howfar.items.columns import Column, Kind, join_columns
+from howfar.items.records import Records
 from howfar.jobs.groups import chance
 from howfar.jobs.groups.tally import Tally, hellinger, tally_of
 from howfar.jobs.groups.words import difference
+from howfar.reader.arrays import as_columns, column_for
+from howfar.reader.identifiers import is_named_like_id, names_rows
 from howfar.results.screened import CLEAR, Screening
-from howfar.settings import whole_number
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices
+from howfar.runtime.settings import whole_number
 from howfar.solver import line
 
 _MOST_GROUPS, _MOST_BATCHES = 200, 1000

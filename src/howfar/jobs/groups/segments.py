@@ -7,22 +7,22 @@ from typing import Any, cast
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Floats, Indices, Scores
-from howfar.binding.comparison import Comparison, Goal
 from howfar.catalogue.measure import Measure
-from howfar.data.columns import Column
-from howfar.data.items import Items
-from howfar.data.records import Records
+from howfar.compare.comparison import Comparison, Goal
 from howfar.engine.best import Best
 from howfar.engine.choose import choose_scorer
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, counted, install_hint, warn
+from howfar.items.base import Items
+from howfar.items.columns import Column
+from howfar.items.records import Records
 from howfar.jobs.groups.tally import hellinger, tally_of
 from howfar.jobs.groups.words import difference
 from howfar.results.groups import Segments
-from howfar.settings import whole_number
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Floats, Indices, Scores
+from howfar.runtime.settings import whole_number
 from howfar.verbs.steps import DEFAULT, compare, question_of, resolve, warn_undefined
 
 _MAPPED, _TELLING, _MOST_DESCRIBED = 800, 3, 200

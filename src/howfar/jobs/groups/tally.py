@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from howfar.arrays import Floats, Indices
-from howfar.data.columns import Column, Kind
+from howfar.items.columns import Column, Kind
+from howfar.runtime.arrays import Floats, Indices
 
 _MOST_UNBINNED, _DAY = 20, 86_400
 

@@ -6,17 +6,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from howfar import pool, settings
-from howfar.arrays import Indices
-from howfar.binding.sets import SetComparison, bind_sets
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.catalogue.sets import SetMeasure
+from howfar.compare.sets import SetComparison, bind_sets
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.sides import rows_of
 from howfar.errors import HowfarError
 from howfar.results.groups import TwoSample
-from howfar.settings import whole_number
+from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Indices
+from howfar.runtime.settings import whole_number
 from howfar.solver.collection import Sets, Transporter
 from howfar.solver.given import part_of, solve_listing
 

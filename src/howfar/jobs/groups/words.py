@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from howfar.arrays import Floats
-from howfar.data.columns import Column, Kind
+from howfar.items.columns import Column, Kind
 from howfar.jobs.groups.tally import Tally
+from howfar.runtime.arrays import Floats
 
 # Each level stands for about this share of the rows.
 _LEVELS = {

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar import pool
-from howfar.arrays import Indices
-from howfar.compiled import compiled, inlined
 from howfar.engine.shortcuts import JACCARD, OVERLAP
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices
+from howfar.runtime.compiled import compiled, inlined
 
 LEVELS = 255  # rests are rounded up to this many steps
 

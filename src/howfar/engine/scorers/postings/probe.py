@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from howfar.arrays import Indices
-from howfar.compiled import compiled, inlined
 from howfar.engine.scorers.postings.index import (
     LEVELS,
     IndexRows,
@@ -17,6 +15,8 @@ from howfar.engine.scorers.postings.index import (
     similarity,
 )
 from howfar.engine.shortcuts import JACCARD, PRODUCT
+from howfar.runtime.arrays import Indices
+from howfar.runtime.compiled import compiled, inlined
 
 _STEPS_BETWEEN_CHECKS = 30_000_000
 _STRIP = 64

@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from howfar import pool
-from howfar.arrays import Indices
-from howfar.cache import Cache
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.merged import MergeScorer
 from howfar.engine.scorers.postings import index, probe
@@ -19,6 +16,9 @@ from howfar.engine.shortcuts import OVERLAP, Likeness
 from howfar.engine.sides import SparseSide
 from howfar.engine.tiles import Skip, Tile
 from howfar.kernels.expr import Expr, Parts
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices
+from howfar.runtime.cache import Cache
 
 _ROWS_IN_A_TASK = 512
 

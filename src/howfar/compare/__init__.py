@@ -1,0 +1,1 @@
+"""A measure and two collections, made ready for the engine."""

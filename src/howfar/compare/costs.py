@@ -1,0 +1,91 @@
+"""Transport over costs that the user gives."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from howfar.engine.choose import Scoring, choose_scorer
+from howfar.engine.sides import ListSide
+from howfar.engine.tiles import Tile
+from howfar.errors import HowfarError
+from howfar.items.base import Labels, as_labels
+from howfar.kernels.expr import constant
+from howfar.reader.arrays import as_records, is_sparse
+from howfar.reader.pointsets import PointSet
+from howfar.results.base import Question
+from howfar.results.transport import Transport
+from howfar.runtime.arrays import Floats, Indices
+from howfar.solver.partial import move
+from howfar.solver.plan import Plan
+
+
+@dataclass(frozen=True)
+class _Matrix:
+    """The matrix as a source of scores. The sides hold positions in it."""
+
+    costs: Floats
+
+    def pair_work(self, left: ListSide, right: ListSide) -> int:
+        return 100
+
+    def tile(self, left: ListSide, right: ListSide, tile: Tile, limit: float) -> Floats:
+        rows, columns = left.items[tile.rows], right.items[tile.columns]
+        return self.costs[rows, columns[0] : columns[-1] + 1][:, columns - columns[0]]
+
+    def paired(self, left: ListSide, right: ListSide, rows: Indices, columns: Indices) -> Floats:
+        return self.costs[left.items[rows], right.items[columns]]
+
+
+def _checked(cost: Any) -> tuple[Floats, tuple[Labels, Labels]]:
+    if is_sparse(cost):
+        raise HowfarError(
+            "cost= takes a dense matrix, with infinity for the pairs that are forbidden"
+        )
+    records = as_records(cost, "cost=")
+    records.require_numbers("cost=", "give a matrix of numbers")
+    if not all(records.shape):
+        raise HowfarError("cost= is empty; it needs at least one row and one column")
+    if records.extent[2] or records.extent[0] == -np.inf:
+        records.refuse(lambda block: ~(block > -np.inf), "is {value}; infinity forbids a pair")
+    names = None if records.names is None else as_labels(records.names)
+    return records.numbers(slice(None)), (records.labels, names)
+
+
+def over_matrix(cost: Any, weights: Any, mass: float) -> Transport:
+    costs, labels = _checked(cost)
+    if weights is not None and not (isinstance(weights, tuple | list) and len(weights) == 2):
+        raise HowfarError("weights= takes two sequences: for the rows, and for the columns")
+    sets = [
+        PointSet(np.arange(size), own)
+        for size, own in zip(costs.shape, weights or (None, None), strict=True)
+    ]
+    supply, demand = (np.ones(len(one)) if one._weights is None else one._weights for one in sets)
+    rows, columns = np.flatnonzero(supply), np.flatnonzero(demand)
+    scoring = Scoring(constant(0, np.float64), {}, outside=_Matrix(costs))
+    plan, _ = move(
+        partial(choose_scorer, scoring, ListSide(rows), ListSide(columns)),
+        supply[rows],
+        demand[columns],
+        mass,
+    )
+    if plan is None:
+        raise HowfarError("this mass cannot be moved without a pair whose cost is infinite")
+    # A point of weight 0 ships nothing, and gets the highest dual that is feasible.
+    u, v = np.zeros(len(supply)), np.zeros(len(demand))
+    u[rows], v[columns] = plan.u, plan.v
+    v[demand == 0] = (
+        (costs[np.ix_(rows, demand == 0)] - plan.u[:, None]).min(axis=0).clip(max=plan.v.max())
+    )
+    u[supply == 0] = (costs[supply == 0] - v).min(axis=1).clip(max=plan.u.max())
+    sources, sinks = rows[plan.sources], columns[plan.sinks]
+    moved = costs[sources, sinks]
+    plan = Plan(sources, sinks, plan.masses, u, v, math.fsum(moved * plan.masses))
+    weighted = costs if len(rows) * len(columns) == costs.size else costs[np.ix_(rows, columns)]
+    naive = mass * float(sets[0].weights[rows] @ weighted @ sets[1].weights[columns])
+    question = Question("the costs given", costs.shape, labels, alone=False)
+    return Transport(
+        question, plan, 1, moved, partial(float, naive), (sets[0].points, sets[1].points), False
+    )

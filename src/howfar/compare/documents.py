@@ -1,0 +1,64 @@
+"""A row measure, bound to the terms of documents."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from howfar.catalogue.measure import RowMeasure
+from howfar.compare.comparison import Fitted
+from howfar.compare.rows import RowComparison, aligned_for
+from howfar.errors import HowfarError
+from howfar.items.base import as_labels
+from howfar.results.explanation import Explanation
+from howfar.text.documents import Documents, as_rows
+
+
+class DocumentComparison(RowComparison):
+    """Both sides, counted over the reference's vocabulary. Plain texts take the other's options."""
+
+    def __init__(
+        self, measure: RowMeasure, x: Any, y: Any, bare: bool, fitted: Fitted | None = None
+    ) -> None:
+        first, second = ("a", "b") if bare else ("x", "y")
+        sides = {first: x} if y is None else {second: y, first: x}
+        model = next(side for side in (x, y) if isinstance(side, Documents))
+        if "reference" in measure.options:
+            sides = {"the reference": measure.options["reference"], **sides}
+        elif bare and model.weighting == "tfidf":
+            raise HowfarError(
+                "tfidf learns from the corpus, and two documents are too few; "
+                f"give it the whole one: hf.measure({measure.name!r}, reference=...)"
+            )
+        documents = {title: model._alike(side, title) for title, side in sides.items()}
+        rows = as_rows(documents, name_terms=bare or "weights" in measure.options)
+        left, right = rows[first], rows.get(second, rows[first])
+        if bare and (len(left), len(right)) != (1, 1):
+            raise HowfarError("a and b must be one document each, such as documents[3]")
+        self._documents = documents[first], documents.get(second, documents[first])
+        super().__init__(
+            measure, aligned_for(measure, left, right, next(iter(rows.values()))), fitted
+        )
+
+    def explain(self, distance: float, similarity: float | None) -> Explanation:
+        """The table lists the shared terms, by the product of their weights."""
+        from howfar.text.evidence import shared_passages
+
+        a, b = (side.numbers(slice(0, 1))[0] for side in (self.x, self.y))
+        shared = np.flatnonzero(a * b)
+        shared = shared[np.argsort(-(a * b)[shared], kind="stable")]
+        terms = [self.x.column_name(term) for term in shared.tolist()]
+        shares = (a * b)[shared] / (a @ b or 1)
+        first, second = self._documents
+        return replace(
+            super().explain(distance, similarity),
+            _table={
+                "term": as_labels(terms),
+                "left": a[shared],
+                "right": b[shared],
+                "share": shares,
+            },
+            shares=dict(zip(terms, shares.tolist(), strict=True)),
+            passages=shared_passages(first, second),
+            _whole="similarity",
+        )

@@ -1,0 +1,200 @@
+"""Binds a measure between sets to the transport solvers."""
+
+from collections.abc import Hashable
+from functools import cached_property, partial
+from typing import Any, cast
+
+import numpy as np
+
+from howfar.catalogue.sets import SetMeasure
+from howfar.compare.comparison import Comparison, Fitted, Goal
+from howfar.compare.rows import RowComparison, aligned_for
+from howfar.engine.choose import Scoring
+from howfar.engine.sides import DenseSide, Side
+from howfar.errors import HowfarError
+from howfar.items.base import Items
+from howfar.items.records import Records
+from howfar.kernels.expr import Expr
+from howfar.reader.pointsets import Runs, as_runs
+from howfar.results import Explanation, Question, Transport
+from howfar.runtime.arrays import Floats, Indices
+from howfar.solver import multiscale
+from howfar.solver.bounds import lower_bound
+from howfar.solver.cells import Convexity
+from howfar.solver.collection import Clusterings, Sets, Transporter
+from howfar.solver.ground import Ground
+from howfar.solver.plan import Plan, UndefinedCostError
+from howfar.solver.scoring import SetScores, between_clusters
+
+
+def bind_sets(
+    measure: SetMeasure, sides: dict[str, Any], fitted: Fitted | None = None
+) -> "SetComparison":
+    """One collection or two, by title."""
+    runs = [as_runs(given, title, measure.nested) for title, given in sides.items()]
+    kind = ClusteringComparison if measure.nested else SetComparison
+    return kind(measure, runs[0], runs[-1], fitted)
+
+
+def _norm(rows: RowComparison) -> int | None:
+    """1 or 2, if the ground is just that norm. On a line, all norms are the same."""
+    if not (rows.measure.is_norm and rows.form.pair.is_plain):
+        return None
+    if (geometry := rows.measure.geometry) is not None and geometry.norm <= 2:
+        return int(geometry.norm)
+    return 1 if rows.given.width == 1 else None
+
+
+def _convexity(rows: RowComparison) -> Convexity | None:
+    if (norm := _norm(rows)) is not None:
+        return Convexity(norm)
+    if not rows.form.pair.is_plain:
+        return None
+    if rows.measure._on_earth:
+        return Convexity(2, radius=float(rows.form.constants["radius"][0]))
+    return Convexity(2, power=2) if rows.measure.is_squared_length else None
+
+
+def _as_sets(runs: Runs, points: Side) -> Sets:
+    return points._cache.once(
+        "sets", lambda: Sets(cast(DenseSide, points).whole, runs.weights, runs.starts)
+    )
+
+
+class SetComparison(Comparison):
+    """Point sets. Their points are encoded as rows, under the ground measure."""
+
+    measure: SetMeasure
+    x: Runs
+    y: Runs
+
+    def __init__(self, measure: SetMeasure, x: Runs, y: Runs, fitted: Fitted | None) -> None:
+        self.measure, self.x, self.y, self.dtype = measure, x, y, np.dtype(np.float64)
+        self.sets, ground = (self._point_sets(x), self._point_sets(y)), measure.ground
+        left, right = (cast(Records, sets.members) for sets in self.sets)
+        self.rows = rows = RowComparison(ground, aligned_for(ground, left, right, right), fitted)
+        self.encoder, between = rows.encoder, rows.scoring(Goal.DISTANCE)
+        self.ground = Ground(
+            between.formula,
+            between.constants,
+            ground.symmetric,
+            _norm(rows),
+            rows.form.exact,
+            measure.order,
+            convexity=_convexity(rows),
+        )
+        sources, sinks = _as_sets(self.sets[0], rows.left), _as_sets(self.sets[1], rows.right)
+        self.transporter = Transporter(self.ground, sources, sinks)
+        self.left = self._side(x, sources)
+        self.right = self.left if x is y else self._side(y, sinks)
+
+    def _point_sets(self, runs: Runs) -> Runs:
+        return runs
+
+    def _side(self, runs: Runs, sets: Sets) -> Side:
+        return sets
+
+    def scoring(self, goal: Goal) -> Scoring:
+        offset, sign = {Goal.SIMILARITY: (1, -1), Goal.MOST_ALIKE: (-1, 1)}.get(goal, (0, 1))
+        return SetScores(self.ground, self.measure.relative, self._bound(), offset, sign).scoring()
+
+    def _bound(self) -> Expr | None:
+        if self.measure.nested or self.ground.order < 1:
+            return None
+        if self.ground.norm is not None:
+            return lower_bound(self.ground.norm, self.measure.relative)
+        if self.measure.ground._on_earth and not self.measure.relative:
+            # No arc is shorter than its chord.
+            return lower_bound(2, False) * float(self.ground.constants["radius"][0])
+        return None
+
+    def similarities_of(self, rows: Indices, columns: Indices, distances: Floats) -> Floats:
+        return 1 - distances
+
+    def undefined_items(self) -> tuple[Indices, Indices]:
+        def owners(runs: Runs, members: Indices) -> Indices:
+            return np.unique(
+                np.searchsorted(runs.starts, members[runs.weights[members] > 0], "right") - 1
+            )
+
+        found = []
+        for side, sets, points in zip(
+            (self.x, self.y), self.sets, self.rows.undefined_items(), strict=True
+        ):
+            found.append(
+                owners(sets, points) if side is sets else owners(side, owners(sets, points))
+            )
+        return found[0], found[1]
+
+    def why_undefined(self) -> str:
+        return f"the ground measure is undefined for a point ({self.rows.why_undefined()})"
+
+    def _plan(self, mass: float) -> Plan:
+        try:
+            return self.transporter.plan(mass)
+        except UndefinedCostError:
+            points = zip((self.rows.x, self.rows.y), self.rows.undefined_items(), strict=True)
+            places = [
+                f"row {side.row_name(row)} of {side.title}"
+                for side, rows in points
+                for row in rows[:1]
+            ]
+            raise HowfarError(
+                f"{self.measure.ground.name} is undefined for "
+                f"{' and '.join(places) or 'some points'} "
+                f"({self.rows.why_undefined()}); leave such points out"
+            ) from None
+
+    def _flow_distances(self, plan: Plan) -> Floats:
+        points = self.transporter.x.points, self.transporter.y.points
+        return self.ground.distances(*points, plan.sources, plan.sinks)
+
+    def transport(self, mass: float = 1) -> Transport:
+        plan = self._plan(mass)
+        sides: tuple[Items, Items] = self.x.members, self.y.members
+        shape, labels = (len(sides[0]), len(sides[1])), (sides[0].labels, sides[1].labels)
+        return Transport(
+            Question(self.measure.ground.name, shape, labels, alone=False),
+            plan,
+            self.ground.order,
+            self._flow_distances(plan),
+            partial(self.transporter.naive_cost, plan.scale, mass),
+            (self.rows.x.numbers(slice(None)), self.rows.y.numbers(slice(None))),
+            self.measure.ground._on_earth,
+        )
+
+    def explain(self, distance: float, similarity: float | None) -> Explanation:
+        table = (moved := self.transport())._columns()
+        flows = list(zip(table["left"].tolist(), table["right"].tolist(), strict=True))
+        shares: dict[Hashable, float] = dict(zip(flows, table["share"].tolist(), strict=True))
+        return Explanation(
+            self.measure.name,
+            distance,
+            similarity,
+            table,
+            shares=shares,
+            _drawn=moved if self.x is self.sets[0] else None,
+        )
+
+
+class ClusteringComparison(SetComparison):
+    """The members of an item are clusters, and the ground between them is itself a transport."""
+
+    def _point_sets(self, runs: Runs) -> Runs:
+        return cast(Runs, runs.members)
+
+    def _side(self, runs: Runs, sets: Sets) -> Side:
+        return Clusterings.of(sets, runs.weights, runs.starts)
+
+    @cached_property
+    def _costs(self) -> Floats:
+        left, right = np.mgrid[: len(self.x.members), : len(self.y.members)]
+        return between_clusters(self.transporter, left.ravel(), right.ravel()).reshape(left.shape)
+
+    def _plan(self, mass: float) -> Plan:
+        if np.isnan(self._costs).any():
+            raise HowfarError(f"{self.why_undefined()}; leave such points out")
+        return multiscale.solve_given(self._costs, self.x.weights, self.y.weights)
+
+    def _flow_distances(self, plan: Plan) -> Floats:
+        return self._costs[plan.sources, plan.sinks]

@@ -1,1 +1,0 @@
-"""What users pass in, as collections of items that know their labels and column kinds."""

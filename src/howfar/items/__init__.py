@@ -1,0 +1,1 @@
+"""The kinds of collection. Each can be cut, joined and stored."""

@@ -1,0 +1,223 @@
+"""A column of a table, and the kinds of value that it can hold."""
+
+import datetime
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from enum import Enum
+from functools import cached_property
+from itertools import repeat
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from howfar.errors import HowfarError
+from howfar.items.base import Rows, as_labels
+from howfar.runtime.arrays import Indices
+
+EXACT_INTEGERS = 2**53  # beyond this, float64 skips some
+_TICKS = {"ns": 1e9, "us": 1e6, "ms": 1e3}
+
+
+class Kind(Enum):
+    """What a column holds, as messages call it."""
+
+    NUMBER = "number"
+    BOOLEAN = "boolean"
+    DATE = "date"
+    ORDERED = "ordered category"
+    TEXT = "text"
+
+
+@dataclass(frozen=True)
+class Column:
+    """For text and ordered categories, `values` holds positions in `categories`."""
+
+    name: Hashable
+    kind: Kind
+    values: NDArray[Any]
+    missing: NDArray[np.bool_]
+    categories: Sequence[Any] = ()
+
+    @classmethod
+    def from_array(
+        cls, name: Hashable, values: NDArray[Any], missing: NDArray[np.bool_] | None = None
+    ) -> "Column":
+        kind = {"b": Kind.BOOLEAN, "M": Kind.DATE, "m": Kind.DATE}.get(values.dtype.kind)
+        if kind is None and values.dtype.kind not in "iuf":
+            cells = values.tolist()
+            if missing is not None:
+                cells = [None if gone else cell for cell, gone in zip(cells, missing, strict=True)]
+            return cls.from_objects(name, cells)
+        gaps = np.isnan(values) if values.dtype.kind in "fmM" else np.zeros(len(values), bool)
+        return cls(name, kind or Kind.NUMBER, values, gaps if missing is None else gaps | missing)
+
+    @classmethod
+    def from_codes(
+        cls, name: Hashable, codes: NDArray[Any], categories: Sequence[Any], ordered: bool = False
+    ) -> "Column":
+        """A code of -1 is a missing cell."""
+        return cls(name, Kind.ORDERED if ordered else Kind.TEXT, codes, codes < 0, categories)
+
+    @classmethod
+    def from_objects(cls, name: Hashable, cells: Sequence[Any]) -> "Column":
+        if str not in set(map(type, cells)):
+            missing = np.fromiter(map(is_missing, cells), bool, len(cells))
+            typed = _as_typed_array(as_labels(cells)[~missing].tolist())
+            if typed is not None:
+                return cls.from_array(name, spread(typed, missing), missing)
+        try:
+            categories = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
+        except TypeError as error:
+            raise HowfarError(
+                f"column {name!r} holds cells that are not single values ({error}); "
+                "give each value a column of its own"
+            ) from None
+        positions = {cell: position for position, cell in enumerate(categories)}
+        codes = np.fromiter(map(positions.get, cells, repeat(-1)), np.int64, len(cells))
+        return cls.from_codes(name, codes, categories)
+
+    def take(self, rows: Rows) -> "Column":
+        return replace(self, values=self.values[rows], missing=self.missing[rows])
+
+    def cell(self, row: int) -> Any:
+        if self.missing[row]:
+            return None
+        value = self.values[row]
+        if self.kind in (Kind.TEXT, Kind.ORDERED):
+            return self.categories[value]
+        return value if self.kind is Kind.DATE else value.item()
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(self.missing.any())
+
+    def _numeric(self, rows: Rows) -> tuple[NDArray[Any], float]:
+        """The values as plain numbers, and how many of them make one unit: for dates, a second."""
+        values = self.values[rows]
+        if self.kind is not Kind.DATE:
+            return values, 1.0
+        unit = np.datetime_data(values.dtype)[0]
+        if unit not in _TICKS:
+            values = values.astype(f"{values.dtype.kind}8[s]")
+        return values.astype(np.int64), _TICKS.get(unit, 1.0)
+
+    def numbers(self, rows: Rows = slice(None), dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        """NaN where missing. Dates give whole seconds, and categories their codes."""
+        values, ticks = self._numeric(rows)
+        numbers = (values if ticks == 1 else values // int(ticks)).astype(dtype)
+        if self.has_gaps:
+            numbers[self.missing[rows]] = np.nan
+        return numbers
+
+    def residues(self, rows: Rows = slice(None)) -> NDArray[np.float64]:
+        """What `numbers` leaves out: parts of a second, and the last digits of huge integers."""
+        values, ticks = self._numeric(rows)
+        found = residues_of(values) if ticks == 1 else values % int(ticks) / ticks
+        return np.where(self.missing[rows], 0.0, found)
+
+    @cached_property
+    def has_residues(self) -> bool:
+        may_lose = self.kind is Kind.DATE or loses_digits(self.values)
+        return may_lose and bool(self.residues().any())
+
+    def factorized(self) -> tuple[Sequence[Any], NDArray[np.int64]]:
+        """The distinct values, and each cell's position among them, or -1."""
+        if self.kind in (Kind.TEXT, Kind.ORDERED):
+            return self.categories, self.values
+        distinct, positions = np.unique(self.values[~self.missing], return_inverse=True)
+        codes = np.full(len(self.values), -1)
+        codes[~self.missing] = positions
+        return list(distinct) if self.kind is Kind.DATE else distinct.tolist(), codes
+
+    def codes_in(self, codes: Mapping[Any, int], unknown: int, missing: int = -1) -> Indices:
+        """Each cell's code, looked up by its value."""
+        distinct, positions = self.factorized()
+        return np.array([*(codes.get(value, unknown) for value in distinct), missing])[positions]
+
+
+def vocabulary(columns: Sequence[Column]) -> dict[Any, int]:
+    """A code for each value of the columns, from 0. The first column's values come first."""
+    distinct = {id(column): column for column in columns}.values()
+    values = dict.fromkeys(value for column in distinct for value in column.factorized()[0])
+    return dict(zip(values, range(len(values)), strict=True))
+
+
+def joint_codes(columns: Sequence[Column]) -> tuple[list[Any], list[Indices]]:
+    """The columns' `vocabulary` as a list, and each column's codes in it."""
+    codes = vocabulary(columns)
+    return list(codes), [column.codes_in(codes, -1) for column in columns]
+
+
+def spread(present: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:
+    """The values that are present, put back in their rows."""
+    if not missing.any():
+        return present
+    values = np.zeros(len(missing), present.dtype)
+    values[~missing] = present
+    return values
+
+
+def loses_digits(values: NDArray[Any]) -> bool:
+    """Whether float64 may be too narrow for some of the values."""
+    if values.dtype.kind in "iu" and values.itemsize == 8 and values.size:
+        return bool(values.max() > EXACT_INTEGERS or int(values.min()) < -EXACT_INTEGERS)
+    return values.dtype.kind == "f" and values.itemsize > 8
+
+
+def residues_of(values: NDArray[Any]) -> NDArray[np.float64]:
+    """The values minus their float64 roundings, exactly."""
+    rounded = values.astype(np.float64)
+    if values.dtype.kind in "iu" and values.itemsize == 8:
+        low = values & 0xFFF  # the rest has at most 52 bits, so both halves convert exactly
+        return np.asarray((values - low).astype(np.float64) - rounded + low)
+    return np.asarray(values - rounded, np.float64)
+
+
+def is_missing(cell: Any) -> bool:
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return True
+    return isinstance(cell, Real | Decimal | np.datetime64 | np.timedelta64) and bool(cell != cell)
+
+
+def _as_typed_array(cells: list[Any]) -> NDArray[Any] | None:
+    """Python objects as an array of booleans, numbers or dates, if that is what they all are."""
+    types = set(map(type, cells))
+
+    def all_are(*classes: type) -> bool:
+        return all(issubclass(found, classes) for found in types)
+
+    if types and all_are(bool, np.bool_):
+        return np.array(cells, bool)
+    if types and all_are(datetime.timedelta, np.timedelta64):
+        return np.array(cells, "m8[us]")
+    if types and all_are(Integral) and min(cells) >= -(2**63) and max(cells) < 2**63:
+        return np.array(cells, np.int64)
+    if all_are(Real, Decimal, np.bool_):
+        return np.array(cells, np.float64)
+    if all_are(datetime.date, np.datetime64):
+        naive = [
+            cell.astimezone(datetime.UTC).replace(tzinfo=None)
+            if getattr(cell, "tzinfo", None)
+            else cell
+            for cell in cells
+        ]
+        return np.array(naive, "M8[us]")
+    return None
+
+
+def join_columns(columns: list[Column]) -> Column:
+    """One after the other. Columns of different kinds join as categories."""
+    name, kinds = columns[0].name, {column.kind for column in columns if not column.missing.all()}
+    if len(kinds) > 1 or kinds & {Kind.TEXT, Kind.ORDERED}:
+        values, codes = joint_codes(columns)
+        # Text takes the order of the first column, if that has a place for all of it.
+        has_places = columns[0].kind is Kind.ORDERED and len(values) == len(columns[0].categories)
+        is_ordered = kinds == {Kind.ORDERED} or has_places
+        return Column.from_codes(name, np.concatenate(codes), values, is_ordered)
+    dtype = np.result_type(*(c.values for c in columns if c.kind in kinds or not kinds))
+    joined = [c.values if c.kind in kinds else np.zeros(len(c.values), dtype) for c in columns]
+    widened = np.concatenate(joined, dtype=np.float64 if dtype.kind == "f" else dtype)
+    return Column.from_array(name, widened, np.concatenate([c.missing for c in columns]))

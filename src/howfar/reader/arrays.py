@@ -1,0 +1,278 @@
+"""Whatever a user passes as rows, or as one row, as `Records`."""
+
+import copy
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.errors import HowfarError, counted
+from howfar.files.npy import read_npy
+from howfar.items.base import Items, Labels, as_labels
+from howfar.items.chunked import is_dask_array
+from howfar.items.columns import Column
+from howfar.items.mapped import is_read_only
+from howfar.items.records import Grid, Records, Table
+from howfar.runtime.machine import require_polars
+from howfar.runtime.settings import require_memory
+
+
+def is_sparse(value: Any) -> bool:
+    return hasattr(value, "tocsr")
+
+
+def is_lazy_frame(value: Any) -> bool:
+    return hasattr(value, "sink_parquet")
+
+
+def is_frame(value: Any) -> bool:
+    """Whether this is a table or a series of a data frame library."""
+    if isinstance(value, np.ndarray | list | tuple | Mapping | AbstractSet | Records | Column):
+        return False  # without the time that importing Narwhals takes
+    import narwhals.stable.v2 as nw
+
+    return hasattr(value, "columns") or nw.dependencies.is_into_series(value)
+
+
+def as_records(rows: Any, title: str) -> Records:
+    """A collection of rows."""
+    if isinstance(rows, Records):
+        return rows
+    if isinstance(rows, os.PathLike) or (isinstance(rows, str) and _names_a_file(rows)):
+        return _from_path(Path(rows))
+    if is_lazy_frame(rows):
+        from howfar.reader.stored import from_lazy
+
+        return from_lazy(rows, title)
+    if is_sparse(rows):
+        from howfar.items.sparse import from_scipy
+
+        return from_scipy(rows, title)
+    if isinstance(rows, Mapping):
+        return _from_rows(list(rows.values()), title, as_labels(rows))
+    if is_frame(rows):
+        from howfar.items import frames
+
+        frame = frames.wrap(rows, title)
+        if hasattr(frame, "columns"):
+            return frames.from_frame(frame, title)
+        return _from_rows(frame.to_list(), title, frames.index_labels(frame))
+    if is_dask_array(rows):
+        require_memory(np.nan_to_num(rows.nbytes), title, "give hf.config a client= to run on")
+        return as_records(rows.compute(), title)
+    if hasattr(rows, "__array__"):
+        return _from_array(np.asanyarray(rows), title)
+    if not _is_row(rows) or isinstance(rows, AbstractSet):
+        raise HowfarError(
+            f"{title} must be a collection of rows, such as an array, a table or a list of "
+            f"lists or sets, not {type(rows).__name__}"
+        )
+    return _from_rows(list(rows), title, None)
+
+
+def _names_a_file(text: str) -> bool:
+    return os.path.exists(text) or os.path.splitext(text)[1][1:].isalpha()
+
+
+def _from_path(path: Path) -> Records:
+    """Any table that the command reads. Parquet and .npy have their own types, which stand."""
+    if path.suffix.lower() == ".npy" and path.is_file():
+        return _from_array(read_npy(path, str(path)), str(path))
+    require_polars()
+    from howfar.files.locating import Layout
+    from howfar.files.parquet import is_parquet
+    from howfar.files.tables import read_table
+    from howfar.reader.kinds import records_of
+    from howfar.reader.stored import from_parquet
+
+    if is_parquet(path):
+        return from_parquet(path)
+    if path.is_dir():
+        raise HowfarError(f"{path} holds no Parquet files; read texts with hf.Documents.read")
+    return records_of(read_table(path, Layout()))
+
+
+def as_record(row: Any, title: str) -> Records:
+    """One row, as a collection of one."""
+    if isinstance(row, Records):
+        return row
+    if is_sparse(row):
+        return _only_row(as_records(row.reshape(1, -1) if row.ndim == 1 else row, title))
+    if is_frame(row):
+        from howfar.items import frames
+
+        frame = frames.wrap(row, title)
+        if hasattr(frame, "columns"):
+            return _only_row(frames.from_frame(frame, title))
+        names = frames.index_labels(frame)
+        if names is not None and len(set(names)) < len(names):
+            raise HowfarError(f"{title} has repeated names in its index; rename or drop them")
+        single = as_record(frame.to_numpy() if frame.dtype.is_float() else frame.to_list(), title)
+        return single if names is None else _named(single, names.tolist())
+    if hasattr(row, "__array__"):
+        array = np.asanyarray(row)
+        return _only_row(_from_array(array.reshape(1, -1) if array.ndim < 2 else array, title))
+    _refuse_other_items(row)
+    if isinstance(row, str | bytes):
+        raise HowfarError(
+            f"{title} is text, not a row; compare strings by levenshtein, and texts as "
+            f"hf.Documents([{title}])"
+        )
+    cells = row if isinstance(row, Mapping | AbstractSet) else list(row) if _is_row(row) else [row]
+    return _from_rows([cells], title, None)
+
+
+def as_column(values: Any, name: str) -> Column:
+    """One value for each row: weights, labels, or a sample."""
+    if isinstance(values, Column):
+        return values
+    if is_frame(values) and not hasattr(values, "columns"):
+        from howfar.items import frames
+
+        return frames.from_series(0, frames.wrap(values, name))
+    if isinstance(values, np.ndarray) and values.ndim == 1:
+        return Column.from_array(0, np.asarray(values), np.ma.getmaskarray(values))
+    if not _is_row(values) or getattr(values, "ndim", 1) != 1 or hasattr(values, "columns"):
+        raise HowfarError(f"{name} must be a flat sequence, with one value for each row")
+    return Column.from_objects(0, list(values))
+
+
+def as_columns(given: Any, title: str) -> Records:
+    """As `as_records`, but a flat sequence is one column."""
+    if is_frame(given) and not hasattr(given, "columns"):
+        column = as_column(given, title)
+        return Table(title=title, columns=[column], size=len(column.values))
+    if isinstance(given, Sequence) and not isinstance(given, str) and len(given):
+        given = given if isinstance(given[0], Iterable) else np.array(given)
+    if isinstance(given, np.ndarray) and given.ndim == 1 and not given.dtype.names:
+        given = given[:, None]
+    return as_records(given, title)
+
+
+def column_for(records: Records, given: Any, option: str) -> tuple[Column, int | None]:
+    """The column that an option names, and its position; or the values that it gives by row."""
+    if isinstance(given, str) or not isinstance(given, Iterable | Column):
+        position = records.position(given, option)
+        return records.column(position), position
+    column = as_column(given, option)
+    if len(column.values) != len(records):
+        found = counted(len(column.values), "value")
+        raise HowfarError(f"{option} has {found} for {counted(len(records), 'row')}")
+    return column, None
+
+
+def _only_row(records: Records) -> Records:
+    if len(records) != 1:
+        raise HowfarError(
+            f"{records.title} must be one item, but it has {len(records):,} rows; "
+            "pairwise and paired compare collections"
+        )
+    return records
+
+
+def _named(records: Records, names: Sequence[Any]) -> Records:
+    if isinstance(records, Table):
+        columns = [replace(c, name=name) for c, name in zip(records.columns, names, strict=True)]
+        records = replace(records, columns=columns)
+    return replace(records, names=names)
+
+
+def _refuse_other_items(item: Any) -> None:
+    if measures := getattr(item, "_MEASURES", None):
+        raise HowfarError(f"a {type(item).__name__} is not a row; compare it by {measures}")
+
+
+def _is_row(value: Any) -> bool:
+    scalar = isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Iterable) and not scalar
+
+
+def _from_array(array: NDArray[Any], title: str, labels: Labels = None) -> Records:
+    if array.dtype.names is not None:
+        fields = array.reshape(-1)
+        columns = [Column.from_array(name, fields[name]) for name in array.dtype.names]
+        return Table(title=title, names=array.dtype.names, columns=columns, size=len(fields))
+    if array.ndim == 1 and (array.dtype == object or not array.size):
+        return _from_rows(array.tolist(), title, labels)
+    if array.ndim != 2:
+        raise _not_rows(title, f"the shape {array.shape}")
+    if array.dtype.kind == "c":
+        raise HowfarError(
+            f"{title} is complex (Complex data not supported); give real and imaginary parts "
+            "their own columns"
+        )
+    if array.dtype.kind in "biuf" and not np.ma.is_masked(array):
+        return Grid(title=title, labels=labels, array=np.asarray(array))
+    cells, masks = np.asarray(array).T, np.ma.getmaskarray(array).T
+    columns = [Column.from_array(at, cells[at], masks[at]) for at in range(len(cells))]
+    return Table(title=title, labels=labels, columns=columns, size=len(array))
+
+
+def _not_rows(title: str, found: str) -> HowfarError:
+    return HowfarError(
+        f"{title} must have rows and columns, but it has {found}. Reshape your data: write "
+        f"[{title}] for one row, "
+        f"or np.reshape({title}, (-1, 1)) for one column"
+    )
+
+
+def _from_rows(rows: list[Any], title: str, labels: Labels) -> Records:
+    if not rows:
+        return Grid(title=title, labels=labels, array=np.empty((0, 0)))
+    for position, row in enumerate(rows):
+        _refuse_other_items(row)
+        if not _is_row(row):
+            raise _not_rows(title, f"the single value {row!r} at position {position}")
+    sets = [isinstance(row, AbstractSet) for row in rows]
+    if all(sets):
+        from howfar.items.sparse import from_sets
+
+        return from_sets(rows, title, labels)
+    if any(sets):
+        raise HowfarError(
+            f"row {sets.index(True)} of {title} is a set and row {sets.index(False)} is not; "
+            "make them all sets, or none"
+        )
+    if all(isinstance(row, Mapping) or hasattr(row, "to_dict") for row in rows):
+        return _from_named_rows(rows, title, labels)
+    rows = [row if isinstance(row, Sequence | np.ndarray) else list(row) for row in rows]
+    for position, row in enumerate(rows):
+        if len(row) != len(rows[0]):
+            raise HowfarError(
+                f"row {position} of {title} has {counted(len(row), 'value')} and row 0 has "
+                f"{len(rows[0])}; make the rows equally long, or pass sets"
+            )
+    return _from_array(_stack(rows, title), title, labels)
+
+
+def _from_named_rows(rows: list[Any], title: str, labels: Labels) -> Table:
+    cells = [row if isinstance(row, Mapping) else row.to_dict() for row in rows]
+    names = list(dict.fromkeys(name for row in cells for name in row))
+    columns = [Column.from_objects(name, [row.get(name) for row in cells]) for name in names]
+    return Table(title=title, labels=labels, names=names, columns=columns, size=len(rows))
+
+
+def _stack(rows: list[Any], title: str) -> NDArray[Any]:
+    try:
+        array = np.ma.array(rows) if any(map(np.ma.isMaskedArray, rows)) else np.array(rows)
+    except ValueError:
+        array = None
+    if array is None or array.ndim > 2:
+        raise HowfarError(
+            f"the rows of {title} hold lists where single values belong; flatten them"
+        )
+    # Next to text, NumPy would turn numbers into text as well.
+    return np.array(rows, object) if array.dtype.kind in "US" else array
+
+
+def own_copy(given: Any) -> Any:
+    """A copy that the caller cannot change. Data on disk or on a cluster stays where it is."""
+    stays = is_dask_array(given) or is_lazy_frame(given) or is_read_only(given)
+    if stays or isinstance(given, Items):
+        return given
+    return copy.deepcopy(list(given) if isinstance(given, Iterator) else given)
