@@ -16,7 +16,6 @@ from sklearn.metrics import pairwise as sklearn
 
 import howfar as hf
 from benchmarks.harness import Contest, Workload, absolute_error, relative_error
-from howfar.reader.arrays import as_records
 from howfar.runtime.settings import current
 
 SIZE, CHECKED = 4000, 64
@@ -102,6 +101,19 @@ def mixed():
     )
 
 
+def one_record():
+    """The peer is our own general path, which a single pair of records bypasses."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"age": rng.normal(40, 9, 1000), "plan": rng.choice(list("abc"), 1000)})
+    measure, (a, b) = hf.measure("gower", reference=table), table[:2].to_dict("records")
+    expected = (abs(a["age"] - b["age"]) / np.ptp(table.age) + (a["plan"] != b["plan"])) / 2
+    return Contest(
+        lambda: [hf.distance(a, b, measure) for _ in range(100)],
+        lambda: [hf.paired([a], [b], measure) for _ in range(100)],
+        lambda found: absolute_error(np.ravel(found), expected),
+    )
+
+
 def random_places(rng, count):
     latitudes = np.degrees(np.arcsin(rng.uniform(-1, 1, count)))
     return np.column_stack([latitudes, rng.uniform(-180, 180, count)])
@@ -134,7 +146,7 @@ def reading():
     numbers = rng.normal(size=(10**6, 20)).round(4)
     pl.DataFrame(numbers).with_columns(**words).write_csv(Path(folder.name, "table.csv"))
     return Contest(
-        lambda: as_records(Path(folder.name, "table.csv"), "the table").column(0).values,
+        lambda: hf.read(Path(folder.name, "table.csv"))._all_features().column(0).values,
         lambda: pl.read_csv(Path(folder.name, "table.csv"))[:, 0].to_numpy(),
         lambda found: absolute_error(found, numbers[:, 0]),
     )
@@ -169,6 +181,7 @@ WORKLOADS = [
     _rows("Jaccard, 1,024 bits", "NumKong", None, jaccard),
     _rows("simple matching, 64 columns", "SciPy", 10, simple_matching),
     _rows("Gower, 20 mixed columns", "gower", 30, mixed),
+    _rows("Gower, 100 single pairs of records", "our general path", 20, one_record),
     _rows("great circle", "scikit-learn", 8, great_circle),
     Workload("files", "reading 1,000,000 rows of CSV", "Polars", None, reading),
 ]

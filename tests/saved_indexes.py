@@ -1,5 +1,4 @@
-"""The indexes in tests/saved/, one of each kind. `python tests/saved_indexes.py N` writes version
-N."""
+"""The indexes in tests/saved/. `python tests/saved_indexes.py N` writes those of version N."""
 
 import datetime
 import sys
@@ -47,6 +46,10 @@ KINDS = {
 REMOVED = [1, 20]
 
 
+def ids_of(items, positions):
+    return list(items.index[positions]) if isinstance(items, pd.DataFrame) else positions
+
+
 def file_of(kind, version=1):
     return SAVED / f"index-v{version}-{kind.replace(' ', '-')}.npz"
 
@@ -54,5 +57,5 @@ def file_of(kind, version=1):
 if __name__ == "__main__":
     for kind, (items, measure) in KINDS.items():
         index = hf.Index(items, measure)
-        index.remove(REMOVED)
+        index.remove(ids_of(items, REMOVED))
         index.save(file_of(kind, sys.argv[1]))

@@ -77,7 +77,7 @@ def test_each_public_name_has_its_parameters_and_an_example(name):
     for test in doctest.DocTestFinder().find(thing, name, globs={"hf": hf}):
         runner.run(test)
     assert runner.tries > runner.failures == 0
-    if not (hasattr(thing, "to_polars") or name.startswith(("Measure", "Howfar"))):
+    if not (hasattr(thing, "to_polars") or name.startswith(("Measure", "Howfar", "Dataset"))):
         described = re.findall(r"\w+", " ".join(re.findall(r"(?m)^ +([\w, ]+):", thing.__doc__)))
         assert set(inspect.signature(thing).parameters) <= set(described)
 

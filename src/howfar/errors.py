@@ -106,7 +106,7 @@ def suggestion(typed: object, known: Iterable[object]) -> str:
 
 def one_of(option: str, value: object, *choices: object) -> None:
     if value not in choices:
-        raise HowfarError(Option(option), f" cannot be {value!r}; {suggestion(value, choices)}")
+        raise HowfarError(f"{option} cannot be {value!r}; {suggestion(value, choices)}")
 
 
 def install_hint(extra: str) -> str:

@@ -13,7 +13,7 @@ from howfar.encoding.base import Encoder
 from howfar.encoding.compressed import Compressed, why_dense
 from howfar.encoding.pair import Formula
 from howfar.engine.shortcuts import Geometry, Likeness
-from howfar.errors import HowfarError, suggestion
+from howfar.errors import HowfarError
 from howfar.items.records import Records
 from howfar.reader.arrays import as_records
 
@@ -63,25 +63,28 @@ class Measure(ABC):
         return {**self._accepted(), **self.options}
 
     def _configured(self, options: Mapping[str, Any]) -> Self:
-        accepted, checked = self._accepted(), dict(self.options)
+        checked = dict(self.options)
         for option, value in options.items():
-            if option not in accepted:
-                reason = "it has no sum over columns" if option == "weights" else None
-                raise HowfarError(
-                    f"{self.name} has no option {option!r}; "
-                    + (reason or suggestion(option, accepted))
-                )
             if value is not None:
                 checked[option] = check_option(option, value)
         configured = replace(self, options=checked)
         configured._validate()
         return configured
 
+    @cached_property
+    def _reference(self) -> Records:
+        """Read and checked once, however many pairs the measure is used for."""
+        return as_records(self.options["reference"], "the reference")
+
+    @property
+    def _unit(self) -> str | None:
+        return self._all_options.get("unit")
+
     def _validate(self) -> None:  # noqa: B027 - most options are checked one by one
         """Raise if the options do not suit this measure."""
 
     def __repr__(self) -> str:
-        shown = [repr(self.name)]
+        shown = [repr(self.name or None)]
         for option, value in self.options.items():
             short = isinstance(value, str | float | int | list) and len(repr(value)) < 60
             shown.append(
@@ -124,11 +127,6 @@ class RowMeasure(Measure):
     def _accepted(self) -> Mapping[str, Any]:
         return {**self.encoder.options, **self.defaults}
 
-    @cached_property
-    def _reference(self) -> Records:
-        """Read and checked once, however many pairs the measure is used for."""
-        return as_records(self.options["reference"], "the reference")
-
     def fit(self, given: Aligned) -> Encoder:
         """Learn from the reference. Measures between sets have their ground do it."""
         if not given.is_sparse:
@@ -139,7 +137,19 @@ class RowMeasure(Measure):
         cells = sum(len(side) * given.width for side in given.sides)
         if cells > _MOST_DENSE_CELLS or given.x.empty_is_undefined:
             raise HowfarError(
-                f"with {cause}, every zero of these sparse rows would have to be read; "
-                "choose a measure such as cosine, jaccard or euclidean"
+                f"with {cause}, every zero of these sparse rows would have to be read; choose a "
+                "measure such as cosine, jaccard or euclidean"
             )
         return self.encoder.fit(given)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Unnamed(Measure):
+    """Stands for whichever measure suits the data, and holds the options that it is to get."""
+
+    @property
+    def has_similarity(self) -> bool:
+        return False
+
+
+UNNAMED = Unnamed(name="", family="", formula="", suits="")

@@ -9,7 +9,8 @@ import numpy as np
 
 from howfar.encoding.earth import KILOMETRES
 from howfar.errors import HowfarError, suggestion
-from howfar.reader.arrays import own_copy
+from howfar.items.base import Items
+from howfar.reader.arrays import has_named_columns, own_copy
 
 
 def _one_of(*choices: str) -> Callable[[str, Any], str]:
@@ -67,6 +68,15 @@ def _names(_: str, names: Any) -> list[Hashable]:
     return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
 
 
+def _reference(_: str, given: Any) -> Any:
+    """A table is read at once, and then gives its recipe to both sides."""
+    if isinstance(given, Items) or not has_named_columns(given):
+        return own_copy(given)
+    from howfar.reader.opening import read_one  # loads Polars, which arrays do without
+
+    return read_one(own_copy(given), "the reference")
+
+
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "weights": _by_column(_not_negative),
     "missing": _one_of("error", "skip"),
@@ -77,6 +87,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "V": _by_column(_positive),
     "ranges": _by_column(_range),
     "packed": _flag,
+    "reference": _reference,
     "nominal": _names,
     "ground": lambda _, measure: measure,
     "asymmetric": _names,

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from howfar.catalogue import distributions, gower, places, records, sets, strings, vectors
-from howfar.catalogue.measure import Measure
-from howfar.errors import HowfarError, suggestion
+from howfar.catalogue.measure import UNNAMED, Measure, Unnamed
+from howfar.errors import HowfarError, Option, listing, suggestion
 from howfar.items.base import as_labels
 from howfar.results import Columns, Result
 
@@ -21,10 +21,10 @@ _BY_NAME = {name: entry for entry in _MEASURES for name in (entry.name, *entry.a
 
 def _pickled(entry: Measure) -> Any:
     """Formulas are lambdas, so a measure of the catalogue is pickled as its name and options."""
-    return partial(measure, entry.name, **entry.options), ()
+    return partial(measure, entry.name or None, **entry.options), ()
 
 
-for _kind in set(map(type, _MEASURES)):
+for _kind in {Unnamed, *map(type, _MEASURES)}:
     copyreg.pickle(_kind, _pickled)
 
 
@@ -36,16 +36,19 @@ def is_measure(value: Any) -> bool:
     return isinstance(value, Measure) or (isinstance(value, str) and _spelling(value) in _BY_NAME)
 
 
-def measure(name: str | Measure, /, **options: Any) -> Measure:
+def measure(name: str | Measure | None = None, /, **options: Any) -> Measure:
     """A measure with its options set. It goes wherever a name goes.
 
     Args:
         name: A measure's name, which ignores case and takes `-` for `_`; or a measure.
+            None stands for the one that suits the data.
         options: Such as `weights=` or `reference=`; `hf.measures()` lists them. Data is copied.
+            A measure between sets hands those that it lacks on to its ground.
 
     >>> hf.distance([0, 0], [3, 4], hf.measure("minkowski", p=1))
     7.0
     """
+    name = UNNAMED if name is None else name
     if not isinstance(name, str | Measure):
         raise HowfarError(
             f"a measure is a name or comes from hf.measure(), not a {type(name).__name__}; "
@@ -54,9 +57,31 @@ def measure(name: str | Measure, /, **options: Any) -> Measure:
     if not is_measure(name):
         raise HowfarError(f"there is no measure {name!r}; {suggestion(name, _BY_NAME)}")
     found = _BY_NAME[_spelling(name)] if isinstance(name, str) else name
+    if not options:
+        return found
     if isinstance(options.get("ground"), str):
         options["ground"] = measure(options["ground"])
-    return found._configured(options) if options else found
+    lacking = {key: value for key, value in options.items() if key not in found._accepted()}
+    if lacking and isinstance(found, sets.SetMeasure):
+        ground = measure(options.get("ground") or found.options.get("ground"), **lacking)
+        options = {key: options[key] for key in options.keys() - lacking} | {"ground": ground}
+    else:
+        for option in lacking:
+            _require_a_taker(found, option)
+    return found._configured(options)
+
+
+def _require_a_taker(chosen: Measure, option: str) -> None:
+    """Raise for an option that the measure lacks, unless the measure has yet to be picked."""
+    takers = [entry.name for entry in _MEASURES if option in entry._accepted()]
+    if not takers:
+        known = chosen._accepted() or {key for entry in _MEASURES for key in entry._accepted()}
+        whose = chosen.name or "a measure"
+        raise HowfarError(f"{whose} has no option {option!r}; {suggestion(option, known)}")
+    if not isinstance(chosen, Unnamed):
+        raise HowfarError(
+            f"{chosen.name} has no option ", Option(option), f"; it is for {listing(takers, 12)}"
+        )
 
 
 class Catalogue(Result):

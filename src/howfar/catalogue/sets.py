@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from howfar.catalogue.measure import Measure, RowMeasure
-from howfar.catalogue.vectors import MEASURES as VECTORS
-from howfar.errors import HowfarError
+from howfar.catalogue.measure import UNNAMED, Measure, RowMeasure, Unnamed
+from howfar.errors import HowfarError, Option
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -22,15 +21,25 @@ class SetMeasure(Measure):
 
     @property
     def ground(self) -> RowMeasure:
-        return self.options.get("ground", VECTORS[0])
+        """The measure between points. It may be unnamed until the points have been seen."""
+        return self.options.get("ground", UNNAMED)
+
+    @property
+    def _unit(self) -> str | None:
+        return None if self.relative else self.ground._unit
 
     @property
     def order(self) -> float:
         return self.options.get("p", 1.0)
 
     def _validate(self) -> None:
-        if not isinstance(self.ground, RowMeasure) or self.ground.range[0] < 0:
-            raise HowfarError(f"ground= must be a distance between rows, not {self.ground!r}")
+        if (
+            not isinstance(self.options.get("ground", UNNAMED), RowMeasure | Unnamed)
+            or self.ground.range[0] < 0
+        ):
+            raise HowfarError(
+                Option("ground"), f" must be a distance between rows, not {self.ground!r}"
+            )
         if self.order == float("inf"):
             raise HowfarError(f"the order p of {self.name} must be finite")
 
@@ -42,7 +51,7 @@ MEASURES = (
         family="point sets",
         formula="(the least sum of flow * distance^p)^(1/p)",
         suits="how far mass must move, in the data's units: the earth mover's distance",
-        defaults={"ground": "euclidean", "p": 1},
+        defaults={"ground": None, "p": 1},
         triangle=True,
     ),
     SetMeasure(
@@ -50,7 +59,7 @@ MEASURES = (
         family="point sets",
         formula="optimal transport cost / naive transport cost",
         suits="how much two sets overlap in space, from 0 to 1; two_sample says what chance gives",
-        defaults={"ground": "euclidean"},
+        defaults={"ground": None},
         range=(0, 1),
         relative=True,
     ),
@@ -60,7 +69,7 @@ MEASURES = (
         nested=True,
         formula="the similarity distance between sets of clusters, with wasserstein as the ground",
         suits="two clusterings, even of different points",
-        defaults={"ground": "euclidean"},
+        defaults={"ground": None},
         range=(0, 1),
         relative=True,
     ),

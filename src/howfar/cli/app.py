@@ -6,8 +6,8 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Annotated, NoReturn
 
 import typer
@@ -26,9 +26,10 @@ from howfar.cli.commands.screen import screen
 from howfar.cli.commands.search import search
 from howfar.cli.commands.segments import segments
 from howfar.cli.options import with_groups
-from howfar.cli.terminal import as_flags, say, transcript
+from howfar.cli.terminal import say, transcript
 from howfar.errors import HowfarError, HowfarWarning
 from howfar.kernels.jit import cache_folder
+from howfar.runtime.notes import LOGGER
 
 _QUIET_SECONDS = 24 * 3600
 
@@ -67,16 +68,37 @@ def _root(
     """How alike are these? Exact distances between rows, places and more."""
 
 
+def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
+    given = message.args[0] if isinstance(message, HowfarWarning) else str(message)
+    say(given, "warning: ")
+
+
+def _print_note(record: logging.LogRecord) -> bool:
+    say(record.msg)
+    return False
+
+
+@contextmanager
+def _printing_notes() -> Iterator[None]:
+    LOGGER.setLevel(logging.INFO)
+    LOGGER.addFilter(_print_note)
+    try:
+        yield
+    finally:
+        LOGGER.removeFilter(_print_note)
+        LOGGER.setLevel(logging.NOTSET)
+
+
 def run(arguments: Sequence[str]) -> int:
-    transcript.arguments, transcript.notes, transcript.may_accuse = list(arguments), [], False
-    with warnings.catch_warnings(action="always", category=HowfarWarning):
-        warnings.showwarning = lambda message, *_, **__: say(f"warning: {as_flags(str(message))}")
+    transcript.arguments, transcript.notes = list(arguments), []
+    with warnings.catch_warnings(action="always", category=HowfarWarning), _printing_notes():
+        warnings.showwarning = _print_warning
         try:
             return int(
                 app(list(arguments) or ["--help"], prog_name="howfar", standalone_mode=False) or 0
             )
         except HowfarError as error:
-            problem = as_flags(str(error))
+            problem: str = error.message
         except typer.TyperException as error:
             problem = error.format_message()
         except MemoryError:
@@ -84,7 +106,7 @@ def run(arguments: Sequence[str]) -> int:
         except OSError as error:
             problem = f"{error.filename or 'cannot write the result'}: {error.strerror or error}"
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would retry
-    say(f"error: {problem}")
+    say(problem, "error: ")
     return 2
 
 

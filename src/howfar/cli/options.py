@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 from howfar.catalogue.registry import measures
-from howfar.cli.terminal import say
 
 File = Annotated[
     Path, typer.Argument(metavar="FILE", help="A table, a folder of documents, or - for stdin.")
@@ -105,13 +104,10 @@ class Choosing:
     weight: Annotated[str | None, _what("--weight", "COLUMN", "The weight of each point.")] = None
     nominal: Annotated[Many, _what("--nominal", "A,B", "These numbers are categories.")] = None
     numeric: Annotated[Many, _what("--numeric", "A,B", "These are numbers, such as 007.")] = None
+    cased: Annotated[Many, _what("--cased", "A,B", "In these, capitals make a difference.")] = None
     ordinal: Annotated[Many, _what("--ordinal", "SIZE=S,M,L", "A column's values, in order.")] = (
         None
     )
-
-    @property
-    def conditions(self) -> list[str]:
-        return [*(self.where or ()), *(self.where_first or ()), *(self.where_second or ())]
 
 
 @dataclass
@@ -171,6 +167,9 @@ class Tokenizing:
     language: Annotated[
         str | None, _text("--language", "NAME", "Of programs, if their suffix does not say.")
     ] = None
+    model: Annotated[
+        str | None, _text("--model", "NAME", "A sentence model, to go by meaning.")
+    ] = None
     by_folder: Annotated[
         bool | None, _text("--by-folder", None, "Each subfolder is one document.")
     ] = None
@@ -192,18 +191,7 @@ class Output:
     ] = None
 
 
-@dataclass
-class Subject:
-    """Everything that says what is compared, and how."""
-
-    choosing: Choosing
-    measuring: Measuring
-    tokenizing: Tokenizing
-    reading: Reading
-
-
-Model = Annotated[str | None, _text("--model", "NAME", "A sentence model, to search by meaning.")]
-Show = Annotated[Many, _out("--show", "A,B", "Carry these columns into the result.")]
+Show = Annotated[Many, _out("--show", "A,B", "Beside each label, and not compared.")]
 
 
 def without(*names: str) -> Callable[[Command], Command]:
@@ -240,14 +228,3 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(leaves)  # type: ignore[attr-defined]
     run.__annotations__ = {leaf.name: leaf.annotation for leaf in leaves}
     return run
-
-
-def first_given(options: Mapping[str, Any]) -> str | None:
-    return next((name for name, value in options.items() if value is not None), None)
-
-
-def note_unused(group: Any, reason: str, *names: str) -> None:
-    """Say which of these options of a group were given in vain. With no names, any of them."""
-    for name in names or vars(group):
-        if getattr(group, name) is not None:
-            say(f"warning: --{name.replace('_', '-')} has no effect {reason}")

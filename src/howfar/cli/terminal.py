@@ -1,21 +1,17 @@
 """What the command prints: notes on standard error, and results for a terminal or a pipe."""
 
-import io
-import re
+import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, field
 
 import polars as pl
 
+from howfar.errors import Message, Option
+from howfar.files.write import delimited, in_pieces
 from howfar.results import cell_text
 
 _SHOWN_ROWS = 200
-_KEYWORDS = (
-    "nominal|asymmetric|present|weights|ranges|unit|radius"
-    "|within|at_least|top|min_shared|bounds|coverage|sigmas|out|same|different|among|ignore|language|memory|model"
-)
+_FLAG_OF = {"out": "-o", "k": "-k", "among": "--where"}
 
 
 @dataclass
@@ -24,45 +20,40 @@ class Transcript:
 
     arguments: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    may_accuse: bool = False
-    """Whether people's work is compared, so that a report must say what a score is worth."""
 
 
 transcript = Transcript()
 
 
-def say(message: str) -> None:
-    transcript.notes.append(cell_text(message))
-    print(f"howfar: {cell_text(message)}", file=sys.stderr)
+def say(message: str, prefix: str = "") -> None:
+    """Print a note, unless it has been printed already."""
+    text = cell_text(spelled(message))
+    if text not in transcript.notes:
+        transcript.notes.append(prefix + text)
+        print(f"howfar: {prefix}{text}", file=sys.stderr)
 
 
-@contextmanager
-def silently() -> Iterator[None]:
-    said = len(transcript.notes)
-    try:
-        with redirect_stderr(io.StringIO()):
-            yield
-    finally:
-        del transcript.notes[said:]
+def spelled(message: str) -> str:
+    """A message of the library's, with its options as flags."""
+    return message.spelled(_flag) if isinstance(message, Message) else message
 
 
-def as_flags(message: str) -> str:
-    """A message of the library's, with its keyword arguments spelled as the command's options."""
-
-    def flag(keyword: re.Match[str]) -> str:
-        return "-o" if keyword[1] == "out" else "--" + keyword[1].replace("_", "-")
-
-    message = re.sub(r"hf\.measure\('(\w+)', packed=True\)", r"--measure \1 --packed", message)
-    message = message.replace("packed=True", "--packed")
-    return re.sub(rf"(?<![-\w'])({_KEYWORDS})=(?!\w)", flag, message)
+def _flag(option: Option) -> str:
+    name, value = option.name.replace("_", "-"), option.value
+    if value is False:
+        return f"--no-{name}"
+    flag = _FLAG_OF.get(option.name, f"--{name}")
+    if value is None or value is True:
+        return flag
+    return f"{flag}={value}" if str(value).startswith("-") else f"{flag} {shlex.quote(str(value))}"
 
 
 def show(table: pl.DataFrame, unit: str | None = None) -> None:
     if sys.stdout.isatty():
         print_table(table, unit)
         return
-    for start in range(0, max(1, len(table)), 50_000):
-        rest = memoryview(table.slice(start, 50_000).write_csv(include_header=not start).encode())
+    for number, piece in enumerate(in_pieces(table)):
+        rest = memoryview(delimited(piece, with_header=number == 0))
         while rest:  # an unbuffered stream may take only a part, and fails at the next try
             rest = rest[sys.stdout.buffer.write(rest) or 0 :]
     sys.stdout.flush()

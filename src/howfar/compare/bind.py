@@ -12,6 +12,7 @@ from howfar.items.base import Items
 from howfar.items.chunked import Chunked, holds_plain_numbers, is_dask_array
 from howfar.items.records import Records
 from howfar.reader.arrays import as_record, as_records
+from howfar.reader.pointsets import as_runs
 from howfar.runtime import settings
 from howfar.text.documents import Documents
 
@@ -48,6 +49,19 @@ def bind_items(measure: Measure, a: Any, b: Any) -> Comparison:
     if isinstance(a, Documents) or isinstance(b, Documents):
         return DocumentComparison(measure, a, b, True)
     return RowComparison(measure, aligned_for(measure, as_record(a, "a"), as_record(b, "b"), None))
+
+
+def as_items(given: Any, measure: Measure, title: str) -> Items:
+    """A collection of what the measure compares."""
+    if isinstance(given, Documents):
+        return given
+    if isinstance(measure, StringMeasure):
+        from howfar.compare.strings import as_strings
+
+        return as_strings(given, title)
+    if isinstance(measure, SetMeasure):
+        return as_runs(given, title, measure.nested)
+    return as_records(given, title)
 
 
 def _bind_strings(measure: StringMeasure, sides: dict[str, Any]) -> Comparison:

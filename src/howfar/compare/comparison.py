@@ -18,7 +18,7 @@ from howfar.engine.sides import Side
 from howfar.items.base import Items
 from howfar.items.records import Records
 from howfar.results.explanation import Explanation
-from howfar.runtime.arrays import Flags, Floats, Indices, Scores
+from howfar.runtime.arrays import Floats, Indices, Scores
 from howfar.runtime.cache import Cache
 
 
@@ -87,8 +87,6 @@ class Comparison(ABC):
     """The same object as `left` when x is compared with itself."""
     rules: Rules | None = None
     """They hold for searches, and not for listed pairs."""
-    removed: tuple[Flags | None, Flags | None] = None, None
-    """The items of x, and of y, that have been removed from an Index. The rules bar them."""
     elsewhere: Callable[[Scoring, Side, Side], Scorer] | None = None
     """Set while a cluster does the scoring."""
 

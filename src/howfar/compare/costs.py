@@ -10,7 +10,7 @@ import numpy as np
 from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.sides import ListSide
 from howfar.engine.tiles import Tile
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, Option
 from howfar.items.base import Labels, as_labels
 from howfar.kernels.expr import constant
 from howfar.reader.arrays import as_records, is_sparse
@@ -42,12 +42,12 @@ class _Matrix:
 def _checked(cost: Any) -> tuple[Floats, tuple[Labels, Labels]]:
     if is_sparse(cost):
         raise HowfarError(
-            "cost= takes a dense matrix, with infinity for the pairs that are forbidden"
+            Option("cost"), " takes a dense matrix, with infinity for the pairs that are forbidden"
         )
-    records = as_records(cost, "cost=")
-    records.require_numbers("cost=", "give a matrix of numbers")
+    records = as_records(cost, "the costs")
+    records.require_numbers("transport", "give a matrix of numbers")
     if not all(records.shape):
-        raise HowfarError("cost= is empty; it needs at least one row and one column")
+        raise HowfarError(Option("cost"), " is empty; it needs at least one row and one column")
     if records.extent[2] or records.extent[0] == -np.inf:
         records.refuse(lambda block: ~(block > -np.inf), "is {value}; infinity forbids a pair")
     names = None if records.names is None else as_labels(records.names)
@@ -57,7 +57,9 @@ def _checked(cost: Any) -> tuple[Floats, tuple[Labels, Labels]]:
 def over_matrix(cost: Any, weights: Any, mass: float) -> Transport:
     costs, labels = _checked(cost)
     if weights is not None and not (isinstance(weights, tuple | list) and len(weights) == 2):
-        raise HowfarError("weights= takes two sequences: for the rows, and for the columns")
+        raise HowfarError(
+            Option("weights"), " takes two sequences: for the rows, and for the columns"
+        )
     sets = [
         PointSet(np.arange(size), own)
         for size, own in zip(costs.shape, weights or (None, None), strict=True)

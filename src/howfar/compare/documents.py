@@ -1,5 +1,6 @@
 """A row measure, bound to the terms of documents."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +11,17 @@ from howfar.compare.comparison import Fitted
 from howfar.compare.rows import RowComparison, aligned_for
 from howfar.errors import HowfarError
 from howfar.items.base import as_labels
+from howfar.items.grid import Grid
+from howfar.items.records import Records
 from howfar.results.explanation import Explanation
 from howfar.text.documents import Documents, as_rows
+
+
+def _as_vectors(documents: Documents, title: str) -> Grid:
+    def build() -> Grid:
+        return Grid(title=title, labels=documents.labels, array=documents.vectors)
+
+    return documents._cache.once(("vector rows", title), build)
 
 
 class DocumentComparison(RowComparison):
@@ -27,23 +37,32 @@ class DocumentComparison(RowComparison):
             sides = {"the reference": measure.options["reference"], **sides}
         elif bare and model.weighting == "tfidf":
             raise HowfarError(
-                "tfidf learns from the corpus, and two documents are too few; "
-                f"give it the whole one: hf.measure({measure.name!r}, reference=...)"
+                "tfidf learns from the corpus, and two documents are too few; give it the whole "
+                f"one: hf.measure({measure.name!r}, reference=...)"
             )
         documents = {title: model._alike(side, title) for title, side in sides.items()}
-        rows = as_rows(documents, name_terms=bare or "weights" in measure.options)
+        rows: Mapping[str, Records]
+        if model.model is None:
+            rows = as_rows(documents, name_terms=bare or "weights" in measure.options)
+        else:
+            rows = {title: _as_vectors(side, title) for title, side in documents.items()}
         left, right = rows[first], rows.get(second, rows[first])
         if bare and (len(left), len(right)) != (1, 1):
             raise HowfarError("a and b must be one document each, such as documents[3]")
         self._documents = documents[first], documents.get(second, documents[first])
         super().__init__(
-            measure, aligned_for(measure, left, right, next(iter(rows.values()))), fitted
+            measure,
+            aligned_for(measure, left, right, next(iter(rows.values())), are_texts=True),
+            fitted,
         )
 
     def explain(self, distance: float, similarity: float | None) -> Explanation:
         """The table lists the shared terms, by the product of their weights."""
         from howfar.text.evidence import shared_passages
 
+        if not self.x.is_sparse:
+            passages = shared_passages(*self._documents)
+            return replace(super().explain(distance, similarity), passages=passages)
         a, b = (side.numbers(slice(0, 1))[0] for side in (self.x, self.y))
         shared = np.flatnonzero(a * b)
         shared = shared[np.argsort(-(a * b)[shared], kind="stable")]

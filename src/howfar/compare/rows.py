@@ -17,7 +17,7 @@ from howfar.engine.scorers.bounded import refined
 from howfar.engine.scorers.folds import terms_by_column
 from howfar.engine.shortcuts import NO_NORM, Geometry, Likeness
 from howfar.engine.sides import DenseSide, Side, SparseSide
-from howfar.errors import warn
+from howfar.errors import Option, warn
 from howfar.items.base import as_labels
 from howfar.items.records import Records
 from howfar.kernels.expr import Expr, item
@@ -36,9 +36,11 @@ def _traced(formula: Formula, pair: Pair, dtype: np.dtype[Any], marked: bool) ->
     )
 
 
-def aligned_for(measure: RowMeasure, x: Records, y: Records, reference: Records | None) -> Aligned:
+def aligned_for(
+    measure: RowMeasure, x: Records, y: Records, reference: Records | None, are_texts: bool = False
+) -> Aligned:
     """`reference` is learned from, unless the measure has its own."""
-    if "reference" in measure.options and not x.empty_is_undefined:  # texts are read beforehand
+    if "reference" in measure.options and not are_texts:  # whose reference is read beforehand
         reference = measure._reference
     kind = measure.encoder
     return align_sides(
@@ -52,8 +54,8 @@ def _warn_if_packed(measure: RowMeasure, given: Aligned) -> None:
         name = measure.name if takes_bits else "jaccard"
         warn(
             f"{given.y.title} looks like packed bits, and each byte is being compared as one "
-            "number; "
-            f"for fingerprints, use hf.measure({name!r}, packed=True)"
+            f"number; for fingerprints, give the measure {name} ",
+            Option("packed", True),
         )
 
 

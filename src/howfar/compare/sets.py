@@ -6,7 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from howfar.catalogue import registry
+from howfar.catalogue.measure import UNNAMED, Unnamed
 from howfar.catalogue.sets import SetMeasure
+from howfar.compare import defaults
 from howfar.compare.comparison import Comparison, Fitted, Goal
 from howfar.compare.rows import RowComparison, aligned_for
 from howfar.engine.choose import Scoring
@@ -14,8 +17,9 @@ from howfar.engine.sides import DenseSide, Side
 from howfar.errors import HowfarError
 from howfar.items.base import Items
 from howfar.items.records import Records
+from howfar.items.runs import Runs
 from howfar.kernels.expr import Expr
-from howfar.reader.pointsets import Runs, as_runs
+from howfar.reader.pointsets import as_runs
 from howfar.results import Explanation, Question, Transport
 from howfar.runtime.arrays import Floats, Indices
 from howfar.solver import multiscale
@@ -32,8 +36,17 @@ def bind_sets(
 ) -> "SetComparison":
     """One collection or two, by title."""
     runs = [as_runs(given, title, measure.nested) for title, given in sides.items()]
+    if isinstance(measure.options.get("ground", UNNAMED), Unnamed):
+        ground = defaults.named_or(measure.ground, defaults.for_points(_points_of(runs[-1])))
+        measure = cast(SetMeasure, registry.measure(measure, ground=ground))
     kind = ClusteringComparison if measure.nested else SetComparison
     return kind(measure, runs[0], runs[-1], fitted)
+
+
+def _points_of(runs: Runs) -> Records:
+    return (
+        _points_of(runs.members) if isinstance(runs.members, Runs) else cast(Records, runs.members)
+    )
 
 
 def _norm(rows: RowComparison) -> int | None:
@@ -141,8 +154,8 @@ class SetComparison(Comparison):
             ]
             raise HowfarError(
                 f"{self.measure.ground.name} is undefined for "
-                f"{' and '.join(places) or 'some points'} "
-                f"({self.rows.why_undefined()}); leave such points out"
+                f"{' and '.join(places) or 'some points'} ({self.rows.why_undefined()}); leave "
+                "such points out"
             ) from None
 
     def _flow_distances(self, plan: Plan) -> Floats:

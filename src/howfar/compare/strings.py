@@ -16,25 +16,14 @@ from howfar.engine.choose import Scoring
 from howfar.engine.sides import ListSide
 from howfar.engine.tiles import Tile
 from howfar.errors import HowfarError
-from howfar.items.base import Items, Labels, as_labels
+from howfar.items.base import as_labels, is_frame
 from howfar.items.columns import is_missing
+from howfar.items.strings import Strings
 from howfar.kernels.expr import constant
-from howfar.reader.arrays import as_columns, is_frame
+from howfar.reader.arrays import as_columns
 from howfar.results.explanation import Explanation
 from howfar.runtime.arrays import Floats, Indices
 from howfar.text.documents import Documents
-
-
-@dataclass(frozen=True)
-class Strings(Items):
-    """Strings in NFC. A missing one is None."""
-
-    title: str
-    labels: Labels
-    strings: NDArray[Any]
-
-    def __len__(self) -> int:
-        return len(self.strings)
 
 
 def as_strings(given: Any, title: str) -> Strings:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from howfar.errors import HowfarError, counted
+from howfar.errors import HowfarError, Message, Option, counted
 from howfar.items.align import align
 from howfar.items.columns import Column
-from howfar.items.records import Grid, Records
+from howfar.items.grid import Grid
+from howfar.items.records import Records
 from howfar.kernels.expr import Parts
 
 
@@ -62,8 +63,8 @@ class Aligned:
     def learn_from(self, what: str) -> Records:
         if self.reference is None:
             raise HowfarError(
-                f"{self.name} learns {what} from data, and two items are too few; "
-                f"give it the whole collection: hf.measure({self.name!r}, reference=...)"
+                f"{self.name} learns {what} from data, and two items are too few; give it the "
+                f"whole collection: hf.measure({self.name!r}, reference=...)"
             )
         return self.reference
 
@@ -136,7 +137,7 @@ def align_sides(
         aligned = _each_once(lambda records: records.select(kept_columns), aligned)
     lead, y, x = aligned
     for records in (lead, x, y):
-        _check_cells(name, records, skips, "missing" in options)
+        _check_cells(records, skips, "missing" in options)
     return Aligned(
         name=name,
         x=x,
@@ -158,11 +159,11 @@ def _each_once(change: Callable[[Records], Any], given: Sequence[Records]) -> li
     return [changed[id(records)] for records in given]
 
 
-def _check_cells(name: str, records: Records, skips: bool, can_skip: bool) -> None:
+def _check_cells(records: Records, skips: bool, can_skip: bool) -> None:
     records.require_finite()
     if records.has_gaps and not skips:
-        way_out = f", or use hf.measure({name!r}, missing='skip')" if can_skip else ""
-        records.refuse(np.isnan, f"is missing (NaN); fill it in or drop the row{way_out}")
+        way_out = Message(", or give the measure ", Option("missing", "skip")) if can_skip else ""
+        records.refuse(np.isnan, Message("is missing (NaN); fill it in or drop the row", way_out))
 
 
 def _spread(
@@ -176,14 +177,17 @@ def _spread(
         values[:] = [given.get(name, default) for name in layout.names or ()]
     elif isinstance(given, Mapping):
         for name, value in given.items():
-            values[layout.position(name, f"{option}=")] = value
+            values[layout.position(name, Option(option))] = value
     elif given is not None and layout.open_ended:
-        raise HowfarError(f"sets have no column order; give {option}= as a dict, by member")
+        raise HowfarError(
+            "sets have no column order; give ", Option(option), " as a dict, by member"
+        )
     elif given is not None:
         if len(given) != len(values):
             raise HowfarError(
-                f"{option}= has {counted(len(given), 'value')}, but {layout.title} has "
-                f"{counted(len(values), 'column')}; give one for each column"
+                Option(option),
+                f" has {counted(len(given), 'value')}, but {layout.title} has "
+                f"{counted(len(values), 'column')}; give one for each column",
             )
         values[:] = given
     return values

@@ -13,7 +13,7 @@ from howfar.engine.shortcuts import Geometry
 from howfar.engine.sides import DenseSide, Side
 from howfar.items.base import Rows
 from howfar.items.chunked import Chunked
-from howfar.items.records import Grid, Records, Table
+from howfar.items.records import Records
 from howfar.kernels.expr import Parts
 from howfar.runtime.arrays import Floats
 
@@ -50,7 +50,7 @@ class Encoder(ABC):
     @staticmethod
     def skips_gaps(items: Records) -> bool:
         """Whether missing cells in this collection are skipped by default."""
-        return False
+        return items.is_table
 
     @classmethod
     def fit(cls, given: Aligned) -> "Encoder":
@@ -101,9 +101,3 @@ class Encoder(ABC):
     def _chunk(self, form: Form, raw_bytes: int, chunk: Records) -> Side:
         side = DenseSide(len(chunk), partial(self._block, form, chunk, chunk), raw_bytes)
         return side.block(slice(0, len(chunk)))
-
-
-def is_table(items: Records) -> bool:
-    if isinstance(items, Grid):
-        return items.from_table
-    return isinstance(items, Table) and (items.names is not None or not items.is_numeric)

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.encoding.aligned import Aligned, scalar_constants
-from howfar.encoding.base import WEIGHTED, Encoder, Form, is_table
+from howfar.encoding.base import WEIGHTED, Encoder, Form
 from howfar.encoding.pair import Pair, as_words, count_bits, pack_bits
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, Option
 from howfar.items.base import Rows
 from howfar.items.features import MISSING, Features, features
-from howfar.items.records import Grid, Records
+from howfar.items.grid import Grid
+from howfar.items.records import Records
 from howfar.kernels import expr
 from howfar.kernels.expr import Expr, Parts, cell, column_constant, item, parameter
 from howfar.runtime.arrays import Flags, Indices
@@ -135,7 +136,6 @@ class Bits(Encoder):
         "reference": None,
         **WEIGHTED,
     }
-    skips_gaps = staticmethod(is_table)
 
     @classmethod
     def fit(cls, given: Aligned) -> Encoder:
@@ -191,13 +191,21 @@ class PackedBits(Bits):
 
     def form(self, given: Aligned) -> Form:
         if given.weighted or given.gaps or given.options.get("present") is not None:
-            raise HowfarError("packed=True takes no weights=, no present= and no missing cells")
+            raise HowfarError(
+                Option("packed", True),
+                " takes no ",
+                Option("weights"),
+                ", no ",
+                Option("present"),
+                " and no missing cells",
+            )
         for side in given.sides:
             side.require_numbers("packed=True", "give bytes, as numpy.packbits makes them")
             if side.dtypes != {np.dtype(np.uint8)}:
                 if np.dtype(bool) in side.dtypes:
                     raise HowfarError(
-                        f"{side.title} holds booleans, not bytes; leave out packed=True"
+                        f"{side.title} holds booleans, not bytes; leave out ",
+                        Option("packed", True),
                     )
                 side.refuse(
                     lambda block: ~np.isin(block, range(256)),
@@ -251,7 +259,7 @@ class FeatureBits(Bits):
         present, has_reference = given.options["present"], given.reference is not None
         if isinstance(present, Mapping):
             for name in present:
-                given.layout.position(name, "present=")
+                given.layout.position(name, Option("present"))
         found = [
             features(given.x.column_name(at), given.columns_at(at), present, has_reference)
             for at in range(given.width)
@@ -260,7 +268,9 @@ class FeatureBits(Bits):
             names = {str(name).partition("=")[2] for column in found for name in column.names}
             for value in present if isinstance(present, list | tuple | set) else [present]:
                 if str(value) not in names:
-                    raise HowfarError(f"present= gives {value!r}, which no text column holds")
+                    raise HowfarError(
+                        Option("present"), f" gives {value!r}, which no text column holds"
+                    )
         return cls(
             found,
             [at for at, own in enumerate(found) if own.learned > _MOST_BITS and not given.weighted],

@@ -9,12 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from howfar.encoding.aligned import Aligned, scalar_constants
-from howfar.encoding.base import WEIGHTED, Encoder, Form, is_table
+from howfar.encoding.base import WEIGHTED, Encoder, Form
 from howfar.encoding.bits import Bits, PackedBits
 from howfar.encoding.pair import Pair
 from howfar.items.base import Rows
 from howfar.items.columns import EXACT_INTEGERS, vocabulary
-from howfar.items.records import Grid, Records
+from howfar.items.grid import Grid
+from howfar.items.records import Records
 from howfar.kernels.expr import Expr, Parts, cell
 from howfar.runtime.arrays import Floats, Indices
 
@@ -58,7 +59,6 @@ class Codes(Encoder):
     """A code for each value of each column. A query's unknown values get one that y never has."""
 
     options: ClassVar[Mapping[str, Any]] = {"packed": False, "reference": None, **WEIGHTED}
-    skips_gaps = staticmethod(is_table)
     vocabularies: list[dict[Any, int]]
 
     @classmethod

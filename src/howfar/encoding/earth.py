@@ -11,9 +11,10 @@ from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import Encoder, Form
 from howfar.encoding.pair import Pair
 from howfar.engine.shortcuts import Geometry
-from howfar.errors import HowfarError, install_hint
+from howfar.errors import HowfarError, Message, Option, install_hint
 from howfar.items.base import Rows
-from howfar.items.records import Grid, Records
+from howfar.items.grid import Grid
+from howfar.items.records import Records
 from howfar.kernels.expr import Parts
 from howfar.reader.places import as_places
 from howfar.runtime.arrays import Floats
@@ -43,7 +44,10 @@ def _coordinates(items: Records) -> Records:
     if max(-items.extent[0], items.extent[1]) > _MOST_LONGITUDE:
         items.refuse(
             lambda block: np.abs(block) > _MOST_LONGITUDE,
-            "is {value}, which is no longitude; if it means missing, mark it so (--na={value})",
+            Message(
+                "is {value}, which is no longitude; if it means missing, give ",
+                Option("na", "{value}"),
+            ),
         )
     names = ("latitude", "longitude")
     return items if items.names == names else replace(items, names=names)
@@ -86,7 +90,10 @@ class Sphere(Encoder):
         unit, radius = given.options["unit"], given.options["radius"]
         if unit == "rad" and radius is not None:
             raise HowfarError(
-                f"radius= has no effect on {given.name} in radians; give unit= as well"
+                Option("radius"),
+                f" has no effect on {given.name} in radians; give ",
+                Option("unit"),
+                " as well",
             )
         return _on_sphere(1 if unit == "rad" else radius or EARTH_RADIUS / KILOMETRES[unit])
 

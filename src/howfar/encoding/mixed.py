@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from howfar.encoding.aligned import Aligned
 from howfar.encoding.base import WEIGHTED, Encoder, Form
 from howfar.encoding.pair import Pair
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, Option
 from howfar.items.base import Rows
 from howfar.items.columns import Column, Kind, vocabulary
 from howfar.items.features import MISSING, Features, features
-from howfar.items.records import Records, table_like, warn_of_numbers_as_text
+from howfar.items.records import Records
+from howfar.items.table import table_like
 from howfar.kernels.expr import (
     Expr,
     Parts,
@@ -111,7 +112,9 @@ def _kind(given: Aligned, position: int) -> Kind:
     if len(found) > 1:
         kinds = " and ".join(f"a {kind.value} column in {title}" for kind, title in found.items())
         name = given.x.column_name(position)
-        raise HowfarError(f"{name!r} is {kinds}; give it one kind, or list it in nominal=")
+        raise HowfarError(
+            f"{name!r} is {kinds}; give it one kind, or list it in ", Option("nominal")
+        )
     return next(iter(found), Kind.TEXT)
 
 
@@ -121,16 +124,17 @@ def _reading(given: Aligned, position: int, nominal: bool, asymmetric: bool) -> 
         found = features(name, columns, given.options["present"], given.reference is not None)
         if len(found.names) > 1:
             raise HowfarError(
-                f"column {name!r} is in asymmetric=, but the reference does not hold just two "
-                "values; say with present= which one counts"
+                f"column {name!r} is in ",
+                Option("asymmetric"),
+                ", but the reference does not hold just two values; say with ",
+                Option("present"),
+                " which one counts",
             )
         return _Reading(None, presence=found)
     kind = None if nominal else _kind(given, position)
     if kind not in (None, Kind.TEXT, Kind.ORDERED):
         return _Reading(kind)
     codes, ordered = vocabulary(columns), len(columns[0].categories)
-    if kind is Kind.TEXT:
-        warn_of_numbers_as_text(given.everything[0], position, "they are compared as categories")
     if kind is Kind.ORDERED and len(codes) > ordered > 0:
         raise HowfarError(
             f"column {name!r} holds {list(codes)[ordered]!r}, which has no place in the order of "

@@ -13,7 +13,6 @@ from howfar.engine.scorers.folds import terms_by_column
 from howfar.engine.sides import DenseSide, Side
 from howfar.items.base import Rows
 from howfar.items.records import Records
-from howfar.items.vectors import without_notes
 from howfar.kernels.expr import Expr, Parts, cell, sqrt
 
 
@@ -25,8 +24,6 @@ def require_numbers(given: Aligned) -> None:
 
 class Numbers(Encoder):
     """Numbers as they are."""
-
-    select = staticmethod(without_notes)
 
     def form(self, given: Aligned) -> Form:
         require_numbers(given)
@@ -85,7 +82,6 @@ def _root_shares(value: Expr, row: Pair) -> Expr:
 class Directions(Encoder):
     """Rows at unit length. Subclasses rescale them in other ways."""
 
-    select = staticmethod(without_notes)
     rescale = staticmethod(_unit_length)
 
     def form(self, given: Aligned) -> Form:

@@ -40,8 +40,8 @@ def _deviations(given: Aligned, position: int, way_out: str) -> tuple[Floats, fl
     if not peak:
         raise HowfarError(
             f"{given.name} divides by each column's spread, but column "
-            f"{reference.column_name(position)!r} of {reference.title} has none; "
-            f"leave it out, or {way_out}"
+            f"{reference.column_name(position)!r} of {reference.title} has none; leave it out, or "
+            f"{way_out}"
         )
     return shifted - shifted.mean(), float((shifted / peak).std(ddof=1) * peak)
 
@@ -53,9 +53,9 @@ def _learn_whitening(given: Aligned) -> Floats:
         len(given.learn_from("the spread of each column")),
     )
     singular = HowfarError(
-        f"mahalanobis cannot invert the covariance of {counted(count, 'row')} by "
-        f"{given.width} columns, since some columns follow from the others; "
-        f"leave those out, add rows, or {way_out}"
+        f"mahalanobis cannot invert the covariance of {counted(count, 'row')} by {given.width} "
+        "columns, since some columns follow from the others; leave those out, add rows, or "
+        f"{way_out}"
     )
     if count <= given.width:
         raise singular

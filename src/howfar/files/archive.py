@@ -7,16 +7,17 @@ import struct
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from howfar.errors import HowfarError
 from howfar.files.destinations import writing
+from howfar.runtime.arrays import InPieces
 
 _ALIGNMENT, _PADDING_FIELD = 64, 0xD935  # the field that other zip tools use for alignment
 _LOCAL_HEADER = struct.Struct("<26xHH")
@@ -34,14 +35,6 @@ _UNREADABLE = (
     zipfile.BadZipFile,
     tokenize.TokenError,
 )
-
-
-class InPieces(NamedTuple):
-    """An array that is written some rows at a time."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    blocks: Iterable[NDArray[Any]]
 
 
 def write_archive(path: Path, arrays: Mapping[str, NDArray[Any] | InPieces]) -> None:
@@ -85,6 +78,7 @@ class Archive:
         except OSError as error:
             raise HowfarError(f"cannot read {path}: {error.strerror}") from None
         with stream, self.reading(), zipfile.ZipFile(stream) as archive:
+            self.state = file_state(os.fstat(stream.fileno()))
             self._entries = {entry.filename: entry for entry in archive.infolist()}
             self._bytes = np.memmap(stream, np.uint8, "r")
 
@@ -121,6 +115,11 @@ class Archive:
         """A member that holds JSON."""
         with self.reading():
             return json.loads(self.array(name).tobytes())
+
+
+def file_state(status: os.stat_result) -> tuple[int, ...]:
+    """It changes whenever the file is written anew."""
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def as_member(value: Any) -> NDArray[np.uint8]:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from howfar.errors import HowfarError, counted
-from howfar.files.locating import Cells, Layout, could_be_header, locate_table
+from howfar.errors import HowfarError, Message, Option, counted
+from howfar.files.locating import Layout, RawRows, could_be_header, locate_table
 from howfar.files.sheet import MOST_CELLS, MOST_COLUMNS, Sheet
 from howfar.runtime import pool
 
@@ -43,7 +43,11 @@ def read_delimited(text: str, title: str, layout: Layout) -> Sheet:
     if count:
         sheet.notes.insert(
             0,
-            f"{title}: passed over {counted(count, 'line')} of # comments; --all-lines keeps them",
+            Message(
+                f"{title}: passed over {counted(count, 'line')} of # comments; ",
+                Option("all_lines", True),
+                " keeps them",
+            ),
         )
     return sheet
 
@@ -121,7 +125,7 @@ def _separator(sample: str) -> str:
     return _NO_SEPARATOR if len(heading) == 1 and decimals else best
 
 
-def _split_regular(text: str, separator: str) -> Cells | None:
+def _split_regular(text: str, separator: str) -> RawRows | None:
     """Polars reads the file, if all its quotes stand around whole cells."""
     if separator == " " or not separator.isascii() or _ROW_END in text:
         return None
@@ -159,7 +163,7 @@ def _parsed(rows: bytes, separator: str, width: int) -> list[pl.Series] | None:
     return table.fill_null("").get_columns()
 
 
-def _split_full(rows: bytes, separator: str, width: int) -> Cells | None:
+def _split_full(rows: bytes, separator: str, width: int) -> RawRows | None:
     """For rows without quotes. None is longer than `width`, so a count shows if all are whole."""
     codes = np.frombuffer(rows, np.uint8)
     blocks = [codes[span] for span in pool.spans(0, len(codes), _COUNTED_BYTES)]
@@ -171,10 +175,10 @@ def _split_full(rows: bytes, separator: str, width: int) -> Cells | None:
         return None
     if (columns := _parsed(rows, separator, width)) is None:
         return None
-    return Cells(columns, np.full(count, width), np.arange(1, count + 1))
+    return RawRows(columns, np.full(count, width), np.arange(1, count + 1))
 
 
-def _split_marked(rows: bytes, separator: str, width: int, has_quotes: bool) -> Cells | None:
+def _split_marked(rows: bytes, separator: str, width: int, has_quotes: bool) -> RawRows | None:
     """A mark ends each row, since Polars does not tell an empty cell from one that a row lacks."""
     ending = f"{separator}{_ROW_END}\n"
     if (parsed := _parsed(rows.replace(b"\n", ending.encode()), separator, width + 1)) is None:
@@ -190,10 +194,10 @@ def _split_marked(rows: bytes, separator: str, width: int, has_quotes: bool) -> 
         for at, column in enumerate(columns):
             heights += column.str.count_matches("\n", literal=True).to_numpy()
             columns[at] = column.str.replace_all(ending, "\n", literal=True)
-    return Cells(columns, lengths, np.cumsum(heights) - heights + 1)
+    return RawRows(columns, lengths, np.cumsum(heights) - heights + 1)
 
 
-def _split_irregular(text: str, separator: str, title: str) -> Cells:
+def _split_irregular(text: str, separator: str, title: str) -> RawRows:
     """The csv module takes stray quotes, as in 5" disk, the way that spreadsheets do."""
     reader, rows, ends = _rows(text + "\n\0", separator), [], [0]
     try:
@@ -210,4 +214,4 @@ def _split_irregular(text: str, separator: str, title: str) -> Cells:
         ) from None
     if len(rows) * max(map(len, rows), default=0) > max(MOST_CELLS, len(text)):
         raise HowfarError(f"the rows of {title} differ too much in length to be a table")
-    return Cells.of_rows(rows, np.array(ends[:-1]) + 1, title)
+    return RawRows.of_rows(rows, np.array(ends[:-1]) + 1, title)

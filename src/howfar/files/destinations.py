@@ -49,3 +49,21 @@ def as_path(path: object) -> Path:
     if not isinstance(path, str | PathLike):
         raise HowfarError(f"the path of a file is needed, not a {type(path).__name__}")
     return Path(path)
+
+
+@contextmanager
+def one_writer(path: Path) -> Iterator[None]:
+    """Makes the writers of a file take turns. The system frees the lock of one that is killed."""
+    from filelock import FileLock
+
+    file = path.resolve()
+    try:
+        lock = FileLock(file.with_name(f".{file.name}.lock"), is_singleton=True)
+        if file.is_file():  # a first version has no work to lose
+            lock.acquire()
+    except OSError as error:
+        raise HowfarError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from howfar.errors import HowfarError, install_hint, listing, warn
+from howfar.errors import HowfarError, Option, install_hint, listing, warn
 from howfar.files.languages import language_of
 from howfar.files.text import decode, read_bytes, require_sane_archive
 from howfar.runtime import pool
@@ -177,7 +177,9 @@ def _languages(files: dict[str, Listing], language: str | None) -> dict[str, str
             label: language_of(path, programs_only=False) for label, (path, _) in files.items()
         }
     if not any(found.values()):
-        raise HowfarError("no file's name says which language it is in; give that as language=")
+        raise HowfarError(
+            "no file's name says which language it is in; give that as ", Option("language")
+        )
     return {label: own for label, own in found.items() if own}
 
 

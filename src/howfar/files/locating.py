@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from howfar.errors import HowfarError, counted, listing, shortened
+from howfar.errors import HowfarError, Message, Option, counted, listing, shortened
 from howfar.files import spelling
 from howfar.files.sheet import Sheet, named_sheet, require_width
 from howfar.runtime import pool
@@ -40,7 +40,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Cells:
+class RawRows:
     """The text cells of a file, by column. A row that ends early has empty cells after that."""
 
     columns: list[pl.Series]
@@ -48,7 +48,7 @@ class Cells:
     lines: Indices
 
     @classmethod
-    def of_rows(cls, rows: Sequence[Sequence[str]], lines: Any, title: str) -> "Cells":
+    def of_rows(cls, rows: Sequence[Sequence[str]], lines: Any, title: str) -> "RawRows":
         lengths = np.array(list(map(len, rows)), np.int64)
         require_width(width := int(lengths.max(initial=0)), title)
         listed = pl.Series(rows, dtype=pl.List(pl.String))
@@ -67,23 +67,25 @@ def _is_filled(column: pl.Series) -> Flags:
     return filled
 
 
-def locate_table(cells: Cells, title: str, layout: Layout, separator: str | None = None) -> Sheet:
+def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | None = None) -> Sheet:
     """Empty rows and columns are left out too."""
     filled = np.array(pool.run(_is_filled, cells.columns), bool)
     filled = filled.reshape(len(cells.columns), len(cells.lines))
     is_blank = ~filled.any(axis=0)
     rows, notes = np.flatnonzero(~is_blank & ~layout.skips(cells.lines)), []
     if not len(rows):
-        raise HowfarError(
-            f"{title} is empty" + (", but for what --skip leaves out" if layout.skip else "")
-        )
+        skipped = Message(", but for what ", Option("skip"), " leaves out") if layout.skip else ""
+        raise HowfarError(f"{title} is empty", skipped)
     if not layout.all_lines:
         blanks_above = np.cumsum(is_blank.astype(np.int64))
         first = _first_row(cells, filled, rows[:_SAMPLE_ROWS], blanks_above)
         if first:
             notes.append(
-                f"{title}: passed over {counted(first, 'line')} above the table; --all-lines "
-                "keeps them"
+                Message(
+                    f"{title}: passed over {counted(first, 'line')} above the table; ",
+                    Option("all_lines", True),
+                    " keeps them",
+                )
             )
         rows = rows[first:]
         kept = _without_footer(cells, filled, rows, blanks_above)
@@ -93,8 +95,11 @@ def locate_table(cells: Cells, title: str, layout: Layout, separator: str | None
                 shortened(cells.row(left_out[0])[0], 30),
             )
             notes.append(
-                f"{title}: left out line {lines} as a note or total ({start!r}); --all-lines "
-                "keeps it"
+                Message(
+                    f"{title}: left out line {lines} as a note or total ({start!r}); ",
+                    Option("all_lines", True),
+                    " keeps it",
+                )
             )
         rows = kept
 
@@ -117,11 +122,18 @@ def locate_table(cells: Cells, title: str, layout: Layout, separator: str | None
     if layout.header is None and len(rows) > 2:
         _require_one_header(columns, int(cells.lines[rows[0]]), title)
     return named_sheet(
-        title, names, columns, lines=cells.lines[rows], separator=separator, notes=notes
+        title,
+        names,
+        columns,
+        len(rows),
+        lines=cells.lines[rows],
+        separator=separator,
+        notes=notes,
+        has_header=layout.header is not False,
     )
 
 
-def _width(cells: Cells, filled: Flags, rows: Indices, title: str) -> int:
+def _width(cells: RawRows, filled: Flags, rows: Indices, title: str) -> int:
     """Rows may differ only in the empty cells at their ends."""
     width, lengths = int(cells.lengths[rows[0]]), cells.lengths[rows]
     named = int(np.flatnonzero(filled[:, rows[0]])[-1]) + 1
@@ -129,9 +141,9 @@ def _width(cells: Cells, filled: Flags, rows: Indices, title: str) -> int:
         row = rows[ragged.argmax()]
         raise HowfarError(
             f"line {cells.lines[row]} of {title} has {counted(cells.lengths[row], 'cell')}, but "
-            "line "
-            f"{cells.lines[rows[0]]} has {width}; look there for a missing or stray separator, or "
-            "give a line that is no part of the table to --skip"
+            f"line {cells.lines[rows[0]]} has {width}; look there for a missing or stray "
+            "separator, or give a line that is no part of the table to ",
+            Option("skip"),
         )
     return width
 
@@ -152,7 +164,7 @@ def could_be_header(row: Sequence[str]) -> bool:
     )
 
 
-def _first_row(cells: Cells, filled: Flags, rows: Indices, blanks_above: Indices) -> int:
+def _first_row(cells: RawRows, filled: Flags, rows: Indices, blanks_above: Indices) -> int:
     """How many of the rows that hold anything are a title or notes."""
     sample, lengths = filled[:, rows].T, cells.lengths[rows]
     counts, starts = sample.sum(axis=1), sample.argmax(axis=1)
@@ -178,7 +190,7 @@ def _first_row(cells: Cells, filled: Flags, rows: Indices, blanks_above: Indices
     return first
 
 
-def _without_footer(cells: Cells, filled: Flags, rows: Indices, blanks_above: Indices) -> Indices:
+def _without_footer(cells: RawRows, filled: Flags, rows: Indices, blanks_above: Indices) -> Indices:
     """Without comments, notes after an empty line at the end, and a last row of totals."""
     counts = filled.sum(axis=0, dtype=np.int32)[rows]
     if counts[0] > 1:
@@ -216,8 +228,11 @@ def _require_one_header(columns: list[pl.Series], line: int, title: str) -> None
     if len(set(odd)) > 1:
         raise HowfarError(
             f"line {line} of {title} ({listing([shortened(cell, 20) for cell in odd], 3)}) looks "
-            "like a "
-            f"second header or a row of units; give --skip {line} if so, or --header if it is data"
+            "like a second header or a row of units; give ",
+            Option("skip", line),
+            " if so, or ",
+            Option("header", True),
+            " if it is data",
         )
 
 
@@ -227,6 +242,9 @@ def _require_names(top: list[str], title: str) -> None:
     numbers = cells.filter(cells != "").cast(pl.Float64, strict=False)
     if numbers.null_count() == 0 and (len(numbers) < 3 or (numbers.diff().drop_nulls() != 1).any()):
         raise HowfarError(
-            f"the first row of {title} holds only numbers; give --no-header if it is data, "
-            "or --header if it names the columns"
+            f"the first row of {title} holds only numbers; give ",
+            Option("header", False),
+            " if it is data, or ",
+            Option("header", True),
+            " if it names the columns",
         )

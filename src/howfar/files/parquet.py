@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import polars as pl
 
-from howfar.errors import HowfarError, warn
+from howfar.errors import HowfarError, Option, warn
 from howfar.runtime import settings
 
 _SLICE_BYTES = 50_000_000
@@ -86,7 +86,8 @@ def _with_orders(frame: pl.LazyFrame, files: list[Any], written: str, title: str
         if '"ordered": true' in written:
             warn(
                 f"{title} has ordered categories, whose order only pyarrow can read; install it, "
-                "or give --ordinal"
+                "or give ",
+                Option("ordinal"),
             )
         return frame
     for name in names:

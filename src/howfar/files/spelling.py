@@ -1,33 +1,21 @@
 """How a column of text spells its numbers and dates."""
 
 import re
-from collections.abc import Callable
 
 import polars as pl
 
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 _GROUP_MARKS = " \u00a0\u202f\u2009'\u2019"
-_LONG = 20_000
 MISSING_MARKS = ("", "na", "n/a", "nan", "null", "#n/a")
 
 # Only known codes count, since "SKU 100" is no amount.
 _CURRENCY_CODES = (
     "AED ARS AUD BDT BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP GHS HKD HUF IDR ILS INR ISK "
-    "JPY "
-    "KES KRW MAD MXN MYR NGN NOK NZD PEN PHP PKR PLN QAR RMB RON RSD RUB SAR SEK SGD THB TRY TWD "
-    "UAH "
-    "USD VND ZAR kr Kr zł Kč Ft lei лв \u0440\u0443\u0431 грн Rs Rp RM Fr SFr TL Ksh KSh S/ 円 元 "
-    "원"
+    "JPY KES KRW MAD MXN MYR NGN NOK NZD PEN PHP PKR PLN QAR RMB RON RSD RUB SAR SEK SGD THB TRY "
+    "TWD UAH USD VND ZAR kr Kr zł Kč Ft lei лв \u0440\u0443\u0431 грн Rs Rp RM Fr SFr TL Ksh KSh "
+    "S/ 円 元 원"
 )
 _CURRENCY = rf"(?:[A-Z]{{0,3}}\p{{Sc}}|(?:{_CURRENCY_CODES.replace(' ', '|')})\.?|R\s)"
-
-
-def by_distinct(read: Callable[[pl.Series], pl.Series], cells: pl.Series) -> pl.Series:
-    """Read each spelling once, in a long column that has few."""
-    if len(cells) < _LONG or cells.gather_every(len(cells) // 2000).is_duplicated().mean() < 0.1:  # type: ignore[operator]
-        return read(cells)
-    distinct = cells.unique()
-    return cells.replace_strict(distinct, found := read(distinct), return_dtype=found.dtype)
 
 
 def _number_pattern(point: str, group: str) -> str:
@@ -41,14 +29,9 @@ def _number_pattern(point: str, group: str) -> str:
 _PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
-def currencies(cells: pl.Series) -> list[str]:
-    return (
-        cells.str.extract(f"({_CURRENCY})")
-        .drop_nulls()
-        .str.strip_chars(". ")
-        .unique(maintain_order=True)
-        .to_list()
-    )
+def currencies(cells: pl.Series) -> pl.Series:
+    """The currency that each cell names, or null."""
+    return cells.str.extract(f"({_CURRENCY})").str.strip_chars(". ")
 
 
 def bare_numbers(cells: pl.Series) -> pl.Series:
@@ -80,24 +63,9 @@ def could_be_number(cell: str) -> bool:
     )
 
 
-def parse_numbers(bare: pl.Series, decimal: str) -> pl.Series:
-    """The numbers as read with this decimal mark, and null for any other cell."""
+def plain_digits(bare: pl.Series, decimal: str) -> pl.Series:
+    """The numbers that have this decimal mark, as programs write them. Any other cell is null."""
     digits = bare.str.replace_all(f"[{'.,'.replace(decimal, '')}{_GROUP_MARKS}]", "")
     digits = digits.str.replace(",", ".", literal=True)
-    valid = bare.str.contains(_PATTERNS[decimal])
-    return plain_numbers(pl.select(pl.when(valid).then(digits)).to_series())
-
-
-def plain_numbers(cells: pl.Series) -> pl.Series:
-    """Numbers as programs write them. Whole ones stay integers, to keep all their digits."""
-    floats = cells.cast(pl.Float64, strict=False)
-    if not (floats.head(99) % 1 == 0).all():
-        return floats
-    whole = cells.cast(pl.Int64, strict=False)
-    return whole if whole.null_count() == floats.null_count() else floats
-
-
-def is_zero_padded(cells: pl.Series) -> bool:
-    # Comparing is faster than matching: these start with 0 and a digit, or perhaps a space.
-    maybe = cells.filter(((cells < "!") | (cells >= "\x7f")) | ((cells >= "00") & (cells < "0:")))
-    return bool(maybe.str.contains(r"^\s*0[0-9]+\s*$").any())
+    is_number = bare.str.contains(_PATTERNS[decimal]) | bare.str.contains("(?i)^[-+]?inf(inity)?$")
+    return pl.select(pl.when(is_number).then(digits)).to_series()

@@ -9,32 +9,24 @@ import polars as pl
 
 from howfar.errors import HowfarError
 from howfar.files.geojson import feature_record, is_feature
-from howfar.files.locating import Cells, Layout, locate_table
-from howfar.files.parquet import Scan, reading_parquet
-from howfar.files.sheet import MOST_CELLS, Sheet, named_sheet, require_width
+from howfar.files.locating import Layout, RawRows, locate_table
+from howfar.files.sheet import MOST_CELLS, Sheet, grid_sheet, named_sheet, require_width
+from howfar.items.grid import Grid
 
 MOST_NESTING = 20
 
 
-def frame_sheet(scan: Scan, title: str, most_rows: int | None = None) -> Sheet:
-    with reading_parquet(title):
-        table = scan.frame.slice(0, most_rows).collect()
-    return named_sheet(title, table.columns, table.get_columns(), index=scan.index)
-
-
 def array_sheet(array: np.ndarray, title: str) -> Sheet:
-    if array.dtype.names:
-        names, columns = list(array.dtype.names), [array[name] for name in array.dtype.names]
-    else:
-        columns = list(array.T) if array.ndim == 2 else [array]
-        names = [f"column {at + 1}" for at in range(len(columns))]
-    require_width(len(names), title)
-    native = (np.ascontiguousarray(column, column.dtype.newbyteorder("=")) for column in columns)
-    return named_sheet(
-        title,
-        names,
-        [pl.Series(c.astype(np.float32) if c.dtype == np.float16 else c) for c in native],
-    )
+    if array.dtype.names or array.dtype.kind not in "biuf":
+        by_column = np.atleast_2d(array.T)
+        columns = [array[name] for name in array.dtype.names or ()] or list(by_column)
+        names = array.dtype.names or [f"column {at + 1}" for at in range(len(columns))]
+        native = (np.ascontiguousarray(one, one.dtype.newbyteorder("=")) for one in columns)
+        cells = list(map(pl.Series, native))
+        return named_sheet(title, names, cells, len(array), has_header=bool(array.dtype.names))
+    if not array.size:
+        raise HowfarError(f"{title} has no rows of data")
+    return grid_sheet(Grid(title=title, array=np.asarray(array).reshape(len(array), -1)))
 
 
 def _object(entries: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -98,7 +90,7 @@ def read_json(text: str, title: str, layout: Layout) -> Sheet:
         if records and all(isinstance(record, list) for record in records):
             cells = [list(map(_text, record)) for record in records]
             return locate_table(
-                Cells.of_rows(cells, range(1, len(cells) + 1), title), title, layout
+                RawRows.of_rows(cells, range(1, len(cells) + 1), title), title, layout
             )
         if records and all(map(is_feature, records)):
             records = [
@@ -119,4 +111,4 @@ def read_json(text: str, title: str, layout: Layout) -> Sheet:
     if len(names) * len(rows) > MOST_CELLS:
         raise HowfarError(f"{title} makes a table of over {MOST_CELLS:,} cells, which is the limit")
     columns = [pl.Series([_text(row.get(name)) for row in rows], dtype=pl.String) for name in names]
-    return named_sheet(title, list(map(_text, names)), columns)
+    return named_sheet(title, list(map(_text, names)), columns, len(rows))

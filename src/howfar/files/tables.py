@@ -4,13 +4,14 @@ import io
 import re
 from pathlib import Path
 
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, Message, Option
 from howfar.files import structured
 from howfar.files.delimited import read_delimited
 from howfar.files.locating import Layout
 from howfar.files.npy import read_npy
-from howfar.files.parquet import is_parquet, scan_parquet
+from howfar.files.parquet import is_parquet
 from howfar.files.sheet import Sheet
+from howfar.files.stored import read_parquet
 from howfar.files.text import decode, read_bytes, title_of
 from howfar.files.workbooks import read_workbook
 
@@ -20,13 +21,15 @@ _JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{])')
 def read_table(path: Path, layout: Layout) -> Sheet:
     title, suffixes = title_of(path), set(map(str.lower, path.suffixes))
     if is_parquet(path):
-        return _noting_unused(structured.frame_sheet(scan_parquet(path, title), title), layout)
+        return _noting_unused(read_parquet(path, title), layout)
+    if path.suffix.lower() == ".npy" and path.is_file():
+        return _noting_unused(structured.array_sheet(read_npy(path, title), title), layout)
     raw = read_bytes(path)
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         sheet = read_workbook(raw, title, layout)
         return _noting_unused(sheet, layout, "header", "sheet", "skip", "all_lines")
     if raw.startswith(b"PAR1") and (raw.endswith(b"PAR1") or b"\n" not in raw):
-        return _noting_unused(structured.frame_sheet(scan_parquet(raw, title), title), layout)
+        return _noting_unused(read_parquet(raw, title), layout)
     if raw.startswith(b"\x93NUMPY"):
         return _noting_unused(
             structured.array_sheet(read_npy(io.BytesIO(raw), title), title), layout
@@ -46,5 +49,5 @@ def read_table(path: Path, layout: Layout) -> Sheet:
 def _noting_unused(sheet: Sheet, layout: Layout, *used: str) -> Sheet:
     for option, value in vars(layout).items():
         if option not in used and value != getattr(Layout(), option):
-            sheet.notes.append(f"--{option.replace('_', '-')} has no effect on {sheet.title}")
+            sheet.notes.append(Message(Option(option), f" has no effect on {sheet.title}"))
     return sheet

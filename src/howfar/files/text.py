@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, Option
 
 MOST_BYTES = 2_000_000_000
 MOST_MEMBERS = 10_000
@@ -52,7 +52,7 @@ def _read_within_limit(stream: IO[bytes], title: str) -> bytes:
 def require_size(size: int, title: str) -> None:
     if size > MOST_BYTES:
         raise HowfarError(
-            f"{title} holds more than {MOST_BYTES / 1e9:g} GB, the limit for its format; "
+            f"{title} holds more than {MOST_BYTES / 1000000000.0:g} GB, the limit for its format; "
             "save it as Parquet or .npy"
         )
 
@@ -84,5 +84,7 @@ def decode(raw: bytes, title: str, encoding: str | None = None, is_html: bool = 
     encodings = ["utf-8", declared or "windows-1252", "windows-1252"]
     text = UnicodeDammit(raw, user_encodings=encodings).unicode_markup or ""
     if "\0" in text:
-        raise HowfarError(f"{title} is not text, or needs --encoding (such as utf-16-le)")
+        raise HowfarError(
+            f"{title} is not text, or needs ", Option("encoding"), " (such as utf-16-le)"
+        )
     return text

@@ -19,6 +19,8 @@ def looks_like_date(cells: pl.Series) -> pl.Series:
 
 def parse_dates(cells: pl.Series, order: str) -> pl.Series:
     """The moments, in UTC, with day and month read in this order; null for any other cell."""
+    if cells.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}$").all():  # the usual case needs no trials
+        return cells.str.to_date("%Y-%m-%d", strict=False).cast(pl.Datetime("us"))
     day = cells.str.extract(_DATE_SHAPE).str.replace_all(r"[-/., ]+", "-")
     time = cells.str.replace(_DATE_SHAPE, "").str.replace(r"^(T|,?\s+)", " ")
     year_first = day.str.contains("^[0-9]{4}-")
@@ -89,7 +91,7 @@ _UNITS = {
 }
 _SPELLED_OUT = "(?i)^P?" + "".join(f"T?(?:{_AMOUNT} ?{unit},? ?)?" for unit in _UNITS) + "$"
 # Alone, 5m may be metres or millions, and 3D or 4S a name.
-_SURELY_TIME = r"(?i)day|[0-9] ?h|min|sec|^PT?[0-9].*[HMS]$|m ?[0-9]+s"
+SURELY_TIME = r"(?i)[0-9]:[0-9]|day|[0-9] ?h|min|sec|^PT?[0-9].*[HMS]$|m ?[0-9]+s"
 
 
 def parse_durations(cells: pl.Series) -> pl.Series:
@@ -110,24 +112,9 @@ def parse_durations(cells: pl.Series) -> pl.Series:
     # With a fraction, as in 4:05.3, the two numbers are minutes and seconds.
     clock = (clock / 60 + number(fraction)).fill_null(clock) * (1 - 2 * (sign == "-").cast(pl.Int8))
     found = clock + number(days).fill_null(0) * 86_400
-    if cells.str.contains(_SURELY_TIME).any():
-        parts = cells.str.extract_groups(_SPELLED_OUT).struct.unnest()
-        amounts = [number(part) * size for part, size in zip(parts, _UNITS.values(), strict=True)]
-        spelled = pl.select(
-            pl.when(pl.any_horizontal(one.is_not_null() for one in amounts)).then(
-                pl.sum_horizontal(amounts)
-            )
-        )
-        found = found.fill_null(spelled.to_series())
+    parts = cells.str.extract_groups(_SPELLED_OUT).struct.unnest()
+    amounts = [number(part) * size for part, size in zip(parts, _UNITS.values(), strict=True)]
+    is_spelled_out = pl.any_horizontal(amount.is_not_null() for amount in amounts)
+    spelled_out = pl.select(pl.when(is_spelled_out).then(pl.sum_horizontal(amounts)))
+    found = found.fill_null(spelled_out.to_series())
     return (found * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
-
-
-def iso_days(cells: pl.Series) -> pl.Series | None:
-    """A quick way past the other readings, if every cell is a day such as 2024-03-09."""
-    shape = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
-    if not (
-        len(cells) and cells.head(20).str.contains(shape).all() and cells.str.contains(shape).all()
-    ):
-        return None
-    days = cells.str.to_date("%Y-%m-%d", strict=False)
-    return None if days.null_count() else days.cast(pl.Datetime("us"))

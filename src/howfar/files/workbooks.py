@@ -12,12 +12,12 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 
-from howfar.errors import HowfarError, listing, suggestion
-from howfar.files.locating import Cells, Layout, locate_table
+from howfar.errors import HowfarError, Message, Option, listing, shortened, suggestion
+from howfar.files.locating import Layout, RawRows, locate_table
 from howfar.files.sheet import MOST_CELLS, Sheet, folded
 from howfar.files.text import require_sane_archive
 
-_EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_576, 16_384
+_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
 def _require_compact(raw: bytes, title: str) -> None:
@@ -90,11 +90,15 @@ def read_workbook(raw: bytes, title: str, layout: Layout) -> Sheet:
             f"cannot read {title} as a workbook: {str(error).splitlines()[0]}"
         ) from None
     columns = list(map(_with_durations, map(_in_full, texts.get_columns(), numbers.get_columns())))
-    cells = Cells(columns, np.full(len(texts), len(columns)), np.arange(1, len(texts) + 1))
+    cells = RawRows(columns, np.full(len(texts), len(columns)), np.arange(1, len(texts) + 1))
     table = locate_table(cells, title, layout)
     if wanted is None and len(names) > 1:
         table.notes.append(
-            f"{title}: read the sheet {sheet.name!r} of {listing(names)}; --sheet picks another"
+            Message(
+                f"{title}: read the sheet {sheet.name!r} of {listing(names)}; ",
+                Option("sheet"),
+                " picks another",
+            )
         )
     return table
 
@@ -131,13 +135,22 @@ def _with_durations(cells: pl.Series) -> pl.Series:
     return pl.Series(spelled, dtype=pl.String)
 
 
+def _require_short(text: str, row: int, name: str) -> None:
+    """The writer would cut it without a word. Excel counts an emoji as two characters."""
+    if 2 * len(text) > _EXCEL_CHARACTERS and len(text.encode("utf-16-le")) > 2 * _EXCEL_CHARACTERS:
+        raise HowfarError(
+            f"row {row + 1}, column {shortened(name, 40)!r} has {len(text):,} characters, and a "
+            f"workbook's cell holds {_EXCEL_CHARACTERS:,}; write .csv or .parquet"
+        )
+
+
 def write_workbook(table: pl.DataFrame, path: Path) -> None:
     import xlsxwriter
 
     if table.height >= _EXCEL_ROWS or table.width > _EXCEL_COLUMNS:
         raise HowfarError(
-            f"a sheet cannot hold {table.height:,} rows by {table.width:,} columns; "
-            "write .csv or .parquet"
+            f"a sheet cannot hold {table.height:,} rows by {table.width:,} columns; write .csv or "
+            ".parquet"
         )
     buffer = io.BytesIO()
     options = {
@@ -152,7 +165,8 @@ def write_workbook(table: pl.DataFrame, path: Path) -> None:
         for column, cells in enumerate(table.iter_columns()):
             for row, cell in enumerate([cells.name, *cells.to_list()]):
                 if isinstance(cell, str | list | dict | bytes) or cell in (np.inf, -np.inf):
-                    sheet.write_string(row, column, str(cell))  # never a formula or a link
+                    _require_short(text := str(cell), row, cells.name)
+                    sheet.write_string(row, column, text)  # never a formula or a link
                 elif cell == cell:
                     sheet.write(row, column, cell)
         sheet.autofit()

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,23 +14,38 @@ from howfar.files.workbooks import write_workbook
 
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _NUMBER = r"^[-+]?[0-9]+([.,][0-9]+)*([eE][-+]?[0-9]+)?$"
+_CELLS_AT_ONCE = 2_000_000
 
 
 def _inert(cells: pl.Series) -> pl.Series:
     """An apostrophe goes before text that a spreadsheet would run as a formula."""
-    if cells.dtype != pl.String:
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return cells
+    cells = cells.cast(pl.String)
     runs = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
     return pl.select(pl.when(runs).then("'" + cells).otherwise(cells)).to_series().alias(cells.name)
 
 
+def delimited(table: pl.DataFrame, with_header: bool, separator: str = ",") -> bytes:
+    """The table as CSV, in which no cell is a formula."""
+    headings = pl.DataFrame([[name] for name in _inert(pl.Series(table.columns))])
+    rows = pl.DataFrame([_inert(cells) for cells in table.iter_columns()])
+    parts = [headings, rows] if with_header else [rows]
+    return b"".join(
+        part.write_csv(separator=separator, include_header=False).encode() for part in parts
+    )
+
+
+def in_pieces(table: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The table in pieces whose text takes little memory. An empty table is one piece."""
+    step = 1 + _CELLS_AT_ONCE // max(1, table.width)
+    return (table.slice(start, step) for start in range(0, max(1, len(table)), step))
+
+
 def _write_delimited(batches: Iterable[pl.DataFrame], path: Path, separator: str) -> None:
     with path.open("wb") as stream:
-        for number, table in enumerate(batches):
-            headings = pl.DataFrame([[name] for name in _inert(pl.Series(table.columns))])
-            rows = pl.DataFrame([_inert(cells) for cells in table.iter_columns()])
-            for part in [rows] if number else [headings, rows]:
-                part.write_csv(stream, separator=separator, include_header=False)
+        for number, table in enumerate(chain.from_iterable(map(in_pieces, batches))):
+            stream.write(delimited(table, number == 0, separator))
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], path: Path) -> None:

@@ -4,12 +4,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from howfar.errors import HowfarError
 from howfar.files.archive import is_archive_with
 from howfar.files.destinations import as_path
-from howfar.index.saving import SavedIndex
 from howfar.index.store import Index
-from howfar.normalizers import methods, storage
+from howfar.normalizers import methods
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -25,10 +23,11 @@ def load(path: str | PathLike[str]) -> Any:
     array([0.5])
     """
     if is_archive_with(as_path(path), "items"):
-        return Index._from(SavedIndex(Path(path)))
-    try:
-        return methods.restored(path)
-    except storage.DamagedError:
-        raise HowfarError(
-            f"{path} is not a normalizer or an index saved by howfar, or it is cut short or damaged"
-        ) from None
+        return Index._open(Path(path))
+    return methods.restored(path)
+
+
+def opened(side: Any) -> Any:
+    """The index, if this is the path of one."""
+    is_saved = isinstance(side, str | PathLike) and Path(side).suffix.lower() == ".npz"
+    return Index._open(Path(side)) if is_saved else side

@@ -1,93 +1,101 @@
 """What an Index holds at one moment. It never changes: a change makes a new one."""
 
-from collections.abc import Callable, Iterator
-from collections.abc import Set as AbstractSet
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.catalogue import registry
+from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.sets import SetMeasure
-from howfar.catalogue.strings import StringMeasure
-from howfar.compare.bind import bind
+from howfar.compare.bind import as_items, bind
 from howfar.compare.comparison import Fitted
-from howfar.encoding.base import is_table
-from howfar.errors import HowfarError, counted
-from howfar.items.align import align
+from howfar.compare.defaults import Purpose
+from howfar.compare.prepared import Prepared
+from howfar.compare.preparing import prepare
+from howfar.errors import HowfarError
 from howfar.items.base import Items
-from howfar.items.columns import Column, Kind
-from howfar.items.growing import GrownGrid, joined_labels, joined_records, joined_runs, with_array
-from howfar.items.mapped import is_read_only
-from howfar.items.records import Grid, Records, Table
-from howfar.reader.arrays import as_records
-from howfar.reader.pointsets import Runs, as_runs
-from howfar.runtime.arrays import Flags
+from howfar.items.records import Records
+from howfar.items.runs import Runs
+from howfar.items.strings import Strings
+from howfar.runtime.arrays import Flags, Indices
 from howfar.runtime.cache import Cache
 from howfar.text.documents import Documents
 
 _MOST_ADDED = 1 / 32  # of the items: beyond this, what searches have built is built afresh
 
 
-def _own_items(y: Any, measure: Measure, title: str) -> Items:
-    """A checked copy that the caller cannot change. A large read-only file is not copied."""
-    if isinstance(y, Documents):
-        return y
-    if isinstance(measure, StringMeasure):
-        from howfar.compare.strings import as_strings
-
-        return as_strings(y, title)
-    if not isinstance(measure, RowMeasure):
-        return as_runs(y, title, cast(SetMeasure, measure).nested)
-    records = measure.encoder.select(as_records(y, title))
-    if (
-        isinstance(records, Table)
-        and len(records.dtypes) == 1
-        and (dtype := min(records.dtypes)) in (np.float32, np.float64)
-    ):
-        array = records.numbers(slice(None), dtype)  # rows are faster to read, and can be mapped
-        return Grid(
-            title=records.title,
-            labels=records.labels,
-            names=records.names,
-            array=array,
-            from_table=is_table(records),
-        )
-    if isinstance(records, Table):
-        return records.take(np.arange(len(records)))
-    if isinstance(records, Grid) and (
-        records.mapping is None or not is_read_only(records.array) or isinstance(records, GrownGrid)
-    ):
-        return with_array(records, np.array(records.block(slice(None)), order="C"))
-    return records
-
-
-def _joined(parts: list[Any]) -> Items:
-    if isinstance(parts[0], Records):
-        return joined_records(parts)
-    if isinstance(parts[0], Runs):
-        return joined_runs(parts)
-    if isinstance(parts[0], Documents):
-        joined = Documents._joined(parts)
-        joined.labels, joined._embedded = joined_labels(parts), dict(parts[0]._embedded)
-        return joined
-    return replace(
-        parts[0],
-        strings=np.concatenate([part.strings for part in parts]),
-        labels=joined_labels(parts),
-    )
-
-
-class _Prepared(NamedTuple):
-    """The items in one piece, and what the measure has made of them."""
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """The items that are left, in one piece, and what measures have made of them."""
 
     items: Items
-    fitted: Fitted | None
+    measure: Measure
+    positions: Indices | None = None
+    """Where each item stands among all that were ever added, if some have been removed."""
+    earlier: Fitted | None = None
+    """From before the last additions, if nothing has been removed since."""
+    _cache: Cache = field(default_factory=Cache)
+
+    @property
+    def prepared(self) -> Prepared:
+        return self._cache.once(
+            "prepared", lambda: prepare([self.items], self.measure, Purpose.NEIGHBORS)
+        )
+
+    @cached_property
+    def fitted(self) -> Fitted | None:
+        """What the index's own measure has learned."""
+        return self.fitted_on(self.prepared)
+
+    def fitted_on(self, prepared: Prepared) -> Fitted | None:
+        """For a search under the index's own measure. None if it compares other columns."""
+        searched = prepared.sides[-1]
+        # An index of texts with no measure of its own has other terms for each job.
+        if not isinstance(self.measure, Unnamed) and searched is not self.prepared.x:
+            return None
+        return self._cache.once(
+            ("fitted", id(searched)), lambda: self._fit(prepared.measure, searched)
+        )
+
+    def _fit(self, measure: Measure, searched: Any) -> Fitted | None:
+        encoder, built = bind(measure, searched, None).encoder, self.earlier
+        if encoder is None or not len(searched):
+            return None
+        keeps_built = (
+            built is not None
+            and isinstance(searched, Records)
+            and type(built.encoder) is type(encoder)
+            and not (encoder.has_learned or self.is_normalized)
+            and len(searched) - built.size <= _MOST_ADDED * built.size
+        )
+        return Fitted(encoder, len(searched), built if keeps_built else None)
+
+    @property
+    def learns_nothing(self) -> bool:
+        """Whether these are rows, each of which is encoded without regard to the others."""
+        if not isinstance(self.measure, RowMeasure) or self.is_normalized:
+            return False
+        is_rows = isinstance(self.prepared.x, Records)
+        return is_rows and (self.fitted is None or not self.fitted.encoder.has_learned)
+
+    @property
+    def is_normalized(self) -> bool:
+        recipe = getattr(self.items, "_recipe", None)
+        return recipe is not None and recipe.options.normalize is not None
+
+    @property
+    def built(self) -> Fitted | None:
+        """The fit whose sides searches have built, if there has been a search."""
+        prepared = self._cache.get("prepared")
+        fitted = None if prepared is None else self._cache.get(("fitted", id(prepared.x)))
+        return self.earlier if fitted is None else fitted.earlier or fitted
 
 
 class _Additions(NamedTuple):
-    """A chain of the collections added since a snapshot was prepared, the last one first."""
+    """A chain of the collections added since the items were last joined, the last one first."""
 
     items: Items
     before: "_Additions | None"
@@ -95,160 +103,160 @@ class _Additions(NamedTuple):
 
 @dataclass(eq=False)
 class Snapshot:
-    """Items are joined, and a file is read, only when a search first needs them."""
+    """Changes are carried out, and a file is read, only when a search first needs the items."""
 
     measure: Measure
     size: int
-    _removed: Flags | None
-    """It may be shorter than the items, since adding leaves it as it is."""
-    _base: Callable[[], _Prepared]
+    """The number of positions, with those of removed items."""
+    removed: Flags | None
+    """By position. It may be shorter than that, since adding leaves it as it is."""
+    _base: Callable[[], Contents]
     _additions: _Additions | None = None
+    _is_changed: bool = False
     _cache: Cache = field(default_factory=Cache)
 
     @classmethod
     def of(cls, measure: Measure, y: Any) -> "Snapshot":
-        prepared = _prepare(measure, _own_items(y, measure, "the index"), None)
-        return cls(measure, len(prepared.items), None, lambda: prepared)
+        """A checked copy that the caller cannot change. A large read-only file is not copied."""
+        prepared = prepare([y], measure, Purpose.NEIGHBORS)
+        if (dataset := prepared.datasets[0]) is None:
+            items, resolved = (
+                _own_items(prepared.x, prepared.measure, "the index"),
+                prepared.measure,
+            )
+            if isinstance(resolved, SetMeasure):
+                resolved = bind(resolved, items, None).measure
+        else:
+            from howfar.reader.dataset import Dataset
+            from howfar.reader.storing import StoredDataset
+
+            items = StoredDataset.of(dataset, isinstance(y, Dataset))
+            resolved = prepared.measure if dataset._texts is None else measure
+        if "reference" in measure.options:  # as it was given, with its recipe
+            resolved = registry.measure(resolved, reference=measure.options["reference"])
+        contents = Contents(items, resolved)
+        if not isinstance(resolved, Unnamed):
+            _ = contents.fitted  # which checks the items
+        return cls(resolved, len(items), None, lambda: contents)
 
     @classmethod
     def on_demand(
         cls, measure: Measure, size: int, removed: Flags | None, read: Callable[[], Items]
     ) -> "Snapshot":
+        """`read` gives the items that are left."""
         cache = Cache()
 
-        def prepared() -> _Prepared:
-            return cache.once("items", lambda: _prepare(measure, read(), None))
+        def contents() -> Contents:
+            positions = None if removed is None else np.flatnonzero(~_padded(removed, size))
+            return cache.once("contents", lambda: Contents(read(), measure, positions))
 
-        return cls(measure, size, removed, prepared)
+        return cls(measure, size, removed, contents)
+
+    def __len__(self) -> int:
+        return self.size - (0 if self.removed is None else int(np.count_nonzero(self.removed)))
 
     @property
-    def _prepared(self) -> _Prepared:
+    def contents(self) -> Contents:
+        return self._cache.once("changed", self._changed) if self._is_changed else self._base()
+
+    def for_nearest(self) -> tuple[Contents, Flags | None]:
+        """Contents in which some removed items may remain, and which of them may be found.
+
+        Passing over a few rows is quicker than copying the rest, if the measure learns nothing.
+        """
+        if self._is_changed and self.removed is not None and self._cache.get("changed") is None:
+            joined = self._joined()
+            is_left = self._is_left(joined)
+            has_few_removed = (~is_left).sum() <= _MOST_ADDED * len(is_left)
+            if has_few_removed and joined.learns_nothing:
+                return joined, is_left
+        return self.contents, None
+
+    def _is_left(self, joined: Contents) -> Flags:
+        assert self.removed is not None
+        is_left = ~_padded(self.removed, self.size)
+        return is_left if joined.positions is None else is_left[joined.positions]
+
+    def _changed(self) -> Contents:
+        joined = self._joined()
+        if self.removed is None or (is_left := self._is_left(joined)).all():
+            return joined
+        kept = np.flatnonzero(is_left)
+        positions = kept if joined.positions is None else joined.positions[kept]
+        return Contents(joined.items.without_the_rest(kept), self.measure, positions)
+
+    def _joined(self) -> Contents:
+        """With the additions, but with the items that have been removed since, too."""
         return self._base() if self._additions is None else self._cache.once("joined", self._join)
 
-    def _join(self) -> _Prepared:
-        parts, link, base = [], self._additions, self._base()
+    def _join(self) -> Contents:
+        base, link = self._base(), self._additions
+        added: list[Items] = []
         while link is not None:
-            parts.append(link.items)
+            added.append(link.items)
             link = link.before
-        return _prepare(self.measure, _joined([base.items, *parts[::-1]]), base)
-
-    @property
-    def items(self) -> Items:
-        return self._prepared.items
-
-    @property
-    def fitted(self) -> Fitted | None:
-        return self._prepared.fitted
-
-    @cached_property
-    def removed(self) -> Flags | None:
-        return (
-            None
-            if self._removed is None
-            else np.pad(self._removed, (0, self.size - len(self._removed)))
-        )
+        items, positions = base.items, base.positions
+        if positions is not None:
+            if items.labels is None and any(part.labels is not None for part in added):
+                items = items.labelled(positions)
+            positions = np.append(positions, np.arange(self.size - sum(map(len, added)), self.size))
+        return Contents(items.join(added[::-1]), self.measure, positions, base.built)
 
     def _settled(self) -> "Snapshot":
-        """The same, with the items as its base if they have been joined."""
-        if (joined := self._cache.get("joined")) is None:
-            return self
-        return Snapshot(self.measure, self.size, self._removed, lambda: joined)
+        """The same, starting from whatever of its changes has been carried out."""
+        if (changed := self._cache.get("changed")) is not None:
+            return Snapshot(self.measure, self.size, self.removed, lambda: changed)
+        if (joined := self._cache.get("joined")) is not None:
+            return Snapshot(self.measure, self.size, self.removed, lambda: joined, None, True)
+        return self
 
-    def with_added(self, given: Any) -> "Snapshot":
-        if not self.size:
-            return Snapshot.of(self.measure, given)
+    def conformed(self, given: Any) -> Items:
+        """New items, laid out and labelled as those that are there."""
         now = self._settled()
-        base = now._base()
-        if isinstance(base.items, Documents):
-            added: Items = base.items._alike(given, "items")
-        else:
-            added = _own_items(given, self.measure, "items")
+        stored = now._base().items
+        is_plain = isinstance(stored, Records | Strings | Runs)
+        added = stored.conformed(_new_items(given, self.measure) if is_plain else given)
+        if added is None:
+            raise HowfarError("the new items must be of the same kind as the index has")
+        return added.numbered_from(
+            self.size, stored if now._additions is None else now._additions.items
+        )
+
+    def with_added(self, added: Items) -> "Snapshot":
+        """What is wrong with the items shows now, while the index is still as it was."""
         if not len(added):
             return self
-        learns = base.fitted is not None and base.fitted.encoder.has_learned
-        if isinstance(base.items, Records):
-            added = _as_rows_of(base.items, added)
-        if type(added) is not type(base.items) and not isinstance(base.items, Records):
-            raise HowfarError("the new items must be of the same kind as the index has")
-        if not learns:  # what is wrong with the items must show now, while the index is as it was
-            bind(self.measure, added, None)
+        now = self._settled()
+        additions = _Additions(added, now._additions)
         grown = Snapshot(
-            self.measure,
-            self.size + len(added),
-            self._removed,
-            now._base,
-            _Additions(added, now._additions),
+            self.measure, self.size + len(added), self.removed, now._base, additions, True
         )
-        if learns or isinstance(added, Runs):
-            grown._cache.once("joined", grown._join)  # now, since joining and learning may fail too
+        if isinstance(self.measure, Unnamed):
+            return grown
+        if now._base().learns_nothing or isinstance(added, Documents | Strings):
+            _ = Contents(added, self.measure).fitted
+        else:
+            _ = grown.contents.fitted
         return grown._settled()
 
-    def without(self, positions: Any) -> "Snapshot":
-        try:
-            chosen = np.array(
-                list(positions) if isinstance(positions, AbstractSet | Iterator) else positions,
-                ndmin=1,
-            )
-        except ValueError:
-            raise HowfarError("remove takes a flat sequence of positions") from None
-        if not chosen.size:
-            return self
-        if chosen.ndim != 1 or chosen.dtype.kind not in "iu":
-            raise HowfarError(
-                "remove takes positions, as whole numbers; numpy.flatnonzero gives those of a mask"
-            )
-        if len(outside := chosen[(chosen < 0) | (chosen >= self.size)]):
-            raise HowfarError(
-                f"the index has {counted(self.size, 'item')}, and so no position {outside[0]}"
-            )
-        removed = np.zeros(self.size, bool) if self.removed is None else self.removed.copy()
-        removed[chosen] = True
-        return replace(self, _removed=removed)
+    def without(self, positions: Indices) -> "Snapshot":
+        now = self._settled()
+        removed = _padded(np.zeros(0, bool) if self.removed is None else self.removed, self.size)
+        removed[positions] = True
+        return Snapshot(self.measure, self.size, removed, now._base, now._additions, True)
 
 
-def _as_rows_of(records: Records, added: Items) -> Records:
-    """The added rows, with the columns of the others."""
-    if not isinstance(added, Records) or added.open_ended != records.open_ended:
-        raise HowfarError("the new items must be of the same kind as the index has")
-    if records.open_ended:
-        return added
-    first = records.take(slice(0, 1))
-    added = align([first, added])[1]
-    if isinstance(records, Table) or isinstance(added, Table):
-        for at in range(records.shape[1]):
-            _require_same_kind(
-                (records if isinstance(records, Table) else first).column(at), added.column(at)
-            )
-    stays_a_grid = isinstance(records, Grid) and added.is_numeric and not added.has_residues
-    if not isinstance(added, Grid) and stays_a_grid:
-        array = added.numbers(slice(None), added.result_dtype)
-        return Grid(title=added.title, labels=added.labels, array=array)
-    return added
+def _padded(removed: Flags, size: int) -> Flags:
+    return np.pad(removed, (0, size - len(removed)))
 
 
-def _require_same_kind(column: Column, added: Column) -> None:
-    kinds = {column.kind, added.kind}
-    is_fine = len(kinds) == 1 or kinds in ({Kind.NUMBER, Kind.BOOLEAN}, {Kind.TEXT, Kind.ORDERED})
-    if not is_fine and not added.missing.all() and not column.missing.all():
-        raise HowfarError(
-            f"{column.name!r} is a {column.kind.value} column in the index, and a "
-            f"{added.kind.value} column in the new items"
-        )
+def _own_items(given: Any, measure: Measure, title: str) -> Items:
+    items = as_items(given, measure, title)
+    if isinstance(items, Records) and isinstance(measure, RowMeasure):
+        items = measure.encoder.select(items)
+    return items.own_copy()
 
 
-def _prepare(measure: Measure, items: Items, before: _Prepared | None) -> _Prepared:
-    encoder = bind(measure, items, None).encoder
-    if encoder is None or not len(items):
-        return _Prepared(items, None)
-    earlier = None
-    if (
-        before is not None
-        and before.fitted is not None
-        and isinstance(items, Records)
-        and not encoder.has_learned
-    ):
-        built = before.fitted.earlier or before.fitted
-        is_alike = type(built.encoder) is type(encoder) and not built.encoder.has_learned
-        if is_alike and len(items) - built.size <= _MOST_ADDED * built.size:
-            earlier = built
-    return _Prepared(items, Fitted(encoder, len(items), earlier))
+def _new_items(given: Any, measure: Measure) -> Items:
+    prepared = prepare([given], measure, Purpose.NEIGHBORS)
+    return _own_items(prepared.x, measure, "the new items")

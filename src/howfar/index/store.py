@@ -1,93 +1,181 @@
 """A side that is prepared once, and searched many times."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
-from howfar.errors import counted
-from howfar.files.destinations import as_path
-from howfar.index.saving import SavedIndex, write_index
+from howfar.errors import HowfarError, Option, counted, listing
+from howfar.files.archive import file_state
+from howfar.files.destinations import as_path, one_writer
+from howfar.index.labels import Directory, checked_positions, listed_ids
+from howfar.index.saving import open_index, write_index
 from howfar.index.snapshot import Snapshot
+from howfar.items.base import Items
 from howfar.items.mapped import path_of
+from howfar.runtime.arrays import Flags, Indices
 
 
 class Index:
-    """y, checked and copied once. It goes wherever y goes, and brings its measure along.
+    """A collection that is checked and copied once. It goes wherever x or y goes.
 
-    It keeps what the measure has learned, and the packed rows, tree or inverted index that the
-    first search builds. Results are the same as with y itself. Several threads may search it at
+    It brings its measure along, and a table's recipe, by which its queries are read. It keeps what
+    the measure has learned, and the packed rows, tree or inverted index that the first search
+    builds. Results are the same as with the collection itself. Several threads may search it at
     once, and each sees it as it was before a change, or after. A large file is not copied, and
     must not change while the index is in use.
 
     Args:
-        y: The collection to search.
-        measure: A name, or the result of `hf.measure`.
+        y: The collection to search. Of a frame or a file, it keeps the labels and the columns that
+            are compared; of what `hf.read` gives, all columns.
+        measure: A name, or the result of `hf.measure`. By default, the one that suits y.
 
     >>> index = hf.Index([[9], [2]], "manhattan")
     >>> hf.nearest([[0]], index, k=1).distances
     array([[2.]])
     """
 
-    def __init__(self, y: Any, measure: str | Measure = "euclidean") -> None:
-        self._hold(Snapshot.of(registry.measure(measure), y), path_of(y))
+    def __init__(self, y: Any, measure: str | Measure | None = None) -> None:
+        chosen = registry.measure(measure)
+        if isinstance(y, Index):
+            chosen, y = y.measure if measure is None else chosen, y._now.contents.items
+        self._hold(Snapshot.of(chosen, y), path_of(y))
 
-    def _hold(
-        self, snapshot: Snapshot, file: Path | None, command: Callable[[], Any] = dict
-    ) -> None:
-        """`command` gives what `howfar index` keeps in the file. It is saved again as it is."""
-        self._command = command
-        self._now, self._file, self._lock = snapshot, file, threading.Lock()
+    def _hold(self, snapshot: Snapshot, file: Path | None) -> None:
+        self._now, self._file, self._lock = snapshot, file, threading.RLock()
+        self._directory: Directory | None = None
+        self._file_states: dict[Path, Any] = {}
+        """How each file was when this index was last loaded from it, or saved to it."""
 
     @classmethod
-    def _from(cls, saved: SavedIndex) -> "Index":
+    def _of(cls, snapshot: Snapshot, file: Path | None = None) -> Self:
         index = cls.__new__(cls)
-        index._hold(
-            Snapshot.on_demand(saved.measure, saved.size, saved.removed, saved.items),
-            saved.path,
-            saved.command,
-        )
+        index._hold(snapshot, file)
         return index
+
+    @classmethod
+    def _open(cls, path: Path) -> Self:
+        snapshot, state = open_index(path)
+        index = cls._of(snapshot, path)
+        index._file_states[path.resolve()] = state
+        return index
+
+    @classmethod
+    @contextmanager
+    def editing(cls, path: str | PathLike[str]) -> Iterator[Self]:
+        """The saved index, for a `with` block at whose end it is saved. Other writers wait.
+
+        Args:
+            path: The file.
+
+        >>> hf.Index([[9], [2]]).save("index.npz")
+        >>> with hf.Index.editing("index.npz") as index:
+        ...     index.add([[5]])
+        >>> len(hf.load("index.npz"))
+        3
+        """
+        with one_writer(as_path(path)):
+            index = cls._open(Path(path))
+            before = index._now
+            yield index
+            if index._now is not before:
+                index.save(path)
 
     @property
     def measure(self) -> Measure:
+        """What it is searched by, unless a verb is given another."""
         return self._now.measure
 
-    def add(self, items: Any) -> None:
+    @property
+    def recipe(self) -> Any:
+        """How its table was read, and how queries are. None if it holds no table."""
+        return getattr(self._now.contents.items, "recipe", None)
+
+    def _labels(self) -> Directory:
+        if self._directory is None:
+            self._directory = Directory(self._now)
+        return self._directory
+
+    def add(self, items: Any, replace: bool = False) -> None:
         """Append items, which take the next positions. It then answers as a new index would.
+
+        An item whose id is there already is passed over if it is unchanged, and else is an error.
 
         Args:
             items: A collection of the same kind, with the same columns.
+            replace: Whether an item with a known id takes the place of the old one.
 
-        >>> index = hf.Index([[9], [2]])
-        >>> index.add([[1]])
-        >>> hf.nearest([[0]], index, k=1).indices
-        array([[2]])
+        >>> index = hf.Index({"a": [9], "b": [2]})
+        >>> index.add({"a": [1]}, replace=True)
+        >>> hf.nearest([[0]], index, k=1).distances
+        array([[1.]])
         """
         with self._lock:
-            self._now = self._now.with_added(items)
+            if not self._now.size:
+                self._now, self._directory = Snapshot.of(self.measure, items), None
+                return
+            added, directory = self._now.conformed(items), self._labels()
+            new, old = directory.known(added)
+            is_unchanged = self._are_unchanged(added, new, old)
+            changed_ids = [] if added.labels is None else added.labels[new[~is_unchanged]].tolist()
+            if changed_ids and not replace:
+                raise HowfarError(
+                    "the index has other values under the id "
+                    f"{listing(list(map(repr, changed_ids)))}; ",
+                    Option("replace", True),
+                    " puts the new ones in their place",
+                )
+            if is_unchanged.any():
+                added = added.take(np.delete(np.arange(len(added)), new[is_unchanged]))
+            now = self._now.without(old[~is_unchanged]) if changed_ids else self._now
+            self._now = now.with_added(added)
+            directory.strike(changed_ids)
+            directory.enter(added, range(now.size, self._now.size))
+            if added.labels is not None and not directory.has_labels:
+                self._directory = None
+
+    def _are_unchanged(self, added: Items, new: Indices, old: Indices) -> Flags:
+        if not len(new):
+            return np.zeros(0, bool)
+        contents = self._now.contents
+        rows = old if contents.positions is None else contents.positions.searchsorted(old)
+        return contents.items.take(rows).equals(added.take(new))
 
     def remove(self, positions: Any) -> None:
-        """These items are never found again. The others keep their positions.
+        """Take items out. They are never found again, and are in no file that is saved afterwards.
+
+        The others keep their positions. If an id is unknown, nothing changes.
 
         Args:
-            positions: One position, or several.
+            positions: An id, or several. Only an index without labels goes by positions.
 
-        >>> index = hf.Index([[9], [2], [5]])
-        >>> index.remove([1])
+        >>> index = hf.Index({"a": [9], "b": [2], "c": [5]})
+        >>> index.remove("b")
         >>> hf.nearest([[0]], index, k=1).indices
         array([[2]])
         """
         with self._lock:
-            self._now = self._now.without(positions)
+            directory = self._labels()
+            ids = listed_ids(positions, directory)
+            if ids:
+                found = (
+                    directory.positions_of(ids)
+                    if directory.has_labels
+                    else checked_positions(ids, self._now)
+                )
+                self._now = self._now.without(found)
+                directory.strike(ids)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write it for `hf.load`. An earlier file stays whole until the new one is complete.
+
+        If another writer has saved the file since this index was loaded from it, that is an error.
 
         Args:
             path: The file, by custom with the suffix .npz.
@@ -96,28 +184,30 @@ class Index:
         >>> hf.load("index.npz")
         Index(2 items, measure('euclidean'))
         """
-        now = self._now
-        write_index(as_path(path), now.measure, now.items, now.removed, self._command() or None)
+        file = as_path(path)
+        with one_writer(file):
+            seen = self._file_states.get(file.resolve())
+            if seen is not None and file.is_file() and file_state(file.stat()) != seen:
+                raise HowfarError(
+                    f"{file} has been saved by another writer since this index was loaded, and "
+                    "that work would be lost; make the change inside Index.editing(path), or save "
+                    "under another name"
+                )
+            write_index(file, self._now)
+            self._file_states[file.resolve()] = file_state(file.stat())
 
     def __reduce__(self) -> Any:
         """What searches have built is left behind, and is built again when it is needed."""
         now = self._now
-        return (
-            Index,
-            (now.items, now.measure),
-            None if now.removed is None else np.flatnonzero(now.removed).tolist(),
-        )
-
-    def __setstate__(self, removed: list[int]) -> None:
-        self.remove(removed)
+        return _unpickled, (now.measure, now.size, now.removed, now.contents.items)
 
     def __len__(self) -> int:
-        """The number of positions, with those of removed items."""
-        return self._now.size
+        """The number of items that are left."""
+        return len(self._now)
 
     def __repr__(self) -> str:
-        now = self._now
-        removed = (
-            "" if now.removed is None else f", {np.count_nonzero(now.removed):,} of them removed"
-        )
-        return f"Index({counted(now.size, 'item')}{removed}, {now.measure!r})"
+        return f"Index({counted(len(self), 'item')}, {self.measure!r})"
+
+
+def _unpickled(measure: Measure, size: int, removed: Flags | None, items: Items) -> Index:
+    return Index._of(Snapshot.on_demand(measure, size, removed, lambda: items))

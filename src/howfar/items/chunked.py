@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from howfar.errors import HowfarError
 from howfar.items.base import Rows
 from howfar.items.columns import Column
-from howfar.items.records import Grid
+from howfar.items.grid import Grid
 from howfar.runtime import settings
 
 Found = TypeVar("Found")

@@ -72,12 +72,28 @@ class Column:
             categories = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
         except TypeError as error:
             raise HowfarError(
-                f"column {name!r} holds cells that are not single values ({error}); "
-                "give each value a column of its own"
+                f"column {name!r} holds cells that are not single values ({error}); give each "
+                "value a column of its own"
             ) from None
         positions = {cell: position for position, cell in enumerate(categories)}
         codes = np.fromiter(map(positions.get, cells, repeat(-1)), np.int64, len(cells))
         return cls.from_codes(name, codes, categories)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def to_arrays(self) -> dict[str, Any]:
+        """The fields that a file keeps."""
+        cells = {"values": self.values, "missing": self.missing, "categories": [*self.categories]}
+        return {"name": self.name, "kind": self.kind.value, **cells}
+
+    def without_unused(self) -> "Column":
+        """The same cells, with no unordered category that none of them has."""
+        if self.kind is not Kind.TEXT:
+            return self
+        used = np.unique(self.values[~self.missing])
+        codes = np.where(self.missing, -1, used.searchsorted(self.values))
+        return replace(self, values=codes, categories=[self.categories[at] for at in used])
 
     def take(self, rows: Rows) -> "Column":
         return replace(self, values=self.values[rows], missing=self.missing[rows])
@@ -221,3 +237,11 @@ def join_columns(columns: list[Column]) -> Column:
     joined = [c.values if c.kind in kinds else np.zeros(len(c.values), dtype) for c in columns]
     widened = np.concatenate(joined, dtype=np.float64 if dtype.kind == "f" else dtype)
     return Column.from_array(name, widened, np.concatenate([c.missing for c in columns]))
+
+
+def rows_by_value(column: Column) -> dict[Hashable, NDArray[np.int64]]:
+    """The rows that hold each value, in order of first appearance."""
+    values, codes = column.factorized()
+    order = np.argsort(codes, kind="stable")[column.missing.sum() :]
+    runs = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(order) else []
+    return {values[codes[rows[0]]]: rows for rows in sorted(runs, key=lambda rows: rows[0])}

@@ -1,15 +1,14 @@
 """How a column of any kind becomes binary features."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from howfar.errors import HowfarError, suggestion
+from howfar.errors import HowfarError, Option, suggestion
 from howfar.items.columns import Column, Kind, joint_codes
-from howfar.reader.arrays import as_records, is_frame
 from howfar.runtime.arrays import Indices
 
 ABSENT, MISSING, _UNKNOWN = -1, -2, -3
@@ -46,15 +45,27 @@ def _answer(value: Any) -> bool | None:
 
 def chosen_value(present: Any, name: Hashable, values: Sequence[Any]) -> Any:
     """The value that `present=` picks in a column: by the column's name, or by being in it."""
-    if isinstance(present, Mapping):
-        if name in present and len(values) > 1 and present[name] not in values:
-            raise HowfarError(
-                f"present= gives {present[name]!r} for column {name!r}, which never holds it; "
-                + suggestion(present[name], values)
-            )
-        return present.get(name)
-    choices = present if isinstance(present, list | tuple | set) else [present]
-    return next((value for value in values if value in choices), None)
+    if not isinstance(present, Mapping):
+        return _first_among(
+            values, present if isinstance(present, list | tuple | set) else [present]
+        )
+    if name not in present:
+        return None
+    chosen = _first_among(values, [present[name]])
+    if chosen is None and len(values) > 1:
+        raise HowfarError(
+            Option("present"),
+            f" gives {present[name]!r} for column {name!r}, which never holds it; "
+            + suggestion(present[name], values),
+        )
+    return present[name] if chosen is None else chosen
+
+
+def _first_among(values: Sequence[Any], choices: Collection[Any]) -> Any:
+    """The first value that is one of the choices, or failing that, is spelled like one."""
+    spelled = {str(choice).casefold() for choice in choices if choice is not None}
+    alike = (value for value in values if str(value).casefold().removesuffix(".0") in spelled)
+    return next(chain((value for value in values if value in choices), alike), None)
 
 
 def features(
@@ -81,7 +92,8 @@ def features(
     elif not has_reference:
         raise HowfarError(
             f"column {name!r} is text, and two rows do not tell which of its values mean present; "
-            "give the measure reference= (the whole table) or present="
+            "give the measure reference= (the whole table) or ",
+            Option("present"),
         )
     elif len(seen) == 2:
         rarer, commoner = sorted(seen, key=lambda code: tally[code])
@@ -95,50 +107,3 @@ def features(
             feature_of[code] = len(names)
             names.append(f"{name}={values[code]}")
     return Features(names, learned, {values[code]: at for code, at in feature_of.items()})
-
-
-def one_hot(table: Any, *, present: Any = None) -> Any:
-    """The table with its text columns as 0/1 features, as the binary measures see them.
-
-    A yes/no column keeps its name. Any other column with two values becomes one feature, and a
-    column with more becomes one for each value, named `column=value`. Other columns pass through.
-    A missing cell is missing in all its features.
-
-    Args:
-        table: Rows with columns.
-        present: The value that counts as present, or a dict of them by column; else the rarer.
-
-    >>> hf.one_hot([["yes"], ["no"]]).tolist()
-    [[1], [0]]
-    """
-    records = as_records(table, "table")
-    for name in present if isinstance(present, Mapping) else ():
-        records.position(name, "present=")
-    frame = None
-    if is_frame(table):
-        from howfar.items import frames
-
-        frame = frames.wrap(table, "table")
-    made: dict[Hashable, Any] = {}
-    for position in range(records.shape[1]):
-        column = records.column(position)
-        if column.kind in (Kind.TEXT, Kind.ORDERED):
-            found = features(column.name, [column], present)
-            cells = found.cells(column)
-            new = {name: _indicator(cells, at) for at, name in enumerate(found.names)}
-        else:
-            new = {
-                column.name: column.numbers() if frame is None else frame.get_column(column.name)
-            }
-        if clash := made.keys() & new.keys():
-            raise HowfarError(f"two features would be named {clash.pop()!r}; rename a column")
-        made |= new
-    if frame is None:
-        return np.column_stack([*made.values()]) if made else np.empty((len(records), 0))
-    return frames.rebuild(frame, made)
-
-
-def _indicator(cells: NDArray[np.int64], feature: int) -> NDArray[Any]:
-    missing = cells == MISSING
-    indicator = (cells == feature).astype(np.int8)
-    return np.where(missing, np.nan, indicator) if missing.any() else indicator

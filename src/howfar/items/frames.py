@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,8 +13,7 @@ from numpy.typing import NDArray
 from howfar.errors import HowfarError
 from howfar.items.base import Labels, as_labels
 from howfar.items.columns import Column, spread
-from howfar.items.records import Table
-from howfar.items.vectors import spread_vectors
+from howfar.items.table import Table
 
 
 def wrap(native: Any, title: str) -> Any:
@@ -35,23 +35,41 @@ def index_labels(wrapped: Any) -> Labels:
 
 
 def from_frame(frame: Any, title: str) -> Table:
-    columns = []
-    for name in frame.columns:
-        series = frame.get_column(name)
-        columns += spread_vectors(name, series) or [from_series(name, series)]
-    return Table(
-        title=title,
-        labels=index_labels(frame),
-        names=[column.name for column in columns],
-        columns=columns,
-        size=len(frame),
-        has_vectors=[column.name for column in columns] != list(frame.columns),
-    )
+    """The frame with every column as it is typed, such as a matrix of costs."""
+    columns = [from_series(name, frame.get_column(name)) for name in frame.columns]
+    labels, names = index_labels(frame), list(frame.columns)
+    return Table(title=title, labels=labels, names=names, columns=columns, size=len(frame))
+
+
+def stacked_vectors(name: Hashable, series: Any) -> NDArray[Any] | None:
+    """A column of equally long lists of numbers as one array, with NaN for a missing list."""
+    may_hold_lists = series.dtype in (nw.List, nw.Array, nw.Object) or holds_objects(series)
+    if not may_hold_lists:
+        return None
+    missing = np.asarray(series.is_null().to_numpy(), bool)
+    cells = (series.filter(~series.is_null()) if missing.any() else series).to_numpy()
+    if not len(cells) or not isinstance(cells[0], np.ndarray | list):
+        return None
+    if np.asarray(cells[0], object).ndim != 1 or not all(isinstance(v, Real) for v in cells[0]):
+        return None
+    try:
+        vectors = cells if cells.ndim == 2 else np.stack(cells)
+    except ValueError:
+        raise HowfarError(
+            f"the lists in column {name!r} differ in length; embeddings must not"
+        ) from None
+    if vectors.dtype.kind not in "biuf" or not vectors.shape[1]:
+        return None
+    if not missing.any():
+        return vectors
+    filled = np.full((len(missing), vectors.shape[1]), np.nan, np.result_type(vectors, np.float32))
+    filled[~missing] = vectors
+    return filled
 
 
 def from_series(name: Hashable, series: Any) -> Column:
     dtype = series.dtype
-    if dtype == nw.Object or _holds_objects(series):
+    if dtype == nw.Object or holds_objects(series):
         return Column.from_objects(name, series.to_list())
     missing = np.asarray(series.is_null().to_numpy(), bool)
     if dtype.is_decimal() or dtype in (nw.Int128, nw.UInt128):
@@ -82,7 +100,7 @@ def from_series(name: Hashable, series: Any) -> Column:
     return column
 
 
-def _holds_objects(series: Any) -> bool:
+def holds_objects(series: Any) -> bool:
     """Narwhals judges a pandas column of objects by its first cells, and the rest may differ."""
     return bool(series.implementation.is_pandas_like() and series.to_native().dtype == object)
 

@@ -30,7 +30,7 @@ def is_read_only(array: Any) -> bool:
 
 def path_of(side: Any) -> Path | None:
     """The file that an input names, or is mapped from."""
-    file = getattr(file_under(side), "filename", side)
+    file = getattr(side, "_file", None) or getattr(file_under(side), "filename", side)
     return Path(file) if isinstance(file, str | PathLike) else None
 
 

@@ -10,11 +10,9 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from howfar.errors import HowfarError, suggestion, warn
-from howfar.items import mapped
+from howfar.errors import HowfarError, Message, Option, counted, listing, suggestion
 from howfar.items.base import Items, Labels, Rows
-from howfar.items.columns import Column, Kind, loses_digits, residues_of
-from howfar.kernels.checking import all_finite
+from howfar.items.columns import Column, Kind
 from howfar.runtime import pool, settings
 
 _SURVEY_CELLS = 250_000
@@ -72,6 +70,43 @@ class Records(Items, ABC):
         labels = None if self.labels is None else self.labels[rows]
         return replace(self._with(rows, None), labels=labels)
 
+    def conformed(self, added: Any) -> Any:
+        if not isinstance(added, Records) or added.open_ended != self.open_ended:
+            return None
+        if self.open_ended:
+            return added
+        return added.with_columns_of(self)
+
+    def with_columns_of(self, lead: "Records") -> Self:
+        """These rows, with the columns of `lead`: by name if both have names, else by position."""
+        if self.names is None or lead.names is None:
+            if self.shape[1] != lead.shape[1]:
+                raise HowfarError(
+                    f"{self.title} has {counted(self.shape[1], 'column')} and {lead.title} has "
+                    f"{lead.shape[1]}; compare the same columns on both sides"
+                )
+            return self if lead.names is None else replace(self, names=lead.names)
+        for one, other in ((self, lead), (lead, self)):
+            theirs = set(other.names or ())
+            if lone := [repr(name) for name in one.names or () if name not in theirs]:
+                raise HowfarError(
+                    f"{one.title} has columns that {other.title} lacks: {listing(lone)}; "
+                    "columns are matched by name, so rename them or leave them out"
+                )
+        positions = {name: position for position, name in enumerate(self.names)}
+        return self.select([positions[name] for name in lead.names])
+
+    def are_equal(self, first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.bool_]:
+        numbers = self.numbers(first), self.numbers(second)
+        equal = (numbers[0] == numbers[1]) | (np.isnan(numbers[0]) & np.isnan(numbers[1]))
+        if self.has_residues:
+            equal &= self.residues(first) == self.residues(second)
+        return np.asarray(equal.all(axis=1))
+
+    def to_arrays(self) -> dict[str, Any]:
+        labels = None if self.labels is None else self.labels[:]
+        return {"labels": labels, "names": None if self.names is None else list(self.names)}
+
     @property
     def is_numeric(self) -> bool:
         return True
@@ -104,10 +139,9 @@ class Records(Items, ABC):
     @cached_property
     def extent(self) -> tuple[float, float, bool]:
         """The least and the greatest number, and whether any cell is missing."""
+        return self._extent()
 
-        if self.dtypes == {np.dtype(bool)} and not isinstance(self, Table):
-            return 0, 1, False
-
+    def _extent(self) -> tuple[float, float, bool]:
         def look(block: NDArray[Any]) -> tuple[float, float, bool]:
             least = block.min() if block.size else np.nan
             if least == least:
@@ -121,10 +155,16 @@ class Records(Items, ABC):
 
     @cached_property
     def is_finite(self) -> bool:
-        """Whether no cell is missing or infinite. Where `extent` is not needed, this is faster."""
-        if "extent" in vars(self) or not isinstance(self, Grid) or self.array.dtype.kind != "f":
-            return not self.extent[2] and self.extent[0] > -np.inf and self.extent[1] < np.inf
-        return all(self.survey(all_finite))
+        """Whether no cell is missing or infinite."""
+        return self._is_finite()
+
+    def _is_finite(self) -> bool:
+        return not self.extent[2] and self.extent[0] > -np.inf and self.extent[1] < np.inf
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the rows came from a table, where a blank cell is usual, and not an array."""
+        return False
 
     @property
     def has_gaps(self) -> bool:
@@ -141,9 +181,17 @@ class Records(Items, ABC):
         for size, bad in self.survey(look):
             if bad:
                 row, position, value = bad[0]
-                said = problem.replace("{value}", f"{value:g}")
-                raise HowfarError(f"{self.place(start + row, position)} {said}")
+                raise self._refusal(start + row, position, value, problem)
             start += size
+
+    def _refusal(self, row: int, position: int, value: float, problem: str) -> HowfarError:
+        parts = [
+            part.replace("{value}", f"{value:g}")
+            if isinstance(part, str)
+            else replace(part, value=f"{value:g}" if part.value == "{value}" else part.value)
+            for part in Message(problem).parts
+        ]
+        return HowfarError(f"{self.place(row, position)} ", *parts)
 
     def require_finite(self) -> None:
         if not self.is_finite and (self.extent[0] == -np.inf or self.extent[1] == np.inf):
@@ -160,13 +208,13 @@ class Records(Items, ABC):
     def place(self, row: int, position: int) -> str:
         return f"row {self.row_name(row)}, column {self.column_name(position)!r} of {self.title}"
 
-    def position(self, name: Hashable, option: str) -> int:
+    def position(self, name: Hashable, option: str | Option) -> int:
         """Where the column is that an option names: by name, or in an array by number."""
         names = range(self.shape[1]) if self.names is None else self.names
         if name not in names:
             raise HowfarError(
-                f"{option} names the column {name!r}, which {self.title} lacks; "
-                + suggestion(name, names)
+                option,
+                f" names the column {name!r}, which {self.title} lacks; {suggestion(name, names)}",
             )
         return list(names).index(name)
 
@@ -189,142 +237,3 @@ def _spells_number(cell: Any) -> bool:
     if isinstance(cell, str):
         return cell.strip().lstrip("+-").replace(".", "", 1).isdigit()
     return isinstance(cell, Real)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Grid(Records):
-    """A two-dimensional array of numbers or booleans, in any layout, perhaps memory-mapped."""
-
-    array: NDArray[Any]
-    chosen: NDArray[np.int64] | None = None
-    """The array's columns that are in use, if not all. They are picked block by block."""
-    from_table: bool = False
-
-    @cached_property
-    def mapping(self) -> Any:
-        """The memory map under the array, if it is large and its pages can be given back."""
-        file = mapped.file_under(self.array)
-        large = file is not None and settings.is_large(file.nbytes)
-        return file.base if file is not None and large and mapped.can_release(file) else None
-
-    def _read(self, array: NDArray[Any], rows: Rows) -> NDArray[Any]:
-        return array[rows] if self.mapping is None else mapped.read_rows(array, rows, self.mapping)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.array), self.array.shape[1] if self.chosen is None else len(self.chosen)
-
-    @property
-    def dtypes(self) -> set[np.dtype[Any]]:
-        return {self.array.dtype}
-
-    def block(self, rows: Rows) -> NDArray[Any]:
-        block = self._read(self.array, rows)
-        return block if self.chosen is None else block[:, self.chosen]
-
-    def _stored(self, rows: slice) -> NDArray[Any]:
-        return self.block(rows)
-
-    def blocks(self) -> list[slice]:
-        """Sized by the columns stored, since those are read whichever are chosen."""
-        return Records.blocks(self if self.chosen is None else replace(self, chosen=None))
-
-    def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-        return np.require(self.block(rows), dtype, ["C", "A", "E"])
-
-    def nonzero(self, rows: Rows) -> NDArray[np.bool_]:
-        block = self.block(rows)
-        return block if block.dtype == bool else np.asarray((block != 0) & (block == block))
-
-    @cached_property
-    def has_residues(self) -> bool:
-        is_wide = self.array.itemsize >= 8 and self.array.dtype != np.float64
-        return is_wide and any(self.survey(loses_digits))
-
-    def residues(self, rows: Rows) -> NDArray[np.float64]:
-        return residues_of(self.block(rows))
-
-    def column(self, position: int) -> Column:
-        values = self.array[:, position if self.chosen is None else self.chosen[position]]
-        if self.mapping is not None:
-            values = np.concatenate([self._read(values, rows) for rows in self.blocks()])
-        return Column.from_array(self.column_name(position), np.ascontiguousarray(values))
-
-    def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self:
-        if positions is None:
-            return replace(self, array=self.array[rows])
-        chosen = np.asarray(positions, np.int64)
-        return replace(self, chosen=chosen if self.chosen is None else self.chosen[chosen])
-
-
-@dataclass(frozen=True, kw_only=True)
-class Table(Records):
-    """Columns, each of its own kind."""
-
-    columns: Sequence[Column]
-    size: int
-    has_vectors: bool = False
-    """Whether some of the columns were one column of lists, as embeddings are stored."""
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.size, len(self.columns)
-
-    @property
-    def dtypes(self) -> set[np.dtype[Any]]:
-        return {column.values.dtype for column in self.columns}
-
-    @property
-    def is_numeric(self) -> bool:
-        return all(column.kind in (Kind.NUMBER, Kind.BOOLEAN) for column in self.columns)
-
-    def _stack(self, rows: Rows, dtype: DTypeLike, read: Callable[[Column], Any]) -> NDArray[Any]:
-        count = len(range(self.size)[rows] if isinstance(rows, slice) else rows)
-        block = np.empty((len(self.columns), count), dtype)
-        for position, column in enumerate(self.columns):
-            block[position] = read(column)
-        return np.ascontiguousarray(block.T)
-
-    def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-        return self._stack(rows, dtype, lambda column: column.numbers(rows, dtype))
-
-    @property
-    def has_residues(self) -> bool:
-        return any(column.has_residues for column in self.columns)
-
-    def residues(self, rows: Rows) -> NDArray[np.float64]:
-        return self._stack(rows, np.float64, lambda column: column.residues(rows))
-
-    def known(self, rows: Rows) -> NDArray[np.bool_]:
-        return ~self._stack(rows, bool, lambda column: column.missing[rows])
-
-    def column(self, position: int) -> Column:
-        return self.columns[position]
-
-    def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self:
-        if positions is not None:
-            return replace(self, columns=[self.columns[at] for at in positions])
-        size = len(range(self.size)[rows] if isinstance(rows, slice) else rows)
-        return replace(self, columns=[column.take(rows) for column in self.columns], size=size)
-
-
-def table_like(records: Records, columns: Sequence[Column]) -> Table:
-    """The same rows with other columns."""
-    names = None if records.names is None else [column.name for column in columns]
-    return Table(
-        title=records.title, labels=records.labels, names=names, columns=columns, size=len(records)
-    )
-
-
-def warn_of_numbers_as_text(records: Records, position: int, consequence: str) -> None:
-    """One stray cell makes pandas read a whole column of fractions as text."""
-    column = records.column(position)
-    sample = column.categories[:200] if column.kind is Kind.TEXT else ()
-    fractions = sum(
-        isinstance(cell, str) and "." in cell and _spells_number(cell) for cell in sample
-    )
-    if len(sample) > 20 and 2 * fractions > len(sample):
-        warn(
-            f"column {column.name!r} of {records.title} holds numbers as text, so {consequence}; "
-            "convert it to numbers"
-        )

@@ -11,9 +11,10 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from howfar.errors import HowfarError
-from howfar.items.base import Labels, Rows
+from howfar.items.base import Labels, Rows, joined_labels
 from howfar.items.columns import Column, loses_digits, residues_of
-from howfar.items.records import Grid, Records
+from howfar.items.grid import Grid
+from howfar.items.records import Records
 from howfar.runtime.arrays import Floats
 
 
@@ -21,7 +22,7 @@ from howfar.runtime.arrays import Floats
 class SparseRows(Records):
     """Rows in a SciPy CSR array."""
 
-    is_sparse = True
+    is_sparse, stored_as = True, "sparse"
     matrix: sparse.csr_array
     """Sorted indices, with no repeats and no stored zeros."""
 
@@ -59,8 +60,7 @@ class SparseRows(Records):
         values[stored.indices[own]] = stored.data[own]
         return Column.from_array(self.column_name(position), values)
 
-    @cached_property
-    def extent(self) -> tuple[float, float, bool]:
+    def _extent(self) -> tuple[float, float, bool]:
         stored = self.matrix.data
         if self.matrix.nnz < self.shape[0] * self.shape[1]:
             stored = np.append(stored, stored.dtype.type(0))
@@ -70,12 +70,37 @@ class SparseRows(Records):
         if (bad := is_bad(self.matrix.data.astype(np.float64))).any():
             entry = bad.argmax()
             row = int(np.searchsorted(self.matrix.indptr, entry, "right")) - 1
-            said = problem.replace("{value}", f"{self.matrix.data[entry]:g}")
-            raise HowfarError(f"{self.place(row, self.matrix.indices[entry])} {said}")
+            raise self._refusal(row, self.matrix.indices[entry], self.matrix.data[entry], problem)
 
     def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self:
         matrix = self.matrix[rows] if positions is None else self.matrix[:, list(positions)]
         return replace(self, matrix=matrix.sorted_indices())
+
+    def join(self, others: Sequence[Any]) -> Records:
+        parts = over_all_members([self, *others]) if self.open_ended else [self, *others]
+        matrix = sparse.vstack([as_sparse(part).matrix for part in parts], format="csr")
+        return replace(parts[0], matrix=matrix, labels=joined_labels(parts))
+
+    def are_equal(self, first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.bool_]:
+        return np.diff((self.matrix[first] != self.matrix[second]).indptr) == 0
+
+    def to_arrays(self) -> dict[str, Any]:
+        """Of sets, only the members that some row still has."""
+        kept = self.select(np.unique(self.matrix.indices).tolist()) if self.open_ended else self
+        return Records.to_arrays(kept) | {
+            "values": kept.matrix.data,
+            "columns": kept.matrix.indices,
+            "starts": kept.matrix.indptr,
+            "width": kept.shape[1],
+            "are_sets": self.open_ended,
+        }
+
+    @classmethod
+    def from_arrays(cls, **fields: Any) -> Self:
+        values, columns, starts = (np.array(fields.pop(n)) for n in ("values", "columns", "starts"))
+        matrix = sparse.csr_array((values, columns, starts), (len(starts) - 1, fields.pop("width")))
+        matrix.check_format()  # kernels trust the positions
+        return cls(matrix=matrix, open_ended=fields.pop("are_sets"), **fields)
 
     def over(self, positions: dict[Hashable, int]) -> Self:
         """The same rows, with their named columns moved to these positions."""
@@ -85,6 +110,13 @@ class SparseRows(Records):
         parts = (self.matrix.data, moved[self.matrix.indices], self.matrix.indptr)
         matrix = sparse.csr_array(parts, shape=(len(self), len(positions))).sorted_indices()
         return replace(self, matrix=matrix, names=list(positions))
+
+
+def over_all_members(collections: Sequence[Any]) -> list[SparseRows]:
+    """Collections of sets, each with a column for every member that any of them has."""
+    members = dict.fromkeys(name for sets in collections for name in sets.names or ())
+    positions = {name: position for position, name in enumerate(members)}
+    return [sets.over(positions) for sets in collections]
 
 
 def from_sets(sets: Sequence[AbstractSet[Any]], title: str, labels: Labels) -> SparseRows:

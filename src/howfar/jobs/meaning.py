@@ -12,9 +12,9 @@ from howfar.engine.scorers.base import all_scores
 from howfar.engine.sides import DenseSide
 from howfar.kernels.expr import cell, total
 from howfar.runtime import pool, settings
-from howfar.runtime.arrays import Flags, Floats, Indices, Scores
+from howfar.runtime.arrays import Floats, Indices, Scores
 from howfar.text.documents import Documents
-from howfar.text.embedding import SentenceModel, embedded
+from howfar.text.embedding import SentenceModel
 
 _FEEDBACK_HITS, _MEANING_WEIGHT = 3, 2
 _BYTES_OF_A_PAIR = 64
@@ -26,11 +26,10 @@ def by_meaning(
     by_words: Callable[[slice], Floats],
     model: SentenceModel,
     depth: int,
-    removed: Flags | None,
 ) -> tuple[Indices, Scores]:
     """`by_words` gives some queries' scores against every document."""
-    vectors, asked = embedded(corpus, model), model.vectors(queries.texts)
-    is_out = ~vectors.any(axis=1) if removed is None else removed | ~vectors.any(axis=1)
+    vectors, asked = corpus._vectors_by(model.name), model.vectors(queries.texts)
+    is_out = ~vectors.any(axis=1)
     side = corpus._cache.once(("vector side", model.name), partial(_lasting_side, vectors))
     product = total(
         cell("left", "values", np.float32) * cell("right", "values", np.float32), "values"

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import svds
 from howfar.catalogue.vectors import euclidean
 from howfar.encoding.pair import Pair
 from howfar.engine.scorers.bounded import in_batches
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, Option
 from howfar.files.vectors import read_vectors
 from howfar.items.weighting import inverse_frequencies, to_unit_length
 from howfar.runtime.arrays import Indices, Scores
@@ -49,7 +49,7 @@ def _given_vectors(corpus: Documents, given: Any) -> Scores:
     except (TypeError, ValueError):
         raise HowfarError("the word vectors must be finite numbers, all of one length") from None
     if table.ndim != 2:
-        raise HowfarError("vectors= has a vector for none of the corpus's words")
+        raise HowfarError(Option("vectors"), " has a vector for none of the corpus's words")
     vectors = np.full((len(terms), table.shape[1]), np.nan)
     vectors[[term in found for term in terms]] = table
     return vectors

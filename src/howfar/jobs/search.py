@@ -1,34 +1,41 @@
 """BM25 and TF-IDF, each as a product of sparse rows, on the inverted index."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from howfar.compare.defaults import SHINGLES
 from howfar.engine.best import Best, with_places
 from howfar.engine.choose import Scoring, choose_scorer
-from howfar.engine.rules import Rules
+from howfar.engine.scorers.base import all_scores
 from howfar.engine.shortcuts import PRODUCT, Likeness
 from howfar.engine.sides import SparseSide
 from howfar.engine.tiles import Skip
-from howfar.errors import HowfarError, listing, one_of, warn
+from howfar.errors import HowfarError, Message, Option, counted, listing, one_of, warn
+from howfar.files.text import decode, read_bytes
+from howfar.index.loading import opened
 from howfar.index.store import Index
+from howfar.items.base import Items
 from howfar.items.weighting import inverse_frequencies, to_unit_length
 from howfar.jobs.meaning import by_meaning
 from howfar.jobs.reranking import reranked
-from howfar.kernels.expr import cell, total
+from howfar.kernels.expr import Expr, cell, total
+from howfar.reader.arrays import is_table
 from howfar.results import Hits, Question
-from howfar.runtime.arrays import Flags, Indices, Scores
+from howfar.runtime.arrays import Indices, Scores
+from howfar.runtime.notes import LOGGER
 from howfar.runtime.settings import require_places, whole_number
 from howfar.text.documents import Documents
 from howfar.text.embedding import model_named
 from howfar.text.terms import count_against
 
 _K1, _B = 1.5, 0.75
-_RERANKED = 50
+_RERANKED, _MOST_SNIPPETS = 50, 200
 _RANKINGS, _RERANKINGS = ("bm25", "tfidf"), ("similarity_distance", "wasserstein", "emd")
 
 
@@ -45,9 +52,9 @@ def search(
     """For each query, the documents that fit it best.
 
     Args:
-        corpus: Texts. As `Documents`, or an `Index` of those, it keeps its postings and its
-            vectors for the next search.
-        queries: One text, or several.
+        corpus: Texts, a folder, or what `hf.read` gives. As `Documents` or an `Index`, it keeps its
+            postings and its vectors for the next search.
+        queries: One text, or several; a table; or the `Path` of a .txt file with one on each line.
         k: How many for each query.
         ranking: "bm25", or "tfidf" for the cosine.
         rerank: "similarity_distance" or "wasserstein" reorders the top 50 by how near their
@@ -55,7 +62,7 @@ def search(
         vectors: A mapping of word vectors, or a GloVe or word2vec text file. By default they
             come from the corpus.
         model: An ONNX sentence model, by its name on the Hugging Face hub or as a folder. Texts
-            then match by their meaning as well as by their words.
+            then match by their meaning as well as by their words. By default, the corpus's own.
 
     >>> hf.search(["a red hen", "a grey cat"], "cat", k=1).indices
     array([[1]])
@@ -64,18 +71,16 @@ def search(
     one_of("ranking", ranking, *_RANKINGS)
     one_of("rerank", rerank or "emd", *_RERANKINGS)
     if vectors is not None and rerank is None:
-        raise HowfarError("vectors= is for reranking; add rerank='similarity_distance'")
-    removed = None
-    if isinstance(corpus, Index):
-        now = corpus._now
-        corpus, removed = now.items, now.removed
-        if not isinstance(corpus, Documents):
-            raise HowfarError("search takes an index of hf.Documents; for other items, use nearest")
-    if not isinstance(corpus, Documents):
-        corpus = Documents(corpus, **(queries._options if isinstance(queries, Documents) else {}))
-    queries = corpus._alike(queries, "queries")
+        raise HowfarError(
+            Option("vectors"), " is for reranking; add ", Option("rerank", "similarity_distance")
+        )
+    corpus, queries, question = search_sides(corpus, queries)
+    model = model or corpus.model
+    by = ranking + (f", and by meaning with {model}" if model else "")
+    by += f", reranked by {rerank}" if rerank else ""
+    LOGGER.info(Message(f"searching {counted(len(corpus), 'document')} by {by}"))
     require_places(len(queries), k, len(corpus))
-    terms, counts = corpus._counts
+    terms = corpus._counts[0]
     asked = count_against(terms, queries._tokens, corpus.ngram, pool_unknown=True)[1]
     known = asked[:, : len(terms)]
     if model is None and (
@@ -86,17 +91,84 @@ def search(
     depth = max(1, min(len(corpus), k if rerank is None else max(k, _RERANKED)))
     sides = _weighted_sides(corpus, asked, ranking)
     if model is None:
-        indices, scores = _ranked(*sides, depth, removed)
+        indices, scores = _ranked(*sides, depth)
     else:
         by_words = partial(_all_products, *sides)
-        indices, scores = by_meaning(corpus, queries, by_words, model_named(model), depth, removed)
+        indices, scores = by_meaning(corpus, queries, by_words, model_named(model), depth)
     if rerank is not None:
         indices, scores = reranked(
             corpus, known, indices, scores, rerank == _RERANKINGS[0], vectors
         )
     indices, scores = with_places(indices, scores, k)
-    labels = queries.labels, corpus.labels
-    return Hits(indices, scores, Question(ranking, (len(queries), counts.shape[0]), labels, False))
+    return Hits(question.placed(1, indices), scores, replace(question, measure=by))
+
+
+def search_sides(corpus: Any, queries: Any) -> tuple[Documents, Documents, Question]:
+    """The documents and the queries, with the same options, and how a result names them."""
+    corpus, positions, size = opened(corpus), None, None
+    if isinstance(corpus, Index):
+        now = corpus._now
+        corpus, positions, size = now.contents.items, now.contents.positions, now.size
+    dataset = _read_texts(corpus) if is_table(corpus) else None
+    if dataset is not None:
+        is_code = dataset._texts.token == "code"
+        corpus = dataset._documents(ngram=SHINGLES["code"] if is_code else 1)
+    elif isinstance(corpus, Items) and not isinstance(corpus, Documents):
+        raise HowfarError("search takes an index of texts; for other items, use nearest")
+    elif not isinstance(corpus, Documents):
+        corpus = Documents(corpus, **(queries._options if isinstance(queries, Documents) else {}))
+    if is_table(queries) and not isinstance(queries, str):
+        queries = Documents(*_read_queries(queries, dataset), **corpus._options)
+    queries = corpus._alike(queries, "queries")
+    question = Question(
+        "",
+        (len(queries), size or len(corpus)),
+        (queries.labels, corpus.labels),
+        alone=False,
+        shown=(None, None if dataset is None else dataset._shown),
+        positions=(None, positions),
+        notes=() if dataset is None else dataset.notes,
+    )
+    return corpus, queries, question
+
+
+def snippets(corpus: Documents, queries: Documents, hits: Hits) -> list[str]:
+    """For the first hits, the stretch of the document that best fits its query."""
+    from howfar.text.evidence import snippet
+
+    rows, ranks = (one[:_MOST_SNIPPETS] for one in np.nonzero(hits.indices >= 0))
+    matches = hits._question.items(1, hits.indices[rows, ranks])
+    return [
+        snippet(corpus.texts[match], queries.texts[row], corpus)
+        for row, match in zip(rows, matches, strict=True)
+    ]
+
+
+def _read_texts(source: Any, searched: Any = None) -> Any:
+    from howfar.reader.opening import read_one, read_query  # loads Polars
+
+    dataset = (
+        read_one(source, "the corpus")
+        if searched is None
+        else read_query(source, "queries", searched)
+    )
+    if dataset._texts is None:
+        raise HowfarError(
+            f"{dataset.title} has rows, and no texts to search; name their column in ",
+            Option("text"),
+        )
+    return dataset
+
+
+def _read_queries(source: Any, searched: Any) -> tuple[list[str], Any]:
+    """The texts of a table or of a .txt file with a query on each line, and their labels."""
+    if isinstance(source, PathLike) and Path(source).suffix.lower() == ".txt":
+        encoding = None if searched is None else searched._options.encoding
+        lines = decode(read_bytes(Path(source)), str(source), encoding).splitlines()
+        queries = [line.strip() for line in lines if line.strip()]
+        return queries, queries
+    dataset = _read_texts(source, searched)
+    return dataset._texts.texts, dataset.labels
 
 
 def _compressed(matrix: Any, values: Scores, width: int) -> SparseSide:
@@ -136,27 +208,17 @@ def _weighted_sides(corpus: Documents, asked: Any, ranking: str) -> tuple[Sparse
     return _compressed(known, known.data, width), documents
 
 
+def _product() -> Expr:
+    return total(cell("left", "values", np.float64) * cell("right", "values", np.float64), "values")
+
+
 def _all_products(queries: SparseSide, documents: SparseSide, rows: slice) -> Scores:
-    def matrix(side: SparseSide) -> Any:
-        return csr_array((side.values, side.columns, side.starts), (len(side), side.width))
-
-    by_term = documents._cache.once("by term", lambda: matrix(documents).T.tocsr())
-    return (matrix(queries.block(rows)) @ by_term).toarray()
+    return all_scores(choose_scorer(Scoring(_product(), {}), queries.block(rows), documents))
 
 
-def _ranked(
-    queries: SparseSide, documents: SparseSide, depth: int, removed: Flags | None
-) -> tuple[Indices, Scores]:
-    product = total(
-        cell("left", "values", np.float64) * cell("right", "values", np.float64), "values"
-    )
-    scoring = Scoring(-product, {}, likeness=Likeness(PRODUCT, lambda score: -score))
-    scorer = choose_scorer(
-        scoring,
-        queries,
-        documents,
-        None if removed is None else Rules.among(len(queries), ~removed),
-    )
+def _ranked(queries: SparseSide, documents: SparseSide, depth: int) -> tuple[Indices, Scores]:
+    scoring = Scoring(-_product(), {}, likeness=Likeness(PRODUCT, lambda score: -score))
+    scorer = choose_scorer(scoring, queries, documents)
     scorer.run(best := Best(scorer.shape, depth, scorer.dtype), Skip.NOTHING)
     indices, negated = best.by_row()
     return np.where(negated < 0, indices, -1), np.where(negated < 0, -negated, np.nan)

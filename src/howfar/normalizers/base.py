@@ -8,9 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.errors import HowfarError
-from howfar.items.columns import Kind
-from howfar.items.records import Records, warn_of_numbers_as_text
+from howfar.errors import HowfarError, Option
+from howfar.items.records import Records
 from howfar.normalizers import storage
 from howfar.normalizers.containers import Container
 from howfar.normalizers.estimator import Estimator, no_columns
@@ -20,7 +19,8 @@ from howfar.runtime.arrays import Floats
 class Normalizer(Estimator, ABC):
     """Fit on a corpus, then apply to any data. Missing cells stay missing, and do not count.
 
-    Of a table it takes the columns of numbers, or those in `columns`, and leaves the rest alone.
+    Of a table it takes the columns of numbers, or those in `columns`, and leaves the rest alone,
+    ids included. A frame comes back as a frame of its kind, and a file as a Polars table.
     """
 
     method: ClassVar[str]
@@ -43,14 +43,14 @@ class Normalizer(Estimator, ABC):
 
     def fit(self, x: Any, y: Any = None) -> Self:
         """Learn from all of x. `y` is ignored; pipelines pass it."""
-        self._fit(self._choose(Container(x)))
+        self._fit(self._choose(Container(x, self._listed)))
         return self
 
     def transform(self, x: Any) -> Any:
         return self._as_output(self._convert(x, inverse=False), x)
 
     def fit_transform(self, x: Any, y: Any = None) -> Any:
-        given = Container(x)
+        given = Container(x, self._listed)
         records = self._choose(given)
         return self._as_output(
             given.refill(records, self._fit_and_apply(records, records.result_dtype)), x
@@ -58,8 +58,8 @@ class Normalizer(Estimator, ABC):
 
     def _convert(self, x: Any, inverse: bool) -> Any:
         self._require_fitted()
-        given = Container(x)
-        records = self._fitted_columns(given.records)
+        given = self._fitted_container(x)
+        records = self._fitted_columns(given)
         return given.refill(records, self._apply(records, records.result_dtype, inverse))
 
     def _choose(self, given: Container) -> Records:
@@ -68,14 +68,12 @@ class Normalizer(Estimator, ABC):
             raise HowfarError("x has no rows to fit on")
         if not records.shape[1]:
             raise no_columns(records.shape)
-        positions: Sequence[int] = range(records.shape[1])
-        if self.columns is not None:
-            listed = [self.columns] if isinstance(self.columns, str) else self.columns
-            positions = list(dict.fromkeys(records.position(name, "columns=") for name in listed))
-        elif records.names is not None and not records.is_sparse:
-            for at in positions:
-                warn_of_numbers_as_text(records, at, "it is left as it is")
-            positions = [at for at in positions if records.column(at).kind is Kind.NUMBER]
+        if self._listed is None:
+            positions = given.usual_positions()
+        else:
+            positions = list(
+                dict.fromkeys(given.position(one, Option("columns")) for one in self._listed)
+            )
         if not positions:
             raise HowfarError("x has no columns of numbers to normalize")
         self.__dict__.pop("_state", None)
@@ -84,10 +82,21 @@ class Normalizer(Estimator, ABC):
         self.n_features_in_ = records.shape[1]
         return self._checked(records, positions)
 
-    def _fitted_columns(self, records: Records) -> Records:
+    @property
+    def _listed(self) -> Sequence[Hashable] | None:
+        return [self.columns] if isinstance(self.columns, str) else self.columns
+
+    def _fitted_container(self, x: Any) -> Container:
+        return Container(x, None if self._layout is None else self._names)
+
+    def _fitted_columns(self, given: Container) -> Records:
+        """By name; or if the fit or x has no names, by position."""
+        records = given.records
         if records.names is not None and self._layout is not None:
             user = f"the fitted {type(self).__name__}"
-            return self._checked(records, [records.position(name, user) for name in self._names])
+            return self._checked(records, [given.position(name, user) for name in self._names])
+        if given.dataset is not None and len(given.usual_positions()) == len(self._names):
+            return self._checked(records, given.usual_positions())
         self._require_width(records.shape[1], self.n_features_in_)
         layout = range(self.n_features_in_) if self._layout is None else self._layout
         places = {name: at for at, name in enumerate(layout)}
@@ -104,7 +113,7 @@ class Normalizer(Estimator, ABC):
         from howfar.report.charts import before_and_after
 
         self._require_fitted()
-        records = self._fitted_columns(Container(x).records)
+        records = self._fitted_columns(self._fitted_container(x))
         first = range(min(6, records.shape[1]))
         after = self._apply(records, np.dtype(np.float64))[:, first]
         after = after.toarray() if hasattr(after, "toarray") else after

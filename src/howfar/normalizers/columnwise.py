@@ -110,7 +110,8 @@ class ColumnNormalizer(Normalizer):
             if mapped[-1] != 0 and len(stored) < matrix.shape[0]:
                 raise HowfarError(
                     f"{self!r} would fill in the zeros of column {self._names[position]!r}; use "
-                    "Standardize(center=False), UnitLength or TfIdf, or make x dense with toarray()"
+                    "Standardize(center=False), UnitLength or TfIdf, or make x dense with "
+                    "toarray()"
                 )
             stored[known] = mapped[:-1]
         return by_column.astype(dtype)

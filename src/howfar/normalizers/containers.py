@@ -1,21 +1,57 @@
 """Gives new values back in the kind of container that the old ones came in."""
 
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from howfar.items.columns import Column
-from howfar.items.records import Records, table_like
-from howfar.reader.arrays import as_columns, is_frame
+from howfar.errors import HowfarError, Option
+from howfar.items.base import is_frame
+from howfar.items.columns import Column, Kind
+from howfar.items.grid import Grid
+from howfar.items.records import Records
+from howfar.items.table import table_like
+from howfar.reader.arrays import as_columns, is_table
 
 
 class Container:
-    """What a normalizer was given, with its rows read."""
+    """What a normalizer was given, with its rows read.
 
-    def __init__(self, given: Any) -> None:
+    Of a table, only the columns that are compared are read, and those that are `wanted` as numbers.
+    """
+
+    def __init__(self, given: Any, wanted: Sequence[Hashable] | None = None) -> None:
         if hasattr(given, "__array__") and not (hasattr(given, "ndim") or is_frame(given)):
             given = np.asarray(given)
-        self.given, self.records = given, as_columns(given, "x")
+        self.given, self.dataset = given, None
+        if is_table(given):
+            from howfar.reader.opening import read_one  # loads Polars, which arrays do without
+
+            self.dataset = read_one(given, "x")
+            self.records = self.dataset._whole_table(wanted)
+        else:
+            self.records = as_columns(given, "x")
+
+    def position(self, name: Hashable, option: str | Option) -> int:
+        found = None if self.dataset is None else self.dataset._sheet.find(name)
+        return self.records.position(name if found is None else found, option)
+
+    def usual_positions(self) -> Sequence[int]:
+        """Where the columns of numbers are, without ids. In a table, an embedding is left alone."""
+        records, everything = self.records, range(self.records.shape[1])
+        if records.names is None or records.is_sparse:
+            return everything
+        names = set(records.names if self.dataset is None else self.dataset._features)
+        if self.dataset is not None and self.dataset._options.columns:
+            return [at for at in everything if records.names[at] in names]
+        if is_frame(self.given):
+            names &= set(getattr(self.given, "column_names", self.given.columns))
+        is_array = isinstance(records, Grid) and records.array.dtype != bool
+        return [
+            at
+            for at in everything
+            if records.names[at] in names and (is_array or records.column(at).kind is Kind.NUMBER)
+        ]
 
     def refill(self, chosen: Records, values: Any) -> Any:
         """The container with `values` in place of the `chosen` columns."""
@@ -23,8 +59,11 @@ class Container:
         positions = list(chosen.origins or range(records.shape[1]))
         if records.is_sparse:
             return self._refill_sparse(positions, values)
-        if is_frame(given):
-            return self._refill_frame(positions, values)
+        if is_frame(given) or self.dataset is not None:
+            names = map(records.column_name, positions)
+            return self.with_columns(
+                {name: [(name, new)] for name, new in zip(names, values.T, strict=True)}
+            )
         if isinstance(given, Records):
             columns = [records.column(at) for at in range(records.shape[1])]
             for at, new in zip(positions, values.T, strict=True):
@@ -38,15 +77,23 @@ class Container:
             values = whole
         return values[:, 0] if np.ndim(given) == 1 and records.names is None else values
 
-    def _refill_frame(self, positions: list[int], values: Any) -> Any:
+    def with_columns(self, changes: Mapping[Hashable, list[tuple[Hashable, Any]]]) -> Any:
+        """The table with some columns replaced, each by any number. A file gives a Polars table."""
         from howfar.items import frames
 
-        wrapped = frames.wrap(self.given, "x")
-        if not hasattr(wrapped, "columns"):
-            return frames.rebuild_series(wrapped, values[:, 0])
-        columns = {name: wrapped.get_column(name) for name in wrapped.columns}
-        columns |= {wrapped.columns[at]: new for at, new in zip(positions, values.T, strict=True)}
-        return frames.rebuild(wrapped, columns)
+        table = self.given
+        if self.dataset is not None and not is_frame(table):
+            table = self.dataset._as_typed()
+        frame = frames.wrap(table, "x")
+        if not hasattr(frame, "columns"):
+            return frames.rebuild_series(frame, changes[0][0][1])
+        columns: dict[Hashable, Any] = {}
+        for name in frame.columns:
+            for heading, values in changes.get(name) or [(name, frame.get_column(name))]:
+                if heading in columns:
+                    raise HowfarError(f"two columns would be named {heading!r}; rename one")
+                columns[heading] = values
+        return frames.rebuild(frame, columns)
 
     def _refill_sparse(self, positions: list[int], values: Any) -> Any:
         from scipy import sparse

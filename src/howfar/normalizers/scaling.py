@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, Option
 from howfar.normalizers.columnwise import ColumnNormalizer
 from howfar.runtime.arrays import Floats
 
@@ -53,7 +53,14 @@ class LinearScale(ColumnNormalizer):
             return isinstance(value, Real) and math.isfinite(value)
 
         if sum(way is not None for way in (self.bounds, self.coverage, self.sigmas)) > 1:
-            raise HowfarError("give only one of bounds=, coverage= and sigmas=")
+            raise HowfarError(
+                "give only one of ",
+                Option("bounds"),
+                ", ",
+                Option("coverage"),
+                " and ",
+                Option("sigmas"),
+            )
         ends = (0, 1) if self.bounds is None else np.ravel(self.bounds).tolist()
         if not (len(ends) == 2 and all(map(finite, ends)) and ends[0] < ends[1]):
             raise HowfarError(f"bounds must be two finite numbers, low first, not {self.bounds!r}")

@@ -1,19 +1,16 @@
 """The file of a saved normalizer. docs/normalizers.md describes the format."""
 
 import json
-import zipfile
-import zlib
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from howfar.errors import HowfarError
-from howfar.files.archive import require_version
-from howfar.runtime.atomic import atomic_path
+from howfar.files.archive import Archive, require_version, write_archive
+from howfar.files.destinations import as_path
 
 FORMAT, VERSION = "howfar normalizer", 1
 
@@ -63,59 +60,31 @@ def write(path: str | PathLike[str], saved: Saved) -> None:
     header = {"format": FORMAT, "version": VERSION, "method": saved.method}
     text = json.dumps(header | {"options": saved.options, "fitted": saved.fitted}, default=_plain)
     state, lengths = np.concatenate([[], *saved.state]), np.array(list(map(len, saved.state)), int)
-    try:
-        with atomic_path(Path(path)) as draft, draft.open("wb") as stream:
-            np.savez(
-                stream, header=np.frombuffer(text.encode(), np.uint8), state=state, lengths=lengths
-            )
-    except OSError as error:
-        raise HowfarError(f"cannot write {path}: {error.strerror}") from error
+    arrays = {"header": np.frombuffer(text.encode(), np.uint8), "state": state, "lengths": lengths}
+    write_archive(as_path(path), arrays)
 
 
 def read(path: str | PathLike[str]) -> Saved:
-    try:
-        with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
-            text = file["header"].tobytes()
-            header = json.loads(text)
-            if header["format"] != FORMAT:
-                raise ValueError(header["format"])
-            require_version(path, header["version"], VERSION)
-            header, state, lengths = (
-                json.loads(text, object_hook=_rich),
-                file["state"],
-                file["lengths"],
-            )
+    archive = Archive(as_path(path), damaged(path))
+    with archive.reading():
+        header = archive.text("header")
+        if header["format"] != FORMAT:
+            raise archive.damaged
+        require_version(path, header["version"], VERSION)
+        header = json.loads(archive.array("header").tobytes(), object_hook=_rich)
+        state, lengths = np.array(archive.array("state")), archive.array("lengths")
         if lengths.sum() != len(state):
-            raise ValueError(lengths)
+            raise archive.damaged
         fitted = header["fitted"]
         for key in ("names", "layout"):  # JSON turned the tuples of a MultiIndex into lists
             fitted[key] = fitted[key] and [
-                tuple(n) if isinstance(n, list) else n for n in fitted[key]
+                tuple(name) if isinstance(name, list) else name for name in fitted[key]
             ]
         states = np.split(state, np.cumsum(lengths))[:-1]
         return Saved(header["method"], header["options"], fitted, states)
-    except HowfarError:
-        raise
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise HowfarError(f"cannot read {path}: {error.strerror}") from error
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        EOFError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ):
-        raise damaged(path) from None
-
-
-class DamagedError(HowfarError):
-    """The file is of another kind, or cannot be made sense of."""
 
 
 def damaged(path: str | PathLike[str]) -> HowfarError:
-    return DamagedError(
-        f"{path} is not a normalizer saved by howfar, or it is cut short or damaged"
+    return HowfarError(
+        f"{path} is not a normalizer or an index saved by howfar, or it is cut short or damaged"
     )

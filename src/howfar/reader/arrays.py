@@ -1,4 +1,4 @@
-"""Whatever a user passes as rows, or as one row, as `Records`."""
+"""Arrays, lists and sets as `Records`. They are taken as they are, and need no Polars."""
 
 import copy
 import os
@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.errors import HowfarError, counted
+from howfar.errors import HowfarError, Option, counted
 from howfar.files.npy import read_npy
-from howfar.items.base import Items, Labels, as_labels
+from howfar.items.base import Items, Labels, as_labels, is_frame
 from howfar.items.chunked import is_dask_array
 from howfar.items.columns import Column
+from howfar.items.grid import Grid
 from howfar.items.mapped import is_read_only
-from howfar.items.records import Grid, Records, Table
-from howfar.runtime.machine import require_polars
+from howfar.items.records import Records
+from howfar.items.table import Table
 from howfar.runtime.settings import require_memory
 
 
@@ -30,25 +31,48 @@ def is_lazy_frame(value: Any) -> bool:
     return hasattr(value, "sink_parquet")
 
 
-def is_frame(value: Any) -> bool:
-    """Whether this is a table or a series of a data frame library."""
-    if isinstance(value, np.ndarray | list | tuple | Mapping | AbstractSet | Records | Column):
-        return False  # without the time that importing Narwhals takes
-    import narwhals.stable.v2 as nw
+def is_path(value: Any) -> bool:
+    """A string counts if it names something on disk, or has a suffix."""
+    if not isinstance(value, str):
+        return isinstance(value, os.PathLike)
+    return value == "-" or os.path.exists(value) or os.path.splitext(value)[1][1:].isalpha()
 
-    return hasattr(value, "columns") or nw.dependencies.is_into_series(value)
+
+def is_table(value: Any) -> bool:
+    """Whether this is a file, a frame or a `Dataset`: something for the reader."""
+    if is_path(value):
+        return not _is_array_file(value)
+    is_frame_of_columns = is_lazy_frame(value) or (is_frame(value) and hasattr(value, "columns"))
+    return hasattr(value, "_recipe") or is_frame_of_columns
+
+
+def _is_array_file(value: Any) -> bool:
+    return is_path(value) and Path(value).suffix.lower() == ".npy" and Path(value).is_file()
+
+
+def is_named_row(value: Any) -> bool:
+    """Whether this is a dict of cells, or a pandas series whose index names them."""
+    return isinstance(value, Mapping) or (
+        hasattr(value, "to_dict") and getattr(value, "ndim", 2) == 1
+    )
+
+
+def has_named_columns(value: Any) -> bool:
+    """As `is_table`, and also for structured arrays and collections of named rows."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.names is not None
+    if isinstance(value, list | tuple | Mapping):
+        rows = value.values() if isinstance(value, Mapping) else value
+        return len(rows) > 0 and all(map(is_named_row, rows))
+    return is_table(value)
 
 
 def as_records(rows: Any, title: str) -> Records:
     """A collection of rows."""
     if isinstance(rows, Records):
         return rows
-    if isinstance(rows, os.PathLike) or (isinstance(rows, str) and _names_a_file(rows)):
-        return _from_path(Path(rows))
-    if is_lazy_frame(rows):
-        from howfar.reader.stored import from_lazy
-
-        return from_lazy(rows, title)
+    if _is_array_file(rows):
+        return _from_array(read_npy(Path(rows), str(rows)), str(rows))
     if is_sparse(rows):
         from howfar.items.sparse import from_scipy
 
@@ -69,32 +93,10 @@ def as_records(rows: Any, title: str) -> Records:
         return _from_array(np.asanyarray(rows), title)
     if not _is_row(rows) or isinstance(rows, AbstractSet):
         raise HowfarError(
-            f"{title} must be a collection of rows, such as an array, a table or a list of "
-            f"lists or sets, not {type(rows).__name__}"
+            f"{title} must be a collection of rows, such as an array, a table or a list of lists "
+            f"or sets, not {type(rows).__name__}"
         )
     return _from_rows(list(rows), title, None)
-
-
-def _names_a_file(text: str) -> bool:
-    return os.path.exists(text) or os.path.splitext(text)[1][1:].isalpha()
-
-
-def _from_path(path: Path) -> Records:
-    """Any table that the command reads. Parquet and .npy have their own types, which stand."""
-    if path.suffix.lower() == ".npy" and path.is_file():
-        return _from_array(read_npy(path, str(path)), str(path))
-    require_polars()
-    from howfar.files.locating import Layout
-    from howfar.files.parquet import is_parquet
-    from howfar.files.tables import read_table
-    from howfar.reader.kinds import records_of
-    from howfar.reader.stored import from_parquet
-
-    if is_parquet(path):
-        return from_parquet(path)
-    if path.is_dir():
-        raise HowfarError(f"{path} holds no Parquet files; read texts with hf.Documents.read")
-    return records_of(read_table(path, Layout()))
 
 
 def as_record(row: Any, title: str) -> Records:
@@ -127,18 +129,18 @@ def as_record(row: Any, title: str) -> Records:
     return _from_rows([cells], title, None)
 
 
-def as_column(values: Any, name: str) -> Column:
+def as_column(values: Any, name: str | Option) -> Column:
     """One value for each row: weights, labels, or a sample."""
     if isinstance(values, Column):
         return values
     if is_frame(values) and not hasattr(values, "columns"):
         from howfar.items import frames
 
-        return frames.from_series(0, frames.wrap(values, name))
+        return frames.from_series(0, frames.wrap(values, str(name)))
     if isinstance(values, np.ndarray) and values.ndim == 1:
         return Column.from_array(0, np.asarray(values), np.ma.getmaskarray(values))
     if not _is_row(values) or getattr(values, "ndim", 1) != 1 or hasattr(values, "columns"):
-        raise HowfarError(f"{name} must be a flat sequence, with one value for each row")
+        raise HowfarError(name, " must be a flat sequence, with one value for each row")
     return Column.from_objects(0, list(values))
 
 
@@ -154,7 +156,7 @@ def as_columns(given: Any, title: str) -> Records:
     return as_records(given, title)
 
 
-def column_for(records: Records, given: Any, option: str) -> tuple[Column, int | None]:
+def column_for(records: Records, given: Any, option: str | Option) -> tuple[Column, int | None]:
     """The column that an option names, and its position; or the values that it gives by row."""
     if isinstance(given, str) or not isinstance(given, Iterable | Column):
         position = records.position(given, option)
@@ -162,15 +164,15 @@ def column_for(records: Records, given: Any, option: str) -> tuple[Column, int |
     column = as_column(given, option)
     if len(column.values) != len(records):
         found = counted(len(column.values), "value")
-        raise HowfarError(f"{option} has {found} for {counted(len(records), 'row')}")
+        raise HowfarError(option, f" has {found} for {counted(len(records), 'row')}")
     return column, None
 
 
 def _only_row(records: Records) -> Records:
     if len(records) != 1:
         raise HowfarError(
-            f"{records.title} must be one item, but it has {len(records):,} rows; "
-            "pairwise and paired compare collections"
+            f"{records.title} must be one item, but it has {len(records):,} rows; pairwise and "
+            "paired compare collections"
         )
     return records
 
@@ -216,8 +218,7 @@ def _from_array(array: NDArray[Any], title: str, labels: Labels = None) -> Recor
 def _not_rows(title: str, found: str) -> HowfarError:
     return HowfarError(
         f"{title} must have rows and columns, but it has {found}. Reshape your data: write "
-        f"[{title}] for one row, "
-        f"or np.reshape({title}, (-1, 1)) for one column"
+        f"[{title}] for one row, or np.reshape({title}, (-1, 1)) for one column"
     )
 
 
@@ -235,8 +236,8 @@ def _from_rows(rows: list[Any], title: str, labels: Labels) -> Records:
         return from_sets(rows, title, labels)
     if any(sets):
         raise HowfarError(
-            f"row {sets.index(True)} of {title} is a set and row {sets.index(False)} is not; "
-            "make them all sets, or none"
+            f"row {sets.index(True)} of {title} is a set and row {sets.index(False)} is not; make "
+            "them all sets, or none"
         )
     if all(isinstance(row, Mapping) or hasattr(row, "to_dict") for row in rows):
         return _from_named_rows(rows, title, labels)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,14 +14,21 @@ _ID = re.compile(
     r"row ?names?|unnamed \d+|index level \d+|(uu|gu|user|customer|client|student|patient|object"
     r"|employee|person|passenger|member|account|order|product|item|sample|record|case|row|doc)id"
 )
-_NUMBERING = re.compile(r"(?i)(\b|_)(no\.?|nr\.?|number|code)$|#")
-_NEARLY_ALL = 0.9
+_NUMBERING = re.compile(r"(^| )(no|nr|num|number|code|index|idx|row|serial|obs)$")
+_NEARLY_ALL, _FEWEST_TO_TELL = 0.9, 10
 
 
+@lru_cache(maxsize=65_536)
 def is_named_like_id(name: Hashable) -> bool:
     words = name_words(name)
     spaced = " ".join(words)
     return not str(name).strip() or "id" in words[:1] + words[-1:] or bool(_ID.fullmatch(spaced))
+
+
+@lru_cache(maxsize=65_536)
+def is_named_like_numbering(name: Hashable) -> bool:
+    """Such as "Seat No". Only the values tell it from a count, such as "page number"."""
+    return "#" in str(name) or bool(_NUMBERING.search(" ".join(name_words(name))))
 
 
 def _distinct_share(column: Column) -> float:
@@ -29,17 +37,25 @@ def _distinct_share(column: Column) -> float:
 
 
 def is_unique_text(column: Column) -> bool:
-    """As a file's first column, such a one holds its ids, whatever its name."""
+    """As a table's first column, such a one holds its ids, whatever its name."""
     return column.kind is Kind.TEXT and _distinct_share(column) == 1
+
+
+def numbers_the_rows(column: Column) -> bool:
+    """Whether it has another whole number for each of enough rows."""
+    is_whole = column.kind is Kind.NUMBER and not (column.values[~column.missing] % 1).any()
+    return is_whole and (~column.missing).sum() >= _FEWEST_TO_TELL and _distinct_share(column) == 1
 
 
 def may_be_id(column: Column) -> bool:
     """Text with nearly a value for each row, or unique numbers under a name like "Seat No"."""
-    if (~column.missing).sum() <= 2:
+    present = int((~column.missing).sum())
+    if present <= 2:
         return False
     if column.kind is Kind.TEXT:
-        return len(column.categories) > 2 and _distinct_share(column) > _NEARLY_ALL
-    return bool(_NUMBERING.search(str(column.name))) and _distinct_share(column) == 1
+        has_enough = len(column.categories) > _NEARLY_ALL * present
+        return has_enough and _distinct_share(column) > _NEARLY_ALL
+    return is_named_like_numbering(column.name) and _distinct_share(column) == 1
 
 
 def names_rows(column: Column) -> bool:

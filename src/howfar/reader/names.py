@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
+from itertools import count, takewhile
 
 from howfar.errors import HowfarError, listing
 
@@ -23,6 +24,7 @@ _LIKELY = (
 )
 
 
+@lru_cache(maxsize=65_536)
 def name_words(name: Hashable) -> list[str]:
     """The words of a name such as `pickup_lat`, `pickupLat` or `LAT2`, in lower case."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
@@ -35,7 +37,7 @@ def _unaccented(text: str) -> str:
     ).casefold()
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65_536)
 def axes_named(name: Hashable, expected: bool = False) -> tuple[int, ...]:
     """In the name's order. Where places are `expected`, names such as X and Y count too."""
     words = [_unaccented(word) for word in name_words(unicodedata.normalize("NFC", str(name)))]
@@ -77,3 +79,14 @@ def find_coordinates(
             )
         chosen.append(plainest[0])
     return chosen[0], chosen[1]
+
+
+def vectors_among(names: Iterable[Hashable]) -> dict[str, list[Hashable]]:
+    """The embeddings, by name. Each is stored as the columns name.0, name.1 and so on."""
+    known = dict.fromkeys(names)
+    vectors: dict[str, list[Hashable]] = {}
+    for name in known:
+        if isinstance(name, str) and name.endswith(".0") and f"{name[:-2]}.1" in known:
+            parts = (f"{name[:-2]}.{at}" for at in count())
+            vectors[name[:-2]] = list(takewhile(known.__contains__, parts))
+    return vectors

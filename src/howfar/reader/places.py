@@ -9,9 +9,10 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from howfar.errors import HowfarError, counted, listing
+from howfar.errors import HowfarError, Option, counted, listing
 from howfar.items.columns import Column, Kind
-from howfar.items.records import Records, table_like
+from howfar.items.records import Records
+from howfar.items.table import table_like
 from howfar.reader.names import LATITUDE, LONGITUDE, axes_named, find_coordinates, name_words
 from howfar.runtime.arrays import Floats
 
@@ -164,8 +165,9 @@ class Finder:
         if self.order is None and len(axes) < 2 and self._sample(position)[0].startswith("["):
             raise HowfarError(
                 f"{self.place(0, position)} is a list, which may have either coordinate first; "
-                "give "
-                "--point-order latlon or lonlat, or put that in the column's name"
+                "give ",
+                Option("point_order", "latlon"),
+                " or lonlat, or put that in the column's name",
             )
         points = np.full((len(cells), 2), np.nan)
         for row, cell in enumerate(cells):
@@ -190,8 +192,8 @@ class Finder:
     def _refuse(self, row: int, position: int, cell: str, what: str) -> NoReturn:
         raise HowfarError(
             f"{self.place(row, position)} holds {cell!r}, which is no {what}; write degrees such "
-            "as "
-            "-10.5 or 10°30'S, with N, S, E or W, or mark the cell as missing (--na)"
+            "as -10.5 or 10°30'S, with N, S, E or W, or if it means missing, give it to ",
+            Option("na"),
         )
 
 

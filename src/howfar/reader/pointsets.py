@@ -1,20 +1,31 @@
 """Weighted point sets and clusterings."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from howfar.errors import HowfarError, counted, warn
+from howfar.errors import HowfarError, Option, counted, warn
 from howfar.items.align import align
 from howfar.items.base import Items, Labels, as_labels, name_of
-from howfar.items.columns import Column, Kind, join_columns
-from howfar.items.records import Grid, Records, Table
-from howfar.reader.arrays import as_column, as_columns, column_for
+from howfar.items.columns import Kind, join_columns, rows_by_value
+from howfar.items.grid import Grid
+from howfar.items.records import Records
+from howfar.items.runs import Runs
+from howfar.items.table import Table
+from howfar.reader.arrays import as_column, as_columns, column_for, is_table
 from howfar.runtime.arrays import Floats
+
+
+def _as_points(given: Any, title: str, needed: Sequence[str] = ()) -> Records:
+    """A table goes through the reader, which leaves its ids out unless they are `needed`."""
+    if not is_table(given):
+        return as_columns(given, title)
+    from howfar.reader.opening import read_one  # loads Polars, which arrays do without
+
+    return read_one(given, title)._all_features(needed)
 
 
 class PointSet:
@@ -31,7 +42,7 @@ class PointSet:
     _MEASURES = "wasserstein or similarity_distance"
 
     def __init__(self, points: Any, weights: Any = None) -> None:
-        self._records = as_columns(points, "the point set")
+        self._records = _as_points(points, "the point set")
         if not len(self._records):
             raise HowfarError("a point set is empty; it needs at least one point")
         self._weights = None if weights is None else self._checked(weights)
@@ -44,8 +55,8 @@ class PointSet:
         if (bad := ~(np.isfinite(values) & (values >= 0))).any():
             row = int(bad.argmax())
             raise HowfarError(
-                f"the weight of row {self._records.row_name(row)} is {values[row]:g}; "
-                "weights must be finite, and none may be negative"
+                f"the weight of row {self._records.row_name(row)} is {values[row]:g}; weights "
+                "must be finite, and none may be negative"
             )
         if not values.any():
             raise HowfarError("all the weights are 0; give at least one point some weight")
@@ -82,10 +93,11 @@ class PointSet:
         >>> list(hf.PointSet.group([[0], [1], [2]], by=["a", "b", "a"]))
         ['a', 'b']
         """
-        records = as_columns(table, "the table")
-        keys, key_at = column_for(records, by, "by=")
+        named = [one for one in (by, weights) if isinstance(one, str)]
+        records = _as_points(table, "the table", named)
+        keys, key_at = column_for(records, by, Option("by"))
         masses, mass_at = (
-            (None, None) if weights is None else column_for(records, weights, "weights=")
+            (None, None) if weights is None else column_for(records, weights, Option("weights"))
         )
         points = records.select(
             [at for at in range(records.shape[1]) if at not in (key_at, mass_at)]
@@ -101,16 +113,8 @@ class PointSet:
                     points.take(rows), None if masses is None else masses.take(rows)
                 )
             except HowfarError as error:
-                raise HowfarError(f"in the group {label!r}, {error}") from None
+                raise HowfarError(f"in the group {label!r}, ", error.message) from None
         return groups
-
-
-def rows_by_value(column: Column) -> dict[Hashable, NDArray[np.int64]]:
-    """The rows that hold each value, in order of first appearance."""
-    values, codes = column.factorized()
-    order = np.argsort(codes, kind="stable")[column.missing.sum() :]
-    runs = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(order) else []
-    return {values[codes[rows[0]]]: rows for rows in sorted(runs, key=lambda rows: rows[0])}
 
 
 class Clustering:
@@ -137,21 +141,6 @@ class Clustering:
     def __repr__(self) -> str:
         points = sum(map(len, self._clusters.values()))
         return f"Clustering({counted(points, 'point')}, {counted(len(self._clusters), 'cluster')})"
-
-
-@dataclass(frozen=True)
-class Runs(Items):
-    """A collection whose items are runs of weighted members, which lie end to end."""
-
-    title: str
-    labels: Labels
-    members: Items
-    weights: Floats
-    starts: NDArray[np.int64]
-    """Where each run starts, and where the last one ends."""
-
-    def __len__(self) -> int:
-        return len(self.starts) - 1
 
 
 def _listed(collection: Any, title: str, kind: str) -> tuple[list[Any], Labels]:
@@ -190,7 +179,7 @@ def _as_point_sets(collection: Any, title: str) -> Runs:
         try:
             sets.append(given if isinstance(given, PointSet) else PointSet(given))
         except HowfarError as error:
-            raise HowfarError(f"in {name}, {error}") from None
+            raise HowfarError(f"in {name}, ", error.message) from None
     runs = replace(runs, starts=np.cumsum([0, *map(len, sets)]))
     name_point = partial(_name_point, runs, [one._records.labels for one in sets])
     points = _concatenate([one._records for one in sets], runs)

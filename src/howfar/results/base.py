@@ -2,6 +2,7 @@
 
 import html
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -39,26 +40,21 @@ class Result(ABC):
     @abstractmethod
     def _heading(self) -> str: ...
 
+    def _footnotes(self) -> Sequence[str]:
+        """What was decided or left out on the way."""
+        question = getattr(self, "_question", None)
+        return () if question is None else question.notes
+
     def plot(self) -> "Figure":
         """A picture of the result, as a Matplotlib figure. Its `savefig` writes it."""
         raise HowfarError("this result has no picture; print it")
 
     def to_polars(self) -> "polars.DataFrame":
-        require_polars()
-        import polars
-
-        def series(name: str, values: NDArray[Any]) -> polars.Series:
-            if values.dtype != object:
-                return polars.Series(name, values, nan_to_null=values.dtype.kind == "f")
-            cells = values.tolist()
-            types = set(map(type, cells)) - {type(None)}
-            if len(types) > 1 or types & {tuple, frozenset, np.datetime64, np.timedelta64}:
-                cells = [None if cell is None else str(cell) for cell in cells]
-            return polars.Series(name, cells, dtype=None if types else polars.String)
-
-        return polars.DataFrame([series(*column) for column in self._columns().items()])
+        """The result as a Polars table."""
+        return as_polars(self._columns())
 
     def to_pandas(self) -> Any:
+        """The result as a pandas table."""
         return pandas_module().DataFrame(self._columns()).infer_objects()
 
     def _preview(self) -> list[list[str]]:
@@ -75,14 +71,31 @@ class Result(ABC):
     def __repr__(self) -> str:
         padded = [[cell.ljust(max(map(len, cells))) for cell in cells] for cells in self._preview()]
         lines = ("  ".join(row).rstrip() for row in zip(*padded, strict=True))
-        return "\n".join([self._heading(), *lines])
+        return "\n".join([self._heading(), *lines, *map(printable, self._footnotes())])
 
     def _repr_html_(self) -> str:
         body = ""
         for number, row in enumerate(zip(*self._preview(), strict=True)):
             tag = "td" if number else "th"
             body += f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in row)}</tr>"
-        return f"<table><caption>{html.escape(self._heading())}</caption>{body}</table>"
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._footnotes())
+        return f"<table><caption>{html.escape(self._heading())}</caption>{body}</table>{notes}"
+
+
+def as_polars(columns: Columns) -> "polars.DataFrame":
+    require_polars()
+    import polars
+
+    def series(name: str, values: NDArray[Any]) -> polars.Series:
+        if values.dtype != object:
+            return polars.Series(name, values, nan_to_null=values.dtype.kind == "f")
+        cells = values.tolist()
+        types = set(map(type, cells)) - {type(None)}
+        if len(types) > 1 or types & {tuple, frozenset, np.datetime64, np.timedelta64}:
+            cells = [None if cell is None else str(cell) for cell in cells]
+        return polars.Series(name, cells, dtype=None if types else polars.String)
+
+    return polars.DataFrame([series(*column) for column in columns.items()])
 
 
 def pandas_module() -> Any:
@@ -103,29 +116,65 @@ class Backdrop(Protocol):
         """Distances, how many pairs each stands for, and the number of all pairs."""
 
 
+Shown = Callable[[Indices], dict[Hashable, NDArray[Any]]]
+"""Gives the cells that go beside the labels of some items, by column."""
+
+
 @dataclass(frozen=True)
 class Question:
     """What was compared with what."""
 
     measure: str
     shape: tuple[int, int]
+    """The number of positions on each side."""
     labels: tuple[NDArray[Any] | None, NDArray[Any] | None]
     alone: bool
     source: Backdrop | None = None
-    """A pickled result leaves it behind."""
+    """A pickled result leaves it behind, as it does the cells that are shown."""
+    shown: tuple[Shown | None, Shown | None] = None, None
+    positions: tuple[Indices | None, Indices | None] = None, None
+    """Each item's position, on a side that is an index from which some have been removed."""
+    notes: Sequence[str] = ()
+    unit: str | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "source": None}
+        notes = list(map(str, self.notes))
+        return {**self.__dict__, "source": None, "shown": (None, None), "notes": notes}
 
-    def name(self, side: int, indices: Indices) -> NDArray[Any]:
-        labels = self.labels[side]
-        return indices if labels is None else labels[indices]
+    def placed(self, side: int, items: Indices) -> Indices:
+        """The positions of these items. An empty place stays -1."""
+        positions = self.positions[side]
+        return items if positions is None else np.append(positions, -1)[items]
+
+    def items(self, side: int, positions: Indices) -> Indices:
+        """The items at these positions, counted among those that are left."""
+        known = self.positions[side]
+        return positions if known is None else known.searchsorted(positions)
+
+    def name(self, side: int, positions: Indices) -> NDArray[Any]:
+        """The labels at these positions. One that is vacant has None."""
+        labels, known = self.labels[side], self.positions[side]
+        if labels is None or known is None:
+            return positions if labels is None else labels[positions]
+        names, is_there = np.full(len(positions), None), np.isin(positions, known)
+        names[is_there] = labels[self.items(side, positions[is_there])]
+        return names
+
+    def named(self, heading: str, side: int, positions: Indices) -> Columns:
+        """The column of labels, and after it any that are shown, such as match_address."""
+        show = self.shown[side]
+        cells = {} if show is None else show(self.items(side, positions))
+        beside = {f"{heading}_{name}": values for name, values in cells.items()}
+        return {heading: self.name(side, positions), **beside}
 
     def ranked(self, indices: Indices) -> tuple[Any, Columns]:
         """The places that are filled, and the columns that name them."""
         filled = np.nonzero(indices >= 0)
-        match = self.name(1, indices[filled])
-        return filled, {"query": self.name(0, filled[0]), "rank": filled[1] + 1, "match": match}
+        queries, matches = (
+            self.named("query", 0, filled[0]),
+            self.named("match", 1, indices[filled]),
+        )
+        return filled, {**queries, "rank": filled[1] + 1, **matches}
 
     def sparse(self, rows: Indices, columns: Indices, values: NDArray[Any]) -> Any:
         from scipy.sparse import csr_array

@@ -60,14 +60,13 @@ class Copying(Result):
         )
 
     def _heading(self) -> str:
-        return "; ".join([self._verdict(), *self.notes])
+        return self._verdict()
 
     def _columns(self) -> Columns:
         names = "same_answers", "same_wrong", "expected_same", "log10_ratio", "p_value"
-        ends = {
-            "left": self._question.name(0, self.left),
-            "right": self._question.name(1, self.right),
-        }
+        ends = self._question.named("left", 0, self.left) | self._question.named(
+            "right", 1, self.right
+        )
         return ends | {name: getattr(self, name) for name in names}
 
     def plot(self) -> "Figure":

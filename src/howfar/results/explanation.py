@@ -1,6 +1,6 @@
 """The evidence for one pair."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,10 @@ class Explanation(Result):
     _drawn: Result | None = None
     _whole: str = "distance"
     """What the shares are of."""
+    _notes: Sequence[str] = ()
+
+    def _footnotes(self) -> Sequence[str]:
+        return self._notes
 
     def plot(self) -> "Figure":
         from howfar.report import charts

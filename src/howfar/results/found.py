@@ -99,8 +99,8 @@ class Pairs(Result):
 
     def _columns(self) -> Columns:
         return {
-            "left": self._question.name(0, self.left),
-            "right": self._question.name(1, self.right),
+            **self._question.named("left", 0, self.left),
+            **self._question.named("right", 1, self.right),
             **_scores(self.distances, self.similarities, slice(None)),
         }
 

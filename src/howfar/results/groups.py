@@ -1,5 +1,6 @@
 """The results of the two-sample test, and of finding segments."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,10 @@ class TwoSample(Result):
     expected: float
     p_value: float
     shuffled: Floats
+    _notes: Sequence[str] = ()
+
+    def _footnotes(self) -> Sequence[str]:
+        return self._notes
 
     def _heading(self) -> str:
         verdict = (
@@ -83,6 +88,8 @@ class Segments(Result):
     _question: Question
     _silhouettes: Floats
     _apart: list[str]
+    _outcomes: dict[Hashable, list[str]]
+    """For each column that is shown, what it holds in each segment."""
     _mapped: Indices
     """The items on the map, medoids first."""
     _between: Scores
@@ -97,6 +104,7 @@ class Segments(Result):
         table = {
             "segment": np.arange(len(self.medoids)),
             "size": self._sizes,
+            **{_free(name): np.array(words, object) for name, words in self._outcomes.items()},
             "typical": self._question.name(0, self.medoids),
             "silhouette": self._silhouettes,
             "sets_apart": np.array(self._apart, object),
@@ -116,8 +124,12 @@ class Segments(Result):
         )
 
     def _columns(self) -> Columns:
-        names = self._question.name(0, np.arange(len(self.labels)))
-        return {"label": names, "segment": self.labels, "distance": self.distances}
+        items, show = np.arange(len(self.labels)), self._question.shown[0]
+        shown = {
+            _free(name): cells for name, cells in ({} if show is None else show(items)).items()
+        }
+        names = self._question.name(0, items)
+        return {"label": names, "segment": self.labels, "distance": self.distances, **shown}
 
     def plot(self) -> "Figure":
         from howfar.report import groups
@@ -125,3 +137,9 @@ class Segments(Result):
         return groups.segment_map(
             self._between, self.labels[self._mapped], self._sizes, self._heading()
         )
+
+
+def _free(name: Hashable) -> str:
+    """A heading for one of the user's columns, which none of the result's own has."""
+    taken = "label", "segment", "distance", "size", "typical", "silhouette", "sets_apart"
+    return f"label_{name}" if name in taken else str(name)

@@ -56,7 +56,10 @@ class Screening(Result):
         )
 
     def _heading(self) -> str:
-        return "; ".join([self._verdict(), *self.notes])
+        return self._verdict()
+
+    def _footnotes(self) -> list[str]:
+        return self.notes
 
     def plot(self) -> "Figure":
         from howfar.report import groups

@@ -51,10 +51,15 @@ def usable_cores() -> int:
     return cores
 
 
-def memory_limit() -> float:
+def _memory_limit_of(folder: Path) -> float:
+    """The lower of a group's hard limit and the one above which it is throttled."""
     return min(
-        _number(folder, "memory.max", "memory.limit_in_bytes") for folder in _groups("memory")
+        _number(folder, "memory.max", "memory.limit_in_bytes"), _number(folder, "memory.high")
     )
+
+
+def memory_limit() -> float:
+    return min(map(_memory_limit_of, _groups("memory")))
 
 
 def free_memory() -> int:
@@ -62,7 +67,7 @@ def free_memory() -> int:
 
     free = int(psutil.virtual_memory().available)
     for folder in _groups("memory"):
-        limit = _number(folder, "memory.max", "memory.limit_in_bytes")
+        limit = _memory_limit_of(folder)
         used = _number(folder, "memory.current", "memory.usage_in_bytes")
         if limit < math.inf:
             words = _words(folder / "memory.stat")
@@ -86,6 +91,6 @@ def require_polars() -> None:
         "avx2"
     ):
         raise HowfarError(
-            "this CPU has no AVX2, which Polars needs for files and tables; install its build for "
-            'such CPUs: pip install "polars[rtcompat]"'
+            "this CPU has no AVX2, which Polars needs for files and tables; install its build "
+            'for such CPUs: pip install "polars[rtcompat]"'
         )

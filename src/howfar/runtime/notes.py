@@ -31,6 +31,10 @@ class Notes:
         """Note that rows or columns were left out which the user may expect to count."""
         self.add(*parts, is_omission=True)
 
+    @property
+    def has_omissions(self) -> bool:
+        return any(self._is_omission.values())
+
     def warn_of_omissions(self) -> None:
         """For a bare number or array, which has nowhere to show its notes."""
         for message, is_omission in self._is_omission.items():

@@ -1,4 +1,7 @@
-"""Problems whose costs are all at hand, but too many to offer to the simplex at once."""
+"""Problems whose costs are all at hand, but too many to offer to the simplex at once.
+
+The shuffles of `two_sample` are such. The general solver takes twice as long over them.
+"""
 
 from contextlib import nullcontext
 

@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.errors import HowfarError, counted, listing, one_of
+from howfar.errors import HowfarError, Option, counted, listing, one_of
 from howfar.files.documents import (
     READERS,
     Listing,
@@ -20,13 +20,13 @@ from howfar.files.documents import (
     read_documents,
 )
 from howfar.files.languages import language_of
-from howfar.items.base import Items, as_labels
+from howfar.items.base import Items, Labels, Rows, as_labels, is_frame, joined_labels, positions_of
 from howfar.items.columns import is_missing
 from howfar.items.weighting import inverse_frequencies, to_unit_length
-from howfar.reader.arrays import is_frame
 from howfar.runtime.arrays import Flags, Floats, Indices
 from howfar.runtime.cache import Cached, derived
 from howfar.runtime.settings import whole_number
+from howfar.text.embedding import completed_vectors, model_name
 
 if TYPE_CHECKING:
     from howfar.items.sparse import SparseRows
@@ -51,16 +51,17 @@ class Documents(Items, Cached):
         ignore: Templates, such as an assignment or starter code: texts, paths or `Documents`.
             A token is left out if a shingle that covers it is in one of them.
         language: For code, a name that Pygments knows, such as "python".
+        model: A sentence model, by its name on the Hugging Face hub or as a folder. The texts
+            are then compared by meaning, through their `vectors`.
 
     >>> texts = hf.Documents(["the red hen", "The red fox!"], ngram=2)
     >>> round(hf.similarity(texts[0], texts[1], "jaccard"), 2)
     0.33
     """
 
+    stored_as = "documents"
     language: str | None = None
-    _templates: "Documents | None" = None
-    _files: list[list[Stretch]] | None = None
-    """For each text, the files that it was read from, where that matters."""
+    """Of code: the language of the texts that come with none of their own."""
 
     def __init__(
         self,
@@ -72,28 +73,35 @@ class Documents(Items, Cached):
         weighting: str = "count",
         ignore: Any = None,
         language: str | None = None,
+        model: str | PathLike[str] | None = None,
     ) -> None:
         self.title, self.ngram = "the documents", whole_number("ngram", ngram)
         self.token, self.stem, self.weighting = token, stem, weighting
         for option, choices in _CHOICES.items():
             one_of(option, getattr(self, option), *choices)
         if stem is not None and token != "word":
-            raise HowfarError(f"stem= applies to words; leave it out with token={token!r}")
+            raise HowfarError(
+                Option("stem"), " applies to words; leave it out with ", Option("token", token)
+            )
         if (token == "code") != (language is not None):
-            raise HowfarError("token='code' and language= go together, as in language='python'")
+            raise HowfarError(Option("token", "code"), " and ", Option("language"), " go together")
         if language is not None:
             from howfar.text.code import lexer_for
 
             lexer_for(language)
-        self.language = language
+        self.language, self.model = language, None if model is None else model_name(model)
+        self._files: list[list[Stretch]] | None = None
+        """For each text, the files that it was read from, where that matters."""
+        self._embedded: dict[str, NDArray[np.float32]] = {}
+        """By a model's name: the vectors of the first texts, which a saved index keeps."""
         self._templates = _as_templates(ignore, {"token": token, "language": language})
         self.texts, self.labels = _texts_and_labels(texts)
         if labels is not None:
             self.labels = as_labels(labels.to_pylist() if hasattr(labels, "to_pylist") else labels)
             if len(self.labels) != len(self):
                 raise HowfarError(
-                    f"there are {counted(len(self.labels), 'label')} "
-                    f"for {counted(len(self), 'text')}"
+                    f"there are {counted(len(self.labels), 'label')} for "
+                    f"{counted(len(self), 'text')}"
                 )
 
     @classmethod
@@ -119,10 +127,7 @@ class Documents(Items, Cached):
         'code'
         """
         sources = [Path(source)] if isinstance(source, str | PathLike) else list(map(Path, source))
-        templates = [
-            Path(one) for one in _listed(options.get("ignore")) if isinstance(one, PathLike)
-        ]
-        files = listed_files(sources, templates)
+        files = listed_files(sources, template_paths(options.get("ignore")))
         has_prose = any(
             inside is None or path.suffix.lower() in READERS for path, inside in files.values()
         )
@@ -166,14 +171,65 @@ class Documents(Items, Cached):
 
     def __getitem__(self, position: int | slice | Indices) -> "Documents":
         """One document, as `distance` and `explain` take it; or a slice of them."""
-        rows = np.atleast_1d(np.arange(len(self))[position])
+        return self.take(np.atleast_1d(np.arange(len(self))[position]))
+
+    def take(self, rows: Rows) -> Self:
+        """These documents, in this order. Those without labels keep their positions as labels."""
+        rows = positions_of(rows, len(self))
         labels = rows.tolist() if self.labels is None else self.labels[rows]
-        chosen = Documents([self.texts[row] for row in rows], labels, **self._options)
+        chosen = type(self)([self.texts[row] for row in rows], labels, **self._options)
         chosen._files = self._files and [self._files[row] for row in rows]
-        chosen._embedded = {
-            name: own[rows] for name, own in self._embedded.items() if len(own) == len(self)
-        }
+        for model, vectors in self._embedded.items():
+            has_vector = np.logical_and.accumulate(rows < len(vectors))
+            chosen._embedded[model] = vectors[rows[has_vector]]
         return chosen
+
+    def without_the_rest(self, rows: Indices) -> Self:
+        """These documents, with no labels if there were none."""
+        kept = self.take(rows)
+        kept.labels = None if self.labels is None else kept.labels
+        return kept
+
+    def join(self, others: Sequence[Any]) -> "Documents":
+        """These documents, followed by the others."""
+        joined = self._joined([self, *others])
+        joined.labels, joined._embedded = joined_labels([self, *others]), dict(self._embedded)
+        return joined
+
+    def conformed(self, added: Any) -> "Documents":
+        """More texts, with these documents' options."""
+        return self._alike(added, "the new items")
+
+    def labelled(self, labels: Labels) -> "Documents":
+        """The same documents under other labels."""
+        return self._relabelled(self.title, labels)
+
+    def are_equal(self, first: Indices, second: Indices) -> Flags:
+        """For each pair of positions, whether the two texts are the same."""
+        pairs = zip(first, second, strict=True)
+        return np.array([self.texts[one] == self.texts[other] for one, other in pairs], bool)
+
+    def _relabelled(self, title: str, labels: Labels, **options: Any) -> "Documents":
+        """The same texts, with some other options. Both share the vectors."""
+        changed = Documents(self.texts, labels, **self._options | options)
+        changed.title, changed._files, changed._embedded = title, self._files, self._embedded
+        return changed
+
+    def to_arrays(self) -> dict[str, Any]:
+        """The fields that the file of an index keeps."""
+        if self.model is not None:
+            self._vectors_by(self.model)
+        files = [[[*file] for file in stretches] for stretches in self._files or ()] or None
+        fields = {"labels": self.labels, "texts": self.texts, "options": self._options}
+        return fields | {"files": files, "vectors": self._embedded}
+
+    @classmethod
+    def from_arrays(cls, **fields: Any) -> Self:
+        """The documents whose `to_arrays` gave these fields."""
+        documents = cls(fields["texts"], fields["labels"], **fields["options"])
+        files, documents._embedded = fields["files"], fields["vectors"]
+        documents._files = files and [[Stretch(*file) for file in stretches] for stretches in files]
+        return documents
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
@@ -182,13 +238,24 @@ class Documents(Items, Cached):
     @property
     def _options(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in ("ngram", "token", "stem", "weighting")}
-        optional = {"language": self.language, "ignore": self._templates}
+        optional = {"language": self.language, "ignore": self._templates, "model": self.model}
         return options | {name: value for name, value in optional.items() if value is not None}
 
-    @cached_property
-    def _embedded(self) -> dict[str, NDArray[np.float32]]:
-        """By a model's name: the vectors of the first texts, which a saved index keeps."""
-        return {}
+    @property
+    def vectors(self) -> NDArray[np.float32]:
+        """Each text's meaning under the `model`, at unit length. A blank text has zeros."""
+        if self.model is None:
+            raise HowfarError("these documents have no vectors; give them a ", Option("model"))
+        return self._vectors_by(self.model)
+
+    def _vectors_by(self, model: str) -> NDArray[np.float32]:
+        """Only the texts that have no vector yet are embedded."""
+
+        def complete() -> NDArray[np.float32]:
+            self._embedded[model] = completed_vectors(model, self.texts, self._embedded.get(model))
+            return self._embedded[model]
+
+        return self._cache.once(("vectors", model), complete)
 
     @property
     def _stretches(self) -> list[list[Stretch]]:
@@ -243,8 +310,10 @@ class Documents(Items, Cached):
         if (other._templates and other._templates.texts) != (
             self._templates and self._templates.texts
         ):
-            raise HowfarError(f"{title} ignores other templates; both sides need the same ignore=")
-        for name in ("ngram", "token", "stem", "weighting"):
+            raise HowfarError(
+                f"{title} ignores other templates; both sides need the same ", Option("ignore")
+            )
+        for name in ("ngram", "token", "stem", "weighting", "model"):
             if getattr(other, name) != (value := getattr(self, name)):
                 raise HowfarError(
                     f"{title} has {name}={getattr(other, name)!r}, and the other documents have "
@@ -259,6 +328,10 @@ def _listed(ignore: Any) -> list[Any]:
     return [ignore] if isinstance(ignore, str | PathLike | Documents) else list(ignore)
 
 
+def template_paths(ignore: Any) -> list[Path]:
+    return [Path(one) for one in _listed(ignore) if isinstance(one, PathLike)]
+
+
 def _as_templates(ignore: Any, options: dict[str, Any]) -> Documents | None:
     parts = []
     for one in _listed(ignore):
@@ -266,7 +339,7 @@ def _as_templates(ignore: Any, options: dict[str, Any]) -> Documents | None:
             one = read_templates(Path(one), None, **options)
         elif not isinstance(one, str | Documents):
             raise HowfarError(
-                f"ignore= takes texts, paths or Documents, not a {type(one).__name__}"
+                Option("ignore"), f" takes texts, paths or Documents, not a {type(one).__name__}"
             )
         parts.append(Documents([one], **options) if isinstance(one, str) else one)
     if not parts:

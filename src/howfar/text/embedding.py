@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.errors import HowfarError, install_hint, shortened, warn
+from howfar.errors import HowfarError, Option, install_hint, shortened, warn
 from howfar.runtime import pool, settings
-from howfar.text.documents import Documents
 
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
 _USUAL_WINDOW, _MOST_WINDOW = 256, 2048
@@ -85,7 +84,7 @@ class SentenceModel:
             import onnxruntime
             from tokenizers import Tokenizer
         except ImportError:
-            raise HowfarError(f"model= needs {install_hint('embed')}") from None
+            raise HowfarError(Option("model"), f" needs {install_hint('embed')}") from None
         self.name, files = name, _Files(name)
         weights, vocabulary = files.required(*_WEIGHTS), files.required("tokenizer.json")
         options = onnxruntime.SessionOptions()
@@ -208,32 +207,35 @@ def _at_unit_length(vectors: NDArray[Any]) -> NDArray[Any]:
 _kept = lru_cache(maxsize=2)(SentenceModel)
 
 
-def model_named(name: str | PathLike[str]) -> SentenceModel:
+def model_name(name: str | PathLike[str]) -> str:
     """A folder goes by its full path, so that a saved index finds it from anywhere."""
     if not isinstance(name, str | PathLike) or not str(name).strip():
-        raise HowfarError(f"model= takes a name on the Hugging Face hub, or a folder, not {name!r}")
-    return _kept(
-        str(Path(name).resolve()) if Path(name).is_dir() else str(name), settings.current().threads
+        raise HowfarError(
+            Option("model"), f" takes a name on the Hugging Face hub, or a folder, not {name!r}"
+        )
+    return str(Path(name).resolve()) if Path(name).is_dir() else str(name)
+
+
+def model_named(name: str | PathLike[str]) -> SentenceModel:
+    return _kept(model_name(name), settings.current().threads)
+
+
+def completed_vectors(
+    name: str, texts: Sequence[str], known: NDArray[np.float32] | None
+) -> NDArray[np.float32]:
+    """The vectors of all the texts. `known` has those of the first ones."""
+    model = model_named(name)
+    if known is not None and len(known):
+        # A name may have come to stand for other weights since the vectors were saved.
+        probe = int(known.any(axis=1).argmax())
+        again = model.vectors(texts[probe : probe + 1])[0]
+        if again.shape != known[probe].shape or np.abs(again - known[probe]).max() > 0.01:
+            warn(f"the model {model.name} has changed, so the texts are embedded again")
+            known = None
+    if known is None or not len(known):
+        return model.vectors(texts)
+    return (
+        known
+        if len(known) == len(texts)
+        else np.vstack([known, model.vectors(texts[len(known) :])])
     )
-
-
-def embedded(documents: Documents, model: SentenceModel) -> NDArray[np.float32]:
-    """The documents keep their vectors, so only those that have none yet are embedded."""
-
-    def complete() -> NDArray[np.float32]:
-        known = documents._embedded.get(model.name)
-        if known is not None and len(known):
-            # A name may have come to stand for other weights since the vectors were saved.
-            probe = int(known.any(axis=1).argmax())
-            again = model.vectors(documents.texts[probe : probe + 1])[0]
-            if again.shape != known[probe].shape or np.abs(again - known[probe]).max() > 0.01:
-                warn(f"the model {model.name} has changed, so the texts are embedded again")
-                known = None
-        if known is None or len(known) < len(documents):
-            rest = model.vectors(documents.texts[0 if known is None else len(known) :])
-            known = documents._embedded[model.name] = (
-                rest if known is None else np.vstack([known, rest])
-            )
-        return known
-
-    return documents._cache.once(("embedded", model.name), complete)

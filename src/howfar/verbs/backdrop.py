@@ -1,10 +1,13 @@
 """What a picture shows behind a result. It is worked out only when a picture is asked for."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from howfar.compare.comparison import Comparison, Goal
+from howfar.compare.prepared import Prepared
+from howfar.compare.rules import Positions
 from howfar.engine.best import Best
 from howfar.engine.tiles import Skip
 from howfar.runtime.arrays import Floats, Indices, Scores
@@ -24,6 +27,15 @@ def sample_pairs(shape: tuple[int, int], alone: bool, most: int) -> tuple[Indice
     return rows, columns + (alone & (columns >= rows)), total
 
 
+def at_positions(rows: Any, positions: Indices | None, size: int, empty: float = np.nan) -> Any:
+    """A row for each position of an index. Those of removed items are empty."""
+    if positions is None:
+        return rows
+    spread = np.full((size, *rows.shape[1:]), empty, rows.dtype)
+    spread[positions] = rows
+    return spread
+
+
 def allowed(comparison: Comparison, rows: Indices, columns: Indices) -> tuple[Indices, Indices]:
     if comparison.rules is None:
         return rows, columns
@@ -36,10 +48,19 @@ class ComparisonBackdrop:
     """The `Backdrop` of a search."""
 
     comparison: Comparison
-    alone: bool
+    prepared: Prepared
+    positions: Positions
+    shape: tuple[int, int]
+
+    @property
+    def alone(self) -> bool:
+        return self.prepared.y is None
 
     def places(self) -> tuple[Floats, Floats] | None:
-        return self.comparison.places()
+        if (found := self.comparison.places()) is None:
+            return None
+        first, second = map(at_positions, found, self.positions, self.shape)
+        return first, second
 
     def distribution(self, closest: Scores) -> tuple[Scores, Scores, int]:
         """Distances, how many pairs each stands for, and the number of all pairs.

@@ -12,7 +12,6 @@ from typing import Any, cast, overload
 
 import numpy as np
 
-from howfar.catalogue.measure import Measure
 from howfar.compare.comparison import Comparison, Goal
 from howfar.compare.rules import Asked
 from howfar.engine.best import Best
@@ -21,20 +20,18 @@ from howfar.engine.reducers import PAIR_BYTES, Listed, Reducer, Within, as_score
 from howfar.engine.runs import PairRecords, SortedRuns, in_order
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, Message, Option
 from howfar.results import Pairs
 from howfar.runtime import settings
 from howfar.runtime.machine import free_memory, require_polars
 from howfar.runtime.settings import require_memory, whole_number
 from howfar.verbs.backdrop import allowed, sample_pairs
 from howfar.verbs.steps import (
-    DEFAULT,
+    MeasureLike,
+    Task,
     check_thresholds,
-    compared_anywhere,
-    destination,
-    question_of,
-    resolve,
     run,
+    task_for,
     verb,
 )
 
@@ -48,7 +45,7 @@ _BYTES_ON_DISK = 80  # of a pair in the sorted runs, and in the file
 def pairs(
     x: Any,
     y: Any = None,
-    measure: str | Measure = DEFAULT,
+    measure: MeasureLike = None,
     *,
     within: float | None = None,
     at_least: float | None = None,
@@ -57,12 +54,13 @@ def pairs(
     same: Any = None,
     different: Any = None,
     among: Any = None,
+    archive: Any = None,
 ) -> Pairs: ...
 @overload
 def pairs(
     x: Any,
     y: Any = None,
-    measure: str | Measure = DEFAULT,
+    measure: MeasureLike = None,
     *,
     within: float | None = None,
     at_least: float | None = None,
@@ -71,12 +69,13 @@ def pairs(
     same: Any = None,
     different: Any = None,
     among: Any = None,
+    archive: Any = None,
 ) -> int: ...
 @verb
 def pairs(
     x: Any,
     y: Any = None,
-    measure: str | Measure = DEFAULT,
+    measure: MeasureLike = None,
     *,
     within: float | None = None,
     at_least: float | None = None,
@@ -85,6 +84,7 @@ def pairs(
     same: Any = None,
     different: Any = None,
     among: Any = None,
+    archive: Any = None,
 ) -> Pairs | int:
     """The pairs that pass a threshold, or the closest of all.
 
@@ -93,57 +93,72 @@ def pairs(
     Args:
         x: A collection of items.
         y: The collection searched, or an `Index` of it. By default, x itself.
-        measure: A name, or the result of `hf.measure`. By default, the index's or "euclidean".
+        measure: A name, or the result of `hf.measure`. By default, the one that suits the data.
         within: The greatest distance, inclusive.
         at_least: The least similarity, inclusive.
         top: The most pairs, alone or with a threshold.
         out: A Parquet, CSV or TSV file for pairs that need not fit in memory. Their number
             is then returned.
         same, different, among: Rules on which pairs count, as in `nearest`.
+        archive: A folder of earlier documents, or several. They are compared with x, but not with
+            each other.
 
     >>> found = hf.pairs([[0], [10], [1]], top=1)
     >>> found.left, found.right
     (array([0]), array([2]))
     """
-    asked = Asked(same, different, among)
+    if (within, at_least, top) == (None,) * 3 or (within is not None and at_least is not None):
+        raise HowfarError(
+            "pairs needs one of ",
+            Option("within"),
+            " (a distance), ",
+            Option("at_least"),
+            " (a similarity), ",
+            Option("top"),
+        )
+    if archive is not None:
+        from howfar.reader.archives import with_archive
+
+        x, different = with_archive(x, archive, y, different)
+    task = task_for(x, y, measure, Asked(same, different, among))
+    check_thresholds(task.measure, within, at_least)
+    top = None if top is None else whole_number("top", top)
     if out is None:
-        (found,) = pair_batches(x, y, measure, within, at_least, top, asked)
+        (found,) = _batches(task, within, at_least, top)
         return found
     require_polars()
     from howfar.files.write import BATCH_SUFFIXES, write_batches
 
-    path = destination(out, (x, y), BATCH_SUFFIXES)
-    batches = pair_batches(x, y, measure, within, at_least, top, asked, path.absolute().parent)
-    return write_batches((batch.to_polars() for batch in batches), path)
+    path = task.destination(out, BATCH_SUFFIXES)
+    batches = _batches(task, within, at_least, top, path.absolute().parent)
+    count = write_batches((batch.to_polars() for batch in batches), path)
+    task.prepared.notes.warn_of_omissions()
+    return count
 
 
-def pair_batches(
-    x: Any,
-    y: Any,
-    measure: str | Measure,
+def _batches(
+    task: Task,
     within: float | None,
     at_least: float | None,
     top: int | None,
-    asked: Asked,
     scratch: Path | None = None,
 ) -> Iterator[Pairs]:
     """All pairs in one batch, or in batches that fit the budget, sorted in `scratch`."""
-    chosen = resolve(measure, x if y is None else y, similarity=at_least is not None)
-    if (within, at_least, top) == (None,) * 3 or (within is not None and at_least is not None):
-        raise HowfarError("pairs needs one of within= (a distance), at_least= (a similarity), top=")
-    check_thresholds(chosen, within, at_least)
-    top = None if top is None else whole_number("top", top)
-    with compared_anywhere(chosen, x, y, asked) as comparison:
-        join = _Join(comparison, y is None, within, at_least)
+    with task.compared_anywhere() as comparison:
+        join = _Join(comparison, task.is_alone, within, at_least)
         if top is not None:
             batches: Iterable[PairRecords] = [join.closest(top)]
         else:
             batches = [join.passing()] if scratch is None else join.passing_by_disk(scratch)
-        question = question_of(comparison, y is None)
+        question = task.question(comparison)
         for records in batches:
-            fields = [records[name].copy() for name in ("left", "right", "distance")]
-            alike = records["similarity"].copy() if chosen.has_similarity else None
-            yield Pairs(fields[0], fields[1], fields[2], alike, question)
+            left, right, distances = (
+                records[name].copy() for name in ("left", "right", "distance")
+            )
+            alike = records["similarity"].copy() if task.measure.has_similarity else None
+            yield Pairs(
+                question.placed(0, left), question.placed(1, right), distances, alike, question
+            )
 
 
 @dataclass
@@ -258,8 +273,10 @@ class _Join:
 
 
 def _too_many(count: str, in_memory: bool) -> HowfarError:
-    to_file = f", or write up to {_MOST_PAIRS:,} to a file with out=" if in_memory else ""
+    to_file = Message(f", or write up to {_MOST_PAIRS:,} to a file with ", Option("out"))
     return HowfarError(
-        f"{count} pairs would pass this threshold, which is too many; "
-        f"tighten it, or ask for the closest with top={to_file}"
+        f"{count} pairs would pass this threshold, which is too many; tighten it, or ask for the "
+        "closest with ",
+        Option("top"),
+        to_file if in_memory else "",
     )

@@ -7,23 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from howfar.catalogue.measure import Measure
 from howfar.compare.comparison import Goal
+from howfar.compare.defaults import Purpose
 from howfar.compare.rules import Asked
 from howfar.engine.choose import choose_scorer
 from howfar.engine.reducers import as_score
 from howfar.engine.rules import Rules
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, Option
 from howfar.results.found import Matching
 from howfar.runtime.settings import whole_number
 from howfar.verbs.balance import balance_of
 from howfar.verbs.steps import (
-    DEFAULT,
+    MeasureLike,
     check_thresholds,
-    compared_anywhere,
-    question_of,
     report_undefined,
-    resolve,
+    task_for,
     verb,
 )
 
@@ -35,7 +33,7 @@ _PLAIN_PAIRS = 5_000_000_000
 def match(
     x: Any,
     y: Any,
-    measure: str | Measure = DEFAULT,
+    measure: MeasureLike = None,
     *,
     k: int = 1,
     within: float | None = None,
@@ -52,7 +50,7 @@ def match(
     Args:
         x: A collection of items.
         y: The collection to choose from, or an `Index` of it. No item of it is used twice.
-        measure: A name, or the result of `hf.measure`. By default, the index's or "euclidean".
+        measure: A name, or the result of `hf.measure`. By default, the one that suits the data.
         k: The most for each item of x.
         within: Makes the sum of (within - distance) greatest, so that no poor pair is forced.
         at_least: The same, for the sum of (similarity - at_least).
@@ -65,12 +63,18 @@ def match(
     from howfar.solver.arcs import Candidates  # loads Numba
     from howfar.solver.assignment import assign
 
-    chosen, k = resolve(measure, y, similarity=at_least is not None), whole_number("k", k)
+    k = whole_number("k", k)
     if y is None or (within is not None and at_least is not None):
-        raise HowfarError("match takes two collections, and at most one of within= and at_least=")
-    check_thresholds(chosen, within, at_least)
+        raise HowfarError(
+            "match takes two collections, and at most one of ",
+            Option("within"),
+            " and ",
+            Option("at_least"),
+        )
+    task = task_for(x, y, measure, Asked(same, different, among), Purpose.PARTNERS)
+    check_thresholds(task.measure, within, at_least)
     goal, ceiling = (Goal.CLOSEST, within) if at_least is None else (Goal.MOST_ALIKE, -at_least)
-    with compared_anywhere(chosen, x, y, Asked(same, different, among)) as comparison:
+    with task.compared_anywhere() as comparison:
         shape = len(comparison.x), len(comparison.y)
         left = right = np.empty(0, np.int64)
         if all(shape):
@@ -96,12 +100,11 @@ def match(
         order = np.lexsort((right, left, distances))
         left, right, distances = left[order], right[order], distances[order]
         alike = (
-            comparison.similarities_of(left, right, distances) if chosen.has_similarity else None
+            comparison.similarities_of(left, right, distances)
+            if task.measure.has_similarity
+            else None
         )
-        unmatched = np.setdiff1d(np.arange(shape[0]), left)
-        if (removed := comparison.removed[0]) is not None:
-            unmatched = unmatched[~removed[unmatched]]
-        balance = balance_of(comparison, left, right)
-        return Matching(
-            left, right, distances, alike, question_of(comparison, False), unmatched, balance
-        )
+        question, balance = task.question(comparison), balance_of(comparison, left, right)
+        unmatched = question.placed(0, np.setdiff1d(np.arange(shape[0]), left))
+        left, right = question.placed(0, left), question.placed(1, right)
+        return Matching(left, right, distances, alike, question, unmatched, balance)

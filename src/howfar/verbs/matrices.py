@@ -9,31 +9,29 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.catalogue.measure import Measure
 from howfar.compare.comparison import Goal
 from howfar.engine.reducers import Everything
 from howfar.engine.tiles import Skip
 from howfar.engine.to_file import matrix_file
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, Message, Option
 from howfar.items.chunked import is_dask_array
 from howfar.results import Matrix
 from howfar.runtime import settings
 from howfar.runtime.settings import require_memory
+from howfar.verbs.backdrop import at_positions
 from howfar.verbs.quick import quick_matrix
 from howfar.verbs.steps import (
-    DEFAULT,
-    compared_anywhere,
-    destination,
-    question_of,
+    MeasureLike,
     report_undefined,
-    resolve,
+    require_similarity,
     run,
+    task_for,
     verb,
 )
 
 _MOST_GATHERED_BYTES = 1_000_000_000
 _WITHOUT = "nearest and pairs find the close items without one"
-_WAYS_OUT = f"{_WITHOUT}, and out= writes it to a .npy file"
+_WAYS_OUT = Message(f"{_WITHOUT}, and ", Option("out"), " writes it to a .npy file")
 
 Out = NDArray[Any] | str | os.PathLike[str] | None
 
@@ -42,7 +40,7 @@ Out = NDArray[Any] | str | os.PathLike[str] | None
 def pairwise(
     x: Any,
     y: Any = None,
-    measure: str | Measure = DEFAULT,
+    measure: MeasureLike = None,
     *,
     similarity: bool = False,
     condensed: bool = False,
@@ -53,7 +51,7 @@ def pairwise(
 def pairwise(
     x: Any,
     y: Any = None,
-    measure: str | Measure = DEFAULT,
+    measure: MeasureLike = None,
     *,
     similarity: bool = False,
     out: Out = None,
@@ -63,7 +61,7 @@ def pairwise(
 def pairwise(
     x: Any,
     y: Any = None,
-    measure: str | Measure = DEFAULT,
+    measure: MeasureLike = None,
     *,
     similarity: bool = False,
     condensed: bool = False,
@@ -78,7 +76,7 @@ def pairwise(
     Args:
         x: A collection of items.
         y: The collection searched, or an `Index` of it. By default, x itself.
-        measure: A name, or the result of `hf.measure`. By default, the index's or "euclidean".
+        measure: A name, or the result of `hf.measure`. By default, the one that suits the data.
         similarity: Whether to give similarities instead.
         condensed: Only the pairs above the diagonal, in the order of SciPy's `pdist`.
         out: An array to fill, or a .npy file to write tile by tile and return memory-mapped.
@@ -96,10 +94,14 @@ def pairwise(
         and (quick := quick_matrix(x, x if y is None else y, measure)) is not None
     ):
         return quick
-    chosen, alone = resolve(measure, x if y is None else y, similarity), y is None
-    if condensed and (not alone or labeled):
+    task = task_for(x, y, measure)
+    if similarity:
+        require_similarity(task.measure)
+    if not labeled:
+        task.prepared.notes.warn_of_omissions()
+    if condensed and (y is not None or labeled):
         raise HowfarError("condensed=True is for x against itself; leave out y and labeled=")
-    with compared_anywhere(chosen, x, y) as comparison:
+    with task.compared_anywhere() as comparison:
         scorer = comparison.scorer(Goal.SIMILARITY if similarity else Goal.DISTANCE)
         count, columns = scorer.shape
         shape = (count * (count - 1) // 2,) if condensed else (count, columns)
@@ -107,13 +109,12 @@ def pairwise(
         what = f"a matrix of {count:,} by {columns:,}"
         skip = Skip.LOWER if condensed else Skip.NOTHING
         fill = partial(run, comparison, scorer)
-        has_removed = any(own is not None for own in comparison.removed)
-        if has_removed and (
-            condensed or isinstance(out, str | os.PathLike) or comparison.elsewhere
-        ):
+        question = task.question(comparison)
+        has_gaps = question.shape != scorer.shape
+        if has_gaps and (condensed or out is not None or comparison.elsewhere):
             raise HowfarError(
                 "items have been removed from this index, so its matrix cannot be condensed, "
-                "written to a file or made on a cluster"
+                "written to a file or an array, or made on a cluster"
             )
         stays = size > _MOST_GATHERED_BYTES or is_dask_array(x) or is_dask_array(y)
         if stays and is_plain and (remote := scorer.remote_matrix(what, _WAYS_OUT)):
@@ -122,7 +123,7 @@ def pairwise(
         if isinstance(out, str | os.PathLike):
             from howfar.files.destinations import writing
 
-            path = destination(out, (x, y), (".npy",))
+            path = task.destination(out, (".npy",))
             free = shutil.disk_usage(path.absolute().parent).free
             settings.require_room(size, free, f"on disk, {what}", _WITHOUT)
             with writing(path) as draft, matrix_file(draft, shape, scorer.dtype, columns) as file:
@@ -135,10 +136,10 @@ def pairwise(
             else:
                 values = _checked(out, shape, scorer.dtype, (x, y))
             fill(Everything(values, columns, condensed), skip)
-            for lines, removed in zip((values, values.T), comparison.removed, strict=True):
-                if removed is not None:
-                    lines[removed] = np.nan
-    return Matrix(values, question_of(comparison, alone), similarity) if labeled else values
+        if has_gaps:
+            values = at_positions(values, question.positions[0], question.shape[0])
+            values = at_positions(values.T, question.positions[1], question.shape[1]).T
+    return Matrix(values, question, similarity) if labeled else values
 
 
 def _checked(

@@ -1,31 +1,45 @@
 """Each item's nearest."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from howfar.catalogue.measure import Measure
 from howfar.compare.comparison import Comparison, Goal
 from howfar.compare.rules import Asked
 from howfar.engine.best import Best, with_places
 from howfar.engine.tiles import Skip
+from howfar.errors import HowfarError, Option, counted, listing
 from howfar.index.store import Index
 from howfar.results import Neighbors
+from howfar.runtime.arrays import Indices
+from howfar.runtime.notes import Notes
 from howfar.runtime.settings import require_places, whole_number
+from howfar.verbs.backdrop import at_positions
 from howfar.verbs.quick import quick_nearest
-from howfar.verbs.steps import DEFAULT, compared_anywhere, question_of, resolve, run, verb
+from howfar.verbs.steps import (
+    MeasureLike,
+    Task,
+    run,
+    task_for,
+    verb,
+)
 
 
 @verb
 def nearest(
     x: Any,
     y: Any = None,
-    measure: str | Measure = DEFAULT,
+    measure: MeasureLike = None,
     *,
-    k: int = 5,
+    k: int | None = None,
     same: Any = None,
     different: Any = None,
     among: Any = None,
+    at: Any = None,
+    rows: Any = None,
+    beyond: float | None = None,
 ) -> Neighbors:
     """For each item of x, its k nearest in y, or among the other items of x.
 
@@ -34,41 +48,85 @@ def nearest(
     Args:
         x: A collection of items.
         y: The collection searched, or an `Index` of it. By default, x itself.
-        measure: A name, or the result of `hf.measure`. By default, the index's or "euclidean".
-        k: How many for each item.
+        measure: A name, or the result of `hf.measure`. By default, the one that suits the data.
+        k: How many for each item: 5, or with `beyond`, 1.
         same: Only pairs of one group. A column's name or a list of them, which are then not
             compared; or a label for each item; or a tuple of labels for x and for y.
         different: Only pairs from different groups, given in the same way.
-        among: True for each item of y that may be found.
+        among: True for each item of y that may be found, or conditions such as "beds>=100".
+        at: The queries are these places, such as (46.9, 7.4), and x is the side searched.
+        rows: The queries are the items of x with these labels.
+        beyond: Only the queries whose nearest is farther than this are listed.
 
     >>> hf.nearest([[0], [10]], [[9], [2], [4]], k=2).indices
     array([[1, 2],
            [0, 2]])
     """
-    chosen, k = resolve(measure, x if y is None else y), whole_number("k", k)
-    is_plain = same is None and different is None and among is None
-    if (
-        is_plain
-        and isinstance(y, Index)
-        and chosen is y.measure
-        and (quick := quick_nearest(x, y, k)) is not None
-    ):
+    if beyond is not None and (k not in (None, 1) or not beyond >= 0):
+        raise HowfarError(
+            Option("beyond"),
+            " takes a distance, and lists each row's one nearest; leave out ",
+            Option("k"),
+        )
+    k = whole_number("k", (5 if beyond is None else 1) if k is None else k)
+    asked, own_rows = Asked(same, different, among), None
+    if at is not None or rows is not None:
+        from howfar.verbs.queries import queries_for
+
+        x, y, measure, own_rows = queries_for(x, y, measure, at, rows)
+    is_plain = asked.is_empty and beyond is None
+    if is_plain and isinstance(y, Index) and (quick := quick_nearest(x, y, measure, k)) is not None:
         return quick
-    with compared_anywhere(chosen, x, y, Asked(same, different, among)) as comparison:
-        return _search(comparison, k, y is None)
+    task = task_for(x, y, measure, asked, may_mask=own_rows is None)
+    with task.compared_anywhere() as comparison:
+        found = _search(task, comparison, k, own_rows)
+    return found if beyond is None else _only_beyond(found, beyond)
 
 
-def _search(comparison: Comparison, k: int, alone: bool) -> Neighbors:
+def _search(task: Task, comparison: Comparison, k: int, own_rows: Indices | None) -> Neighbors:
+    """`own_rows` has where each query is among the items searched, which it must not find."""
     scorer = comparison.scorer(Goal.CLOSEST)
     count, columns = scorer.shape
     require_places(count, k, columns)
-    reducer = Best(scorer.shape, max(1, min(k, columns)), scorer.dtype)
-    run(comparison, scorer, reducer, Skip.SELF if alone else Skip.NOTHING)
-    indices, distances = with_places(*reducer.by_row(), k)
+    reducer = Best(scorer.shape, max(1, min(k + (own_rows is not None), columns)), scorer.dtype)
+    run(comparison, scorer, reducer, Skip.SELF if task.is_alone else Skip.NOTHING)
+    indices, distances = with_places(*reducer.by_row(), k + (own_rows is not None))
+    if own_rows is not None:
+        others = np.argsort(indices == own_rows[:, None], axis=1, kind="stable")[:, :k]
+        indices, distances = (np.take_along_axis(one, others, 1) for one in (indices, distances))
     similarities = None
     if comparison.measure.has_similarity:
         filled, similarities = np.nonzero(indices >= 0), np.full_like(distances, np.nan)
         similarities[filled] = comparison.similarities_of(
             filled[0], indices[filled], distances[filled]
         )
-    return Neighbors(indices, distances, similarities, question_of(comparison, alone))
+    _note_the_lonely(task, comparison, np.flatnonzero(indices[:, 0] < 0))
+    question = task.question(comparison)
+    spread = partial(at_positions, positions=question.positions[0], size=question.shape[0])
+    alike = None if similarities is None else spread(similarities)
+    return Neighbors(
+        spread(question.placed(1, indices), empty=-1), spread(distances), alike, question
+    )
+
+
+def _note_the_lonely(task: Task, comparison: Comparison, lonely: Indices) -> None:
+    notes, asked = task.prepared.notes, task.prepared.asked
+    if task.is_alone and len(comparison.x) == 1:
+        notes.add("one row has no neighbors; give it first, and the rows to search second")
+    elif len(lonely) and (asked.same is not None or asked.different is not None):
+        labels = comparison.x.labels
+        names = listing((lonely if labels is None else labels[lonely]).tolist())
+        notes.add(f"the rules leave nothing to find for {counted(len(lonely), 'row')}: {names}")
+
+
+def _only_beyond(found: Neighbors, beyond: float) -> Neighbors:
+    is_served, question = found.distances <= beyond, found._question
+    reach, notes = f"{beyond:g} {question.unit or ''}".strip(), Notes()
+    notes.add(f"{(~is_served).sum():,} of {counted(len(found), 'row')} with nothing within {reach}")
+    alike = None if found.similarities is None else np.where(is_served, np.nan, found.similarities)
+    return Neighbors(
+        np.where(is_served, -1, found.indices),
+        np.where(is_served, np.nan, found.distances),
+        alike,
+        replace(question, notes=[*question.notes, *notes]),
+    )

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.compare import defaults
 from howfar.compare.bind import bind_items
 from howfar.compare.comparison import Goal
 from howfar.compare.rows import RowComparison
@@ -25,7 +26,7 @@ from howfar.encoding.pair import NormalizedPair
 from howfar.engine.scorers.folds import FoldScorer, terms_call
 from howfar.engine.sides import DenseSide
 from howfar.index.store import Index
-from howfar.items.records import Grid
+from howfar.items.grid import Grid
 from howfar.kernels.expr import Expr, item
 from howfar.results.base import Question
 from howfar.results.found import Neighbors
@@ -33,18 +34,21 @@ from howfar.runtime.arrays import Floats, Scores
 from howfar.verbs.quick_records import quick_records_distance
 
 _MOST_WIDTH, _MOST_CELLS, _MOST_KEPT = 8192, 100_000, 32
-_NAMED = {
-    name: entry
-    for entry in registry.measures()
-    if isinstance(entry, RowMeasure)
-    for name in (entry.name, *entry.aliases)
-}
-_VECTORS = frozenset(name for name, entry in _NAMED.items() if entry.shows_nan)
-_PLACES = frozenset(name for name, entry in _NAMED.items() if entry.encoder is Sphere)
-_SETS = frozenset(
-    name for name, entry in _NAMED.items() if entry.likeness and entry.encoder is Bits
-)
 _local = threading.local()
+
+
+@cache
+def _plain_measure(name: str | None) -> RowMeasure | None:
+    """The measure between rows that has this name, or that arrays get if none is named."""
+    name = defaults.VECTORS if name is None else name
+    found = registry.measure(name) if registry.is_measure(name) else None
+    return found if isinstance(found, RowMeasure) else None
+
+
+def _without_options(measure: Any) -> RowMeasure | None:
+    if measure is None or type(measure) is str:
+        return _plain_measure(measure)
+    return measure if isinstance(measure, RowMeasure) and not measure.options else None
 
 
 class _Ready:
@@ -94,7 +98,7 @@ def _kept(key: Hashable, make: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _for_vectors(
-    name: str, shape: tuple[int, int], width: int, dtype: np.dtype[Any]
+    measure: Measure, shape: tuple[int, int], width: int, dtype: np.dtype[Any]
 ) -> _Ready | None:
     if (
         dtype.char in "fd"
@@ -102,7 +106,7 @@ def _for_vectors(
         and 0 < width <= _MOST_WIDTH
         and 0 < math.prod(shape) * (width + 8) <= _MOST_CELLS
     ):
-        return _Ready(_NAMED[name], shape, np.ones(width, dtype))
+        return _Ready(measure, shape, np.ones(width, dtype))
     return None
 
 
@@ -119,17 +123,18 @@ def quick_distance(a: Any, b: Any, measure: Any) -> float | None:
     """For two vectors of floats, places, mixed records, or sets of strings and whole numbers."""
     if isinstance(measure, RowMeasure) and measure.encoder is Mixed:
         return quick_records_distance(a, b, measure)
-    if type(measure) is not str:
+    if (measure := _without_options(measure)) is None:
         return None
-    if measure in _SETS:
+    if measure.encoder is Bits and measure.likeness is not None:
         return _between_sets(a, b, measure)
-    if (measure not in _VECTORS and measure not in _PLACES) or (both := _as_vectors(a, b)) is None:
+    is_on_sphere = measure.encoder is Sphere
+    if not (measure.shows_nan or is_on_sphere) or (both := _as_vectors(a, b)) is None:
         return None
     a, b = both
-    if measure in _PLACES:
+    if is_on_sphere:
         if a.dtype != np.float64 or len(a) != 2 or not (np.abs(both) <= (90, 360)).all():
             return None
-        ready = _kept(measure, _Ready, _NAMED[measure], (1, 1), a)
+        ready = _kept(measure, _Ready, measure, (1, 1), a)
         return ready.score(*unit_vectors(np.array(both))).item()
     key = measure, (1, 1), len(a), a.dtype
     if (ready := _kept(key, _for_vectors, *key)) is None:
@@ -146,21 +151,21 @@ class _CountedPair(BinaryPair):
         return item("left", "values", np.float64)
 
 
-def _for_sets(name: str) -> tuple[Floats, Callable[[], None]]:
+def _for_sets(measure: RowMeasure) -> tuple[Floats, Callable[[], None]]:
     """The slots are the shared members, the two sizes, and the distance."""
     slots, first = np.empty((4, 1, 1)), np.zeros(1, np.int64)
-    formula = _NAMED[name].distance(_CountedPair("float64", unlearned=False))
+    formula = measure.distance(_CountedPair("float64", unlearned=False))
     left, right = ({"values": slots[0], "size": slots[at]} for at in (1, 2))
     scorer = FoldScorer(formula, DenseSide.of(left), DenseSide.of(right), {})
     return slots.reshape(-1), scorer.paired_call(left, right, first, first, slots[3, 0])
 
 
-def _between_sets(a: Any, b: Any, name: str) -> float | None:
+def _between_sets(a: Any, b: Any, measure: RowMeasure) -> float | None:
     if not (
         {type(a), type(b)} <= {set, frozenset} and {*map(type, a), *map(type, b)} <= {str, int}
     ):
         return None
-    slots, score = _kept(name, _for_sets, name)
+    slots, score = _kept(measure, _for_sets, measure)
     slots[:3] = len(a & b), len(a), len(b)
     score()
     return float(slots[3])
@@ -168,7 +173,9 @@ def _between_sets(a: Any, b: Any, name: str) -> float | None:
 
 def quick_matrix(x: Any, y: Any, measure: Any) -> Scores | None:
     """For two small arrays of floats."""
-    if not (type(x) is type(y) is np.ndarray and isinstance(measure, str) and measure in _VECTORS):
+    if not type(x) is type(y) is np.ndarray:
+        return None
+    if (measure := _without_options(measure)) is None or not measure.shows_nan:
         return None
     if x.ndim != 2 or x.shape[1:] != y.shape[1:] or x.dtype != y.dtype:
         return None
@@ -179,29 +186,22 @@ def quick_matrix(x: Any, y: Any, measure: Any) -> Scores | None:
     return scores.copy() if math.isfinite(scores.max()) else None
 
 
-def quick_nearest(x: Any, index: Index, k: int) -> Neighbors | None:
-    """For one row of floats, and a small index of such rows."""
+def quick_nearest(x: Any, index: Index, asked: Any, k: int) -> Neighbors | None:
+    """For one row of floats, and a small index of such rows under its own measure."""
     now = index._now
-    rows, measure = now.items, now.measure
-    if not (
-        type(x) is np.ndarray
-        and isinstance(rows, Grid)
-        and measure is _NAMED.get(measure.name)
-        and measure.name in _VECTORS
-    ):
+    if type(x) is not np.ndarray or (measure := _without_options(now.measure)) is None:
         return None
-    if (
-        x.shape != (1, rows.shape[1])
-        or rows.dtypes != {x.dtype}
-        or k > len(rows)
-        or now.fitted is None
-        or now.removed is not None
-    ):
+    if not measure.shows_nan or not (asked is None or _without_options(asked) is measure):
         return None
-
-    own = now.fitted.buffers
+    if now.removed is not None or not isinstance(rows := now.contents.items, Grid):
+        return None
+    if x.shape != (1, rows.shape[1]) or rows.dtypes != {x.dtype} or k > len(rows):
+        return None
+    if (fitted := now.contents.fitted) is None:
+        return None
+    own = fitted.buffers
     if not hasattr(own, "ready"):
-        own.ready = _for_vectors(measure.name, (1, len(rows)), x.shape[1], x.dtype)
+        own.ready = _for_vectors(measure, (1, len(rows)), x.shape[1], x.dtype)
         if own.ready is not None:
             own.ready.score(x, rows.numbers(slice(None), x.dtype))
     if (ready := own.ready) is None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from howfar.catalogue.measure import RowMeasure
 from howfar.compare.bind import bind_items
+from howfar.compare.preparing import prepare_pair
 from howfar.compare.rows import RowComparison
 from howfar.encoding.mixed import Mixed
 from howfar.engine.scorers.folds import FoldScorer
@@ -58,14 +59,30 @@ class _ReadyRecords:
 
 
 def _prepared(measure: RowMeasure, a: Any, b: Any) -> _ReadyRecords | None:
-    comparison = cast(RowComparison, bind_items(measure, a, b))
+    prepared = prepare_pair(a, b, measure)
+    comparison = cast(RowComparison, bind_items(prepared.measure, prepared.x, prepared.y))
     given, pair = comparison.given, comparison.form.pair
     codes = cast(Mixed, comparison.encoder).plain_codes(given.width)
     keys = given.x.names if isinstance(a, dict) else given.kept
     is_plain = given.dtype == np.float64 and not (given.is_sparse or pair.gaps or pair.split)
     if codes is None or keys is None or not is_plain:
         return None
-    return _ReadyRecords(comparison, list(zip(keys, codes, strict=True)))
+    columns = list(zip(keys, codes, strict=True))
+    # Text that spells a number or a date, and marks for a missing number, are for the reader.
+    has_marks = any(one is not None and one._options.na for one in prepared.datasets)
+    cells = [
+        own.get(key) if isinstance(own, dict) else own[key]
+        for own in (a, b)
+        for key, known in columns
+        if known is None
+    ]
+    if (
+        has_marks
+        or prepared.notes.has_omissions
+        or not all(type(cell) in _NUMBERS for cell in cells)
+    ):
+        return None
+    return _ReadyRecords(comparison, columns)
 
 
 def _plain_record(record: Any) -> dict[Any, Any] | list[Any] | None:

@@ -1,22 +1,32 @@
 """The verbs for one pair, or for a list of pairs."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.catalogue.measure import Measure
 from howfar.compare.bind import bind_items
 from howfar.compare.comparison import Comparison, Goal
+from howfar.compare.prepared import Prepared
+from howfar.compare.preparing import prepare_pair
 from howfar.errors import HowfarError
 from howfar.results import Explanation
-from howfar.runtime.arrays import Scores
+from howfar.runtime.arrays import Indices, Scores
+from howfar.verbs.backdrop import at_positions
 from howfar.verbs.quick import quick_distance
-from howfar.verbs.steps import DEFAULT, compare, resolve, verb, warn_undefined
+from howfar.verbs.steps import (
+    MeasureLike,
+    require_similarity,
+    resolve,
+    task_for,
+    verb,
+    warn_undefined,
+)
 
 
 @verb
-def distance(a: Any, b: Any, measure: str | Measure = "euclidean") -> float:
+def distance(a: Any, b: Any, measure: MeasureLike = None) -> float:
     """The distance between two items.
 
     Args:
@@ -28,12 +38,11 @@ def distance(a: Any, b: Any, measure: str | Measure = "euclidean") -> float:
     """
     if (quick := quick_distance(a, b, measure)) is not None:
         return quick
-    chosen = resolve(measure, b)
-    return float(_score_in_order(bind_items(chosen, a, b), False)[0])
+    return float(_score_in_order(_bound(a, b, measure), False)[0])
 
 
 @verb
-def similarity(a: Any, b: Any, measure: str | Measure = "euclidean") -> float:
+def similarity(a: Any, b: Any, measure: MeasureLike = None) -> float:
     """The similarity of two items, under a measure that has one.
 
     Args:
@@ -43,12 +52,18 @@ def similarity(a: Any, b: Any, measure: str | Measure = "euclidean") -> float:
     >>> hf.similarity({"a", "b"}, {"b"}, "jaccard")
     0.5
     """
-    chosen = resolve(measure, b, similarity=True)
-    return float(_score_in_order(bind_items(chosen, a, b), True)[0])
+    return float(_score_in_order(_bound(a, b, measure), True)[0])
+
+
+def _bound(a: Any, b: Any, measure: MeasureLike) -> Comparison:
+    """For a bare number, which has nowhere to show its notes."""
+    prepared = prepare_pair(a, b, resolve(measure, b))
+    prepared.notes.warn_of_omissions()
+    return bind_items(prepared.measure, prepared.x, prepared.y)
 
 
 @verb
-def explain(a: Any, b: Any, measure: str | Measure = "euclidean") -> Explanation:
+def explain(a: Any, b: Any, measure: MeasureLike = None) -> Explanation:
     """What makes two items alike or not: the four binary counts, or each column's share.
 
     Args:
@@ -58,18 +73,21 @@ def explain(a: Any, b: Any, measure: str | Measure = "euclidean") -> Explanation
     >>> hf.explain([0, 0], [1, 3], "manhattan").shares
     {0: 0.25, 1: 0.75}
     """
-    chosen = resolve(measure, b)
-    comparison, first = bind_items(chosen, a, b), np.zeros(1, np.int64)
-    apart = float(_score_in_order(comparison, False)[0])
+    return explained(prepare_pair(a, b, resolve(measure, b)))
+
+
+def explained(prepared: Prepared) -> Explanation:
+    comparison = bind_items(prepared.measure, prepared.x, prepared.y)
+    apart, first = float(_score_in_order(comparison, False)[0]), np.zeros(1, np.int64)
     alike = None
-    if chosen.has_similarity:
+    if prepared.measure.has_similarity:
         alike = float(comparison.similarities_of(first, first, np.array([apart]))[0])
-    return comparison.explain(apart, alike)
+    return replace(comparison.explain(apart, alike), _notes=list(prepared.notes))
 
 
 @verb
 def paired(
-    x: Any, y: Any, measure: str | Measure = DEFAULT, *, similarity: bool = False
+    x: Any, y: Any, measure: MeasureLike = None, *, similarity: bool = False
 ) -> NDArray[Any]:
     """The score of each item of x against the item at the same position in y.
 
@@ -81,24 +99,37 @@ def paired(
     >>> hf.paired([[0], [1]], [[2], [5]])
     array([2., 4.])
     """
-    chosen = resolve(measure, x if y is None else y, similarity)
-    comparison = compare(chosen, x, y)
-    if len(comparison.x) != len(comparison.y):
+    task = task_for(x, y, measure)
+    task.prepared.notes.warn_of_omissions()
+    question = task.question(comparison := task.compare())
+    if question.shape[0] != question.shape[1]:
         raise HowfarError(
-            f"paired needs as many items in x as in y, not {len(comparison.x):,} and "
-            f"{len(comparison.y):,}; pairwise compares every item with every other"
+            "paired needs as many items in x as in y, not {:,} and {:,}; pairwise compares every "
+            "item with every other".format(*question.shape)
         )
-    scores = _score_in_order(comparison, similarity)
-    for removed in comparison.removed:
-        if removed is not None:
-            scores[removed] = np.nan
-    return scores
+    known = [positions for positions in question.positions if positions is not None]
+    if not known:
+        return _score_in_order(comparison, similarity)
+    both = np.intersect1d(known[0], known[-1])
+    scores = _score_in_order(
+        comparison, similarity, question.items(0, both), question.items(1, both)
+    )
+    return at_positions(scores, both, question.shape[0])
 
 
-def _score_in_order(comparison: Comparison, similarity: bool) -> Scores:
-    each = np.arange(len(comparison.x))
-    goal = Goal.SIMILARITY if similarity else Goal.DISTANCE
-    scores = comparison.scorer(goal).paired(each, each)
-    undefined = np.flatnonzero(np.isnan(scores))
-    warn_undefined(comparison, undefined, undefined)
+def _score_in_order(
+    comparison: Comparison,
+    similarity: bool,
+    rows: Indices | None = None,
+    columns: Indices | None = None,
+) -> Scores:
+    if similarity:
+        require_similarity(comparison.measure)
+    if rows is None or columns is None:
+        rows = columns = np.arange(len(comparison.x))
+    scores = comparison.scorer(Goal.SIMILARITY if similarity else Goal.DISTANCE).paired(
+        rows, columns
+    )
+    undefined = np.isnan(scores)
+    warn_undefined(comparison, rows[undefined], columns[undefined])
     return scores

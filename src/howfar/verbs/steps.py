@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -16,15 +17,20 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.catalogue.strings import StringMeasure
 from howfar.compare.bind import bind
-from howfar.compare.comparison import Comparison
-from howfar.compare.rules import Asked, without_removed
+from howfar.compare.comparison import Comparison, Fitted
+from howfar.compare.defaults import Purpose, named_or
+from howfar.compare.prepared import Prepared
+from howfar.compare.preparing import prepare
+from howfar.compare.rules import NO_RULES, Asked, Positions
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, listing, warn
 from howfar.files.destinations import check_destination
+from howfar.index.loading import opened
 from howfar.index.store import Index
 from howfar.items.mapped import path_of
+from howfar.reader.options import NAMES
 from howfar.results import Question
 from howfar.runtime import settings
 from howfar.runtime.arrays import Indices
@@ -34,93 +40,139 @@ Takes = ParamSpec("Takes")
 Gives = TypeVar("Gives")
 
 
-class _Default(str):
-    """Tells the default from a "euclidean" that was typed, since an Index brings its own."""
+MeasureLike = str | Measure | None
 
 
-DEFAULT = _Default("euclidean")
-_NO_RULES = Asked()
+@dataclass
+class Task:
+    """The sides of one call, ready to be bound."""
+
+    prepared: Prepared
+    positions: Positions
+    sizes: tuple[int | None, int | None]
+    """For each side that is an Index, its number of positions."""
+    fitted: Fitted | None
+    files: list[Path]
+
+    @property
+    def measure(self) -> Measure:
+        return self.prepared.measure
+
+    @property
+    def is_alone(self) -> bool:
+        return self.prepared.y is None
+
+    def compare(self) -> Comparison:
+        prepared = self.prepared
+        comparison = bind(prepared.measure, prepared.x, prepared.y, self.fitted)
+        searched = comparison.x if self.is_alone else comparison.y
+        comparison.rules = prepared.asked.rules(comparison.x, searched, self.positions)
+        return comparison
+
+    @contextmanager
+    def compared_anywhere(self) -> Iterator[Comparison]:
+        """A comparison whose scorers run on the cluster, if one is set, until the block ends."""
+        elsewhere = None
+        if (client := settings.current().client) is not None:
+            from howfar.engine.cluster.executor import Cluster
+
+            elsewhere = Cluster(client).choose_scorer
+        comparison = self.compare()
+        comparison.elsewhere = elsewhere
+        try:
+            yield comparison
+        finally:
+            comparison.elsewhere = None  # a result may outlive the cluster, and still be drawn
+
+    def question(self, comparison: Comparison) -> Question:
+        prepared, (x, y) = self.prepared, (comparison.x, comparison.y)
+        shape = self.sizes[0] or len(x), self.sizes[1] or len(y)
+        shown = [None if one is None else one._shown for one in prepared.datasets]
+        return Question(
+            comparison.measure.name,
+            shape,
+            (x.labels, y.labels),
+            self.is_alone,
+            ComparisonBackdrop(comparison, prepared, self.positions, shape),
+            (shown[0], shown[-1]),
+            self.positions,
+            list(prepared.notes),
+            comparison.measure._unit,
+        )
+
+    def destination(self, out: Any, suffixes: tuple[str, ...]) -> Path:
+        if not isinstance(out, str | os.PathLike):
+            raise HowfarError(f"out must be the path of a file, not {type(out).__name__}")
+        check_destination(Path(out), self.files, suffixes)
+        return Path(out)
 
 
-def resolve(measure: str | Measure, second: Any, similarity: bool = False) -> Measure:
+def task_for(
+    x: Any,
+    y: Any,
+    measure: MeasureLike,
+    asked: Asked = NO_RULES,
+    purpose: Purpose = Purpose.NEIGHBORS,
+    may_mask: bool = False,
+) -> Task:
+    """The sides, read, and their measure. An Index brings its own, and what that has learned.
+
+    With `may_mask`, items that were removed from y may be barred by a rule, and not left out.
+    """
+    sides = [opened(x)] if y is None else [opened(x), opened(y)]
+    snapshots = [side._now if isinstance(side, Index) else None for side in sides]
+    chosen, searched = resolve(measure, sides[-1]), snapshots[-1]
+    is_its_own = searched is not None and chosen is searched.measure
+    contents = [None if now is None else now.contents for now in snapshots[:-1]]
+    if searched is not None and is_its_own and may_mask and y is not None and asked.is_empty:
+        last, is_left = searched.for_nearest()
+        contents, asked = [*contents, last], Asked(among=is_left)
+    else:
+        contents.append(None if searched is None else searched.contents)
+    collections = [
+        side if held is None else held.items for side, held in zip(sides, contents, strict=True)
+    ]
+    prepared = prepare(collections, chosen, purpose, asked)
+    positions = [None if held is None else held.positions for held in contents]
+    sizes = [None if now is None else now.size for now in snapshots]
+    return Task(
+        prepared,
+        (positions[0], positions[-1]),
+        (sizes[0], sizes[-1]),
+        contents[-1].fitted_on(prepared) if contents[-1] is not None and is_its_own else None,
+        [file for file in map(path_of, sides) if file is not None],
+    )
+
+
+def resolve(measure: MeasureLike, searched: Any) -> Measure:
+    """The measure that is asked for. An index's own serves if none is named, or just its name."""
     chosen = registry.measure(measure)
-    if registry.is_measure(second) and not (
-        isinstance(second, str) and isinstance(chosen, StringMeasure)
+    if registry.is_measure(searched) and not (
+        isinstance(searched, str) and isinstance(chosen, StringMeasure)
     ):
         raise HowfarError(
-            f"{second!r} is a measure, but it stands where the second input goes; "
-            f"write measure={second!r}"
+            f"{searched!r} is a measure, but it stands where the second input goes; write "
+            f"measure={searched!r}"
         )
-    if isinstance(second, Index) and (
-        measure is DEFAULT or (isinstance(measure, str) and chosen.name == second.measure.name)
-    ):
-        chosen = second.measure
-    if similarity and not chosen.has_similarity:
+    brought = (
+        searched.measure if isinstance(searched, Index) else getattr(searched, "_measure", None)
+    )
+    if brought is None:
+        return chosen
+    return (
+        brought
+        if isinstance(measure, str) and chosen.name == brought.name
+        else named_or(chosen, brought)
+    )
+
+
+def require_similarity(measure: Measure) -> None:
+    if not measure.has_similarity:
         others = [entry.name for entry in registry.measures() if entry.has_similarity]
         raise HowfarError(
-            f"{chosen.name} is a distance and has no similarity; "
-            f"these have one: {listing(others, 40)}"
+            f"{measure.name} is a distance and has no similarity; these have one: "
+            f"{listing(others, 40)}"
         )
-    return chosen
-
-
-def compare(measure: Measure, x: Any, y: Any, asked: Asked = _NO_RULES) -> Comparison:
-    """Bind the measure. An Index brings what it has learned, if it is searched by its own."""
-    left = x._now if isinstance(x, Index) else None
-    right = left if y is None or y is x else y._now if isinstance(y, Index) else None
-    if left is not None:
-        x = left.items
-    if right is not None and y is not None:
-        y = right.items
-    asked, measure, x, y = asked.without_columns(measure, x, y)
-    fitted = None
-    if right is not None and right.measure is measure and right.items is (x if y is None else y):
-        fitted = right.fitted
-    comparison = bind(measure, x, y, fitted)
-    rules = asked.rules(comparison.x, comparison.x if y is None else comparison.y)
-    comparison.removed = (
-        None if left is None else left.removed,
-        None if right is None else right.removed,
-    )
-    comparison.rules = without_removed(
-        rules, (len(comparison.x), len(comparison.y)), *comparison.removed
-    )
-    return comparison
-
-
-@contextmanager
-def compared_anywhere(
-    measure: Measure, x: Any, y: Any, asked: Asked = _NO_RULES
-) -> Iterator[Comparison]:
-    """A comparison whose scorers run on the configured cluster, if any, until the block ends."""
-    elsewhere = None
-    if (client := settings.current().client) is not None:
-        from howfar.engine.cluster.executor import Cluster
-
-        elsewhere = Cluster(client).choose_scorer
-    comparison = compare(measure, x, y, asked)
-    comparison.elsewhere = elsewhere
-    try:
-        yield comparison
-    finally:
-        comparison.elsewhere = None  # a result may outlive the cluster, and still be drawn
-
-
-def destination(out: Any, inputs: tuple[Any, Any], suffixes: tuple[str, ...]) -> Path:
-
-    if not isinstance(out, str | os.PathLike):
-        raise HowfarError(f"out must be the path of a file, not {type(out).__name__}")
-    paths = (side._file if isinstance(side, Index) else path_of(side) for side in inputs)
-    check_destination(Path(out), [path for path in paths if path is not None], suffixes)
-    return Path(out)
-
-
-def question_of(comparison: Comparison, alone: bool) -> Question:
-    x, y = comparison.x, comparison.y
-    backdrop = ComparisonBackdrop(comparison, alone)
-    return Question(
-        comparison.measure.name, (len(x), len(y)), (x.labels, y.labels), alone, backdrop
-    )
 
 
 def run(comparison: Comparison, scorer: Scorer, reducer: Reducer, skip: Skip) -> None:
@@ -152,7 +204,7 @@ def warn_undefined(comparison: Comparison, rows: Indices, columns: Indices) -> N
 
 
 def verb(function: Callable[Takes, Gives]) -> Callable[Takes, Gives]:
-    """Says where a measure's option goes, when it is passed to the verb itself."""
+    """Says where an option of the measure or the reader goes, if the verb itself is given it."""
     own = inspect.signature(function).parameters
 
     @functools.wraps(function)
@@ -162,6 +214,11 @@ def verb(function: Callable[Takes, Gives]) -> Callable[Takes, Gives]:
                 raise TypeError(
                     f"{option}= is an option of the measure, not of {function.__name__}; "
                     f"write hf.measure(NAME, {option}=...) where the measure goes"
+                )
+            if option not in own and option in NAMES:
+                raise TypeError(
+                    f"{option}= is an option of the reader, not of {function.__name__}; "
+                    f"write hf.read(TABLE, {option}=...) where the table goes"
                 )
         try:
             return function(*args, **keywords)
@@ -176,6 +233,8 @@ def verb(function: Callable[Takes, Gives]) -> Callable[Takes, Gives]:
 
 
 def check_thresholds(measure: Measure, within: Any, at_least: Any) -> None:
+    if at_least is not None:
+        require_similarity(measure)
     least, most = 0 if measure.range[0] == 0 else -math.inf, 1 - measure.range[0]
     if within is not None and not (isinstance(within, Real) and float(within) >= least):
         raise HowfarError(f"within must be a distance, 0 or more, not {within!r}")

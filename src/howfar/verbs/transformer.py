@@ -1,18 +1,18 @@
 """Neighbors in the form that scikit-learn's estimators take with metric="precomputed"."""
 
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.encoding.mixed import Mixed
 from howfar.errors import HowfarError
 from howfar.index.store import Index
+from howfar.items.base import is_frame
 from howfar.items.records import Records
 from howfar.normalizers.estimator import Estimator, no_columns
-from howfar.reader.arrays import as_records
 from howfar.runtime.settings import whole_number
 from howfar.verbs import nearest
 
@@ -23,7 +23,7 @@ class NeighborsTransformer(Estimator):
     Args:
         n_neighbors: A row has one entry more than this, since a fitted item is its own nearest,
             as with scikit-learn's `KNeighborsTransformer`.
-        measure: Any measure will do, and any input that it suits.
+        measure: Any measure will do, and any input that it suits. By default, the one that suits x.
 
     >>> hf.NeighborsTransformer(1).fit_transform([[0], [1], [5]]).data
     array([0., 1., 0., 1., 0., 4.])
@@ -31,7 +31,7 @@ class NeighborsTransformer(Estimator):
 
     _state: Index
 
-    def __init__(self, n_neighbors: int = 5, *, measure: str | Measure = "euclidean") -> None:
+    def __init__(self, n_neighbors: int = 5, *, measure: str | Measure | None = None) -> None:
         self.n_neighbors, self.measure = n_neighbors, measure
 
     def fit(self, x: Any, y: Any = None) -> Self:
@@ -40,27 +40,26 @@ class NeighborsTransformer(Estimator):
         if getattr(x, "shape", (1, 1))[1:] == (0,):
             raise no_columns(x.shape)
         self._state = Index(x, self.measure)
-        self.n_samples_fit_, items = len(self._state), self._state._now.items
+        self.n_samples_fit_ = len(self._state)
         if not self.n_samples_fit_:
             del self._state
             raise HowfarError("x has no items to fit on")
-        if self._has_columns:
-            given = as_records(x, "x") if self._state.measure._on_earth else cast(Records, items)
-            self.n_features_in_ = given.shape[1]
-            if given.names is not None and all(isinstance(name, str) for name in given.names):
-                self.feature_names_in_ = np.array(given.names, object)
+        items = self._state._now.contents.items
+        if is_frame(x) and hasattr(x, "columns"):
+            names = list(getattr(x, "column_names", x.columns))
+            self.n_features_in_ = len(names)
+            if all(isinstance(name, str) for name in names):
+                self.feature_names_in_ = np.array(names, object)
+        elif isinstance(items, Records) and not items.open_ended:
+            self.n_features_in_ = items.shape[1]
         return self
-
-    @property
-    def _has_columns(self) -> bool:
-        return isinstance(self._state._now.items, Records) and not self._state._now.items.open_ended
 
     def _input_tags(self) -> dict[str, bool]:
         chosen = registry.measure(self.measure)
         skips = chosen.options.get("missing") == "skip" or (
             isinstance(chosen, RowMeasure) and chosen.encoder is Mixed
         )
-        return {"allow_nan": skips, "sparse": isinstance(chosen, RowMeasure)}
+        return {"allow_nan": skips, "sparse": isinstance(chosen, RowMeasure | Unnamed)}
 
     def transform(self, x: Any) -> Any:
         """A SciPy CSR matrix with a row for each item of x, nearest first."""
@@ -68,7 +67,8 @@ class NeighborsTransformer(Estimator):
 
         self._require_fitted()
         if (
-            hasattr(self, "n_features_in_")  # an older pickle lacks it
+            isinstance(self._state._now.contents.items, Records)
+            and hasattr(self, "n_features_in_")
             and isinstance(x, np.ndarray)
             and x.ndim == 2
             and not self._state.measure._on_earth

@@ -1,21 +1,28 @@
 """Optimal transport between two point sets, or over a matrix of costs."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, cast
 
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Measure
+from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.catalogue.sets import SetMeasure
 from howfar.compare.bind import bind_items
-from howfar.errors import HowfarError
+from howfar.compare.defaults import named_or
+from howfar.compare.prepared import Prepared
+from howfar.compare.preparing import prepare_pair
+from howfar.errors import HowfarError, Option
+from howfar.index.loading import opened
+from howfar.index.store import Index
 from howfar.results.transport import Transport
-from howfar.verbs.steps import verb
+from howfar.verbs.steps import MeasureLike, verb
 
 
 @verb
 def transport(
     a: Any = None,
     b: Any = None,
-    ground: str | Measure = "euclidean",
+    ground: MeasureLike = None,
     p: float = 1,
     *,
     mass: float = 1,
@@ -25,8 +32,8 @@ def transport(
     """The cheapest way to move one point set onto another, at a cost of distance ** p a unit.
 
     Args:
-        a, b: Rows of points, or `PointSet`s.
-        ground: The measure between points.
+        a, b: Rows of points, tables, `PointSet`s, or indexes of rows.
+        ground: The measure between points. By default, the one that suits them.
         p: The power of the distance.
         mass: The share of the mass to move. The rest stays, so outliers need not count.
         cost: A matrix of costs, in place of a, b, ground and p. Infinity forbids a pair.
@@ -42,15 +49,33 @@ def transport(
     if cost is not None:
         from howfar.compare.costs import over_matrix
 
-        if a is not None or b is not None or ground != "euclidean" or p != 1:
+        if a is not None or b is not None or ground not in (None, "euclidean") or p != 1:
             raise HowfarError(
-                "cost= takes the place of the points, ground= and p=; leave those out"
+                Option("cost"),
+                " takes the place of the points, ",
+                Option("ground"),
+                " and ",
+                Option("p"),
+                "; leave those out",
             )
         return over_matrix(cost, weights, float(mass))
     if a is None or b is None or weights is not None:
         raise HowfarError(
-            "transport takes two point sets, with any weights as hf.PointSet(points, weights); "
-            "or cost= and weights="
+            "transport takes two point sets, with any weights as hf.PointSet(points, weights); or ",
+            Option("cost"),
+            " and ",
+            Option("weights"),
         )
-    chosen = registry.measure("wasserstein", ground=ground, p=p)
-    return cast(Any, bind_items(chosen, a, b)).transport(float(mass))
+    prepared = prepare_sets(a, b, registry.measure("wasserstein", ground=ground, p=p))
+    found = cast(Any, bind_items(prepared.measure, prepared.x, prepared.y)).transport(float(mass))
+    return replace(found, _question=replace(found._question, notes=list(prepared.notes)))
+
+
+def prepare_sets(a: Any, b: Any, measure: Measure) -> Prepared:
+    """Two tables of points. An index among them brings the ground, if none is named."""
+    sides = [opened(a), opened(b)]
+    brought = sides[1].measure if isinstance(sides[1], Index) else getattr(b, "_measure", None)
+    if isinstance(measure, SetMeasure) and isinstance(brought, RowMeasure):
+        measure = registry.measure(measure, ground=named_or(measure.ground, brought))
+    first, second = (one._now.contents.items if isinstance(one, Index) else one for one in sides)
+    return prepare_pair(first, second, measure)

@@ -1,26 +1,32 @@
 """howfar match"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import polars as pl
 import typer
 
-from howfar import verbs
-from howfar.catalogue.strings import StringMeasure
-from howfar.cli.inputs.deciding import job_for, require_unit
-from howfar.cli.inputs.indexes import is_index
-from howfar.cli.inputs.job import Job
-from howfar.cli.options import File, Output, Ruling, Show, Subject
-from howfar.cli.output.delivery import working
-from howfar.cli.output.pairs import check_map, deliver_pairs
-from howfar.cli.terminal import say, transcript
+import howfar as hf
+from howfar.cli.keywords import given, measure_of, read_files, require_unit
+from howfar.cli.options import (
+    Choosing,
+    File,
+    Measuring,
+    Output,
+    Reading,
+    Ruling,
+    Show,
+    Tokenizing,
+)
+from howfar.cli.output.delivery import (
+    working,
+)
+from howfar.cli.output.pairs import deliver_pairs
+from howfar.cli.terminal import say
 from howfar.errors import counted, listing
 from howfar.files.destinations import check_destination
 from howfar.files.write import TABLE_SUFFIXES, write_table
+from howfar.results.base import as_polars
 from howfar.results.found import Matching
-from howfar.text.documents import Documents
 
 _BALANCED = 0.1
 
@@ -41,7 +47,10 @@ def match(
         Path | None, typer.Option(metavar="FILE", help="Write the rows left over here.")
     ] = None,
     *,
-    subject: Subject,
+    choosing: Choosing,
+    measuring: Measuring,
+    tokenizing: Tokenizing,
+    reading: Reading,
     ruling: Ruling,
     output: Output,
     show: Show = None,
@@ -53,49 +62,17 @@ def match(
     with working(output, [file, other], spreads=True):
         if unmatched is not None:
             check_destination(unmatched, [file, other], TABLE_SUFFIXES)
-        job = job_for([file, other], _for_matching(subject), ruling)
-        _note_indexed_words(job, other)
-        check_map(job, output)
-        require_unit(job, subject, "--within", within)
-        transcript.may_accuse, carry = False, job.carrier(show)
-        found = verbs.match(
-            job.x, job.y, job.measure, k=k, within=within, at_least=at_least, **vars(job.rules)
-        )
-        left_over = pl.DataFrame(
-            [pl.Series("left", found._question.name(0, found.unmatched).tolist(), pl.String)]
-        )
-        _summarize(
-            found, left_over["left"].to_list(), is_forced=within is None and at_least is None
-        )
+        x, y = read_files([file, other], choosing, measuring, tokenizing, reading, show=show)
+        measure = measure_of(measuring, y)
+        require_unit(measure, "--within", within)
+        found = hf.match(x, y, measure, k=k, within=within, at_least=at_least, **given(ruling))
+        left_over = as_polars(found._question.named("left", 0, found.unmatched))
+        names = left_over["left"].to_list()
+        _summarize(found, names, is_forced=within is None and at_least is None)
         if unmatched is not None:
-            write_table(carry(left_over, left=found.unmatched), unmatched)
+            write_table(left_over, unmatched)
             say(f"wrote {counted(len(left_over), 'row')} to {unmatched}")
-        listed = (
-            [f"Unmatched: {listing(left_over['left'].to_list(), 1000)}."] if len(left_over) else []
-        )
-        deliver_pairs(job, carry, found, output, listed)
-
-
-def _for_matching(subject: Subject) -> Subject:
-    """Records that name one thing differ in spelling, which short runs of letters forgive."""
-    tokenizing, measuring = subject.tokenizing, subject.measuring
-    if tokenizing.text and measuring.measure is None:
-        token = tokenizing.token or ("word" if tokenizing.stem else "char")
-        ngram = tokenizing.ngram or (3 if token == "char" else 1)
-        tokenizing = replace(
-            tokenizing, token=token, ngram=ngram, weighting=tokenizing.weighting or "tfidf"
-        )
-        measuring = replace(measuring, measure="cosine")
-    return replace(subject, tokenizing=tokenizing, measuring=measuring)
-
-
-def _note_indexed_words(job: Job, other: Path) -> None:
-    is_by_terms = isinstance(job.y, Documents) and not isinstance(job.measure, StringMeasure)
-    if is_index(other) and is_by_terms and job.y.token == "word":
-        say(
-            f"{other} holds whole words, and names that are spelled differently link far better "
-            "by letters; make it with --measure cosine --token char --ngram 3 --weighting tfidf"
-        )
+        deliver_pairs(found, output, [f"Unmatched: {listing(names, 1000)}."] if names else [])
 
 
 def _summarize(found: Matching, left_over: list[str], is_forced: bool) -> None:

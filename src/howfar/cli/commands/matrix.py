@@ -5,9 +5,9 @@ from typing import Annotated
 import polars as pl
 import typer
 
-from howfar import verbs
-from howfar.cli.inputs.deciding import job_for
-from howfar.cli.options import File, Other, Output, Subject
+import howfar as hf
+from howfar.cli.keywords import measure_of, read_files, sides
+from howfar.cli.options import Choosing, File, Measuring, Other, Output, Reading, Tokenizing
 from howfar.cli.output.delivery import deliver, pictures, working, write_all
 from howfar.cli.terminal import say
 
@@ -17,7 +17,10 @@ def matrix(
     other: Other = None,
     similarity: Annotated[bool, typer.Option("--similarity", help="Similarities instead.")] = False,
     *,
-    subject: Subject,
+    choosing: Choosing,
+    measuring: Measuring,
+    tokenizing: Tokenizing,
+    reading: Reading,
     output: Output,
 ) -> None:
     """The distance from every row to every other. A .npy file may be larger than memory.
@@ -25,17 +28,12 @@ def matrix(
     Example: howfar matrix cities.csv --unit mi -o miles.csv
     """
     with working(output, [file, other], spreads=True):
-        job = job_for([file, other], subject)
-        path = output.output
+        datasets = read_files([file, other], choosing, measuring, tokenizing, reading)
+        path, measure = output.output, measure_of(measuring, datasets[-1])
         out = path if path is not None and path.suffix.lower() == ".npy" else None
-        found = verbs.pairwise(
-            job.x, job.y, job.measure, similarity=similarity, out=out, labeled=True
-        )
+        found = hf.pairwise(*sides(datasets), measure, similarity=similarity, out=out, labeled=True)
         if out is None:
             deliver(found.to_polars(), output, found)
             return
         say("wrote {:,} by {:,} values to {}, in the files' order".format(*found.values.shape, out))
-        if output.plot or output.report:
-            write_all(
-                pictures(found.to_polars() if output.report else pl.DataFrame(), output, found)
-            )
+        write_all(pictures(found.to_polars() if output.report else pl.DataFrame(), output, found))

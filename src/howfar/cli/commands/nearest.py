@@ -1,21 +1,26 @@
 """howfar nearest"""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-import numpy as np
 import typer
 
-from howfar import verbs
-from howfar.cli.inputs.deciding import job_for, require_unit
-from howfar.cli.inputs.queries import among_own_rows, at_places
-from howfar.cli.options import File, Many, Other, Output, Ruling, Show, Subject
+import howfar as hf
+from howfar.cli.keywords import given, measure_of, read_files, require_unit, sides
+from howfar.cli.options import (
+    Choosing,
+    File,
+    Many,
+    Measuring,
+    Other,
+    Output,
+    Reading,
+    Ruling,
+    Show,
+    Tokenizing,
+)
 from howfar.cli.output.delivery import working
-from howfar.cli.output.pairs import check_map, deliver_pairs
-from howfar.cli.terminal import say
-from howfar.errors import HowfarError, counted, listing
-from howfar.results.found import Neighbors
-from howfar.runtime.arrays import Flags
-from howfar.runtime.settings import whole_number
+from howfar.cli.output.pairs import deliver_pairs
+from howfar.errors import HowfarError
 
 
 def nearest(
@@ -28,7 +33,10 @@ def nearest(
         float | None, typer.Option(metavar="D", help="Only rows whose nearest is farther.")
     ] = None,
     *,
-    subject: Subject,
+    choosing: Choosing,
+    measuring: Measuring,
+    tokenizing: Tokenizing,
+    reading: Reading,
     ruling: Ruling,
     output: Output,
     show: Show = None,
@@ -37,56 +45,28 @@ def nearest(
 
     Example: howfar nearest hospitals.csv --at 46.9,7.4 --where 'beds>=100' -k 3
     """
-    if at and (other is not None or rows):
-        raise HowfarError("--at is the query, and FILE the side searched; give no other query")
-    if beyond is not None and (k not in (None, 1) or not beyond >= 0):
-        raise HowfarError(
-            "--beyond takes a distance, and lists each row's one nearest; leave out -k"
-        )
-    k = whole_number("k", (5 if beyond is None else 1) if k is None else k)
     with working(output, [file, other], spreads=True):
-        own_rows = None
-        if at:
-            job = at_places(file, at, subject, ruling)
-        elif rows and other is None:
-            job, own_rows = among_own_rows(file, rows, subject, ruling)
-        elif rows:
-            raise HowfarError("--rows searches FILE itself; with two files, give --where-first")
-        else:
-            job = job_for([file, other], subject, ruling)
-        check_map(job, output)
-        require_unit(job, subject, "--beyond", beyond)
-        carry, k = job.carrier(show), min(k, max(1, len(job.sides[-1])))
-        found = verbs.nearest(
-            job.x, job.y, job.measure, k=k + (own_rows is not None), **vars(job.rules)
+        if other is not None and (at or rows):
+            raise HowfarError(
+                "--at and --rows search FILE itself; with two files, give --where-first"
+            )
+        # The rows that are asked about need not meet the conditions themselves.
+        among = choosing.where if rows and not choosing.by else None
+        where = None if among else choosing.where
+        datasets = read_files(
+            [file, other], choosing, measuring, tokenizing, reading, show=show, where=where
         )
-        if own_rows is not None:
-            found = _keeping(found, found.indices != own_rows[:, None], k)
-        lonely = np.flatnonzero(found.indices[:, 0] < 0)
-        if job.y is None and len(job.x) == 1:
-            say("one row has no neighbors; give it as FILE, and the rows to search as OTHER")
-        elif len(lonely) and (ruling.same or ruling.different):
-            names = listing(found._question.name(0, lonely).tolist())
-            say(f"the rules leave nothing to find for {counted(len(lonely), 'row')}: {names}")
-        if beyond is not None:
-            found = _keeping(found, found.distances > beyond, 1)
-            count, reach = (found.indices >= 0).sum(), f"{beyond:g} {job.unit or ''}".strip()
-            say(f"{count:,} of {counted(len(found), 'row')} with nothing within {reach}")
-        deliver_pairs(job, carry, found, output)
-
-
-def _keeping(found: Neighbors, kept: Flags, k: int) -> Neighbors:
-    """Each row's first k neighbors among those kept."""
-    order = np.argsort(~kept, axis=1, kind="stable")[:, :k]
-
-    def moved(values: Any, empty: float) -> Any:
-        return (
-            None if values is None else np.take_along_axis(np.where(kept, values, empty), order, 1)
+        measure = measure_of(measuring, datasets[-1])
+        require_unit(measure, "--beyond", beyond)
+        most = max(1, len(datasets[-1]))
+        found = hf.nearest(
+            *sides(datasets),
+            measure,
+            k=most if k is not None and k > most and beyond is None else k,
+            among=among,
+            at=at or None,
+            rows=rows or None,
+            beyond=beyond,
+            **given(ruling),
         )
-
-    return Neighbors(
-        moved(found.indices, -1),
-        moved(found.distances, np.nan),
-        moved(found.similarities, np.nan),
-        found._question,
-    )
+        deliver_pairs(found, output)

@@ -1,22 +1,35 @@
 """howfar pairs"""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
-import polars as pl
 import typer
 
-from howfar import verbs
-from howfar.cli.inputs.deciding import job_for, require_unit
-from howfar.cli.options import File, Other, Output, Ruling, Show, Subject
-from howfar.cli.output.delivery import deliver, working
-from howfar.cli.output.evidence import evidence_for
-from howfar.cli.output.pairs import check_map, deliver_pairs
+import howfar as hf
+from howfar.cli.keywords import given, measure_of, read_files, require_unit, sides
+from howfar.cli.options import (
+    Choosing,
+    File,
+    Measuring,
+    Other,
+    Output,
+    Reading,
+    Ruling,
+    Show,
+    Tokenizing,
+)
+from howfar.cli.output.delivery import (
+    deliver,
+    working,
+)
+from howfar.cli.output.evidence import evidence_page
+from howfar.cli.output.pairs import deliver_pairs
 from howfar.cli.terminal import say
 from howfar.errors import HowfarError, counted
-from howfar.files.write import BATCH_SUFFIXES, write_batches
-from howfar.verbs.joins import pair_batches
+from howfar.files.write import BATCH_SUFFIXES
+from howfar.results.base import as_polars
 
 _DEFAULT_TOP = 20
 
@@ -33,7 +46,10 @@ def pairs(
         typer.Option(metavar="FOLDER", help="Earlier work, which is not compared with itself."),
     ] = None,
     *,
-    subject: Subject,
+    choosing: Choosing,
+    measuring: Measuring,
+    tokenizing: Tokenizing,
+    reading: Reading,
     ruling: Ruling,
     output: Output,
     show: Show = None,
@@ -45,33 +61,27 @@ def pairs(
     if groups and other is not None:
         raise HowfarError("--groups finds families within one file or folder; leave out the second")
     with working(output, [file, other], spreads=True):
-        if archive and other is not None:
-            raise HowfarError("--archive adds to one folder; leave out the second")
-        job = job_for([file, other], subject, ruling, archive or ())
-        check_map(job, output)
-        carry = job.carrier(show)
-        require_unit(job, subject, "--within", within)
+        datasets = read_files(
+            [file, other], choosing, measuring, tokenizing, reading, show=show, apart=archive
+        )
+        measure = measure_of(measuring, datasets[-1])
+        require_unit(measure, "--within", within)
         if (top, at_least, within) == (None, None, None):
             top = _DEFAULT_TOP
             say(f"listing the top {top}; --top, --at-least or --within picks others")
+        limits = {"within": within, "at_least": at_least, "top": top, "archive": archive or None}
+        find: Any = partial(hf.pairs, *sides(datasets), measure, **limits, **given(ruling))
         path, is_plain = output.output, not (groups or output.plot or output.report)
         if path is not None and path.suffix.lower() in BATCH_SUFFIXES and is_plain:
-            asked = job.x, job.y, job.measure, within, at_least, top, job.rules
-            batches = pair_batches(*asked, scratch=path.absolute().parent)
-            tables = (carry(b.to_polars(), left=b.left, right=b.right) for b in batches)
-            say(f"wrote {counted(write_batches(tables, path), 'row')} to {path}")
+            say(f"wrote {counted(find(out=path), 'row')} to {path}")
             return
-        found = verbs.pairs(
-            job.x, job.y, job.measure, within=within, at_least=at_least, top=top, **vars(job.rules)
-        )
+        found = find()
         if not len(found):
             say("no pair qualifies")
         if not groups:
-            deliver_pairs(job, carry, found, output)
+            deliver_pairs(found, output)
             return
         members = [(number, item) for number, own in enumerate(found.groups(), 1) for item in own]
         numbers, items = np.array(members, np.int64).reshape(-1, 2).T
-        labels = pl.Series("member", found._question.name(0, items).tolist(), pl.String)
-        table = carry(pl.DataFrame([pl.Series("group", numbers), labels]), member=items)
-        page = evidence_for(job, found.left, found.right, found.distances, found)
-        deliver(table, output, found, job.unit, page)
+        table = as_polars({"group": numbers, **found._question.named("member", 0, items)})
+        deliver(table, output, found, partial(evidence_page, found))

@@ -5,14 +5,12 @@ from typing import Annotated
 import polars as pl
 import typer
 
-from howfar.cli.inputs.columns import as_typed, shared_columns
-from howfar.cli.inputs.naming import column_names
-from howfar.cli.inputs.sources import open_sources
+import howfar as hf
+from howfar.cli.keywords import read_files, sides
 from howfar.cli.options import Choosing, File, Other, Output, Reading
 from howfar.cli.output.delivery import deliver_summary, page_table, working
 from howfar.cli.terminal import say
-from howfar.errors import HowfarError, counted, listing
-from howfar.files.sheet import require_column
+from howfar.errors import counted, listing
 from howfar.results.screened import CLEAR, Screening
 
 _HOW_TO_READ = [
@@ -38,30 +36,9 @@ def screen(
 
     Example: howfar screen customers.csv --by left
     """
-    from howfar.jobs.groups.screen import screen_columns
-
-    if (choosing.by is None) == (other is None):
-        raise HowfarError("screen needs the groups: either --by COLUMN, or a second file")
-    if choosing.weight is not None:
-        raise HowfarError("screen counts every row once; leave out --weight")
     with working(output, [file, other]):
-        sources = open_sources([file] if other is None else [file, other], choosing, reading)
-        first, keys = sources[0], None
-        excluded = column_names(choosing.exclude, [source.sheet for source in sources], "--exclude")
-        for source in sources:
-            if not source.named:  # screening has its own rule for identifiers
-                left_out = [source.label, *source.own(excluded)]
-                source.offered = [name for name in source.sheet.columns if name not in left_out]
-        if choosing.by is not None:
-            require_column([first.sheet], choosing.by, "--by")
-            keys = first.keys(by := first.own([choosing.by])[0])
-            first.offered = [name for name in first.offered if name != by]
-        names = shared_columns(sources, numbers_only=False)
-        columns = [as_typed(sources, own) for own in zip(*names, strict=True)]
-        tables = [s.table([own[at] for own in columns], names[0]) for at, s in enumerate(sources)]
-        found = screen_columns(tables[0], keys, tables[1] if other else None, bins, first.named)
-        for note in found.notes:
-            say(note + ("; --columns keeps one" if "an identifier" in note else ""))
+        x, y = sides(read_files([file, other], choosing, reading, by=None))
+        found = hf.screen(x, choosing.by, other=y, bins=bins)
         clear = set(found.feature[found.q_value <= CLEAR])
         noise = [name for name in dict.fromkeys(found.feature) if name not in clear]
         grouping = f" by {choosing.by}" if choosing.by else ""

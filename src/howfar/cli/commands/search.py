@@ -1,25 +1,38 @@
 """howfar search"""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import numpy as np
 import polars as pl
 import typer
 
-from howfar.cli.inputs.indexes import is_index, open_index
-from howfar.cli.inputs.job import Carrier
-from howfar.cli.inputs.texts import open_documents
-from howfar.cli.options import Choosing, Model, Output, Reading, Show, Tokenizing, note_unused
-from howfar.cli.output.delivery import deliver, working
+import howfar as hf
+from howfar.cli.keywords import FOR_EACH_FILE, given, read_files
+from howfar.cli.options import (
+    Choosing,
+    Output,
+    Reading,
+    Show,
+    Tokenizing,
+)
+from howfar.cli.output.delivery import (
+    deliver,
+    working,
+)
 from howfar.cli.terminal import say
-from howfar.errors import HowfarError, counted
-from howfar.files.text import decode, read_bytes
-from howfar.text.documents import Documents
+from howfar.errors import HowfarError
 
-_MOST_SNIPPETS = 200
+_NOT_FOR_A_SEARCH = {
+    "weighting",
+    "columns",
+    "exclude",
+    "by",
+    "weight",
+    "nominal",
+    "numeric",
+    "ordinal",
+}
 
 
 def search(
@@ -38,7 +51,6 @@ def search(
     vectors: Annotated[
         Path | None, typer.Option(metavar="FILE", help="GloVe or word2vec text, for --rerank.")
     ] = None,
-    model: Model = None,
     *,
     choosing: Choosing,
     tokenizing: Tokenizing,
@@ -50,63 +62,40 @@ def search(
 
     Example: howfar search essays/ "river pollution" --stem english
     """
-    from howfar.jobs import search as retrieval
-    from howfar.text.evidence import snippet
+    from howfar.jobs.search import search_sides, snippets
 
     if bool(words) == (queries is not None):
         raise HowfarError("give either the words to search for, or --queries FILE")
     with working(output, [corpus, queries, vectors]):
-        note_unused(tokenizing, "on a search; see --ranking", "weighting")
-        note_unused(
-            choosing,
-            "on a search",
-            "columns",
-            "exclude",
-            "by",
-            "weight",
-            "nominal",
-            "numeric",
-            "ordinal",
-        )
-        by_line = queries is not None and queries.suffix.lower() == ".txt"
-        paths = [corpus] if queries is None or by_line else [corpus, queries]
-        if is_index(corpus):
-            kept = open_index(corpus).kept
-            model = model or kept.get("model")
-            if len(paths) > 1 and tokenizing.text is None:
-                tokenizing = replace(tokenizing, text=kept["options"]["tokenizing"].get("text"))
-        sources, sides = open_documents(paths, choosing, tokenizing, reading)
-        documents, asked = sides[0], sides[-1]
-        if len(sides) == 1:
-            lines = [" ".join(words or ())]
-            if queries is not None:
-                lines = decode(read_bytes(queries), str(queries), reading.encoding).splitlines()
-            lines = [line.strip() for line in lines if line.strip() or queries is None]
-            asked = Documents(lines, lines, **documents._options)
-        say(
-            f"{ranking} over {counted(len(documents), 'document')}"
-            + (f", and by meaning with {model}" if model else "")
-            + (f", reranked by {rerank}" if rerank else "")
-        )
-        hits = retrieval.search(
-            documents,
-            asked,
-            min(k, max(1, len(documents))),
-            ranking=ranking,
-            rerank=rerank,
-            vectors=vectors,
-            model=model,
-        )
-        rows, ranks = np.nonzero(hits.indices >= 0)
-        matches, table = hits.indices[rows, ranks], hits.to_polars()
-        table = Carrier(sources[:1], show)(table, match=matches)
-        if output.output is None and sys.stdout.isatty():
-            found = zip(rows[:_MOST_SNIPPETS], matches, strict=False)
-            shown = [
-                snippet(documents.texts[match], asked.texts[row], documents) for row, match in found
-            ]
-            padded = pl.Series("snippet", shown, pl.String).extend_constant(
-                None, len(table) - len(shown)
+        for flag in given(choosing, tokenizing).keys() & _NOT_FOR_A_SEARCH:
+            say(f"--{flag} has no effect on a search", "warning: ")
+        asked: Any = queries or {" ".join(words or ()): " ".join(words or ())}
+        if queries is not None and queries.suffix.lower() != ".txt":
+            # The corpus comes first on the command line, and last among the files that are read.
+            flags = {
+                name: value[::-1]
+                for name, value in given(choosing, tokenizing, reading).items()
+                if name in FOR_EACH_FILE
+            }
+            flags |= {"where_first": choosing.where_second, "where_second": choosing.where_first}
+            asked, texts = read_files(
+                [queries, corpus],
+                choosing,
+                tokenizing,
+                reading,
+                show=show,
+                may_be_text=True,
+                **flags,
             )
-            table = table.with_columns(padded).drop([] if queries else ["query"])
+        else:
+            (texts,) = read_files(
+                [corpus], choosing, tokenizing, reading, show=show, may_be_text=True
+            )
+        k = min(k, max(1, len(texts)))
+        hits = hf.search(texts, asked, k, ranking=ranking, rerank=rerank, vectors=vectors)
+        table = hits.to_polars()
+        if output.output is None and sys.stdout.isatty():
+            shown = pl.Series("snippet", snippets(*search_sides(texts, asked)[:2], hits), pl.String)
+            table = table.with_columns(shown.extend_constant(None, len(table) - len(shown)))
+            table = table.drop([] if queries else ["query"])
         deliver(table, output, hits)

@@ -18,7 +18,7 @@ from howfar.files.destinations import check_destination, writing
 from howfar.files.geojson import GEOJSON
 from howfar.files.write import TABLE_SUFFIXES, write_table
 from howfar.report.page import render
-from howfar.results import Explanation, Pairs, cell_text
+from howfar.results import Explanation, Neighbors, Pairs, cell_text
 from howfar.runtime import settings
 
 _PAGE_ROWS, _PAGE_COLUMNS = 500, 40
@@ -57,19 +57,22 @@ def deliver(
     table: pl.DataFrame,
     output: Output,
     result: Any = None,
-    unit: str | None = None,
     page: Page | None = None,
 ) -> None:
     """`result` draws the picture, and gives the page its heading."""
     if is_map(output):
         raise HowfarError("GeoJSON is for pairs of places, from nearest, pairs or match")
-    files = pictures(table, output, result, page, unit)  # first, so that a failure writes nothing
+    files = pictures(table, output, result, page)  # first, so that a failure writes nothing
     if output.output is not None:
         write_table(table, output.output)
         terminal.say(f"wrote {counted(len(table), 'row')} to {output.output}")
     write_all(files)
     if output.output is None:
-        terminal.show(table, unit)
+        terminal.show(table, _unit(result))
+
+
+def _unit(result: Any) -> str | None:
+    return getattr(getattr(result, "_question", None), "unit", None)
 
 
 def is_map(output: Output) -> bool:
@@ -88,13 +91,12 @@ def pictures(
     output: Output,
     result: Any,
     page: Page | None = None,
-    unit: str | None = None,
 ) -> dict[Path, bytes]:
     if output.plot is None and output.report is None:
         return {}
     if result is None:
         raise HowfarError("this result has no picture; leave out --plot and --report")
-    picture, files = result.plot(), {}
+    picture, files, unit = result.plot(), {}, _unit(result)
     if output.plot is not None:
         files[output.plot] = picture.rendered(output.plot.suffix)
     if output.report is not None:
@@ -108,8 +110,7 @@ def pictures(
             "notes": terminal.transcript.notes,
             "cut": "" if shown.shape == table.shape else f"{sizes}.",
             "columns": [terminal.heading(name, unit) for name in shown.columns],
-            "may_accuse": terminal.transcript.may_accuse
-            or (isinstance(result, Pairs | Explanation) and unit is None),
+            "may_accuse": isinstance(result, Pairs | Neighbors | Explanation) and unit is None,
             "rows": [list(map(cell_text, row)) for row in shown.iter_rows()],
         }
         template, own = ("page.html", {}) if page is None else page()
@@ -129,4 +130,4 @@ def deliver_summary(
     """A terminal gets the summary, and a file or a pipe the table. `content` is for the report."""
     write_all(pictures(table, output, result, lambda: ("page.html", content)))
     on_screen = output.output is None and sys.stdout.isatty()
-    deliver(summary if on_screen else table, replace(output, plot=None, report=None))
+    deliver(summary if on_screen else table, replace(output, plot=None, report=None), result)

@@ -1,61 +1,61 @@
 """What the report shows of each top pair."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from howfar import verbs
 from howfar.catalogue.strings import StringMeasure
-from howfar.cli.inputs.job import Job
-from howfar.cli.output.delivery import Page
-from howfar.cli.terminal import transcript
 from howfar.errors import shortened
-from howfar.items.records import Table
+from howfar.reader.dataset import Dataset
 from howfar.report.page import Evidence
 from howfar.results import cell_text
 from howfar.results.found import Neighbors, Pairs
 from howfar.runtime.arrays import Indices, Scores
 from howfar.text.documents import Documents
+from howfar.verbs.backdrop import ComparisonBackdrop
 
 _MOST_PAIRS, _MOST_COLUMNS = 20, 300
 
 
-def evidence_for(
-    job: Job,
-    left: Indices,
-    right: Indices,
-    distances: Scores,
-    found: Neighbors | Pairs,
-    paragraphs: Sequence[str] = (),
-) -> Page:
-    def closest() -> tuple[str, dict[str, Any]]:
-        order = np.argsort(distances, kind="stable")[: 2 * _MOST_PAIRS]
-        distinct: dict[tuple[int, ...], int] = {}
-        for at in order.tolist():
-            ends = int(left[at]), int(right[at])
-            # Within one file, two rows are often each other's nearest.
-            distinct.setdefault(ends if job.y is not None else tuple(sorted(ends)), at)
-        shown = list(distinct.values())[:_MOST_PAIRS]
-        evidence = [_one(job, int(left[at]), int(right[at]), distances[at]) for at in shown]
-        return "page.html", {
-            "evidence": evidence,
-            "paragraphs": [*paragraphs, *_for_scale(job, found)],
-        }
-
-    return closest
+def ends_of(found: Neighbors | Pairs) -> tuple[Indices, Indices, Scores]:
+    """The two items and the distance in each row of the result's table."""
+    if isinstance(found, Pairs):
+        return found.left, found.right, found.distances
+    filled = np.nonzero(found.indices >= 0)
+    return filled[0], found.indices[filled], found.distances[filled]
 
 
-def _for_scale(job: Job, found: Neighbors | Pairs) -> list[str]:
+def evidence_page(
+    found: Neighbors | Pairs, paragraphs: Sequence[str] = ()
+) -> tuple[str, dict[str, Any]]:
+    """The template, and what it shows of the closest pairs."""
+    (left, right, distances), backdrop = (
+        ends_of(found),
+        cast(ComparisonBackdrop, found._question.source),
+    )
+    distinct: dict[tuple[int, ...], int] = {}
+    for at in np.argsort(distances, kind="stable")[: 2 * _MOST_PAIRS].tolist():
+        ends = int(left[at]), int(right[at])
+        # Within one file, two rows are often each other's nearest.
+        distinct.setdefault(tuple(sorted(ends)) if backdrop.alone else ends, at)
+    shown = list(distinct.values())[:_MOST_PAIRS]
+    evidence = [
+        _one(backdrop, left[at : at + 1], right[at : at + 1], distances[at]) for at in shown
+    ]
+    return "page.html", {"evidence": evidence, "paragraphs": [*paragraphs, *_for_scale(backdrop)]}
+
+
+def _for_scale(backdrop: ComparisonBackdrop) -> list[str]:
     """The top of a list looks damning without the score of an ordinary pair beside it."""
-    if not (
-        transcript.may_accuse
-        and isinstance(job.x, Documents)
-        and job.measure.has_similarity
-        and found._question.source
-    ):
+    measure = backdrop.comparison.measure
+    are_terms = isinstance(backdrop.prepared.x, Documents) and not isinstance(
+        measure, StringMeasure
+    )
+    if not (are_terms and measure.has_similarity):
         return []
-    distances, weights, total = found._question.source.distribution(np.empty(0))
+    distances, weights, total = backdrop.distribution(np.empty(0))
     defined = ~np.isnan(distances)
     if total < 6 or not defined.any():
         return []
@@ -68,32 +68,36 @@ def _for_scale(job: Job, found: Neighbors | Pairs) -> list[str]:
     ]
 
 
-def _one(job: Job, left: int, right: int, distance: float) -> Evidence:
-    x, y, score = job.sides[0], job.sides[-1], f"distance {distance:.4g} {job.unit or ''}"
-    if job.measure.has_similarity and job.measure.one_order:
+def _one(backdrop: ComparisonBackdrop, left: Indices, right: Indices, distance: float) -> Evidence:
+    prepared, measure = backdrop.prepared, backdrop.comparison.measure
+    first, last = (cast(Dataset, prepared.datasets[at]) for at in (0, -1))
+    a, b = prepared.sides[0].take(left), prepared.sides[-1].take(right)
+    score = f"distance {distance:.4g} {measure._unit or ''}"
+    if measure.has_similarity and measure.one_order:
         score = f"similarity {1 - distance:.4g}"
-    if isinstance(x, dict):
-        a, b = list(x)[left], list(y)[right]
-        flows = verbs.explain(x[a], y[b], job.measure)._summary()
-        return Evidence(a, b, score, summary=f"By row: {flows or 'nothing moves'}.")
-    heading = cell_text(x.labels[left]), cell_text(y.labels[right]), score
-    if isinstance(job.measure, StringMeasure):
-        a, b = x.texts[left], y.texts[right]
-        edits = ", ".join(map(str, verbs.explain(a, b, job.measure).shares)) or "they are equal"
-        return Evidence(*heading, texts=[[(a, "")], [(b, "")]], summary=shortened(edits, 400))
-    if isinstance(x, Documents):
+    heading = cell_text(a.labels[0]), cell_text(b.labels[0]), score
+    if last._groups is not None:
+        from howfar.jobs.side_by_side import side_by_side
+
+        (moved,) = side_by_side([first, last], measure, (a.labels[0], b.labels[0]))
+        return Evidence(*heading, summary=f"By row: {moved._summary() or 'nothing moves'}.")
+    if isinstance(measure, StringMeasure):
+        texts = a.texts[0], b.texts[0]
+        edits = ", ".join(map(str, verbs.explain(*texts, measure).shares)) or "they are equal"
+        return Evidence(
+            *heading, texts=[[(one, "")] for one in texts], summary=shortened(edits, 400)
+        )
+    if isinstance(a, Documents):
         from howfar.cli.output.passages import passage_evidence
 
-        return passage_evidence(heading, x[left], y[right])
-    if not (isinstance(x, Table) and isinstance(y, Table)):
-        return Evidence(*heading)
+        return passage_evidence(heading, a, b)
     cells = []
-    for at in range(min(x.shape[1], _MOST_COLUMNS)):
-        typed = [
-            source.typed(source.offered[at])[row]
-            for source, row in ((job.sources[0], left), (job.sources[-1], right))
-        ]
-        value = x.column(at).cell(left)
-        agree = value is not None and bool(value == y.column(at).cell(right))
-        cells.append((job.sources[-1].offered[at], typed[0], typed[1], agree))
+    for at, (ours, theirs) in enumerate(
+        list(zip(first._features, last._features, strict=False))[:_MOST_COLUMNS]
+    ):
+        value = a.column(at).cell(0)
+        agree = value is not None and bool(value == b.column(at).cell(0))
+        cells.append(
+            (str(theirs), first._typed(ours, left)[0], last._typed(theirs, right)[0], agree)
+        )
     return Evidence(*heading, cells)

@@ -66,8 +66,8 @@ class Cluster:
         def start(number: int, failure: BaseException | None = None) -> None:
             if tries[number] == _MOST_TRIES:
                 raise HowfarError(
-                    f"the cluster keeps losing this job's workers ({type(failure).__name__}); "
-                    "if they run out of memory, lower the memory budget"
+                    f"the cluster keeps losing this job's workers ({type(failure).__name__}); if "
+                    "they run out of memory, lower the memory budget"
                 ) from failure
             time.sleep(0.2 * tries[number])  # the scheduler may not know of the loss yet
             tries[number] += 1

@@ -71,8 +71,8 @@ def check_workers(client: Any) -> None:
     for address, (theirs, _) in workers.items():
         if theirs != version:
             raise HowfarError(
-                f"the worker at {address} has {theirs}, and this machine has {version}; "
-                "install the same version everywhere"
+                f"the worker at {address} has {theirs}, and this machine has {version}; install "
+                "the same version everywhere"
             )
     if others := {address: own for address, (_, own) in workers.items() if own != arithmetic}:
         warn(

@@ -1,28 +1,34 @@
 """From a table of answers to the pairs that are most alike, and how sure that is."""
 
 import math
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from howfar.catalogue import registry
-from howfar.compare.rules import Asked
+from howfar.compare.rules import Asked, Groups
 from howfar.engine.best import Best
 from howfar.engine.choose import choose_scorer
 from howfar.engine.reducers import PAIR_BYTES
 from howfar.engine.rules import Rules
 from howfar.engine.tiles import Skip
-from howfar.errors import HowfarError, counted, listing, warn
+from howfar.errors import HowfarError, Message, Option, counted, listing, options_joined
 from howfar.items.records import Records
 from howfar.jobs.copying import ratio
 from howfar.jobs.copying.columns import answer_columns
+from howfar.jobs.copying.keys import read_key, without_key_row
 from howfar.jobs.copying.model import Model
 from howfar.jobs.copying.sheets import Sheets, read_sheets
-from howfar.reader.arrays import as_records
+from howfar.reader.arrays import is_path
+from howfar.reader.naming import column_names
+from howfar.reader.opening import read_one
 from howfar.results.base import Question
 from howfar.results.copying import STANDS_OUT, Copying
 from howfar.runtime import pool
 from howfar.runtime.arrays import Floats, Indices
+from howfar.runtime.notes import Notes
 from howfar.runtime.settings import require_memory, whole_number
 
 _SMALL_CLASS = 10
@@ -44,20 +50,60 @@ def copying(answers: Any, key: Any = None, same: Any = None, top: int = 20) -> C
     >>> hf.copying(sheets, key="ABCDAB").stands_out.any()
     np.False_
     """
-    records = as_records(answers, "the answers")
-    asked, _, records, _ = Asked(same).without_columns(registry.measure("smc"), records, None)
-    columns = [records.column(at) for at in range(records.shape[1])]
-    used = answer_columns(columns)
-    if others := [column.name for at, column in enumerate(columns) if at not in used]:
-        warn(f"left out the columns that do not look like answers: {listing(others)}")
-    return examine(records.select(used), key, asked, top)
+    dataset, notes = read_one(answers, "the answers"), Notes()
+    rooms = Asked(same).named().get("same", [])
+    if isinstance(same, list) and len(same) == len(dataset) and not dataset._sheet.found(same):
+        rooms = []
+    if not dataset._sheet.has_header:
+        rooms = [list(dataset._sheet.columns)[at] if isinstance(at, int) else at for at in rooms]
+    rooms = dataset._sheet.found(column_names(rooms, [dataset._sheet], "same"))
+    questions = [name for name in dataset._features if name not in rooms]
+    if not dataset._options.columns:
+        questions = [
+            questions[at] for at in answer_columns(list(map(dataset._reader.categories, questions)))
+        ]
+    dataset, key_row = without_key_row(dataset._comparing(questions, rooms), notes)
+    others = [name for name in dataset._sheet.columns if name not in questions]
+    if isinstance(key, PathLike) or (isinstance(key, str) and is_path(key)):
+        key = read_key(Path(key), dataset._options.encoding, questions, others)
+    key = key_row if key is None else key
+    if questions:
+        span = (
+            listing(questions)
+            if len(questions) < 5
+            else f"{questions[0]}, {questions[1]} ... {questions[-1]}"
+        )
+        notes.add(
+            f"{counted(len(dataset), 'sheet')} of {counted(len(questions), 'question')}: {span}"
+        )
+    if others:
+        notes.add(
+            f"not taken for answers: {listing(others, 20)}; ",
+            options_joined(["columns", "exclude"], "or"),
+            " changes that",
+        )
+    if key is None:
+        notes.add(
+            "with no ", Option("key"), ", each question's commonest answer counts as the right one"
+        )
+    names = questions if dataset._sheet.has_header else range(len(questions))
+    records = dataset._rows(list(map(dataset._reader.categories, questions)), names)
+    asked = Asked(Groups(list(map(dataset._reader.categories, rooms))) if rooms else same)
+    found = examine(records, key, asked, top)
+    notes.add_all(map(Message, found.notes))
+    question = replace(
+        found._question, shown=(dataset._shown, dataset._shown), notes=[*dataset._notes, *notes]
+    )
+    return replace(found, _question=question)
 
 
 def examine(records: Records, key: Any, asked: Asked, top: int) -> Copying:
     """As `copying`, where every column is a question."""
     top, count = whole_number("top", top), len(records)
     if not records.shape[1]:
-        raise HowfarError(f"found no columns of answers in {records.title}")
+        raise HowfarError(
+            f"found no columns of answers in {records.title}; name them with ", Option("columns")
+        )
     if count < 2:
         raise HowfarError(f"{records.title} has {counted(count, 'sheet')}, and a pair takes two")
     notes: list[str] = []
@@ -139,7 +185,7 @@ def _on_size(sheets: Sheets, exact_copies: Floats, examined: int) -> list[str]:
     if np.median(exact_copies[sheets.answered.any(axis=1)]) < math.log(examined / STANDS_OUT):
         notes.append(
             f"a test of {counted(questions, 'question')} is too small to show much among "
-            f"{counted(examined, 'pair')}: even an exact copy of a typical sheet would not "
-            "stand out"
+            f"{counted(examined, 'pair')}: even an exact copy of a typical sheet would not stand "
+            "out"
         )
     return notes

@@ -6,18 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howfar.errors import HowfarError, counted, listing
+from howfar.errors import HowfarError
 from howfar.items.base import as_labels
-from howfar.items.columns import Column, Kind, join_columns
-from howfar.items.records import Records
+from howfar.items.columns import Column
 from howfar.jobs.groups import chance
+from howfar.jobs.groups.columns import grouped_columns
 from howfar.jobs.groups.tally import Tally, hellinger, tally_of
 from howfar.jobs.groups.words import difference
-from howfar.reader.arrays import as_columns, column_for
-from howfar.reader.identifiers import is_named_like_id, names_rows
 from howfar.results.screened import CLEAR, Screening
 from howfar.runtime import pool
 from howfar.runtime.arrays import Indices
+from howfar.runtime.notes import Notes
 from howfar.runtime.settings import whole_number
 from howfar.solver import line
 
@@ -42,7 +41,7 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
     """For each column, the distance between its distributions in two groups, largest first.
 
     Args:
-        table: Rows with columns.
+        table: A table, a path, an `Index`, or other rows with columns.
         by: A column's name, or a label for each row. Of more than two groups, each is compared
             with the rest.
         other: A second table, in place of `by`. The two tables are then the groups.
@@ -51,32 +50,13 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
     >>> hf.screen([[7, 0], [7, 0], [7, 1], [7, 1]], by=list("aabb")).hellinger
     array([1., 0.])
     """
-    return screen_columns(table, by, other, bins, keeps_ids=False)
-
-
-def screen_columns(table: Any, by: Any, other: Any, bins: int, keeps_ids: bool) -> Screening:
-    bins, records = whole_number("bins", bins, least=2), as_columns(table, "the table")
-    if (by is None) == (other is None):
-        raise HowfarError("screen needs either by= (the groups) or other= (a second table)")
-    notes: list[str] = []
-    if other is None:
-        columns, groups, labels = _split_by(records, by, notes)
-    else:
-        columns, groups, labels = _stacked(records, as_columns(other, "the other table"), notes)
+    bins, notes = whole_number("bins", bins, least=2), Notes()
+    columns, groups, labels, grouping = grouped_columns(table, by, other, notes)
     if not 2 <= len(labels) <= _MOST_GROUPS:
         raise HowfarError(
             f"screening takes 2 to {_MOST_GROUPS} groups, and there are {len(labels):,}"
         )
-    if ids := [column.name for column in columns if not keeps_ids and names_rows(column)]:
-        notes.append(
-            f"left out {listing(list(map(repr, ids)))}: an identifier separates any two groups"
-        )
-    columns = [_codes_as_categories(column) for column in columns if column.name not in ids]
-    if not columns:
-        raise HowfarError("there is no column left to screen")
-
     members = [np.flatnonzero(groups == group) for group in range(len(labels))]
-    grouping = by.name if isinstance(by, Column) else by
     names = [
         f"with {grouping}={one}" if isinstance(grouping, str) else f"in {one}" for one in labels
     ]
@@ -93,18 +73,10 @@ def screen_columns(table: Any, by: Any, other: Any, bins: int, keeps_ids: bool) 
         p_values,
         chance.false_discovery_rates(p_values),
         as_labels(row.difference for row in rows),
-        notes,
+        list(notes),
         labels,
         tallies,
     )
-
-
-def _codes_as_categories(column: Column) -> Column:
-    """Ward 8 is not more than ward 7."""
-    if column.kind is not Kind.NUMBER or not is_named_like_id(column.name):
-        return column
-    values, codes = column.factorized()
-    return Column.from_codes(column.name, codes, values)
 
 
 def _screened(
@@ -146,50 +118,3 @@ def _row(tally: Tally, position: int, group: int, names: tuple[str, str], batche
     p_value = min(1, tests * (1 + as_far) / (batches * chance.BATCH))
     words = difference(tally, group, names)
     return _Row(position, group, float(hellinger(*counts)), moved, overlap, words, p_value, as_far)
-
-
-def _checked_columns(records: Records, positions: list[int]) -> list[Column]:
-    chosen = records.select(positions)
-    columns = [chosen.column(at) for at in range(len(positions))]
-    if any(np.isinf(c.values[~c.missing]).any() for c in columns if c.values.dtype.kind == "f"):
-        chosen.require_finite()
-    return columns
-
-
-def _split_by(
-    records: Records, by: Any, notes: list[str]
-) -> tuple[list[Column], Indices, list[Any]]:
-    keys, position = column_for(records, by, "by=")
-    columns = _checked_columns(records, [at for at in range(records.shape[1]) if at != position])
-    if keys.has_gaps:
-        notes.append(f"left out {counted(keys.missing.sum(), 'row')} with no group")
-        kept = np.flatnonzero(~keys.missing)
-        keys, columns = keys.take(kept), [column.take(kept) for column in columns]
-    values, codes = keys.factorized()
-    used = np.bincount(codes, minlength=len(values)) > 0
-    return (
-        columns,
-        (np.cumsum(used) - 1)[codes],
-        [values[at] for at in np.flatnonzero(used).tolist()],
-    )
-
-
-def _stacked(
-    first: Records, second: Records, notes: list[str]
-) -> tuple[list[Column], Indices, list[Any]]:
-    sides: list[dict[Hashable, Column]] = [
-        {column.name: column for column in _checked_columns(side, list(range(side.shape[1])))}
-        for side in (first, second)
-    ]
-    if lone := [repr(name) for name in sides[0] | sides[1] if not all(name in s for s in sides)]:
-        notes.append(f"left out the columns that only one table has: {listing(lone)}")
-    columns = [
-        join_columns([column, sides[1][name]])
-        for name, column in sides[0].items()
-        if name in sides[1]
-    ]
-    for side in (first, second):
-        if not len(side):
-            raise HowfarError(f"{side.title} has no rows")
-    labels = [first.title, second.title + " (second)" * (first.title == second.title)]
-    return columns, np.repeat([0, 1], [len(first), len(second)]), labels

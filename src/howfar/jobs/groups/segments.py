@@ -1,35 +1,33 @@
 """Segments around real items: k-medoids, under any measure."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from howfar.catalogue.measure import Measure
 from howfar.compare.comparison import Comparison, Goal
+from howfar.compare.defaults import Purpose
 from howfar.engine.best import Best
 from howfar.engine.choose import choose_scorer
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.tiles import Skip
-from howfar.errors import HowfarError, counted, install_hint, warn
+from howfar.errors import HowfarError, Option, counted, install_hint, warn
 from howfar.items.base import Items
-from howfar.items.columns import Column
 from howfar.items.records import Records
-from howfar.jobs.groups.tally import hellinger, tally_of
-from howfar.jobs.groups.words import difference
+from howfar.jobs.groups.portraits import outcomes, sets_apart
+from howfar.results.base import Question
 from howfar.results.groups import Segments
 from howfar.runtime import pool, settings
 from howfar.runtime.arrays import Floats, Indices, Scores
 from howfar.runtime.settings import whole_number
-from howfar.verbs.steps import DEFAULT, compare, question_of, resolve, warn_undefined
+from howfar.verbs.steps import MeasureLike, Task, task_for, warn_undefined
 
-_MAPPED, _TELLING, _MOST_DESCRIBED = 800, 3, 200
+_MAPPED = 800
 _MOST_STARTS, _FEWEST_STARTS, _PAIRS_FOR_STARTS = 8, 3, 200_000_000
 
 
-def segments(x: Any, k: int, measure: str | Measure = DEFAULT) -> Segments:
+def segments(x: Any, k: int, measure: MeasureLike = None) -> Segments:
     """Splits the items into k segments, each around its most typical item.
 
     It needs the `segments` extra. Where the matrix of distances would pass `memory=`, the typical
@@ -38,32 +36,17 @@ def segments(x: Any, k: int, measure: str | Measure = DEFAULT) -> Segments:
     Args:
         x: A collection of items.
         k: How many segments.
-        measure: A name, or the result of `hf.measure`.
+        measure: A name, or the result of `hf.measure`. By default, the one that suits the data.
 
     >>> hf.segments([[0], [1], [2], [50], [51], [52]], 2).labels
     array([0, 0, 0, 1, 1, 1])
     """
-    return find_segments(x, k, measure)
-
-
-def find_segments(
-    x: Any, k: int, measure: str | Measure, described: Records | None = None
-) -> Segments:
-    """`described` has the same rows as people know them, if x is normalized or respelled."""
-    chosen, k = resolve(measure, x), whole_number("k", k, least=2)
-    if chosen.range[0] < 0:
+    k, task = whole_number("k", k, least=2), task_for(x, None, measure, purpose=Purpose.GROUPS)
+    if task.measure.range[0] < 0:
         raise HowfarError(
-            f"segments needs a distance that is never negative, which {chosen.name} is not"
+            f"segments needs a distance that is never negative, and {task.measure.name} can be"
         )
-    if chosen.range[0] < 0:
-        raise HowfarError(
-            f"segments needs a distance that is never negative, and {chosen.name} can be"
-        )
-    comparison = compare(chosen, x, None)
-    if comparison.removed[0] is not None:
-        raise HowfarError(
-            "items have been removed from this index; give segments the rest themselves"
-        )
+    comparison, dataset = task.compare(), task.prepared.datasets[0]
     sample = _sample(comparison, k)
     matrix = _matrix(comparison, sample)
     medoids, labels = _with_enough(comparison, sample[_medoids(matrix, k)], k)
@@ -81,9 +64,10 @@ def find_segments(
         medoids,
         distances,
         float(widths.mean()),
-        replace(question_of(comparison, True), source=None),
+        _question(task, comparison),
         by_segment,
-        sets_apart(described or comparison.x, labels, k),
+        sets_apart(_as_people_know_them(comparison.x, dataset), labels, k),
+        {} if dataset is None else outcomes(dataset, labels, k),
         mapped,
         _matrix(comparison, mapped),
     )
@@ -107,11 +91,12 @@ def _sample(comparison: Comparison, k: int) -> Indices:
     most = math.isqrt(int(0.8 * settings.current().memory) // comparison.dtype.itemsize)
     if len(usable) > most:
         if most <= 2 * k:
-            raise HowfarError(f"{k:,} segments need more working space; raise memory=")
+            raise HowfarError(f"{k:,} segments need more working space; raise ", Option("memory"))
         warn(
-            f"the distances of {len(usable):,} rows would pass memory=, so the typical rows and "
-            "the "
-            f"silhouette come from a sample of {most:,}; every row still goes to its nearest"
+            f"the distances of {len(usable):,} rows would pass ",
+            Option("memory"),
+            f", so the typical rows and the silhouette come from a sample of {most:,}; every row "
+            "still goes to its nearest",
         )
     return _spread(usable, most)
 
@@ -184,31 +169,15 @@ def _silhouettes(matrix: Scores, labels: Indices, k: int) -> Floats:
     return np.divide(other - own, np.maximum(own, other), out=np.zeros(len(own)), where=counts)
 
 
-def sets_apart(items: Items, labels: Indices, k: int) -> list[str]:
-    """For each segment, the few columns in which it differs most from the rest, in words."""
-    members = [np.flatnonzero(labels == segment) for segment in range(k)]
-    if not isinstance(items, Records):
-        return [""] * k
-    found: list[list[tuple[float, str]]] = [[] for _ in members]
-    for position in _worth_describing(items, members):
-        column = items.column(position)
-        if items.is_sparse:
-            column = Column.from_codes(
-                column.name, (column.values != 0).astype(np.int64), ["absent", "present"]
-            )
-        tally = tally_of(column, members, bins=10)
-        for segment, own in enumerate(found):
-            counts = tally.against_the_rest(segment)
-            if counts[0].any() and counts[1].any() and (distance := float(hellinger(*counts))):
-                words = difference(tally, segment, ("here", "in the rest"), only_more=True)
-                own.append((-distance, f"{column.name} {words}"))
-    return ["; ".join(words for _, words in sorted(own)[:_TELLING]) for own in found]
+def _question(task: Task, comparison: Comparison) -> Question:
+    """Segments have a row for each item that is left in an index."""
+    question, count = task.question(comparison), len(comparison.x)
+    labels = question.positions[0] if question.labels[0] is None else question.labels[0]
+    return replace(
+        question, shape=(count, count), labels=(labels, labels), source=None, positions=(None, None)
+    )
 
 
-def _worth_describing(items: Records, members: list[Indices]) -> Sequence[int]:
-    """Of sparse rows, such as documents: the columns that most stand out in some segment."""
-    if not items.is_sparse:
-        return range(items.shape[1] if items.shape[1] <= _MOST_DESCRIBED else 0)
-    present = cast(Any, items).matrix != 0
-    leads = (present[rows].mean(axis=0) - present.mean(axis=0) for rows in members if len(rows))
-    return np.unique([np.argsort(-own)[:_TELLING] for own in leads]).tolist()
+def _as_people_know_them(items: Items, dataset: Any) -> Items:
+    is_normalized = dataset is not None and dataset._options.normalize is not None
+    return dataset._all_features() if is_normalized and isinstance(items, Records) else items

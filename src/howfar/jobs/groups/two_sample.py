@@ -19,21 +19,22 @@ from howfar.runtime.arrays import Indices
 from howfar.runtime.settings import whole_number
 from howfar.solver.collection import Sets, Transporter
 from howfar.solver.given import part_of, solve_listing
+from howfar.verbs.transporting import prepare_sets
 
 Between = Callable[[Indices, Indices], float]
 """The similarity distance between two parts of the pool."""
 
 
 def two_sample(
-    a: Any, b: Any, ground: str | Measure = "euclidean", shuffles: int = 199
+    a: Any, b: Any, ground: str | Measure | None = None, shuffles: int = 199
 ) -> TwoSample:
     """Tests whether two tables or point sets are from one population, over all columns together.
 
     The rows are pooled, and dealt out again at random. The same input gives the same result.
 
     Args:
-        a, b: Rows of points, or `PointSet`s without weights.
-        ground: The measure between rows, such as "gower" for mixed columns. It learns from the
+        a, b: Tables, rows of points, indexes of those, or `PointSet`s without weights.
+        ground: The measure between rows. By default, the one that suits them. It learns from the
             pool.
         shuffles: How often to deal. The least p-value is 1 / (1 + shuffles).
 
@@ -41,8 +42,9 @@ def two_sample(
     0.005
     """
     shuffles = whole_number("shuffles", shuffles)
-    measure = cast(SetMeasure, registry.measure("similarity_distance", ground=ground))
-    pooled = bind_sets(measure, {"the two samples": {"a": a, "b": b}})
+    prepared = prepare_sets(a, b, registry.measure("similarity_distance", ground=ground))
+    samples = {"a": prepared.x, "b": prepared.y}
+    pooled = bind_sets(cast(SetMeasure, prepared.measure), {"the two samples": samples})
     sets = pooled.transporter.x
     if sets.sizes.min() < 2:
         raise HowfarError(
@@ -65,7 +67,8 @@ def two_sample(
     with pool.progress("shuffling", 1 + shuffles) as advance:
         observed, shuffled = dealt(0), np.array(pool.run(dealt, range(1, 1 + shuffles)))
     as_far = int((shuffled >= observed * (1 - 1e-9)).sum())
-    return TwoSample(observed, float(shuffled.mean()), (1 + as_far) / (1 + shuffles), shuffled)
+    p_value = (1 + as_far) / (1 + shuffles)
+    return TwoSample(observed, float(shuffled.mean()), p_value, shuffled, list(prepared.notes))
 
 
 def _between(pooled: SetComparison) -> Between:

@@ -1,0 +1,111 @@
+"""The command's flags, as the library's keywords."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from howfar.catalogue import registry
+from howfar.catalogue.measure import Measure
+from howfar.cli.options import Measuring
+from howfar.errors import HowfarError, counted
+from howfar.index.reading import read_sides
+from howfar.index.store import Index
+from howfar.reader.dataset import Dataset
+from howfar.reader.options import NAMES, ReadOptions
+
+FOR_EACH_FILE = ("id", "sheet", "skip", "columns", "text")
+_OWN_CONDITIONS = ("where_first", "where_second")
+
+
+def given(*groups: Any) -> dict[str, Any]:
+    """The flags of these groups that were typed."""
+    return {name: one for group in groups for name, one in vars(group).items() if one is not None}
+
+
+def read_files(
+    paths: Sequence[Any], *groups: Any, may_be_text: bool = False, apart: Any = None, **more: Any
+) -> list[Dataset]:
+    """A dataset for each path that is not None. The last one is the side searched."""
+    files, flags = [path for path in paths if path is not None], given(*groups) | more
+    conditions = [{name: flags.get(name) or ()} for name in _OWN_CONDITIONS]
+    if len(files) == 1 and any(map(flags.get, _OWN_CONDITIONS)):
+        raise HowfarError(
+            "--where-first and --where-second are for two files; with one, give --where"
+        )
+    shared = {name: value for name, value in flags.items() if name in NAMES}
+    options = [
+        ReadOptions.of(**shared | _of_one_file(flags, at, len(files)), count_from=1)
+        for at in range(len(files))
+    ]
+    return read_sides(
+        files, options, own_conditions=conditions, may_be_text=may_be_text, apart=apart or ()
+    )
+
+
+def read_addition(path: Path, index: Index, *groups: Any) -> Dataset:
+    """A file that is to be added to an index. The flags hold for the file alone."""
+    flags = given(*groups)
+    flags = {name: value for name, value in flags.items() if name in NAMES} | _of_one_file(
+        flags, 0, 1
+    )
+    return read_sides([path, index], [ReadOptions.of(**flags), ReadOptions()])[0]
+
+
+def _of_one_file(flags: dict[str, Any], position: int, count: int) -> dict[str, Any]:
+    """A flag that is typed once holds for each file."""
+    chosen = {}
+    for name in FOR_EACH_FILE:
+        if values := flags.get(name):
+            if len(values) > count:
+                raise HowfarError(
+                    f"--{name} is given {len(values)} times for {counted(count, 'file')}"
+                )
+            chosen[name] = values[min(position, len(values) - 1)]
+    return chosen
+
+
+def sides(datasets: list[Dataset]) -> tuple[Dataset, Dataset | None]:
+    return datasets[0], datasets[1] if len(datasets) > 1 else None
+
+
+def measure_of(measuring: Measuring, searched: Dataset | None = None) -> Measure:
+    """The measure with its options. Naming the one that an index has keeps the options of that."""
+    options = {name: value for name, value in given(measuring).items() if name not in NAMES}
+    chosen = registry.measure(options.pop("measure", None))
+    if (
+        searched is not None
+        and searched._measure is not None
+        and searched._measure.name == chosen.name
+    ):
+        chosen = searched._measure
+    for name in options.keys() & {"weights", "ranges"}:
+        options[name] = _numbers(name, options[name])
+    if "present" in options:
+        options["present"] = dict(_assignment("present", text) for text in options["present"])
+    return registry.measure(chosen, **options)
+
+
+def _numbers(flag: str, lists: Sequence[str]) -> dict[str, float] | list[float]:
+    entries = [entry for listed in lists for entry in listed.split(",")]
+    named = [_assignment(flag, entry) for entry in entries] if "=" in "".join(entries) else None
+    try:
+        if named is None:
+            return [float(entry) for entry in entries]
+        return {name: float(value) for name, value in named}
+    except ValueError:
+        raise HowfarError(f"--{flag} takes COLUMN=NUMBER, not {','.join(entries)!r}") from None
+
+
+def _assignment(flag: str, text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise HowfarError(f"--{flag} takes COLUMN=VALUE, not {text!r}")
+    return name.strip(), value.strip()
+
+
+def require_unit(measure: Measure, flag: str, distance: float | None) -> None:
+    if distance is not None and measure._unit == "rad" and "unit" not in measure.options:
+        raise HowfarError(
+            f"{measure.name} is in radians, where many expect km; "
+            f"say what {flag} is in, with --unit km or --unit rad"
+        )

@@ -1,0 +1,75 @@
+"""What is used where the user names nothing. The library and the command both go by this file."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from howfar.catalogue import registry
+from howfar.catalogue.measure import Measure, Unnamed
+from howfar.items.columns import Column, Kind
+from howfar.items.records import Records
+from howfar.reader.names import find_coordinates
+
+SETS, CLUSTERINGS, PLACES, VECTORS = "similarity_distance", "cdistance", "great_circle", "euclidean"
+SHINGLES = {"word": 3, "char": 5, "code": 5}
+"""How many tokens in a row tell a copy from a text on the same subject."""
+
+
+class Purpose(Enum):
+    """What a verb wants of its measure."""
+
+    NEIGHBORS = auto()
+    """What lies close. Of a table with a place, that is the place."""
+    PARTNERS = auto()
+    """The same, where texts are records of one thing that differ in spelling."""
+    GROUPS = auto()
+    """How rows differ over all their columns."""
+
+
+def named_or(measure: Measure, default: str | Measure) -> Measure:
+    """The measure, or if it is unnamed, the default with its options."""
+    return registry.measure(default, **measure.options) if isinstance(measure, Unnamed) else measure
+
+
+def for_rows(rows: Records) -> str:
+    """The measure for rows that are not just a place."""
+    if rows.is_numeric:
+        return VECTORS
+    return "smc" if all(is_nominal(rows.column(at)) for at in range(rows.shape[1])) else "gower"
+
+
+def for_points(points: Records) -> str:
+    """The ground measure for the points of some sets."""
+    if points.names is None:
+        return VECTORS
+    is_place = len(points.names) == 2 and find_coordinates(points.names, points.title)
+    return PLACES if is_place else for_rows(points)
+
+
+def is_nominal(column: Column) -> bool:
+    if column.kind is Kind.NUMBER:
+        return bool(np.isin(column.values[~column.missing], (0, 1)).all())
+    return column.kind in (Kind.TEXT, Kind.BOOLEAN)
+
+
+def for_documents(given: Mapping[str, Any]) -> str:
+    """The measure for documents with these options."""
+    has_weights = given.get("weighting") in ("unit", "tfidf") or given.get("model") is not None
+    return "cosine" if has_weights else "jaccard"
+
+
+def for_texts(
+    given: Mapping[str, Any], measure: Measure, are_records: bool
+) -> tuple[Measure, dict[str, Any]]:
+    """The measure for texts, and the terms to use where the `given` options do not say."""
+    token = given.get("token", "word")
+    if isinstance(measure, Unnamed) and are_records and token != "code":
+        # Short runs of letters forgive a difference in spelling.
+        token = given.get("token", "word" if "stem" in given else "char")
+        terms = {"token": token, "ngram": 3 if token == "char" else 1, "weighting": "tfidf"}
+        return named_or(measure, "cosine"), terms
+    finds_copies = isinstance(measure, Unnamed) and "weighting" not in given
+    ngram = SHINGLES.get(token, 1) if finds_copies or token == "code" else 1
+    return named_or(measure, for_documents(given)), {"ngram": ngram}

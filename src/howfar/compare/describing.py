@@ -1,0 +1,165 @@
+"""The notes that say what is compared, and how. They decide nothing."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.encoding.codes import Rarities
+from howfar.errors import Message, Option, counted, listing, shortened
+from howfar.items.columns import Kind
+from howfar.items.records import Records
+from howfar.items.table import Table
+from howfar.reader.dataset import Dataset
+from howfar.reader.identifiers import may_be_id
+from howfar.reader.names import axes_named
+from howfar.runtime.notes import Notes
+from howfar.text.documents import Documents
+
+_UNITS = {"word": "word", "char": "character", "code": "token"}
+_BLANK_MARKS = ("-", "--", "?", "\N{EN DASH}", "\N{EM DASH}")
+_RULING_SHARE, _FEWEST_TO_TELL, _SAMPLED_ROWS = 0.99, 10, 2000
+
+
+def of_rows(
+    datasets: Sequence[Dataset],
+    tables: Sequence[Records],
+    measure: Measure,
+    is_chosen: bool,
+    notes: Notes,
+) -> None:
+    lead, table = datasets[-1], tables[-1]
+    if measure._on_earth:
+        columns = "; ".join(dict.fromkeys(listing(dataset._features) for dataset in datasets))
+        what = f"{measure.name} in {measure._unit}, from {columns}"
+    else:
+        what = f"{measure.name} on {lead._cache.once('kinds', lambda: _kinds(lead))}"
+    notes.add(what, *(() if is_chosen else ("; ", Option("measure"), " picks another")))
+    gaps = sum(
+        int(c.missing.sum()) for one in tables if isinstance(one, Table) for c in one.columns
+    )
+    if gaps and not measure._on_earth and measure.options.get("missing") != "error":
+        notes.add(f"skipping {counted(gaps, 'missing cell')}")
+    if not measure._on_earth:
+        notes.add_all(lead._cache.once("hints", lambda: _hints(table)))
+    options = lead._options
+    has_one_scale = options.normalize or options.normalize_each or "weights" in measure.options
+    if isinstance(measure, RowMeasure) and measure.needs_one_scale and not has_one_scale:
+        notes.add_all(lead._cache.once("scales", lambda: _on_scales(table)))
+    if isinstance(measure, RowMeasure) and measure.encoder is Rarities:
+        notes.add("for copied exams, howfar exam is far more reliable, and says how sure it is")
+
+
+def _kinds(dataset: Dataset) -> str:
+    by_kind: dict[str, list[Hashable]] = {}
+    for name in dataset._features:
+        kind = dataset._reader.kind(name) or Kind.TEXT
+        by_kind.setdefault(kind.value, []).append(name)
+    kinds = "; ".join(f"{kind}: {listing(names, 5)}" for kind, names in by_kind.items())
+    return f"{counted(len(dataset._features), 'column')} ({kinds})"
+
+
+def _hints(table: Records) -> list[Message]:
+    hints, columns = [], table.columns if isinstance(table, Table) else ()
+    # In a short table, any text may happen not to repeat.
+    telling = [one for one in columns if one.kind is not Kind.TEXT or len(table) >= _FEWEST_TO_TELL]
+    if naming := list(filter(may_be_id, telling)):
+        has_text = any(column.kind is Kind.TEXT for column in naming)
+        by_wording = Message(", or ", Option("text"), " to compare it by its wording")
+        hints.append(
+            Message(
+                f"{listing([repr(column.name) for column in naming], 3)} may only name the rows, "
+                "yet is compared; see ",
+                Option("id"),
+                " and ",
+                Option("exclude"),
+                by_wording if has_text else "",
+            )
+        )
+    if {(0,), (1,)} <= {axes_named(name, True) for name in table.names or ()}:
+        advice = "if two of these columns are degrees on the earth, give "
+        hints.append(Message(advice, Option("measure", "great_circle")))
+    for mark in _BLANK_MARKS:
+        if any(mark in column.categories for column in columns):
+            advice = f"{mark!r} is compared as a value; if it means no answer, give "
+            hints.append(Message(advice, Option("na", mark)))
+    return hints
+
+
+def _on_scales(table: Records) -> list[Message]:
+    if table.shape[1] < 2 or len(table) < _FEWEST_TO_TELL or not table.is_numeric:
+        return []
+    rows = np.arange(0, len(table), 1 + len(table) // _SAMPLED_ROWS)
+    with np.errstate(all="ignore"):
+        variances = np.ma.masked_invalid(table.numbers(rows)).var(axis=0).filled(0)
+    if not variances.max() > _RULING_SHARE * variances.sum():
+        return []
+    return [
+        Message(
+            f"{table.column_name(int(variances.argmax()))!r} has far larger numbers than the other "
+            "columns, and all but decides the result; ",
+            Option("normalize", "standard"),
+            " evens them out",
+        )
+    ]
+
+
+def of_labels(datasets: Sequence[Dataset], notes: Notes) -> None:
+    labelled = [
+        one
+        for one in datasets
+        if one._label is not None and one._groups is None and len(one._sheet.columns) > 1
+    ]
+    if labelled:
+        labels = (
+            "row numbers" if one not in labelled else f"column {one._label!r}" for one in datasets
+        )
+        notes.add(f"labels are {' and '.join(dict.fromkeys(labels))}")
+    for dataset in labelled:
+        if repeated := dataset._cache.once("repeated labels", dataset._repeated_labels):
+            notes.add(
+                f"{counted(len(repeated), 'label')} in column {dataset._label!r} of "
+                f"{dataset.title} "
+                f"stand for several rows ({listing(repeated, 2)}); ",
+                Option("show"),
+                " tells them apart",
+            )
+
+
+def of_documents(sides: Sequence[Documents], measure: Measure, notes: Notes) -> None:
+    model, unit = sides[-1], _UNITS[sides[-1].token]
+    details = [f"{unit}s" if model.ngram == 1 else f"shingles of {model.ngram} {unit}s"]
+    if model.token == "code":
+        languages = {file.language for side in sides for files in side._stretches for file in files}
+        names = listing(sorted(map(str, languages)))
+        details[0] += f" of {names} code, without names, comments and layout"
+    if model.stem:
+        details.append(f"stemmed as {model.stem}")
+    if measure.family != "records":
+        details.append(f"weighted by {model.weighting}")
+    if model._templates is not None:
+        details.append(f"less {counted(len(model._templates), 'template')}")
+    if model.model is not None:
+        details = [f"their meaning under {model.model}"]
+    sizes = " and ".join(counted(len(side), "document") for side in sides)
+    notes.add(f"{measure.name} on {', '.join(details)}, in {sizes}")
+
+
+def of_shared_text(documents: Documents, by_folder: bool, notes: Notes) -> None:
+    from howfar.text.evidence import common_passage
+
+    if (passage := documents._cache.once("common", lambda: common_passage(documents))) is not None:
+        kind = "starter code" if documents.token == "code" else "the assignment or a template"
+        notes.add(
+            f'most of the documents share this passage: "{shortened(passage, 160)}". If it is '
+            f"{kind}, it makes honest work look alike; leave it out with ",
+            Option("ignore"),
+        )
+    labels = () if documents.labels is None else documents.labels
+    folders = Counter(str(label).partition("/")[0] for label in labels if "/" in str(label))
+    if documents.token == "code" and not by_folder and max(folders.values(), default=0) > 1:
+        by_folders = Option("by_folder", True)
+        notes.add(
+            "each file is compared on its own; ", by_folders, " makes each subfolder one submission"
+        )

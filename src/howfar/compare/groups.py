@@ -1,0 +1,118 @@
+"""Point sets and clusterings, from the rows of datasets."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from howfar.catalogue import registry
+from howfar.catalogue.measure import Measure
+from howfar.catalogue.sets import SetMeasure
+from howfar.compare.defaults import Purpose
+from howfar.compare.tables import Compared, compared_rows, normalizer_for
+from howfar.errors import HowfarError, Option, counted, listing
+from howfar.items.columns import Column
+from howfar.items.records import Records
+from howfar.items.runs import Runs
+from howfar.items.table import table_like
+from howfar.reader.dataset import Dataset
+from howfar.reader.pointsets import PointSet, as_runs
+from howfar.runtime.arrays import Indices
+from howfar.runtime.notes import Notes
+
+
+def as_points(
+    datasets: Sequence[Dataset],
+    measure: Measure,
+    notes: Notes,
+    set_aside: Sequence[Hashable] = (),
+    are_samples: bool = False,
+) -> Compared:
+    """The rows as points, and the measure between sets with its ground named.
+
+    The points of groups and clusters are their numbers. `are_samples` takes all their columns.
+    """
+    if not isinstance(measure, SetMeasure):
+        raise HowfarError(
+            f"{measure.name} compares rows, not sets of them; for the measure between points, give "
+            "",
+            Option("ground", measure.name),
+        )
+    notes.add(f"{measure.name} between sets of points")
+    are_sets = measure.nested or datasets[-1]._groups is not None
+    numbers_only = are_sets and not are_samples
+    found = compared_rows(datasets, measure.ground, Purpose.GROUPS, notes, set_aside, numbers_only)
+    usable = [
+        dataset._cache.once(("points", id(table)), partial(_usable, dataset, table, found.measure))
+        for dataset, table in zip(found.datasets, found.tables, strict=True)
+    ]
+    if found.measure is not measure.ground:
+        measure = registry.measure(measure, ground=found.measure)
+    return Compared(measure, [dataset for dataset, _ in usable], [table for _, table in usable])
+
+
+def _weights(dataset: Dataset) -> Column | None:
+    name = dataset._sheet.find(dataset._options.weight)
+    return None if name is None else dataset._reader.column(name)
+
+
+def _usable(dataset: Dataset, table: Records, ground: Measure) -> tuple[Dataset, Records]:
+    """Without the rows that are no points, and with each set normalized if that is asked for."""
+    lacking = np.zeros(len(table), bool)
+    if ground.options.get("missing") != "error":
+        if table.has_gaps and ground.family != "records":
+            lacking |= ~table.known(slice(None)).all(axis=1)
+        if (weights := _weights(dataset)) is not None:
+            lacking |= weights.missing
+    if lacking.any():
+        if lacking.all():
+            raise HowfarError(
+                f"every row of {dataset.title} lacks one of {listing(dataset._features)}"
+            )
+        numbers = dataset._sheet.positions_of(np.flatnonzero(lacking)) + dataset._sheet.is_file
+        dataset._notes.omit(
+            f"left out {counted(len(numbers), 'row')} of {dataset.title} with a value missing: "
+            + listing(numbers.tolist(), 5)
+        )
+        kept = np.flatnonzero(~lacking)
+        dataset, table = dataset._with_rows(kept), table.take(kept)
+    if (method := dataset._options.normalize_each) is not None:
+        groups = list((dataset._groups or {None: np.arange(len(table))}).values())
+        table = _each_normalized(table, groups, method, ground)
+        dataset._notes.add(f"normalized each set on its own, by {method}")
+    return dataset, table
+
+
+def _each_normalized(
+    table: Records, groups: list[Indices], method: str, ground: Measure
+) -> Records:
+    normalizer = normalizer_for(method, ground)
+    mapped = [normalizer.fit_transform(table.take(rows)) for rows in groups]
+    columns = [table.column(at) for at in range(table.shape[1])]
+    for position, column in enumerate(columns):
+        if column.name in normalizer._names:
+            values = column.numbers()
+            for rows, part in zip(groups, mapped, strict=True):
+                values[rows] = part.column(position).values
+            columns[position] = Column.from_array(column.name, values)
+    return table_like(table, columns)
+
+
+def whole_set(dataset: Dataset, table: Records) -> PointSet:
+    """All the rows as one set."""
+    labels = None if table.labels is None else table.labels[:]
+    return PointSet(replace(table, labels=labels), _weights(dataset))
+
+
+def sets_by_group(dataset: Dataset, table: Records) -> dict[Any, PointSet]:
+    keys = dataset._reader.categories(dataset._sheet.find(dataset._options.by))
+    return PointSet.group(table, keys, _weights(dataset))
+
+
+def runs_by_group(dataset: Dataset, table: Records) -> Runs:
+    def build() -> Runs:
+        return as_runs(sets_by_group(dataset, table), dataset.title, nested=False)
+
+    return dataset._cache.once(("runs", id(table)), build)

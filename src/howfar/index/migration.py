@@ -1,0 +1,84 @@
+"""Opens the items of an index that was saved in format version 1.
+
+That version kept removed items, and had no recipe. Beside the items, the command kept its options
+and the table's other columns as they were typed.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from howfar.files.sheet import Sheet
+from howfar.items.base import Items
+from howfar.items.columns import Kind
+from howfar.items.records import Records
+from howfar.items.runs import Runs
+from howfar.reader.dataset import Dataset
+from howfar.reader.opening import read_one
+from howfar.reader.options import NAMES, ReadOptions
+from howfar.reader.recipe import ColumnFormat, Recipe
+from howfar.reader.sources import records_sheet
+from howfar.reader.storing import StoredDataset
+from howfar.runtime.arrays import Flags
+from howfar.text.documents import Documents
+
+
+def from_version_1(items: Items, command: dict[str, Any] | None, removed: Flags | None) -> Items:
+    if command is not None and not (isinstance(items, Runs) and command["size"] < len(items)):
+        items = StoredDataset.of(_from_the_command(items, command), with_carried=True)
+    elif isinstance(items, Records) and items.is_table and items.names is not None:
+        names = tuple(items.names)
+        recipe = Recipe(ReadOptions(columns=names), None, names)
+        items = StoredDataset._restored(records_sheet(items), recipe)
+    return items if removed is None else items.without_the_rest(np.flatnonzero(~removed))
+
+
+def _from_the_command(items: Items, command: dict[str, Any]) -> Dataset:
+    sheet, label = _sheet(items, command), command["label"]
+    given = {name: value for group in command["options"].values() for name, value in group.items()}
+    given = {name: value for name, value in given.items() if name in NAMES}
+    given |= {"where": command.get("where"), "count_from": 1}
+    if isinstance(items, Documents):
+        terms = {name: getattr(items, name) for name in ("ngram", "token", "stem", "weighting")}
+        options = ReadOptions.of(**given | terms | {"model": command.get("model")})
+        texts = items._relabelled(items.title, None, model=options.model)
+        options = replace(options, text=tuple(sheet.found(_split(options.text, sheet))))
+        return Dataset._restored(sheet, Recipe(options, label), texts)
+    compared, options = tuple(command["compared"]), ReadOptions.of(**given)
+    formats = {}
+    if isinstance(items, Records):
+        kinds = {name: items.take(slice(0, 1)).column(at).kind for at, name in enumerate(compared)}
+        formats = {name: ColumnFormat(kind) for name, kind in kinds.items() if kind is Kind.TEXT}
+    unnamed = Dataset._restored(sheet, Recipe(ReadOptions(), label, compared, formats))
+    dataset = read_one(unnamed, sheet.title, replace(options, where=()))  # its rows meet it already
+    return dataset._changed(options=replace(dataset._options, where=options.where))
+
+
+def _split(listed: tuple[Any, ...], sheet: Sheet) -> list[str]:
+    """The columns of an option such as A,B. Of two entries, the first was for the index."""
+    return [
+        name
+        for entry in listed[:1]
+        for name in ([entry] if sheet.found([entry]) else entry.split(","))
+    ]
+
+
+def _sheet(items: Items, command: dict[str, Any]) -> Sheet:
+    """Items that the library added later have only their labels, and what is compared."""
+    numbers, added = command["numbers"], len(items) - command["size"]
+    numbers = np.append(numbers, numbers.max() + np.arange(1, added + 1))
+    columns: dict[Any, Any] = {
+        name: pl.Series([*cells, *[""] * added], dtype=pl.String)
+        for name, cells in command["columns"].items()
+        if not (added and name in command["compared"])
+    }
+    if added and command["label"] is not None and items.labels is not None:
+        columns[command["label"]] = pl.Series(list(map(str, items.labels)), dtype=pl.String)
+    if isinstance(items, Documents) and command.get("text"):
+        columns[command["text"]] = pl.Series(items.texts, dtype=pl.String)
+    if isinstance(items, Records):
+        held = records_sheet(replace(items, names=command["compared"])).columns
+        columns |= {name: cells for name, cells in held.items() if name not in columns}
+    return Sheet(items.title, columns, len(numbers), positions=numbers - 1)

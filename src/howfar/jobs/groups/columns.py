@@ -1,0 +1,131 @@
+"""The columns that are screened, and each row's group."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from howfar.errors import HowfarError, Message, Option, counted, listing
+from howfar.index.loading import opened
+from howfar.index.store import Index
+from howfar.items.columns import Column, Kind, join_columns
+from howfar.items.records import Records
+from howfar.reader.arrays import as_columns, column_for, has_named_columns
+from howfar.reader.identifiers import is_named_like_id, names_rows
+from howfar.runtime.arrays import Indices
+from howfar.runtime.notes import Notes
+
+
+class Grouped(NamedTuple):
+    """`groups` has each row's position in `labels`."""
+
+    columns: list[Column]
+    groups: Indices
+    labels: list[Any]
+    grouping: Hashable | None = None
+    """The column that the groups are from."""
+
+
+def grouped_columns(table: Any, by: Any, other: Any, notes: Notes) -> Grouped:
+    if (by is None) == (other is None):
+        raise HowfarError(
+            "screen needs the groups: either a column in ", Option("by"), ", or a second table"
+        )
+    given = [opened(side) for side in ([table] if other is None else [table, other])]
+    given = [side._now.contents.items if isinstance(side, Index) else side for side in given]
+    titles, keeps_ids = ("the table", "the other table"), False
+    left_out: list[Hashable] = []
+    if all(map(has_named_columns, given)):
+        sides, by, left_out, keeps_ids = _read(given, titles, by, notes)
+    else:
+        sides = list(map(as_columns, given, titles))
+    grouped = _split_by(sides[0], by, notes) if other is None else _stacked(*sides, notes=notes)
+    ids = [column.name for column in grouped.columns if not keeps_ids and names_rows(column)]
+    if left_out or ids:
+        notes.add(
+            f"left out {listing(list(map(repr, left_out + ids)))}: an identifier separates any two "
+            "groups; ",
+            Option("columns"),
+            " keeps one",
+        )
+    columns = [_codes_as_categories(column) for column in grouped.columns if column.name not in ids]
+    if not columns:
+        raise HowfarError("there is no column left to screen")
+    return grouped._replace(columns=columns)
+
+
+def _read(
+    given: list[Any], titles: tuple[str, str], by: Any, notes: Notes
+) -> tuple[list[Records], Any, list[Hashable], bool]:
+    """The tables, the groups, the id that is left out, and whether the user chose the columns."""
+    from howfar.compare.tables import tables_of
+    from howfar.files.sheet import require_column
+    from howfar.reader.opening import read_one, read_query
+
+    lead = read_one(given[-1], titles[len(given) - 1])
+    if lead._options.weight is not None:
+        raise HowfarError("screen counts every row once; leave out ", Option("weight"))
+    grouping = None
+    if isinstance(by, str) or (isinstance(by, int) and by in lead._sheet.columns):
+        require_column([lead._sheet], by, "by")
+        by = lead._reader.categories(grouping := lead._sheet.find(by))
+    is_id = lead._label is not None and not lead._options.columns and not lead._repeated_labels()
+    left_out = [lead._label] if is_id and lead._label != grouping else []
+    lead = lead._comparing(_offered(lead, [grouping, *left_out]))
+    queries = [read_query(side, titles[0], lead) for side in given[:-1]]
+    datasets = [*(one._comparing(_offered(one, left_out)) for one in queries), lead]
+    notes.add_all(Message(note) for dataset in datasets for note in dataset._notes)
+    return tables_of(datasets, notes), by, left_out, bool(lead._options.columns)
+
+
+def _offered(dataset: Any, taken: list[Hashable]) -> list[Hashable]:
+    """A column that is only named like an id may be a category, as ward_id is."""
+    options, sheet = dataset._options, dataset._sheet
+    apart = set(sheet.found([*taken, options.id, *options.exclude, *options.show]))
+    names = dataset._features if options.columns else sheet.columns
+    return [name for name in names if name not in apart]
+
+
+def _codes_as_categories(column: Column) -> Column:
+    """Ward 8 is not more than ward 7."""
+    if column.kind is not Kind.NUMBER or not is_named_like_id(column.name):
+        return column
+    values, codes = column.factorized()
+    return Column.from_codes(column.name, codes, values)
+
+
+def _checked_columns(records: Records, positions: list[int]) -> list[Column]:
+    chosen = records.select(positions)
+    columns = [chosen.column(at) for at in range(len(positions))]
+    if any(np.isinf(c.values[~c.missing]).any() for c in columns if c.values.dtype.kind == "f"):
+        chosen.require_finite()
+    return columns
+
+
+def _split_by(records: Records, by: Any, notes: Notes) -> Grouped:
+    keys, position = column_for(records, by, Option("by"))
+    columns = _checked_columns(records, [at for at in range(records.shape[1]) if at != position])
+    if keys.has_gaps:
+        notes.add(f"left out {counted(keys.missing.sum(), 'row')} with no group")
+        kept = np.flatnonzero(~keys.missing)
+        keys, columns = keys.take(kept), [column.take(kept) for column in columns]
+    values, codes = keys.factorized()
+    used = np.bincount(codes, minlength=len(values)) > 0
+    labels = [values[at] for at in np.flatnonzero(used).tolist()]
+    return Grouped(columns, (np.cumsum(used) - 1)[codes], labels, keys.name or None)
+
+
+def _stacked(*tables: Records, notes: Notes) -> Grouped:
+    first, second = (
+        {column.name: column for column in _checked_columns(side, list(range(side.shape[1])))}
+        for side in tables
+    )
+    if lone := [name for name in first | second if name not in first or name not in second]:
+        notes.add(f"left out the columns that only one side has: {listing(lone)}")
+    columns = [join_columns([first[name], second[name]]) for name in first if name in second]
+    for side in tables:
+        if not len(side):
+            raise HowfarError(f"{side.title} has no rows")
+    titles = [side.title for side in tables]
+    labels = [titles[0], titles[1] + " (second)" * (titles[0] == titles[1])]
+    return Grouped(columns, np.repeat([0, 1], list(map(len, tables))), labels)

@@ -1,0 +1,49 @@
+"""Earlier work, which new documents are compared with."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from howfar.errors import HowfarError, Option
+from howfar.files.sheet import Sheet
+from howfar.reader.dataset import Dataset
+from howfar.reader.opening import read_one, read_query
+from howfar.reader.recipe import Recipe
+from howfar.runtime.arrays import Indices
+from howfar.runtime.notes import Notes
+
+
+def with_archive(x: Any, archive: Any, y: Any, different: Any) -> tuple[Dataset, Indices]:
+    """All the documents, and their groups: one for each new document, and one for the earlier."""
+    if y is not None or different is not None:
+        raise HowfarError(Option("archive"), " adds to one folder; leave out the second, and rules")
+    new = read_one(x, "x")
+    if new._texts is None:
+        raise HowfarError(
+            Option("archive"),
+            " is for documents; give a folder, or name the column in ",
+            Option("text"),
+        )
+    sources = archive if isinstance(archive, list | tuple) else [archive]
+    parts = [new, *(read_query(source, "the archive", new) for source in sources)]
+    labels = _labels(new)
+    for source, part in zip(sources, parts[1:], strict=True):
+        is_folder = isinstance(source, str | PathLike) and Path(source).is_dir()
+        labels += [
+            f"{Path(source).as_posix()}/{one}" if is_folder else one for one in _labels(part)
+        ]
+    sheet = Sheet(new.title, {"file": pl.Series(labels, dtype=pl.String)}, len(labels))
+    texts = new._texts.join([part._texts for part in parts[1:]])
+    joined = Dataset._restored(
+        sheet, Recipe(replace(new._options, text=(), show=()), "file"), texts
+    )
+    joined._notes = Notes(*(part._notes for part in parts))
+    return joined, np.minimum(np.arange(len(labels)), len(new))
+
+
+def _labels(dataset: Dataset) -> list[str]:
+    return list(map(str, range(len(dataset)) if dataset.labels is None else dataset.labels))

@@ -1,0 +1,101 @@
+"""Documents, from folders and files or from the columns of a table."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from howfar.errors import HowfarError, Option
+from howfar.files.documents import READERS, are_programs, listed_files
+from howfar.files.languages import language_of
+from howfar.files.parquet import is_parquet
+from howfar.files.sheet import Sheet
+from howfar.reader.columns import ColumnReader
+from howfar.reader.dataset import Dataset
+from howfar.reader.options import ReadOptions
+from howfar.reader.recipe import Recipe
+from howfar.runtime.notes import Notes
+from howfar.text.documents import Documents, template_paths
+
+# Tables go by these too, whatever language Pygments knows them for.
+_TABLES = (".csv", ".tsv", ".dat", ".data", ".tab", ".out", ".log", ".gz", ".npy", ".parquet")
+_FOR_TABLES = ("id", "columns", "exclude", "show", "where", "by", "weight")
+_FOR_CELLS = ("na", "not_na", "decimal", "dates", "header", "sheet", "skip", "separator")
+
+
+def is_document(path: Path) -> bool:
+    """Whether this is a folder of documents, or could be one of them."""
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        return not is_parquet(path)
+    return suffix in READERS or (suffix not in _TABLES and language_of(path) is not None)
+
+
+def are_texts(source: Any) -> bool:
+    """Whether the source can only be documents. A .txt file may also hold a table."""
+    if isinstance(source, Dataset):
+        return source._texts is not None
+    if not isinstance(source, str | os.PathLike):
+        return False
+    return is_document(Path(source)) and Path(source).suffix.lower() != ".txt"
+
+
+def from_disk(
+    path: Path, options: ReadOptions, all_sources: Sequence[Any], notes: Notes
+) -> tuple[Sheet, Documents, ReadOptions]:
+    """A sheet of the documents' names, their texts, and the options with the tokens settled."""
+    others = [Path(one) for one in all_sources if isinstance(one, str | os.PathLike)]
+    if len(others) == len(all_sources) and all(map(is_document, others)):
+        for option in options.given("text", *_FOR_TABLES):
+            raise HowfarError(Option(option), " names columns, which a folder of documents lacks")
+        for option in options.given(*_FOR_CELLS):
+            notes.omit(Option(option), " has no effect on documents")
+    # A template or an archive may lie inside the folder.
+    files = listed_files([path], [*others, *template_paths(options.ignore)])
+    if options.token is None and (options.language is not None or are_programs(files)):
+        options = replace(options, token="code")
+    terms = options.given("token", "language", "ignore", "model")
+    by_folder = bool(options.by_folder)
+    documents = Documents._from_files(files, str(path), options.encoding, by_folder, **terms)
+    assert documents.labels is not None
+    sheet = Sheet(str(path), {"file": pl.Series(documents.labels, dtype=pl.String)}, len(documents))
+    return replace(sheet, index=["file"]), documents, replace(options, text=())
+
+
+def joined_cells(reader: ColumnReader) -> pl.Series:
+    """Each row's text. A cell that is marked as missing adds nothing to it."""
+    texts = pl.repeat("", len(reader.sheet), eager=True)
+    for name in reader.sheet.found(reader.options.text):
+        cells = reader.typed(name)
+        is_short = cells.str.len_bytes() <= max(map(len, reader.marks), default=0)
+        is_missing = is_short & cells.str.head(20).str.to_lowercase().is_in(list(reader.marks))
+        texts = (texts + " " + cells.scatter(is_missing.arg_true(), "")).str.strip_chars()
+    return texts
+
+
+def from_columns(reader: ColumnReader) -> Documents:
+    terms = reader.options.given("token", "language", "ignore", "model")
+    if "language" in terms:
+        terms.setdefault("token", "code")
+    return Documents(joined_cells(reader).to_list(), **terms)
+
+
+def as_dataset(
+    documents: Documents, title: str, terms: dict[str, Any], column: Any = None
+) -> Dataset:
+    """Texts that came with no table. With `column`, they are its cells too."""
+    labels = None if documents.labels is None else documents.labels[:]
+    columns: Any = {} if column is None else {column: pl.Series(documents.texts, dtype=pl.String)}
+    sheet = Sheet(title, columns, len(documents), labels=labels, is_file=False)
+    return Dataset._restored(sheet, Recipe(ReadOptions(**terms)), documents)
+
+
+def with_options(documents: Documents, options: ReadOptions) -> Documents:
+    """Texts that have been read before, with the templates and the model that are given now."""
+    terms = options.given("ignore", "model", "language")
+    if "language" in terms:
+        terms["token"] = "code"
+    return documents._relabelled(documents.title, documents.labels, **terms) if terms else documents
