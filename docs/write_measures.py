@@ -61,7 +61,7 @@ FAMILIES = {
         ['a, b = (hf.Clustering([0, 1, 5, 6], list(labels)) for labels in ("ppqq", "pppq"))'],
     ),
 }
-LEARNING = ("rare_match", "gower", "seuclidean", "mahalanobis")
+LEARNING = ("balanced", "rare_match", "gower", "seuclidean", "mahalanobis")
 
 
 def entry(measure, names):

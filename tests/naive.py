@@ -25,7 +25,7 @@ def sample(name, rng, count, width=9):
         return np.column_stack([rng.uniform(-90, 90, count), rng.uniform(-180, 180, count)])
     if name in NOMINAL:
         return rng.integers(1, 4, (count, width)).astype(float)
-    if family == "records" and name != "gower":
+    if family == "records" and name not in ("gower", "balanced"):
         return (rng.random((count, width)) < 0.5).astype(float)
     if family == "distributions":
         return rng.random((count, width)) * (rng.random((count, width)) < 0.8) + np.eye(1, width)
@@ -58,6 +58,8 @@ def distance(name, a, b, reference):
     if name == "rare_match":
         shares = (reference == a).mean(axis=0)
         return 1 + np.log(shares[a == b]).sum() / (len(a) * math.log(len(reference)))
+    if name == "balanced":
+        return (np.abs(a - b) / np.abs(reference[:, None] - reference).mean(axis=(0, 1))).mean()
     if name == "gower":
         return (np.abs(a - b) / np.ptp([*reference, a, b], axis=0)).mean()
     if hf.measure(name).family == "records":

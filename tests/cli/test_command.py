@@ -30,12 +30,13 @@ def test_nearest_places(howfar):
 @pytest.mark.parametrize(
     ("table", "measure", "labels"),
     [
-        ("userID,a,b\n7,1,2\n9,4,6\n", "euclidean", ["7", "9"]),
-        (",a,b\n0,1,2\n1,4,6\n", "euclidean", ["0", "1"]),
-        ("paid,b\n1,2\n4,6\n", "euclidean", ["1", "2"]),
-        ("a,b\n1,x\n0,y\n", "smc", ["1", "2"]),
-        ("a,b\n7,x\n0,y\n", "gower", ["1", "2"]),
-        ("code,a\n01,2026-01-05\n02,2026-03-01\n", "gower", ["01", "02"]),
+        ("userID,a,b\n7,1,2\n9,4,6\n", "balanced", ["7", "9"]),
+        (",a,b\n0,1,2\n1,4,6\n", "balanced", ["0", "1"]),
+        ("x,y\n1,2\n4,6\n", "euclidean", ["1", "2"]),
+        ("paid,b\n1,2\n4,6\n", "balanced", ["1", "2"]),
+        ("a,b\n1,x\n0,y\n", "balanced", ["1", "2"]),
+        ("a,b\n7,x\n0,y\n", "balanced", ["1", "2"]),
+        ("code,a\n01,2026-01-05\n02,2026-03-01\n", "balanced", ["01", "02"]),
     ],
 )
 def test_it_picks_measure_and_labels(howfar, table, measure, labels):
@@ -64,7 +65,7 @@ def test_options_of_measures(howfar):
         return howfar(f"pairs a.csv --top 1 {options}", a_csv=PEOPLE).column("distance", float)[0]
 
     assert distance("--measure minkowski --p 1") == 7
-    assert distance("--weights Height=0") == distance("--exclude height") == 4
+    assert distance("-m l2 --weights Height=0") == distance("--exclude height") == 4
     assert distance("--measure gower --nominal height --ranges weight=8") == 0.5
 
 
@@ -100,7 +101,7 @@ def test_a_terminal_gets_a_table_of_plain_text(howfar, monkeypatch):
         ("matrix a.csv --measure jacard", ["'jaccard'"]),
         ("matrix a.csv --mesure smc", ["--measure"]),
         ("matrix a.csv --unit mi", ["--unit", "great_circle"]),
-        ("matrix a.csv --similarity", ["no similarity"]),
+        ("matrix a.csv --similarity -m euclidean", ["no similarity"]),
         ("matrix a.csv --where name=Zoe", ["never holds", "Zoë"]),
         ("matrix a.csv --columns name,height -m euclidean", ["needs numbers", "'name'"]),
         ("matrix a.csv -o a.csv", ["one of the inputs"]),
@@ -118,7 +119,7 @@ def test_a_mistake_is_one_sentence(howfar, line, named):
 
 
 def test_as_a_module_from_standard_input():
-    command = [sys.executable, "-m", "howfar", "pairs", "-", "--top", "1"]
+    command = [sys.executable, "-m", "howfar", "pairs", "-", "--top", "1", "-m", "l2"]
     done = subprocess.run(command, input=PEOPLE.encode(), capture_output=True, check=True)
     assert done.stdout.decode() == "left,right,distance\nZoë,José,5.0\n"
 
@@ -156,7 +157,7 @@ def test_hints_at_what_was_likely_not_meant(howfar):
     mixed = howfar("nearest a.csv", a_csv=table).err
     assert "labels are column 'Customer No'" in mixed
     assert "give --na=-" in mixed
-    numbers = ["nearest", "a.csv", "--columns", "age,spend"]
+    numbers = ["nearest", "a.csv", "--columns", "age,spend", "-m", "euclidean"]
     assert "'spend' has far larger numbers" in howfar(numbers).err
     assert "far larger" not in howfar([*numbers, "--normalize", "standard"]).err
     assert "--na" not in howfar("nearest a.csv --na=-").err

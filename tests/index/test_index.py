@@ -298,10 +298,13 @@ def test_packed_bytes_are_eight_features_each(rng):
             hf.pairwise(rows, measure=measure)
 
 
-def test_bytes_that_look_packed_get_a_warning_and_counts_do_not(rng):
+def test_bytes_that_look_packed_are_refused_and_counts_are_not(rng):
     for share, name in ((0.05, "euclidean"), (0.2, "jaccard"), (0.5, "hamming")):
-        with pytest.warns(hf.HowfarWarning, match="packed=True"):
-            hf.nearest(np.packbits(rng.random((60, 166)) < share, axis=1), measure=name)
+        rows = np.packbits(rng.random((60, 166)) < share, axis=1)
+        with pytest.raises(hf.HowfarError, match=r"packed=True.*packed=False"):
+            hf.nearest(rows, measure=name)
+        as_numbers = hf.pairwise(rows, measure=hf.measure(name, packed=False))
+        assert as_numbers == pytest.approx(hf.pairwise(rows.astype(int), measure=name))
     for rows, name in (
         (rng.poisson(4, (60, 30)), "jaccard"),
         (rng.integers(0, 256, (60, 30)), "euclidean"),

@@ -109,7 +109,7 @@ def test_from_the_command(howfar, tmp_path):
         "segments a.csv -k 2 --show left --report r.html", a_csv="id,fee,plan,left\n" + rows
     )
     assert list(done.rows[1]) == ["label", "segment", "distance", "left"]
-    assert "gower on 2 columns" in done.err
+    assert "balanced on 2 columns" in done.err
     assert "left No 50%, Yes 50%" in done.err
     assert "Their typical rows" in (tmp_path / "r.html").read_text()
     tested = howfar("compare a.csv --by plan --shuffles 99 --plot p.png")

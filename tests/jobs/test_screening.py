@@ -61,10 +61,10 @@ def test_a_pile_at_the_maximum_hides_nothing():
 def test_the_command(howfar):
     table = "id,kind,v\n1,a,1\n2,A,1\n3,b,5\n4,c,1\n5,,1\n"
     done = howfar("screen a.csv --by kind", a_csv=table)
-    assert list(done.rows[0].values())[:5] == ["b", "v", "number", "1.0", "4.0"]
+    assert ["b", "v", "number", "1.0", "4.0"] in [list(row.values())[:5] for row in done.rows]
     assert "left out 1 row with no group" in done.err
     drift = howfar("screen a.csv b.csv", b_csv="V,kind\n1,a\n1,a\n")
-    assert drift.column("feature") == ["kind", "V"]
+    assert drift.column("feature") == ["V", "kind"]
     assert howfar("screen a.csv --by knid").fails_naming("'kind'")
     assert howfar("screen b.csv --by kind").fails_naming("there are 1")
 

@@ -156,7 +156,7 @@ ONE = [[1, 2]]
         (lambda: hf.pairwise([[1, 2], [2, 4], [3, 6]], measure="mahalanobis"), "follow from"),
         (lambda: hf.pairwise(ONE, measure=hf.measure("cosine", weights=[1])), "has 1 value"),
         (lambda: hf.paired(ONE, ONE * 2), "not 1 and 2"),
-        (lambda: hf.similarity([1], [2]), "these have one: smc"),
+        (lambda: hf.similarity([1], [2]), "these have one: balanced"),
         (lambda: hf.distance([1], [2], "gower"), "reference="),
         (lambda: hf.distance(["a"], ["b"], "jaccard"), "reference="),
         (lambda: hf.distance(np.eye(2), np.eye(2)), "must be one item"),

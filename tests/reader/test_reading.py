@@ -55,7 +55,9 @@ def test_the_same_table_gives_the_same_result(howfar, form):
 def test_dates(howfar, dates):
     cells = [cell.replace("_", " ") for cell in dates.split()]
     table = "id,day\n" + "".join(f'{at},"{cell}"\n' for at, cell in enumerate(cells))
-    assert howfar("matrix a.csv", a_csv=table).column("1", float)[0] == pytest.approx(13 / 54)
+    assert howfar("matrix a.csv -m gower", a_csv=table).column("1", float)[0] == pytest.approx(
+        13 / 54
+    )
 
 
 def test_case_and_spaces_in_answers(howfar):
@@ -128,7 +130,9 @@ def test_a_workbook_keeps_digits_labels_and_dates(howfar):
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet", "json", "jsonl", "xlsx", "npy"])
 def test_what_is_written_reads_back(howfar, suffix):
     assert howfar(f"normalize a.csv --method rank -o b.{suffix}", a_csv=CLEAN).status == 0
-    assert howfar(f"pairs b.{suffix}").column("distance", float)[0] == pytest.approx(2**0.5 / 3)
+    assert howfar(f"pairs b.{suffix} -m l2").column("distance", float)[0] == pytest.approx(
+        2**0.5 / 3
+    )
 
 
 def test_limits(howfar, monkeypatch):

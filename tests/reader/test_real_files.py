@@ -42,7 +42,7 @@ def closest(outcome):
     ids=range(10),
 )
 def test_the_table_is_found(howfar, content):
-    assert closest(howfar("pairs a.csv --top 1", a_csv=content)) == ("north", "south", 5)
+    assert closest(howfar("pairs a.csv --top 1 -m l2", a_csv=content)) == ("north", "south", 5)
 
 
 @pytest.mark.parametrize("quoted", [[], ['"x,y"', '"p\nq"', '"say ""hi"""', '""']])
@@ -111,11 +111,14 @@ def test_guesses_can_be_overridden(howfar):
     assert len(howfar("matrix a.csv --all-lines").rows) == 5
     assert len(howfar("matrix a.csv --skip 2,4-5 --all-lines").rows) == 2
     assert howfar("matrix a.csv --skip 3-2").fails_naming("1,3-5")
-    assert closest(howfar("pairs a.csv --separator :", a_csv=TABLE.replace(",", ":")))[2] == 5
+    assert closest(howfar("pairs a.csv -m l2 --separator :", a_csv=TABLE.replace(",", ":")))[2] == 5
     assert closest(howfar("pairs a.csv --numeric v", a_csv="id,v\nx,007\ny,010\n"))[2] == 3
-    assert closest(howfar("pairs a.csv --not-na NA", a_csv="id,c,p\nx,NA,1\ny,ZA,1\n"))[2] == 0.5
+    assert (
+        closest(howfar("pairs -m gower a.csv --not-na NA", a_csv="id,c,p\nx,NA,1\ny,ZA,1\n"))[2]
+        == 0.5
+    )
     table = "id,Q1,Q2,Q*,z\nx,0,0,0,0\ny,3,4,12,99\n"
-    assert closest(howfar("pairs a.csv --columns q?", a_csv=table))[2] == 13
+    assert closest(howfar("pairs a.csv -m l2 --columns q?", a_csv=table))[2] == 13
     assert closest(howfar("pairs a.csv --columns Q*"))[2] == 12
     assert closest(howfar("pairs a.csv --exclude Q[0-9],z"))[2] == 12
 
@@ -149,7 +152,7 @@ def test_places(howfar, names, first, second):
 
 
 def test_length_and_width_are_no_place(howfar):
-    assert closest(howfar("pairs a.csv", a_csv="id,Länge,Breite\nx,1,5\ny,4,9\n"))[2] == 5
+    assert "balanced on" in howfar("pairs a.csv", a_csv="id,Länge,Breite\nx,1,5\ny,4,9\n").err
 
 
 def test_geojson(howfar):
@@ -199,9 +202,13 @@ def test_ordered_values(howfar, cells, share):
 
 def test_short_years_and_given_orders(howfar):
     table = "id,d\nx,31/12/68\ny,01/01/69\nz,04/01/69\n"
-    assert closest(howfar("pairs a.csv --latest-year 2000", a_csv=table)) == ("x", "y", 1 / 4)
+    assert closest(howfar("pairs -m gower a.csv --latest-year 2000", a_csv=table)) == (
+        "x",
+        "y",
+        1 / 4,
+    )
     sizes = "id,size\nx,S\ny,m\nz,XL\n"
-    assert closest(howfar("pairs a.csv --ordinal size=S,M,L,XL", a_csv=sizes))[2] == 1 / 3
+    assert closest(howfar("pairs -m gower a.csv --ordinal size=S,M,L,XL", a_csv=sizes))[2] == 1 / 3
     assert closest(howfar("pairs a.csv --ordinal size=S,M,L,XL --where size>S -m l1"))[2] == 2
     assert howfar("pairs a.csv --ordinal size=S,M").fails_naming("line 4", "'XL'")
 
@@ -212,7 +219,7 @@ def test_durations_in_a_workbook(howfar):
         sheet = book.add_worksheet()
         sheet.write_column("A1", ["id", "x", "y", "z"])
         sheet.write_column("B1", ["took", 0, 25.5, 102], book.add_format({"num_format": "[h]:mm"}))
-    done = howfar("pairs a.xlsx --show took --columns took", a_xlsx=buffer.getvalue())
+    done = howfar("pairs -m gower a.xlsx --show took --columns took", a_xlsx=buffer.getvalue())
     assert (closest(done)[2], done.rows[0]["right_took"]) == (1 / 4, "612:00:00")
 
 
@@ -221,7 +228,7 @@ def test_parquet_from_pandas(howfar, tmp_path):
     pd.DataFrame({"size": sizes}, index=pd.Index([7, 90, 3], name="ward")).to_parquet(
         tmp_path / "a.parquet"
     )
-    assert closest(howfar("pairs a.parquet")) == ("7", "3", 0.5)
+    assert closest(howfar("pairs -m gower a.parquet")) == ("7", "3", 0.5)
     assert hf.pairs(tmp_path / "a.parquet", measure="gower", top=1).to_polars().row(0) == (
         7,
         3,
@@ -230,7 +237,7 @@ def test_parquet_from_pandas(howfar, tmp_path):
     )
     times = [datetime.time(8), datetime.time(9), datetime.time(12)]
     pl.DataFrame({"at": times}).write_parquet(tmp_path / "b.parquet")
-    assert closest(howfar("pairs b.parquet"))[2] == 1 / 4
+    assert closest(howfar("pairs -m gower b.parquet"))[2] == 1 / 4
 
 
 def test_a_folder_of_parquet(tmp_path):

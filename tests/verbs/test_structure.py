@@ -124,7 +124,7 @@ def test_sparse_rows_keep_large_integers(name):
 def test_the_library_reads_what_the_command_reads(howfar):
     printed = howfar("nearest t.csv -k 1", t_csv="id;a;b\np;0;0\nq;3,0;4,0\n").rows
     found = hf.nearest("t.csv", k=1).to_polars().rows()
-    assert found == [("p", 1, "q", 5), ("q", 1, "p", 5)]
+    assert found == [("p", 1, "q", 2, -1), ("q", 1, "p", 2, -1)]
     assert [row["match"] for row in printed] == ["q", "p"]
 
 

@@ -58,6 +58,14 @@ def _range(option: str, value: Any) -> float:
     return _not_negative(option, value)
 
 
+def _edges(option: str, given: Any) -> list[float]:
+    edges = np.asarray(given)
+    is_list = edges.ndim == 1 and len(edges) > 1 and edges.dtype.kind in "iuf"
+    if not (is_list and np.isfinite(edges).all() and (edges[1:] > edges[:-1]).all()):
+        raise HowfarError(f"{option} takes the edges of the bins: finite numbers, in rising order")
+    return edges.astype(np.float64).tolist()
+
+
 def _flag(option: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise HowfarError(f"{option} must be True or False, not {value!r}")
@@ -86,6 +94,8 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "radius": _positive,
     "V": _by_column(_positive),
     "ranges": _by_column(_range),
+    "scales": _by_column(_range),
+    "bins": _edges,
     "packed": _flag,
     "reference": _reference,
     "nominal": _names,

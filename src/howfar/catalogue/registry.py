@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from howfar.catalogue import distributions, gower, places, records, sets, strings, vectors
-from howfar.catalogue.measure import UNNAMED, Measure, Unnamed
+from howfar.catalogue import balanced, distributions, gower, places, records, sets, strings, vectors
+from howfar.catalogue.measure import UNNAMED, Measure, RowMeasure, Unnamed
+from howfar.catalogue.names import MeasureLike
 from howfar.errors import HowfarError, Option, listing, suggestion
 from howfar.items.base import as_labels
 from howfar.results import Columns, Result
 
 _MEASURES: tuple[Measure, ...] = tuple(
     entry
-    for family in (records, gower, vectors, places, distributions, strings, sets)
+    for family in (balanced, records, gower, vectors, places, distributions, strings, sets)
     for entry in family.MEASURES
 )
 _BY_NAME = {name: entry for entry in _MEASURES for name in (entry.name, *entry.aliases)}
@@ -36,7 +37,7 @@ def is_measure(value: Any) -> bool:
     return isinstance(value, Measure) or (isinstance(value, str) and _spelling(value) in _BY_NAME)
 
 
-def measure(name: str | Measure | None = None, /, **options: Any) -> Measure:
+def measure(name: MeasureLike = None, /, **options: Any) -> Measure:
     """A measure with its options set. It goes wherever a name goes.
 
     Args:
@@ -62,6 +63,8 @@ def measure(name: str | Measure | None = None, /, **options: Any) -> Measure:
     if isinstance(options.get("ground"), str):
         options["ground"] = measure(options["ground"])
     lacking = {key: value for key, value in options.items() if key not in found._accepted()}
+    if lacking.get("packed") is False and isinstance(found, RowMeasure):
+        del lacking["packed"]  # any measure can be told that bytes are numbers
     if lacking and isinstance(found, sets.SetMeasure):
         ground = measure(options.get("ground") or found.options.get("ground"), **lacking)
         options = {key: options[key] for key in options.keys() - lacking} | {"ground": ground}

@@ -51,7 +51,7 @@ MEASURES = (
         family="point sets",
         formula="(the least sum of flow * distance^p)^(1/p)",
         suits="how far mass must move, in the data's units: the earth mover's distance",
-        defaults={"ground": None, "p": 1},
+        defaults={"ground": None, "p": 1, "bins": None},
         triangle=True,
     ),
     SetMeasure(
@@ -59,7 +59,7 @@ MEASURES = (
         family="point sets",
         formula="optimal transport cost / naive transport cost",
         suits="how much two sets overlap in space, from 0 to 1; two_sample says what chance gives",
-        defaults={"ground": None},
+        defaults={"ground": None, "bins": None},
         range=(0, 1),
         relative=True,
     ),

@@ -78,7 +78,7 @@ def measure_of(measuring: Measuring, searched: Dataset | None = None) -> Measure
         and searched._measure.name == chosen.name
     ):
         chosen = searched._measure
-    for name in options.keys() & {"weights", "ranges"}:
+    for name in options.keys() & {"weights", "ranges", "bins"}:
         options[name] = _numbers(name, options[name])
     if "present" in options:
         options["present"] = dict(_assignment("present", text) for text in options["present"])

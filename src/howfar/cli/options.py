@@ -125,6 +125,9 @@ class Measuring:
     """The measure and its options."""
 
     measure: Annotated[str | None, _how("--measure", "NAME", "See: howfar measures.", "-m")] = None
+    outcome: Annotated[
+        str | None, _how("--outcome", "COLUMN", "Learn the columns' weights from it.")
+    ] = None
     ground: Annotated[str | None, _how("--ground", "NAME", "The measure between points.")] = None
     normalize: Annotated[
         str | None, _how("--normalize", "METHOD", "Fitted on the side searched.")
@@ -135,6 +138,7 @@ class Measuring:
     unit: Annotated[str | None, _how("--unit", "UNIT", "For places: km, m, mi, nmi, rad.")] = None
     radius: Annotated[float | None, _how("--radius", "R", "Of the sphere, in --unit.")] = None
     p: Annotated[float | None, _how("--p", "P", "The order of minkowski or wasserstein.")] = None
+    bins: Annotated[Many, _how("--bins", "0,1,5", "Rows are histograms with these edges.")] = None
     weights: Annotated[Many, _how("--weights", "A=2,B=1", "Column weights; 1 if unnamed.")] = None
     ranges: Annotated[Many, _how("--ranges", "A=100", "Column ranges, for gower.")] = None
     asymmetric: Annotated[
@@ -143,10 +147,12 @@ class Measuring:
     present: Annotated[Many, _how("--present", "COLUMN=VALUE", "The value that means present.")] = (
         None
     )
-    packed: Annotated[bool | None, _how("--packed", None, "Each byte is eight features.")] = None
+    packed: Annotated[
+        bool | None, _how("--packed/--no-packed", None, "Whether a byte is eight features.")
+    ] = None
     missing: Annotated[str | None, _how("--missing", "RULE", "skip (the default) or error.")] = None
     min_shared: Annotated[
-        float | None, _how("--min-shared", "SHARE", "Of the columns, that a pair needs: 0.5.")
+        float | None, _how("--min-shared", "SHARE", "Of the columns, that a pair needs.")
     ] = None
 
 

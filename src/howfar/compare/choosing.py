@@ -67,6 +67,26 @@ def shared_columns(datasets: Sequence[Dataset], numbers_only: bool, notes: Notes
     ]
 
 
+def have_shared_columns(datasets: Sequence[Dataset], besides: Names = ()) -> bool:
+    """Whether all the datasets offer a column of one name."""
+    return any(
+        all(dataset._sheet.find(name) in dataset._features for dataset in datasets)
+        for name in datasets[-1]._features
+        if name not in besides
+    )
+
+
+def by_name(values: list[float], dataset: Dataset) -> dict[Hashable, float]:
+    """A value for each column that is compared, or for each that there is."""
+    names = dataset._features if len(values) == len(dataset._features) else dataset._sheet.columns
+    if len(values) != len(names):
+        found = (
+            f" has {counted(len(values), 'value')} for {counted(len(dataset._features), 'column')}"
+        )
+        raise HowfarError(Option("weights"), found)
+    return dict(zip(names, values, strict=True))
+
+
 def _goes_by_position(dataset: Dataset, lead: Dataset) -> bool:
     if dataset is lead:
         return False

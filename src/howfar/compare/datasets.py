@@ -130,7 +130,11 @@ def _require_rows(dataset: Dataset, measure: Measure) -> None:
         for_sets.append(measure.name or Option("ground"))
     if for_sets:
         raise HowfarError(
-            for_sets[-1], " is for point sets; make them from groups of rows with ", Option("by")
+            for_sets[-1],
+            " is for point sets; make them from groups of rows with ",
+            Option("by"),
+            ", or if each row is a histogram, give its edges in ",
+            Option("bins"),
         )
 
 
@@ -264,7 +268,9 @@ def _as_collections(a: Any, b: Any, measure: Measure) -> list[Any]:
 
 def _for_a_bare_pair(sides: list[Any], measure: Measure) -> Measure:
     """Two records are too few to learn scales from."""
-    reader, names = sides[-1]._reader, sides[-1]._features
-    if sides[-1]._place(expected=False) is None and {*map(reader.kind, names)} == {Kind.NUMBER}:
+    if sides[-1]._place(expected=False) is not None or "scales" in measure.options:
+        return measure
+    kinds = set(map(sides[-1]._reader.kind, sides[-1]._features))
+    if kinds == {Kind.NUMBER}:
         return defaults.named_or(measure, defaults.VECTORS)
-    return measure
+    return defaults.named_or(measure, "smc") if kinds <= {Kind.TEXT, Kind.BOOLEAN} else measure

@@ -10,9 +10,12 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
 from howfar.items.columns import Column, Kind
 from howfar.items.records import Records
-from howfar.reader.names import find_coordinates
+from howfar.reader.names import are_one_space, find_coordinates
 
-SETS, CLUSTERINGS, PLACES, VECTORS = "similarity_distance", "cdistance", "great_circle", "euclidean"
+SETS, CLUSTERINGS = "similarity_distance", "cdistance"
+TABLES, PLACES, VECTORS = "balanced", "great_circle", "euclidean"
+OF_GOWER = {"ranges", "asymmetric", "present"}
+"""The options that ask for that measure."""
 SHINGLES = {"word": 3, "char": 5, "code": 5}
 """How many tokens in a row tell a copy from a text on the same subject."""
 
@@ -33,19 +36,23 @@ def named_or(measure: Measure, default: str | Measure) -> Measure:
     return registry.measure(default, **measure.options) if isinstance(measure, Unnamed) else measure
 
 
-def for_rows(rows: Records) -> str:
-    """The measure for rows that are not just a place."""
-    if rows.is_numeric:
-        return VECTORS
-    return "smc" if all(is_nominal(rows.column(at)) for at in range(rows.shape[1])) else "gower"
+def for_rows(rows: Records, options: Mapping[str, Any]) -> str:
+    """The measure for rows that are not just a place, which is to get these options."""
+    if options.keys() & OF_GOWER:
+        return "gower"
+    is_one_space = rows.is_numeric and (rows.names is None or are_one_space(rows.names))
+    return VECTORS if is_one_space and not asks_for_terms(options) else TABLES
+
+
+def asks_for_terms(options: Mapping[str, Any]) -> bool:
+    return bool(options.keys() & {"outcome", "scales", "nominal"})
 
 
 def for_points(points: Records) -> str:
-    """The ground measure for the points of some sets."""
-    if points.names is None:
-        return VECTORS
-    is_place = len(points.names) == 2 and find_coordinates(points.names, points.title)
-    return PLACES if is_place else for_rows(points)
+    """The ground measure for the points of some sets. Numbers are the axes of their space."""
+    if points.names and len(points.names) == 2 and find_coordinates(points.names, points.title):
+        return PLACES
+    return VECTORS if points.is_numeric or points.names is None else TABLES
 
 
 def is_nominal(column: Column) -> bool:

@@ -13,7 +13,6 @@ from howfar.items.records import Records
 from howfar.items.table import Table
 from howfar.reader.dataset import Dataset
 from howfar.reader.identifiers import may_be_id
-from howfar.reader.names import axes_named
 from howfar.runtime.notes import Notes
 from howfar.text.documents import Documents
 
@@ -77,9 +76,6 @@ def _hints(table: Records) -> list[Message]:
                 by_wording if has_text else "",
             )
         )
-    if {(0,), (1,)} <= {axes_named(name, True) for name in table.names or ()}:
-        advice = "if two of these columns are degrees on the earth, give "
-        hints.append(Message(advice, Option("measure", "great_circle")))
     for mark in _BLANK_MARKS:
         if any(mark in column.categories for column in columns):
             advice = f"{mark!r} is compared as a value; if it means no answer, give "

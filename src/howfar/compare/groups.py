@@ -12,14 +12,15 @@ from howfar.catalogue.measure import Measure
 from howfar.catalogue.sets import SetMeasure
 from howfar.compare.defaults import Purpose
 from howfar.compare.tables import Compared, compared_rows, normalizer_for
+from howfar.encoding.balanced import Balanced
 from howfar.errors import HowfarError, Option, counted, listing
 from howfar.items.columns import Column
 from howfar.items.records import Records
 from howfar.items.runs import Runs
-from howfar.items.table import table_like
+from howfar.normalizers.containers import Container
 from howfar.reader.dataset import Dataset
 from howfar.reader.pointsets import PointSet, as_runs
-from howfar.runtime.arrays import Indices
+from howfar.runtime.arrays import Flags
 from howfar.runtime.notes import Notes
 
 
@@ -43,7 +44,8 @@ def as_points(
     notes.add(f"{measure.name} between sets of points")
     are_sets = measure.nested or datasets[-1]._groups is not None
     numbers_only = are_sets and not are_samples
-    found = compared_rows(datasets, measure.ground, Purpose.GROUPS, notes, set_aside, numbers_only)
+    purpose = Purpose.NEIGHBORS if numbers_only else Purpose.GROUPS
+    found = compared_rows(datasets, measure.ground, purpose, notes, set_aside, numbers_only)
     usable = [
         dataset._cache.once(("points", id(table)), partial(_usable, dataset, table, found.measure))
         for dataset, table in zip(found.datasets, found.tables, strict=True)
@@ -58,12 +60,20 @@ def _weights(dataset: Dataset) -> Column | None:
     return None if name is None else dataset._reader.column(name)
 
 
+def _too_blank(table: Records, ground: Measure) -> Flags:
+    """Two rows that each have over half of the columns always have one in common."""
+    known = table.known(slice(None)).mean(axis=1)
+    if ground.options.get("min_shared") == 0:
+        return known <= 0.5
+    return known < (0 if ground.family == "records" else 1)
+
+
 def _usable(dataset: Dataset, table: Records, ground: Measure) -> tuple[Dataset, Records]:
     """Without the rows that are no points, and with each set normalized if that is asked for."""
     lacking = np.zeros(len(table), bool)
     if ground.options.get("missing") != "error":
-        if table.has_gaps and ground.family != "records":
-            lacking |= ~table.known(slice(None)).all(axis=1)
+        if table.has_gaps and getattr(ground, "encoder", None) is not Balanced:
+            lacking |= _too_blank(table, ground)
         if (weights := _weights(dataset)) is not None:
             lacking |= weights.missing
     if lacking.any():
@@ -80,24 +90,9 @@ def _usable(dataset: Dataset, table: Records, ground: Measure) -> tuple[Dataset,
         dataset, table = dataset._with_rows(kept), table.take(kept)
     if (method := dataset._options.normalize_each) is not None:
         groups = list((dataset._groups or {None: np.arange(len(table))}).values())
-        table = _each_normalized(table, groups, method, ground)
+        table = normalizer_for(method, ground)._each_batch(Container(table), groups)
         dataset._notes.add(f"normalized each set on its own, by {method}")
     return dataset, table
-
-
-def _each_normalized(
-    table: Records, groups: list[Indices], method: str, ground: Measure
-) -> Records:
-    normalizer = normalizer_for(method, ground)
-    mapped = [normalizer.fit_transform(table.take(rows)) for rows in groups]
-    columns = [table.column(at) for at in range(table.shape[1])]
-    for position, column in enumerate(columns):
-        if column.name in normalizer._names:
-            values = column.numbers()
-            for rows, part in zip(groups, mapped, strict=True):
-                values[rows] = part.column(position).values
-            columns[position] = Column.from_array(column.name, values)
-    return table_like(table, columns)
 
 
 def whole_set(dataset: Dataset, table: Records) -> PointSet:

@@ -4,7 +4,7 @@ from typing import Any
 
 from howfar.catalogue.measure import Measure, Unnamed
 from howfar.catalogue.sets import SetMeasure
-from howfar.compare import defaults
+from howfar.compare import defaults, histograms
 from howfar.compare.defaults import Purpose
 from howfar.compare.prepared import Prepared, goes_to_the_reader
 from howfar.compare.rules import NO_RULES, Asked
@@ -19,6 +19,10 @@ def prepare(
     sides: list[Any], measure: Measure, purpose: Purpose, asked: Asked = NO_RULES
 ) -> Prepared:
     """For one collection or two, of which the last is the side searched."""
+    if "bins" in measure.options:
+        return histograms.prepare(sides, measure, asked)
+    if isinstance(measure, SetMeasure):
+        histograms.require_samples(sides[-1])
     if any(goes_to_the_reader(side, measure) for side in sides) or _learns_from_a_table(
         measure, sides
     ):
@@ -27,7 +31,8 @@ def prepare(
 
         return datasets.prepare(sides, measure, purpose, asked)
     if isinstance(measure, Unnamed):
-        measure = defaults.named_or(measure, _default_for(sides))
+        has_terms = defaults.asks_for_terms(measure.options)
+        measure = defaults.named_or(measure, defaults.TABLES if has_terms else _default_for(sides))
     asked, measure, sides = asked.without_columns(measure, sides)
     return Prepared(measure, sides, [None] * len(sides), asked)
 
@@ -35,7 +40,10 @@ def prepare(
 def prepare_pair(a: Any, b: Any, measure: Measure) -> Prepared:
     """For two single items."""
     items = [a, b]
+    if "bins" in measure.options:
+        return histograms.prepare_pair(a, b, measure)
     if isinstance(measure, SetMeasure):
+        histograms.require_samples(items, is_pair=True)
         needs_reader = any(map(is_table, items))
     else:
         is_named = [

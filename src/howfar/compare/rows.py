@@ -17,10 +17,10 @@ from howfar.engine.scorers.bounded import refined
 from howfar.engine.scorers.folds import terms_by_column
 from howfar.engine.shortcuts import NO_NORM, Geometry, Likeness
 from howfar.engine.sides import DenseSide, Side, SparseSide
-from howfar.errors import Option, warn
+from howfar.errors import HowfarError, Option
 from howfar.items.base import as_labels
 from howfar.items.records import Records
-from howfar.kernels.expr import Expr, item
+from howfar.kernels.expr import Expr, Parts, item
 from howfar.results.explanation import Explanation
 from howfar.runtime.arrays import Floats, Indices
 
@@ -48,14 +48,15 @@ def aligned_for(
     )
 
 
-def _warn_if_packed(measure: RowMeasure, given: Aligned) -> None:
+def _require_known_bytes(measure: RowMeasure, given: Aligned) -> None:
     takes_bits = "packed" in given.options
     if "packed" not in measure.options and look_packed(given.y, takes_bits):
-        name = measure.name if takes_bits else "jaccard"
-        warn(
-            f"{given.y.title} looks like packed bits, and each byte is being compared as one "
-            f"number; for fingerprints, give the measure {name} ",
+        raise HowfarError(
+            f"the bytes of {given.y.title} may be packed bits or small numbers; for fingerprints, "
+            f"give the measure {measure.name if takes_bits else 'jaccard'} ",
             Option("packed", True),
+            ", and for numbers, give ",
+            Option("packed", False),
         )
 
 
@@ -69,7 +70,7 @@ class RowComparison(Comparison):
 
     def __init__(self, measure: RowMeasure, given: Aligned, fitted: Fitted | None = None) -> None:
         if fitted is None or not fitted.encoder.covers(given):
-            _warn_if_packed(measure, given)
+            _require_known_bytes(measure, given)
             fitted = Fitted(measure.fit(given))
         self.measure, self.given, self.encoder = measure, given, fitted.encoder
         self.x, self.y, self.dtype = given.x, given.y, given.dtype
@@ -149,17 +150,21 @@ class RowComparison(Comparison):
             used = np.union1d(self.left.columns, self.right.columns)
             narrowed = self.given.narrowed(used if len(used) else [0])
             return RowComparison(self.measure, narrowed).explain(distance, similarity)
-        terms, positions = self._terms(), range(self.given.width)
+        table = self.encoder.evidence(self.given) or self._evidence_by_column()
+        terms = table["share"]
         with np.errstate(all="ignore"):
             shares = terms / terms.sum() if terms.any() else terms
-        names = [self.x.column_name(position) for position in positions]
-        table = {"column": as_labels(names)}
-        for heading, side in (("left", self.x), ("right", self.y)):
-            table[heading] = as_labels(side.column(position).cell(0) for position in positions)
+        by_name = dict(zip(table["column"].tolist(), shares.tolist(), strict=True))
         order = np.argsort(-shares, kind="stable")
         table = {heading: values[order] for heading, values in (table | {"share": shares}).items()}
-        by_name = dict(zip(names, shares.tolist(), strict=True))
         return explanation(table, shares=by_name, _whole=self.measure.term_of)
+
+    def _evidence_by_column(self) -> Parts:
+        positions = range(self.given.width)
+        table = {"column": as_labels(map(self.x.column_name, positions))}
+        for heading, side in (("left", self.x), ("right", self.y)):
+            table[heading] = as_labels(side.column(position).cell(0) for position in positions)
+        return table | {"share": self._terms()}
 
     def _counts(self) -> dict[str, float]:
         first, number = np.zeros(1, np.int64), float if self.form.pair.weighted else int

@@ -12,6 +12,7 @@ from howfar.catalogue.sets import SetMeasure
 from howfar.compare import defaults
 from howfar.compare.comparison import Comparison, Fitted, Goal
 from howfar.compare.rows import RowComparison, aligned_for
+from howfar.encoding.balanced import Balanced
 from howfar.engine.choose import Scoring
 from howfar.engine.sides import DenseSide, Side
 from howfar.errors import HowfarError
@@ -172,9 +173,19 @@ class SetComparison(Comparison):
             self.ground.order,
             self._flow_distances(plan),
             partial(self.transporter.naive_cost, plan.scale, mass),
-            (self.rows.x.numbers(slice(None)), self.rows.y.numbers(slice(None))),
+            self._drawn_points(),
             self.measure.ground._on_earth,
+            self.rows.x.names,
         )
+
+    def _drawn_points(self) -> tuple[Floats, Floats]:
+        """Where no column's unit matters, none may take over the picture either."""
+        sides = self.rows.x, self.rows.y
+        if not isinstance(encoder := self.encoder, Balanced) or sides[0].shape[1] <= 2:
+            return sides[0].numbers(slice(None)), sides[1].numbers(slice(None))
+        first, second = (encoder.recode(side).numbers(slice(None)) for side in sides)
+        spread = np.ma.masked_invalid(np.vstack([first, second])).std(axis=0).filled(0)
+        return first / np.where(spread, spread, 1), second / np.where(spread, spread, 1)
 
     def explain(self, distance: float, similarity: float | None) -> Explanation:
         table = (moved := self.transport())._columns()

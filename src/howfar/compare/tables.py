@@ -1,23 +1,30 @@
 """Datasets as the rows that a measure compares."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
-from howfar.compare import choosing, defaults, describing
+from howfar.compare import choosing, defaults, describing, outcomes
 from howfar.compare.defaults import Purpose
+from howfar.encoding.balanced import Balanced
+from howfar.encoding.earth import Sphere
 from howfar.errors import HowfarError, Option
 from howfar.items.columns import Column, Kind
 from howfar.items.records import Records
 from howfar.normalizers import methods
 from howfar.normalizers.base import Normalizer
+from howfar.normalizers.scaling import UnclippedScale
 from howfar.reader.dataset import Dataset
+from howfar.reader.names import places_among, vectors_among
 from howfar.reader.opening import read_query
 from howfar.reader.options import Names
 from howfar.runtime.notes import Notes
 
+_LENIENT = {"min_shared": 0, "missing": "skip"}
 _DEGREES = ("latitude", "longitude")
 
 
@@ -42,34 +49,113 @@ def compared_rows(
     The columns in `set_aside` have another part, such as a rule's, and are not compared.
     """
     count, is_chosen = len(datasets), not isinstance(measure, Unnamed)
-    everyone = [_offering(one, measure, set_aside) for one in _with_reference(datasets, measure)]
-    places = None if is_chosen and not measure._on_earth else choosing.places_in(everyone, measure)
-    if places and (is_chosen or _is_about_place(everyone, places, purpose)):
+    everyone = _with_reference(datasets, measure)
+    set_aside = [*set_aside, *outcomes.column_named(measure, everyone[-1])]
+    everyone = [_offering(one, measure, set_aside) for one in everyone]
+    places = _places(everyone, measure, purpose)
+    if places and (measure._on_earth or _is_about_place(everyone, places, measure, purpose)):
         measure = defaults.named_or(measure, defaults.PLACES)
         everyone = [
             one._comparing(own, set_aside) for one, own in zip(everyone, places, strict=True)
         ]
         tables = list(map(_place_table, everyone))
+    elif places:
+        measure, everyone, tables = _with_place_as_a_term(
+            everyone, places, measure, notes, set_aside
+        )
     else:
-        numbers_only = measure.family != "records" if is_chosen else numbers_only
-        names = choosing.shared_columns(everyone, numbers_only, notes)
-        everyone = [
-            one._comparing(own, set_aside) for one, own in zip(everyone, names, strict=True)
-        ]
-        lead = everyone[-1]
-        nominal = tuple(lead._sheet.found(measure.options.get("nominal", ())))
-        if not is_chosen:
-            default = lead._cache.once(
-                "default", lambda: defaults.for_rows(_table(lead, lead, nominal))
-            )
-            measure = defaults.named_or(measure, default)
-        measure = choosing.with_own_columns(measure, lead, names[-1])
-        tables = [_table(one, lead, nominal, measure.family != "records") for one in everyone]
+        measure, everyone, tables = _by_columns(everyone, measure, notes, set_aside, numbers_only)
+    has_blanks = purpose is Purpose.GROUPS and any(table.has_gaps for table in tables)
+    if has_blanks and "min_shared" in measure._accepted():  # no row is to be lost for those
+        unset = {name: one for name, one in _LENIENT.items() if name not in measure.options}
+        measure = registry.measure(measure, **unset)
     describing.of_rows(everyone[:count], tables[:count], measure, is_chosen, notes)
     tables = _normalized(everyone, tables, measure, notes)
+    measure = outcomes.with_learned_weights(measure, everyone[-1], tables[-1], notes)
     if len(everyone) > count:
         measure = registry.measure(measure, reference=tables[-1])
     return Compared(measure, everyone[:count], tables[:count])
+
+
+def _by_columns(
+    datasets: list[Dataset],
+    measure: Measure,
+    notes: Notes,
+    set_aside: Sequence[Hashable],
+    numbers_only: bool,
+) -> Compared:
+    is_unnamed = isinstance(measure, Unnamed)
+    numbers_only = numbers_only if is_unnamed else measure.family != "records"
+    names = choosing.shared_columns(datasets, numbers_only, notes)
+    datasets = [one._comparing(own, set_aside) for one, own in zip(datasets, names, strict=True)]
+    lead = datasets[-1]
+    nominal = tuple(lead._sheet.found(measure.options.get("nominal", ())))
+    if is_unnamed:
+        default = defaults.for_rows(_table(lead, lead, nominal), measure.options)
+        is_space = numbers_only or (default == defaults.TABLES and _are_bare(datasets, measure))
+        measure = defaults.named_or(measure, defaults.VECTORS if is_space else default)
+    measure = choosing.with_own_columns(measure, lead, names[-1])
+    tables = [_table(one, lead, nominal, measure.family != "records") for one in datasets]
+    return Compared(measure, datasets, tables)
+
+
+def _are_bare(datasets: list[Dataset], measure: Measure) -> bool:
+    """Whether these are numbers with no names, or just two rows, which show no scales."""
+    lead, is_one_pair = datasets[-1], list(map(len, datasets)) == [1, 1]
+    if (lead._sheet.has_header and not is_one_pair) or defaults.asks_for_terms(measure.options):
+        return False
+    return _table(lead, lead, ()).is_numeric
+
+
+def _with_place_as_a_term(
+    datasets: list[Dataset],
+    places: list[Names],
+    measure: Measure,
+    notes: Notes,
+    set_aside: Sequence[Hashable],
+) -> Compared:
+    """The other columns, and then latitude and longitude, however each dataset spells those."""
+    measure, weights = defaults.named_or(measure, defaults.TABLES), measure.options.get("weights")
+    if isinstance(weights, list):
+        weights = choosing.by_name(weights, datasets[-1])
+
+    def is_of_place(name: Hashable) -> bool:
+        found = datasets[-1]._sheet.find(name)
+        return found in places[-1] or (found is None and name in ("place", *_DEGREES))
+
+    of_place = {
+        degrees: weight
+        for name, weight in (weights or {}).items()
+        if is_of_place(name)
+        for degrees in _DEGREES
+    }
+    if weights:
+        of_others = {name: weight for name, weight in weights.items() if not is_of_place(name)}
+        measure = registry.measure(measure, weights=of_others)
+    others = [
+        one._comparing([name for name in one._features if name not in own], [*set_aside, *own])
+        for one, own in zip(datasets, places, strict=True)
+    ]
+    rests: Sequence[Records | None] = [None] * len(datasets)
+    if choosing.have_shared_columns(others):
+        aside = [*set_aside, *(name for own in places for name in own)]
+        measure, others, rests = _by_columns(others, measure, notes, aside, False)
+    joined, tables = [], []
+    for dataset, other, rest, own in zip(datasets, others, rests, places, strict=True):
+        names = () if rest is None else other._features
+        joined.append(dataset._comparing([*names, *own], set_aside))
+        build = partial(_beside_place, joined[-1], rest, own)
+        tables.append(joined[-1]._cache.once(("beside place", id(rest)), build))
+    if of_place:
+        measure = registry.measure(measure, weights={**measure.options["weights"], **of_place})
+    return Compared(measure, joined, tables)
+
+
+def _beside_place(dataset: Dataset, rest: Records | None, place: Names) -> Records:
+    degrees = Sphere.select(dataset._rows(dataset._degrees(place), _DEGREES))  # which checks them
+    parts = [degrees] if rest is None else [rest, degrees]
+    columns = [part.column(at) for part in parts for at in range(part.shape[1])]
+    return dataset._rows(columns, [name for part in parts for name in part.names or ()])
 
 
 def tables_of(datasets: Sequence[Dataset], notes: Notes) -> list[Records]:
@@ -100,12 +186,29 @@ def _offering(dataset: Dataset, measure: Measure, set_aside: Sequence[Hashable])
     return dataset._comparing(list(dict.fromkeys(offered)), aside)
 
 
-def _is_about_place(datasets: Sequence[Dataset], places: list[Names], purpose: Purpose) -> bool:
+def _places(datasets: Sequence[Dataset], measure: Measure, purpose: Purpose) -> list[Names] | None:
+    """Each dataset's place, if the measure may have a use for one."""
+    is_unnamed = isinstance(measure, Unnamed) and not measure.options.keys() & defaults.OF_GOWER
+    if measure._on_earth or (is_unnamed and purpose is not Purpose.GROUPS):
+        return choosing.places_in(datasets, measure)
+    if is_unnamed or getattr(measure, "encoder", None) is Balanced:
+        with suppress(HowfarError):  # of several places, each is a term of its own
+            return choosing.places_in(datasets, measure)
+    return None
+
+
+def _is_about_place(
+    datasets: Sequence[Dataset], places: list[Names], measure: Measure, purpose: Purpose
+) -> bool:
+    if not isinstance(measure, Unnamed) or defaults.asks_for_terms(measure.options):
+        return False
     with_more = [
         dataset
         for dataset, place in zip(datasets, places, strict=True)
         if len(dataset._features) > len(place)
     ]
+    if purpose is Purpose.GROUPS and "unit" not in measure.options:
+        return not choosing.have_shared_columns(datasets, places[-1])
     return not any(dataset._options.columns for dataset in with_more)
 
 
@@ -158,7 +261,7 @@ def normalizer_for(method: str, measure: Measure) -> Normalizer:
         )
     if method.casefold() == "match":
         raise HowfarError("match needs a ", Option("target"), "; normalize the table first")
-    return methods.normalizer(method)
+    return UnclippedScale() if method.casefold() == "linear" else methods.normalizer(method)
 
 
 def _normalized(
@@ -170,6 +273,10 @@ def _normalized(
     if method is None:
         return tables
     normalizer = normalizer_for(method, measure)
+    if getattr(measure, "encoder", None) is Balanced:
+        if not (plain := _plain_numbers(model)):
+            return tables
+        normalizer.set_params(columns=None if len(plain) == model.shape[1] else plain)
     fitted = lead._cache.once(("fitted", method, id(model)), lambda: normalizer.fit(model))
     notes.add(f"normalized by {fitted!r}, fitted on {lead.title}")
 
@@ -180,3 +287,12 @@ def _normalized(
         )
 
     return list(map(transformed, datasets, tables))
+
+
+def _plain_numbers(table: Records) -> list[Hashable]:
+    """The columns of numbers that are no part of a place or an embedding."""
+    names = table.names or ()
+    joint = (places_among(names) | vectors_among(names)).values()
+    taken = {name for members in joint for name in members}
+    numbers = [name for at, name in enumerate(names) if table.column(at).kind is Kind.NUMBER]
+    return [name for name in numbers if name not in taken]

@@ -92,6 +92,10 @@ class Encoder(ABC):
         """Each column's part in the first pair's distance, for measures with no term by column."""
         return None
 
+    def evidence(self, given: Aligned) -> Parts | None:
+        """The table that explains the first pair, where its rows are not just the columns."""
+        return None
+
     def _block(self, form: Form, items: Records, recoded: Records, rows: Rows) -> Parts:
         parts = self.parts(recoded, rows, form)
         if form.pair.gaps:

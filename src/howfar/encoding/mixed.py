@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 from howfar.encoding.aligned import Aligned
 from howfar.encoding.base import WEIGHTED, Encoder, Form
 from howfar.encoding.pair import Pair
-from howfar.errors import HowfarError, Option
+from howfar.encoding.readings import Reading, as_numbers, cover, has_plain_numbers, reading_of
 from howfar.items.base import Rows
-from howfar.items.columns import Column, Kind, vocabulary
-from howfar.items.features import MISSING, Features, features
+from howfar.items.columns import Column, Kind
 from howfar.items.records import Records
-from howfar.items.table import table_like
 from howfar.kernels.expr import (
     Expr,
     Parts,
@@ -75,78 +73,6 @@ class MixedPair(Pair):
         return self.count((self.a + self.b > 0) | (column_constant("symmetric", self.dtype) > 0))
 
 
-@dataclass(frozen=True)
-class _Reading:
-    """How one column becomes numbers. Numbers and dates need no codes."""
-
-    kind: Kind | None
-    """None if an option says how to read it, whatever it holds."""
-    codes: dict[Any, int] | None = None
-    presence: Features | None = None
-
-    def numbers(self, column: Column) -> Column:
-        if self.presence is not None:
-            cells = self.presence.cells(column)
-            return Column.from_array(column.name, cells >= 0, cells == MISSING)
-        if self.codes is None:
-            return column
-        codes = column.codes_in(self.codes, len(self.codes))
-        return Column.from_array(column.name, codes, codes < 0)
-
-    def covers(self, column: Column) -> bool:
-        if self.presence is not None:
-            return self.presence.cover(column)
-        if self.kind is Kind.ORDERED and self.codes is not None:
-            is_category = column.kind in (Kind.ORDERED, Kind.TEXT)
-            return is_category and all(value in self.codes for value in column.factorized()[0])
-        return self.kind in (None, column.kind) or bool(column.missing.all())
-
-
-def _kind(given: Aligned, position: int) -> Kind:
-    columns = [(side, side.column(position)) for side in given.everything]
-    found = {column.kind: side.title for side, column in columns if not column.missing.all()}
-    if found.keys() == {Kind.ORDERED, Kind.TEXT}:
-        return next(iter(found))  # the reference's
-    if found.keys() == {Kind.NUMBER, Kind.BOOLEAN}:
-        return Kind.NUMBER
-    if len(found) > 1:
-        kinds = " and ".join(f"a {kind.value} column in {title}" for kind, title in found.items())
-        name = given.x.column_name(position)
-        raise HowfarError(
-            f"{name!r} is {kinds}; give it one kind, or list it in ", Option("nominal")
-        )
-    return next(iter(found), Kind.TEXT)
-
-
-def _reading(given: Aligned, position: int, nominal: bool, asymmetric: bool) -> _Reading:
-    columns, name = given.columns_at(position), given.x.column_name(position)
-    if asymmetric:
-        found = features(name, columns, given.options["present"], given.reference is not None)
-        if len(found.names) > 1:
-            raise HowfarError(
-                f"column {name!r} is in ",
-                Option("asymmetric"),
-                ", but the reference does not hold just two values; say with ",
-                Option("present"),
-                " which one counts",
-            )
-        return _Reading(None, presence=found)
-    kind = None if nominal else _kind(given, position)
-    if kind not in (None, Kind.TEXT, Kind.ORDERED):
-        return _Reading(kind)
-    codes, ordered = vocabulary(columns), len(columns[0].categories)
-    if kind is Kind.ORDERED and len(codes) > ordered > 0:
-        raise HowfarError(
-            f"column {name!r} holds {list(codes)[ordered]!r}, which has no place in the order of "
-            "its categories; give both sides the same categories"
-        )
-    return _Reading(kind, codes)
-
-
-def _has_plain_numbers(items: Records) -> bool:
-    return items.is_numeric and np.dtype(bool) not in items.dtypes and not items.has_residues
-
-
 def _is_huge(items: Records) -> bool:
     return max(-items.extent[0], items.extent[1]) > _HUGE
 
@@ -172,7 +98,7 @@ class Mixed(Encoder):
         **dict.fromkeys(("nominal", "asymmetric", "present", "ranges", "reference")),
         **WEIGHTED,
     }
-    readings: list[_Reading] | None
+    readings: list[Reading] | None
     """None if all columns are plain numbers. They then stay on disk, or on a cluster."""
     factors: Floats | None
     """Powers of two that bring extreme columns to a size at which nothing overflows."""
@@ -186,9 +112,9 @@ class Mixed(Encoder):
     def fit(cls, given: Aligned) -> Encoder:
         nominal, asymmetric = given.flagged("nominal"), given.flagged("asymmetric")
         ranges, readings = given.per_column("ranges"), None
-        if (nominal | asymmetric).any() or not all(map(_has_plain_numbers, given.everything)):
+        if (nominal | asymmetric).any() or not all(map(has_plain_numbers, given.everything)):
             readings = [
-                _reading(given, at, nominal[at], asymmetric[at]) for at in range(given.width)
+                reading_of(given, at, nominal[at], asymmetric[at]) for at in range(given.width)
             ]
             ranges[[own.kind in (None, Kind.TEXT, Kind.BOOLEAN) for own in readings]] = 1
         learned = np.isnan(ranges)  # where neither ranges= nor the column's kind gives one
@@ -211,11 +137,7 @@ class Mixed(Encoder):
         return cls(readings, rescaling, constants | {"symmetric": np.where(asymmetric, 0.0, 1.0)})
 
     def covers(self, given: Aligned) -> bool:
-        if given.is_sparse or _is_huge(given.x):
-            return False
-        if self.readings is None:
-            return _has_plain_numbers(given.x)
-        return all(own.covers(given.x.column(at)) for at, own in enumerate(self.readings))
+        return not (given.is_sparse or _is_huge(given.x)) and cover(given.x, self.readings)
 
     def form(self, given: Aligned) -> Form:
         is_alone = given.x is given.y is given.reference
@@ -240,10 +162,7 @@ class Mixed(Encoder):
         return [None] * width if self.readings is None else [own.codes for own in self.readings]
 
     def recode(self, items: Records) -> Records:
-        if self.readings is None:
-            return items
-        columns = [own.numbers(items.column(at)) for at, own in enumerate(self.readings)]
-        return table_like(items, columns)
+        return as_numbers(items, self.readings)
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         parts = super().parts(items, rows, form)

@@ -17,7 +17,7 @@ from howfar.kernels.expr import Expr, Parts, cell, sqrt
 
 
 def require_numbers(given: Aligned) -> None:
-    way_out = "correct it, leave the column out, or use gower, which takes mixed columns"
+    way_out = "correct it, leave the column out, or use balanced, which takes mixed columns"
     for records in (*given.sides, given.everything[0]):
         records.require_numbers(given.name, way_out)
 

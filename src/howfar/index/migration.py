@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from howfar.catalogue.measure import Measure
+from howfar.encoding.bits import look_packed
 from howfar.files.sheet import Sheet
 from howfar.items.base import Items
 from howfar.items.columns import Kind
+from howfar.items.grid import Grid
 from howfar.items.records import Records
 from howfar.items.runs import Runs
 from howfar.reader.dataset import Dataset
@@ -33,6 +36,16 @@ def from_version_1(items: Items, command: dict[str, Any] | None, removed: Flags 
         recipe = Recipe(ReadOptions(columns=names), None, names)
         items = StoredDataset._restored(records_sheet(items), recipe)
     return items if removed is None else items.without_the_rest(np.flatnonzero(~removed))
+
+
+def with_bytes_settled(items: Items, measure: Measure) -> Items:
+    """That version took bytes for numbers where they may be packed bits, so they stay numbers."""
+    rows = items._all_features() if isinstance(items, Dataset) else items
+    if "packed" in measure.options or not isinstance(rows, Grid):
+        return items
+    if not look_packed(rows, "packed" in measure._accepted()):
+        return items
+    return replace(rows, array=rows.array.astype(np.uint16))
 
 
 def _from_the_command(items: Items, command: dict[str, Any]) -> Dataset:

@@ -51,9 +51,10 @@ def open_index(path: Path) -> tuple[Snapshot, Any]:
         with archive.reading():
             items = read_value(archive.text("items"), archive)
             if is_first_version:
-                from howfar.index.migration import from_version_1
+                from howfar.index.migration import from_version_1, with_bytes_settled
 
                 items = from_version_1(items, read_value(archive.text("command"), archive), removed)
+                items = with_bytes_settled(items, measure)
             if len(items) != len(snapshot):
                 raise damaged
             return items

@@ -12,7 +12,7 @@ from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.sets import SetMeasure
 from howfar.compare.bind import as_items, bind
 from howfar.compare.comparison import Fitted
-from howfar.compare.defaults import Purpose
+from howfar.compare.defaults import Purpose, named_or
 from howfar.compare.prepared import Prepared
 from howfar.compare.preparing import prepare
 from howfar.errors import HowfarError
@@ -130,8 +130,12 @@ class Snapshot:
             from howfar.reader.dataset import Dataset
             from howfar.reader.storing import StoredDataset
 
-            items = StoredDataset.of(dataset, isinstance(y, Dataset))
+            outcome = measure.options.get("outcome")
+            needed = dataset._sheet.found([outcome] if np.isscalar(outcome) else [])
+            items = StoredDataset.of(dataset, isinstance(y, Dataset), needed)
             resolved = prepared.measure if dataset._texts is None else measure
+            if outcome is not None or "weights" in measure.options:  # as the table names them
+                resolved = named_or(measure, resolved.name or resolved)
         if "reference" in measure.options:  # as it was given, with its recipe
             resolved = registry.measure(resolved, reference=measure.options["reference"])
         contents = Contents(items, resolved)

@@ -11,6 +11,7 @@ import numpy as np
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
+from howfar.catalogue.names import MeasureLike
 from howfar.errors import HowfarError, Option, counted, listing
 from howfar.files.archive import file_state
 from howfar.files.destinations import as_path, one_writer
@@ -41,7 +42,7 @@ class Index:
     array([[2.]])
     """
 
-    def __init__(self, y: Any, measure: str | Measure | None = None) -> None:
+    def __init__(self, y: Any, measure: MeasureLike = None) -> None:
         chosen = registry.measure(measure)
         if isinstance(y, Index):
             chosen, y = y.measure if measure is None else chosen, y._now.contents.items

@@ -17,7 +17,7 @@ from howfar.errors import HowfarError
 from howfar.files.archive import Archive
 from howfar.items.base import Items, as_labels
 from howfar.items.columns import Column, Kind
-from howfar.reader.arrays import is_table
+from howfar.reader.arrays import as_column, is_table
 from howfar.reader.options import ReadOptions
 from howfar.reader.recipe import ColumnFormat, Recipe
 from howfar.runtime.arrays import InPieces
@@ -109,10 +109,13 @@ def _options(measure: Measure) -> dict[str, Any]:
     options = dict(measure.options)
     reference: Any = options.get("reference")
     is_text = isinstance(reference, list) and all(isinstance(one, str) for one in reference)
+    outcome = [options["outcome"]] if np.isscalar(options.get("outcome")) else []
+    if options.get("outcome") is not None and not outcome:
+        options["outcome"] = as_column(options["outcome"], "outcome")
     if is_table(reference):
         from howfar.reader.storing import StoredDataset
 
-        options["reference"] = StoredDataset.of(reference, with_carried=False)
+        options["reference"] = StoredDataset.of(reference, False, reference._sheet.found(outcome))
     elif reference is not None and not is_text and not isinstance(reference, Documents):
         options["reference"] = measure._reference
     if "VI" in options:

@@ -156,7 +156,8 @@ def _also_suited(chosen: Measure, searched: Records | Documents) -> Iterator[Mea
         families = {"records"} if is_nominal else set()
         families |= {"vectors", "distributions"} if searched.is_numeric else set()
     for measure in registry.measures():
-        suits = measure.family in families or (measure.name == "gower" and not chosen._on_earth)
+        takes_any = measure.name in ("gower", defaults.TABLES) and not chosen._on_earth
+        suits = measure.family in families or takes_any
         repeats = measure.name == chosen.name or measure.same_as is not None
         if suits and not repeats and chosen.options.keys() <= measure._accepted().keys():
             yield registry.measure(measure, **chosen.options)

@@ -1,7 +1,7 @@
 """What all normalizers share: parameters, the columns they were fitted on, and containers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -13,7 +13,7 @@ from howfar.items.records import Records
 from howfar.normalizers import storage
 from howfar.normalizers.containers import Container
 from howfar.normalizers.estimator import Estimator, no_columns
-from howfar.runtime.arrays import Floats
+from howfar.runtime.arrays import Floats, Indices
 
 
 class Normalizer(Estimator, ABC):
@@ -55,6 +55,16 @@ class Normalizer(Estimator, ABC):
         return self._as_output(
             given.refill(records, self._fit_and_apply(records, records.result_dtype)), x
         )
+
+    def _each_batch(self, given: Container, batches: Iterable[Indices]) -> Any:
+        """The container with each batch of rows normalized by a fit of its own."""
+        records = self._choose(given)
+        if records.is_sparse:
+            raise HowfarError(Option("by"), " takes a table or a dense array")
+        values = np.empty(records.shape, records.result_dtype)
+        for rows in batches:
+            values[rows] = self._fit_and_apply(records.take(rows), records.result_dtype)
+        return given.refill(records, values)
 
     def _convert(self, x: Any, inverse: bool) -> Any:
         self._require_fitted()

@@ -7,11 +7,12 @@ import numpy as np
 
 from howfar.errors import HowfarError, Option
 from howfar.items.base import is_frame
-from howfar.items.columns import Column, Kind
+from howfar.items.columns import Column, Kind, rows_by_value
 from howfar.items.grid import Grid
 from howfar.items.records import Records
 from howfar.items.table import table_like
-from howfar.reader.arrays import as_columns, is_table
+from howfar.reader.arrays import as_columns, column_for, is_table, unwrapped
+from howfar.runtime.arrays import Indices
 
 
 class Container:
@@ -21,9 +22,9 @@ class Container:
     """
 
     def __init__(self, given: Any, wanted: Sequence[Hashable] | None = None) -> None:
-        if hasattr(given, "__array__") and not (hasattr(given, "ndim") or is_frame(given)):
-            given = np.asarray(given)
+        given = unwrapped(given, "x")
         self.given, self.dataset = given, None
+        self._batch_position: int | None = None
         if is_table(given):
             from howfar.reader.opening import read_one  # loads Polars, which arrays do without
 
@@ -36,9 +37,22 @@ class Container:
         found = None if self.dataset is None else self.dataset._sheet.find(name)
         return self.records.position(name if found is None else found, option)
 
+    def batches(self, by: Any) -> list[Indices]:
+        """The rows of each batch. A column that names them is then not among the usual ones."""
+        if self.dataset is not None and np.isscalar(by):
+            self._batch_position = self.position(by, Option("by"))
+            keys = self.dataset._reader.categories(self.records.column_name(self._batch_position))
+        else:
+            keys, self._batch_position = column_for(self.records, by, Option("by"))
+        if keys.has_gaps:
+            row = self.records.row_name(int(keys.missing.argmax()))
+            raise HowfarError(f"row {row} of {self.records.title} is in no batch of ", Option("by"))
+        return list(rows_by_value(keys).values())
+
     def usual_positions(self) -> Sequence[int]:
         """Where the columns of numbers are, without ids. In a table, an embedding is left alone."""
-        records, everything = self.records, range(self.records.shape[1])
+        records = self.records
+        everything = [at for at in range(records.shape[1]) if at != self._batch_position]
         if records.names is None or records.is_sparse:
             return everything
         names = set(records.names if self.dataset is None else self.dataset._features)

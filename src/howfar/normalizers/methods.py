@@ -56,18 +56,23 @@ def _target(given: str | PathLike[str]) -> Any:
     return sample.records.column(positions[0]).numbers()
 
 
-def normalize(x: Any, method: str = "standard", **options: Any) -> Any:
+def normalize(x: Any, method: str = "standard", *, by: Any = None, **options: Any) -> Any:
     """Fit on x and transform it.
 
     Args:
         x: A table, a path, an array or a sparse matrix.
         method: linear, standard, rank, gaussian, match, unit or tfidf.
+        by: A column's name, or a label for each row. Each batch is then fitted on its own.
         options: Those of the method's class.
 
     >>> hf.normalize([2, 3, 6], "linear")
     array([0.  , 0.25, 1.  ])
     """
-    return normalizer(method, **options).fit_transform(x)
+    scheme = normalizer(method, **options)
+    if by is None:
+        return scheme.fit_transform(x)
+    given = Container(x, scheme._listed)
+    return scheme._each_batch(given, given.batches(by))
 
 
 def restored(path: str | PathLike[str]) -> Normalizer:

@@ -37,6 +37,7 @@ class LinearScale(ColumnNormalizer):
     """
 
     method = "linear"
+    _clips = True
 
     def __init__(
         self,
@@ -88,11 +89,21 @@ class LinearScale(ColumnNormalizer):
         anchor, low, high = learned
         shrink = 0.5 if max(-low, high) > 1e307 else 1
         span = high * shrink - low * shrink
-        return ((values - anchor).clip(low, high) * shrink - low * shrink) / (span or 1)
+        moved = (values - anchor).clip(low, high) if self._clips else values - anchor
+        return (moved * shrink - low * shrink) / (span or 1)
 
     def _backward(self, values: Floats, learned: Floats, origin: float) -> Floats:
         anchor, low, high = learned
         return anchor + (low * (1 - values) + high * values)
+
+
+class UnclippedScale(LinearScale):
+    """For a search, in which a query far beyond the range must stay far."""
+
+    _clips = False
+
+    def __repr__(self) -> str:
+        return "LinearScale()"
 
 
 class Standardize(ColumnNormalizer):

@@ -67,6 +67,21 @@ def has_named_columns(value: Any) -> bool:
     return is_table(value)
 
 
+def unwrapped(value: Any, title: str | Option) -> Any:
+    """A tensor, or anything else with an array protocol, as a NumPy array. All else as it is."""
+    if not (hasattr(value, "__array__") or hasattr(value, "__dlpack__")):
+        return value
+    if isinstance(value, np.ndarray | np.generic) or is_frame(value) or is_dask_array(value):
+        return value
+    value = value.detach() if hasattr(value, "detach") else value  # from its gradients
+    try:
+        return np.asanyarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+    except (TypeError, RuntimeError, BufferError) as error:
+        raise HowfarError(
+            title, f" cannot be read as an array ({error}); bring it to the CPU, as float32"
+        ) from None
+
+
 def as_records(rows: Any, title: str) -> Records:
     """A collection of rows."""
     if isinstance(rows, Records):
@@ -89,7 +104,7 @@ def as_records(rows: Any, title: str) -> Records:
     if is_dask_array(rows):
         require_memory(np.nan_to_num(rows.nbytes), title, "give hf.config a client= to run on")
         return as_records(rows.compute(), title)
-    if hasattr(rows, "__array__"):
+    if isinstance(rows := unwrapped(rows, title), np.ndarray | np.generic):
         return _from_array(np.asanyarray(rows), title)
     if not _is_row(rows) or isinstance(rows, AbstractSet):
         raise HowfarError(
@@ -116,7 +131,7 @@ def as_record(row: Any, title: str) -> Records:
             raise HowfarError(f"{title} has repeated names in its index; rename or drop them")
         single = as_record(frame.to_numpy() if frame.dtype.is_float() else frame.to_list(), title)
         return single if names is None else _named(single, names.tolist())
-    if hasattr(row, "__array__"):
+    if hasattr(row := unwrapped(row, title), "__array__"):
         array = np.asanyarray(row)
         return _only_row(_from_array(array.reshape(1, -1) if array.ndim < 2 else array, title))
     _refuse_other_items(row)
@@ -137,7 +152,7 @@ def as_column(values: Any, name: str | Option) -> Column:
         from howfar.items import frames
 
         return frames.from_series(0, frames.wrap(values, str(name)))
-    if isinstance(values, np.ndarray) and values.ndim == 1:
+    if isinstance(values := unwrapped(values, name), np.ndarray) and values.ndim == 1:
         return Column.from_array(0, np.asarray(values), np.ma.getmaskarray(values))
     if not _is_row(values) or getattr(values, "ndim", 1) != 1 or hasattr(values, "columns"):
         raise HowfarError(name, " must be a flat sequence, with one value for each row")
@@ -149,6 +164,7 @@ def as_columns(given: Any, title: str) -> Records:
     if is_frame(given) and not hasattr(given, "columns"):
         column = as_column(given, title)
         return Table(title=title, columns=[column], size=len(column.values))
+    given = unwrapped(given, title)
     if isinstance(given, Sequence) and not isinstance(given, str) and len(given):
         given = given if isinstance(given[0], Iterable) else np.array(given)
     if isinstance(given, np.ndarray) and given.ndim == 1 and not given.dtype.names:
@@ -225,6 +241,8 @@ def _not_rows(title: str, found: str) -> HowfarError:
 def _from_rows(rows: list[Any], title: str, labels: Labels) -> Records:
     if not rows:
         return Grid(title=title, labels=labels, array=np.empty((0, 0)))
+    if not isinstance(rows[0], list | tuple | np.ndarray):
+        rows = [unwrapped(row, title) for row in rows]
     for position, row in enumerate(rows):
         _refuse_other_items(row)
         if not _is_row(row):
@@ -276,4 +294,4 @@ def own_copy(given: Any) -> Any:
     stays = is_dask_array(given) or is_lazy_frame(given) or is_read_only(given)
     if stays or isinstance(given, Items):
         return given
-    return copy.deepcopy(list(given) if isinstance(given, Iterator) else given)
+    return copy.deepcopy(list(given) if isinstance(given, Iterator) else unwrapped(given, "this"))

@@ -52,6 +52,8 @@ class Dataset(Items):
         self.title, self._file, self._cache = reader.sheet.title, file, Cache()
         self._measure: Any = None
         """What the index that it comes from is searched by."""
+        self._learned: dict[str, Any] = {}
+        """Weights that have been learned from these very rows, by how they were asked for."""
         self._follows: Dataset | None = None
         """The side searched, if it was read by the recipe of that."""
 
@@ -128,6 +130,7 @@ class Dataset(Items):
         recipe = replace(self._recipe, **in_recipe)
         changed = type(self)(reader or self._reader, recipe, self._notes, self._texts, self._file)
         changed._measure = self._measure
+        changed._learned = self._learned if reader is None else {}
         return changed
 
     # Rows, groups and labels.

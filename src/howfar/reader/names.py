@@ -9,6 +9,9 @@ from itertools import count, takewhile
 from howfar.errors import HowfarError, listing
 
 LATITUDE, LONGITUDE = 0, 1
+_COUNTED = re.compile(r"(.*?)([0-9]{1,6})", re.DOTALL)
+_VECTOR = re.compile(r"(?i)(^|[\W_])(emb(ed(ding)?s?)?|vec(tor)?|dim|latent)[\W_]?$")
+_FEWEST_DIMENSIONS = 8
 _SURE = (
     "lat lati latitudes latitud latitudine latitudinea lattitude breitengrad breedtegraad "
     "breddegrad "
@@ -81,12 +84,39 @@ def find_coordinates(
     return chosen[0], chosen[1]
 
 
+def places_among(names: Iterable[Hashable]) -> dict[str, list[Hashable]]:
+    """Each latitude with its longitude, such as pickup_lat and pickup_lon, by the place's name."""
+    by_rest: dict[tuple[str, ...], dict[int, Hashable]] = {}
+    for name in names:
+        if len(axes := axes_named(name)) == 1:
+            rest = tuple(word for word in name_words(name) if not axes_named(word))
+            by_rest.setdefault(rest, {})[axes[0]] = name
+    return {
+        " ".join([*rest, "place"]): [axes[LATITUDE], axes[LONGITUDE]]
+        for rest, axes in by_rest.items()
+        if len(axes) == 2
+    }
+
+
 def vectors_among(names: Iterable[Hashable]) -> dict[str, list[Hashable]]:
-    """The embeddings, by name. Each is stored as the columns name.0, name.1 and so on."""
-    known = dict.fromkeys(names)
-    vectors: dict[str, list[Hashable]] = {}
-    for name in known:
-        if isinstance(name, str) and name.endswith(".0") and f"{name[:-2]}.1" in known:
-            parts = (f"{name[:-2]}.{at}" for at in count())
-            vectors[name[:-2]] = list(takewhile(known.__contains__, parts))
+    """The embeddings, by name: columns such as name.0, name.1, or many such as emb_1, emb_2."""
+    runs: dict[str, dict[int, Hashable]] = {}
+    for name in names:
+        if isinstance(name, str) and (counter := _COUNTED.fullmatch(name)):
+            runs.setdefault(counter[1], {})[int(counter[2])] = name
+    vectors = {}
+    for prefix, run in runs.items():
+        members = [run[at] for at in takewhile(run.__contains__, count(int(0 not in run)))]
+        is_from_a_list = prefix.endswith(".") and 0 in run and len(members) > 1
+        if is_from_a_list or (len(members) >= _FEWEST_DIMENSIONS and _VECTOR.search(prefix)):
+            vectors[prefix.rstrip("._- ")] = members
     return vectors
+
+
+def are_one_space(names: Sequence[Hashable]) -> bool:
+    """Whether columns of numbers with these names are the axes of one space, in one unit."""
+    if len(names) == 1 or not any(isinstance(name, str) for name in names):
+        return True
+    spelled = [str(name).strip().casefold() for name in names]
+    prefixes = {counter and counter[1] for counter in map(_COUNTED.fullmatch, spelled)}
+    return set(spelled) <= set("xyz") or (len(prefixes) == 1 and None not in prefixes)

@@ -121,6 +121,8 @@ class _Opened:
         recipe = _recipe(reader, searched, before, is_text=self.texts is not None)
         dataset = Dataset(reader, recipe, self.notes, self.texts, self.file)
         dataset._measure = None if before is None else before._measure
+        if before is not None and before._sheet is self.sheet:
+            dataset._learned = before._learned
         dataset = dataset if self.texts is None else dataset._comparing(())
         dataset._follows = searched
         return dataset

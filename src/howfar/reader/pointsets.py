@@ -15,7 +15,7 @@ from howfar.items.grid import Grid
 from howfar.items.records import Records
 from howfar.items.runs import Runs
 from howfar.items.table import Table
-from howfar.reader.arrays import as_column, as_columns, column_for, is_table
+from howfar.reader.arrays import as_column, as_columns, column_for, is_table, unwrapped
 from howfar.runtime.arrays import Floats
 
 
@@ -144,7 +144,7 @@ class Clustering:
 
 
 def _listed(collection: Any, title: str, kind: str) -> tuple[list[Any], Labels]:
-    if isinstance(collection, Mapping):
+    if isinstance(collection := unwrapped(collection, title), Mapping):
         return list(collection.values()), as_labels(collection)
     single = isinstance(collection, PointSet | Clustering | str) or hasattr(collection, "columns")
     if single or not isinstance(collection, Iterable):

@@ -54,7 +54,9 @@ class StoredDataset(Dataset):
             **spent,
             columns=features if dataset._options.columns else (),
         )
-        return cls._restored(kept, replace(dataset.recipe, options=options), dataset._texts)
+        stored = cls._restored(kept, replace(dataset.recipe, options=options), dataset._texts)
+        stored._learned = dict(dataset._learned)
+        return stored
 
     def conformed(self, added: Any) -> Self:
         """New rows, read by this recipe. Only those from `hf.read` bring columns of their own."""
@@ -203,6 +205,7 @@ class StoredDataset(Dataset):
             "columns": columns,
             "floats": None if floats is None else replace(floats, labels=None),
             "texts": self._texts,
+            "learned": self._learned,
             **{name: getattr(self._sheet, name) for name in _SHEET_FIELDS},
         }
 
@@ -222,7 +225,9 @@ class StoredDataset(Dataset):
             if len(stored) != fields["size"]:
                 raise ValueError(f"column {name!r} does not fit the others")
         sheet = Sheet(fields["title"], columns, **{name: fields[name] for name in _SHEET_FIELDS})
-        return cls._restored(sheet, recipe, texts)
+        stored = cls._restored(sheet, recipe, texts)
+        stored._learned = fields["learned"]
+        return stored
 
 
 def _in_block(grid: Grid, names: Sequence[Hashable]) -> dict[Hashable, Any]:

@@ -64,9 +64,19 @@ def _as_map(axes: Any, x: Any, y: Any) -> tuple[Any, Any]:
     return left, right
 
 
-def flows(x: Floats, y: Floats, links: Links, on_earth: bool, title: str) -> Picture:
+def _axis_label(rank: str, direction: Floats, names: Any) -> str:
+    if names is None:
+        return f"{rank} principal axis"
+    strongest = np.argsort(-np.abs(direction), kind="stable")[:2]
+    return f"{rank} principal axis: mostly {' and '.join(short(names[at]) for at in strongest)}"
+
+
+def flows(x: Floats, y: Floats, links: Links, on_earth: bool, names: Any, title: str) -> Picture:
+    """`names` has those of the columns, or is None."""
     with picture(8, 6) as figure:
         axes = figure.subplots()
+        if names is not None and len(names) <= 2:
+            axes.set(**dict(zip(("xlabel", "ylabel"), map(short, names), strict=False)))
         if on_earth:
             x, y = _as_map(axes, x, y)
         elif x.shape[1] == 1:
@@ -74,11 +84,14 @@ def flows(x: Floats, y: Floats, links: Links, on_earth: bool, title: str) -> Pic
             axes.set_yticks([])
         else:
             if x.shape[1] > 2:
-                both = np.nan_to_num(np.vstack([x, y]))
-                both -= both.mean(axis=0)
+                both = np.ma.masked_invalid(np.vstack([x, y]))
+                both = (both - both.mean(axis=0)).filled(0)
                 plane = np.linalg.svd(both[thinned(len(both), 2000)], full_matrices=False)[2][:2]
                 x, y = np.split(both @ plane.T, [len(x)])
-                axes.set(xlabel="first principal axis", ylabel="second principal axis")
+                axes.set(
+                    xlabel=_axis_label("first", plane[0], names),
+                    ylabel=_axis_label("second", plane[1], names),
+                )
             axes.set_aspect("equal", "datalim")
         drawn = thinned(len(links.weights), _MOST_MARKS // 4)
         widths = np.clip(60 / len(drawn), 0.35, 3) * np.sqrt(

@@ -1,8 +1,9 @@
 """The results of the two-sample test, and of finding segments."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -94,6 +95,17 @@ class Segments(Result):
     """The items on the map, medoids first."""
     _between: Scores
     """Their distances."""
+    _make_index: Callable[[], Any]
+
+    @cached_property
+    def index(self) -> Any:
+        """The medoids as an `Index`. The position of a new item's nearest in it is its segment.
+
+        >>> found = hf.segments([[0], [1], [2], [50], [51]], 2)
+        >>> hf.nearest([[40]], found.index, k=1).indices
+        array([[1]])
+        """
+        return self._make_index()
 
     @property
     def _sizes(self) -> Indices:

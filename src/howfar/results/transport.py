@@ -37,6 +37,8 @@ class Transport(Result):
     _naive: Callable[[], float]
     _points: tuple[Floats, Floats]
     _on_earth: bool
+    _names: Any = None
+    """Those of the points' columns."""
 
     @cached_property
     def _unit(self) -> float:
@@ -85,7 +87,7 @@ class Transport(Result):
         from howfar.report import maps
 
         links = maps.Links(self._solved.sources, self._solved.sinks, self._solved.masses)
-        return maps.flows(*self._points, links, self._on_earth, self._heading())
+        return maps.flows(*self._points, links, self._on_earth, self._names, self._heading())
 
     def _columns(self) -> Columns:
         solved = self._solved

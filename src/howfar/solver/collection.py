@@ -248,6 +248,8 @@ class Transporter:
             cost, longest = line.staircase(*sides, scale, float(self.ground.order), steps)
             sources, sinks = by_x[steps[:, 0].astype(np.int64)], by_y[steps[:, 1].astype(np.int64)]
             u[sources], v[sinks], used = steps[:, 3], steps[:, 4], steps[:, 2] > 0
-            return Plan(sources[used], sinks[used], steps[used, 2], u, v, cost, scale), longest
+            return Plan(
+                sources[used], sinks[used], steps[used, 2], u, v, float(cost), float(scale)
+            ), longest
 
         return at_fitting_scale(solve_at, self.ground.order)

@@ -12,6 +12,7 @@ from typing import Any, cast, overload
 
 import numpy as np
 
+from howfar.catalogue.names import MeasureLike
 from howfar.compare.comparison import Comparison, Goal
 from howfar.compare.rules import Asked
 from howfar.engine.best import Best
@@ -27,7 +28,6 @@ from howfar.runtime.machine import free_memory, require_polars
 from howfar.runtime.settings import require_memory, whole_number
 from howfar.verbs.backdrop import allowed, sample_pairs
 from howfar.verbs.steps import (
-    MeasureLike,
     Task,
     check_thresholds,
     run,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from howfar.catalogue.names import MeasureLike
 from howfar.compare.comparison import Goal
 from howfar.compare.defaults import Purpose
 from howfar.compare.rules import Asked
@@ -18,7 +19,6 @@ from howfar.results.found import Matching
 from howfar.runtime.settings import whole_number
 from howfar.verbs.balance import balance_of
 from howfar.verbs.steps import (
-    MeasureLike,
     check_thresholds,
     report_undefined,
     task_for,

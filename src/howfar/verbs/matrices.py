@@ -9,6 +9,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.catalogue.names import MeasureLike
 from howfar.compare.comparison import Goal
 from howfar.engine.reducers import Everything
 from howfar.engine.tiles import Skip
@@ -21,7 +22,6 @@ from howfar.runtime.settings import require_memory
 from howfar.verbs.backdrop import at_positions
 from howfar.verbs.quick import quick_matrix
 from howfar.verbs.steps import (
-    MeasureLike,
     report_undefined,
     require_similarity,
     run,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from howfar.catalogue.names import MeasureLike
 from howfar.compare.comparison import Comparison, Goal
 from howfar.compare.rules import Asked
 from howfar.engine.best import Best, with_places
@@ -19,7 +20,6 @@ from howfar.runtime.settings import require_places, whole_number
 from howfar.verbs.backdrop import at_positions
 from howfar.verbs.quick import quick_nearest
 from howfar.verbs.steps import (
-    MeasureLike,
     Task,
     run,
     task_for,

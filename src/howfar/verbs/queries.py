@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from howfar.catalogue.names import MeasureLike
 from howfar.compare import defaults
 from howfar.errors import HowfarError, Option
 from howfar.index.loading import opened
@@ -12,7 +13,7 @@ from howfar.index.store import Index
 from howfar.reader.opening import read_one, typed_places
 from howfar.reader.options import as_tuple
 from howfar.runtime.arrays import Indices
-from howfar.verbs.steps import MeasureLike, resolve
+from howfar.verbs.steps import resolve
 
 
 def queries_for(

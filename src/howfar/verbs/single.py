@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.catalogue.names import MeasureLike
 from howfar.compare.bind import bind_items
 from howfar.compare.comparison import Comparison, Goal
 from howfar.compare.prepared import Prepared
@@ -16,7 +17,6 @@ from howfar.runtime.arrays import Indices, Scores
 from howfar.verbs.backdrop import at_positions
 from howfar.verbs.quick import quick_distance
 from howfar.verbs.steps import (
-    MeasureLike,
     require_similarity,
     resolve,
     task_for,

@@ -15,6 +15,7 @@ import numpy as np
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
+from howfar.catalogue.names import MeasureLike
 from howfar.catalogue.strings import StringMeasure
 from howfar.compare.bind import bind
 from howfar.compare.comparison import Comparison, Fitted
@@ -38,9 +39,6 @@ from howfar.verbs.backdrop import ComparisonBackdrop
 
 Takes = ParamSpec("Takes")
 Gives = TypeVar("Gives")
-
-
-MeasureLike = str | Measure | None
 
 
 @dataclass

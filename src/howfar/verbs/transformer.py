@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
+from howfar.catalogue.measure import RowMeasure, Unnamed
+from howfar.catalogue.names import MeasureLike
+from howfar.encoding.balanced import Balanced
 from howfar.encoding.mixed import Mixed
 from howfar.errors import HowfarError
 from howfar.index.store import Index
@@ -31,7 +33,7 @@ class NeighborsTransformer(Estimator):
 
     _state: Index
 
-    def __init__(self, n_neighbors: int = 5, *, measure: str | Measure | None = None) -> None:
+    def __init__(self, n_neighbors: int = 5, *, measure: MeasureLike = None) -> None:
         self.n_neighbors, self.measure = n_neighbors, measure
 
     def fit(self, x: Any, y: Any = None) -> Self:
@@ -57,7 +59,7 @@ class NeighborsTransformer(Estimator):
     def _input_tags(self) -> dict[str, bool]:
         chosen = registry.measure(self.measure)
         skips = chosen.options.get("missing") == "skip" or (
-            isinstance(chosen, RowMeasure) and chosen.encoder is Mixed
+            isinstance(chosen, RowMeasure) and chosen.encoder in (Balanced, Mixed)
         )
         return {"allow_nan": skips, "sparse": isinstance(chosen, RowMeasure | Unnamed)}
 

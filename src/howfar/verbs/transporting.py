@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.catalogue.names import MeasureLike
 from howfar.catalogue.sets import SetMeasure
 from howfar.compare.bind import bind_items
 from howfar.compare.defaults import named_or
@@ -15,7 +16,7 @@ from howfar.errors import HowfarError, Option
 from howfar.index.loading import opened
 from howfar.index.store import Index
 from howfar.results.transport import Transport
-from howfar.verbs.steps import MeasureLike, verb
+from howfar.verbs.steps import verb
 
 
 @verb

@@ -14,6 +14,7 @@ from howfar.cli.options import (
     File,
     Output,
     Reading,
+    without,
 )
 from howfar.cli.output.delivery import (
     deliver,
@@ -48,6 +49,7 @@ class Scheme:
     sublinear: Annotated[bool | None, _option("--sublinear", "tfidf")] = None
 
 
+@without("weight", "where_first", "where_second", "scheduler")
 def normalize(
     file: File,
     method: Annotated[
@@ -68,12 +70,15 @@ def normalize(
     options = given(scheme)
     if (method is None) == (apply is None) or (apply and (options or save or choosing.columns)):
         raise HowfarError("give either --method NAME with its options, or --apply MODEL alone")
-    if choosing.by or choosing.weight:
-        raise HowfarError("normalize takes the table as a whole; leave out --by and --weight")
+    if choosing.by and (save or apply or output.plot or output.report):
+        raise HowfarError("--by fits each batch on its own, so there is no one fit to keep or draw")
     with working(output, [file, apply, save]):
         if save is not None:
             check_destination(save, [file], suffixes=())
-        (table,) = read_files([file], choosing, reading)
+        (table,) = read_files([file], choosing, reading, by=None)
+        if choosing.by:
+            deliver(methods.normalize(table, str(method), by=choosing.by, **options), output)
+            return
         if apply is not None:
             normalizer = methods.restored(apply)
             mapped = normalizer.transform(table)

@@ -81,6 +81,8 @@ def _one(backdrop: ComparisonBackdrop, left: Indices, right: Indices, distance: 
 
         (moved,) = side_by_side([first, last], measure, (a.labels[0], b.labels[0]))
         return Evidence(*heading, summary=f"By row: {moved._summary() or 'nothing moves'}.")
+    if "bins" in measure.options:
+        return Evidence(*heading)
     if isinstance(measure, StringMeasure):
         texts = a.texts[0], b.texts[0]
         edits = ", ".join(map(str, verbs.explain(*texts, measure).shares)) or "they are equal"

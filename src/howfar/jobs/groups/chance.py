@@ -22,18 +22,19 @@ def _sizes(batches: int) -> Iterator[tuple[int, int]]:
         yield batch, BATCH - (batch == 0)
 
 
-def of_counts(own: Indices, rest: Indices, batches: int) -> int:
-    """How many shuffles give as large a Hellinger distance."""
+def of_counts(own: Indices, rest: Indices, batches: int) -> tuple[int, float]:
+    """How many shuffles give as large a Hellinger distance, and the most that they usually give."""
     totals = own + rest
     own, totals = own[totals > 0], totals[totals > 0]
-    observed, as_far = hellinger(own, totals - own) * (1 - 1e-12), 0
+    observed, shuffled = hellinger(own, totals - own) * (1 - 1e-12), []
     # Shuffling the rows' labels deals a hypergeometric hand of each category to the group.
     generator = np.random.default_rng(0)
     for _, size in _sizes(batches):
         for span in pool.spans(0, size, 1 + 200_000 // len(totals)):
             dealt = generator.multivariate_hypergeometric(totals, own.sum(), span.stop - span.start)
-            as_far += int((hellinger(dealt, totals - dealt) >= observed).sum())
-    return as_far
+            shuffled.append(hellinger(dealt, totals - dealt))
+    distances = np.concatenate(shuffled)
+    return int((distances >= observed).sum()), float(distances.mean() + 2 * distances.std())
 
 
 def _ranks(total: int) -> Indices:

@@ -35,10 +35,14 @@ class _Row(NamedTuple):
     p_value: float
     as_far: int
     """How many shuffles were as extreme."""
+    excess: float
+    """How far the Hellinger distance passes what shuffles give, which grows with the categories."""
 
 
 def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> Screening:
-    """For each column, the distance between its distributions in two groups, largest first.
+    """For each column, the distance between its distributions in two groups.
+
+    The columns that pass by most what shuffled groups give come first.
 
     Args:
         table: A table, a path, an `Index`, or other rows with columns.
@@ -61,7 +65,8 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
         f"with {grouping}={one}" if isinstance(grouping, str) else f"in {one}" for one in labels
     ]
     rows, tallies = _screened(columns, members, names, bins)
-    rows.sort(key=lambda row: -row.hellinger)
+    is_clear = chance.false_discovery_rates(np.array([row.p_value for row in rows])) <= CLEAR
+    rows = [rows[at] for at in np.lexsort((-np.array([row.excess for row in rows]), ~is_clear))]
     p_values = np.array([row.p_value for row in rows])
     return Screening(
         as_labels(labels[row.group] for row in rows),
@@ -110,11 +115,12 @@ def _screened(
 
 def _row(tally: Tally, position: int, group: int, names: tuple[str, str], batches: int) -> _Row:
     counts, moved, overlap, tests = tally.against_the_rest(group), np.nan, np.nan, 1
-    as_far = chance.of_counts(*counts, batches)
+    as_far, usual = chance.of_counts(*counts, batches)
     if (samples := tally.samples(group)) is not None:
         moved, overlap = line.between_samples(*samples)
         # Bins hide a change inside the last one, which the Wasserstein distance sees.
         as_far, tests = min(as_far, chance.of_samples(*samples, batches)), 2
     p_value = min(1, tests * (1 + as_far) / (batches * chance.BATCH))
     words = difference(tally, group, names)
-    return _Row(position, group, float(hellinger(*counts)), moved, overlap, words, p_value, as_far)
+    distance = float(hellinger(*counts))
+    return _Row(position, group, distance, moved, overlap, words, p_value, as_far, distance - usual)

@@ -1,18 +1,24 @@
 """Segments around real items: k-medoids, under any measure."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from howfar.catalogue.names import MeasureLike
+from howfar.compare.bind import as_items
 from howfar.compare.comparison import Comparison, Goal
 from howfar.compare.defaults import Purpose
+from howfar.encoding.balanced import Balanced
 from howfar.engine.best import Best
 from howfar.engine.choose import choose_scorer
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, Option, counted, install_hint, warn
+from howfar.index.store import Index
 from howfar.items.base import Items
 from howfar.items.records import Records
 from howfar.jobs.groups.portraits import outcomes, sets_apart
@@ -21,7 +27,7 @@ from howfar.results.groups import Segments
 from howfar.runtime import pool, settings
 from howfar.runtime.arrays import Floats, Indices, Scores
 from howfar.runtime.settings import whole_number
-from howfar.verbs.steps import MeasureLike, Task, task_for, warn_undefined
+from howfar.verbs.steps import Task, task_for, warn_undefined
 
 _MAPPED = 800
 _MOST_STARTS, _FEWEST_STARTS, _PAIRS_FOR_STARTS = 8, 3, 200_000_000
@@ -70,7 +76,31 @@ def segments(x: Any, k: int, measure: MeasureLike = None) -> Segments:
         {} if dataset is None else outcomes(dataset, labels, k),
         mapped,
         _matrix(comparison, mapped),
+        _index_maker(task, comparison, medoids),
     )
+
+
+def _index_maker(task: Task, comparison: Comparison, medoids: Indices) -> Callable[[], Index]:
+    """The medoids alone must be measured as they were among all the items."""
+    measure, encoder, dataset = comparison.measure, comparison.encoder, task.prepared.datasets[0]
+    is_table = dataset is not None and isinstance(task.prepared.x, Records)
+    items: Any = dataset if is_table else as_items(task.prepared.x, measure, "x")
+    is_normalized = is_table and items._options.normalize is not None
+    options = dict(measure.options)
+    if isinstance(encoder, Balanced) and not is_normalized:  # which spares keeping every row
+        options = {name: options[name] for name in options.keys() - {"reference", "outcome"}}
+        options["scales"] = {term.name: term.mean for term in encoder.terms}
+        if "outcome" in measure.options:
+            options["weights"] = {
+                comparison.x.column_name(at): term.weight  # type: ignore[attr-defined]
+                for term in encoder.terms
+                for at in term.positions
+            }
+    elif "reference" in measure._accepted():
+        has_learned = is_normalized or (encoder is not None and encoder.has_learned)
+        if has_learned or getattr(items, "weighting", None) == "tfidf":
+            options.setdefault("reference", items)
+    return partial(Index, items.take(medoids), replace(measure, options=options))
 
 
 def _spread(items: Indices, most: int) -> Indices:

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Measure
+from howfar.catalogue.names import MeasureLike
 from howfar.catalogue.sets import SetMeasure
 from howfar.compare.sets import SetComparison, bind_sets
 from howfar.engine.scorers.base import all_scores
@@ -25,9 +25,7 @@ Between = Callable[[Indices, Indices], float]
 """The similarity distance between two parts of the pool."""
 
 
-def two_sample(
-    a: Any, b: Any, ground: str | Measure | None = None, shuffles: int = 199
-) -> TwoSample:
+def two_sample(a: Any, b: Any, ground: MeasureLike = None, shuffles: int = 199) -> TwoSample:
     """Tests whether two tables or point sets are from one population, over all columns together.
 
     The rows are pooled, and dealt out again at random. The same input gives the same result.

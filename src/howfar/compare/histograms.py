@@ -1,0 +1,105 @@
+"""Rows that are histograms, as the point sets that transport compares."""
+
+from typing import Any
+
+import numpy as np
+
+from howfar.catalogue.measure import Measure
+from howfar.compare.defaults import named_or
+from howfar.compare.prepared import Prepared
+from howfar.compare.rules import Asked
+from howfar.errors import HowfarError, Option, counted
+from howfar.items.grid import Grid
+from howfar.items.records import Records
+from howfar.items.runs import Runs
+from howfar.reader.arrays import as_record, as_records, has_named_columns
+from howfar.reader.pointsets import PointSet
+from howfar.runtime.arrays import Floats
+from howfar.runtime.notes import Notes
+
+
+def prepare(sides: list[Any], measure: Measure, asked: Asked) -> Prepared:
+    """Each row has its mass at the centres of the bins."""
+    measure, notes, datasets = named_or(measure, "wasserstein"), Notes(), []
+    for side, title in zip(sides, "xy", strict=False):
+        if has_named_columns(side):
+            from howfar.reader.opening import read_one  # loads Polars, which arrays do without
+
+            side = read_one(side, title)
+            notes = Notes(notes, side._notes)
+        datasets.append(side if hasattr(side, "_recipe") else None)
+    runs = [
+        side if isinstance(side, Runs) else _as_runs(_rows(dataset, side, title), measure)
+        for dataset, side, title in zip(datasets, sides, "xy", strict=False)
+    ]
+    return Prepared(measure, runs, datasets, asked, notes)
+
+
+def prepare_pair(a: Any, b: Any, measure: Measure) -> Prepared:
+    measure = named_or(measure, "wasserstein")
+    masses = [_masses(as_record(one, title), measure)[0] for one, title in ((a, "a"), (b, "b"))]
+    return Prepared(measure, [PointSet(_centres(measure), one) for one in masses], [None, None])
+
+
+def _rows(dataset: Any, side: Any, title: str) -> Records:
+    return as_records(side, title) if dataset is None else dataset._all_features()
+
+
+def _centres(measure: Measure) -> Floats:
+    edges = np.array(measure.options["bins"])
+    return edges[:-1] / 2 + edges[1:] / 2
+
+
+def _masses(rows: Records, measure: Measure) -> Floats:
+    rows.require_numbers("a histogram", "leave the column out")
+    if len(rows) and rows.shape[1] != len(_centres(measure)):
+        raise HowfarError(
+            f"{rows.title} has {counted(rows.shape[1], 'column')}, so ",
+            Option("bins"),
+            f" takes {rows.shape[1] + 1} edges, and not {len(measure.options['bins'])}",
+        )
+    rows.refuse(lambda block: ~(block >= 0) | np.isinf(block), "is {value}, which is no count")
+    masses = rows.numbers(slice(None))
+    if len(empty := np.flatnonzero(~masses.any(axis=1))):
+        raise HowfarError(
+            f"the histogram in row {rows.row_name(empty[0])} of {rows.title} is empty"
+        )
+    # Only powers of two rescale without rounding, and the solver takes weights exactly.
+    return np.ldexp(masses, -np.frexp(masses.max(axis=1, keepdims=True, initial=0))[1])
+
+
+def _as_runs(rows: Records, measure: Measure) -> Runs:
+    masses, centres = _masses(rows, measure), _centres(measure)
+    points = Grid(title=rows.title, array=np.tile(centres, len(rows))[:, None])
+    labels = None if rows.labels is None else rows.labels[:]
+    return Runs(rows.title, labels, points, masses.ravel(), np.arange(len(rows) + 1) * len(centres))
+
+
+def require_samples(sets: Any, is_pair: bool = False) -> None:
+    """Raise if rows that would be taken for samples may well be histograms."""
+    is_listed = isinstance(sets, list | tuple) and all(map(_is_flat, sets))
+    if not (isinstance(sets, np.ndarray) or (is_listed and len(set(map(len, sets))) == 1)):
+        return
+    rows = np.asarray(sets)
+    if rows.ndim != 2 or rows.dtype.kind not in "iuf" or min(rows.shape) < 2 or rows.min() < 0:
+        return
+    if not np.isfinite(totals := rows.sum(axis=1)).all() or (rows == rows[0]).all():
+        return
+    are_counts = not (rows % 1).any()
+    if is_pair:
+        may_be_bars = not are_counts and np.allclose(totals, 1)
+    else:
+        may_be_bars = np.allclose(totals, totals[0], 1e-6, 0) or (are_counts and not is_listed)
+    if may_be_bars:
+        raise HowfarError(
+            "these rows may be histograms or samples. For histograms, give the measure their edges "
+            "in ",
+            Option("bins"),
+            "; for samples, pass each as hf.PointSet(row)",
+        )
+
+
+def _is_flat(row: Any) -> bool:
+    if isinstance(row, list | tuple):
+        return all(isinstance(value, int | float) for value in row)
+    return isinstance(row, np.ndarray) and row.ndim == 1
