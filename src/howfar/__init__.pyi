@@ -32,6 +32,7 @@ from .results import Neighbors as Neighbors
 from .results import Pairs as Pairs
 from .results import Screening as Screening
 from .results import Transport as Transport
+from .results.copying import CopiedTexts as CopiedTexts
 from .results.copying import Copying as Copying
 from .results.groups import Segments as Segments
 from .results.groups import TwoSample as TwoSample

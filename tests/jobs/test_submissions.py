@@ -126,10 +126,11 @@ def test_a_submission_of_several_files(howfar):
     for name, text in files.items():
         Path("work", name).parent.mkdir(parents=True, exist_ok=True)
         Path("work", name).write_text(text)
-    assert "--by-folder" in howfar("pairs work").err
+    assert howfar("pairs work").column("left")[0] == "ann"
+    assert howfar("pairs work --no-by-folder").column("left")[0].startswith("ann/")
     found = howfar("pairs work --by-folder --report r.html")
-    assert list(found.rows[0].values()) == ["ann", "bo", "0.0", "1.0"]
-    assert "left out cy/bad.py" in found.err
+    assert list(found.rows[0].values())[:4] == ["ann", "bo", "0.0", "1.0"]
+    assert "unread: cy/bad.py" in found.err
     titles = [title.text for title in page_of("r.html").select(".texts small")]
     assert titles[:2] == ["ann/a.py lines 1 to 23", "bo/y.py lines 1 to 23"]
 

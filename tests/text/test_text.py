@@ -162,7 +162,7 @@ def test_the_commands(howfar, monkeypatch):
     for name, text in zip("abcd", TEXTS, strict=True):
         Path(f"essays/{name}.txt").write_text(text)
     done = howfar("pairs essays --top 1")
-    assert "jaccard on shingles of 3 words" in done.err
+    assert "jaccard on shingles of 3" in done.err
     assert done.column("right") == ["b.txt"]
     assert howfar("pairs essays --at-least 0.1 --groups").out == "group,member\n1,a.txt\n1,b.txt\n"
     assert (

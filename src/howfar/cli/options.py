@@ -177,7 +177,8 @@ class Tokenizing:
         str | None, _text("--model", "NAME", "A sentence model, to go by meaning.")
     ] = None
     by_folder: Annotated[
-        bool | None, _text("--by-folder", None, "Each subfolder is one document.")
+        bool | None,
+        _text("--by-folder/--no-by-folder", None, "Whether each subfolder is one document."),
     ] = None
 
 
@@ -197,6 +198,7 @@ class Output:
     ] = None
 
 
+Cases = Annotated[Path | None, _out("--cases", "FOLDER", "A page for each case of copying.")]
 Show = Annotated[Many, _out("--show", "A,B", "Beside each label, and not compared.")]
 
 

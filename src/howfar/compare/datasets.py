@@ -168,8 +168,6 @@ def _texts(
         why = f" has no effect under {measure.name}, which only asks whether a term is there"
         notes.add(Option("weighting"), why)
     describing.of_documents(documents, measure, notes)
-    if not are_records and documents[-1].model is None:
-        describing.of_shared_text(documents[-1], bool(lead._options.by_folder), notes)
     if isinstance(reference := measure.options.get("reference"), Dataset):
         measure = registry.measure(measure, reference=reference._documents(**terms))
     return measure, documents

@@ -1,13 +1,12 @@
 """The notes that say what is compared, and how. They decide nothing."""
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.encoding.codes import Rarities
-from howfar.errors import Message, Option, counted, listing, shortened
+from howfar.errors import Message, Option, counted, listing
 from howfar.items.columns import Kind
 from howfar.items.records import Records
 from howfar.items.table import Table
@@ -140,22 +139,3 @@ def of_documents(sides: Sequence[Documents], measure: Measure, notes: Notes) -> 
         details = [f"their meaning under {model.model}"]
     sizes = " and ".join(counted(len(side), "document") for side in sides)
     notes.add(f"{measure.name} on {', '.join(details)}, in {sizes}")
-
-
-def of_shared_text(documents: Documents, by_folder: bool, notes: Notes) -> None:
-    from howfar.text.evidence import common_passage
-
-    if (passage := documents._cache.once("common", lambda: common_passage(documents))) is not None:
-        kind = "starter code" if documents.token == "code" else "the assignment or a template"
-        notes.add(
-            f'most of the documents share this passage: "{shortened(passage, 160)}". If it is '
-            f"{kind}, it makes honest work look alike; leave it out with ",
-            Option("ignore"),
-        )
-    labels = () if documents.labels is None else documents.labels
-    folders = Counter(str(label).partition("/")[0] for label in labels if "/" in str(label))
-    if documents.token == "code" and not by_folder and max(folders.values(), default=0) > 1:
-        by_folders = Option("by_folder", True)
-        notes.add(
-            "each file is compared on its own; ", by_folders, " makes each subfolder one submission"
-        )

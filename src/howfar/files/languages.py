@@ -1,7 +1,8 @@
 """A program's language, from its file's name."""
 
+import re
 from functools import cache
-from pathlib import Path
+from pathlib import PurePath
 
 # Pygments also knows these families, which hold data, prose or settings.
 _NO_PROGRAMS = (
@@ -25,11 +26,29 @@ _TAUGHT = {
     ".sql": "sql",
     ".v": "verilog",
     ".s": "gas",
+    ".fs": "fsharp",
+    ".vue": "vue",
+    ".ipynb": "python",
+    ".rmd": "r",
+    ".qmd": "r",
+}
+# The others, and a line that gives each away.
+_RIVALS = {
+    ".pl": {"prolog": r"^:-|^[a-z]\w*(\(.*\))?\s*(:-|-->)|^[a-z]\w*\(.*\)\.\s*$"},
+    ".m": {"objective-c": r"^\s*(#import|#include|@interface|@implementation)\b"},
+    ".fs": {"glsl": r"^\s*(#version|uniform|void\s+main)\b", "forth": r"^: \S+ "},
+    ".v": {"coq": r"^(Theorem|Lemma|Require|Definition|Fixpoint)\b"},
 }
 
 
-def language_of(path: Path, programs_only: bool = True) -> str | None:
+def language_of(path: PurePath, programs_only: bool = True) -> str | None:
     return _by_suffix(path.suffix.lower(), programs_only) if path.suffix else None
+
+
+def language_shown_by(text: str, suffix: str) -> str | None:
+    """Another language than the usual one for this suffix, if the program is plainly in it."""
+    signs = _RIVALS.get(suffix, {})
+    return next((name for name, sign in signs.items() if re.search(sign, text, re.M)), None)
 
 
 @cache

@@ -19,6 +19,10 @@ _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _COMMENT = re.compile(r"#(\s|#|$)")
 
 
+class SecondHeaderError(HowfarError):
+    """The row under the header may be data, or may be units."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """What the user says of a file, where it cannot be told from the file."""
@@ -226,7 +230,7 @@ def _require_one_header(columns: list[pl.Series], line: int, title: str) -> None
                 return
             odd.append(first)
     if len(set(odd)) > 1:
-        raise HowfarError(
+        raise SecondHeaderError(
             f"line {line} of {title} ({listing([shortened(cell, 20) for cell in odd], 3)}) looks "
             "like a second header or a row of units; give ",
             Option("skip", line),

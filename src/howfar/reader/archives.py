@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from howfar.errors import HowfarError, Option
 from howfar.files.sheet import Sheet
+from howfar.items.base import Items, as_labels
 from howfar.reader.dataset import Dataset
 from howfar.reader.opening import read_one, read_query
 from howfar.reader.recipe import Recipe
@@ -32,10 +34,7 @@ def with_archive(x: Any, archive: Any, y: Any, different: Any) -> tuple[Dataset,
     parts = [new, *(read_query(source, "the archive", new) for source in sources)]
     labels = _labels(new)
     for source, part in zip(sources, parts[1:], strict=True):
-        is_folder = isinstance(source, str | PathLike) and Path(source).is_dir()
-        labels += [
-            f"{Path(source).as_posix()}/{one}" if is_folder else one for one in _labels(part)
-        ]
+        labels += labels_in_archive(source, part).tolist()
     sheet = Sheet(new.title, {"file": pl.Series(labels, dtype=pl.String)}, len(labels))
     texts = new._texts.join([part._texts for part in parts[1:]])
     joined = Dataset._restored(
@@ -45,5 +44,13 @@ def with_archive(x: Any, archive: Any, y: Any, different: Any) -> tuple[Dataset,
     return joined, np.minimum(np.arange(len(labels)), len(new))
 
 
-def _labels(dataset: Dataset) -> list[str]:
+def labels_in_archive(source: Any, items: Items) -> NDArray[Any]:
+    """With the name of their folder in front, which tells them from the new work."""
+    is_folder = isinstance(source, str | PathLike) and Path(source).is_dir()
+    return as_labels(
+        f"{Path(source).as_posix()}/{one}" if is_folder else one for one in _labels(items)
+    )
+
+
+def _labels(dataset: Items) -> list[str]:
     return list(map(str, range(len(dataset)) if dataset.labels is None else dataset.labels))

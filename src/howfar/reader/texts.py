@@ -9,9 +9,11 @@ from typing import Any
 import polars as pl
 
 from howfar.errors import HowfarError, Option
-from howfar.files.documents import READERS, are_programs, listed_files
+from howfar.files.documents import are_programs
 from howfar.files.languages import language_of
+from howfar.files.listing import is_zip, listed_files
 from howfar.files.parquet import is_parquet
+from howfar.files.prose import READERS
 from howfar.files.sheet import Sheet
 from howfar.reader.columns import ColumnReader
 from howfar.reader.dataset import Dataset
@@ -31,6 +33,8 @@ def is_document(path: Path) -> bool:
     suffix = path.suffix.lower()
     if path.is_dir():
         return not is_parquet(path)
+    if is_zip(path):
+        return True
     return suffix in READERS or (suffix not in _TABLES and language_of(path) is not None)
 
 

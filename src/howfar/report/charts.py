@@ -19,7 +19,7 @@ from howfar.report.canvas import (
     short,
     thinned,
 )
-from howfar.runtime.arrays import Floats, Scores
+from howfar.runtime.arrays import Scores
 
 _MOST_NAMED, _MOST_CELLS = 50, 1200
 
@@ -129,27 +129,29 @@ def before_and_after(title: str, names: list[Any], before: Any, after: Any) -> P
     return figure
 
 
-def against_a_line(
-    pairs: list[tuple[Any, Any]], ratios: Floats, line: float, title: str
+def verdicts(
+    pairs: list[tuple[Any, Any]],
+    evidence: Any,
+    stands_out: Any,
+    line: float | None,
+    label: str,
+    title: str,
 ) -> Picture:
-    """Only a pair beyond the line is coloured and named."""
-    ratios = ratios[:30]
-    with picture(8, 1.6 + 0.2 * len(ratios)) as figure:
-        axes, beyond = figure.subplots(), ratios > line
+    """Only a pair that stands out is coloured and named."""
+    evidence, stands_out = evidence[:30], stands_out[:30]
+    with picture(8, 1.6 + 0.2 * len(evidence)) as figure:
+        axes, rows = figure.subplots(), range(len(evidence))
         names = [
-            f"{short(left, 11)} and {short(right, 11)}" if stands_out else ""
-            for (left, right), stands_out in zip(pairs, beyond, strict=False)
+            f"{short(left, 16)} and {short(right, 16)}" if is_lead else ""
+            for (left, right), is_lead in zip(pairs, stands_out, strict=False)
         ]
-        axes.scatter(ratios, range(len(ratios)), c=[SECOND if one else MUTED for one in beyond])
-        axes.set_yticks(range(len(ratios)), names)
+        axes.scatter(evidence, rows, c=[SECOND if is_lead else MUTED for is_lead in stands_out])
+        axes.set_yticks(rows, names)
         axes.invert_yaxis()
-        axes.axvline(
-            line, color="black", linestyle="--", label="a pair stands out beyond this line"
-        )
-        axes.set(
-            xlabel="strength of the evidence (log10 ratio)", ylabel="most alike first", title=title
-        )
-        figure.legend(loc="outside lower center")
+        axes.set(xlabel=label, ylabel="most alike first", title=title)
+        if line is not None:
+            axes.axvline(line, color="black", linestyle="--", label="a pair stands out beyond this")
+            figure.legend(loc="outside lower center")
     return figure
 
 

@@ -42,7 +42,11 @@ def pieces(text: str, marks: Sequence[Mark], context: int | None = 400) -> list[
         between = text[at:start]
         if context is not None and len(between) > 3 * context:
             between = f"{between[:context]} […] {between[-context:]}"
-        found += [(between, ""), (text[max(at, start) : end], kind)]
+        marked = text[max(at, start) : end]
+        if context is not None and len(marked) > 12 * context:
+            left_out = f"{len(marked) - 8 * context:,} more characters, all marked"
+            marked = f"{marked[: 4 * context]} [{left_out}] {marked[-4 * context :]}"
+        found += [(between, ""), (marked, kind)]
         at = max(at, end)
     return [piece for piece in found if piece[0]]
 

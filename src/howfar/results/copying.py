@@ -3,10 +3,13 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from howfar.errors import counted
 from howfar.results.base import Columns, Question, Result
+from howfar.results.found import Pairs, connected
 from howfar.runtime.arrays import Flags, Floats, Indices
 
 if TYPE_CHECKING:
@@ -41,6 +44,9 @@ class Copying(Result):
     _question: Question
     _examined: int
     _sheets: "Sheets"
+    _public_notes: list[str]
+    """Those that name nobody."""
+    _persons: Indices
 
     def __len__(self) -> int:
         return len(self.left)
@@ -50,17 +56,12 @@ class Copying(Result):
         """For each pair, whether its p-value is under 0.05."""
         return self.p_value < STANDS_OUT
 
-    def _verdict(self) -> str:
-        count, among = int(self.stands_out.sum()), f"among the {self._examined:,} examined"
-        if not count:
-            return f"no pair stands out {among}"
-        at_least = "at least " if count == len(self) < self._examined else ""
-        return (
-            f"{at_least}{counted(count, 'pair')} {'stands' if count == 1 else 'stand'} out {among}"
-        )
-
     def _heading(self) -> str:
-        return self._verdict()
+        return _verdict(self.stands_out, self._examined)
+
+    def _cases(self) -> list[Indices]:
+        """For each case, the positions of its pairs."""
+        return _cases(self._persons[self.left], self._persons[self.right], self.stands_out)
 
     def _columns(self) -> Columns:
         names = "same_answers", "same_wrong", "expected_same", "log10_ratio", "p_value"
@@ -74,4 +75,65 @@ class Copying(Result):
 
         columns, line = self._columns(), math.log10(self._examined / STANDS_OUT)
         names = list(zip(columns["left"], columns["right"], strict=True))
-        return charts.against_a_line(names, self.log10_ratio, line, self._verdict())
+        label = "strength of the evidence (log10 ratio)"
+        return charts.verdicts(
+            names, self.log10_ratio, self.stands_out, line, label, self._heading()
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CopiedTexts(Pairs):
+    """Pairs of essays or programs, the strongest evidence first. Those that stand out are leads.
+
+    `shared` counts the words, or a program's tokens, in the runs that both have. `set_aside` has
+    the longest passages that were not counted, because much of the class shares them.
+
+    >>> hf.copying("examples/essays").stands_out.sum()
+    np.int64(1)
+    """
+
+    shared: Indices
+    stands_out: Flags
+    set_aside: list[str]
+    _examined: int
+    _needed: int
+    _unit: str
+    _public_notes: list[str]
+    _is_new: Flags
+    _texts: Any
+    """The documents, their `Passages`, and the shortest run that counts."""
+
+    def _heading(self) -> str:
+        return _verdict(self.stands_out, self._examined)
+
+    def _cases(self) -> list[Indices]:
+        """Two people who took from one source have no part in each other's case."""
+        return _cases(
+            self.left, np.where(self._is_new[self.right], self.right, self.left), self.stands_out
+        )
+
+    def _columns(self) -> Columns:
+        return super()._columns() | {"shared": self.shared, "stands_out": self.stands_out}
+
+    def plot(self) -> "Figure":
+        from howfar.report import charts
+
+        names = list(
+            zip(self._question.name(0, self.left), self._question.name(1, self.right), strict=True)
+        )
+        line = None if self._unit == "token" else self._needed
+        label = f"{self._unit}s in shared runs"
+        return charts.verdicts(names, self.shared, self.stands_out, line, label, self._heading())
+
+
+def _verdict(stands_out: Flags, examined: int) -> str:
+    count, among = int(stands_out.sum()), f"among the {examined:,} examined"
+    if not count:
+        return f"no pair stands out {among}"
+    return f"{counted(count, 'pair')} {'stands' if count == 1 else 'stand'} out {among}"
+
+
+def _cases(left: Indices, right: Indices, stands_out: Flags) -> list[Indices]:
+    """A case is the people who are joined by pairs that stand out. The strongest comes first."""
+    groups = connected(left[stands_out], right[stands_out])
+    return sorted((np.flatnonzero(stands_out & np.isin(left, group)) for group in groups), key=min)

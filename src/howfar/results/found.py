@@ -121,17 +121,23 @@ class Pairs(Result):
 
         With two collections, the positions of y follow those of x: item j of y is len(x) + j.
         """
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
+        return connected(
+            self.left, self.right + (0 if self._question.alone else self._question.shape[0])
+        )
 
-        offset = 0 if self._question.alone else self._question.shape[0]
-        members, ends = np.unique([self.left, self.right + offset], return_inverse=True)
-        links = coo_array((np.ones(len(self)), ends.reshape(2, -1)), shape=(len(members),) * 2)
-        groups: dict[int, list[int]] = {}
-        numbers = connected_components(links, directed=False)[1]
-        for member, number in zip(members.tolist(), numbers.tolist(), strict=True):
-            groups.setdefault(number, []).append(member)
-        return list(groups.values())
+
+def connected(left: Indices, right: Indices) -> list[list[int]]:
+    """The sets of items that these pairs join, in order of their first."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    members, ends = np.unique([left, right], return_inverse=True)
+    links = coo_array((np.ones(len(left)), ends.reshape(2, -1)), shape=(len(members),) * 2)
+    groups: dict[int, list[int]] = {}
+    numbers = connected_components(links, directed=False)[1]
+    for member, number in zip(members.tolist(), numbers.tolist(), strict=True):
+        groups.setdefault(number, []).append(member)
+    return list(groups.values())
 
 
 @dataclass(frozen=True, repr=False, eq=False)

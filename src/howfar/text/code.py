@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pygments import lexers
-from pygments.token import Comment, Name, Operator, Punctuation, String
+from pygments.token import Comment, Keyword, Name, Operator, Punctuation, String
 from pygments.util import ClassNotFound
 
 from howfar.errors import HowfarError, suggestion
 
+_DIRECTIVE = re.compile(r"\s*(#|include|import|<\?\w*|\?>)?\s*")
 _ANY_NAME = "\N{LEFT ANGLE BRACKET}name\N{RIGHT ANGLE BRACKET}"
 
 
@@ -25,22 +26,71 @@ def lexer_for(language: str) -> Any:
         ) from None
 
 
+class _Piece(NamedTuple):
+    """A token as the lexer gives it."""
+
+    kind: Any
+    text: str
+    start: int
+
+
 def code_tokens(text: str, language: str) -> Iterator[tuple[str, int, int]]:
     """Each token as it is compared, and where it starts and ends."""
     plain = text.replace("\r\n", " \n").replace("\r", "\n") + "\n"  # so that places stay the same
-    last, end = "", 0
-    for _, kind, value in lexer_for(language).get_tokens_unprocessed(plain):
-        start, end = end, end + len(value)
-        if kind in Comment or kind in String.Doc or not value.strip(" \t\n\f\\\ufeff"):
-            continue
-        if kind in Name or kind in String:
-            is_renamable = kind in Name and last != "."
-            last = _ANY_NAME if is_renamable else " ".join(value.replace("'", '"').split())
-            yield last, start, end
-            continue
-        # Lexers join marks that touch, such as ");", and keywords such as "not in".
-        for found in re.finditer(
-            r"\w+|\S" if kind in Punctuation or kind in Operator else r"\S+", value
+    lexer = lexer_for(language)
+    pieces = _without_docstrings(_pieces(lexer, plain))
+    is_caseless, kept = bool(lexer.flags & re.IGNORECASE), _library_calls(pieces)
+    for at, (kind, value, start) in enumerate(pieces):
+        if kind in Name or (
+            kind in Keyword and is_caseless and value.isalpha() and len(value) == 1
         ):
-            last = found[0]
-            yield last, start + found.start(), start + found.end()
+            yield value if at in kept else _ANY_NAME, start, start + len(value)
+        elif kind in String:
+            yield '"' + " ".join(value.strip("\"'`").split()), start, start + len(value)
+        else:
+            # Lexers join marks that touch, such as ");", and keywords such as "not in".
+            pattern = r"\w+|\S" if kind in Punctuation or kind in Operator else r"\S+"
+            for found in re.finditer(pattern, value):
+                word = found[0].lower() if is_caseless else found[0]
+                yield word, start + found.start(), start + found.end()
+
+
+def _pieces(lexer: Any, text: str, offset: int = 0, is_macro: bool = False) -> list[_Piece]:
+    """Without comments and layout. A string is one piece, and a macro's body is code."""
+    pieces: list[_Piece] = []
+    end, is_in_string = offset, False
+    for _, kind, value in lexer.get_tokens_unprocessed(text):
+        start, end = end, end + len(value)
+        if kind is Comment.Preproc and not is_macro and not _DIRECTIVE.fullmatch(value):
+            pieces += _pieces(lexer, value + "\n", start, is_macro=True)
+        elif kind in String and is_in_string:
+            pieces[-1] = pieces[-1]._replace(text=pieces[-1].text + value)
+        elif kind not in Comment and value.strip(" \t\n\f\\\ufeff"):
+            pieces.append(_Piece(kind, value, start))
+        is_in_string = kind in String and bool(pieces) and pieces[-1].kind in String
+    return pieces
+
+
+def _without_docstrings(pieces: list[_Piece]) -> list[_Piece]:
+    """Lexers take any long string that begins a line for one, even inside brackets."""
+    kept, depth = [], 0
+    for piece in pieces:
+        if piece.kind in Punctuation:
+            depth += sum(map(piece.text.count, "([{")) - sum(map(piece.text.count, ")]}"))
+        is_quoted = piece.text.lstrip("rRuUbB").startswith(('"', "'"))
+        if piece.kind not in String.Doc or (depth > 0 and is_quoted):
+            kept.append(piece)
+    return kept
+
+
+def _library_calls(pieces: list[_Piece]) -> set[int]:
+    """Where a method is called that the program does not define, and so cannot rename."""
+    names = [at for at, piece in enumerate(pieces) if piece.kind in Name]
+    members = {at for at in names if at and pieces[at - 1].text.endswith(".")}
+    defined = {pieces[at].text for at in names if at not in members}
+    return {
+        at
+        for at in members
+        if pieces[at].text not in defined
+        and any(after.text.startswith("(") for after in pieces[at + 1 : at + 2])
+    }

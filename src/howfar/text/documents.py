@@ -11,15 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.errors import HowfarError, Option, counted, listing, one_of
-from howfar.files.documents import (
-    READERS,
-    Listing,
-    Stretch,
-    are_programs,
-    listed_files,
-    read_documents,
-)
+from howfar.files.documents import Stretch, are_programs, prose_among, read_documents
 from howfar.files.languages import language_of
+from howfar.files.listing import Listing, listed_files
 from howfar.items.base import Items, Labels, Rows, as_labels, is_frame, joined_labels, positions_of
 from howfar.items.columns import is_missing
 from howfar.items.weighting import inverse_frequencies, to_unit_length
@@ -118,7 +112,7 @@ class Documents(Items, Cached):
         A file that is empty or cannot be read is named in a warning and left out.
 
         Args:
-            source: A folder tree, a file, or a list of those.
+            source: A folder tree, a zip archive, a file, or a list of those.
             encoding: Of text files, if not UTF-8, UTF-16 or Windows-1252.
             by_folder: Whether all the files in each subfolder are one document.
             options: As for `Documents`. A folder with programs and no prose is read as code.
@@ -128,9 +122,7 @@ class Documents(Items, Cached):
         """
         sources = [Path(source)] if isinstance(source, str | PathLike) else list(map(Path, source))
         files = listed_files(sources, template_paths(options.get("ignore")))
-        has_prose = any(
-            inside is None or path.suffix.lower() in READERS for path, inside in files.values()
-        )
+        has_prose = prose_among(files) or any(file.inside is None for file in files.values())
         if "language" in options or (not has_prose and are_programs(files)):
             options.setdefault("token", "code")
         return cls._from_files(files, listing(sources), encoding, by_folder, **options)
@@ -356,7 +348,7 @@ def _as_templates(ignore: Any, options: dict[str, Any]) -> Documents | None:
 def read_templates(path: Path, encoding: str | None, token: str, language: str | None) -> Documents:
     """Starter code is in its suffix's language, or if it has none, in that of the programs."""
     files = listed_files([path])
-    if any(language_of(own) for own, _ in files.values()):
+    if any(language_of(file.path) for file in files.values()):
         language = None
     return Documents._from_files(files, str(path), encoding, False, token=token, language=language)
 

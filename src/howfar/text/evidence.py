@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from howfar.runtime.arrays import Indices
+from howfar.runtime.arrays import Flags, Indices
 from howfar.text.documents import Documents
 from howfar.text.scan import intern
 from howfar.text.terms import shingles
@@ -10,15 +10,18 @@ from howfar.text.terms import shingles
 Span = tuple[int, int]
 
 _SHORTEST_PASSAGE = {"word": 3, "char": 15, "code": 5}
-_SHORTEST_TEMPLATE = {"word": 10, "char": 60, "code": 40}
-_SAMPLED, _MOST_MATCHES, _MOST_TRIED = 200, 15, 50
+_MOST_MATCHES, _MOST_TRIED = 15, 50
 
 
 class Shingled:
     """A few documents' shingles, each with its place in its text. Templates are left out."""
 
-    def __init__(self, documents: Documents, length: int | None = None) -> None:
-        self.located, self.ignored = documents._located()
+    def __init__(
+        self, documents: Documents, length: int | None = None, ignored: Flags | None = None
+    ) -> None:
+        """`ignored` marks the tokens to leave out, in place of the templates."""
+        self.located, in_templates = documents._located()
+        self.ignored = in_templates if ignored is None else ignored
         self.tokens = self.located.tokens.without(self.ignored)
         self.begins, self.ends = (
             self.located.starts[~self.ignored],
@@ -92,24 +95,6 @@ def shared_passages(first: Documents, second: Documents) -> list[str]:
     both = Shingled(Documents._joined([first, second]))
     passages = (" ".join(first.texts[0][slice(*both.span(run))].split()) for run in both.shared(0))
     return sorted(dict.fromkeys(passages), key=len, reverse=True)
-
-
-def common_passage(documents: Documents) -> str | None:
-    """The longest passage that over half of a sample of the documents have, and at least three."""
-    sample = documents[:: 1 + len(documents) // _SAMPLED]
-    if len(sample) < 3:
-        return None
-    found = Shingled(sample, _SHORTEST_TEMPLATE[documents.token])
-    owners = np.arange(len(sample)).repeat(np.diff(found.bounds))
-    having = np.bincount(
-        np.unique(found.ids.astype(np.int64) * len(sample) + owners) // len(sample)
-    )
-    is_common = (having[found.ids] > max(2, len(sample) // 2)) & (found.lengths == found.length)
-    if not is_common.any():
-        return None
-    longest = max(found.runs(np.flatnonzero(is_common)), key=lambda run: run[1] - run[0])
-    text = sample.texts[int(found.tokens.bounds.searchsorted(longest[0], "right")) - 1]
-    return " ".join(text[slice(*found.span(longest))].split())
 
 
 def snippet(text: str, query: str, options: Documents, width: int = 110) -> str:

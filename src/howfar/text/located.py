@@ -1,6 +1,6 @@
 """Tokens that know where they stand in their texts: for programs, and for showing evidence."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from howfar.files.documents import Stretch
 from howfar.runtime import pool
 from howfar.runtime.arrays import Indices
-from howfar.text import tokens
+from howfar.text import scan, tokens
 from howfar.text.tokens import Tokens
 
 
@@ -20,12 +20,25 @@ class Located(NamedTuple):
     ends: Indices
 
 
-def _prose_tokens(text: str, token: str, stem: str | None) -> Iterable[tuple[str, int, int]]:
-    _, starts, lengths = tokens.spans(text, token)
-    spans = starts.tolist(), (starts + lengths).tolist()
-    words = [tokens.fold(text[start:end], stem) for start, end in zip(*spans, strict=True)]
-    stems = words if stem is None else tokens.stemmer(stem).stemWords(words)
-    return (found for found in zip(stems, *spans, strict=True) if found[0])
+def _prose_tokens(text: str, token: str, stem: str | None) -> tuple[list[str], Indices]:
+    """The distinct words, and for each token its word, its start and its end."""
+    characters, starts, lengths = tokens.spans(text, token)
+    ids, firsts = scan.intern(characters, starts, lengths)
+    spelled = map(slice, starts[firsts].tolist(), (starts + lengths)[firsts].tolist())
+    words = [tokens.fold(text[span], stem) for span in spelled]
+    words = words if stem is None else tokens.stemmer(stem).stemWords(words)
+    is_visible = np.array(list(map(bool, words)), bool)[ids]
+    return words, np.column_stack([ids, starts, starts + lengths])[is_visible]
+
+
+def _code_tokens(text: str, language: str) -> tuple[list[str], Indices]:
+    from howfar.text.code import code_tokens
+
+    numbers: dict[str, int] = {}
+    rows = [
+        (numbers.setdefault(word, len(numbers)), *at) for word, *at in code_tokens(text, language)
+    ]
+    return list(numbers), np.array(rows, np.int64).reshape(-1, 3)
 
 
 def locate(
@@ -38,21 +51,16 @@ def locate(
             for file in own:
                 part = text[file.start : file.end]
                 if token == "code":
-                    from howfar.text.code import code_tokens
-
-                    read: Iterable[tuple[str, int, int]] = code_tokens(part, str(file.language))
+                    words, rows = _code_tokens(part, str(file.language))
                 else:
-                    read = _prose_tokens(part, token, stem)
-                rows = [(numbers.setdefault(word, len(numbers)), *span) for word, *span in read]
-                found.append(
-                    np.array(rows, np.int64).reshape(-1, 3) + np.array([0, file.start, file.start])
-                )
+                    words, rows = _prose_tokens(part, token, stem)
+                known = [numbers.setdefault(word, len(numbers)) if word else -1 for word in words]
+                rows[:, 0] = np.array(known, np.int64)[rows[:, 0]]
+                rows[:, 1:] += file.start
+                found.append(rows)
                 runs.append(runs[-1] + len(rows))
             bounds.append(runs[-1])
             advance(1)
     ids, starts, ends = np.concatenate(found).T
-    return Located(
-        Tokens(list(numbers), ids.astype(np.int32), np.array(bounds), {}, np.array(runs)),
-        starts,
-        ends,
-    )
+    whole = Tokens(list(numbers), ids.astype(np.int32), np.array(bounds), {}, np.array(runs))
+    return Located(whole, starts, ends)

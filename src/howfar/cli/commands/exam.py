@@ -1,6 +1,5 @@
 """howfar exam"""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 import howfar as hf
 from howfar.cli.keywords import read_files
 from howfar.cli.options import (
+    Cases,
     Choosing,
     Many,
     Output,
@@ -17,11 +17,8 @@ from howfar.cli.options import (
     without,
 )
 from howfar.cli.output.delivery import (
-    deliver,
     working,
 )
-from howfar.cli.terminal import say, transcript
-from howfar.results.copying import STANDS_OUT, Copying
 
 
 @without(
@@ -40,10 +37,23 @@ from howfar.results.copying import STANDS_OUT, Copying
     "scheduler",
 )
 def exam(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A row for each person.")],
-    key: Annotated[Path | None, typer.Option(metavar="FILE", help="The right answers.")] = None,
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="The answers, as they were exported.")
+    ],
+    key: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="The right answers, for each version.")
+    ] = None,
+    version: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Which version of the test each sheet is.")
+    ] = None,
+    no_version: Annotated[
+        bool, typer.Option("--no-version", help="All sat the same test.")
+    ] = False,
+    cases: Cases = None,
     same: Annotated[Many, typer.Option(metavar="COLUMN", help="Only pairs of one room.")] = None,
-    top: Annotated[int, typer.Option(metavar="N", help="How many pairs to list.")] = 20,
+    top: Annotated[
+        int, typer.Option(metavar="N", help="How many to list; all that stand out are.")
+    ] = 20,
     *,
     choosing: Choosing,
     reading: Reading,
@@ -54,18 +64,15 @@ def exam(
 
     Example: howfar exam answers.csv --key key.csv --same room --report copied.html
     """
-    from howfar.cli.output.exam import exam_page
+    from howfar.cli.output.verdicts import check_folder, deliver_verdict
+    from howfar.jobs.copying.layouts import read_answers
 
-    with working(output, [file, key]):
-        (answers,) = read_files([file], choosing, reading, show=show)
-        found = hf.copying(answers, key, same, top)
-        table = found.to_polars()
-        page = partial(exam_page, found, table, list(transcript.notes))
-        say(_verdict(found))
-        deliver(table, output, found, page=page)
-
-
-def _verdict(found: Copying) -> str:
-    if not found.stands_out.any():
-        return f"{found._verdict()}: the pairs listed are no more alike than chance allows"
-    return f"{found._verdict()}, with p < {STANDS_OUT}: a lead, not proof"
+    with working(output, [file, *(key or ())]):
+        check_folder(cases)
+        answers = read_answers(
+            lambda **more: read_files([file], choosing, reading, show=show, **more)[0]
+        )
+        found = hf.copying(
+            answers, key or None, same, top, version=False if no_version else version
+        )
+        deliver_verdict(found, output, cases)

@@ -10,6 +10,7 @@ import typer
 import howfar as hf
 from howfar.cli.keywords import given, measure_of, read_files, require_unit, sides
 from howfar.cli.options import (
+    Cases,
     Choosing,
     File,
     Measuring,
@@ -27,9 +28,11 @@ from howfar.cli.output.delivery import (
 from howfar.cli.output.evidence import evidence_page
 from howfar.cli.output.pairs import deliver_pairs
 from howfar.cli.terminal import say
+from howfar.compare.rules import Asked
 from howfar.errors import HowfarError, counted
 from howfar.files.write import BATCH_SUFFIXES
 from howfar.results.base import as_polars
+from howfar.verbs.steps import resolve
 
 _DEFAULT_TOP = 20
 
@@ -53,8 +56,9 @@ def pairs(
     ruling: Ruling,
     output: Output,
     show: Show = None,
+    cases: Cases = None,
 ) -> None:
-    """The pairs of rows that are most alike, closest first.
+    """The pairs that are most alike. Of essays or programs, it says which stand out.
 
     Example: howfar pairs essays/ --ignore assignment.txt --report copied.html
     """
@@ -66,8 +70,30 @@ def pairs(
         )
         measure = measure_of(measuring, datasets[-1])
         require_unit(measure, "--within", within)
-        if (top, at_least, within) == (None, None, None):
-            top = _DEFAULT_TOP
+        has_no_limit = (top, at_least, within) == (None, None, None)
+        top = _DEFAULT_TOP if has_no_limit else top
+        are_submissions = datasets[0]._texts is not None and (
+            cases or not datasets[0]._options.text
+        )
+        has_own_measure = (
+            given(measuring)
+            or datasets[-1]._options.given("model", "weighting")
+            or resolve(None, datasets[-1]).name
+        )
+        if are_submissions and not (has_own_measure or groups):
+            from howfar.cli.output.verdicts import check_folder, deliver_verdict
+            from howfar.jobs.copying.job import copied_texts
+
+            check_folder(cases)
+            (x, y), asked = sides(datasets), Asked(**given(ruling))
+            verdict = copied_texts(
+                x, top, asked, archive or None, y, within=within, at_least=at_least
+            )
+            deliver_verdict(verdict, output, cases)
+            return
+        if cases is not None:
+            raise HowfarError("--cases is for essays and programs, with no --measure or --groups")
+        if has_no_limit:
             say(f"listing the top {top}; --top, --at-least or --within picks others")
         limits = {"within": within, "at_least": at_least, "top": top, "archive": archive or None}
         find: Any = partial(hf.pairs, *sides(datasets), measure, **limits, **given(ruling))

@@ -10,13 +10,13 @@ from howfar.text.evidence import Shingled
 
 _UNITS = {"word": "words", "char": "characters", "code": "tokens"}
 _TELLING = {"word": 8, "char": 45, "code": 20}
-_MOST_LINES = 400
+_MOST_LINES, _MOST_PASSAGES = 400, 40
 
 
 def passage_evidence(
-    heading: tuple[str, str, str], first: Documents, second: Documents
+    heading: tuple[str, str, str], first: Documents, second: Documents, both: Shingled | None = None
 ) -> Evidence:
-    both = Shingled(Documents._joined([first, second]))
+    both = both or Shingled(Documents._joined([first, second]))
     runs, sizes = [both.shared(0), both.shared(1)], np.diff(both.tokens.bounds)
     if not runs[0]:
         return Evidence(*heading, summary="They have no passage in common.")
@@ -29,18 +29,20 @@ def passage_evidence(
     summary = f"Shared stretches hold {' and '.join(parts)}. The longest has {longest} {unit}"
     summary += ", which is common in honest work." if longest < _TELLING[first.token] else "."
     if both.ignored.any():
-        summary += " Grey text is in the template, and is not counted."
+        summary += " Grey text was set aside, and is not counted."
     marks = [
         [(*both.span(run), "shared") for run in runs[at]]
         + [(*span, "ignored") for span in both.ignored_spans(at)]
         for at in (0, 1)
     ]
     if first.token != "code":
-        return Evidence(
-            *heading,
-            texts=[pieces(first.texts[0], marks[0]), pieces(second.texts[0], marks[1])],
-            summary=summary,
-        )
+        texts = [
+            pieces(one.texts[0], _longest(own))
+            for one, own in zip((first, second), marks, strict=True)
+        ]
+        if max(map(len, runs)) > _MOST_PASSAGES:
+            summary += f" The {_MOST_PASSAGES} longest are shown."
+        return Evidence(*heading, texts=texts, summary=summary)
     summary += " Names, comments and layout do not count. Short programs are often alike."
     listings = [_Listing(first, marks[0]), _Listing(second, marks[1])]
     side_by_side = [
@@ -50,6 +52,15 @@ def passage_evidence(
     return Evidence(
         *heading, matches=side_by_side, files=[own.whole() for own in listings], summary=summary
     )
+
+
+def _longest(marks: Sequence[Mark]) -> list[Mark]:
+    """A long text is shown only around its longest shared passages."""
+    by_length = sorted(marks, key=lambda mark: mark[0] - mark[1])
+    shared, ignored = (
+        [mark for mark in by_length if mark[2] == kind] for kind in ("shared", "ignored")
+    )
+    return shared[:_MOST_PASSAGES] + ignored[: _MOST_PASSAGES // 4]
 
 
 class _Listing:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,35 +12,41 @@ from howfar.reader.identifiers import is_named_like_id
 from howfar.reader.names import name_words
 from howfar.runtime.arrays import Indices
 
-MOST_OPTIONS = 26
-_SCORES = {
-    "score",
-    "scores",
-    "total",
-    "mark",
-    "marks",
-    "points",
-    "pts",
-    "percent",
-    "percentage",
-    "grade",
-    "correct",
-    "result",
-    "feedback",
+MOST_OPTIONS, MOST_COMBINATIONS = 26, 128
+SCORES = {
+    *("score", "scores", "total", "mark", "marks", "points", "pts", "percent", "percentage"),
+    *("grade", "correct", "result", "feedback", "weight"),
 }
 _OTHERS = {
     *("name", "surname", "student", "candidate", "pupil", "email", "age", "gender", "sex"),
     *("seat", "row", "desk", "room", "hall", "centre", "center", "site", "school", "class"),
     *("section", "group", "teacher", "proctor", "session", "version", "form", "booklet"),
-    *("time", "timestamp", "date", "duration", "year", "attempt", "rank"),
+    *(
+        "time",
+        "timestamp",
+        "date",
+        "duration",
+        "year",
+        "attempt",
+        "rank",
+        "username",
+        "submitted",
+        "state",
+    ),
 }
 _QUESTION_WORDS = {"q", "question", "item", "answer", "response"}
 _NO_ANSWER = ("blank", "omit", "omitted", "skipped", "no answer")
 
 
 def spelling(value: Any) -> str:
-    """One spelling for "b", " B" and "B"; and for 2, 2.0 and "02". Empty for no answer."""
+    """One spelling for "b", " B" and "B"; and for 2, 2.0 and "02". Empty for no answer.
+
+    Several answers to one question are put in order, so "C; A" is "a,c".
+    """
     text = " ".join(str(value).casefold().split())
+    if len(parts := [part.strip() for part in re.split("[,;|]", text) if part.strip()]) > 1:
+        return ",".join(sorted(parts))
+    text = text.strip(",;| ")
     if re.fullmatch(r"-?\d+(\.0*)?", text):
         return str(int(text.partition(".")[0]))
     # A dash or a star marks a question that was left out or spoiled.
@@ -54,18 +60,34 @@ def spelled(column: Column) -> tuple[list[str], Indices]:
     texts = [
         spelling(value) if is_used else "" for value, is_used in zip(values, used, strict=True)
     ]
+    if all(map(_are_letters, texts)) and len(set(texts)) > 2:  # such as A, C and AC
+        texts = [",".join(sorted(text)) for text in texts]
     places = {text: at for at, text in enumerate(dict.fromkeys(filter(None, texts)))}
     return list(places), np.array([*(places.get(text, -1) for text in texts), -1])[positions]
+
+
+def _are_letters(text: str) -> bool:
+    return len(set(text)) == len(text) and set(text) <= set("abcdef")
+
+
+def is_multiple_choice(answers: Collection[str]) -> bool:
+    """Whether a question with these distinct answers has few options, of which several may go."""
+    fewest = min(len(answers), len(_options_in(answers)))
+    return fewest <= MOST_OPTIONS and len(answers) <= MOST_COMBINATIONS
+
+
+def _options_in(answers: Collection[str]) -> set[str]:
+    return {option for answer in answers for option in answer.split(",")}
 
 
 def _is_named_otherwise(name: Hashable) -> bool:
     words = name_words(name)
     if len(words) > 4:  # the wording of a question, perhaps with "[Score]" after it
-        return str(name).rstrip().endswith("]") and words[-1] in _SCORES
+        return str(name).rstrip().endswith("]") and words[-1] in SCORES
     is_other = (
         bool(_OTHERS & set(words)) and not _QUESTION_WORDS & set(words) and "?" not in str(name)
     )
-    return is_other or bool(_SCORES & set(words)) or is_named_like_id(name)
+    return is_other or bool(SCORES & set(words)) or is_named_like_id(name)
 
 
 def series_of(name: Hashable) -> str | None:
@@ -79,7 +101,8 @@ def answer_columns(columns: Sequence[Column]) -> list[int]:
 
     A column is told by its name, by having too many values, or by being unlike the others.
     """
-    options = {at: set(spelled(column)[0]) for at, column in enumerate(columns)}
+    answers = [spelled(column)[0] for column in columns]
+    options = {at: min(_options_in(own), set(own), key=len) for at, own in enumerate(answers)}
     series = Counter(series_of(column.name) for column in columns)
 
     def in_series(at: int) -> bool:
@@ -89,14 +112,14 @@ def answer_columns(columns: Sequence[Column]) -> list[int]:
     def is_named_otherwise(at: int) -> bool:
         name = columns[at].name  # "Section 1.4" among many such is a question
         return _is_named_otherwise(name) and (
-            not in_series(at) or bool(_SCORES & set(name_words(name)))
+            not in_series(at) or bool(SCORES & set(name_words(name)))
         )
 
     kept = [
         at
         for at in options
         if (options[at] or in_series(at))
-        and len(options[at]) <= MOST_OPTIONS
+        and is_multiple_choice(answers[at])
         and not is_named_otherwise(at)
     ]
     kept = [at for at in kept if columns[at].kind is not Kind.DATE]

@@ -1,37 +1,53 @@
 """An answer key, from a file in any of the ways that people write one."""
 
-from collections.abc import Collection, Hashable, Sequence
+import re
+from collections.abc import Collection, Hashable, Mapping, Sequence, Sized
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from howfar.errors import HowfarError, Option
+from howfar.errors import HowfarError, listing
 from howfar.files.locating import Layout
 from howfar.files.sheet import folded
 from howfar.files.tables import read_table
+from howfar.jobs.copying.columns import SCORES
+from howfar.reader.arrays import is_path
 from howfar.reader.categories import plain
 from howfar.reader.columns import as_text
 from howfar.reader.dataset import Dataset
 from howfar.reader.names import name_words
-from howfar.runtime.notes import Notes
 
-_KEY_LABELS = [
-    "key",
-    "answer key",
-    "answerkey",
-    "answers",
-    "correct",
-    "correct answers",
-    "solution",
-]
+_KEY_LABEL = re.compile(r"(answer ?)?key([ _-]?(version )?\w)?|answers|correct( answers)?|solution")
 _ANSWER_HEADINGS = {"key", "answer", "correct", "solution", "right"}
 
 
-def read_key(
+def as_keys(
+    key: Any, encoding: str | None, questions: Sequence[Hashable], others: Collection[Hashable]
+) -> list[Any]:
+    """A key for each version. `others` are the columns of the sheets that are no questions."""
+    if isinstance(key, PathLike) or (isinstance(key, str) and is_path(key)):
+        return _read_keys(Path(key), encoding, questions, others)
+    if len(getattr(key, "shape", ())) == 2 and key.shape[0] > 1 and key.shape[1] >= len(questions):
+        return [key[at : at + 1] for at in range(key.shape[0])]
+    listed = list(key.values()) if isinstance(key, Mapping) else key
+    is_several = (
+        isinstance(listed, list | tuple)
+        and len(listed) < len(questions)
+        and all(
+            is_path(one) or (isinstance(one, Sized) and len(one) >= len(questions))
+            for one in listed
+        )
+    )
+    if is_several and listed:
+        return [one for given in listed for one in as_keys(given, encoding, questions, others)]
+    return [] if key is None else [key]
+
+
+def _read_keys(
     path: Path, encoding: str | None, questions: Sequence[Hashable], others: Collection[Hashable]
-) -> Any:
-    """The answers by question, or in order. `others` are the file's columns that are left out."""
+) -> list[Any]:
     sheet = read_table(path, Layout(header=False, encoding=encoding))
     columns = [as_text(sheet.cells(name)).to_list() for name in sheet.columns]
     if sheet.has_header:  # the format keeps names apart
@@ -43,19 +59,19 @@ def read_key(
         else [list(row) for row in zip(*columns, strict=True)]
     )
     if len(lines) == 1:
-        return _in_order(lines[0], len(questions))
+        return [_in_order(lines[0], len(questions))]
     headed = [line for line in lines[1:] if _ANSWER_HEADINGS & set(name_words(line[0]))]
-    if len(lines) > 2 and len(headed) != 1:
-        raise HowfarError(f"{path} has {len(lines) - 1} answers to each question; a key has one")
-    entries = list(zip(lines[0], (headed or lines[1:])[0], strict=True))
+    keys = headed or [line for line in lines[1:] if not SCORES & set(name_words(line[0]))]
     left_out, asked = set(map(folded, others)), set(map(folded, questions))
-    has_heading = folded(entries[0][0]) not in asked and (
-        headed or len(entries) == len(questions) + 1
+    has_heading = folded(lines[0][0]) not in asked and (
+        headed or len(lines[0]) == len(questions) + 1
     )
-    entries = [entry for entry in entries[bool(has_heading) :] if folded(entry[0]) not in left_out]
-    if len(dict(entries)) < len(entries):
+    places = [
+        at for at in range(bool(has_heading), len(lines[0])) if folded(lines[0][at]) not in left_out
+    ]
+    if len({lines[0][at] for at in places}) < len(places):
         raise HowfarError(f"{path} names a question twice")
-    return dict(entries)
+    return [{lines[0][at]: line[at] for at in places} for line in keys or lines[1:]]
 
 
 def _in_order(cells: list[str], count: int) -> Any:
@@ -65,16 +81,13 @@ def _in_order(cells: list[str], count: int) -> Any:
     return cells[1:] if has_heading else cells
 
 
-def without_key_row(dataset: Dataset, notes: Notes) -> tuple[Dataset, dict[Hashable, str] | None]:
-    """Scanners put the key among the sheets, where it would pass for a perfect student."""
+def without_key_rows(dataset: Dataset, questions: Sequence[Hashable]) -> tuple[Dataset, list[Any]]:
+    """Scanners put the keys among the sheets, where they would pass for perfect students."""
     labels = [] if dataset.labels is None else list(dataset.labels)
-    rows = np.flatnonzero([plain(label) in _KEY_LABELS for label in labels])
+    rows = np.flatnonzero([_KEY_LABEL.fullmatch(plain(label)) is not None for label in labels])
     if not len(rows):
-        return dataset, None
-    if len(rows) > 1:
-        raise HowfarError(
-            f"{dataset.title} has {len(rows)} keys; take one version with ", Option("where")
-        )
-    notes.add(f"the row {labels[rows[0]]!r} is a key, and no sheet")
-    key = {name: dataset._typed(name, rows)[0] for name in dataset._features}
-    return dataset.take(np.delete(np.arange(len(dataset)), rows)), key
+        return dataset, []
+    dataset._notes.add(f"{listing([repr(labels[row]) for row in rows])} is a key, and no sheet")
+    cells = {name: dataset._typed(name, rows) for name in questions}
+    keys = [{name: cells[name][at] for name in questions} for at in range(len(rows))]
+    return dataset.take(np.delete(np.arange(len(dataset)), rows)), keys

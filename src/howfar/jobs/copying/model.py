@@ -11,7 +11,7 @@ from howfar.runtime.arrays import Floats, Indices
 _RIDGE = 0.25  # keeps an option that nobody chose possible
 _HABITS = np.array([0, 0.3, 0.6, 0.9])
 _LONG_RUN, _IN_A_RUN = 10, 0.99
-_MOST_SHARED_OPTIONS = 16
+_FEW_OPTIONS, _MOST_SHARED_OPTIONS, _IMPOSSIBLE = 6, 16, -50.0
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Model:
     """For each question, a multinomial logit on the person's score; and habits of repeating."""
 
     answers: Indices
-    """As the sheets have them, or numbered within each question if each has options of its own."""
+    """Numbered within each question."""
     weights: Floats
     """(question, intercept or slope, option)"""
     abilities: Floats
@@ -29,10 +29,15 @@ class Model:
     @classmethod
     def fit(cls, sheets: Sheets) -> "Model":
         answers, width = sheets.answers, len(sheets.options)
-        shares_options = width <= _MOST_SHARED_OPTIONS
-        if not shares_options:
-            answers = np.column_stack([_renumbered(own) for own in answers.T])
-            width = max(2, answers.max() + 1)
+        # Where most questions have the same few options, each keeps its number in all of them.
+        questions_with = np.bincount(
+            np.concatenate([np.unique(own[own >= 0]) for own in answers.T]), minlength=width
+        )
+        shared = np.flatnonzero((4 * questions_with > answers.shape[1]) | (width <= _FEW_OPTIONS))
+        shares_options = 0 < len(shared) <= _MOST_SHARED_OPTIONS
+        shared = shared if shares_options else shared[:0]
+        answers = np.column_stack([_renumbered(own, shared) for own in answers.T])
+        width = max(2, len(shared), answers.max() + 1)
         right = (sheets.right.sum(axis=1) + 0.5) / (sheets.answered.sum(axis=1) + 1)
         abilities = np.log(right / (1 - right))
         spread = abilities.std()
@@ -40,10 +45,13 @@ class Model:
         levels, level_of = np.unique(abilities, return_inverse=True)
 
         def fit_question(own: Indices) -> Floats:
-            cells = (level_of * width + own)[own >= 0]
-            return _fit_logit(
-                levels, np.bincount(cells, minlength=len(levels) * width).reshape(-1, width)
-            )
+            # An option that only other questions have must take no chance from this one's.
+            size = max(2, len(shared), own.max() + 1)
+            cells = (level_of * size + own)[own >= 0]
+            counts = np.bincount(cells, minlength=len(levels) * size).reshape(-1, size)
+            weights = np.array([[_IMPOSSIBLE], [0.0]]).repeat(width, axis=1)
+            weights[:, :size] = _fit_logit(levels, counts)
+            return weights
 
         weights = np.array([fit_question(own) for own in answers.T])
         model = cls(answers, weights, abilities, np.zeros(answers.shape))
@@ -72,8 +80,12 @@ class Model:
         )
 
 
-def _renumbered(answers: Indices) -> Indices:
-    return np.where(answers < 0, -1, np.unique(answers[answers >= 0]).searchsorted(answers))
+def _renumbered(answers: Indices, shared: Indices) -> Indices:
+    """The shared options come first, and then the question's own."""
+    order = np.append(shared, np.setdiff1d(answers[answers >= 0], shared))
+    numbers = np.full(max(answers.max(), order.max(initial=0)) + 2, -1)
+    numbers[order] = np.arange(len(order))
+    return numbers[answers]
 
 
 def _softmax(logits: Floats) -> Floats:

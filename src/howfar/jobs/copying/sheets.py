@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +11,12 @@ import numpy as np
 from howfar.errors import HowfarError, counted, listing, warn
 from howfar.files.sheet import folded
 from howfar.items.columns import Column
-from howfar.jobs.copying.columns import MOST_OPTIONS, series_of, spelled, spelling
+from howfar.jobs.copying.columns import is_multiple_choice, series_of, spelled, spelling
 from howfar.reader.arrays import as_record
-from howfar.runtime.arrays import Flags, Indices
+from howfar.runtime.arrays import Flags, Floats, Indices
+from howfar.runtime.notes import Notes
 
-_FEWEST_TO_TELL = 12
+_FEWEST_TO_TELL, NO_KEY = 12, -2
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,15 @@ class Sheets:
     answers: Indices
     """Positions in `options`, or -1 for no answer."""
     key: Indices
+    """For each person and question. One that nobody has right is `NO_KEY`."""
     options: list[str]
     questions: list[Hashable]
-    has_key: bool
-    """Without one, `key` has each question's commonest answer."""
+    has_key: Flags
+    """For each person. Without one, `key` has the commonest answers of their version."""
+
+    def take(self, people: Indices) -> "Sheets":
+        chosen = {name: getattr(self, name)[people] for name in ("answers", "key", "has_key")}
+        return replace(self, **chosen)
 
     @cached_property
     def answered(self) -> Flags:
@@ -39,10 +45,13 @@ class Sheets:
         return self.answers == self.key
 
 
-def read_sheets(columns: Sequence[Column], key: Any, notes: list[str]) -> Sheets:
+def read_sheets(
+    columns: Sequence[Column], keys: list[Any], notes: Notes
+) -> tuple[Sheets, list[Indices]]:
+    """The sheets, under their commonest answers for now, and the keys as codes."""
     questions, read = [column.name for column in columns], [spelled(column) for column in columns]
     for name, (own, _) in zip(questions, read, strict=True):
-        if len(own) > MOST_OPTIONS:
+        if not is_multiple_choice(own):
             raise HowfarError(
                 f"column {name!r} has {len(own)} different answers, so it is no multiple-choice "
                 "question; leave it out"
@@ -50,26 +59,43 @@ def read_sheets(columns: Sequence[Column], key: Any, notes: list[str]) -> Sheets
     chosen = {option for own, _ in read for option in own}
     if not chosen:
         raise HowfarError("every answer is blank")
-    if key is None:
-        right = [_commonest(*own) or min(chosen) for own in read]
-    else:
-        right = _key_for(questions, key, chosen)
-    options = sorted(chosen | set(right))
-    for code in _codes_for_blank(options, right):
-        notes.append(f"took {code} for no answer, since it is never the right one")
+    rights = [_key_for(questions, key, chosen) for key in keys]
+    usual = [_commonest(*own) or min(chosen) for own in read]
+    options = sorted(chosen.union(*rights))
+    for code in _codes_for_blank(options, [one for right in rights or [usual] for one in right]):
+        notes.add(f"took {code} for no answer, since it is never the right one")
         options.remove(code)
     codes = {option: at for at, option in enumerate(options)}
-    answers = [np.array([*(codes.get(one, -1) for one in own), -1])[cells] for own, cells in read]
-    sheets = Sheets(
-        np.column_stack(answers),
-        np.array([codes[one] for one in right]),
-        options,
-        questions,
-        key is not None,
+    answers = np.column_stack(
+        [np.array([*(codes.get(one, -1) for one in own), -1])[cells] for own, cells in read]
     )
-    if sheets.has_key:
-        _check_scores(sheets)
-    return sheets
+    first, *given = (np.array([codes.get(one, NO_KEY) for one in key]) for key in (usual, *rights))
+    has_key = np.zeros(len(answers), bool)
+    return Sheets(
+        answers, np.broadcast_to(first, answers.shape), options, questions, has_key
+    ), given
+
+
+def keys_beside(columns: Sequence[Column], sheets: Sheets) -> Indices:
+    """Each person's key, from columns that have it beside their answers."""
+    codes = {option: at for at, option in enumerate(sheets.options)}
+    by_question = []
+    for column in columns:
+        own, cells = spelled(column)
+        # A right answer that nobody chose has no code, and must still tell two keys apart.
+        known = [codes.get(one, NO_KEY - 1 - at) for at, one in enumerate(own)]
+        by_question.append(np.array([*known, known[0] if len(known) == 1 else NO_KEY])[cells])
+    return np.column_stack(by_question)
+
+
+def key_from_scores(answers: Indices, scores: Floats) -> Indices:
+    """For each question, the answer that earns the most points."""
+    key = np.full(answers.shape[1], NO_KEY)
+    for at, (given, points) in enumerate(zip(answers.T, scores.T, strict=True)):
+        earned = (given >= 0) & (points > 0)
+        if earned.any():
+            key[at] = np.bincount(given[earned & (points == points[earned].max())]).argmax()
+    return key
 
 
 def _commonest(options: list[str], cells: Indices) -> str | None:
@@ -86,10 +112,10 @@ def _codes_for_blank(options: list[str], right: list[str]) -> list[str]:
     return [one for one in options if one in codes and one not in right]
 
 
-def _check_scores(sheets: Sheets) -> None:
+def check_scores(sheets: Sheets) -> None:
     guessing = np.mean([1 / max(1, len(set(own[own >= 0].tolist()))) for own in sheets.answers.T])
     share = sheets.right.sum() / sheets.answered.sum()
-    if len(sheets.answers) >= 10 and len(sheets.key) >= 10 and share < guessing + 0.05:
+    if len(sheets.answers) >= 10 and len(sheets.questions) >= 10 and share < guessing + 0.05:
         warn(
             f"under this key only {share:.0%} of the answers are right, about as many as by "
             "guessing; is it the key to this test, in this order?"
@@ -134,6 +160,10 @@ def _key_for(questions: list[Hashable], key: Any, chosen: set[str]) -> list[str]
             f"{counted(len(questions), 'question')} ({listing(questions, 3)})"
         )
     right = ["" if value is None else spelling(value) for value in values]
+    listed = [",".join(sorted(one)) for one in right]  # AC for the answers A and C
+    right = [
+        b if a not in chosen and b in chosen else a for a, b in zip(right, listed, strict=True)
+    ]
     if blank := [name for name, one in zip(questions, right, strict=True) if not one]:
         raise HowfarError(
             f"the key is blank for {listing(blank)}; fill it in, or leave those columns out"

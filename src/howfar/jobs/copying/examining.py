@@ -1,0 +1,232 @@
+"""From the sheets of an exam to the pairs that are most alike, and how sure that is."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from howfar.engine.best import Best
+from howfar.engine.choose import choose_scorer
+from howfar.engine.reducers import PAIR_BYTES, Within
+from howfar.engine.rules import Rules
+from howfar.engine.tiles import Skip
+from howfar.errors import HowfarError, Message, Option, counted, listing
+from howfar.items.base import Items
+from howfar.jobs.copying import ratio, versions
+from howfar.jobs.copying.exams import Exam
+from howfar.jobs.copying.model import Model
+from howfar.jobs.copying.sheets import Sheets
+from howfar.results.base import Question
+from howfar.results.copying import STANDS_OUT, Copying
+from howfar.results.found import connected
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats, Indices
+from howfar.runtime.notes import Notes
+from howfar.runtime.settings import require_memory
+
+_SMALL_CLASS, _ONE_OPTION, _MOST_OPTIONS, _MOST_REFITS = 10, 0.9, 26, 4
+_PAIR = np.dtype(
+    [
+        ("score", float),
+        *((name, np.int64) for name in ("left", "right", "same", "wrong")),
+        ("expected", float),
+    ]
+)
+
+
+def examine(exam: Exam, top: int, public: Notes) -> Copying:
+    """`public` gets the notes that name nobody."""
+    private, first_versions = Notes(exam.dataset._notes), exam.versions
+    for refit in range(_MOST_REFITS + 1):
+        sheets, examined = exam.sheets(), _count_pairs(exam)
+        found, doubles = _most_alike(exam, sheets, examined, top)
+        leads = found[found["score"] < math.log(STANDS_OUT / examined)]
+        split = None if exam.knows_versions or refit == _MOST_REFITS else _split_again(exam, leads)
+        if split is None:
+            break
+        exam = replace(exam, versions=split)
+    _describe(exam, sheets, public)
+    private.add_all(doubts := _doubtful_groups(exam, first_versions))
+    on_sheets, on_size = (
+        _on_sheets(sheets, exam.dataset, exam.rooms),
+        _on_size(sheets, doubles, examined),
+    )
+    private.add_all(map(Message, on_sheets))
+    public.add_all(map(Message, on_size))
+    found, dataset = found[: max(top, len(leads))], exam.dataset
+    shape, labels, notes = (len(dataset),) * 2, (dataset.labels,) * 2, [*public, *private]
+    return Copying(
+        found["left"],
+        found["right"],
+        same_answers=found["same"],
+        same_wrong=found["wrong"],
+        expected_same=found["expected"],
+        log10_ratio=-found["score"] / math.log(10),
+        p_value=np.exp(np.minimum(0, math.log(examined) + found["score"])),
+        questions=sheets.questions,
+        notes=[*doubts, *on_sheets, *on_size],
+        _question=Question(
+            "copying", shape, labels, True, shown=(dataset._shown,) * 2, notes=notes
+        ),
+        _examined=examined,
+        _sheets=sheets,
+        _public_notes=list(public),
+        _persons=exam.persons,
+    )
+
+
+def _count_pairs(exam: Exam) -> int:
+    """Those of two people, with one room and one version."""
+
+    def within(*keys: Indices) -> int:
+        sizes = np.unique(np.array(keys)[:, exam.rooms >= 0], axis=1, return_counts=True)[1]
+        return int(sizes @ (sizes - 1)) // 2
+
+    count = within(exam.rooms, exam.versions) - within(exam.rooms, exam.versions, exam.persons)
+    if not count:
+        raise HowfarError(
+            "no two people have one room and one version, so no pair is left to compare"
+        )
+    return count
+
+
+def _most_alike(exam: Exam, sheets: Sheets, examined: int, top: int) -> tuple[np.ndarray, Floats]:
+    """The pairs, the most alike first; and the log ratio of each sheet with an exact copy of it."""
+    require_memory(min(top, examined) * PAIR_BYTES, f"the top {top:,} pairs", "ask for fewer")
+    parts, doubles = [np.empty(0, _PAIR)], np.zeros(len(exam.versions))
+    for version in np.unique(exam.versions):
+        members = np.flatnonzero(exam.versions == version)
+        own = sheets.take(members)
+        if not own.answered.any():
+            continue
+        model = Model.fit(own)
+        # A blank sheet has a ratio of 1 with everyone, which would put it above most honest pairs.
+        rooms, persons = (
+            np.where(own.answered.any(axis=1), exam.rooms[members], -1),
+            exam.persons[members],
+        )
+        has_repeats = len(set(persons.tolist())) < len(persons)
+        rules = Rules((rooms, rooms), (persons, persons) if has_repeats else None)
+        side, each = ratio.sheets_side(own.answers, model.own_chances()), np.arange(len(members))
+        scorer, line = (
+            choose_scorer(ratio.scoring(), side, side, rules),
+            math.log(STANDS_OUT / examined),
+        )
+        scorer.run(
+            best := Best(scorer.shape, min(top, examined), scorer.dtype, overall=True), Skip.LOWER
+        )
+        left, right, scores = best.found()
+        if len(scores) == top and scores.max() < line:  # more may stand out
+            scorer.run(within := Within(line, scorer.dtype), Skip.LOWER)
+            left, right, scores = within.found()
+        part = np.empty(len(left), _PAIR)
+        part["score"], part["left"], part["right"] = scores, members[left], members[right]
+        for span in pool.spans(0, len(left), 1 + 500_000 // model.weights.size):
+            counts, part["expected"][span] = _agreements(own, model, left[span], right[span])
+            part["same"][span], part["wrong"][span] = counts
+        parts.append(part)
+        doubles[members] = -scorer.paired(each, each)
+    found = np.sort(np.concatenate(parts), order=["score", "left", "right"])
+    # Of two people with several attempts, only the attempts that are most alike are listed.
+    people = np.sort([exam.persons[found["left"]], exam.persons[found["right"]]], axis=0)
+    return found[np.sort(np.unique(people, axis=1, return_index=True)[1])], doubles
+
+
+def _split_again(exam: Exam, leads: np.ndarray) -> Indices | None:
+    """The versions, with each group apart that may only stand out for a key of its own."""
+    answers, split = exam.given.answers, exam.versions.copy()
+    both = ((answers[leads["left"]] >= 0) & (answers[leads["right"]] >= 0)).sum(axis=1)
+    for group in connected(leads["left"], leads["right"]):
+        members = np.flatnonzero(split == split[group[0]])
+        is_in, own = np.isin(members, group), answers[members]
+        within = float(np.median((leads["same"] / both)[np.isin(leads["left"], group)]))
+        if (version := versions.version_behind(own, is_in, within)) is not None:
+            split[members[version]] = split.max() + 1
+    return None if (split == exam.versions).all() else split
+
+
+def _describe(exam: Exam, sheets: Sheets, public: Notes) -> None:
+    numbers, sizes = np.unique(exam.versions, return_counts=True)
+    if len(numbers) > 1:
+        how = "" if exam.knows_versions else ", to judge by the answers"
+        public.add(
+            f"the test has {len(numbers)} versions{how}, with {listing(sizes.tolist())} sheets; "
+            "each is examined on its own"
+        )
+    if repeats := len(exam.persons) - len(set(exam.persons.tolist())):
+        public.add(f"{counted(repeats, 'further attempt')}: nobody is compared with themselves")
+    if not sheets.has_key.all():
+        which = " for a version" if sheets.has_key.any() else ""
+        public.add(
+            "with no ", Option("key"), f"{which}, the commonest answers count as the right ones"
+        )
+
+
+def _doubtful_groups(exam: Exam, first_versions: Indices) -> list[Message]:
+    (numbers, sizes), doubts = np.unique(exam.versions, return_counts=True), []
+    for number, size in zip(numbers, sizes, strict=True):
+        is_doubtful = size < _SMALL_CLASS or number not in first_versions
+        if is_doubtful and size < sizes.max() and not exam.knows_versions:
+            names = [
+                exam.dataset.row_name(at) for at in np.flatnonzero(exam.versions == number).tolist()
+            ]
+            doubt = Message(
+                f"{listing(names, 30)} share answers that the rest do not, and may have had "
+                "another version or have copied. They are not accused for that; settle it with ",
+                Option("version"),
+                ", a ",
+                Option("key"),
+                " for each version, or ",
+                Option("version", False),
+            )
+            doubts.append(doubt)
+    return doubts
+
+
+def _agreements(
+    sheets: Sheets, model: Model, left: Indices, right: Indices
+) -> tuple[Indices, Floats]:
+    """The answers in common, and the wrong ones among them; and how many the model expects."""
+    both = sheets.answered[left] & sheets.answered[right]
+    agree = both & (sheets.answers[left] == sheets.answers[right])
+    chances = (model.chances(left) * model.chances(right)).sum(axis=2)
+    counts = np.array([agree.sum(axis=1), (agree & ~sheets.right[left]).sum(axis=1)])
+    return counts, (chances * both).sum(axis=1)
+
+
+def _on_sheets(sheets: Sheets, records: Items, rooms: Indices) -> list[str]:
+    """Notes that name the sheets which say nothing about copying."""
+    given = sheets.answered.sum(axis=1)
+    favourite = np.zeros(len(given), np.int64)
+    for option in np.argsort(-np.bincount(sheets.answers[sheets.answered]))[:_MOST_OPTIONS]:
+        if (sheets.key == option).mean() < 0.7:  # or it would be the way to a good score
+            favourite = np.maximum(favourite, (sheets.answers == option).sum(axis=1))
+    findings = {
+        "blank, and not listed": given == 0,
+        "with one option down the page, which is not taken for copying": (given >= 8)
+        & (favourite >= _ONE_OPTION * given),
+        "in no room, and compared with nobody": rooms < 0,
+    }
+    return [
+        f"{counted(found.sum(), 'sheet')} {what}: "
+        + listing([records.row_name(row) for row in np.flatnonzero(found).tolist()], 20)
+        for what, found in findings.items()
+        if found.any()
+    ]
+
+
+def _on_size(sheets: Sheets, exact_copies: Floats, examined: int) -> list[str]:
+    """`exact_copies` has the log ratio that each sheet would have with its double."""
+    notes, (count, questions) = [], sheets.answers.shape
+    if count < _SMALL_CLASS:
+        notes.append(
+            f"a class of {count} is too small to show much: it takes some {_SMALL_CLASS} sheets "
+            "to learn which answers are rare"
+        )
+    if np.median(exact_copies[sheets.answered.any(axis=1)]) < math.log(examined / STANDS_OUT):
+        notes.append(
+            f"a test of {counted(questions, 'question')} is too small to show much among "
+            f"{counted(examined, 'pair')}: even an exact copy of a typical sheet would not stand "
+            "out"
+        )
+    return notes

@@ -1,0 +1,225 @@
+"""Brings a table of answers to one row for each sheet, however it was exported."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from howfar.errors import counted, listing
+from howfar.files.locating import SecondHeaderError
+from howfar.files.sheet import Sheet
+from howfar.jobs.copying.exports import Question, role_of
+from howfar.reader.categories import plain
+from howfar.reader.dataset import Dataset
+from howfar.reader.identifiers import is_named_like_id
+from howfar.reader.names import name_words
+from howfar.reader.recipe import Recipe
+from howfar.runtime.arrays import Indices
+
+_PERSONS = {"student", "user", "candidate", "pupil", "learner", "participant", "person", "sis"}
+_LOGINS = {"email", "mail", "username", "login"}
+_NOT_OF_PERSONS = {
+    "question",
+    "item",
+    "quiz",
+    "exam",
+    "test",
+    "section",
+    "course",
+    "class",
+    "group",
+}
+_TIMES = {"timestamp", "time", "date", "submitted", "started", "completed"}
+_NO_SHEETS = {
+    *("points", "points possible", "possible points", "max points", "max", "maximum", "max score"),
+    *("marks", "weight", "weights", "units", "average", "overall average", "mean"),
+}
+_MOST_ATTEMPTS = 10
+
+
+def read_answers(read: Callable[..., Dataset]) -> Dataset:
+    """`read` takes options. A row of points under the header is kept, and is left out later."""
+    try:
+        return read()
+    except SecondHeaderError:
+        return read(header=True)
+
+
+def person_columns(dataset: Dataset) -> list[Hashable]:
+    """The columns that say who a sheet is from, the best label first."""
+    sheet, label = dataset._sheet, dataset._label
+
+    def rank(name: Hashable) -> int | None:
+        words = set(name_words(name))
+        if name == dataset._options.id:
+            return 0
+        if (
+            len(words) > 4
+            or words & (_TIMES | _NOT_OF_PERSONS)
+            or role_of(name)
+            or "?" in str(name)
+        ):
+            return None
+        if is_named_like_id(name):
+            is_counter = dataset._reader.typed(name).head(3).to_list() == ["1", "2", "3"]
+            return 4 if is_counter and not words & _PERSONS else 1
+        if words & _LOGINS or (words & _PERSONS and words <= _PERSONS | {"number", "no", "code"}):
+            return 2
+        if words <= {"name", "full", *_PERSONS} and words:
+            return 3
+        return 3 if name == label and not words & {"first", "last", "surname"} else None
+
+    ranks = {name: found for name in sheet.columns if (found := rank(name)) is not None}
+    usable = [name for name in ranks if not ranks[name] or _tells_people_apart(dataset, name)]
+    return sorted(usable, key=lambda name: (ranks[name], name != label))
+
+
+def _tells_people_apart(dataset: Dataset, name: Hashable) -> bool:
+    cells = dataset._reader.typed(name)
+    return 2 * (cells != "").sum() > len(cells) and cells.n_unique() > 1
+
+
+def labelled_by_people(dataset: Dataset) -> Dataset:
+    """A form's first column is the time, and its people may only have a first and a last name."""
+    sheet, people = dataset._sheet, person_columns(dataset)
+    has_labels = sheet.labels is not None and not sheet.labels_are_counts
+    if has_labels and dataset._options.id is None:
+        return dataset
+    if people:
+        return dataset._changed(label=people[0])
+    parts = [n for n in sheet.columns if set(name_words(n)) & {"first", "last", "surname"}]
+    parts = [name for name in parts if len(name_words(name)) <= 2][:2]
+    if len(parts) < 2:
+        return dataset._changed(label=None)
+    names = dataset._reader.typed(parts[0]) + " " + dataset._reader.typed(parts[1])
+    named = replace(sheet, columns={**sheet.columns, "full name": names})
+    return _like(dataset, named, "full name", dataset._features)
+
+
+def _like(
+    dataset: Dataset, sheet: Sheet, label: Hashable, features: tuple[Hashable, ...]
+) -> Dataset:
+    changed = Dataset._restored(sheet, Recipe(dataset._options, label, features))
+    changed._notes = dataset._notes
+    return changed
+
+
+def persons_of(dataset: Dataset) -> Indices:
+    """A number for each sheet. The attempts of one person share one."""
+    people = person_columns(dataset)
+    logins = [name for name in people if set(name_words(name)) & _LOGINS]
+    keys = [dataset._reader.typed(name).to_list() for name in dict.fromkeys(people[:1] + logins)]
+    if dataset._label is None and dataset._sheet.labels is not None:
+        keys.append(list(map(str, dataset._sheet.labels)))
+    persons = np.arange(len(dataset))
+    for key in keys:
+        rows_by_name: dict[str, list[int]] = {}
+        for row, name in enumerate(map(plain, key)):
+            rows_by_name.setdefault(name, []).append(row)
+        for name, rows in rows_by_name.items():
+            # A name that very many have, such as "anonymous", is nobody's.
+            if name not in dataset._reader.marks and 1 < len(rows) <= _MOST_ATTEMPTS:
+                persons[np.isin(persons, persons[rows])] = persons[rows].min()
+    return persons
+
+
+def without_other_rows(dataset: Dataset, questions: list[Hashable]) -> Dataset:
+    """Without a row of points, units or wordings under the header, or of averages at the end."""
+    size, reader = len(dataset), dataset._reader
+    edges = np.unique(np.array([0, 1, size - 1]).clip(0, max(0, size - 1)))[:size]
+    is_lone = np.zeros((len(questions), len(edges)), bool)
+    for at, name in enumerate(questions):
+        codes = reader.categories(name).values
+        is_lone[at] = [codes[row] >= 0 and (codes == codes[row]).sum() == 1 for row in edges]
+    others = [name for name in dataset._sheet.columns if name not in questions][:5]
+    names = [reader.typed(name, edges).to_list() for name in others]
+    names += [] if dataset.labels is None else [dataset.labels[edges].tolist()]
+    is_named = [any(plain(one[at]) in _NO_SHEETS for one in names) for at in range(len(edges))]
+    is_unlike_all = (is_lone.sum(axis=0) > 0.8 * len(questions)) & (edges < 2) & (size > 8)
+    rows = edges[np.array(is_named, bool) | is_unlike_all]
+    if not len(rows):
+        return dataset
+    numbers = listing((dataset._sheet.positions_of(rows) + 1).tolist())
+    dataset._notes.add(f"row {numbers} holds points, units or averages, and is no sheet")
+    return dataset.take(np.delete(np.arange(size), rows))
+
+
+def one_row_for_each_sheet(dataset: Dataset) -> tuple[Dataset, list[Question]] | None:
+    """For a table with a row for each answer. None if it is not one."""
+    by_role: dict[str | None, list[Hashable]] = {}
+    for name in dataset._sheet.columns:
+        by_role.setdefault(role_of(name), []).append(name)
+    people, typed = person_columns(dataset), dataset._reader.typed
+    asked, given = by_role.get("wording", []), by_role.get("answer", [])
+    if not (asked and given) or any(word.isdigit() for word in name_words(given[0])):
+        return None
+    repeating = [name for name in people if 2 * typed(name).n_unique() <= len(dataset)]
+    if not repeating:
+        return None
+    attempts = [name for name in dataset._sheet.columns if name_words(name)[:1] == ["attempt"]]
+    who = pl.DataFrame({str(at): typed(name) for at, name in enumerate(repeating[:1] + attempts)})
+    owners = _codes(who.select(pl.concat_str(pl.all(), separator="\0")).to_series())
+    beside: dict[str, pl.Series] = {
+        role: typed(by_role[role][0]) for role in ("key", "score") if role in by_role
+    }
+    wording = max(map(typed, asked), key=pl.Series.n_unique)
+    columns, questions = _spread(owners, wording, typed(given[0]), beside)
+    firsts = np.unique(owners, return_index=True)[1]
+    about = {
+        name: typed(name, firsts)
+        for name in by_role.get(None, [])
+        if name not in columns and (typed(name) == typed(name, firsts[owners])).all()
+    }
+    dataset._notes.add(f"{counted(len(dataset), 'row')}, with one answer each")
+    sheet = Sheet(dataset.title, {**about, **columns}, len(firsts))
+    return _like(dataset, sheet, repeating[0], tuple(one.answer for one in questions)), questions
+
+
+def by_wording(dataset: Dataset, questions: list[Question]) -> tuple[Dataset, list[Question]]:
+    """Where each sheet has the questions in its own order, a column for each wording."""
+    typed, first = dataset._reader.typed, questions[0]
+    if not all(one.beside.keys() == first.beside.keys() >= {"wording"} for one in questions):
+        return dataset, questions
+    if all(
+        typed(one.beside["wording"]).replace("", None).drop_nulls().n_unique() < 2
+        for one in questions
+    ):
+        return dataset, questions
+    beside = {
+        role: pl.concat(typed(one.beside[role]) for one in questions) for role in first.beside
+    }
+    owners = np.tile(np.arange(len(dataset)), len(questions))
+    answers = pl.concat(typed(one.answer) for one in questions)
+    columns, spread = _spread(owners, beside.pop("wording"), answers, beside)
+    used = {name for one in questions for name in (one.answer, *one.beside.values())}
+    about = {name: cells for name, cells in dataset._sheet.columns.items() if name not in used}
+    sheet = replace(dataset._sheet, columns=about | columns)
+    return _like(dataset, sheet, dataset._label, tuple(one.answer for one in spread)), spread
+
+
+def _codes(cells: pl.Series) -> Indices:
+    """In order of appearance."""
+    return (
+        cells.cast(pl.Enum(cells.unique(maintain_order=True))).to_physical().to_numpy().astype(int)
+    )
+
+
+def _spread(
+    owners: Indices, wordings: pl.Series, answers: pl.Series, beside: dict[str, pl.Series]
+) -> tuple[dict[Hashable, pl.Series], list[Question]]:
+    """Columns for each wording. Two rows for one question of one sheet are two answers to it."""
+    cells = pl.DataFrame({"owner": owners, "wording": wordings, "answer": answers, **beside})
+    grouped = cells.filter(pl.col("wording") != "").group_by(
+        "wording", "owner", maintain_order=True
+    )
+    merged = grouped.agg(
+        pl.col("answer").unique().str.join(";"), *(pl.first(one) for one in beside)
+    )
+    blank, columns, questions = pl.repeat("", int(owners.max()) + 1, eager=True), {}, []
+    for (wording,), rows in merged.partition_by("wording", as_dict=True).items():
+        names = {"answer": wording} | {role: f"{wording} [{role}]" for role in beside}
+        for role, name in names.items():
+            columns[name] = blank.clone().scatter(rows["owner"], rows[role])
+        questions.append(Question(names.pop("answer"), dict(names)))
+    return columns, questions

@@ -1,0 +1,153 @@
+"""The runs of tokens that submissions share, less what is no sign of copying."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from howfar.runtime.arrays import Flags, Floats, Indices
+from howfar.text.documents import Documents
+from howfar.text.located import Located
+from howfar.text.scan import intern
+from howfar.text.terms import covered, shingles
+from howfar.text.tokens import Tokens
+
+_QUOTED = re.compile(
+    r'["\u201c\u201e\u00ab](?=\S| \w)[^"\u201c\u201d\u00ab\u00bb]{20,700}["\u201d\u201c\u00bb]'
+)
+_REFERENCES = re.compile(
+    r"(?im)^[\W\d]*(references|bibliography|works cited|sources|literatur\w*|bibliogra[fp]\w+"
+    r"|r[eé]f[eé]renc\w+)\W*$"
+)
+_YEAR = re.compile(r"\b(1[5-9]|20)\d\d\b")
+_FEWEST_SHARING, _MANY, _NEARLY_ALL = 3, 10, 0.9
+_MOST_QUOTED = 10
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Every run of some length in the submissions. Equal runs have one id."""
+
+    starts: Indices
+    ids: Indices
+    owners: Indices
+    shape: tuple[int, int]
+    """How many submissions there are, and how many different runs."""
+
+    @classmethod
+    def of(cls, tokens: Tokens, length: int) -> "Runs":
+        starts, lengths, bounds = shingles(tokens, length)
+        count, is_whole = len(bounds) - 1, lengths == length
+        owners = np.arange(count).repeat(np.diff(bounds))[is_whole]
+        ids, firsts = intern(tokens.ids, starts[is_whole], lengths[is_whole])
+        return cls(starts[is_whole], ids.astype(np.int64), owners, (count, max(1, len(firsts))))
+
+    def matrix(self, chosen: Any = slice(None)) -> sparse.csr_array:
+        """1 where a submission has a run."""
+        ends = self.owners[chosen], self.ids[chosen]
+        counts = sparse.csr_array((np.ones(len(ends[0])), ends), shape=self.shape)
+        counts.data[:] = 1
+        return counts
+
+    def holders(self, chosen: Any = slice(None)) -> Indices:
+        """For each id, how many submissions have it."""
+        return np.bincount(self.matrix(chosen).indices, minlength=self.shape[1])
+
+
+@dataclass(frozen=True)
+class Passages:
+    """The tokens of all the submissions, and which of them count."""
+
+    documents: Documents
+    located: Located
+    in_templates: Flags
+    in_common: Flags
+    """Those that much of the class has."""
+    in_quotes: Flags
+    """Those that most of their holders give as a quotation or a reference."""
+
+    @classmethod
+    def of(cls, documents: Documents, is_new: Flags) -> "Passages":
+        """`documents.ngram` is the shortest run that is set aside."""
+        located, in_templates = documents._located()
+        length, size = documents.ngram, len(in_templates)
+        runs = Runs.of(located.tokens, length)
+        everyone, new = runs.holders(), runs.holders(is_new[runs.owners])
+
+        def tokens_of(is_chosen: Flags) -> Flags:
+            starts = runs.starts[is_chosen[runs.ids]]
+            return covered(size, starts, np.full(len(starts), length)) & ~in_templates
+
+        is_common = _is_common(new, int(is_new.sum()), everyone - new, int((~is_new).sum()))
+        in_quotes = np.zeros(size, bool)
+        if documents.token != "code":
+            cited = _cited(documents, located)
+            citing = runs.holders(cited[runs.starts] & cited[runs.starts + length - 1])
+            in_quotes = tokens_of((2 * citing > everyone) & (everyone > 1))
+        return cls(documents, located, in_templates, tokens_of(is_common), in_quotes)
+
+    @cached_property
+    def ignored(self) -> Flags:
+        return self.in_templates | self.in_common | self.in_quotes
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        """Those that count."""
+        return self.located.tokens.without(self.ignored)
+
+    def ignored_in(self, submission: int) -> Flags:
+        return self.ignored[slice(*self.located.tokens.bounds[submission : submission + 2])]
+
+    def common_passages(self, texts: list[str]) -> list[str]:
+        """The longest of those that were set aside, each once, as one of the texts spells it."""
+        tokens = self.located.tokens
+        found: dict[str, None] = {}
+        edges = np.flatnonzero(np.diff(self.in_common, prepend=False, append=False))
+        inner = tokens.bounds[1:-1][tokens.bounds[1:-1] < len(self.in_common)]
+        crossed = inner[self.in_common[inner] & self.in_common[inner - 1] & (inner > 0)]
+        spans = np.sort(np.concatenate([edges, crossed, crossed])).reshape(-1, 2)
+        seen: set[int] = set()
+        length = self.documents.ngram
+        for start, end in sorted(spans.tolist(), key=lambda span: span[0] - span[1]):
+            ids = tokens.ids[start:end].tolist()
+            own = {hash(tuple(ids[at : at + length])) for at in range(len(ids) - length + 1)}
+            if 2 * len(own - seen) > len(own):
+                text = texts[tokens.bounds.searchsorted(start, "right") - 1]
+                found[text[self.located.starts[start] : self.located.ends[end - 1]]] = None
+                seen |= own
+            if len(found) == _MOST_QUOTED:
+                break
+        return list(found)
+
+
+def _is_common(new: Indices, class_size: int, earlier: Indices, archive_size: int) -> Flags:
+    """Two of three are a pair, and no class. Nor does a source that is given become the task."""
+    is_many = (2 * new > class_size) | (new >= max(_MANY, class_size / 4))
+    is_from_a_source = (earlier > 0) & ((earlier == 1) | (2 * earlier <= archive_size))
+    is_of_all = new >= _NEARLY_ALL * class_size
+    in_both_years = (earlier >= _FEWEST_SHARING) & (2 * earlier > archive_size)
+    return in_both_years | ((new >= _FEWEST_SHARING) & is_many & (is_of_all | ~is_from_a_source))
+
+
+def _cited(documents: Documents, located: Located) -> Flags:
+    """Which tokens stand in quotation marks, or in the list of references."""
+    cited, bounds = np.zeros(len(located.starts), bool), located.tokens.bounds
+    for at, (text, files) in enumerate(zip(documents.texts, documents._stretches, strict=True)):
+        spans = [found.span() for found in _QUOTED.finditer(text)]
+        for file in files:
+            headings = list(_REFERENCES.finditer(text, (file.start + file.end) // 3, file.end))
+            years = list(_YEAR.finditer(text, headings[-1].end(), file.end)) if headings else []
+            if years:  # an appendix may follow, so the list ends about where the years do
+                spans.append((headings[-1].end(), min(file.end, years[-1].end() + 300)))
+        starts = located.starts[bounds[at] : bounds[at + 1]]
+        for first, last in bounds[at] + starts.searchsorted(np.reshape(spans, (-1, 2))):
+            cited[first:last] = True
+    return cited
+
+
+def rarities(holders: Indices, count: int) -> Floats:
+    """1 for a run that just two have, and less for one that more of the class has."""
+    return np.log((count + 1) / np.maximum(holders - 1, 1)) / np.log(count + 1)

@@ -1,0 +1,215 @@
+"""Which essays or programs share more than honest work does. docs/copying.md has the rule."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from howfar.compare import defaults
+from howfar.compare.comparison import Goal
+from howfar.errors import HowfarError, Message, Option, counted, listing, shortened
+from howfar.jobs.copying.passages import Passages, Runs, rarities
+from howfar.jobs.copying.people import by_owner, owners_of
+from howfar.results.base import Question
+from howfar.results.copying import CopiedTexts
+from howfar.runtime.arrays import Flags, Floats, Indices
+from howfar.runtime.notes import Notes
+from howfar.text.documents import Documents
+from howfar.text.lookalikes import without_lookalikes
+from howfar.text.terms import count_terms
+from howfar.verbs import pairs
+from howfar.verbs.steps import task_for
+
+UNITS = {"word": "word", "char": "character", "code": "token"}
+# The shortest run that counts, and how many tokens must be shared, in a class of short answers.
+_RULES = {"word": (6, 20), "char": (32, 110), "code": (10, 30)}
+_SHORT_ANSWERS = 200 * 200**2  # the pairs of such a class, times the words of both answers
+_LEAD_OVER_THE_CLASS, _LEAST_SHARE, _LONG_PROGRAM = 2.5, 0.3, 200
+
+
+class Submissions(NamedTuple):
+    """The documents, and what is known of them."""
+
+    documents: Documents
+    groups: Indices
+    """Two submissions of one group are not compared."""
+    rooms: Indices
+    """Only those of one room are."""
+    is_new: Flags
+    shown: Any
+
+
+def one_for_each_person(documents: Documents, notes: Notes) -> Documents:
+    labels = [] if documents.labels is None else documents.labels.tolist()
+    are_paths = bool(labels) and all(isinstance(label, str) for label in labels)
+    owners = owners_of(labels, documents.token == "code") if are_paths else None
+    if owners is None or len(set(owners)) < 2:
+        return documents
+    notes.add(
+        f"took {counted(len(owners), 'file')} as {len(set(owners)):,} submissions, one for each "
+        "person; ",
+        Option("by_folder", False),
+        " compares each file on its own",
+    )
+    return by_owner(documents, owners)
+
+
+@dataclass(frozen=True)
+class _Sharing:
+    """How many tokens two submissions have in shared runs.
+
+    A shared passage of n tokens holds n - k + 1 runs of k tokens, and n - k of k + 1. So k times
+    the first count, less k - 1 times the second, is n.
+    """
+
+    length: int
+    short: Any
+    long: Any
+    rarity: tuple[Floats, Floats]
+
+    @classmethod
+    def of(cls, passages: Passages, length: int) -> "_Sharing":
+        short, long = (Runs.of(passages.tokens, size) for size in (length, length + 1))
+        holders = short.holders()
+        weights, long_weights = rarities(holders, short.shape[0]), np.zeros(long.shape[1])
+        long_weights[long.ids] = weights[short.ids[short.starts.searchsorted(long.starts)]]
+        shared = [one.matrix(one.holders()[one.ids] > 1) for one in (short, long)]
+        return cls(length, shared[0], shared[1], (weights, long_weights))
+
+    def between(self, left: Indices, right: Indices, by_rarity: bool) -> Floats:
+        short, long = (
+            _scores(matrix.multiply(np.sqrt(weights)) if by_rarity else matrix, "dot", left, right)
+            for matrix, weights in zip((self.short, self.long), self.rarity, strict=True)
+        )
+        return np.maximum(self.length * short - (self.length - 1) * long, short)
+
+
+def _scores(matrix: Any, measure: str, left: Indices, right: Indices) -> Floats:
+    if not len(left):
+        return np.zeros(0)
+    return task_for(matrix, None, measure).compare().scorer(Goal.SIMILARITY).paired(left, right)
+
+
+def examine_texts(
+    given: Submissions, top: int | None, limits: dict[str, Any], notes: Notes
+) -> CopiedTexts:
+    """All the pairs that stand out, and the next up to `top`; or those within the limits."""
+    documents, unit = given.documents, UNITS[given.documents.token]
+    if len(documents) < 2:
+        raise HowfarError(f"there is {counted(len(documents), 'submission')}, and a pair takes two")
+    passages = Passages.of(_as_compared(documents), given.is_new)
+    sizes, public = np.diff(passages.tokens.bounds), Notes()
+    rooms = np.where(sizes > 0, given.rooms, -1)
+    examined = _count_pairs(rooms, given.groups)
+    length, needed = _rule(documents.token, sizes, examined)
+    ngram = documents.ngram if documents.ngram > 1 else defaults.SHINGLES[documents.token]
+    public.add(
+        f"{counted(len(documents), 'submission')}: shared runs of {length} {unit}s or more are the "
+        f"evidence, and the similarity is jaccard on shingles of {ngram}"
+    )
+    set_aside = _note_what_is_set_aside(passages, documents, sizes, public, notes)
+    left = right = np.empty(0, np.int64)
+    sharing, terms = _Sharing.of(passages, length), count_terms(passages.tokens, ngram, " ")[1]
+    if examined:
+        rules: dict[str, Any] = {"same": np.ma.masked_less(rooms, 0), "different": given.groups}
+        found = [pairs(terms, measure="jaccard", **limits or {"top": top}, **rules)]
+        if not limits:
+            fewest = 1 if documents.token == "code" else math.ceil(needed / length / 2)
+            found.append(pairs(sharing.short, measure="dot", at_least=fewest, **rules))
+        ends = np.hstack([[one.left, one.right] for one in found])
+        left, right = np.unique(ends, axis=1)
+    shared, evidence = (sharing.between(left, right, by_rarity) for by_rarity in (False, True))
+    if documents.token == "code":
+        stands_out = _among_programs(left, right, evidence, sizes, needed)
+    else:
+        stands_out = shared >= needed
+    alike = _scores(terms, "jaccard", left, right)
+    order = np.lexsort((right, left, -alike, -evidence.round(6), ~stands_out))
+    order = order[: None if top is None else max(top, int(stands_out.sum()))]
+    shape, labels = (len(documents),) * 2, (documents.labels,) * 2
+    said = [*notes, *public]
+    question = Question("jaccard", shape, labels, True, shown=(given.shown,) * 2, notes=said)
+    return CopiedTexts(
+        left[order],
+        right[order],
+        1 - alike[order],
+        alike[order],
+        question,
+        shared=np.minimum(shared, np.minimum(sizes[left], sizes[right])).round().astype(int)[order],
+        stands_out=stands_out[order],
+        set_aside=set_aside,
+        _examined=examined,
+        _needed=needed,
+        _unit=unit,
+        _public_notes=list(public),
+        _is_new=given.is_new,
+        _texts=(documents, passages, length),
+    )
+
+
+def _as_compared(documents: Documents) -> Documents:
+    """With look-alike letters made plain, which would mislead a stemmer."""
+    shortest = _RULES[documents.token][0]
+    texts = documents.texts if documents.stem else list(map(without_lookalikes, documents.texts))
+    options: dict[str, Any] = documents._options | {"ngram": shortest, "model": None}
+    if (templates := documents._templates) is not None:
+        options["ignore"] = _as_compared(templates)
+    compared = Documents(texts, documents.labels, **options)
+    compared._files = documents._files
+    return compared
+
+
+def _count_pairs(rooms: Indices, groups: Indices) -> int:
+    def within(*keys: Indices) -> int:
+        sizes = np.unique(np.array(keys)[:, rooms >= 0], axis=1, return_counts=True)[1]
+        return int(sizes @ (sizes - 1)) // 2
+
+    return within(rooms) - within(rooms, groups)
+
+
+def _rule(token: str, sizes: Indices, examined: int) -> tuple[int, int]:
+    """Longer texts and larger classes share longer runs by chance: a word more for each tenfold."""
+    length, needed = _RULES[token]
+    words = float(sizes.mean()) * _RULES["word"][0] / length
+    tenfolds = math.log10(max(1, examined * words**2 / _SHORT_ANSWERS))
+    growth = 1 + round(tenfolds) / _RULES["word"][0]
+    return round(length * growth), round(needed * growth**2)
+
+
+def _among_programs(
+    left: Indices, right: Indices, evidence: Floats, sizes: Indices, needed: int
+) -> Flags:
+    """Programs for one task are alike by nature, so a pair must lead the rest of its class."""
+    smaller = np.minimum(sizes[left], sizes[right])
+    best = np.zeros(len(sizes))
+    np.maximum.at(best, np.append(left, right), np.tile(evidence, 2))
+    # The lower median, less the pair itself: what a program shares with its closest honest peer.
+    others = np.sort(best[sizes > 0])[:-2]
+    usual = others[(len(others) - 1) // 2] if len(others) else 0
+    is_much = (evidence >= _LEAST_SHARE * smaller) | (evidence >= _LONG_PROGRAM)
+    is_beyond_doubt = evidence >= np.maximum(_LONG_PROGRAM, 2 * _LEAST_SHARE * smaller)
+    return is_beyond_doubt | (is_much & (evidence >= max(needed, _LEAD_OVER_THE_CLASS * usual)))
+
+
+def _note_what_is_set_aside(
+    passages: Passages, documents: Documents, sizes: Indices, public: Notes, notes: Notes
+) -> list[str]:
+    """`public` gets the notes that name nobody."""
+    unit, common = UNITS[documents.token], passages.common_passages(documents.texts)
+    if documents._templates is not None:
+        public.add(f"left out what is in {counted(len(documents._templates), 'template')}")
+    if common:
+        public.add(
+            f"set aside text that much of the class shares, such as "
+            f'"{shortened(" ".join(common[0].split()), 120)}"; if it is from a source that they '
+            "copied, give that in ",
+            Option("archive"),
+        )
+    if passages.in_quotes.any():
+        quoted = counted(int(passages.in_quotes.sum()), unit)
+        public.add(f"set aside {quoted} of quotations and references that several give as such")
+    if len(empty := np.flatnonzero(sizes == 0)):
+        names = listing([documents.row_name(at) for at in empty.tolist()], 20)
+        notes.add(Message(f"nothing of their own is left to compare in {names}"))
+    return common

@@ -1,0 +1,216 @@
+"""Finds the versions of a test among its sheets.
+
+Sheets of one version agree because they know one key, so a model of two versions together would
+take each for a ring of copiers. Answers are codes from 0, with -1 for a blank.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from howfar.jobs.copying.sheets import NO_KEY
+from howfar.runtime.arrays import Flags, Floats, Indices
+
+_FEWEST_SHEETS, _MOST_SAMPLED, _AXES, _ROUNDS = 3, 400, 3, 10
+_SMALL_VERSION = 20
+_KEYS_DIFFER = 0.3  # in this share of the questions, at least
+_OWN_KEY_LEADS = 0.15  # how much better a version's sheets fit their own key than the other's
+_SMALLEST_SHARE = 0.05  # of the class, for a version that differs in only a part of the test
+_RING_DIFFERS = 0.4  # a ring's sheets differ less than this share of what others do
+
+
+def _counts(answers: Indices) -> Indices:
+    """How often each option is chosen, by question."""
+    width, cells = max(1, int(answers.max(initial=0)) + 1), np.nonzero(answers >= 0)
+    flat = np.bincount(cells[1] * width + answers[cells], minlength=answers.shape[1] * width)
+    return flat.reshape(-1, width)
+
+
+def commonest(answers: Indices) -> Indices:
+    return _counts(answers).argmax(axis=1)
+
+
+def fits(answers: Indices, key: Indices) -> Floats:
+    """For each sheet, the share of its answers that are the key's."""
+    return (answers == key).sum(axis=1) / (answers >= 0).sum(axis=1).clip(1)
+
+
+def _fit_to_own_key(answers: Indices) -> float:
+    """Each sheet against the commonest answers of the others, since a few would fit any key."""
+    counts, cells = np.pad(_counts(answers), ((0, 0), (0, 1))), np.nonzero(answers >= 0)
+    second, first = np.sort(counts, axis=1)[cells[1], -2:].T
+    own = counts[cells[1], answers[cells]]
+    rival = np.where(own == first, second, first)
+    return float((np.sign(own - 1 - rival) + 1).mean() / 2) if len(own) else 0
+
+
+def agreement(answers: Indices) -> float:
+    """The share of their answers that two of the sheets have in common."""
+    counts = _counts(answers)
+    answered = counts.sum(axis=1)
+    return float((counts * (counts - 1)).sum() / max(1, (answered * (answered - 1)).sum()))
+
+
+def _is_ring(within: Any, rest: Indices) -> Any:
+    """Whether sheets that agree this much are too alike for people who only share a key."""
+    return 1 - within < _RING_DIFFERS * (1 - agreement(rest))
+
+
+def have_one_key(first: Indices, second: Indices) -> bool:
+    """Whether two groups of sheets plainly sat the same test."""
+    if min(len(first), len(second)) < _FEWEST_SHEETS:
+        small, large = sorted((first, second), key=len)
+        return bool(fits(small, commonest(large)).mean() > 0.9 * _fit_to_own_key(large) > 0)
+    return _lead(first, second) < 0.02
+
+
+def _lead(first: Indices, second: Indices) -> float:
+    """How much better each group's sheets fit their own key than the other's, at the least."""
+    both = (first, second), (second, first)
+    return min(
+        _fit_to_own_key(one) - float(fits(one, commonest(other)).mean()) for one, other in both
+    )
+
+
+def _is_a_version(answers: Indices, part: Flags, least_lead: float = _OWN_KEY_LEADS) -> bool:
+    """Both parts must look like a class: a ring agrees too well, and guessers too little."""
+    small, large = sorted((answers[part], answers[~part]), key=len)
+    if (
+        len(small) < _FEWEST_SHEETS
+        or (commonest(small) != commonest(large)).mean() < 2 * least_lead
+    ):
+        return False
+    small = _without_copies(small[:: 1 + len(small) // _MOST_SAMPLED], large)
+    return len(small) >= _FEWEST_SHEETS and _lead(small, large) > least_lead
+
+
+def _without_copies(answers: Indices, rest: Indices) -> Indices:
+    """Only the first of the sheets that are as alike as a ring's."""
+    return answers[~np.tril(_is_ring(_agreements(answers), rest), -1).any(axis=1)]
+
+
+def _agreements(answers: Indices) -> Floats:
+    """For every two sheets, the share of their answers that are the same."""
+    chosen, answered = _indicators(answers), (answers >= 0).astype(float)
+    return (chosen @ chosen.T).toarray() / (answered @ answered.T).clip(1)
+
+
+def _indicators(answers: Indices) -> sparse.csr_array:
+    """A column for each option of each question."""
+    rows, questions = np.nonzero(answers >= 0)
+    columns = np.unique(
+        answers[rows, questions] * answers.shape[1] + questions, return_inverse=True
+    )[1]
+    shape = len(answers), int(columns.max(initial=0)) + 1
+    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
+
+
+def refined(answers: Indices, part: Flags) -> Flags:
+    """The part, after each sheet has moved to the side that it resembles."""
+    chosen = _indicators(answers)
+    for _ in range(_ROUNDS):
+        if part.all() or not part.any():
+            break
+        inside, outside = (chosen[np.flatnonzero(side)].mean(axis=0) for side in (part, ~part))
+        moved = 2 * (chosen @ (inside - outside)) > inside @ inside - outside @ outside
+        if (moved == part).all():
+            break
+        part = moved
+    return part
+
+
+def _splits(answers: Indices) -> list[Flags]:
+    """Along the leading principal axes."""
+    chosen = _indicators(answers)
+    sample = chosen[:: 1 + len(answers) // _MOST_SAMPLED].toarray()
+    axes = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][:_AXES]
+    places = (chosen @ axes.T).T
+    return [refined(answers, along > (along.min() + along.max()) / 2) for along in places]
+
+
+def found_in(answers: Indices, rooms: Indices) -> Indices:
+    """A version for each sheet. `rooms` are groups that may each have had their own."""
+    versions, waiting = np.zeros(len(answers), np.int64), [np.arange(len(answers))]
+    while waiting:
+        sheets = waiting.pop()
+        if len(sheets) < 2 * _FEWEST_SHEETS:
+            continue
+        own = answers[sheets]
+        by_room = [rooms[sheets] == room for room in np.unique(rooms[sheets])[:8]]
+        part = next((one for one in (*_splits(own), *by_room) if _is_a_version(own, one)), None)
+        if part is not None:
+            versions[sheets[part]] = versions.max() + 1
+            waiting += [sheets[part], sheets[~part]]
+    # An early split may cut through a version, so equal keys are joined again.
+    keys: list[Indices] = []
+    for version in np.argsort(-np.bincount(versions), kind="stable"):
+        key = commonest(answers[versions == version])
+        if all((key != other).mean() >= _KEYS_DIFFER for other in keys):
+            keys.append(key)
+    versions = by_best_key(answers, keys)
+    for version in np.flatnonzero(np.bincount(versions) <= _SMALL_VERSION):
+        members = np.flatnonzero(versions == version)
+        versions[members[_are_strays(answers[members], answers[versions == 0])]] = 0
+    return versions
+
+
+def _are_strays(answers: Indices, main: Indices) -> Flags:
+    """In a small version: the sheets that only fit its key since they and their copies made it."""
+    are_copies = _is_ring(_agreements(answers), main) | np.eye(len(answers), dtype=bool)
+    by_others = [
+        fits(answers[[at]], commonest(answers[~own]))[0] for at, own in enumerate(are_copies)
+    ]
+    return (are_copies.sum(axis=1) > 1) & (
+        by_others <= fits(answers, commonest(main)) + _OWN_KEY_LEADS / 3
+    )
+
+
+def by_best_key(answers: Indices, keys: list[Indices]) -> Indices:
+    return np.argmax([fits(answers, key) for key in keys], axis=0)
+
+
+def joined_where_alike(answers: Indices, named: Indices) -> Indices:
+    """Named versions that have one key are one: they may only differ in the paper's colour."""
+    versions = named.copy()
+    kept: list[int] = []
+    for name in np.argsort(-np.bincount(named), kind="stable"):
+        own = answers[named == name]
+        twin = next((one for one in kept if have_one_key(answers[named == one], own)), None)
+        if twin is None:
+            kept.append(name)
+        else:
+            versions[named == name] = twin
+    return versions
+
+
+def joined_by_key(keys: Indices, distinct: Indices) -> Indices:
+    """Keys that differ only where one of them is blank are one version."""
+    versions = distinct.copy()
+    kept: dict[int, Indices] = {}
+    for number in np.argsort(-np.bincount(distinct), kind="stable"):
+        key = keys[(distinct == number).argmax()]
+        twins = (
+            at
+            for at, one in kept.items()
+            if ((one == key) | (one == NO_KEY) | (key == NO_KEY)).all()
+        )
+        versions[distinct == number] = twin = next(twins, number)
+        kept.setdefault(twin, key)
+    return versions
+
+
+def version_behind(answers: Indices, group: Flags, within: float) -> Flags | None:
+    """The sheets whose own key could explain why a group stands out, which agrees this much."""
+    rest = answers[~group]
+    if len(rest) < _FEWEST_SHEETS or _is_ring(within, rest):
+        return None
+    wider = group | refined(answers, group)
+    is_large = wider.sum() > max(_FEWEST_SHEETS, _SMALLEST_SHARE * len(answers))
+    if is_large and _is_a_version(answers, wider, _OWN_KEY_LEADS / 3):
+        return wider
+    # Under the key of another version, a sheet looks like guessing.
+    key = commonest(rest)
+    guessing = float(np.mean(1 / (_counts(rest) > 0).sum(axis=1).clip(1)))
+    usual = float(np.median(fits(rest, key)))
+    return group if fits(answers[group], key).mean() < guessing + (usual - guessing) / 3 else None

@@ -1,0 +1,248 @@
+"""Essays and programs, as they are handed in, through to a verdict."""
+
+import io
+import json
+import re
+import zipfile
+from pathlib import Path
+
+import docx
+import numpy as np
+import pytest
+from PIL import Image
+from reportlab.lib.utils import ImageReader
+from reportlab.pdfgen.canvas import Canvas
+
+import howfar as hf
+from howfar.files import listing
+from howfar.text.code import code_tokens
+
+
+def prose(seed, words=200):
+    rng = np.random.default_rng(seed)
+    return " ".join(map("".join, rng.choice(list("aeocpxtn"), (words, 3))))
+
+
+PLEDGE = prose(99, 40) + ". "
+
+
+@pytest.fixture
+def essays():
+    texts = {f"s{at}": prose(at) for at in range(6)}
+    return texts | {"s5": f"{texts['s5']} {' '.join(texts['s0'].split()[50:110])}"}
+
+
+def leads(found):
+    return found.to_polars().filter(found.stands_out).select("left", "right").rows()
+
+
+def written(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+def zipped(files):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+def test_the_assignment_is_set_aside_and_the_words_are_counted(essays):
+    found = hf.copying(hf.Documents({name: PLEDGE + text for name, text in essays.items()}))
+    assert leads(found) == [("s0", "s5")]
+    assert found.shared[0] == 60
+    assert found.set_aside == [PLEDGE[:-2]]
+
+
+def test_two_of_three_are_no_class(essays):
+    assert leads(hf.copying(hf.Documents([essays["s0"], essays["s1"], essays["s0"]]))) == [(0, 2)]
+
+
+def test_a_source_that_most_have_copied_is_no_assignment(essays):
+    texts = {name: prose(ord(name[1])) + " " + PLEDGE * (name < "s4") for name in essays}
+    found = hf.copying(hf.Documents(texts), archive=hf.Documents({"source": PLEDGE}))
+    assert {left for left, right in leads(found) if right == "source"} == {"s0", "s1", "s2", "s3"}
+
+
+def test_quotations_and_references_are_no_copying(essays):
+    for name in ("s1", "s2"):
+        essays[name] += f" \u201c{prose(50, 40)}\u201d {name}\nReferences\n{prose(51, 40)} 1999"
+            f" \u201c{prose(50, 40)}\u201d {prose(name == 's1')[:3]}\nReferences\n{prose(51, 40)} 1999"
+        )
+    assert leads(hf.copying(hf.Documents(essays))) == [("s0", "s5")]
+
+
+def test_lookalike_letters_hide_nothing(essays):
+    essays["s5"] = essays["s5"].translate(
+        str.maketrans("aeocpx", "\u0430\u0435\u03bf\u0441\u0440\u0445")
+    )
+    assert hf.copying(hf.Documents(essays)).shared[0] == 60
+
+
+def test_a_chapter_in_a_thesis(howfar, tmp_path):
+    theses = {f"t{at}.txt": prose(at, 60_000) for at in range(3)}
+    theses["t2.txt"] += " " + theses["t0.txt"][100_000:108_000]
+    written(tmp_path / "all", theses | {"a.txt": prose(7, 9), "b.txt": prose(7, 9)})
+    done = howfar("pairs all --report r.html --cases cases")
+    assert [row["stands_out"] for row in done.rows[:2]] == ["true", "false"]
+    page = Path("cases/case-01.html").read_text()
+    assert len(page) < 20_000
+    assert set(re.findall(r"t\d\.txt", page)) == {"t0.txt", "t2.txt"}
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{name}/{part}.txt",
+        "course/week 1/{name}/{part}.txt",
+        "{name}_1{number}_assignsubmission_file_{part}.txt",
+        "Essay_{name}_attempt_2026-02-02-14-58-23_{part}.txt",
+    ],
+)
+def test_one_persons_files_are_one_submission(essays, tmp_path, pattern):
+    files = {
+        pattern.format(name=name, number=name[1], part=part): text
+        for name, text in essays.items()
+        for part in ("draft", "final")
+    }
+    for source in (
+        written(tmp_path / "all", files),
+        written(tmp_path, {"a.zip": zipped(files)}) / "a.zip",
+    ):
+        ((left, right),) = leads(hf.copying(source))
+        assert "s0" in left
+        assert "s5" in right
+
+
+def test_the_folders_of_two_classes_are_no_people(essays, tmp_path):
+    files = {
+        f"{'ab'[name in ('s0', 's5', 's1')]}/{name}.txt": text for name, text in essays.items()
+    }
+    assert leads(hf.copying(written(tmp_path, files))) == [("b/s0.txt", "b/s5.txt")]
+
+
+def test_the_limits_of_archives(essays, tmp_path, monkeypatch):
+    deep = zipped({"x.txt": "deep"})
+    for _ in range(3):
+        deep = zipped({"inner.zip": deep})
+    files = {"../../a.txt": essays["s0"], "b.zip": zipped({"b.txt": essays["s5"]}), "c.zip": deep}
+    path = written(tmp_path, {"all.zip": zipped(files)}) / "all.zip"
+    with pytest.warns(hf.HowfarWarning, match="only 3 deep"):
+        assert hf.Documents.read(path).labels.tolist() == ["a.txt", "b.zip/b.txt"]
+    monkeypatch.setattr(listing, "MOST_UNPACKED_BYTES", 1500)
+    with pytest.raises(hf.HowfarError, match="limit for archives"):
+        hf.Documents.read(path)
+
+
+def test_a_link_does_not_lead_out_of_the_folder(tmp_path):
+    folder = written(tmp_path, {"secret.txt": "secret", "all/a.txt": "work"}) / "all"
+    (folder / "b.txt").symlink_to(tmp_path / "secret.txt")
+    with pytest.warns(hf.HowfarWarning, match="leads out"):
+        assert hf.Documents.read(folder).texts == ["work"]
+
+
+def program(seed, lines=14):
+    rng = np.random.default_rng(seed)
+    forms = [
+        "v = v {} {}",
+        "while v {} {}: f(v)",
+        "w = [v {} {} for v in w]",
+        "assert f(v {} {}, w)",
+    ]
+    return "".join(
+        rng.choice(forms).format(rng.choice(list("+-*<>%")), rng.integers(9)) + "\n"
+        for _ in range(lines)
+    )
+
+
+@pytest.mark.parametrize("kind", ["py", "ipynb", "qmd"])
+def test_projects_with_starter_code(tmp_path, kind):
+    files = {}
+    for at in range(6):
+        code = program(50, 30) + program(at % 5).replace("w ", "other " if at == 5 else "w ")
+        cells = [
+            {"cell_type": "markdown", "source": PLEDGE},
+            {"cell_type": "code", "source": [code]},
+        ]
+        forms = {
+            "py": code,
+            "ipynb": json.dumps({"cells": cells}),
+            "qmd": f"{PLEDGE}\n```{{python}}\n{code}```\n",
+        }
+        files |= {f"s{at}/work.{kind}": forms[kind], f"s{at}/timestamp.txt": "2026"}
+    assert leads(hf.copying(written(tmp_path, files))) == [("s0", "s5")]
+
+
+def tokens(text, language):
+    return [token for token, _, _ in code_tokens(text, language)]
+
+
+@pytest.mark.parametrize(
+    ("language", "one", "other", "are_alike"),
+    [
+        ("sql", "SELECT a FROM t ORDER BY c", "select x from u order by z", True),
+        (
+            "java",
+            "int n; int f() { return this.n + p.x; }",
+            "int k; int g() { return this.k + p.y; }",
+            True,
+        ),
+        ("python", "xs.append(1)", "xs.extend(1)", False),
+        ("c", "#define F(a) (a + 1)\n", "#define G(b) (b + 1)\n", True),
+        ("c", "#define F(a) (a + 1)\n", "#define F(a) (a * a)\n", False),
+        ("python", 'f(\n"""a\\n b"""\n)', "f('a\\n b')", True),
+        ("python", 'def f():\n    """Doc."""\n    pass', "def g():\n    pass", True),
+    ],
+)
+def test_what_a_copier_changes(language, one, other, are_alike):
+    assert (tokens(one, language) == tokens(other, language)) == are_alike
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "language"),
+    [
+        ("a.pl", "parent(tom, bob).\nkin(X) :- parent(X, _).\n", "prolog"),
+        ("a.pl", "use strict;\nprint(1);\n", "perl"),
+        ("a.m", "#import <Foundation/Foundation.h>\n", "objective-c"),
+        ("a.m", "x = 1; % one\n", "matlab"),
+        ("a.fs", "let f x = x + 1\n", "fsharp"),
+        ("a.vue", "<template><p>{{ a }}</p></template>\n<script>let a = 1</script>\n", "vue"),
+    ],
+)
+def test_endings_that_languages_share(tmp_path, name, text, language):
+    assert hf.Documents.read(written(tmp_path, {name: text})).language == language
+
+
+def test_a_pdf_with_accents_as_glyphs_and_a_scan_with_a_stamp(tmp_path):
+    page = Canvas(str(tmp_path / "tex.pdf"))
+    for x, text in ((100, "caf"), (116.5, "\u00b4"), (116, "e noir")):
+        page.drawString(x, 700, text)
+    page.save()
+    page = Canvas(str(tmp_path / "scan.pdf"))
+    page.drawImage(ImageReader(Image.new("L", (9, 9))), 0, 0, 500, 700)
+    page.drawString(400, 20, "Received 4 May")
+    page.save()
+    with pytest.warns(hf.HowfarWarning, match=r"unread: scan\.pdf"):
+        assert [text.strip() for text in hf.Documents.read(tmp_path).texts] == ["café noir"]
+
+
+def test_word_files_that_are_strict_or_lack_a_picture(tmp_path):
+    document = docx.Document()
+    document.add_paragraph("the red hen")
+    document.save(saved := io.BytesIO())
+    parts = {name: zipfile.ZipFile(saved).read(name) for name in zipfile.ZipFile(saved).namelist()}
+    usual, strict = (
+        rb"schemas\.openxmlformats\.org/(officeDocument|wordprocessingml)/2006",
+        rb"purl.oclc.org/ooxml/\1",
+    )
+    link = b'<Relationship Id="r9" Type="http://x/image" Target="../NULL"/></Relationships>'
+    files = {
+        "strict.docx": zipped({name: re.sub(usual, strict, part) for name, part in parts.items()}),
+        "broken.docx": zipped(
+            {name: part.replace(b"</Relationships>", link) for name, part in parts.items()}
+        ),
+    }
+    assert hf.Documents.read(written(tmp_path, files)).texts == ["the red hen\n"] * 2
