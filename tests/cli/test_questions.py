@@ -58,8 +58,8 @@ def test_a_condition_that_cannot_hold(condition, words, howfar):
     assert kept(howfar, condition).fails_naming(words)
 
 
-def test_a_mark_for_missing_that_passes_is_named(howfar):
-    assert "--na=-999" in kept(howfar, "beds<50").err
+def test_a_code_for_unknown_is_named(howfar):
+    assert "--not-na=-999" in kept(howfar, "beds<50").err
 
 
 PLACES = {

@@ -70,8 +70,6 @@ def test_a_source_that_most_have_copied_is_no_assignment(essays):
 def test_quotations_and_references_are_no_copying(essays):
     for name in ("s1", "s2"):
         essays[name] += f" \u201c{prose(50, 40)}\u201d {name}\nReferences\n{prose(51, 40)} 1999"
-            f" \u201c{prose(50, 40)}\u201d {prose(name == 's1')[:3]}\nReferences\n{prose(51, 40)} 1999"
-        )
     assert leads(hf.copying(hf.Documents(essays))) == [("s0", "s5")]
 
 

@@ -97,7 +97,7 @@ SURVEY = "id,q1,q2\nWho?,Like it?,Again?\n" + "".join(
             "--point-order",
             "--point-order lonlat",
         ),
-        ("id,lat,lon\nx,10,20\ny,11,20\nz,10,-999\n", "--na=-999", "--na=-999"),
+        ("id,lat,lon\nx,10,20\ny,11,20\nz,10,-888\n", "--na=-888", "--na=-888"),
         ("id,lat,lon\nx,10 E,20 N\ny,11 E,20 N\n", "no latitude", "--measure smc"),
     ],
 )
@@ -169,8 +169,8 @@ def test_geojson(howfar):
         "B",
         DEGREE,
     )
-    area = {"type": "Polygon", "coordinates": [[[0, 0], [1, 1]]]}
-    assert howfar("pairs a.geojson", a_geojson=collection(area)).fails_naming("Polygon")
+    area = {"type": "Polygon", "coordinates": [[[119, 10], [121, 10], [121, 12], [119, 12], [119, 10]]]}
+    assert closest(howfar("pairs a.geojson", a_geojson=collection(points[0], area)))[2] == DEGREE
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def prepare(sides: list[Any], measure: Measure, purpose: Purpose, asked: Asked) 
     datasets = _read(sides, measure, "xy")
     present, notes = [dataset for dataset in datasets if dataset is not None], Notes()
     rules = _rule_columns(asked, present) if len(present) == len(sides) else {}
-    set_aside = [name for names in rules.values() for name in names]
+    set_aside = [*asked.set_aside, *(name for names in rules.values() for name in names)]
     if not present:  # only the reference is a table
         return _with_plain_reference(sides, measure, asked)
     if present[-1]._texts is not None or isinstance(measure, StringMeasure):
@@ -217,7 +217,7 @@ def _with_columns_read(asked: Asked, rules: dict[str, list[Hashable]], prepared:
             )
             for dataset, columns in ((first, theirs), (lead, own))
         ]
-        asked = replace(asked, **{rule: tuple(sides)})
+        asked = asked.with_rule(rule, tuple(sides))
         kind = "the same" if rule == "same" else "a different"
         prepared.notes.add(f"only pairs with {kind} {' and '.join(map(str, names))}")
     return asked

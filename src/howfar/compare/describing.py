@@ -10,6 +10,7 @@ from howfar.errors import Message, Option, counted, listing
 from howfar.items.columns import Kind
 from howfar.items.records import Records
 from howfar.items.table import Table
+from howfar.reader.conditions import of_unknown_codes
 from howfar.reader.dataset import Dataset
 from howfar.reader.identifiers import may_be_id
 from howfar.runtime.notes import Notes
@@ -34,6 +35,8 @@ def of_rows(
     else:
         what = f"{measure.name} on {lead._cache.once('kinds', lambda: _kinds(lead))}"
     notes.add(what, *(() if is_chosen else ("; ", Option("measure"), " picks another")))
+    for dataset in datasets:
+        of_unknown_codes(dataset._reader, dataset._features, notes)
     gaps = sum(
         int(c.missing.sum()) for one in tables if isinstance(one, Table) for c in one.columns
     )

@@ -28,10 +28,16 @@ class Asked:
     same: Any = None
     different: Any = None
     among: Any = None
+    set_aside: tuple[Any, ...] = ()
+    """Columns that the verb has another use for, and that are not compared."""
+    may_leave_none: bool = False
 
     @property
     def is_empty(self) -> bool:
         return self.same is None and self.different is None and self.among is None
+
+    def with_rule(self, rule: str, groups: Any) -> "Asked":
+        return replace(self, **{rule: groups})
 
     def named(self) -> dict[str, list[Any]]:
         """The rules that may be given as the names of columns, and those names."""
@@ -61,7 +67,7 @@ class Asked:
             are_labels = isinstance(getattr(self, rule), list) and len(names) == len(sides[0])
             if are_labels and not set(names) <= set(sides[0].names or ()):
                 del named[rule]
-        labels = {
+        labels: dict[str, Any] = {
             rule: tuple(
                 Groups([side.column(side.position(name, Option(rule))) for name in names])
                 for side in (sides[0], sides[-1])
@@ -101,8 +107,10 @@ class Asked:
         rules = Rules(same, different)
         each = np.arange(len(x))
         own_pairs = int(rules.allow(each, each).sum()) if x is y else 0
-        if len(x) and len(y) > (x is y) and rules.count() == own_pairs:
-            given = options_joined(name for name, value in vars(self).items() if value is not None)
+        if len(x) and len(y) > (x is y) and rules.count() == own_pairs and not self.may_leave_none:
+            given = options_joined(
+                name for name in ("same", "different", "among") if getattr(self, name) is not None
+            )
             raise HowfarError("under ", given, ", no pair is left to compare")
         return rules
 
@@ -143,9 +151,7 @@ def _groups(
     for own, items, left in zip(
         given if is_two else (given, given), (x, y), positions, strict=True
     ):
-        sides.append(
-            own.columns if isinstance(own, Groups) else [_of_those_left(own, option, left)]
-        )
+        sides.append(own.columns if isinstance(own, Groups) else [of_those_left(own, option, left)])
         if (count := len(sides[-1][0].values)) != len(items):
             way_out = "" if is_two or x is y else "; give a tuple of two, for x and for y"
             sizes = f"{counted(count, 'label')} for the {counted(len(items), 'item')}"
@@ -173,7 +179,7 @@ def _require_one_kind(option: Option, columns: Sequence[Column]) -> None:
         )
 
 
-def _of_those_left(given: Any, option: Option, positions: Indices | None) -> Column:
+def of_those_left(given: Any, option: Option, positions: Indices | None) -> Column:
     """A value for each item. For an index, those of removed items may still be among them."""
     column = as_column(given, option)
     has_all = positions is not None and len(column) > max(len(positions), positions.max(initial=0))
@@ -181,7 +187,7 @@ def _of_those_left(given: Any, option: Option, positions: Indices | None) -> Col
 
 
 def _mask(given: Any, y: Items, positions: Indices | None) -> Flags:
-    column = _of_those_left(given, Option("among"), positions)
+    column = of_those_left(given, Option("among"), positions)
     if len(column.values) != len(y) or (len(y) and column.kind is not Kind.BOOLEAN):
         raise HowfarError(
             Option("among"),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
-from howfar.compare import choosing, defaults, describing, outcomes
+from howfar.compare import choosing, defaults, describing, outcomes, planes
 from howfar.compare.defaults import Purpose
 from howfar.encoding.balanced import Balanced
 from howfar.encoding.earth import Sphere
@@ -24,6 +24,7 @@ from howfar.reader.opening import read_query
 from howfar.reader.options import Names
 from howfar.runtime.notes import Notes
 
+_OF_PLACES = {"unit", "radius", "missing"}
 _LENIENT = {"min_shared": 0, "missing": "skip"}
 _DEGREES = ("latitude", "longitude")
 
@@ -53,6 +54,8 @@ def compared_rows(
     set_aside = [*set_aside, *outcomes.column_named(measure, everyone[-1])]
     everyone = [_offering(one, measure, set_aside) for one in everyone]
     places = _places(everyone, measure, purpose)
+    if not places and not is_chosen and not measure.options.keys() - _OF_PLACES:
+        places, measure, everyone = _by_their_values(everyone, measure, purpose, notes, set_aside)
     if places and (measure._on_earth or _is_about_place(everyone, places, measure, purpose)):
         measure = defaults.named_or(measure, defaults.PLACES)
         everyone = [
@@ -195,6 +198,29 @@ def _places(datasets: Sequence[Dataset], measure: Measure, purpose: Purpose) -> 
         with suppress(HowfarError):  # of several places, each is a term of its own
             return choosing.places_in(datasets, measure)
     return None
+
+
+def _by_their_values(
+    datasets: list[Dataset],
+    measure: Measure,
+    purpose: Purpose,
+    notes: Notes,
+    set_aside: Sequence[Hashable],
+) -> tuple[list[Names] | None, Measure, list[Dataset]]:
+    """Columns such as X and Y are a place, or on a map's grid, all that is compared."""
+    if measure.options.keys() & {"unit", "radius"}:
+        return choosing.places_in(datasets, registry.measure(defaults.PLACES)), measure, datasets
+    found = None if purpose is Purpose.GROUPS else planes.surface_of(datasets)
+    if found is None:
+        return None, measure, datasets
+    surface, axes = found
+    y, x = axes[-1]
+    if surface is planes.Surface.EARTH:
+        notes.add(f"took {y!r} and {x!r} for latitude and longitude, to judge by their values")
+        return axes, measure, datasets
+    notes.add(f"{x!r} and {y!r} are a map's grid, so distances and limits are in its unit")
+    narrowed = [one._comparing(own, set_aside) for one, own in zip(datasets, axes, strict=True)]
+    return None, defaults.named_or(measure, defaults.VECTORS), narrowed
 
 
 def _is_about_place(

@@ -44,6 +44,11 @@ class Rules:
         groups: Any = columns.view(np.int8) - np.int8(1)  # wider ones would delay a single query
         return cls((np.zeros(rows, np.int64), groups), masks_columns=True)
 
+    def between(self, rows: Indices, columns: Indices) -> "Rules":
+        """The rules for sides that have only these items."""
+        different = self.different and (self.different[0][rows], self.different[1][columns])
+        return Rules((self.same[0][rows], self.same[1][columns]), different)
+
     def only(self, rows: Flags | bool = True, columns: Flags | bool = True) -> "Rules":
         return replace(
             self,

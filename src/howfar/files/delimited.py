@@ -18,6 +18,7 @@ from howfar.runtime import pool
 
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since commas also occur inside numbers
 _NO_SEPARATOR, _ROW_END = "\x1f", "\x1e"
+_UNUSUAL = re.compile(r"""[~^\x01-\x08\x1c-\x1f¦§þ¬¤]|[^\w\s"'.,()\[\]{}<>+%$€£-](?=[^\W\d])""")
 _NUMBER = re.compile(r"[-+]?[\d.]+(,\d+)?([eE][-+]?\d+)?")
 _LEADING_COMMENTS = re.compile(r'(?:"?#.*\n|[^\S\n]*\n)+')
 _MOST_SAMPLED, _COUNTED_BYTES = 2_000_000, 262_144
@@ -113,6 +114,12 @@ def _separator(sample: str) -> str:
         return max(tally.values(), default=0) / max(1, len(widths))
 
     best = max(_SEPARATORS, key=fit)
+    # Any other mark will do if the rows agree on it, and the first has it between names.
+    unusual = dict.fromkeys(
+        _UNUSUAL.findall(sample[:_SAMPLE_CHARACTERS].lstrip().partition("\n")[0])
+    )
+    if fit(other := max([best, *list(unusual)[:8]], key=fit)) > max(0.9, fit(best)):
+        return other
     if fit(best) < 0.5 and fit(" ") > fit(best):
         # A list of full names is one column. Spaces separate cells only where some are numbers.
         numeric = any(_NUMBER.fullmatch(cell) for row in rows(" ")[1:] for cell in row)

@@ -14,7 +14,8 @@ from howfar.files.sheet import Sheet, named_sheet, require_width
 from howfar.runtime import pool
 from howfar.runtime.arrays import Flags, Indices
 
-_TITLE_ROWS, _SAMPLE_ROWS = 60, 240
+_TITLE_ROWS, _SAMPLE_ROWS, _SAMPLE_COLUMNS = 60, 240, 60
+_HEADING = re.compile(r"(.*[\W_])?(id|name|key|label|sample|country|region|date|year)s?|")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _COMMENT = re.compile(r"#(\s|#|$)")
 
@@ -112,9 +113,19 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
     is_kept[rows] = True
     used = [at for at in range(width) if (filled[at] & is_kept).any()]
     names = [cells.columns[at][int(rows[0])] for at in used]
+    has_header = layout.header is not False
     if layout.header is None:
         _require_names(names, title)
-    if layout.header is False:
+        sample = [cells.columns[at].gather(rows[:_SAMPLE_ROWS]) for at in used[:_SAMPLE_COLUMNS]]
+        if not (has_header := not _starts_with_data(sample, title)):
+            notes.append(
+                Message(
+                    f"{title} has no header, so its first row is data; ",
+                    Option("header", True),
+                    " takes it for one",
+                )
+            )
+    if not has_header:
         names = [f"column {at + 1}" for at in range(len(used))]
     else:
         rows = rows[1:]
@@ -123,7 +134,7 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
         cells.columns[at].slice(rows[0], len(rows)) if is_run else cells.columns[at].gather(rows)
         for at in used
     ]
-    if layout.header is None and len(rows) > 2:
+    if layout.header is None and has_header and len(rows) > 2:
         _require_one_header(columns, int(cells.lines[rows[0]]), title)
     return named_sheet(
         title,
@@ -133,7 +144,7 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
         lines=cells.lines[rows],
         separator=separator,
         notes=notes,
-        has_header=layout.header is not False,
+        has_header=has_header,
     )
 
 
@@ -238,6 +249,42 @@ def _require_one_header(columns: list[pl.Series], line: int, title: str) -> None
             Option("header", True),
             " if it is data",
         )
+
+
+def _starts_with_data(columns: list[pl.Series], title: str) -> bool:
+    """Whether the first row is like the rest: numbers above numbers, or categories that recur."""
+    cells = [[cell.strip().casefold() for cell in column] for column in columns]
+    top, *rows = zip(*cells, strict=True)
+    above_numbers, recurring = [], []
+    for first, *below in cells:
+        present = [cell for cell in below if cell not in spelling.MISSING_MARKS]
+        if not present or (first in spelling.MISSING_MARKS and first not in ("", "none")):
+            continue
+        if sum(map(_is_number, present)) >= 0.9 * len(present):
+            if first and not _is_number(first):
+                return False
+            above_numbers += [first] if first else []
+        elif _HEADING.fullmatch(first) and first not in present:
+            return False
+        elif 4 * len(set(present)) <= len(present):
+            recurring.append(first in present)
+    if not above_numbers:
+        return len(recurring) > 1 and sum(recurring) > 0.8 * len(recurring) and top not in rows
+    if could_be_header(top):
+        return False
+    values = pl.Series(above_numbers).cast(pl.Float64, strict=False)
+    if all(re.fullmatch(r"(19|20)\d\d", cell) for cell in above_numbers) and not any(recurring):
+        return False
+    are_steps = len(values) > 2 and (values.diff().drop_nulls() > 0).all() and (values >= 0).all()
+    if are_steps and not any(recurring):  # as doses and wavelengths are
+        raise HowfarError(
+            f"the first row of {title} has numbers above numbers; give ",
+            Option("header", False),
+            " if it is data, or ",
+            Option("header", True),
+            " if it names the columns",
+        )
+    return True
 
 
 def _require_names(top: list[str], title: str) -> None:

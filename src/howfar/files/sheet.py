@@ -29,6 +29,10 @@ class Block(ABC):
     @abstractmethod
     def holds_numbers(self, position: int) -> bool: ...
 
+    def least(self, position: int) -> float | None:
+        """The lowest number in a column, if that is quick to tell."""
+        return None
+
     @abstractmethod
     def grid(self, positions: Sequence[int]) -> Grid | None:
         """These columns as one array, unless that would change a value."""
@@ -48,6 +52,13 @@ class GridBlock(Block):
 
     def holds_numbers(self, position: int) -> bool:
         return self.rows.array.dtype != bool
+
+    def least(self, position: int) -> float | None:
+        return self._least[position]
+
+    @cached_property
+    def _least(self) -> list[float]:
+        return np.fmin.reduce(self.rows.array, initial=0).tolist()
 
     def grid(self, positions: Sequence[int]) -> Grid:
         return self.rows.select(positions)

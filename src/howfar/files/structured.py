@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from howfar.errors import HowfarError
-from howfar.files.geojson import feature_record, is_feature
+from howfar.files.geojson import feature_record, is_feature, require_degrees
 from howfar.files.locating import Layout, RawRows, locate_table
 from howfar.files.sheet import MOST_CELLS, Sheet, grid_sheet, named_sheet, require_width
 from howfar.items.grid import Grid
@@ -71,6 +71,7 @@ def _records(text: str, title: str) -> list[Any]:
     if isinstance(whole := values[0], list):
         return whole
     if whole.get("type") == "FeatureCollection" and isinstance(whole.get("features"), list):
+        require_degrees(whole)
         return whole["features"]
     lists = [value for value in whole.values() if isinstance(value, list)]
     if len(lists) == 1 and lists[0] and isinstance(lists[0][0], dict):  # records inside a wrapper

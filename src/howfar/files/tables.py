@@ -7,7 +7,9 @@ from pathlib import Path
 from howfar.errors import HowfarError, Message, Option
 from howfar.files import structured
 from howfar.files.delimited import read_delimited
+from howfar.files.geojson import NotJustPointsError
 from howfar.files.locating import Layout
+from howfar.files.maps import is_map, read_map
 from howfar.files.npy import read_npy
 from howfar.files.parquet import is_parquet
 from howfar.files.sheet import Sheet
@@ -24,6 +26,8 @@ def read_table(path: Path, layout: Layout) -> Sheet:
         return _noting_unused(read_parquet(path, title), layout)
     if path.suffix.lower() == ".npy" and path.is_file():
         return _noting_unused(structured.array_sheet(read_npy(path, title), title), layout)
+    if is_map(path):
+        return _noting_unused(read_map(path, title, layout.sheet), layout, "sheet")
     raw = read_bytes(path)
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         sheet = read_workbook(raw, title, layout)
@@ -39,7 +43,10 @@ def read_table(path: Path, layout: Layout) -> Sheet:
 
     text = decode(raw, title, layout.encoding)
     if suffixes & {".json", ".jsonl", ".ndjson", ".geojson"} or _JSON.match(text):
-        sheet = structured.read_json(text, title, layout)
+        try:
+            sheet = structured.read_json(text, title, layout)
+        except NotJustPointsError:
+            sheet = read_map(text.encode(errors="replace"), title, None)
         by_line = () if sheet.lines is None else ("header", "skip", "all_lines")
         return _noting_unused(sheet, layout, "encoding", *by_line)
     sheet = read_delimited(text, title, layout)

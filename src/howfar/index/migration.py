@@ -20,12 +20,14 @@ from howfar.items.records import Records
 from howfar.items.runs import Runs
 from howfar.reader.dataset import Dataset
 from howfar.reader.opening import read_one
-from howfar.reader.options import NAMES, ReadOptions
+from howfar.reader.options import NAMES, UNKNOWN_CODES, ReadOptions
 from howfar.reader.recipe import ColumnFormat, Recipe
 from howfar.reader.sources import records_sheet
 from howfar.reader.storing import StoredDataset
 from howfar.runtime.arrays import Flags
 from howfar.text.documents import Documents
+
+_NUMBERS_THEN = tuple(map(str, UNKNOWN_CODES))
 
 
 def from_version_1(items: Items, command: dict[str, Any] | None, removed: Flags | None) -> Items:
@@ -33,7 +35,7 @@ def from_version_1(items: Items, command: dict[str, Any] | None, removed: Flags 
         items = StoredDataset.of(_from_the_command(items, command), with_carried=True)
     elif isinstance(items, Records) and items.is_table and items.names is not None:
         names = tuple(items.names)
-        recipe = Recipe(ReadOptions(columns=names), None, names)
+        recipe = Recipe(ReadOptions(columns=names, not_na=_NUMBERS_THEN), None, names)
         items = StoredDataset._restored(records_sheet(items), recipe)
     return items if removed is None else items.without_the_rest(np.flatnonzero(~removed))
 
@@ -53,6 +55,10 @@ def _from_the_command(items: Items, command: dict[str, Any]) -> Dataset:
     given = {name: value for group in command["options"].values() for name, value in group.items()}
     given = {name: value for name, value in given.items() if name in NAMES}
     given |= {"where": command.get("where"), "count_from": 1}
+    given["not_na"] = [
+        *(given.get("not_na") or ()),
+        *set(_NUMBERS_THEN) - set(given.get("na") or ()),
+    ]
     if isinstance(items, Documents):
         terms = {name: getattr(items, name) for name in ("ngram", "token", "stem", "weighting")}
         options = ReadOptions.of(**given | terms | {"model": command.get("model")})

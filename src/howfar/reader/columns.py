@@ -15,14 +15,14 @@ from howfar.items.columns import Column, Kind
 from howfar.items.frames import from_series
 from howfar.reader.categories import Vocabulary, merged_categories, plain
 from howfar.reader.kinds import KindFinder, Reading
-from howfar.reader.options import ReadOptions
+from howfar.reader.options import UNKNOWN_CODES, ReadOptions
 from howfar.reader.recipe import ColumnFormat
 from howfar.reader.spellings import TextColumn, plain_numbers, text_columns
 from howfar.runtime import pool
 from howfar.runtime.arrays import Indices
 
 _CELLS_AT_ONCE, _SAMPLED_CELLS = 200_000, 200_000
-_MONTHS_IN_A_YEAR = 12
+_MONTHS_IN_A_YEAR, _FEWEST_BESIDE_A_CODE = 12, 5
 
 
 def is_text(cells: object) -> bool:
@@ -68,6 +68,8 @@ class ColumnReader:
             self.known[sheet.find(name)] = ColumnFormat(Kind.ORDERED, order=order)
         self.marks = {*spelling.MISSING_MARKS, *map(plain, options.na)}
         self.marks -= set(map(plain, options.not_na))
+        self.unknown_codes: dict[Hashable, int] = {}
+        """The number that stands for "unknown", in each column that has been found to have one."""
         self._cased = set(sheet.found(options.cased))
         self._read: dict[Hashable, Reading | HowfarError] = {}
         self._categories: dict[Hashable, Column] = {}
@@ -104,6 +106,7 @@ class ColumnReader:
             and (known is None or known.kind is Kind.NUMBER)
             and not len(self._missing_numbers)
             and cells.block.holds_numbers(cells.position)
+            and not (self.sheet.has_header and cells.block.least(cells.position) in UNKNOWN_CODES)
         )
 
     def typed(self, name: Hashable, rows: Indices | None = None) -> pl.Series:
@@ -217,10 +220,15 @@ class ColumnReader:
         return pl.Series(self.options.na).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
 
     def _without_marks(self, column: Column) -> Column:
-        if column.kind is not Kind.NUMBER or not len(self._missing_numbers):
+        if column.kind is not Kind.NUMBER:
             return column
-        is_marked = np.isin(column.values, self._missing_numbers)
-        return replace(column, missing=column.missing | is_marked)
+        marks = self._missing_numbers
+        code = _code_for_unknown(column) if self.sheet.has_header else None
+        if code is not None and str(code) not in self.options.not_na:
+            self.unknown_codes[column.name], marks = code, np.append(marks, code)
+        if not len(marks):
+            return column
+        return replace(column, missing=column.missing | np.isin(column.values, marks))
 
     @cached_property
     def _agreed_decimal(self) -> str | None:
@@ -257,6 +265,17 @@ class ColumnReader:
         if isinstance(cells, pl.Series) and is_text(cells):
             cells = _verbatim(name, cells)
         return searched._vocabularies[model.name].respelled(self._believed(name, cells), self.marks)
+
+
+def _code_for_unknown(column: Column) -> int | None:
+    """Such as -999, far below all the other values."""
+    least = np.fmin.reduce(column.values) if len(column) and column.values.dtype.kind in "if" else 0
+    if least not in UNKNOWN_CODES:
+        return None
+    others = column.values[(column.values != least) & ~column.missing]
+    if least == UNKNOWN_CODES[0]:  # which could well be a real value
+        return int(least) if len(others) >= _FEWEST_BESIDE_A_CODE and others.min() >= 0 else None
+    return int(least) if others.min(initial=0) > least / 4 else None
 
 
 def _verbatim(name: Hashable, cells: pl.Series) -> Column:

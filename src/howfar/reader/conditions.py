@@ -1,8 +1,9 @@
 """Conditions on rows. Each is a column, a sign and a value, and is never run as code."""
 
+import math
 import operator
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,18 @@ from howfar.runtime.notes import Notes
 _SIGN = re.compile(r"==|!=|<>|<=|>=|=<|=>|[=<>~]")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _SAME_AS = {"==": "=", "<>": "!=", "=<": "<=", "=>": ">="}
-_MARKS_FOR_MISSING = (-99, -999, -9999)
+_AMOUNT = r"(\d[\d,]*\.?\d*)"
+_BETWEEN = re.compile(rf"{_AMOUNT} ?(?:-|\u2013|\u2014|\.\.|to) ?{_AMOUNT}")
+_OPEN_RANGES = {
+    re.compile(
+        rf"(?:>=|\u2265|at least) ?{_AMOUNT}|{_AMOUNT} ?(?:\+|(?:or|and) (?:more|over|above|up))"
+    ): ">=",
+    re.compile(rf"(?:>|over|above|more than) ?{_AMOUNT}"): ">",
+    re.compile(
+        rf"(?:<=|\u2264|up to|at most) ?{_AMOUNT}|{_AMOUNT} (?:or|and) (?:less|fewer|under|below)"
+    ): "<=",
+    re.compile(rf"(?:<|under|below|less than|fewer than) ?{_AMOUNT}"): "<",
+}
 
 
 class Condition(NamedTuple):
@@ -109,6 +121,9 @@ class _Test(NamedTuple):
             found = column.missing & (spelled == plain(value)).to_numpy()
         if (quantities := self._quantities()) is not None:
             found = found | np.ma.filled(quantities[0] == quantities[1], False)
+        elif self.reader.kind(self.name) is Kind.NUMBER and (ends := _as_range(plain(value))):
+            numbers = self.reader.column(self.name).numbers()
+            found = (ends[0] <= numbers) & (numbers <= ends[1])
         return found
 
     def _quantities(self) -> tuple[np.ma.MaskedArray, Any] | None:
@@ -139,23 +154,62 @@ class _Test(NamedTuple):
         if (quantities := self._quantities()) is None:
             problem = f"holds {column.kind.value}s, and {value!r} is not one"
             raise HowfarError(self._about_column(problem))
-        found = np.ma.filled(compare(*quantities), False)
-        marks = np.intersect1d(column.numbers()[found], _MARKS_FOR_MISSING)
-        if len(marks) and column.kind is Kind.NUMBER:
-            problem = f"has {marks[0]:g}, which passes; if it means missing, give "
-            self.notes.add(self._about_column(problem, Option("na", int(marks[0]))))
-        return found
+        of_unknown_codes(self.reader, [self.name], self.notes)
+        return np.ma.filled(compare(*quantities), False)
 
     def _text_in_order(self, column: Column) -> Flags:
         compare, wanted = _ORDERS[self.condition.sign], plain(self.condition.value)
         texts = list(map(plain, column.categories))
-        *codes, limit = pl.Series([*texts, wanted]).cast(pl.Float64, strict=False)
-        if limit is None:
+        limit, ranges = _as_range(wanted), list(map(_as_range, texts))
+        if limit is None and not all(ranges):
             return _by_category(column, [compare(text, wanted) for text in texts])
-        if None in codes:
-            problem = f"holds text, which cannot be compared with the number {wanted}"
-            raise HowfarError(self._about_column(problem))
-        return _by_category(column, [compare(code, limit) for code in codes])  # as postal codes
+        if limit is None or limit[0] != limit[1]:
+            raise HowfarError(
+                self._about_column(f"cannot be ordered by {wanted!r}; give one number")
+            )
+        holds = []
+        for category, ends in zip(column.categories, ranges, strict=True):
+            if ends is None or compare(ends[0], limit[0]) != compare(ends[1], limit[0]):
+                why = (
+                    "which is no number"
+                    if ends is None
+                    else f"which lies on both sides of {wanted}"
+                )
+                way_out = "; ask for its values with =, or give it to "
+                raise HowfarError(
+                    self._about_column(f"holds text, {category!r}, {why}{way_out}", Option("na"))
+                )
+            holds.append(compare(ends[0], limit[0]))
+        return _by_category(column, holds)
+
+
+def _as_range(text: str) -> tuple[float, float] | None:
+    """The least and the greatest value that a text such as 7, 10-19 or 500+ allows."""
+
+    def amounts(found: re.Match[str]) -> list[float]:
+        return [float(one.replace(",", "")) for one in found.groups() if one]
+
+    if (number := pl.Series([text]).cast(pl.Float64, strict=False)[0]) is not None:
+        return number, number
+    if found := _BETWEEN.fullmatch(text):
+        low, high = amounts(found)
+        return (low, high) if low <= high else None
+    for pattern, sign in _OPEN_RANGES.items():
+        if found := pattern.fullmatch(text):
+            far = math.inf if ">" in sign else -math.inf
+            near = amounts(found)[0] if "=" in sign else math.nextafter(amounts(found)[0], far)
+            return min(near, far), max(near, far)
+    return None
+
+
+def of_unknown_codes(reader: ColumnReader, names: Collection[Hashable], notes: Notes) -> None:
+    for name, code in list(reader.unknown_codes.items()):
+        if name in names:
+            notes.add(
+                f"took {code} in {name!r} of {reader.sheet.title} for unknown; ",
+                Option("not_na", code),
+                " keeps it as a number",
+            )
 
 
 def _by_category(column: Column, holds: Sequence[bool]) -> Flags:

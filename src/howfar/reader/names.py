@@ -9,6 +9,11 @@ from itertools import count, takewhile
 from howfar.errors import HowfarError, listing
 
 LATITUDE, LONGITUDE = 0, 1
+# As in the Census's INTPTLAT, or in LATDD.
+_AFFIXES = re.compile(
+    "^(intpt|dec|geo|cent|centroid|site|fac|rec|gps|pt|point|addr)?"
+    "(lat|long?|lng)(dd|deg|dec|wgs|gps)?$"
+)
 _COUNTED = re.compile(r"(.*?)([0-9]{1,6})", re.DOTALL)
 _VECTOR = re.compile(r"(?i)(^|[\W_])(emb(ed(ding)?s?)?|vec(tor)?|dim|latent)[\W_]?$")
 _FEWEST_DIMENSIONS = 8
@@ -22,8 +27,10 @@ _SURE = (
 )
 # These also mean a width and a length, unless the name says that they are geographic.
 _LIKELY = (
-    "y ycoord northing north nord breite breedte bredd szerokosc sirka szelesseg πλατος",
-    "x xcoord easting east ost lange laenge lengte langd długosc delka hosszusag μηκος",
+    "y ycoord ycoordinate pointy northing north nord breite breedte bredd szerokosc sirka "
+    "szelesseg πλατος",
+    "x xcoord xcoordinate pointx easting east ost lange laenge lengte langd długosc delka "
+    "hosszusag μηκος",
 )
 
 
@@ -47,6 +54,7 @@ def axes_named(name: Hashable, expected: bool = False) -> tuple[int, ...]:
     expected = expected or any(word.startswith(("geogra", "zemepis", "γεωγραφ")) for word in words)
     axes = []
     for word in words:
+        word = _AFFIXES.sub(r"\2", word)
         if joined := re.fullmatch("(lat)?(lng|long?)(lat)?", word):
             axes += [axis for axis, part in zip((0, 1, 0), joined.groups(), strict=True) if part]
             continue
@@ -70,7 +78,7 @@ def find_coordinates(
         for axis in (0, 1)
     ]
     if not all(found):
-        return None
+        return _spelled_alike(names)
     chosen = []
     for axis, positions in zip(("latitude", "longitude"), found, strict=True):
         fewest = min(len(name_words(names[at])) for at in positions)
@@ -82,6 +90,16 @@ def find_coordinates(
             )
         chosen.append(plainest[0])
     return chosen[0], chosen[1]
+
+
+def _spelled_alike(names: Sequence[Hashable]) -> tuple[int, int] | None:
+    """Two names that differ only in "lat" and "lon", as HOSPLAT and HOSPLONG do."""
+    positions = {str(name).casefold(): at for at, name in enumerate(names)}
+    for name, at in positions.items():
+        for longitude in ("lon", "long", "lng") if "lat" in name else ():
+            if (other := positions.get(name.replace("lat", longitude))) is not None:
+                return at, other
+    return None
 
 
 def places_among(names: Iterable[Hashable]) -> dict[str, list[Hashable]]:

@@ -10,6 +10,7 @@ Names = tuple[Hashable, ...]
 
 COLUMN_LISTS = ("columns", "exclude", "show", "nominal", "numeric", "cased", "text")
 TERM_OPTIONS = ("ngram", "token", "stem", "weighting", "language", "ignore", "model")
+UNKNOWN_CODES = (-99, -999, -9999, -99_999, -999_999, -666_666_666, -888_888_888, -999_999_999)
 _TEXT_LISTS = ("na", "not_na", "where")
 _CHOICES = {
     "decimal": (".", ","),

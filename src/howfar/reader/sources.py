@@ -15,6 +15,7 @@ import polars as pl
 
 from howfar.errors import HowfarError, Option
 from howfar.files.locating import Layout
+from howfar.files.maps import with_places
 from howfar.files.sheet import Cells, GridBlock, InBlock, Sheet, grid_sheet
 from howfar.files.stored import collected
 from howfar.files.tables import read_table
@@ -42,6 +43,8 @@ def sheet_of(source: Any, title: str, options: ReadOptions) -> Sheet:
         return read_table(Path(source), _layout(options))
     if is_lazy_frame(source):
         source = collected(source, title)
+    if getattr(source, "active_geometry_name", None) is not None:
+        return _map_sheet(source, title)
     if is_frame(source) and hasattr(source, "columns"):
         return _frame_sheet(frames.wrap(source, title), title)
     if isinstance(source, Records):
@@ -75,6 +78,13 @@ def _unread(cells: Cells) -> Cells:
     return (
         as_series(cells) if all(isinstance(one, str | Real) for one in cells.categories) else cells
     )
+
+
+def _map_sheet(frame: Any, title: str) -> Sheet:
+    """Of a GeoDataFrame."""
+    sheet = _frame_sheet(frames.wrap(frame.select_dtypes(exclude="geometry"), title), title)
+    columns, notes = with_places(sheet.columns, np.array(frame.geometry), frame.crs, title)
+    return replace(sheet, columns=columns, notes=notes, size=len(frame))
 
 
 def _frame_sheet(frame: Any, title: str) -> Sheet:

@@ -12,6 +12,7 @@ from howfar.errors import HowfarError, Option
 from howfar.files.documents import are_programs
 from howfar.files.languages import language_of
 from howfar.files.listing import is_zip, listed_files
+from howfar.files.maps import is_map
 from howfar.files.parquet import is_parquet
 from howfar.files.prose import READERS
 from howfar.files.sheet import Sheet
@@ -31,10 +32,10 @@ _FOR_CELLS = ("na", "not_na", "decimal", "dates", "header", "sheet", "skip", "se
 def is_document(path: Path) -> bool:
     """Whether this is a folder of documents, or could be one of them."""
     suffix = path.suffix.lower()
-    if path.is_dir():
+    if is_map(path):
+        return False
+    if path.is_dir() or is_zip(path):
         return not is_parquet(path)
-    if is_zip(path):
-        return True
     return suffix in READERS or (suffix not in _TABLES and language_of(path) is not None)
 
 

@@ -23,6 +23,13 @@ class Links(NamedTuple):
     weights: Floats
 
 
+class Filling(NamedTuple):
+    """How full each site is, from 0 to 1, and which places are not wholly served."""
+
+    fullness: Floats
+    left_over: Indices
+
+
 def _joined(axes: Any, x: Any, y: Any, ends: Any, widths: Any, names: tuple[str, str]) -> None:
     lines = np.stack([x[ends[0]], y[ends[1]]], axis=1)
     if axes.get_xlabel() == "longitude":  # the short way may lead over the edge of the map
@@ -103,7 +110,13 @@ def flows(x: Floats, y: Floats, links: Links, on_earth: bool, names: Any, title:
 
 
 def linked_places(
-    x: Floats, y: Floats, links: Links, name: Namer, roles: tuple[str, str], title: str
+    x: Floats,
+    y: Floats,
+    links: Links,
+    name: Namer,
+    roles: tuple[str, str],
+    title: str,
+    filling: Filling | None = None,
 ) -> Picture:
     """The map is cut to the places that are linked. The others of y lie faintly behind them."""
     drawn = thinned(len(links.left), _MOST_MARKS)
@@ -114,6 +127,8 @@ def linked_places(
         axes = figure.subplots()
         starts, ends = _as_map(axes, x[rows], y[columns])
         _joined(axes, starts, ends, (left, right), links.weights[drawn], roles)
+        if filling is not None:
+            _draw_filling(axes, ends, filling.fullness[columns], x[filling.left_over])
         axes.margins(0.12)
         axes.set_title(title)
         figure.draw_without_rendering()  # which settles the limits
@@ -132,6 +147,20 @@ def linked_places(
             _name_points(axes, [(starts, name(0, rows), FIRST), (ends, name(1, columns), SECOND)])
         _scale_bar(axes)
     return figure
+
+
+def _draw_filling(axes: Any, sites: Floats, fullness: Floats, left_over: Floats) -> None:
+    size = np.clip(12_000 / len(sites), 12, 130)
+    look = {"marker": "^", "cmap": "YlOrRd", "edgecolors": "black", "linewidths": 0.4, "zorder": 5}
+    drawn = axes.scatter(*sites.T, size, 100 * fullness, vmin=0, vmax=100, **look)
+    axes.figure.colorbar(drawn, label="how full each site is (%)", shrink=0.7)
+    if len(left_over := left_over[thinned(len(left_over), _MOST_MARKS)]):
+        middle = np.median(sites[:, 0])
+        longitudes = (left_over[:, 1] - middle + 180) % 360 - 180 + middle
+        marks = axes.scatter(
+            longitudes, left_over[:, 0], size / 3, "black", marker="x", linewidths=0.7, zorder=4
+        )
+        axes.legend([marks], ["left over"], loc="upper right")
 
 
 def _name_points(axes: Any, sides: list[tuple[Floats, Any, str]]) -> None:

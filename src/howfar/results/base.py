@@ -141,6 +141,11 @@ class Question:
         notes = list(map(str, self.notes))
         return {**self.__dict__, "source": None, "shown": (None, None), "notes": notes}
 
+    @property
+    def by(self) -> str:
+        """The measure, with its unit if it has one."""
+        return f"by {self.measure}" + (f" in {self.unit}" if self.unit else "")
+
     def placed(self, side: int, items: Indices) -> Indices:
         """The positions of these items. An empty place stays -1."""
         positions = self.positions[side]

@@ -1,7 +1,7 @@
 """What the searches return."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,13 +32,15 @@ class Neighbors(Result):
     distances: NDArray[Any]
     similarities: NDArray[Any] | None
     _question: Question
+    _unserved: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    """The queries that are listed although they have no neighbor."""
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def _heading(self) -> str:
         queries, k = self.indices.shape
-        return f"the {k} nearest to each of {counted(queries, 'item')}, by {self._question.measure}"
+        return f"the {k} nearest to each of {counted(queries, 'item')}, {self._question.by}"
 
     def plot(self) -> "Figure":
         from howfar.report import charts, maps
@@ -53,7 +55,15 @@ class Neighbors(Result):
 
     def _columns(self) -> Columns:
         filled, columns = self._question.ranked(self.indices)
-        return columns | _scores(self.distances, self.similarities, filled)
+        columns |= _scores(self.distances, self.similarities, filled)
+        if not len(self._unserved):
+            return columns
+        last, count = self._question.named("query", 0, self._unserved), len(self._unserved)
+        blank = {
+            name: np.full(count, np.nan if one.dtype.kind == "f" else None)
+            for name, one in columns.items()
+        }
+        return {name: np.append(one, (blank | last)[name]) for name, one in columns.items()}
 
     def to_sparse(self) -> Any:
         """The distances as a SciPy CSR array, each row nearest first. Zeros are stored."""
@@ -79,7 +89,7 @@ class Pairs(Result):
         return len(self.left)
 
     def _heading(self) -> str:
-        return f"{counted(len(self), 'pair')}, by {self._question.measure}"
+        return f"{counted(len(self), 'pair')}, {self._question.by}"
 
     def plot(self) -> "Figure":
         from howfar.report import charts, maps
@@ -153,7 +163,7 @@ class Hits(Result):
     _question: Question
 
     def _heading(self) -> str:
-        return f"{counted(int((self.indices >= 0).sum()), 'hit')}, by {self._question.measure}"
+        return f"{counted(int((self.indices >= 0).sum()), 'hit')}, {self._question.by}"
 
     def plot(self) -> "Figure":
         from howfar.report import charts
@@ -167,20 +177,36 @@ class Hits(Result):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Matching(Pairs):
-    """Pairs in which no item of y comes twice."""
+    """Pairs in which no item of y is used more often than it may be."""
 
     unmatched: Indices
     """The positions in x that are in no pair."""
     balance: dict[Hashable, tuple[float, float]]
     """Each column's standardized difference between x and y, before and after matching."""
+    amounts: NDArray[Any] | None = None
+    """With capacities or demands: how much goes along each pair."""
+    left_over: NDArray[Any] | None = None
+    """With those: for each item of x, how much of it has no place."""
+    _capacities: NDArray[Any] | None = None
+
+    def _columns(self) -> Columns:
+        return super()._columns() | ({} if self.amounts is None else {"amount": self.amounts})
+
+    def _left_over(self) -> Columns:
+        """The items of x that lack something, as a table."""
+        if self.left_over is None:
+            return self._question.named("left", 0, self.unmatched)
+        lacking = np.flatnonzero(self.left_over)
+        return self._question.named("left", 0, lacking) | {"amount": self.left_over[lacking]}
 
     def _heading(self) -> str:
-        heading = f"{counted(len(self), 'matched pair')}, by {self._question.measure}"
-        if not len(self.unmatched):
-            return heading
-        return (
-            f"{heading}; unmatched: {listing(self._question.name(0, self.unmatched).tolist(), 5)}"
-        )
+        heading = f"{counted(len(self), 'matched pair')}, {self._question.by}"
+        if self.amounts is not None and self.left_over is not None:
+            placed = self.amounts.sum()
+            heading += f"; placed {placed:,.12g} of {placed + self.left_over.sum():,.12g}"
+        names = self._left_over()["left"].tolist()
+        what = "unmatched" if self.amounts is None else "left over"
+        return f"{heading}; {what}: {listing(names, 5)}" if names else heading
 
     def _balance_lines(self) -> list[str]:
         """The worst after matching comes first."""
@@ -194,6 +220,22 @@ class Matching(Pairs):
         )
 
     def plot(self) -> "Figure":
-        from howfar.report import charts
+        from howfar.report import charts, maps
+        from howfar.report.canvas import short
 
-        return charts.balance(self.balance, self._heading()) if self.balance else super().plot()
+        if self._capacities is None or self.left_over is None or not len(self):
+            return charts.balance(self.balance, self._heading()) if self.balance else super().plot()
+        question, title = self._question, short(self._heading(), 100)
+        used = np.bincount(self.right, self.amounts, len(self._capacities))
+        fullness = used / np.where(self._capacities > 0, self._capacities, np.nan)
+        if question.source is None or (places := question.source.places()) is None:
+            fullest = np.argsort(-used, kind="stable")[:40]
+            named = list(
+                zip(map(str, question.name(1, fullest)), fullness[fullest].tolist(), strict=True)
+            )
+            return charts.parts(named, "share of its capacity that is used", title)
+        links = maps.Links(self.left, self.right, np.full(len(self), 0.6))
+        filling = maps.Filling(fullness, np.flatnonzero(self.left_over))
+        return maps.linked_places(
+            places[0], places[1], links, question.name, ("placed", "sites"), title, filling
+        )

@@ -1,4 +1,4 @@
-"""One-to-one matching."""
+"""Matching: one to one, or within capacities."""
 
 import math
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from howfar.catalogue.names import MeasureLike
-from howfar.compare.comparison import Goal
+from howfar.compare.comparison import Comparison, Goal
 from howfar.compare.defaults import Purpose
 from howfar.compare.rules import Asked
 from howfar.engine.choose import choose_scorer
@@ -16,13 +16,17 @@ from howfar.engine.reducers import as_score
 from howfar.engine.rules import Rules
 from howfar.errors import HowfarError, Option
 from howfar.results.found import Matching
+from howfar.runtime.arrays import Indices
 from howfar.runtime.settings import whole_number
+from howfar.verbs.amounts import Amounts, amounts_for
+from howfar.verbs.backdrop import at_positions
 from howfar.verbs.balance import balance_of
 from howfar.verbs.steps import (
+    Task,
     check_thresholds,
-    report_undefined,
     task_for,
     verb,
+    warn_undefined,
 )
 
 # Pricing looks far past the nearest, where a tree pays only for very many pairs.
@@ -41,6 +45,8 @@ def match(
     same: Any = None,
     different: Any = None,
     among: Any = None,
+    capacity: Any = None,
+    demand: Any = None,
 ) -> Matching:
     """Gives each item of x its own items of y: the most pairs, at the least total distance.
 
@@ -49,21 +55,21 @@ def match(
 
     Args:
         x: A collection of items.
-        y: The collection to choose from, or an `Index` of it. No item of it is used twice.
+        y: The collection to choose from, or an `Index` of it. Each of its items is used once.
         measure: A name, or the result of `hf.measure`. By default, the one that suits the data.
         k: The most for each item of x.
         within: Makes the sum of (within - distance) greatest, so that no poor pair is forced.
         at_least: The same, for the sum of (similarity - at_least).
         same, different, among: Rules on which pairs count, as in `nearest`.
+        capacity: How often each item of y may be used: a number, one for each, or a column's name.
+        demand: How much each item of x asks for, given in the same way. It may be split. With
+            either, the result has `amounts` for the pairs, and `left_over` for the items of x.
 
     >>> found = hf.match([[0], [1], [50]], [[1], [2]])
     >>> found.distances.sum(), found.unmatched
     (np.float64(2.0), array([2]))
     """
-    from howfar.solver.arcs import Candidates  # loads Numba
-    from howfar.solver.assignment import assign
-
-    k = whole_number("k", k)
+    k, has_amounts = whole_number("k", k), capacity is not None or demand is not None
     if y is None or (within is not None and at_least is not None):
         raise HowfarError(
             "match takes two collections, and at most one of ",
@@ -71,40 +77,78 @@ def match(
             " and ",
             Option("at_least"),
         )
-    task = task_for(x, y, measure, Asked(same, different, among), Purpose.PARTNERS)
+    if has_amounts and k > 1:
+        raise HowfarError(
+            Option("demand"), " says how much each item asks for; leave out ", Option("k")
+        )
+    named = tuple(one for one in (capacity, demand) if isinstance(one, str))
+    task = task_for(x, y, measure, Asked(same, different, among, named), Purpose.PARTNERS)
     check_thresholds(task.measure, within, at_least)
     goal, ceiling = (Goal.CLOSEST, within) if at_least is None else (Goal.MOST_ALIKE, -at_least)
     with task.compared_anywhere() as comparison:
-        shape = len(comparison.x), len(comparison.y)
-        left = right = np.empty(0, np.int64)
-        if all(shape):
-            scoring = comparison.scoring(goal)
-            if math.prod(shape) < _PLAIN_PAIRS:
-                scoring = replace(scoring, geometry=None)
-            scorer = partial(
-                choose_scorer,
-                scoring,
-                comparison.left,
-                comparison.right,
-                elsewhere=comparison.elsewhere,
-            )
-            arcs = Candidates(scorer, comparison.rules or Rules.none(shape), min(k, shape[1]))
-            ceiling = (
-                None
-                if ceiling is None or ceiling == math.inf
-                else float(as_score(ceiling, comparison.dtype))
-            )
-            left, right = assign(arcs, min(k, shape[1]), ceiling)
-            report_undefined(comparison, arcs.undefined)
-        distances = comparison.distances().paired(left, right)
-        order = np.lexsort((right, left, distances))
-        left, right, distances = left[order], right[order], distances[order]
-        alike = (
-            comparison.similarities_of(left, right, distances)
-            if task.measure.has_similarity
-            else None
-        )
-        question, balance = task.question(comparison), balance_of(comparison, left, right)
-        unmatched = question.placed(0, np.setdiff1d(np.arange(shape[0]), left))
-        left, right = question.placed(0, left), question.placed(1, right)
-        return Matching(left, right, distances, alike, question, unmatched, balance)
+        each = demand if has_amounts else min(k, len(comparison.y))
+        amounts = amounts_for(task, comparison.x, comparison.y, each, capacity)
+        left, right, units = _assigned(comparison, goal, ceiling, amounts)
+        return matching_of(task, comparison, left, right, (amounts, units) if has_amounts else None)
+
+
+def _assigned(
+    comparison: Comparison, goal: Goal, ceiling: float | None, amounts: Amounts
+) -> tuple[Indices, Indices, Indices]:
+    from howfar.solver.arcs import Candidates  # loads Numba
+    from howfar.solver.assignment import assign
+
+    rows, columns = np.flatnonzero(amounts.asked), np.flatnonzero(amounts.room)
+    if not (len(rows) and len(columns)):
+        return rows[:0], rows[:0], rows[:0]
+    scoring, asked, room = comparison.scoring(goal), amounts.asked[rows], amounts.room[columns]
+    if len(rows) * len(columns) < _PLAIN_PAIRS:
+        scoring = replace(scoring, geometry=None)
+    sides = [
+        side if len(kept) == len(side) else side.take(kept)
+        for side, kept in ((comparison.left, rows), (comparison.right, columns))
+    ]
+    rules = comparison.rules or Rules.none((len(comparison.x), len(comparison.y)))
+    scorer = partial(choose_scorer, scoring, sides[0], sides[1], elsewhere=comparison.elsewhere)
+    arcs = Candidates(
+        scorer, rules.between(rows, columns), math.ceil(np.median(asked) / np.median(room))
+    )
+    limit = (
+        None
+        if ceiling is None or ceiling == math.inf
+        else float(as_score(ceiling, comparison.dtype))
+    )
+    left, right, units = assign(arcs, asked, room, limit)
+    is_undefined = arcs.undefined >= 0
+    warn_undefined(comparison, rows[is_undefined], columns[arcs.undefined[is_undefined]])
+    return rows[left], columns[right], units
+
+
+def matching_of(
+    task: Task,
+    comparison: Comparison,
+    left: Indices,
+    right: Indices,
+    placed: tuple[Amounts, Indices] | None = None,
+) -> Matching:
+    """The result for these pairs, closest first. `placed` has how much goes along each."""
+    distances = comparison.distances().paired(left, right)
+    order = np.lexsort((right, left, distances))
+    left, right, distances = left[order], right[order], distances[order]
+    has_similarity = task.measure.has_similarity
+    alike = comparison.similarities_of(left, right, distances) if has_similarity else None
+    question = task.question(comparison)
+    unmatched = question.placed(0, np.setdiff1d(np.arange(len(comparison.x)), left))
+    pairs = question.placed(0, left), question.placed(1, right), distances, alike, question
+    if placed is None:
+        return Matching(*pairs, unmatched, balance_of(comparison, left, right))
+    amounts, units = placed[0], placed[1][order]
+    left_over = amounts.asked - np.bincount(left, units, len(amounts.asked)).astype(np.int64)
+    along, lacking = (
+        one if amounts.scale == 1 else one / amounts.scale for one in (units, left_over)
+    )
+    lacking, room = (
+        at_positions(one, question.positions[side], question.shape[side], empty=0)
+        for side, one in enumerate((lacking, amounts.capacities))
+    )
+    return Matching(*pairs, unmatched, {}, along, lacking, room)

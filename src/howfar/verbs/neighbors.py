@@ -56,7 +56,7 @@ def nearest(
         among: True for each item of y that may be found, or conditions such as "beds>=100".
         at: The queries are these places, such as (46.9, 7.4), and x is the side searched.
         rows: The queries are the items of x with these labels.
-        beyond: Only the queries whose nearest is farther than this are listed.
+        beyond: Only the queries whose nearest is farther than this, or that have none, are listed.
 
     >>> hf.nearest([[0], [10]], [[9], [2], [4]], k=2).indices
     array([[1, 2],
@@ -69,7 +69,7 @@ def nearest(
             Option("k"),
         )
     k = whole_number("k", (5 if beyond is None else 1) if k is None else k)
-    asked, own_rows = Asked(same, different, among), None
+    asked, own_rows = Asked(same, different, among, may_leave_none=beyond is not None), None
     if at is not None or rows is not None:
         from howfar.verbs.queries import queries_for
 
@@ -122,6 +122,9 @@ def _note_the_lonely(task: Task, comparison: Comparison, lonely: Indices) -> Non
 def _only_beyond(found: Neighbors, beyond: float) -> Neighbors:
     is_served, question = found.distances <= beyond, found._question
     reach, notes = f"{beyond:g} {question.unit or ''}".strip(), Notes()
+    unserved = np.flatnonzero(found.indices[:, 0] < 0)
+    if question.positions[0] is not None:
+        unserved = np.intersect1d(unserved, question.positions[0])
     notes.add(f"{(~is_served).sum():,} of {counted(len(found), 'row')} with nothing within {reach}")
     alike = None if found.similarities is None else np.where(is_served, np.nan, found.similarities)
     return Neighbors(
@@ -129,4 +132,5 @@ def _only_beyond(found: Neighbors, beyond: float) -> Neighbors:
         np.where(is_served, np.nan, found.distances),
         alike,
         replace(question, notes=[*question.notes, *notes]),
+        unserved,
     )

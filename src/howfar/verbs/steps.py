@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -124,7 +124,7 @@ def task_for(
     contents = [None if now is None else now.contents for now in snapshots[:-1]]
     if searched is not None and is_its_own and may_mask and y is not None and asked.is_empty:
         last, is_left = searched.for_nearest()
-        contents, asked = [*contents, last], Asked(among=is_left)
+        contents, asked = [*contents, last], replace(asked, among=is_left)
     else:
         contents.append(None if searched is None else searched.contents)
     collections = [

@@ -1,7 +1,7 @@
 """howfar match"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,15 +33,19 @@ _BALANCED = 0.1
 
 def match(
     file: File,
-    other: Annotated[
-        Path, typer.Argument(metavar="OTHER", help="Each of its rows is used at most once.")
-    ],
+    other: Annotated[Path, typer.Argument(metavar="OTHER", help="The rows to choose from.")],
     k: Annotated[int, typer.Option("-k", "--k", help="The most for each row of FILE.")] = 1,
     within: Annotated[
         float | None, typer.Option(metavar="D", help="Force no pair beyond it.")
     ] = None,
     at_least: Annotated[
         float | None, typer.Option(metavar="S", help="The same, for a similarity.")
+    ] = None,
+    capacity: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="How many each row of OTHER takes.")
+    ] = None,
+    demand: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="How many each row of FILE asks for.")
     ] = None,
     unmatched: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the rows left over here.")
@@ -65,8 +69,14 @@ def match(
         x, y = read_files([file, other], choosing, measuring, tokenizing, reading, show=show)
         measure = measure_of(measuring, y)
         require_unit(measure, "--within", within)
-        found = hf.match(x, y, measure, k=k, within=within, at_least=at_least, **given(ruling))
-        left_over = as_polars(found._question.named("left", 0, found.unmatched))
+        amounts = {
+            "capacity": _column_or_number(capacity, y),
+            "demand": _column_or_number(demand, x),
+        }
+        found = hf.match(
+            x, y, measure, k=k, within=within, at_least=at_least, **amounts, **given(ruling)
+        )
+        left_over = as_polars(found._left_over())
         names = left_over["left"].to_list()
         _summarize(found, names, is_forced=within is None and at_least is None)
         if unmatched is not None:
@@ -75,11 +85,19 @@ def match(
         deliver_pairs(found, output, [f"Unmatched: {listing(names, 1000)}."] if names else [])
 
 
+def _column_or_number(typed: str | None, dataset: hf.Dataset) -> Any:
+    return (
+        int(typed) if typed and typed.isdecimal() and not dataset._sheet.found([typed]) else typed
+    )
+
+
 def _summarize(found: Matching, left_over: list[str], is_forced: bool) -> None:
     count = found._question.shape[0]
+    matched = f"matched {count - len(left_over):,} of {counted(count, 'row')}"
     say(
-        f"matched {count - len(left_over):,} of {counted(count, 'row')}, in "
-        f"{counted(len(found), 'pair')}"
+        f"{matched}, in {counted(len(found), 'pair')}"
+        if found.amounts is None
+        else found._heading()
     )
     if left_over:
         say(
@@ -87,8 +105,9 @@ def _summarize(found: Matching, left_over: list[str], is_forced: bool) -> None:
             + ("; --unmatched FILE gets them all" if len(left_over) > 20 else "")
         )
     if is_forced and len(found):
+        farthest = f"{found.distances[-1]:,.4g} {found._question.unit or ''}".strip()
         say(
-            f"no pair was too poor to make, and the farthest is at {found.distances[-1]:.3g}; "
+            f"no pair was too poor to make, and the farthest is at {farthest}; "
             "--within or --at-least sets a limit"
         )
     if found.balance:

@@ -36,7 +36,10 @@ def deliver_pairs(found: Neighbors | Pairs, output: Output, paragraphs: Sequence
                 f"GeoJSON is for places, and {found._question.measure} does not compare those"
             )
         left, right, _ = ends_of(found)
-        write_all({output.output: lines_between(places[0][left], places[1][right], named), **files})
+        unserved = found._unserved if isinstance(found, Neighbors) else left[:0]
+        ends = np.vstack([places[1][right], np.full((len(unserved), 2), np.nan)])
+        starts = places[0][np.append(left, unserved)]
+        write_all({output.output: lines_between(starts, ends, named), **files})
         return
     write_all(files)
     deliver(

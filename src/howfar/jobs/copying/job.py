@@ -1,6 +1,5 @@
 """`hf.copying`: a verdict on answer sheets, essays or programs."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -123,7 +122,7 @@ def _by_rules(dataset: Dataset, asked: Asked, groups: Indices) -> tuple[Indices,
     for rule, names in asked.named().items():
         if len(names) != len(dataset) or sheet.found(names):
             columns = sheet.found(column_names(names, [sheet], rule))
-            asked = replace(asked, **{rule: Groups(list(map(dataset._reader.categories, columns)))})
+            asked = asked.with_rule(rule, Groups(list(map(dataset._reader.categories, columns))))
     rules = asked.rules(dataset, dataset)
     assert rules is not None
     return rules.same[0], groups if rules.different is None else rules.different[0]

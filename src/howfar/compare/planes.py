@@ -1,0 +1,127 @@
+"""Columns such as X and Y, which may be degrees on the earth, a plane, or no place at all."""
+
+from collections.abc import Hashable, Sequence
+from enum import Enum, auto
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from howfar.errors import HowfarError, Option
+from howfar.items.columns import Kind
+from howfar.reader.dataset import Dataset
+from howfar.reader.names import axes_named, name_words
+from howfar.reader.options import Names
+from howfar.runtime.arrays import Floats
+
+_OF_AN_AXIS = {"x", "y", "point", "coord", "coordinate", "coordinates", "centroid", "geo", "wgs"}
+_OF_A_GRID = {
+    "easting",
+    "northing",
+    "xcoord",
+    "ycoord",
+    "xcoordinate",
+    "ycoordinate",
+    "pointx",
+    "pointy",
+}
+_OF_AN_ADDRESS = {
+    *("address", "addr", "street", "city", "town", "county", "state", "country", "zip"),
+    *("zipcode", "postcode", "postal", "fips", "geoid", "objectid", "fid"),
+}
+_SAMPLED_ROWS, _LEAST_ON_A_GRID = 5000, 10_000
+_OPEN_SEA = 12  # degrees around (0, 0), where few files have places
+
+
+class Surface(Enum):
+    """What two columns are coordinates on."""
+
+    EARTH = auto()
+    PLANE = auto()
+
+
+def surface_of(datasets: Sequence[Dataset]) -> tuple[Surface, list[Names]] | None:
+    """What the values say, and each dataset's y and x. Raises where they leave it open."""
+    axes = [dataset._cache.once("axes", partial(_axes, dataset)) for dataset in datasets]
+    lead = datasets[-1]
+    if not all(axes):
+        _require_no_unnamed_place(lead)
+        return None
+    y, x = np.hstack([_sample(one, own) for one, own in zip(datasets, axes, strict=True)])
+    has_more = len(lead._features) > 2
+    if len(y) and min(np.median(np.abs(y)), np.median(np.abs(x))) >= _LEAST_ON_A_GRID:
+        return (Surface.PLANE, axes) if has_more and not lead._options.columns else None
+    words = {word for one in datasets for name in one._sheet.columns for word in name_words(name)}
+    has_addresses = bool(words & _OF_AN_ADDRESS)
+    if not _could_be_degrees(y, x) or not (has_addresses or _lie_as_places_do(y, x)):
+        return None
+    if has_addresses and _lie_as_places_do(y, x):
+        return Surface.EARTH, axes
+    raise _unsettled(lead, axes[-1][::-1])
+
+
+def _axes(dataset: Dataset) -> Names:
+    names = [name for name in dataset._features if axes_named(name, True)]
+    names = [
+        name
+        for name in names
+        if {word for word in name_words(name) if not word.isdigit()} <= _OF_AN_AXIS | _OF_A_GRID
+    ]
+    has_depth = any(name_words(name) == ["z"] for name in dataset._features)
+    if has_depth or sorted(axes_named(name, True) for name in names) != [(0,), (1,)]:
+        return ()
+    are_numbers = all(dataset._reader.kind(name) is Kind.NUMBER for name in names)
+    return tuple(sorted(names, key=lambda name: axes_named(name, True))) if are_numbers else ()
+
+
+def _sample(dataset: Dataset, names: Sequence[Hashable]) -> Floats:
+    """By column and row, without the rows that have no place."""
+
+    def take() -> Floats:
+        rows = slice(None, None, 1 + len(dataset._sheet) // _SAMPLED_ROWS)
+        values = np.array([dataset._reader.column(name).numbers(rows) for name in names])
+        return values[:, np.isfinite(values).all(axis=0) & values.any(axis=0)]
+
+    return dataset._cache.once(("coordinates", *names), take)
+
+
+def _could_be_degrees(y: Floats, x: Floats) -> bool:
+    """A place needs three decimals to be within a street or two."""
+    both = np.append(y, x)
+    is_precise = len(both) > 0 and np.mean(np.abs(both - both.round(2)) > 1e-6) > 0.5
+    return bool(is_precise and np.abs(y).max() <= 90 and np.abs(x).max() <= 180)
+
+
+def _lie_as_places_do(y: Floats, x: Floats) -> bool:
+    """Points in a plane lie around its origin. Places keep away from it, or span the globe."""
+    nearest, middle = np.quantile(np.hypot(y, x), [0.02, 0.5])
+    spans_the_globe = min(x.max(), -x.min()) > 110 and np.median(y) > 10
+    return bool(spans_the_globe or (middle > _OPEN_SEA and nearest > middle / 2))
+
+
+def _require_no_unnamed_place(dataset: Dataset) -> None:
+    names, kind = dataset._features, dataset._reader.kind
+    if dataset._sheet.has_header or dataset._sheet.lines is None or len(names) > 30:
+        return
+    if all(kind(name) is Kind.NUMBER for name in dataset._sheet.columns):
+        return  # a bare array
+    for two in pairwise(names):
+        if all(kind(name) is Kind.NUMBER for name in two):
+            first, second = _sample(dataset, two)
+            if _could_be_degrees(first, second) and _lie_as_places_do(first, second):
+                raise _unsettled(dataset, two)
+
+
+def _unsettled(dataset: Dataset, names: Sequence[Hashable]) -> HowfarError:
+    return HowfarError(
+        f"{names[0]!r} and {names[1]!r} of {dataset.title} may be degrees on the earth, or not; "
+        "give ",
+        Option("measure", "great_circle"),
+        " if so, or else ",
+        Option("measure", "euclidean"),
+        " for a plane, with the two in ",
+        Option("columns"),
+        ", or ",
+        Option("measure", "balanced"),
+        " for a table",
+    )

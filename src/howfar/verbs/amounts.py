@@ -1,0 +1,81 @@
+"""`capacity=` and `demand=`, as the whole numbers that the solver takes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from howfar.compare.rules import of_those_left
+from howfar.errors import HowfarError, Option, counted, listing
+from howfar.items.base import Items
+from howfar.items.columns import Kind
+from howfar.runtime.arrays import Floats, Indices
+from howfar.verbs.steps import Task
+
+_MOST_UNITS, _MOST_DECIMALS = 2**31 - 2, 6
+
+
+class Amounts(NamedTuple):
+    """What each item of x asks for, and the room of each item of y, in units of 1 / `scale`."""
+
+    asked: Indices
+    room: Indices
+    scale: int
+    capacities: Floats
+    """As they were given."""
+
+
+def amounts_for(task: Task, x: Items, y: Items, demand: Any, capacity: Any) -> Amounts:
+    asked, room = _values(task, x, 0, demand, "demand"), _values(task, y, 1, capacity, "capacity")
+    both = np.append(asked, room.clip(max=asked.sum()))
+    for scale in (10**decimals for decimals in range(_MOST_DECIMALS + 1)):
+        if asked.sum() * scale > _MOST_UNITS:
+            break
+        if np.allclose(both * scale, (both * scale).round(), rtol=1e-12, atol=1e-9):
+            units = np.rint(both * scale).astype(np.int64)
+            return Amounts(units[: len(x)], units[len(x) :], scale, room)
+    raise HowfarError(
+        Option("demand"),
+        " and ",
+        Option("capacity"),
+        f" have too many digits: the demand may come to {_MOST_UNITS:,} of the smallest step; "
+        "round them",
+    )
+
+
+def _values(task: Task, items: Items, side: int, given: Any, name: str) -> Floats:
+    option, dataset = Option(name), task.prepared.datasets[side]
+    if isinstance(given, str):
+        from howfar.files.sheet import require_column
+
+        if dataset is None:
+            raise HowfarError(
+                option, " names a column, which these items lack; give a number for each"
+            )
+        require_column([dataset._sheet], given, name)
+        column = dataset._reader.column(dataset._sheet.find(given))
+        column = column.take(dataset._first_rows(np.arange(len(items))))
+    else:
+        each = np.full(len(items), given or 0) if np.isscalar(given) else given
+        column = of_those_left(
+            np.ones(len(items)) if each is None else each, option, task.positions[side]
+        )
+    if len(column) != len(items) or (column.kind is not Kind.NUMBER and len(items)):
+        raise HowfarError(
+            option,
+            f" takes a number for each of the {counted(len(items), 'item')} of {items.title}",
+        )
+    values = column.numbers()
+    if len(negative := np.flatnonzero(values < 0)):
+        where = f"row {items.row_name(negative[0])} of {items.title}"
+        raise HowfarError(
+            option,
+            f" is {values[negative[0]]:g} in {where}; if it means unknown, give it to ",
+            Option("na"),
+        )
+    if len(unknown := np.flatnonzero(column.missing)):
+        names = listing([items.row_name(row) for row in unknown[:9].tolist()], 5)
+        task.prepared.notes.omit(
+            option,
+            f" is unknown, and taken for 0, in {counted(len(unknown), 'row')}, such as {names}",
+        )
+    return np.where(column.missing, 0, values)
