@@ -9,6 +9,7 @@ import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper, numpy_helper
+from safetensors.numpy import save_file
 from scipy.stats import zscore
 
 import howfar as hf
@@ -65,7 +66,7 @@ def embedded_texts(monkeypatch):
     monkeypatch.setattr(
         embedding.SentenceModel,
         "vectors",
-        lambda model, own: texts.extend(own) or vectors(model, own),
+        lambda model, own, *role: texts.extend(own) or vectors(model, own, *role),
     )
     return texts
 
@@ -109,11 +110,7 @@ def test_a_saved_corpus_is_embedded_once(tmp_path, embedded_texts):
     index.add(TEXTS[5:])
     embedded_texts.clear()
     assert_array_equal(hf.search(index, "kitten", model=model).indices, expected.indices)
-    assert embedded_texts == [
-        TEXTS[0],
-        TEXTS[5],
-        "kitten",
-    ]  # the first tells if the model is the same
+    assert embedded_texts == [TEXTS[5], "kitten"]
     index.remove(0)
     assert 0 not in hf.search(index, "cat", model=model).indices
     assert 0 not in hf.search(index, "cat").indices
@@ -132,11 +129,11 @@ def test_an_index_brings_its_model_to_the_command(howfar, embedded_texts):
     howfar(["index", "texts.csv", *options, "-o", "texts.npz"])
     embedded_texts.clear()
     assert howfar(["search", "texts.npz", "kitten"]).out == expected
-    assert len(embedded_texts) == 2
+    assert embedded_texts == ["kitten"]
 
 
 def test_a_model_that_cannot_be_had_is_one_sentence(tmp_path, monkeypatch):
-    def unreachable(*_):
+    def unreachable(*_, **__):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
@@ -148,3 +145,88 @@ def test_a_model_that_cannot_be_had_is_one_sentence(tmp_path, monkeypatch):
     ):
         with pytest.raises(hf.HowfarError, match=message):
             hf.search(TEXTS, "cat", model=model)
+
+
+def configured(folder, files):
+    for name, settings in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(settings))
+    return folder
+
+
+def test_the_newer_settings_dense_layers_and_prompts(tmp_path, rng):
+    weights = {"linear.weight": rng.random((3, 12), "f4"), "linear.bias": rng.random(3, "f4")}
+    kinds = {"": "Transformer", "1_Pooling": "Pooling", "2_Dense": "Dense"}
+    files = {
+        "modules.json": [{"path": path, "type": f"a.{kind}"} for path, kind in kinds.items()],
+        "1_Pooling/config.json": {"pooling_mode": ["mean", "cls"]},
+        "2_Dense/config.json": {"activation_function": "torch.nn.modules.activation.Tanh"},
+        "sentence_bert_config.json": {},
+        "tokenizer_config.json": {"model_max_length": 3},
+        "config_sentence_transformers.json": {"prompts": {"query": "the ", "passage": "red "}},
+    }
+    model = configured(write_model(tmp_path), files)
+    save_file(weights, model / "2_Dense/model.safetensors")
+
+    def expected(text):
+        tokens = VECTORS[[WORDS.index(word) for word in text.split()]]
+        pooled = np.append(tokens.mean(axis=0), tokens[0])
+        return unit(np.tanh(weights["linear.weight"] @ pooled + weights["linear.bias"]))
+
+    short, long = hf.Documents(["cat dog", "cat dog car puppy"], model=model).vectors
+    assert_allclose(short, expected("red cat dog"), atol=1e-6)
+    assert_allclose(long, unit(expected("red cat dog") + expected("red car puppy")), atol=1e-6)
+    assert_allclose(
+        embedding.model_named(model).vectors(["cat"], "query")[0], expected("the cat"), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"modules.json": [{"path": "", "type": "a.LSTM"}]},
+        {"1_Pooling/config.json": {"pooling_mode": "LSTM"}},
+    ],
+)
+def test_what_cannot_be_applied_is_refused_by_name(tmp_path, files):
+    with pytest.raises(hf.HowfarError, match="LSTM"):
+        hf.search(TEXTS, "cat", model=configured(write_model(tmp_path), files))
+
+
+def test_a_model_on_the_hub(tmp_path, monkeypatch):
+    """Its weights lie beside the graph, and an index stays with the revision that made it."""
+    asked, state = [], {"main": "one", "lost": None}
+    for commit, vectors in (("one", VECTORS), ("two", -VECTORS)):
+        graph = write_model(tmp_path / commit, vectors=vectors) / "model.onnx"
+        onnx.save(
+            onnx.load(graph),
+            graph,
+            save_as_external_data=True,
+            location="model.onnx_data",
+            size_threshold=0,
+        )
+
+    def download(name, file, revision):
+        asked.append(file)
+        if file == state["lost"]:
+            raise huggingface_hub.errors.LocalEntryNotFoundError("no connection")
+        if not (path := tmp_path / (revision or state["main"]) / file).exists():
+            raise huggingface_hub.errors.EntryNotFoundError(file)
+        return path
+
+    def start_afresh(**changes):
+        state.update(changes)
+        embedding._kept.cache_clear()
+        embedding._latest.clear()
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    index = hf.Index(hf.Documents(TEXTS, model="some/model"))
+    expected = hf.pairwise(["kitten"], index)
+    index.save(tmp_path / "texts.npz")
+    assert "model.onnx_data" in asked
+    start_afresh(main="two")
+    assert_array_equal(hf.pairwise(["kitten"], hf.load(tmp_path / "texts.npz")), expected)
+    assert hf.search(hf.load(tmp_path / "texts.npz"), "kitten").indices[0, 0] == 0
+    start_afresh(lost="1_Pooling/config.json")
+    with pytest.raises(hf.HowfarError, match="cannot get 1_Pooling"):
+        hf.search(TEXTS, "cat", model="some/model")

@@ -169,7 +169,10 @@ def test_geojson(howfar):
         "B",
         DEGREE,
     )
-    area = {"type": "Polygon", "coordinates": [[[119, 10], [121, 10], [121, 12], [119, 12], [119, 10]]]}
+    area = {
+        "type": "Polygon",
+        "coordinates": [[[119, 10], [121, 10], [121, 12], [119, 12], [119, 10]]],
+    }
     assert closest(howfar("pairs a.geojson", a_geojson=collection(points[0], area)))[2] == DEGREE
 
 

@@ -163,7 +163,8 @@ def _texts(
     terms |= {
         name: given[name] for name in ("ngram", "token", "stem", "weighting") if name in given
     }
-    documents = [dataset._documents(**terms) for dataset in datasets]
+    are_names = are_records and terms.get("token") == "char" and "model" not in given
+    documents = [dataset._documents(are_names, **terms) for dataset in datasets]
     if isinstance(measure, RowMeasure) and measure.encoder is Bits and "weighting" in given:
         why = f" has no effect under {measure.name}, which only asks whether a term is there"
         notes.add(Option("weighting"), why)

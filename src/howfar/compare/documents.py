@@ -45,6 +45,11 @@ class DocumentComparison(RowComparison):
         if model.model is None:
             rows = as_rows(documents, name_terms=bare or "weights" in measure.options)
         else:
+            lead = next(iter(documents.values()))
+            lead._vectors_by(model.model)
+            for side in documents.values():  # all vectors must be from one revision of the model
+                if not side._embedded:
+                    side._revisions.update(lead._revisions)
             rows = {title: _as_vectors(side, title) for title, side in documents.items()}
         left, right = rows[first], rows.get(second, rows[first])
         if bare and (len(left), len(right)) != (1, 1):

@@ -42,7 +42,7 @@ class Surface(Enum):
 
 def surface_of(datasets: Sequence[Dataset]) -> tuple[Surface, list[Names]] | None:
     """What the values say, and each dataset's y and x. Raises where they leave it open."""
-    axes = [dataset._cache.once("axes", partial(_axes, dataset)) for dataset in datasets]
+    axes = [dataset._cache.once("axes", partial(axes_of, dataset)) for dataset in datasets]
     lead = datasets[-1]
     if not all(axes):
         _require_no_unnamed_place(lead)
@@ -60,7 +60,8 @@ def surface_of(datasets: Sequence[Dataset]) -> tuple[Surface, list[Names]] | Non
     raise _unsettled(lead, axes[-1][::-1])
 
 
-def _axes(dataset: Dataset) -> Names:
+def axes_of(dataset: Dataset) -> Names:
+    """The columns that are named like y and x, if there are just two."""
     names = [name for name in dataset._features if axes_named(name, True)]
     names = [
         name

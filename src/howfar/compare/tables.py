@@ -208,7 +208,7 @@ def _by_their_values(
     set_aside: Sequence[Hashable],
 ) -> tuple[list[Names] | None, Measure, list[Dataset]]:
     """Columns such as X and Y are a place, or on a map's grid, all that is compared."""
-    if measure.options.keys() & {"unit", "radius"}:
+    if measure.options.keys() & {"unit", "radius"} and all(map(planes.axes_of, datasets)):
         return choosing.places_in(datasets, registry.measure(defaults.PLACES)), measure, datasets
     found = None if purpose is Purpose.GROUPS else planes.surface_of(datasets)
     if found is None:

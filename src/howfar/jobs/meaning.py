@@ -28,7 +28,7 @@ def by_meaning(
     depth: int,
 ) -> tuple[Indices, Scores]:
     """`by_words` gives some queries' scores against every document."""
-    vectors, asked = corpus._vectors_by(model.name), model.vectors(queries.texts)
+    vectors, asked = corpus._vectors_by(model.name), model.vectors(queries.texts, "query")
     is_out = ~vectors.any(axis=1)
     side = corpus._cache.once(("vector side", model.name), partial(_lasting_side, vectors))
     product = total(

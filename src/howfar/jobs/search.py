@@ -31,7 +31,7 @@ from howfar.runtime.arrays import Indices, Scores
 from howfar.runtime.notes import LOGGER
 from howfar.runtime.settings import require_places, whole_number
 from howfar.text.documents import Documents
-from howfar.text.embedding import model_named
+from howfar.text.embedding import model_name
 from howfar.text.terms import count_against
 
 _K1, _B = 1.5, 0.75
@@ -94,7 +94,9 @@ def search(
         indices, scores = _ranked(*sides, depth)
     else:
         by_words = partial(_all_products, *sides)
-        indices, scores = by_meaning(corpus, queries, by_words, model_named(model), depth)
+        indices, scores = by_meaning(
+            corpus, queries, by_words, corpus._loaded(model_name(model)), depth
+        )
     if rerank is not None:
         indices, scores = reranked(
             corpus, known, indices, scores, rerank == _RERANKINGS[0], vectors

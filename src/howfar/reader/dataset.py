@@ -25,6 +25,7 @@ from howfar.reader.recipe import ColumnFormat, Recipe
 from howfar.runtime.arrays import Indices
 from howfar.runtime.cache import Cache
 from howfar.runtime.notes import Notes
+from howfar.text.accents import without_accents
 from howfar.text.documents import Documents
 
 _ROLE_OF_KIND = {Kind.NUMBER: "number", Kind.DATE: "date"}
@@ -62,7 +63,9 @@ class Dataset(Items):
         """The options, the label, the columns compared, and what those turned out to hold."""
         formats = self._reader.formats
         settled = {name: formats[name] for name in self._features if name in formats}
-        return replace(self._recipe, formats=settled)
+        texts = self._texts
+        revision = None if texts is None else texts._revisions.get(str(texts.model))
+        return replace(self._recipe, formats=settled, revision=revision)
 
     @property
     def notes(self) -> list[str]:
@@ -333,12 +336,20 @@ class Dataset(Items):
             for axis, degrees in enumerate(parsed)
         ]
 
-    def _documents(self, **defaults: Any) -> Documents:
+    def _documents(self, folds_accents: bool = False, **defaults: Any) -> Documents:
         """The texts, with these options where the recipe has none."""
-        assert self._texts is not None
         options = defaults | self._options.given("ngram", "token", "stem", "weighting")
-        texts, key = self._texts, ("documents", *sorted(options.items()))
-        return self._cache.once(key, lambda: texts._relabelled(self.title, self.labels, **options))
+
+        def make() -> Documents:
+            assert self._texts is not None
+            documents = self._texts._relabelled(self.title, self.labels, **options)
+            if folds_accents:
+                documents.texts = without_accents(
+                    pl.Series(documents.texts, dtype=pl.String)
+                ).to_list()
+            return documents
+
+        return self._cache.once(("documents", folds_accents, *sorted(options.items())), make)
 
 
 def _labels(reader: ColumnReader, label: Hashable | None, rows: Indices) -> NDArray[Any]:

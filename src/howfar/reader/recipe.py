@@ -32,3 +32,5 @@ class Recipe:
     formats: Mapping[Hashable, ColumnFormat] = field(default_factory=dict)
     label_is_id: bool = True
     """If not, the label is only a name to show, which several rows may have."""
+    revision: str | None = None
+    """Of the model in the options, once the texts have their vectors."""

@@ -20,7 +20,7 @@ from howfar.items.weighting import inverse_frequencies, to_unit_length
 from howfar.runtime.arrays import Flags, Floats, Indices
 from howfar.runtime.cache import Cached, derived
 from howfar.runtime.settings import whole_number
-from howfar.text.embedding import completed_vectors, model_name
+from howfar.text.embedding import SentenceModel, completed_vectors, model_name, model_named
 
 if TYPE_CHECKING:
     from howfar.items.sparse import SparseRows
@@ -88,6 +88,8 @@ class Documents(Items, Cached):
         """For each text, the files that it was read from, where that matters."""
         self._embedded: dict[str, NDArray[np.float32]] = {}
         """By a model's name: the vectors of the first texts, which a saved index keeps."""
+        self._revisions: dict[str, str] = {}
+        """By a model's name: its revision when those vectors were made."""
         self._templates = _as_templates(ignore, {"token": token, "language": language})
         self.texts, self.labels = _texts_and_labels(texts)
         if labels is not None:
@@ -171,6 +173,7 @@ class Documents(Items, Cached):
         labels = rows.tolist() if self.labels is None else self.labels[rows]
         chosen = type(self)([self.texts[row] for row in rows], labels, **self._options)
         chosen._files = self._files and [self._files[row] for row in rows]
+        chosen._revisions = dict(self._revisions)
         for model, vectors in self._embedded.items():
             has_vector = np.logical_and.accumulate(rows < len(vectors))
             chosen._embedded[model] = vectors[rows[has_vector]]
@@ -186,6 +189,7 @@ class Documents(Items, Cached):
         """These documents, followed by the others."""
         joined = self._joined([self, *others])
         joined.labels, joined._embedded = joined_labels([self, *others]), dict(self._embedded)
+        joined._revisions = dict(self._revisions)
         return joined
 
     def conformed(self, added: Any) -> "Documents":
@@ -205,6 +209,7 @@ class Documents(Items, Cached):
         """The same texts, with some other options. Both share the vectors."""
         changed = Documents(self.texts, labels, **self._options | options)
         changed.title, changed._files, changed._embedded = title, self._files, self._embedded
+        changed._revisions = self._revisions
         return changed
 
     def to_arrays(self) -> dict[str, Any]:
@@ -213,13 +218,14 @@ class Documents(Items, Cached):
             self._vectors_by(self.model)
         files = [[[*file] for file in stretches] for stretches in self._files or ()] or None
         fields = {"labels": self.labels, "texts": self.texts, "options": self._options}
-        return fields | {"files": files, "vectors": self._embedded}
+        return fields | {"files": files, "vectors": self._embedded, "revisions": self._revisions}
 
     @classmethod
     def from_arrays(cls, **fields: Any) -> Self:
         """The documents whose `to_arrays` gave these fields."""
         documents = cls(fields["texts"], fields["labels"], **fields["options"])
         files, documents._embedded = fields["files"], fields["vectors"]
+        documents._revisions = fields.get("revisions", {})  # which format version 1 lacks
         documents._files = files and [[Stretch(*file) for file in stretches] for stretches in files]
         return documents
 
@@ -240,11 +246,19 @@ class Documents(Items, Cached):
             raise HowfarError("these documents have no vectors; give them a ", Option("model"))
         return self._vectors_by(self.model)
 
+    def _loaded(self, model: str) -> SentenceModel:
+        """The model, at the revision that these texts' vectors are from."""
+        return model_named(model, self._revisions.get(model))
+
     def _vectors_by(self, model: str) -> NDArray[np.float32]:
         """Only the texts that have no vector yet are embedded."""
 
         def complete() -> NDArray[np.float32]:
-            self._embedded[model] = completed_vectors(model, self.texts, self._embedded.get(model))
+            loaded, revision = self._loaded(model), self._revisions.get(model)
+            self._embedded[model] = completed_vectors(
+                loaded, self.texts, self._embedded.get(model), revision
+            )
+            self._revisions[model] = loaded.revision
             return self._embedded[model]
 
         return self._cache.once(("vectors", model), complete)

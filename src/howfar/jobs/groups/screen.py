@@ -66,7 +66,8 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
     ]
     rows, tallies = _screened(columns, members, names, bins)
     is_clear = chance.false_discovery_rates(np.array([row.p_value for row in rows])) <= CLEAR
-    rows = [rows[at] for at in np.lexsort((-np.array([row.excess for row in rows]), ~is_clear))]
+    excess, distances = np.array([(row.excess, row.hellinger) for row in rows]).reshape(-1, 2).T
+    rows = [rows[at] for at in np.lexsort((-distances, -excess.clip(min=0), ~is_clear))]
     p_values = np.array([row.p_value for row in rows])
     return Screening(
         as_labels(labels[row.group] for row in rows),

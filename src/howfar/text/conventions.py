@@ -1,0 +1,158 @@
+"""How a model's token vectors become one vector, as sentence-transformers defines it."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.errors import HowfarError, warn
+from howfar.text.model_files import ModelFiles, NoSuchModelError
+
+Step = Callable[[NDArray[Any]], NDArray[Any]]
+
+_USUAL_WINDOW, _MOST_WINDOW = 512, 8192
+# By their names in the newer layout of the settings. Each takes the tokens and their places from 1.
+_POOLINGS: dict[str, Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]] = {
+    "cls": lambda tokens, _: tokens[0],
+    "max": lambda tokens, _: tokens.max(axis=0),
+    "mean": lambda tokens, _: tokens.mean(axis=0),
+    "mean_sqrt_len_tokens": lambda tokens, _: tokens.sum(axis=0) / len(tokens) ** 0.5,
+    "weightedmean": lambda tokens, places: np.average(tokens, 0, places),
+    "lasttoken": lambda tokens, _: tokens[-1],
+}
+_OLDER_FLAGS = (
+    "cls_token",
+    "max_tokens",
+    "mean_tokens",
+    "mean_sqrt_len_tokens",
+    "weightedmean_tokens",
+    "lasttoken",
+)
+_ACTIVATIONS: dict[str, Step] = {
+    "Identity": lambda x: x,
+    "Tanh": np.tanh,
+    "ReLU": lambda x: x.clip(min=0),
+}
+_WITHOUT_MODULES = [{"type": "Pooling", "path": "1_Pooling"}]
+
+
+def at_unit_length(vectors: NDArray[Any]) -> NDArray[Any]:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What a model does before and after its network."""
+
+    window: int
+    prompts: dict[str, str]
+    """For a "query", and for a "document"."""
+    is_lower_case: bool
+    poolings: list[str]
+    pools_prompt: bool
+    steps: list[Step]
+    """What follows the pooling."""
+    width: int | None
+    """How many of the leading dimensions are kept."""
+
+    @classmethod
+    def of(cls, files: ModelFiles, pools_itself: bool) -> "Conventions":
+        """With `pools_itself`, the network has the pooling and the steps after it built in."""
+        config, name = files.settings("config.json"), files.name
+        files = _with_the_settings(files, str(config.get("_name_or_path", "")))
+        pooling, steps = {}, []
+        for module in files.settings("modules.json", list) or _WITHOUT_MODULES:
+            kind, folder = str(module.get("type")).rpartition(".")[2], str(module.get("path"))
+            if kind == "Pooling":
+                pooling = files.settings(f"{folder}/config.json")
+            elif kind not in ("Transformer", "Normalize", "Dense", "Dropout") and not pools_itself:
+                raise _unsupported(name, f"the module {kind}")
+            elif kind in ("Normalize", "Dense") and not pools_itself:
+                steps.append(_dense(files, folder) if kind == "Dense" else at_unit_length)
+        if not pooling and not pools_itself:
+            warn(
+                f"the model {name} does not say how it pools (in 1_Pooling/config.json), so its "
+                "tokens are averaged"
+            )
+        own, general = map(
+            files.settings, ("sentence_bert_config.json", "config_sentence_transformers.json")
+        )
+        window = own.get("max_seq_length") or files.settings("tokenizer_config.json").get(
+            "model_max_length"
+        )
+        room = config.get("max_position_embeddings") or _USUAL_WINDOW
+        if "roberta" in config.get("model_type", "") or config.get("model_type") == "mpnet":
+            room -= 2  # these count their positions from 2
+        return cls(
+            int(min(window or room, room, _MOST_WINDOW)),
+            _prompts(general),
+            bool(own.get("do_lower_case")),
+            _poolings(pooling, name),
+            pooling.get("include_prompt", True),
+            steps,
+            general.get("truncate_dim"),
+        )
+
+    def pooled(self, tokens: NDArray[Any], prompt_length: int) -> NDArray[Any]:
+        """One window's vector."""
+        first = 0 if self.pools_prompt else min(prompt_length, len(tokens) - 1)
+        places = np.arange(first, len(tokens)) + 1
+        return np.concatenate([_POOLINGS[mode](tokens[first:], places) for mode in self.poolings])
+
+
+def _unsupported(name: str, what: str) -> HowfarError:
+    return HowfarError(f"the model {name} uses {what}, which howfar cannot apply; choose another")
+
+
+def _with_the_settings(files: ModelFiles, original: str) -> ModelFiles:
+    """An ONNX copy on the hub often lacks them, and names the model that has them."""
+    is_a_copy = not files.is_folder and re.fullmatch(r"\w[\w.-]*/[\w.-]+", original)
+    if is_a_copy and files.path("modules.json", "1_Pooling/config.json") is None:
+        with suppress(NoSuchModelError):
+            if (source := ModelFiles(original)).path("modules.json", "1_Pooling/config.json"):
+                return source
+    return files
+
+
+def _poolings(settings: dict[str, Any], name: str) -> list[str]:
+    flags = zip(_POOLINGS, _OLDER_FLAGS, strict=True)
+    named = settings.get("pooling_mode") or [
+        mode for mode, flag in flags if settings.get(f"pooling_mode_{flag}")
+    ]
+    modes = [named] if isinstance(named, str) else named
+    for mode in set(modes) - _POOLINGS.keys():
+        raise _unsupported(name, f"the pooling {mode!r}")
+    return modes or ["mean"]
+
+
+def _prompts(settings: dict[str, Any]) -> dict[str, str]:
+    known = settings.get("prompts") or {}
+    usual = known.get(settings.get("default_prompt_name")) or ""
+    for_documents = filter(None, map(known.get, ("document", "passage", "corpus")))
+    return {"query": known.get("query") or usual, "document": next(for_documents, usual)}
+
+
+def _dense(files: ModelFiles, folder: str) -> Step:
+    from safetensors.numpy import load_file
+
+    settings = files.settings(f"{folder}/config.json")
+    activation = str(settings.get("activation_function", "Tanh")).rpartition(".")[2]
+    is_plain = not settings.get("use_residual") and settings.get("module_input_name") in (
+        None,
+        "sentence_embedding",
+    )
+    stored = files.path(f"{folder}/model.safetensors")
+    if activation not in _ACTIVATIONS or not is_plain or stored is None:
+        raise _unsupported(
+            files.name, f"a Dense layer that is not plain, or not in safetensors ({folder})"
+        )
+    try:
+        weights = load_file(stored)
+    except Exception as error:  # such as a type that NumPy lacks
+        raise _unsupported(files.name, f"the weights in {folder} ({error})") from None
+    matrix, bias = weights["linear.weight"].T, weights.get("linear.bias", 0)
+    return lambda vectors: _ACTIVATIONS[activation](vectors @ matrix + bias)
