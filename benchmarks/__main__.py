@@ -4,14 +4,27 @@ import sys
 
 import threadpoolctl
 
-from benchmarks import documents, groups, harness, matching, normalizers, rows, search, transport
+from benchmarks import (
+    documents,
+    groups,
+    harness,
+    linking,
+    matching,
+    normalizers,
+    rows,
+    search,
+    sentences,
+    transport,
+)
 from howfar.kernels.cpu import target
 from howfar.runtime.settings import current
 
 WORKLOADS = [
     *rows.WORKLOADS,
     *search.WORKLOADS,
+    *sentences.WORKLOADS,
     *matching.WORKLOADS,
+    *linking.WORKLOADS,
     *transport.WORKLOADS,
     *groups.WORKLOADS,
     *normalizers.WORKLOADS,

@@ -12,6 +12,7 @@ from .jobs.copying.job import copying as copying
 from .jobs.groups.screen import screen as screen
 from .jobs.groups.segments import segments as segments
 from .jobs.groups.two_sample import two_sample as two_sample
+from .jobs.linking import link as link
 from .jobs.search import search as search
 from .normalizers.matching import Gaussianize as Gaussianize
 from .normalizers.matching import MatchDistribution as MatchDistribution
@@ -36,6 +37,7 @@ from .results.copying import CopiedTexts as CopiedTexts
 from .results.copying import Copying as Copying
 from .results.groups import Segments as Segments
 from .results.groups import TwoSample as TwoSample
+from .results.links import Links as Links
 from .runtime.settings import config as config
 from .text.documents import Documents as Documents
 from .verbs import distance as distance

@@ -16,6 +16,7 @@ import howfar
 from howfar.cli.commands.compare import compare
 from howfar.cli.commands.exam import exam
 from howfar.cli.commands.index import index
+from howfar.cli.commands.link import link
 from howfar.cli.commands.match import match
 from howfar.cli.commands.matrix import matrix
 from howfar.cli.commands.measures import measures
@@ -42,6 +43,7 @@ for command in (
     matrix,
     nearest,
     pairs,
+    link,
     match,
     search,
     index,

@@ -168,3 +168,17 @@ def balance(differences: dict[Any, tuple[float, float]], title: str) -> Picture:
         axes.set(xlabel="difference of the means, in standard deviations", title=short(title, 70))
         figure.legend(loc="outside lower center", ncols=3)
     return figure
+
+
+def chances(linked: NDArray[Any], left_out: NDArray[Any], title: str) -> Picture:
+    edges = np.linspace(0, 1, 21).tolist()
+    with picture() as figure:
+        axes = figure.subplots()
+        axes.hist(linked, edges, color=FIRST, label="linked")
+        if len(left_out):
+            axes.hist(left_out, edges, color=MUTED, label="not linked")
+        axes.set_ylim(0.7, 3 * max(1, len(linked), len(left_out)))
+        count_axis(axes)
+        axes.set(xlabel="chance of being the same thing", ylabel="pairs", title=short(title, 80))
+        axes.legend(loc="upper left")
+    return figure

@@ -67,6 +67,9 @@ class ModelFiles:
                 self._cannot_get(file, "check its name on the Hugging Face hub")
             ) from None
         except Exception as error:  # the hub's client lets the errors of several libraries through
+            is_absent = isinstance(error, errors.EntryNotFoundError)
+            if is_absent and not isinstance(error, errors.LocalEntryNotFoundError):
+                return None
             # A mirror's 404 lacks the hub's own mark, and comes as the cause of another error.
             answers = (getattr(one, "response", None) for one in (error, error.__cause__))
             if any(getattr(answer, "status_code", None) == 404 for answer in answers):

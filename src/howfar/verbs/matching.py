@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from howfar.catalogue.measure import Unnamed
 from howfar.catalogue.names import MeasureLike
 from howfar.compare.comparison import Comparison, Goal
 from howfar.compare.defaults import Purpose
@@ -16,14 +17,16 @@ from howfar.engine.reducers import as_score
 from howfar.engine.rules import Rules
 from howfar.errors import HowfarError, Option
 from howfar.results.found import Matching
-from howfar.runtime.arrays import Indices
+from howfar.runtime.arrays import Indices, Scores
 from howfar.runtime.settings import whole_number
 from howfar.verbs.amounts import Amounts, amounts_for
 from howfar.verbs.backdrop import at_positions
 from howfar.verbs.balance import balance_of
+from howfar.verbs.same_things import linked_texts
 from howfar.verbs.steps import (
     Task,
     check_thresholds,
+    resolve,
     task_for,
     verb,
     warn_undefined,
@@ -51,7 +54,8 @@ def match(
     """Gives each item of x its own items of y: the most pairs, at the least total distance.
 
     The result is a `Pairs`. Its `unmatched` has the positions in x that got none, and for tables
-    its `balance` has each column's standardized difference, before and after.
+    its `balance` has each column's standardized difference, before and after. Of texts, with no
+    measure and no limit given, only the pairs that `link` finds are made.
 
     Args:
         x: A collection of items.
@@ -86,10 +90,20 @@ def match(
     check_thresholds(task.measure, within, at_least)
     goal, ceiling = (Goal.CLOSEST, within) if at_least is None else (Goal.MOST_ALIKE, -at_least)
     with task.compared_anywhere() as comparison:
+        is_open = ceiling is None and isinstance(resolve(measure, y), Unnamed)
+        if is_open and (linked := linked_texts(task, comparison)) is not None:
+            if k == 1 and not has_amounts:
+                return matching_of(task, comparison, *linked)
+            ceiling = _usual_reach(comparison.distances().paired(*linked))
         each = demand if has_amounts else min(k, len(comparison.y))
         amounts = amounts_for(task, comparison.x, comparison.y, each, capacity)
         left, right, units = _assigned(comparison, goal, ceiling, amounts)
         return matching_of(task, comparison, left, right, (amounts, units) if has_amounts else None)
+
+
+def _usual_reach(distances: Scores) -> float:
+    """A limit that nearly all the links are within, for where an item may be used again."""
+    return float(np.quantile(distances, 0.98, method="higher")) + 1e-6 if len(distances) else 0
 
 
 def _assigned(

@@ -78,7 +78,9 @@ def match(
         )
         left_over = as_polars(found._left_over())
         names = left_over["left"].to_list()
-        _summarize(found, names, is_forced=within is None and at_least is None)
+        _summarize(
+            found, names, is_forced=within is None and at_least is None and not y._options.text
+        )
         if unmatched is not None:
             write_table(left_over, unmatched)
             say(f"wrote {counted(len(left_over), 'row')} to {unmatched}")

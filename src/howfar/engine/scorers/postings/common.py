@@ -39,6 +39,8 @@ class Common:
         entries = slice(x.starts[first], x.starts[last])
         slots = self.slots[x.columns[entries]]
         kept = np.flatnonzero(slots >= 0)
+        if not len(kept):
+            return
         arguments = {
             "starts": np.searchsorted(kept, x.starts[first : last + 1] - entries.start),
             "columns": slots[kept].astype(np.int64),

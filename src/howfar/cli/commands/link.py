@@ -1,0 +1,41 @@
+"""howfar link"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import howfar as hf
+from howfar.cli.keywords import read_files
+from howfar.cli.options import Choosing, File, Output, Reading, Show, without
+from howfar.cli.output.delivery import deliver, working
+from howfar.cli.terminal import say
+
+_REVIEWED = 100
+
+
+@without("by", "weight", "cased", "ordinal", "scheduler")
+def link(
+    file: File,
+    other: Annotated[
+        Path | None, typer.Argument(metavar="OTHER", help="A second table, or its index.")
+    ] = None,
+    *,
+    choosing: Choosing,
+    reading: Reading,
+    output: Output,
+    show: Show = None,
+) -> None:
+    """Finds the rows of two files that are the same thing, or the duplicates in one.
+
+    Example: howfar link members.csv donors.csv --report review.html
+    """
+    with working(output, [file, other]):
+        found = hf.link(*read_files([file, other], choosing, reading, show=show))
+        say(found._heading())
+        deliver(
+            found.to_polars(),
+            output,
+            found,
+            lambda: ("links.html", {"review": found._for_review(_REVIEWED)}),
+        )

@@ -1,0 +1,193 @@
+"""Which rows are the same thing, and how sure that is."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from howfar.compare import describing
+from howfar.errors import HowfarError, counted
+from howfar.index.loading import opened
+from howfar.index.reading import as_dataset
+from howfar.index.store import Index
+from howfar.items.base import is_frame
+from howfar.linkage.fields import TEXT
+from howfar.linkage.rows import Linkage, in_turn, link_of_rows, linkage
+from howfar.reader import texts
+from howfar.reader.dataset import Dataset
+from howfar.reader.opening import read_one, read_query
+from howfar.results.base import Question
+from howfar.results.links import LinkEvidence, Links
+from howfar.runtime.arrays import Indices
+from howfar.runtime.notes import Notes
+from howfar.text.documents import Documents
+from howfar.verbs.backdrop import at_positions
+from howfar.verbs.steps import verb
+
+_COPY = -1  # in place of a pair of records, for two rows of one record
+_SIMILAR = 0.4
+
+
+@verb
+def link(a: Any, b: Any = None) -> Links:
+    """Finds the rows of two tables that are the same thing, or the duplicates in one table.
+
+    It needs no threshold, blocking rule or labelled pair. Between two tables, a row gets one
+    partner at most, but rows that repeat each other exactly are all linked. `hf.read` chooses the
+    columns, where not all are wanted.
+
+    Args:
+        a: A table, a path, a list of texts, or an `Index`.
+        b: Another. Without it, each row of `a` gets an entity.
+
+    >>> hf.link(["Acme Corp.", "Zenith Ltd", "ACME CORP"]).entities
+    array([0, 1, 0])
+    """
+    sides = [opened(side) for side in ([a] if b is None else [a, b])]
+    tables = _tables(sides)
+    notes = Notes(*(table._notes for table in tables))
+    found = linkage(tables, notes)
+    describing.of_labels(tables, notes)
+    first_rows = np.unique(found.record_of, return_index=True)[1]
+    if found.groups is None:
+        left, right, pairs = _between(found, len(tables[0]), notes)
+    else:
+        left, right, pairs = _within(found, first_rows)
+    near = np.flatnonzero(found.chances <= 0.5)
+    left = np.append(left, first_rows[found.first[near]])
+    right = np.append(right, first_rows[found.second[near]] - len(tables[0]))
+    pairs = np.append(pairs, near)
+    chances = np.append(found.chances, 1.0)[pairs]
+    order = np.lexsort((right, left, -chances))
+    left, right, pairs, chances = left[order], right[order], pairs[order], chances[order]
+
+    question, count = _question(sides, tables, notes), len(pairs) - len(near)
+    evidence = partial(_evidence, found, tables, question, np.column_stack([left, right, pairs]))
+    ends = question.placed(0, left[:count]), question.placed(1, right[:count])
+    return Links(
+        *ends, chances[:count], _entities(found, question), question, evidence, chances[count:]
+    )
+
+
+def _tables(sides: list[Any]) -> list[Dataset]:
+    """The last side is read first, since it settles how the other's cells are read."""
+    tables: list[Dataset] = []
+    for side, title in reversed(list(zip(sides, "ab", strict=False))):
+        if isinstance(side, Index):
+            table = as_dataset(side)
+        elif _are_texts(side):
+            documents = side if isinstance(side, Documents) else Documents(side)
+            table = texts.as_dataset(documents, title, {})
+        elif tables and tables[0]._texts is None and not isinstance(side, Dataset):
+            table = read_query(side, title, tables[0])
+        else:
+            table = read_one(side, title)
+        if table._groups is not None or not len(table):
+            raise HowfarError(f"{table.title} has no single rows to link")
+        tables.insert(0, table)
+    return tables
+
+
+def _are_texts(side: Any) -> bool:
+    if isinstance(side, Documents) or (is_frame(side) and not hasattr(side, "columns")):
+        return True
+    items = side.values() if isinstance(side, Mapping) else side
+    is_listed = isinstance(side, list | tuple | Mapping | np.ndarray)
+    return is_listed and any(isinstance(item, str) for item in items)
+
+
+def _between(found: Linkage, count: int, notes: Notes) -> tuple[Indices, Indices, Indices]:
+    """Rows of the two tables, and the pair of records behind each link."""
+    link_of = link_of_rows(found, count)
+    left, right = in_turn(*link_of)
+    first_pair = np.zeros(len(found.chances), np.int64)
+    links, firsts = np.unique(link_of[0][left], return_index=True)
+    first_pair[links] = firsts
+    extra_left, extra_right = (
+        np.setdiff1d(np.flatnonzero(own >= 0), paired)
+        for own, paired in zip(link_of, (left, right), strict=True)
+    )
+    if extra := len(extra_left) + len(extra_right):
+        notes.add(f"{counted(extra, 'row')} that only repeat another row got the same partner")
+    lefts = np.concatenate([left, extra_left, left[first_pair[link_of[1][extra_right]]]])
+    rights = np.concatenate([right, right[first_pair[link_of[0][extra_left]]], extra_right])
+    return lefts, rights, link_of[0][lefts]
+
+
+def _within(found: Linkage, first_rows: Indices) -> tuple[Indices, Indices, Indices]:
+    """The same for one table, where each exact copy is linked to the first of its kind."""
+    copies = np.setdiff1d(np.arange(len(found.record_of)), first_rows)
+    ends = np.sort([first_rows[found.first], first_rows[found.second]], axis=0)
+    pairs = np.append(np.arange(len(found.chances)), np.full(len(copies), _COPY))
+    return (
+        np.append(ends[0], first_rows[found.record_of[copies]]),
+        np.append(ends[1], copies),
+        pairs,
+    )
+
+
+def _entities(found: Linkage, question: Question) -> Indices | None:
+    """Numbered in the order of their first rows."""
+    if found.groups is None:
+        return None
+    _, firsts, groups = np.unique(
+        found.groups[found.record_of], return_index=True, return_inverse=True
+    )
+    numbers = firsts.argsort().argsort()[groups]
+    return at_positions(numbers, question.positions[0], question.shape[0], empty=-1)
+
+
+def _question(sides: list[Any], tables: list[Dataset], notes: Notes) -> Question:
+    sizes = [
+        side._now.size if isinstance(side, Index) else len(table)
+        for side, table in zip(sides, tables, strict=True)
+    ]
+    positions = [
+        side._now.contents.positions if isinstance(side, Index) else None for side in sides
+    ]
+    return Question(
+        "linking",
+        (sizes[0], sizes[-1]),
+        (tables[0].labels, tables[-1].labels),
+        len(tables) == 1,
+        shown=(tables[0]._shown, tables[-1]._shown),
+        positions=(positions[0], positions[-1]),
+        notes=list(notes),
+    )
+
+
+def _evidence(
+    found: Linkage, tables: list[Dataset], question: Question, listed: Indices, at: int
+) -> LinkEvidence:
+    """`listed` has the two rows of each link, and its pair of records."""
+    left, right, pair = listed[at]
+    if pair == _COPY:
+        alike = np.array([1 if field.codes[left] >= 0 else np.nan for field in found.fields])
+        chance, weights = 1.0, np.full(len(alike), np.nan)
+    else:
+        chance, alike, weights = found.chances[pair], found.likeness[pair], found.weights[pair]
+    verdicts = np.select(
+        [np.isnan(alike), alike == 1, alike >= _SIMILAR],
+        ["unknown", "same", "similar"],
+        "different",
+    )
+    table = {
+        "column": [field.name for field in found.fields],
+        "left": [_typed(tables[0], field.columns[0], left) for field in found.fields],
+        "right": [_typed(tables[-1], field.columns[-1], right) for field in found.fields],
+        "verdict": verdicts.tolist(),
+    }
+    columns = {name: np.array(cells, object) for name, cells in table.items()}
+    columns["bits"] = (weights.astype(np.float64) / np.log(2)).round(1)
+    names = [
+        question.name(side, question.placed(side, np.array([row])))[0]
+        for side, row in enumerate((left, right))
+    ]
+    return LinkEvidence(names[0], names[1], float(chance), columns)
+
+
+def _typed(table: Dataset, names: Sequence[Any], row: int) -> str:
+    if table._texts is not None and names == (TEXT,):
+        return table._texts.texts[row]
+    return " ".join(table._typed(name, np.array([row]))[0] for name in names).strip()

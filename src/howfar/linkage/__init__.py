@@ -1,0 +1,1 @@
+"""Which records are the same thing. docs/linking.md describes the method."""

@@ -1,0 +1,184 @@
+"""The columns that two tables have in common, with each cell in one spelling."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from howfar.errors import HowfarError, Option, listing
+from howfar.files.sheet import folded
+from howfar.items.columns import Kind
+from howfar.linkage.terms import profile_likeness
+from howfar.reader.columns import ColumnReader, as_text
+from howfar.reader.dataset import Dataset
+from howfar.reader.identifiers import is_named_like_id
+from howfar.reader.spellings import text_columns
+from howfar.results.found import connected
+from howfar.runtime.arrays import Floats, Indices
+from howfar.runtime.notes import Notes
+from howfar.text.accents import without_accents
+
+_UNKNOWN = ("unknown", "none", "nil", "missing", "not known", "not available", "not applicable")
+_LIKE_A_CODE = r"^[^\s@]*\d[^\s@]*$"
+_LEAST_PROFILE_LIKENESS, _SAMPLED_ROWS, _MOST_FIELDS = 0.25, 2000, 200
+TEXT = "text"
+"""The name of the one field of texts that came with no table."""
+
+Columns = dict[Hashable, pl.Series]
+
+
+@dataclass(frozen=True)
+class Field:
+    """One thing that records say, such as a surname. The rows of both tables lie end to end."""
+
+    columns: tuple[tuple[Hashable, ...], ...]
+    """For each table, the columns that hold it."""
+    values: pl.Series
+    """Its distinct values."""
+    codes: Indices
+    """Each row's position in `values`, or -1 where it is unknown."""
+    numbers: Floats | None
+    """The values as numbers, if that is what they are."""
+
+    @property
+    def name(self) -> str:
+        names = (" + ".join(map(str, own)) for own in self.columns)
+        return " / ".join({folded(name): name for name in names}.values())
+
+
+def fields_of(tables: Sequence[Dataset], notes: Notes) -> list[Field]:
+    """For one table, or for what two have in common."""
+    sides = list(map(_columns_of, tables))
+    for table, columns in zip(tables, sides, strict=True):
+        if not columns:
+            raise HowfarError(
+                f"{table.title} has no column to link by; name some in ", Option("columns")
+            )
+    groups = [((name,),) for name in sides[0]] if len(sides) == 1 else _paired(tables, *sides)
+    if not groups:
+        raise HowfarError(
+            f"no column of {tables[0].title} has the name or the contents of one in "
+            f"{tables[1].title}; give the same names to those that belong together"
+        )
+    if len(groups) > _MOST_FIELDS:
+        raise HowfarError(
+            f"linking takes at most {_MOST_FIELDS} columns, and there are {len(groups):,}; name "
+            "those that tell one thing from another in ",
+            Option("columns"),
+        )
+    fields = [_field(tables, sides, group) for group in groups]
+    notes.add(f"linked by {listing([field.name for field in fields], 20)}")
+    for at, (table, columns) in enumerate(zip(tables, sides, strict=True)):
+        used = {name for group in groups for name in group[at]}
+        if unused := [name for name in columns if name not in used]:
+            notes.add(f"only {table.title} has {listing(unused)}")
+    return fields
+
+
+def _field(
+    tables: Sequence[Dataset], sides: list[Columns], group: tuple[tuple[Hashable, ...], ...]
+) -> Field:
+    by_table = [
+        pl.select(pl.concat_str([side[name] for name in names], separator=" ", ignore_nulls=True))
+        for side, names in zip(sides, group, strict=True)
+    ]
+    cells = pl.concat([one.to_series() for one in by_table]).replace("", None)
+    values = cells.drop_nulls().unique(maintain_order=True)
+    codes = cells.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    are_numbers = all(
+        len(names) == 1 and _is_number(table, names[0])
+        for table, names in zip(tables, group, strict=True)
+    )
+    return Field(group, values, codes, values.cast(pl.Float64).to_numpy() if are_numbers else None)
+
+
+def _is_number(table: Dataset, name: Hashable) -> bool:
+    return name in table._sheet.columns and table._reader.kind(name) is Kind.NUMBER
+
+
+def _columns_of(table: Dataset) -> Columns:
+    """Each column that says something of its rows, with null for an unknown cell."""
+    reader, names = table._reader, table._sheet.found(table._options.text)
+    if table._texts is not None and not names:
+        return {TEXT: _in_one_spelling(pl.Series(table._texts.texts, dtype=pl.String), reader)}
+    if not names:
+        names = [*([table._label] if _is_labelled_by_names(table) else []), *table._features]
+    reader.read_ahead(names)
+    return {name: _cells(reader, name) for name in names}
+
+
+def _is_labelled_by_names(table: Dataset) -> bool:
+    """A first column of unique text gives the labels. If those are names, they are evidence too."""
+    label, options = table._label, table._options
+    if label is None or options.columns or is_named_like_id(label) or label in table._sheet.index:
+        return False
+    if label in table._sheet.found([options.id, *options.exclude, *options.show]):
+        return False
+    are_codes = table._reader.typed(label).head(_SAMPLED_ROWS).str.contains(_LIKE_A_CODE)
+    return bool(2 * are_codes.sum() < len(are_codes))
+
+
+def _cells(reader: ColumnReader, name: Hashable) -> pl.Series:
+    kind = reader.kind(name)
+    if kind is Kind.NUMBER:
+        return as_text(reader.column(name)).str.replace(r"\.0$", "").replace("", None)
+    if kind is Kind.DATE:
+        return _in_one_spelling(as_text(reader.column(name)), reader)
+    return _in_one_spelling(reader.typed(name) if kind else _mostly_dates(reader, name), reader)
+
+
+def _mostly_dates(reader: ColumnReader, name: Hashable) -> pl.Series:
+    """A column with slips of typing. Its dates are read, and any other cell stays as it is."""
+    typed, options = reader.typed(name), reader.options
+    (text,) = text_columns([typed], reader.marks)
+    if not text.is_mostly(text.spellings.is_like_date):
+        return typed
+    orders = [options.dates] if options.dates else ["dmy", "mdy"]
+    readings = [text.spellings.dates(order, options.latest_year) for order in orders]
+    best = max(readings, key=lambda dates: text.count(dates.fits))
+    dates = as_text(text.read_as(name, best))
+    return dates.zip_with(dates != "", typed)
+
+
+def _in_one_spelling(cells: pl.Series, reader: ColumnReader) -> pl.Series:
+    """Marks inside a word go, so that PS-LX350 is pslx350. Other marks part words."""
+    marks = pl.Series([*reader.marks, *_UNKNOWN], dtype=pl.String)
+    kept = pl.Series(reader.options.not_na, dtype=pl.String)
+    # In one call, since compiling the patterns takes longer than a short column does.
+    texts = without_accents(pl.concat([cells, marks, kept])).str.replace_all("['\u2019./-]", "")
+    texts = texts.str.replace_all(r"[^\p{L}\p{M}\p{N}]+", " ").str.strip_chars()
+    unknown = set(texts.slice(len(cells), len(marks))) - set(texts.tail(len(kept))) | {""}
+    plain = texts.head(len(cells))
+    return plain.scatter(plain.is_in(list(unknown)).arg_true(), None)
+
+
+def _paired(
+    tables: Sequence[Dataset], left: Columns, right: Columns
+) -> list[tuple[tuple[Hashable, ...], ...]]:
+    """Columns go together by name, and the rest by what they hold: a full name with its parts."""
+    by_name = {folded(name): name for name in right}
+    named = {name: by_name[folded(name)] for name in left if folded(name) in by_name}
+    groups: list[tuple[tuple[Hashable, ...], ...]] = [((a,), (b,)) for a, b in named.items()]
+    lefts = [name for name in left if name not in named]
+    rights = [name for name in right if name not in named.values()]
+    if not (lefts and rights):
+        return groups
+    are_listed = all(table._options.given("columns", "text") for table in tables)
+    if len(left) == len(right) and (are_listed or len(left) == 1):
+        return groups + [((a,), (b,)) for a, b in zip(lefts, rights, strict=True)]
+    if not groups and (are_listed or TEXT in (*left, *right)):
+        return [(tuple(lefts), tuple(rights))]
+    samples = [
+        [side[name].gather_every(1 + len(side[name]) // _SAMPLED_ROWS) for name in names]
+        for side, names in ((left, lefts), (right, rights))
+    ]
+    alike = profile_likeness(*samples)
+    is_best = (alike == alike.max(axis=0)) | (alike == alike.max(axis=1, keepdims=True))
+    # Any two columns of names are somewhat alike, so a further part must come near the best.
+    best = np.maximum(alike.max(axis=0), alike.max(axis=1, keepdims=True))
+    rows, columns = np.nonzero(is_best & (alike >= np.maximum(_LEAST_PROFILE_LIKENESS, best / 2)))
+    for members in connected(rows, columns + len(lefts)):
+        own = tuple(lefts[at] for at in members if at < len(lefts))
+        groups.append((own, tuple(rights[at - len(lefts)] for at in members[len(own) :])))
+    return groups

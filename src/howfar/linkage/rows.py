@@ -1,0 +1,84 @@
+"""Links the rows of one table or two: from their cells, through records, and back to rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from howfar.linkage import entities, partners
+from howfar.linkage.candidates import candidates
+from howfar.linkage.evidence import Evidence
+from howfar.linkage.fields import Field, fields_of
+from howfar.linkage.records import Records
+from howfar.linkage.regression import as_odds
+from howfar.reader.dataset import Dataset
+from howfar.runtime import pool
+from howfar.runtime.arrays import Floats, Indices
+from howfar.runtime.notes import Notes
+
+DOUBTFUL = 0.1
+"""Pairs with less chance than this are forgotten."""
+
+
+@dataclass(frozen=True)
+class Linkage:
+    """Pairs of records with their chances, and the record of each row."""
+
+    fields: list[Field]
+    record_of: Indices
+    """For the rows of both tables, end to end."""
+    first: Indices
+    second: Indices
+    chances: Floats
+    likeness: Floats
+    """By pair and field. It is NaN where a value is unknown."""
+    weights: Floats
+    groups: Indices | None = None
+    """In one table: each record's entity."""
+
+
+def linkage(tables: Sequence[Dataset], notes: Notes) -> Linkage:
+    with pool.progress("linking", 3) as advance:
+        fields = fields_of(tables, notes)
+        records = Records(fields, list(map(len, tables)))
+        advance(0.5)
+        first, second = candidates(records)
+        advance(1)
+        if not len(first):
+            nothing = np.empty((0, len(fields)))
+            apart = np.arange(len(records)) if records.is_one_table else None
+            return Linkage(
+                fields, records.of_row, first, second, np.empty(0), nothing, nothing, apart
+            )
+        evidence, groups = Evidence(records, first, second), None
+        advance(0.5)
+        if records.is_one_table:
+            groups, kept, log_odds = entities.entities(evidence, advance)
+            chances = 1 - 1 / (1 + as_odds(log_odds))
+        else:
+            chances = partners.chances(evidence, advance)
+            kept = np.flatnonzero(chances > DOUBTFUL)
+            chances = chances[kept]
+    likeness = np.where(evidence.is_known[:, kept], evidence.likeness[:, kept], np.nan)
+    by_field = likeness.T, evidence.weights[:, kept].T
+    return Linkage(fields, records.of_row, first[kept], second[kept], chances, *by_field, groups)
+
+
+def in_turn(left: Indices, right: Indices) -> tuple[Indices, Indices]:
+    """Pairs the first rows that have one key, then the second ones, and so on. -1 is no key."""
+    step, numbered = max(len(left), len(right)), []
+    for keys in (left, right):
+        order = np.argsort(keys, kind="stable")
+        turns = np.empty(len(keys), np.int64)
+        turns[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
+        numbered.append(keys * step + turns)
+    _, rows, others = np.intersect1d(numbered[0], numbered[1], True, return_indices=True)
+    return rows[left[rows] >= 0], others[left[rows] >= 0]
+
+
+def link_of_rows(found: Linkage, count: int) -> tuple[Indices, Indices]:
+    """For each row of two tables, of which the first has `count`: its link, or -1."""
+    link_of = np.full(found.record_of.max(initial=0) + 1, -1)
+    links = np.flatnonzero(found.chances > 0.5)
+    link_of[found.first[links]] = link_of[found.second[links]] = links
+    return link_of[found.record_of[:count]], link_of[found.record_of[count:]]
