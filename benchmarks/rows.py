@@ -101,6 +101,24 @@ def mixed():
     )
 
 
+def balanced():
+    """The two measures differ, so each is checked against its own distances for some rows."""
+    rng, count = np.random.default_rng(0), 20_000
+    numbers = {f"amount_{name}": rng.lognormal(size=count) for name in "abcdef"}
+    table = pl.DataFrame(numbers | {name: rng.choice(list("abcd"), count) for name in "uvwst"})
+
+    def error(name, found):
+        rows = hf.pairwise(table[:CHECKED], table, name)
+        return absolute_error(found.distances[:CHECKED], np.sort(rows)[:, 1:6])
+
+    return Contest(
+        partial(hf.nearest, table, measure="balanced"),
+        partial(hf.nearest, table, measure="gower"),
+        partial(error, "balanced"),
+        partial(error, "gower"),
+    )
+
+
 def one_record():
     """The peer is our own general path, which a single pair of records bypasses."""
     rng = np.random.default_rng(0)
@@ -182,6 +200,7 @@ WORKLOADS = [
     _rows("simple matching, 64 columns", "SciPy", 10, simple_matching),
     _rows("Gower, 20 mixed columns", "gower", 30, mixed),
     _rows("Gower, 100 single pairs of records", "our general path", 20, one_record),
+    _rows("nearest under balanced, 20,000 mixed rows", "our gower", 0.9, balanced),
     _rows("great circle", "scikit-learn", 8, great_circle),
-    Workload("files", "reading 1,000,000 rows of CSV", "Polars", None, reading),
+    Workload("files", "reading 1,000,000 rows of CSV", "Polars", 0.67, reading),
 ]

@@ -9,7 +9,9 @@ import numpy as np
 from pykdtree.kdtree import KDTree
 from scipy import sparse
 from scipy.spatial import distance
+from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
+from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 
 import howfar as hf
@@ -131,7 +133,7 @@ def against_scikit_learn(x, y, name):
     )
 
 
-def sparse_rows(name):
+def signed_sparse_sides():
     rng = np.random.default_rng(0)
     rows = sparse.random_array(
         (33_000, 20_000),
@@ -140,7 +142,21 @@ def sparse_rows(name):
         rng=rng,
         data_sampler=rng.standard_normal,
     )
-    return against_scikit_learn(rows[:3000], rows[3000:], name)
+    return rows[:3000], rows[3000:]
+
+
+def sparse_rows(name):
+    return against_scikit_learn(*signed_sparse_sides(), name)
+
+
+def sparse_matrix():
+    x, y = signed_sparse_sides()
+    expected = cdist(x[:20].toarray(), y[:500].toarray())
+    return Contest(
+        partial(hf.pairwise, x, y),
+        partial(euclidean_distances, x, y),
+        lambda found: relative_error(found[:20, :500], expected),
+    )
 
 
 def along_a_trend():
@@ -256,6 +272,7 @@ WORKLOADS = [
         partial(sparse_rows, "euclidean"),
     ),
     _search("sparse cosine, with signs", "scikit-learn", 1.5, partial(sparse_rows, "cosine")),
+    _search("the whole sparse Euclidean matrix", "scikit-learn", 1, sparse_matrix),
     _search("10,000 x 32, sorted along a trend", "scikit-learn", 1.5, along_a_trend),
     _search("the closest million pairs of 5,000 rows", "pdist, argpartition", 1, closest_million),
     _search("1,000 calls of compat.cdist, 10 x 20 rows", "SciPy", 0.1, small_matrices),

@@ -1,6 +1,7 @@
 """Sparse rows against dense ones, and the index against brute force."""
 
 import tracemalloc
+from functools import partial
 
 import naive
 import numpy as np
@@ -97,3 +98,21 @@ def test_wide_rows_are_never_made_dense(rng):
         assert peak < 50_000_000
     with pytest.raises(hf.HowfarError, match="every zero"):
         hf.pairwise(wide, measure="correlation")
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "cosine"])
+def test_a_large_matrix_keeps_its_digits_for_close_rows_too(name, dtype):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(531, 60)) * (rng.random((531, 60)) < 0.2)
+    rows[:, 0] += 0.01
+    rows[100:200] = rows[:100] * (1 + 1e-6 * rng.normal(size=(100, 60)))
+    rows[200:230], rows[230:260] = rows[:30], rows[30:60] * 1e-12
+    rows = rows.astype(dtype)
+    expected, held = hf.pairwise(rows, measure=name), sparse.csr_array(rows)
+    close = partial(assert_allclose, rtol=30 * np.finfo(dtype).eps, atol=0)
+    found = hf.pairwise(held, measure=name)
+    close(found, expected)
+    assert np.array_equal(found, found.T)
+    close(hf.pairwise(held[:500], held, name), expected[:500])
+    close(hf.pairwise(held, measure=name, condensed=True), expected[np.triu_indices(531, 1)])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -121,7 +122,7 @@ MEASURES = (
         formula="sqrt(sum (x - y)^2)",
         suits="straight-line distance between numbers on one scale",
         distance=euclidean,
-        geometry=_LENGTH,
+        geometry=replace(_LENGTH, from_sums=lambda squares, _: sqrt(squares)),
         shows_nan=True,
     ),
     _vector(
@@ -132,7 +133,7 @@ MEASURES = (
         needs_one_scale=True,
         shows_nan=True,
         distance=lambda pair: pair.sum(pair.difference**2),
-        geometry=Geometry(2, lambda score: score),
+        geometry=Geometry(2, lambda score: score, lambda squares, _: squares),
     ),
     _norm_of_difference(
         name="manhattan",
@@ -173,7 +174,7 @@ MEASURES = (
         similarity=cosine_similarity,
         range=(0, 2),
         undefined="all zeros",
-        geometry=_CHORD,
+        geometry=replace(_CHORD, from_sums=lambda _, product: minimum(1 - product, 2)),
     ),
     _vector(
         name="dot",

@@ -11,6 +11,7 @@ import numpy as np
 
 from howfar.catalogue.measure import Measure
 from howfar.encoding.base import Encoder, Form
+from howfar.encoding.pair import Pair
 from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer
@@ -63,7 +64,7 @@ class Fitted:
         def encode() -> Side:
             side = self.encoder.encode(items, form)
             side.lasting = self.size > 0
-            built = None if self.earlier is None else self.earlier._sides.get(form.pair)
+            built = None if self.earlier is None else self.earlier.side_if_built(form.pair)
             if built is not None and isinstance(built, type(side)):
                 added = side.take(np.arange(len(built), len(side)))
                 added.lasting = True
@@ -71,6 +72,9 @@ class Fitted:
             return side
 
         return self._sides.once(form.pair, encode)
+
+    def side_if_built(self, pair: Pair) -> Side | None:
+        return self._sides.get(pair)
 
 
 class Comparison(ABC):

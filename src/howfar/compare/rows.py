@@ -95,8 +95,10 @@ class RowComparison(Comparison):
 
     def _geometry(self, goal: Goal) -> Geometry | None:
         geometry = self.form.geometry or self.measure.geometry
-        if geometry is None or not goal.is_search or not self.form.pair.is_plain:
+        if geometry is None or not self.form.pair.is_plain:
             return None
+        if not goal.is_search:
+            return geometry if self._is_sparse and goal.is_distance else None
         if goal.is_distance or geometry.norm == NO_NORM:
             return geometry
         # The score is minus a cosine, which is only right to an absolute error.

@@ -135,7 +135,7 @@ class Balanced(Encoder):
             needed_weight=share * self._constants["total_weight"][0] * (1 - 1e-9),
         )
         # With many categories, the outline takes longer to compare than the rows themselves.
-        is_narrow = len(numbers) + len(self._indicators[0]) <= 1.25 * given.width + 1
+        is_narrow = len(numbers) + len(self._indicators[0]) <= 2.5 * given.width + 1
         has_outline = is_narrow and self.reach < _LARGEST_OUTLINE and not pair.joint
         cells = 3 * given.width + len(self._indicators[0])
         return Form(pair, constants, cells, _WITHIN_OUTLINE if has_outline else None)

@@ -15,7 +15,7 @@ from howfar.engine.scorers.grown import GrownScorer
 from howfar.engine.scorers.listed import ListedScorer
 from howfar.engine.scorers.merged import MergeScorer
 from howfar.engine.scorers.outside import Outside, OutsideScorer
-from howfar.engine.scorers.overlaps import OverlapScorer, can_bound
+from howfar.engine.scorers.overlaps import OverlapScorer, SummedScorer, can_bound
 from howfar.engine.scorers.repeats import ThinnedScorer
 from howfar.engine.scorers.ruled import RuledScorer
 from howfar.engine.scorers.trees import (
@@ -33,6 +33,7 @@ _TREE_QUERIES, _TREE_ITEMS_IN_SPACE = 1000, 2000
 _FILTER_QUERIES, _FILTER_ITEMS, _FILTER_WIDTH = 96, 3000, 16
 _FILTER_CELLS, _THINNED_PAIRS = 4_000_000, 10_000_000
 _OVERLAP_QUERIES, _OVERLAP_PAIRS = 3, 5000
+_SUMMED_PAIRS = 250_000
 _INDEXED_PAIRS = 1000  # fewer are not worth loading Numba for
 
 
@@ -48,7 +49,7 @@ class Scoring:
     outside: Outside | None = None
     """If set, it gives the scores, and the formula only their type."""
     geometry: Geometry | None = None
-    """Set for a search, if the measure has one."""
+    """Set for a search, or for the distances of sparse rows, if the measure has one."""
     likeness: Likeness | None = None
     """Set for sparse rows, if the inverted index serves the measure."""
     is_search: bool = False
@@ -109,16 +110,14 @@ def _for_sparse(scoring: Scoring, left: SparseSide, right: SparseSide) -> Scorer
         from howfar.engine.scorers.postings.scorer import IndexScorer
 
         return IndexScorer(*bound, scoring.likeness)
-    enough = right.lasting or len(left) >= _OVERLAP_QUERIES
-    if (
-        geometry is not None
-        and geometry.norm <= 2
-        and pairs >= _OVERLAP_PAIRS
-        and enough
-        and can_bound(left)
-        and can_bound(right)
-    ):
-        return OverlapScorer(*bound, geometry)
+    if geometry is None or geometry.norm > 2:
+        return MergeScorer(*bound)
+    if scoring.is_search:
+        pays = pairs >= _OVERLAP_PAIRS and (right.lasting or len(left) >= _OVERLAP_QUERIES)
+    else:
+        pays = pairs >= _SUMMED_PAIRS and geometry.from_sums is not None
+    if pays and can_bound(left) and can_bound(right):
+        return (OverlapScorer if scoring.is_search else SummedScorer)(*bound, geometry)
     return MergeScorer(*bound)
 
 

@@ -24,6 +24,8 @@ class Geometry:
     reach: Callable[[Any], Any]
     """The most that the norm can be at a given score; for the 2-norm, its square. It must work on
     arrays and in formulas alike."""
+    from_sums: Callable[[Expr, Expr], Expr] | None = None
+    """The score, given the square of the 2-norm and the product of rows that are far apart."""
 
     def slack(self, dtype: np.dtype[Any]) -> float:
         """A factor well above the rounding of any score, even a cosine's near its careful path."""

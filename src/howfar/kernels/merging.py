@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from howfar.kernels.expr import End, Expr
+from howfar.kernels.expr import End, Expr, item
 from howfar.kernels.lower import BLOCK_COLUMNS, Lowering, Widths, fold_step
 from howfar.kernels.program import LANE, Program, Scalar, llvm_type
 from howfar.kernels.sinks import Sink
@@ -125,13 +125,77 @@ def write_products(program: Program, lanes: int) -> None:
             program.array("out", np.float32).store(row * size + first, builder.load(total))
 
 
+@contextmanager
+def _each_posting(program: Program, row: Scalar) -> Iterator[tuple[Scalar, Scalar]]:
+    """Each entry of a left row, with each entry of the right side that is in its column."""
+    starts, begins, ends = (program.array(n, np.int64) for n in ("left.starts", "begins", "ends"))
+    with (
+        program.loop(starts[row], starts[row + 1]) as entry,
+        program.loop(begins[entry], ends[entry]) as posting,
+    ):
+        yield entry, posting
+
+
+def _add_overlaps(program: Program, row: Scalar, norm: int) -> None:
+    """Into `overlaps`, by right row. The caller sets them back to 0."""
+    overlaps, holders = program.array("overlaps", np.float64), program.array("holders", np.int64)
+    with _each_posting(program, row) as (entry, posting):
+        own = program.array("factors", np.float64)[entry]
+        other = program.array("held", np.float64)[posting]
+        overlaps[holders[posting]] += own.at_most(other) if norm == 1 else own * other
+
+
+def write_summed(
+    program: Program, formula: Expr, from_sums: Expr, sink_type: type[Sink], barred: bool
+) -> None:
+    """Score the `rows` of the left side, from `first_row` on, against all of the right.
+
+    The squared distance is the sum of both rows' squares, less twice their overlap. Where that
+    takes away more than three quarters, or the squares may have underflowed, the formula is used.
+    """
+    builder, lanes, columns = program.builder, NEAR_LANES, program.integer("columns")
+    sink, overlaps = sink_type(program, formula.dtype, lanes), program.array("overlaps", np.float64)
+    spilled = program.scratch(formula.dtype, lanes)
+
+    def value(part: Expr) -> Any:
+        def read(_: End, name: str, *_rest: Any) -> Any:
+            return known[name]
+
+        return Lowering(program, read, 1, lanes, Widths(False, ())).tile(part)[0]
+
+    both, product, squares = (item("left", n, np.float64) for n in ("both", "product", "squares"))
+    with program.loop(0, program.integer("rows")) as row:
+        own = row + program.integer("first_row")
+        _add_overlaps(program, own, 2)
+        own_squares = program.splat(program.array("left_squares", np.float64)[own], lanes)
+        skipped = row + program.integer("skip_from"), row + program.integer("skip_to")
+        with program.loop(0, columns, lanes) as first:
+            other_squares = program.array("right_squares", np.float64).load(first, lanes)
+            known = {"both": builder.fadd(own_squares, other_squares)}
+            known["product"] = overlaps.load(first, lanes)
+            known["squares"] = value(both - 2 * product)
+            overlaps.store(first, llvm_type(np.float64, lanes)(None))
+            far, scores = program.bits(value(4 * squares > both + 1e-280)), value(from_sums)
+            is_clear = (skipped[1] <= first) | (first + lanes <= skipped[0])
+            is_whole = far.equals(-1 if barred else 2**lanes - 1) & (first + lanes <= columns)
+            is_wanted = (first < skipped[0]) | (skipped[1] < first + lanes)
+            with program.when(
+                sink.take_tile([row], first, [scores], is_whole & is_clear) & is_wanted
+            ):
+                spilled.store(0, scores)
+                with program.loop(0, (columns - first).at_most(lanes)) as lane:
+                    with program.when(((far >> lane) & 1).equals(0)):
+                        merged = _MergeLowering(program, {"left": own, "right": first + lane})
+                        spilled[lane] = program.lane(merged.tile(formula)[0])
+                    sink.offer(row, first + lane, spilled[lane], barred)
+
+
 def write_near(
     program: Program, formula: Expr, norm: int, reach: Expr, sink_type: type[Sink], barred: bool
 ) -> None:
     """Search by a norm of the difference: the `rows` of the left side, from `first_row` on.
 
-    The norm is at least both rows' own, less twice their overlap. For each entry of the left side,
-    the postings from begins[entry] to ends[entry] add to the overlaps, which start and end as 0.
+    The norm is at least both rows' own, less twice their overlap.
     """
     builder, lanes = program.builder, NEAR_LANES
     sink, overlaps = sink_type(program, formula.dtype, 1), program.array("overlaps", np.float64)
@@ -153,29 +217,13 @@ def write_near(
             measure_radius()
         overlaps[column] = done
 
-    @contextmanager
-    def each_posting() -> Iterator[tuple[Scalar, Scalar]]:
-        starts, begins, ends = (
-            program.array(name, np.int64) for name in ("left.starts", "begins", "ends")
-        )
-        with (
-            program.loop(starts[own], starts[own + 1]) as entry,
-            program.loop(begins[entry], ends[entry]) as posting,
-        ):
-            yield entry, posting
-
     with program.loop(0, program.integer("rows")) as row:
-        own, holders = row + program.integer("first_row"), program.array("holders", np.int64)
-        with each_posting() as (entry, posting):
-            a, b = (
-                program.array("factors", np.float64)[entry],
-                program.array("held", np.float64)[posting],
-            )
-            overlaps[holders[posting]] += a.at_most(b) if norm == 1 else a * b
+        own = row + program.integer("first_row")
+        _add_overlaps(program, own, norm)
         measure_radius()
         # Rows that overlap are the likeliest, and leave a limit that spares most of the others.
-        with each_posting() as (_, posting):
-            visit(holders[posting])
+        with _each_posting(program, own) as (_, posting):
+            visit(program.array("holders", np.int64)[posting])
         with program.loop(0, program.integer("columns"), lanes) as first:
             bounds = builder.fsub(floors.load(first, lanes), overlaps.load(first, lanes))
             within = builder.fcmp_unordered("<=", bounds, program.splat(radius[0], lanes))

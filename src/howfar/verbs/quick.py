@@ -17,7 +17,7 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.compare import defaults
 from howfar.compare.bind import bind_items
-from howfar.compare.comparison import Goal
+from howfar.compare.comparison import Fitted, Goal
 from howfar.compare.rows import RowComparison
 from howfar.encoding.bits import BinaryPair, Bits
 from howfar.encoding.earth import Sphere, unit_vectors
@@ -25,12 +25,13 @@ from howfar.encoding.mixed import Mixed
 from howfar.encoding.pair import NormalizedPair
 from howfar.engine.scorers.folds import FoldScorer, terms_call
 from howfar.engine.sides import DenseSide
+from howfar.engine.staged import MOST_SOUGHT, staged_if_built
 from howfar.index.store import Index
 from howfar.items.grid import Grid
 from howfar.kernels.expr import Expr, item
 from howfar.results.base import Question
 from howfar.results.found import Neighbors
-from howfar.runtime.arrays import Floats, Scores
+from howfar.runtime.arrays import Floats, Indices, Scores
 from howfar.verbs.quick_records import quick_records_distance
 
 _MOST_WIDTH, _MOST_CELLS, _MOST_KEPT = 8192, 100_000, 32
@@ -58,6 +59,7 @@ class _Ready:
         comparison = cast(RowComparison, bind_items(measure, sample, sample))
         scorer, pair = cast(FoldScorer, comparison.distances()), comparison.form.pair
         given = values = np.empty((sum(shape), scorer.left.layout["values"].shape[1]), scorer.dtype)
+        self.pair = pair
         self._rescalings: list[Callable[[], None]] = []
         if isinstance(pair, NormalizedPair):
             given, term = np.empty(values.shape), pair.rescaled("left")
@@ -67,6 +69,7 @@ class _Ready:
             ]
         self.left, self.right = np.split(given, shape[:1])
         self.out, self.similarities = np.empty((2, *shape), scorer.dtype)
+        self.encoded_left = values[: shape[0]]
         sides = [{"values": part} for part in np.split(values, shape[:1])]
         listed = sides[0], sides[1], *np.divmod(np.arange(self.out.size), shape[1])
         self._score = scorer.paired_call(*listed, self.out.reshape(-1))
@@ -187,7 +190,7 @@ def quick_matrix(x: Any, y: Any, measure: Any) -> Scores | None:
 
 
 def quick_nearest(x: Any, index: Index, asked: Any, k: int) -> Neighbors | None:
-    """For one row of floats, and a small index of such rows under its own measure."""
+    """For one row of floats, and an index of such rows under its own measure."""
     now = index._now
     if type(x) is not np.ndarray or (measure := _without_options(now.measure)) is None:
         return None
@@ -199,20 +202,56 @@ def quick_nearest(x: Any, index: Index, asked: Any, k: int) -> Neighbors | None:
         return None
     if (fitted := now.contents.fitted) is None:
         return None
-    own = fitted.buffers
-    if not hasattr(own, "ready"):
-        own.ready = _for_vectors(measure, (1, len(rows)), x.shape[1], x.dtype)
-        if own.ready is not None:
-            own.ready.score(x, rows.numbers(slice(None), x.dtype))
-    if (ready := own.ready) is None:
+    found = _among_all(x, rows, measure, fitted) or _in_stages(x, rows, measure, fitted, k)
+    if found is None:
         return None
-    scores = ready.score(x)[0]
-    if not math.isfinite(scores.max()):
-        return None
+    ready, columns = found
+    scores = ready.out[0, : len(columns)]
     near = (scores <= np.partition(scores, k - 1)[k - 1]).nonzero()[0]
     indices, similarities = near[scores[near].argsort(kind="stable")[None, :k]], None
     if measure.has_similarity:
         ready.score_alike()()
         similarities = ready.similarities[0][indices]
     question = Question(measure.name, (1, len(rows)), (None, rows.labels), alone=False)
-    return Neighbors(indices, scores[indices], similarities, question)
+    return Neighbors(columns[indices], scores[indices], similarities, question)
+
+
+def _among_all(
+    x: Scores, rows: Grid, measure: RowMeasure, fitted: Fitted
+) -> tuple[_Ready, Indices] | None:
+    """For a small index. Gives what holds the scores, and the rows that they are of."""
+    own = fitted.buffers
+    if not hasattr(own, "ready"):
+        own.ready = _for_vectors(measure, (1, len(rows)), x.shape[1], x.dtype)
+        if own.ready is not None:
+            own.ready.score(x, rows.numbers(slice(None), x.dtype))
+    if own.ready is None or not math.isfinite(own.ready.score(x).max()):
+        return None
+    return own.ready, np.arange(len(rows))
+
+
+def _in_stages(
+    x: Scores, rows: Grid, measure: RowMeasure, fitted: Fitted, k: int
+) -> tuple[_Ready, Indices] | None:
+    """As `_among_all`, for a large index whose usual way has built its stages."""
+
+    def ready_for(count: int) -> Any:
+        key = measure, (1, 1 << (count - 1).bit_length()), x.shape[1], x.dtype
+        return _kept(key, _for_vectors, *key)
+
+    def score(columns: Indices) -> Scores | None:
+        ready = ready_for(len(columns))
+        if ready is None:
+            return None
+        own = rows.numbers(np.resize(columns, len(ready.right)), x.dtype)
+        return cast(Scores, ready.score(x, own)[0, : len(columns)])
+
+    if k > MOST_SOUGHT or measure.geometry is None or (single := ready_for(1)) is None:
+        return None
+    if (side := fitted.side_if_built(single.pair)) is None:
+        return None
+    if (staged := staged_if_built(side)) is None:
+        return None
+    single.score(x, x)
+    found = staged.nearest(single.encoded_left[0], k, measure.geometry, score)
+    return None if found is None else (ready_for(len(found[0])), found[0])

@@ -16,11 +16,13 @@ from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer, all_scores, feed_block
 from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter
 from howfar.engine.scorers.folds import FoldScorer
+from howfar.engine.scorers.leading import on_leading_axes
 from howfar.engine.scorers.repeats import mean_copies
 from howfar.engine.scorers.rowwise import RowwiseScorer
 from howfar.engine.scorers.trees import has_room_for_tree, through_tree
 from howfar.engine.shortcuts import NO_NORM, Geometry
 from howfar.engine.sides import DenseSide, spread_over
+from howfar.engine.staged import MOST_SOUGHT, staged_for
 from howfar.engine.tiles import Skip, Tile, positions
 from howfar.kernels import expr
 from howfar.runtime import pool
@@ -48,12 +50,10 @@ class FilteredScorer(Scorer):
 
     def feed(self, reducer: Reducer, skip: Skip) -> Indices:
         if (size := reducer.row_quota) is None or reducer.shares_limit:
-            many = self.plain.right.lasting or self.shape[0] >= _GUARDED_ROWS
-            usable = (cheap for cheap in self.filters if self._crowding(cheap) < _MOST_CROWDING)
-            cheap = next(usable, None) if many else None
-            return (self._unfiltered() if cheap is None else self._guarded(cheap)).run(
-                reducer, skip
-            )
+            return self._for_one_limit(reducer).run(reducer, skip)
+        if skip == Skip.NOTHING and (found := self._in_stages(size)) is not None:
+            reducer.offer(np.zeros_like(found[0]), *found)
+            return np.full(1, -1)
         least, chosen = 1.0, None
         for at, cheap in enumerate(self.filters):
             if (
@@ -69,6 +69,32 @@ class FilteredScorer(Scorer):
                 self._unfiltered() if size < self.shape[1] * _MOST_NEARBY / 4 else self.plain
             ).run(reducer, skip)
         return self._from_shortlists(reducer, skip, size, *chosen)
+
+    def _for_one_limit(self, reducer: Reducer) -> Scorer:
+        left, right = self.plain.left, self.plain.right
+        if not right.lasting and self.shape[0] < _GUARDED_ROWS:
+            return self._unfiltered()
+        cheap = next((one for one in self.filters if self._crowding(one) < _MOST_CROWDING), None)
+        limits = None if reducer.row_quota else reducer.limits(np.arange(self.shape[0]))
+        if self.geometry.norm == 2 and limits is not None:
+            reach, share = self._reach(float(limits.max())), 1 if cheap is None else cheap.share
+            if (leading := on_leading_axes(left, right, reach, share)) is not None:
+                return self._guarded(leading)
+        return self._unfiltered() if cheap is None else self._guarded(cheap)
+
+    def _in_stages(self, size: int) -> tuple[Indices, Scores] | None:
+        """For one query against an Index: some columns, with its nearest among them."""
+        left, right = self.plain.left, self.plain.right
+        if len(left) != 1 or not right.lasting or self.geometry.norm != 2 or size > MOST_SOUGHT:
+            return None
+        if (staged := staged_for(right)) is None:
+            return None
+        return staged.nearest(
+            left[:1]["values"][0],
+            size,
+            self.geometry,
+            lambda columns: self.plain.paired(np.zeros_like(columns), columns),
+        )
 
     def _cost(self, rescored: float, listed: int) -> float:
         """Of a row's shortlist, as a share of scoring the whole row."""

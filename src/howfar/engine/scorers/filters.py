@@ -38,6 +38,8 @@ class Filter:
     """About what part of the measure's own time the bound takes."""
     rowwise: tuple[Expr, Expr] | None = None
     """The same bound by one plain sum of 32-bit integers, if it has that form, and that sum."""
+    lasts: bool = True
+    """Whether an Index keeps the rounded rows, or they serve one search only."""
 
     def scorer(self, left: DenseSide, right: DenseSide) -> FoldScorer:
         return FoldScorer(
@@ -55,7 +57,7 @@ class Filter:
         rounded = DenseSide(
             side.size, encode, side.raw_bytes if with_exact else side.item_bytes // 2
         )
-        if not (side.lasting and end == "right"):
+        if not (side.lasting and end == "right" and self.lasts):
             return rounded
         rounded.lasting = True
         return side._cache.once((self, with_exact), lambda: rounded)
@@ -72,7 +74,7 @@ def fit_filters(right: DenseSide, norm: float) -> list[Filter]:
             return _for_sums(sample)
         levels = target().byte_levels if sample.shape[1] in _BYTE_WIDTHS else None
         return [
-            _for_squares(sample, own, norm == NO_NORM)
+            for_squares(sample, own, norm == NO_NORM)
             for own in ([None] if levels is None else [levels, None])
         ]
 
@@ -120,7 +122,7 @@ def for_one_query(query: Scores) -> Filter:
     return Filter(quantize, item("right", "floor", np.float32), {}, 0.1)
 
 
-def _for_squares(sample: Scores, left_levels: int | None, for_products: bool) -> Filter:
+def for_squares(sample: Scores, left_levels: int | None, for_products: bool) -> Filter:
     """With z = row - centre, |z - z'|^2 = |z|^2 + |z'|^2 - 2 z.z'. In bytes, or else 16 bits.
 
     With `for_products`, the centre is 0 and the bound is of the last term alone.

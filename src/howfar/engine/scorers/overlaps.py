@@ -1,4 +1,4 @@
-"""Searches sparse rows by a norm. Their overlaps, summed column by column, rule most pairs out."""
+"""Compares sparse rows by a norm, from their overlaps, which are summed column by column."""
 
 from functools import partial
 from typing import Any
@@ -11,11 +11,11 @@ from howfar.engine.shortcuts import NO_NORM, Geometry
 from howfar.engine.sides import SparseSide
 from howfar.engine.tiles import TASK_WORK, Skip, Tile
 from howfar.kernels import merging
-from howfar.kernels.expr import Expr, Parts
+from howfar.kernels.expr import Expr, Parts, item
 from howfar.kernels.jit import Arguments, kernel
 from howfar.kernels.merging import NEAR_LANES
 from howfar.kernels.sinks import Sink
-from howfar.runtime.arrays import Floats
+from howfar.runtime.arrays import Floats, Indices
 
 
 def can_bound(side: SparseSide) -> bool:
@@ -28,19 +28,20 @@ def _factors(side: SparseSide, norm: float) -> Floats:
     return (np.abs(side.values) if norm == 1 else side.values).astype(np.float64)
 
 
+def _totals(side: SparseSide, norm: float) -> Floats:
+    rows = np.arange(len(side)).repeat(np.diff(side.starts))
+    totals = np.bincount(rows, _factors(side, norm) ** (norm or 2), len(side))
+    return totals.astype(np.float64) + side.items["mark"]
+
+
 def _floors(side: SparseSide, norm: float) -> Floats:
     """Each row's norm, or its square, less all that the sums here can be off by."""
-    sizes = np.diff(side.starts)
-    totals = np.bincount(
-        np.arange(len(side)).repeat(sizes), _factors(side, norm) ** (norm or 2), len(side)
-    )
-    longest = sizes.max(initial=0) + 4
+    longest = np.diff(side.starts).max(initial=0) + 4
     # A product's own rounding is relative to the rows' lengths, and not to the score.
     kept = (
         -2 * np.finfo(side.values.dtype).eps * longest if norm == NO_NORM else 1 - 1e-15 * longest
     )
-    floors = totals * kept + side.items["mark"]
-    return np.append(floors, np.zeros(NEAR_LANES))
+    return np.append(_totals(side, norm) * kept, np.zeros(NEAR_LANES))
 
 
 def _by_column(side: SparseSide, norm: float) -> Parts:
@@ -54,8 +55,7 @@ def _by_column(side: SparseSide, norm: float) -> Parts:
 
 
 class OverlapScorer(MergeScorer):
-    """For a measure with a geometry of norm 1 or 2, or a product, whatever the signs of the
-    values."""
+    """Searches by a norm of 1 or 2, or by a product. The overlaps rule most pairs out."""
 
     def __init__(
         self,
@@ -90,17 +90,43 @@ class OverlapScorer(MergeScorer):
 
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
         reach = self.geometry.reach_of_limit(self.dtype, np.float64)
+        self._absorb(tile, reducer, merging.write_near, int(self.geometry.norm), reach)
+
+    def _absorb(self, tile: Tile, reducer: Reducer, write: Any, *choices: object) -> None:
         arguments = {
             **self._arguments,
             **tile.arguments(padded=False),
             "first_row": tile.rows.start,
+            "overlaps": np.zeros(self.shape[1] + NEAR_LANES),
         }
-        arguments["overlaps"] = np.zeros(self.shape[1] + NEAR_LANES)
-        norm, barred = int(self.geometry.norm), tile.skip.bars is not None
 
         def scan(sink: type[Sink], own: Arguments) -> None:
-            kernel(merging.write_near, self.formula, norm, reach, sink, barred)(
-                {**arguments, **own}
-            )
+            written = kernel(write, self.formula, *choices, sink, tile.skip.bars is not None)
+            written({**arguments, **own})
 
         reducer.absorb(tile, scan)
+
+
+class SummedScorer(OverlapScorer):
+    """Fills a large matrix. A pair that is far apart is scored by its two lengths and its overlap.
+
+    That loses no digits to cancellation, but its last bit can differ from the formula's.
+    """
+
+    def run(self, reducer: Reducer, skip: Skip) -> Indices:
+        if reducer.keeps_all:
+            return self.feed(reducer, skip)  # scoring a pair again is faster than copying it
+        merged = MergeScorer(self.formula, self.left, self.right, self.constants)
+        merged.mirrors = self.mirrors
+        return merged.run(reducer, skip)
+
+    def start(self, reducer: Reducer, skip: Skip) -> None:
+        super().start(reducer, skip)
+        self._arguments["left_squares"] = _totals(self.left, 2)
+        self._arguments["right_squares"] = np.append(_totals(self.right, 2), np.zeros(NEAR_LANES))
+
+    def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
+        assert self.geometry.from_sums is not None
+        sums = (item("left", name, np.float64) for name in ("squares", "product"))
+        score = self.geometry.from_sums(*sums).astype(self.dtype)
+        self._absorb(tile, reducer, merging.write_summed, score)

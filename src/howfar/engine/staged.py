@@ -1,0 +1,149 @@
+"""Single queries against an Index of long rows, which read little more than the leading axes.
+
+The rows are turned to their principal axes and rounded to bytes. Each keeps its `error`: how far
+the distance to it, as the kernel computes it, may be from the true one on its account.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.engine.axes import Axes, axes_of
+from howfar.engine.shortcuts import Geometry
+from howfar.engine.sides import DenseSide, Side, rows_of, spread_over
+from howfar.kernels.expr import Parts
+from howfar.kernels.jit import kernel
+from howfar.kernels.panels import empty_panels, pack
+from howfar.kernels.staged import LANES, write_staged
+from howfar.runtime import pool
+from howfar.runtime.arrays import Indices, Scores
+
+MOST_SOUGHT = 128  # a larger heap leaves too much to the second stage
+_LEADING_SHARE = 0.86  # of the variance
+_ROWS_FOR_EACH_COLUMN = 10  # with fewer, turning the query takes as long as the search
+_SPAN_BYTES = 8_000_000
+_SMALLEST_ERROR = 1e-15  # covers what underflows in float32
+
+
+@dataclass(frozen=True, eq=False)
+class Staged:
+    """A side's rows, as the kernel in two stages reads them."""
+
+    axes: Axes
+    steps: Scores
+    """What one unit of each axis's bytes stands for."""
+    size: int
+    leading: int
+    panels: NDArray[np.int8]
+    parts: Parts
+
+    def nearest(
+        self, query: Scores, size: int, geometry: Geometry, score: Callable[[Indices], Any]
+    ) -> tuple[Indices, Scores] | None:
+        """Rows that include the `size` nearest and their ties, in order, and their scores.
+
+        `score` gives the measure's own scores of listed rows. None if that gives None, or if the
+        query cannot be bounded.
+        """
+        if (turned := self.axes.turned(query[None])) is None:
+            return None
+        least = 0.0
+        while True:
+            rows, radius = self._candidates(turned[0][0], size, least)
+            if (scores := score(rows)) is None or not math.isfinite(scores.max()):
+                return None
+            last = float(np.partition(scores, size - 1)[size - 1])
+            needed = math.sqrt(geometry.reach(last) * geometry.slack(np.dtype(np.float32)))
+            if needed <= max(radius, least):
+                return rows, scores
+            least = needed
+
+    def _candidates(self, query: Scores, size: int, least: float) -> tuple[Indices, float]:
+        """All rows within a radius that holds `size` rows and is at least `least`; and that."""
+        squares = float(query @ query)
+        error = _rounding_share(self.axes) * math.sqrt(squares) + _SMALLEST_ERROR
+        tail, trailing = query[self.leading :], self.parts["rest"].shape[1]
+        settings = squares, -2 * math.sqrt(tail @ tail), 3 * error, (least + error) * 1.001
+        factors = np.zeros(self.leading + trailing, np.float32)
+        np.multiply(query, -2 * self.steps, out=factors[: len(query)])
+        fixed = {"query": factors, "settings": np.array(settings, np.float32)}
+        sizes = {"leading": self.leading, "trailing": trailing, "heap_size": size}
+
+        def scan(span: slice) -> tuple[Indices, Scores, float]:
+            rows = span.stop - span.start
+            own = rows_of(self.parts, span) | {"panels": self.panels[span.start // LANES :]}
+            own["found"], own["listed"] = np.empty((2, rows), np.int64)
+            own["bounds"], own["partial"] = np.empty((2, rows + LANES), np.float32)
+            own["count"], own["heap_keys"] = np.zeros((2, size), np.int64)
+            own["heap_scores"] = np.full(size, np.inf, np.float32)
+            kernel(write_staged)({**fixed, **sizes, **own, "rows": rows})
+            count, radius = own["count"][0], float(own["heap_scores"][0]) + settings[2]
+            return (
+                own["found"][:count] + span.start,
+                own["bounds"][:count],
+                max(radius, settings[3]),
+            )
+
+        step = max(1, _SPAN_BYTES // (self.leading * LANES)) * LANES
+        scanned = pool.run(scan, pool.spans(0, self.size, step))
+        radius = min(own for _, _, own in scanned)
+        rows = np.concatenate([found[bounds <= radius] for found, bounds, _ in scanned])
+        return np.sort(rows), radius / 1.0001 - error
+
+
+def staged_if_built(side: Side) -> Staged | None:
+    return side._cache.get("staged")
+
+
+def staged_for(side: DenseSide) -> Staged | None:
+    """Building takes as long as a hundred queries, so a process that asks once is spared it."""
+    if not next(side._cache.once("single queries", itertools.count)):
+        return None
+    return side._cache.once("staged", partial(_build, side))
+
+
+def _rounding_share(axes: Axes) -> float:
+    """What the turn and the kernel's sums can add to a distance, for each unit of a row's length.
+
+    A squared distance is off by at most g (r + r')^2, so the distance by at most sqrt(g) (r + r').
+    Here g covers a float32 sum for each row's own squares, and one for the products.
+    """
+    return 1.01 * axes.error + math.sqrt((len(axes.centre) + 32) * 2.0**-23)
+
+
+def _build(side: DenseSide) -> Staged | None:
+    width = side.layout["values"].shape[1]
+    if len(side) < _ROWS_FOR_EACH_COLUMN * width or (axes := axes_of(side)) is None:
+        return None
+    if (sample := axes.turned(side[spread_over(side, 2000)]["values"])) is None:
+        return None
+    # A cell beyond the range is clipped, which only raises its own row's error.
+    steps = (np.abs(sample[0]).max(axis=0) * (1.2 / 127)).clip(_SMALLEST_ERROR)
+    leading = max(16, int(axes.shares.searchsorted(_LEADING_SHARE)) + 1)
+    panels = empty_panels(len(side), leading, LANES, np.int8)
+    rest = np.zeros((len(side), -(-(width - leading) // LANES) * LANES), np.int8)
+    # The spare lanes of the last panel hold NaN, which is never near.
+    squares, rests, errors = np.full((3, len(panels) * LANES), np.nan, np.float32)
+    for rows in pool.spans(0, len(side), 16 * LANES):
+        pool.checkpoint()
+        if (turned := axes.turned(side[rows]["values"])) is None:
+            return None
+        cells = np.rint(turned[0] / steps).clip(-127, 127)
+        pack(cells[:, :leading].astype(np.int8), panels[rows.start // LANES :])
+        rest[rows, : width - leading] = cells[:, leading:]
+        cells *= steps
+        squares[rows], rests[rows] = _squares(cells), np.sqrt(_squares(cells[:, leading:]))
+        length = np.sqrt(np.maximum(turned[1], squares[rows]))
+        errors[rows] = 1.01 * np.sqrt(_squares(turned[0] - cells)) + _rounding_share(axes) * length
+    parts = {"rest": rest, "squares": squares, "rests": rests, "errors": errors}
+    return Staged(axes, steps, len(side), leading, panels, parts)
+
+
+def _squares(rows: Scores) -> Scores:
+    return np.einsum("ij,ij->i", rows, rows)

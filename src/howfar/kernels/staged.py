@@ -1,0 +1,95 @@
+"""The kernel that bounds one query's distance to rows in 8 bits, in two stages.
+
+The leading columns of all rows are read in panels. The rest is read only of the rows that may
+still be among the nearest. Sums are in no fixed order, so nothing here is ever reported.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from howfar.kernels.cpu import BYTES_AHEAD, CACHE_LINE
+from howfar.kernels.heap import Heap
+from howfar.kernels.program import INDEX, LANE, Array, Program, Scalar, llvm_type
+
+LANES = 64
+_AHEAD = 6  # rows of the second stage that are fetched in advance
+
+
+def write_staged(program: Program) -> None:
+    """List those of the first `rows` rows whose lower bound is within the radius.
+
+    The radius is the largest in a heap of the lowest upper bounds, plus the `margin`, or else the
+    `least` radius if that is more. The query has the steps folded in, and is doubled and negated.
+    """
+    builder, vector = program.builder, llvm_type(np.float32, LANES)
+    rows, leading, trailing = map(program.integer, ("rows", "leading", "trailing"))
+    query, settings, squares, rests, errors, partial, bounds = (
+        program.array(name, np.float32)
+        for name in ("query", "settings", "squares", "rests", "errors", "partial", "bounds")
+    )
+    own_squares, own_rest, margin, least = (settings[at] for at in range(4))
+    found, count, listed = (program.array(n, np.int64) for n in ("found", "count", "listed"))
+    heap, rest = Heap.numbered(program, np.float32, program.index(0)), program.array("rest", "i1")
+
+    def multiply_add(a: Any, b: Any, c: Any) -> Any:
+        return program.intrinsic(f"llvm.fmuladd.v{LANES}f32", vector, a, b, c)
+
+    def products(cells: Array, step: int, stop: Scalar, factors: Any) -> Any:
+        """The sum of `factors(column)` times the vector of cells that starts there."""
+        total = program.variable(vector(None))
+        with program.loop(0, stop, step) as column:
+            own = builder.sitofp(cells.load(column * (LANES // step), LANES), vector)
+            if step == 1:
+                cells.prefetch(column * LANES + BYTES_AHEAD)
+            builder.store(multiply_add(factors(column), own, builder.load(total)), total)
+        return builder.load(total)
+
+    def radius() -> Scalar:
+        return (heap[0][0] + margin).at_least(least)
+
+    def leading_bounds(first: Scalar) -> Any:
+        """Of the squares. The two rests cannot point more alike than in one direction."""
+        so_far = partial.load(first, LANES)
+        return multiply_add(program.splat(own_rest, LANES), rests.load(first, LANES), so_far)
+
+    def finish(row: Scalar) -> None:
+        sums = products(
+            rest + row * trailing, LANES, trailing, lambda at: query.load(leading + at, LANES)
+        )
+        total = (partial[row] + program.across(sums, builder.fadd)).at_least(0).value
+        distance = Scalar(program, program.intrinsic("llvm.sqrt.f32", total.type, total))
+        partial[row] = Scalar(program, total.type(math.nan))  # so that it is finished only once
+        with program.when(distance - errors[row] <= radius()):
+            found[count[0]], bounds[count[0]] = row, distance - errors[row]
+            count[0] = count[0] + 1
+            heap.offer((distance + errors[row], row))
+
+    lowest, lowest_in = program.variable(vector(math.inf)), program.scratch(np.int32, LANES)
+    lowest_in.store(0, llvm_type(np.int32, LANES)(-1))
+    with program.loop(0, rows, LANES) as first:
+        panel = program.array("panels", np.int8) + first * leading
+        so_far = products(panel, 1, leading, lambda at: program.splat(query[at], LANES))
+        lengths = builder.fadd(squares.load(first, LANES), program.splat(own_squares, LANES))
+        partial.store(first, builder.fadd(so_far, lengths))
+        is_lower = builder.fcmp_ordered("<", own := leading_bounds(first), builder.load(lowest))
+        builder.store(builder.select(is_lower, own, builder.load(lowest)), lowest)
+        here = program.splat(Scalar(program, builder.trunc(first.value, LANE)), LANES)
+        lowest_in.store(0, builder.select(is_lower, here, lowest_in.load(0, LANES)))
+    # The best row of each lane comes first, which leaves a radius close to the last.
+    with program.loop(0, program.index(LANES)) as lane, program.when(lowest_in[lane] > -1):
+        finish(lowest_in[lane].widened() + lane)
+
+    waiting = program.scratch(np.int64)
+    waiting[0] = program.index(0)
+    with program.loop(0, rows, LANES) as first:
+        reach = builder.fadd(program.splat(radius(), LANES), errors.load(first, LANES))
+        is_near = builder.fcmp_ordered("<=", leading_bounds(first), builder.fmul(reach, reach))
+        with program.each_bit(Scalar(program, builder.bitcast(is_near, INDEX))) as lane:
+            listed[waiting[0]], waiting[0] = first + lane, waiting[0] + 1
+    with program.loop(0, waiting[0]) as at:
+        upcoming = rest + listed[(at + _AHEAD).at_most(waiting[0] - 1)] * trailing
+        with program.loop(0, trailing, CACHE_LINE) as column:
+            upcoming.prefetch(column)
+        finish(listed[at])
