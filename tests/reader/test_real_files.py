@@ -53,10 +53,10 @@ def test_all_ways_of_splitting_agree(quoted, widths, rng):
         rows = [
             ",".join(rng.choice(pieces, rng.integers(*widths))) for _ in range(rng.integers(1, 6))
         ]
-        text = "\n".join(rows) + rng.choice(["\n", ""])
+        text = delimited.squeezed("\n".join(rows) + rng.choice(["\n", ""]), ",").text
         quick, plain = (
             delimited._split_regular(text, ","),
-            delimited._split_irregular(text, ",", ""),
+            delimited._split_irregular(delimited.squeezed(text, ","), ",", ""),
         )
         filled = [
             [(line, cells.row(at)) for at, line in enumerate(cells.lines) if any(cells.row(at))]

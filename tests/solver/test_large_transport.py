@@ -26,7 +26,8 @@ def large(monkeypatch):
         monkeypatch.setattr(owner, name, lambda *a, name=name, step=step: ran.add(name) or step(*a))
     monkeypatch.setattr(rounds, "_TOUR_NODES", 100)
     monkeypatch.setattr(rounds, "_TOUR_SHIFTS", -1)
-    monkeypatch.setattr(multiscale, "_FIRST_REGIONS", 32)
+    monkeypatch.setattr(multiscale, "_FEWEST_SOURCES", 64)
+    monkeypatch.setattr(multiscale, "_SMALLEST_REGION", 16)
     monkeypatch.setattr(grounds, "_CELL_PAIRS", 1)
     monkeypatch.setattr(grounds, "_MOST_SHARE", 9)
     return ran

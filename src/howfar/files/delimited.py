@@ -12,15 +12,22 @@ import numpy as np
 import polars as pl
 
 from howfar.errors import HowfarError, Message, Option, counted
+from howfar.files.lines import (
+    Squeezed,
+    require_narrow_lines,
+    sample_of,
+    squeezed,
+    with_lines_emptied,
+)
 from howfar.files.locating import Layout, RawRows, could_be_header, locate_table
-from howfar.files.sheet import MOST_CELLS, MOST_COLUMNS, Sheet
+from howfar.files.sheet import MOST_CELLS, MOST_COLUMNS, Sheet, end_to_end
 from howfar.runtime import pool
 
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since commas also occur inside numbers
 _NO_SEPARATOR, _ROW_END = "\x1f", "\x1e"
 _UNUSUAL = re.compile(r"""[~^\x01-\x08\x1c-\x1f¦§þ¬¤]|[^\w\s"'.,()\[\]{}<>+%$€£-](?=[^\W\d])""")
 _NUMBER = re.compile(r"[-+]?[\d.]+(,\d+)?([eE][-+]?\d+)?")
-_LEADING_COMMENTS = re.compile(r'(?:"?#.*\n|[^\S\n]*\n)+')
+_LEADING_COMMENTS = re.compile(r'(?:"?#.*\n|\s*\n)++')
 _MOST_SAMPLED, _COUNTED_BYTES = 2_000_000, 262_144
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 130_000  # the csv module takes no longer cell
 
@@ -28,18 +35,21 @@ _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 130_000  # the csv module takes no longe
 def read_delimited(text: str, title: str, layout: Layout) -> Sheet:
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    text, separator = _with_lines_emptied(text.rstrip("\x1a"), layout), layout.separator
+    text, separator = with_lines_emptied(text.rstrip("\x1a"), layout.skip), layout.separator
     if declared := re.match(r'"?sep=(.)"?[^\S\n]*\n', text, re.IGNORECASE):
         separator, text = separator or declared[1], text[declared.end() - 1 :]
     comments = None if layout.all_lines else _LEADING_COMMENTS.match(text)
     start = comments.end() if comments and "#" in comments[0] and comments.end() < len(text) else 0
-    separator = separator or _separator(text[start : start + _SAMPLE_CHARACTERS])
+    separator = separator or _separator(sample_of(text, start, _SAMPLE_CHARACTERS))
+    require_narrow_lines(text, separator, title)
     count = 0
     if start:
         text, count = _without_comments(text[:start], text[start:], separator)
-    if separator == "\t" and _is_aligned(text[:_SAMPLE_CHARACTERS]):
+    if separator == "\t" and _is_aligned(sample_of(text, 0, _SAMPLE_CHARACTERS)):
         text = re.sub(r"\t{2,}", "\t", text)
-    cells = _split_regular(text, separator) or _split_irregular(text, separator, title)
+    lines = squeezed(text, separator)
+    cells = _split_regular(lines.text, separator) or _split_irregular(lines, separator, title)
+    cells = replace(cells, lines=lines.original(cells.lines))
     sheet = locate_table(cells, title, replace(layout, skip=()), separator)
     if count:
         sheet.notes.insert(
@@ -53,35 +63,23 @@ def read_delimited(text: str, title: str, layout: Layout) -> Sheet:
     return sheet
 
 
-def _with_lines_emptied(text: str, layout: Layout) -> str:
-    """The other lines keep their numbers."""
-    if not layout.skip:
-        return text
-    lines = text.split("\n")
-    for at in np.flatnonzero(layout.skips(np.arange(1, len(lines) + 1))):
-        lines[at] = ""
-    return "\n".join(lines)
-
-
 def _without_comments(comments: str, rest: str, separator: str) -> tuple[str, int]:
-    """The last comment stays if it is the header, as NumPy writes it. Gives the count of the
-    rest."""
-    lines = comments.splitlines()
-    marked = [at for at, line in enumerate(lines) if line.strip()]
-    header = re.sub(r"^#+ +(?=[^\W\d])", "", lines[marked[-1]])
+    """The last comment stays if it is the header, as NumPy writes it. Counts those that go."""
+    marked = list(re.finditer(r"\S.*", comments))
+    header, last = re.sub(r"^#+ +(?=[^\W\d])", "", marked[-1][0]), marked[-1].start()
     names, first = (
         next(_rows(part, separator), [""]) for part in (header, rest[:_SAMPLE_CHARACTERS])
     )
     is_counter = header.lstrip('"#').lstrip('"').startswith(separator) and any(names[1:])
-    kept = [""] * len(lines)
+    above, below = "\n" * comments.count("\n", 0, last), "\n" * comments.count("\n", last)
     if len(names) == len(first) and all(names[1:]) and (is_counter or not could_be_header(first)):
-        kept[marked.pop()] = header
-    elif not rest.strip().count("\n") or all(
-        re.match(r"#\w", lines[at]) and lines[at].count(separator) == len(first) - 1 > 0
-        for at in marked
+        return above + header + below + rest, len(marked) - 1
+    if "\n" not in rest.strip() or all(
+        re.match(r"#\w", line[0]) and line[0].count(separator) == len(first) - 1 > 0
+        for line in marked
     ):
         return comments + rest, 0  # such as colours or ticket numbers in a first column
-    return "\n".join([*kept, rest]), len(marked)
+    return above + below + rest, len(marked)
 
 
 def _is_aligned(sample: str) -> bool:
@@ -147,27 +145,24 @@ def _split_regular(text: str, separator: str) -> RawRows | None:
         width = max(
             map(len, islice(_rows(text[:_SAMPLE_CHARACTERS], separator), _SAMPLE_ROWS)), default=1
         )
-    if width > MOST_COLUMNS:
+    if width > MOST_COLUMNS or width * text.count("\n") > max(MOST_CELLS, len(text)):
         return None
     rows = text.encode(errors="replace") + (b"" if text.endswith("\n") else b"\n")
     cells = None if has_quotes else _split_full(rows, separator, width)
     cells = cells or _split_marked(rows, separator, width, has_quotes)
     # One search for a character is far quicker than two for a pair.
     if cells and " " in text and (f"{separator} " in text or "\n " in text):
-        return replace(
-            cells, columns=[column.str.strip_chars_start(" ") for column in cells.columns]
-        )
+        return replace(cells, cells=cells.cells.str.strip_chars_start(" "))
     return cells
 
 
-def _parsed(rows: bytes, separator: str, width: int) -> list[pl.Series] | None:
+def _parsed(rows: bytes, separator: str, width: int) -> pl.DataFrame | None:
     """A header of our own sets the width, and keeps Polars from taking the text for compressed."""
     header = f"{separator.join(map(str, range(width)))}\n".encode()
     try:
-        table = pl.read_csv(header + rows, separator=separator, infer_schema=False)
+        return pl.read_csv(header + rows, separator=separator, infer_schema=False)
     except pl.exceptions.PolarsError:  # such as a longer row further down
         return None
-    return table.fill_null("").get_columns()
 
 
 def _split_full(rows: bytes, separator: str, width: int) -> RawRows | None:
@@ -180,9 +175,13 @@ def _split_full(rows: bytes, separator: str, width: int) -> RawRows | None:
     )
     if width < 2 or separators != count * (width - 1):
         return None
-    if (columns := _parsed(rows, separator, width)) is None:
+    if (parsed := _parsed(rows, separator, width)) is None:
         return None
-    return RawRows(columns, np.full(count, width), np.arange(1, count + 1))
+    return RawRows(
+        end_to_end(parsed.get_columns()).fill_null(""),
+        np.full(count, width),
+        np.arange(1, count + 1),
+    )
 
 
 def _split_marked(rows: bytes, separator: str, width: int, has_quotes: bool) -> RawRows | None:
@@ -190,22 +189,25 @@ def _split_marked(rows: bytes, separator: str, width: int, has_quotes: bool) -> 
     ending = f"{separator}{_ROW_END}\n"
     if (parsed := _parsed(rows.replace(b"\n", ending.encode()), separator, width + 1)) is None:
         return None
-    *columns, last = parsed
-    lengths, heights = np.full(len(last), width), np.ones(len(last), np.int64)
-    if not (last == _ROW_END).all():
-        for at, column in enumerate(columns):
-            is_end = column == _ROW_END
-            lengths[is_end.to_numpy()] = at
-            columns[at] = column.scatter(is_end.arg_true(), "")
-    if has_quotes and len(last) < rows.count(b"\n"):
-        for at, column in enumerate(columns):
-            heights += column.str.count_matches("\n", literal=True).to_numpy()
-            columns[at] = column.str.replace_all(ending, "\n", literal=True)
-    return RawRows(columns, lengths, np.cumsum(heights) - heights + 1)
+    size = parsed.height
+    cells, lengths, heights = (
+        end_to_end(parsed.get_columns()).fill_null("")[: size * width],
+        np.full(size, width),
+        np.ones(size, np.int64),
+    )
+    if len(ends := (cells == _ROW_END).arg_true().to_numpy()):
+        lengths[ends % size] = ends // size
+        cells = cells.scatter(ends, "")
+    if has_quotes and size < rows.count(b"\n"):
+        breaks = cells.str.count_matches("\n", literal=True).to_numpy()
+        heights += breaks.reshape(width, size).sum(axis=0, dtype=np.int64)
+        cells = cells.str.replace_all(ending, "\n", literal=True)
+    return RawRows(cells, lengths, np.cumsum(heights) - heights + 1)
 
 
-def _split_irregular(text: str, separator: str, title: str) -> RawRows:
+def _split_irregular(lines: Squeezed, separator: str, title: str) -> RawRows:
     """The csv module takes stray quotes, as in 5" disk, the way that spreadsheets do."""
+    text = lines.text
     reader, rows, ends = _rows(text + "\n\0", separator), [], [0]
     try:
         for row in reader:
@@ -215,10 +217,9 @@ def _split_irregular(text: str, separator: str, title: str) -> RawRows:
                 rows.append(row)
                 ends.append(reader.line_num)
     except csv.Error:
+        line = lines.original(np.array([ends[-1] + 1]))[0]
         raise HowfarError(
-            f"a quote opened on line {ends[-1] + 1} of {title} is never closed, or not within "
+            f"a quote opened on line {line} of {title} is never closed, or not within "
             f"{csv.field_size_limit():,} characters"
         ) from None
-    if len(rows) * max(map(len, rows), default=0) > max(MOST_CELLS, len(text)):
-        raise HowfarError(f"the rows of {title} differ too much in length to be a table")
     return RawRows.of_rows(rows, np.array(ends[:-1]) + 1, title)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ import polars as pl
 
 from howfar.errors import HowfarError, Message, Option, counted, listing, shortened
 from howfar.files import spelling
-from howfar.files.sheet import Sheet, named_sheet, require_width
+from howfar.files.sheet import MOST_CELLS, Sheet, named_sheet, require_width
 from howfar.runtime import pool
 from howfar.runtime.arrays import Flags, Indices
 
 _TITLE_ROWS, _SAMPLE_ROWS, _SAMPLE_COLUMNS = 60, 240, 60
+_CELLS_AT_ONCE = 500_000
 _HEADING = re.compile(r"(.*[\W_])?(id|name|key|label|sample|country|region|date|year)s?|")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
-_COMMENT = re.compile(r"#(\s|#|$)")
+_COMMENT = r"^#(\s|#|$)"
 
 
 class SecondHeaderError(HowfarError):
@@ -46,9 +48,10 @@ class Layout:
 
 @dataclass(frozen=True)
 class RawRows:
-    """The text cells of a file, by column. A row that ends early has empty cells after that."""
+    """The text cells of a file. A row that ends early has empty cells after that."""
 
-    columns: list[pl.Series]
+    cells: pl.Series
+    """The columns end to end, so that a step costs as much for a wide table as for a tall one."""
     lengths: Indices
     lines: Indices
 
@@ -56,12 +59,26 @@ class RawRows:
     def of_rows(cls, rows: Sequence[Sequence[str]], lines: Any, title: str) -> "RawRows":
         lengths = np.array(list(map(len, rows)), np.int64)
         require_width(width := int(lengths.max(initial=0)), title)
-        listed = pl.Series(rows, dtype=pl.List(pl.String))
-        columns = [listed.list.get(at, null_on_oob=True).fill_null("") for at in range(width)]
-        return cls(columns, lengths, np.asarray(lines, np.int64))
+        if len(rows) * width > max(MOST_CELLS, lengths.sum()):
+            raise HowfarError(f"the rows of {title} differ too much in length to be a table")
+        listed, places = pl.Series([*chain(*rows), ""], dtype=pl.String), np.arange(width)[:, None]
+        sources = np.where(places < lengths, lengths.cumsum() - lengths + places, len(listed) - 1)
+        return cls(listed.gather(sources.ravel()), lengths, np.asarray(lines, np.int64))
+
+    def at(self, rows: Indices, columns: Indices) -> pl.Series:
+        """These rows of the first of these columns, then of the second, and so on."""
+        return self.cells.gather((columns[:, None] * len(self.lines) + rows).ravel())
 
     def row(self, row: int) -> list[str]:
-        return [column[int(row)].strip() for column in self.columns[: self.lengths[row]]]
+        return self.at(np.array([row]), np.arange(self.lengths[row])).str.strip_chars().to_list()
+
+    def columns(self, rows: Indices, columns: Indices) -> list[pl.Series]:
+        size = len(rows)
+        if size and rows[-1] - rows[0] + 1 == size:
+            cells, starts = self.cells, columns * len(self.lines) + rows[0]
+        else:
+            cells, starts = self.at(rows, columns), np.arange(len(columns)) * size
+        return [cells.slice(start, size) for start in starts.tolist()]
 
 
 def _is_filled(column: pl.Series) -> Flags:
@@ -74,8 +91,9 @@ def _is_filled(column: pl.Series) -> Flags:
 
 def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | None = None) -> Sheet:
     """Empty rows and columns are left out too."""
-    filled = np.array(pool.run(_is_filled, cells.columns), bool)
-    filled = filled.reshape(len(cells.columns), len(cells.lines))
+    pieces = [cells.cells[span] for span in pool.spans(0, len(cells.cells), _CELLS_AT_ONCE)]
+    filled = np.concatenate([np.empty(0, bool), *pool.run(_is_filled, pieces)])
+    filled = filled.reshape(len(filled) // max(1, len(cells.lines)), len(cells.lines))
     is_blank = ~filled.any(axis=0)
     rows, notes = np.flatnonzero(~is_blank & ~layout.skips(cells.lines)), []
     if not len(rows):
@@ -111,12 +129,12 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
     width = _width(cells, filled, rows, title)
     is_kept = np.zeros(len(cells.lines), bool)
     is_kept[rows] = True
-    used = [at for at in range(width) if (filled[at] & is_kept).any()]
-    names = [cells.columns[at][int(rows[0])] for at in used]
+    used = np.flatnonzero((filled[:width] & is_kept).any(axis=1))
+    names = cells.at(rows[:1], used).to_list()
     has_header = layout.header is not False
     if layout.header is None:
         _require_names(names, title)
-        sample = [cells.columns[at].gather(rows[:_SAMPLE_ROWS]) for at in used[:_SAMPLE_COLUMNS]]
+        sample = cells.columns(rows[:_SAMPLE_ROWS], used[:_SAMPLE_COLUMNS])
         if not (has_header := not _starts_with_data(sample, title)):
             notes.append(
                 Message(
@@ -129,11 +147,7 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
         names = [f"column {at + 1}" for at in range(len(used))]
     else:
         rows = rows[1:]
-    is_run = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
-    columns = [
-        cells.columns[at].slice(rows[0], len(rows)) if is_run else cells.columns[at].gather(rows)
-        for at in used
-    ]
+    columns = cells.columns(rows, used)
     if layout.header is None and has_header and len(rows) > 2:
         _require_one_header(columns, int(cells.lines[rows[0]]), title)
     return named_sheet(
@@ -199,8 +213,13 @@ def _first_row(cells: RawRows, filled: Flags, rows: Indices, blanks_above: Indic
                 (lengths[above] != lengths[at])
                 & (lengths[at] == np.bincount(lengths[at:]).argmax() > 1)
             )
-        is_header = has_gap or (could_be_header(cells.row(rows[at])) and at + 1 < len(rows))
-        if (are_titles | (are_notes & is_header)).all():
+        if not (are_titles | are_notes).all():
+            continue
+        if (
+            are_titles.all()
+            or has_gap
+            or (at + 1 < len(rows) and could_be_header(cells.row(rows[at])))
+        ):
             first = at
     return first
 
@@ -212,7 +231,8 @@ def _without_footer(cells: RawRows, filled: Flags, rows: Indices, blanks_above: 
         odd = np.flatnonzero((cells.lengths[rows] != cells.lengths[rows[0]]) | (counts == 1))[
             :10_000
         ]
-        comments = [at for at in odd if _COMMENT.match(cells.row(rows[at])[0])]
+        starts = cells.at(rows[odd], np.arange(1)).str.strip_chars()
+        comments = odd[starts.str.contains(_COMMENT).to_numpy()]
         rows, counts = np.delete(rows, comments), np.delete(counts, comments)
         last = int(np.flatnonzero(counts > 1)[-1])
         below = np.flatnonzero(blanks_above[rows[last:]] > blanks_above[rows[last]])

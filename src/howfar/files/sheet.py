@@ -22,12 +22,19 @@ MOST_COLUMNS, MOST_CELLS = 100_000, 100_000_000
 class Block(ABC):
     """Columns that are stored together, perhaps on disk, and read only when they are asked for."""
 
+    is_text = False
+    """Whether the cells are text, all of which is in memory."""
+
     @abstractmethod
     def cells(self, position: int, rows: Indices | None) -> pl.Series | Column:
         """One column: all of it, or these rows."""
 
     @abstractmethod
     def holds_numbers(self, position: int) -> bool: ...
+
+    def numbers(self, position: int) -> Column | None:
+        """What a column of text spells, if it is known to hold only blanks and plain numbers."""
+        return None
 
     def least(self, position: int) -> float | None:
         """The lowest number in a column, if that is quick to tell."""
@@ -76,6 +83,11 @@ class InBlock(NamedTuple):
 
 Cells = pl.Series | Column | InBlock
 """A Polars series of strings is text that has yet to be read. A `Column` is believed as it is."""
+
+
+def end_to_end(columns: Sequence[pl.Series]) -> pl.Series:
+    """Each step has a price for every piece of a series, so short columns are joined in one."""
+    return pl.concat(columns, rechunk=len(columns[0]) < 10_000)
 
 
 def folded(name: Hashable) -> str:
@@ -134,6 +146,12 @@ class Sheet:
         if rows is None:
             return cells
         return cells.take(rows) if isinstance(cells, Column) else cells.gather(rows)
+
+    def numbers(self, name: Hashable) -> Column | None:
+        """See `Block.numbers`."""
+        cells = self.columns[name]
+        found = cells.block.numbers(cells.position) if isinstance(cells, InBlock) else None
+        return None if found is None else replace(found, name=name)
 
     def grid(self, names: Sequence[Hashable]) -> Grid | None:
         """These columns as one array, if they are stored as one."""

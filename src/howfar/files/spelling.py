@@ -7,6 +7,9 @@ import polars as pl
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 _GROUP_MARKS = " \u00a0\u202f\u2009'\u2019"
 MISSING_MARKS = ("", "na", "n/a", "nan", "null", "#n/a")
+TELLING_ROWS = 50  # the first so many of a column show whether its numbers may be plain
+# No point that marks thousands stands in one of these ways.
+SURELY_DECIMAL = r"\.([0-9]{4}|[0-9]{0,2}($|[eE]))|^[-+]?(0?|[0-9]{4,})\."
 
 # Only known codes count, since "SKU 100" is no amount.
 _CURRENCY_CODES = (
@@ -27,6 +30,11 @@ def _number_pattern(point: str, group: str) -> str:
 
 
 _PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def has_leading_zero(cells: pl.Series) -> pl.Series:
+    """As codes such as 007 have. Comparing is faster than matching."""
+    return (cells >= "00") & (cells < "0:")
 
 
 def currencies(cells: pl.Series) -> pl.Series:

@@ -12,6 +12,7 @@ from howfar.files.locating import Layout
 from howfar.files.maps import is_map, read_map
 from howfar.files.npy import read_npy
 from howfar.files.parquet import is_parquet
+from howfar.files.plain import read_plain
 from howfar.files.sheet import Sheet
 from howfar.files.stored import read_parquet
 from howfar.files.text import decode, read_bytes, title_of
@@ -41,8 +42,11 @@ def read_table(path: Path, layout: Layout) -> Sheet:
     if raw and path.suffix.lower() in (".xlsx", ".npy"):
         raise HowfarError(f"{title} is damaged, or is not the kind of file that its name says")
 
+    is_json = bool(suffixes & {".json", ".jsonl", ".ndjson", ".geojson"})
+    if not is_json and (plain := read_plain(raw, title, layout)) is not None:
+        return plain
     text = decode(raw, title, layout.encoding)
-    if suffixes & {".json", ".jsonl", ".ndjson", ".geojson"} or _JSON.match(text):
+    if is_json or _JSON.match(text):
         try:
             sheet = structured.read_json(text, title, layout)
         except NotJustPointsError:

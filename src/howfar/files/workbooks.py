@@ -14,7 +14,7 @@ import polars as pl
 
 from howfar.errors import HowfarError, Message, Option, listing, shortened, suggestion
 from howfar.files.locating import Layout, RawRows, locate_table
-from howfar.files.sheet import MOST_CELLS, Sheet, folded
+from howfar.files.sheet import MOST_CELLS, Sheet, end_to_end, folded
 from howfar.files.text import require_sane_archive
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -90,7 +90,11 @@ def read_workbook(raw: bytes, title: str, layout: Layout) -> Sheet:
             f"cannot read {title} as a workbook: {str(error).splitlines()[0]}"
         ) from None
     columns = list(map(_with_durations, map(_in_full, texts.get_columns(), numbers.get_columns())))
-    cells = RawRows(columns, np.full(len(texts), len(columns)), np.arange(1, len(texts) + 1))
+    cells = RawRows(
+        end_to_end(columns or [pl.Series(dtype=pl.String)]),
+        np.full(len(texts), len(columns)),
+        np.arange(1, len(texts) + 1),
+    )
     table = locate_table(cells, title, layout)
     if wanted is None and len(names) > 1:
         table.notes.append(

@@ -50,7 +50,8 @@ def _write_delimited(batches: Iterable[pl.DataFrame], path: Path, separator: str
 
 def _write_parquet(batches: Iterable[pl.DataFrame], path: Path) -> None:
     """Polars cannot append to Parquet, so the batches wait in files of their own."""
-    with tempfile.TemporaryDirectory(".partial", ".howfar-", path.parent) as folder:
+    beside = path.parent if path.is_file() else None  # a pipe has no folder to write in
+    with tempfile.TemporaryDirectory(prefix=path.name, dir=beside) as folder:
         parts: list[Path] = []
         for table in batches:
             parts.append(Path(folder, str(len(parts))))

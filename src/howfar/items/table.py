@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -64,7 +65,18 @@ class Table(Records):
         return np.ascontiguousarray(block.T)
 
     def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        if self._is_wide:
+            return self._all_numbers[rows].astype(dtype)
         return self._stack(rows, dtype, lambda column: column.numbers(rows, dtype))
+
+    @property
+    def _is_wide(self) -> bool:
+        """Whether a copy of all cells pays, since a block of rows has a price for each column."""
+        return len(self.columns) >= 100 and self.size <= 10 * len(self.columns)
+
+    @cached_property
+    def _all_numbers(self) -> NDArray[np.float64]:
+        return self._stack(slice(None), np.float64, Column.numbers)
 
     @property
     def has_residues(self) -> bool:
@@ -74,6 +86,8 @@ class Table(Records):
         return self._stack(rows, np.float64, lambda column: column.residues(rows))
 
     def known(self, rows: Rows) -> NDArray[np.bool_]:
+        if self._is_wide:
+            return ~np.isnan(self._all_numbers[rows])
         return ~self._stack(rows, bool, lambda column: column.missing[rows])
 
     def column(self, position: int) -> Column:

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from howfar.items.columns import Column
 from howfar.runtime.arrays import Indices
 
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--[\u200d\ufe0f]]", regex.VERSION1)
+_FEW = 100
 _GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
 
 
@@ -28,6 +29,9 @@ def plain(value: Any, keeps_case: bool = False) -> str:
         text = text[:-1]
     # In lower case, a Turkish capital İ leaves its dot behind.
     return text if keeps_case else text.lower().replace("i\u0307", "i")
+
+
+_plain_text = lru_cache(maxsize=4096)(plain)  # the columns of a wide table share their spellings
 
 
 def capitals_matter(spellings: Sequence[str]) -> bool:
@@ -59,7 +63,7 @@ def merged_categories(
 
     `codes` are positions in `spellings`, and `marks` the plain spellings of a missing cell.
     """
-    keys = list(map(plain, spellings))
+    keys = list(map(_plain_text if len(spellings) < _FEW else plain, spellings))
     present = [one for one, key in zip(spellings, keys, strict=True) if key not in marks]
     keeps_case = cased or (len(set(keys)) < len(keys) and capitals_matter(present))
     categories: list[str] = []

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -27,6 +28,8 @@ _MONTHS_IN_A_YEAR, _FEWEST_BESIDE_A_CODE = 12, 5
 
 def is_text(cells: object) -> bool:
     """Whether these are cells that have yet to be read."""
+    if isinstance(cells, InBlock):
+        return cells.block.is_text
     return isinstance(cells, pl.Series) and cells.dtype == pl.String
 
 
@@ -126,22 +129,16 @@ class ColumnReader:
         pool.run(self._read_batch, [unread[span] for span in pool.spans(0, len(unread), step)])
 
     def _read_batch(self, names: Sequence[Hashable]) -> None:
-        cells = {name: self.sheet.cells(name) for name in names}
-        texts = {
-            name: one for name, one in cells.items() if isinstance(one, pl.Series) and is_text(one)
-        }
-        may_be_plain = [
-            name
-            for name in texts
-            if (known := self.known.get(name)) is None
-            or (known.kind is Kind.NUMBER and known.decimal != ",")
-        ]
-        if may_be_plain and self.options.decimal != "," and len(self.sheet):
-            found = plain_numbers(may_be_plain, [texts[name] for name in may_be_plain])
-            for name, column in found.items():
-                decimal = "." if column.values.dtype.kind == "f" else None
-                self._read[name] = self._without_marks(column), ColumnFormat(Kind.NUMBER, decimal)
-                del texts[name]
+        may_be_plain = [name for name in names if self._may_be_plain(name)]
+        found = {n: one for n in may_be_plain if (one := self.sheet.numbers(n)) is not None}
+        cells = {name: self.sheet.cells(name) for name in names if name not in found}
+        texts = {n: one for n, one in cells.items() if isinstance(one, pl.Series) and is_text(one)}
+        if unparsed := [name for name in may_be_plain if name in texts]:
+            found |= plain_numbers(unparsed, [texts[name] for name in unparsed])
+        for name, column in found.items():
+            decimal = "." if column.values.dtype.kind == "f" else None
+            self._read[name] = self._without_marks(column), ColumnFormat(Kind.NUMBER, decimal)
+            texts.pop(name, None)
         as_spelled = text_columns(list(texts.values()), self.marks) if texts else []
         spelled = dict(zip(texts, as_spelled, strict=True))
         for name in names:
@@ -152,6 +149,11 @@ class ColumnReader:
                     self._read[name] = self._from_typed(name, self._believed(name, cells[name]))
             except HowfarError as error:
                 self._read[name] = error
+
+    def _may_be_plain(self, name: Hashable) -> bool:
+        known = self.known.get(name)
+        is_open = known is None or (known.kind is Kind.NUMBER and known.decimal != ",")
+        return is_open and self.options.decimal != "," and len(self.sheet) > 0
 
     def _from_text(self, name: Hashable, text: TextColumn) -> Reading:
         known = self.known.get(name)
@@ -233,9 +235,9 @@ class ColumnReader:
     @cached_property
     def _agreed_decimal(self) -> str | None:
         """The decimal mark of the columns that can be read in only one way, if they agree."""
-        columns = [one for one in self.sheet.columns.values() if isinstance(one, pl.Series)]
-        rows = max(50, _SAMPLED_CELLS // len(self.sheet.columns))
-        heads, marks = [one.head(rows) for one in columns if is_text(one)], set()
+        rows = np.arange(min(len(self.sheet), max(50, _SAMPLED_CELLS // len(self.sheet.columns))))
+        head, marks = self.sheet.take(rows), set()
+        heads: list[Any] = [head.cells(name) for name, one in head.columns.items() if is_text(one)]
         for text in text_columns(heads, self.marks) if heads else ():
             fitting = [
                 m for m in ".," if text.count(text.spellings.numbers(m).fits) == text.present

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from howfar.errors import HowfarError, Option, counted, listing, suggestion
-from howfar.files.sheet import InBlock, Sheet
+from howfar.files.sheet import InBlock, Sheet, end_to_end
 from howfar.items.base import Items, Labels, LazyLabels, Rows, as_labels, positions_of
 from howfar.items.columns import Column, Kind, rows_by_value
 from howfar.items.records import Records
@@ -183,7 +183,7 @@ class Dataset(Items):
 
     def _repeated_labels(self) -> list[str]:
         """Those of a table that is too large to hold are not looked at."""
-        if isinstance(self._sheet.columns[self._label], InBlock):
+        if isinstance(cells := self._sheet.columns[self._label], InBlock) and not is_text(cells):
             return []
         labels = self._reader.typed(self._label)
         repeated = labels.filter(labels.is_duplicated() & (labels != ""))
@@ -290,12 +290,15 @@ class Dataset(Items):
 
     def _as_typed(self) -> pl.DataFrame:
         """All the cells as they were typed, with null for an empty one."""
-        columns = {}
-        for name in self._sheet.columns:
-            cells = self._sheet.cells(name)
-            cells = as_series(cells) if isinstance(cells, Column) else cells
-            columns[str(name)] = cells.replace("", None) if is_text(cells) else cells
-        return pl.DataFrame(columns)
+        cells = {str(name): self._sheet.cells(name) for name in self._sheet.columns}
+        columns = {
+            n: as_series(one) if isinstance(one, Column) else one for n, one in cells.items()
+        }
+        if names := [name for name, one in columns.items() if is_text(one)]:
+            texts, size = end_to_end([columns[name] for name in names]), len(self._sheet)
+            texts = texts.replace("", None)
+            columns |= {name: texts.slice(at * size, size) for at, name in enumerate(names)}
+        return pl.DataFrame([one.alias(name) for name, one in columns.items()])
 
     def _finder(self) -> Finder:
         """It looks for a place among the columns that are compared."""

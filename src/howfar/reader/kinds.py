@@ -43,6 +43,8 @@ class KindFinder:
             return self._numbers(must=True)
         if kind is Kind.DATE:
             return self._moments() or self._refuse(spellings.is_present, "date")
+        if spellings.are_all_words:
+            return None
         if text.is_mostly(spellings.matching("[0-9]")):
             return self._numbers(must=False) or self._moments()
         is_boolean = spellings.matching("(?i)^(true|false)$")

@@ -14,13 +14,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from howfar.files import spelling, times
+from howfar.files.sheet import end_to_end
 from howfar.items.columns import Column
 from howfar.runtime.arrays import Flags, Indices
 from howfar.runtime.cache import Cache
-
-_HEAD_ROWS = 50
-# No point that marks thousands stands in one of these ways.
-_SURELY_DECIMAL = r"\.([0-9]{4}|[0-9]{0,2}($|[eE]))|^[-+]?(0?|[0-9]{4,})\."
 
 
 def _flags(condition: pl.Series) -> Flags:
@@ -63,15 +60,15 @@ def plain_numbers(
     def by_column(flags: Flags) -> Flags:
         return flags.reshape(count, -1)
 
-    heads = pl.concat([column.head(_HEAD_ROWS) for column in columns])
+    cells, telling = end_to_end(columns), np.arange(min(size, spelling.TELLING_ROWS))
+    heads = cells.gather((np.arange(count)[:, None] * size + telling).ravel())
     head_numbers = heads.cast(pl.Float64, strict=False)
     is_plain = by_column(_flags(head_numbers.is_not_null() | (heads == ""))).all(axis=1)
     if not is_plain.any():
         return {}
-    has_point = by_column(_flags(heads.str.contains(_SURELY_DECIMAL))).any(axis=1)
-    cells = pl.concat(columns)
+    has_point = by_column(_flags(heads.str.contains(spelling.SURELY_DECIMAL))).any(axis=1)
     numbers = Parsed.of_numbers(cells, may_be_whole=not has_point.all())
-    has_leading_zero = (cells >= "00") & (cells < "0:")  # comparing is faster than matching
+    has_leading_zero = spelling.has_leading_zero(cells)
     is_plain &= by_column((numbers.fits | _flags(cells == "")) & ~_flags(has_leading_zero)).all(1)
     if not has_point.all():  # 1.234 may be over a thousand
         is_plain &= has_point | ~by_column(_flags(cells.str.contains(".", literal=True))).any(1)
@@ -99,6 +96,11 @@ class Spellings:
     @cached_property
     def _present(self) -> pl.Series:
         return self._trimmed.clone().scatter(np.flatnonzero(~self.is_present), None)
+
+    @cached_property
+    def are_all_words(self) -> bool:
+        """Whether none has a digit or is a truth value, so that their columns are categories."""
+        return not self.matching("(?i)[0-9]|^(true|false)$").any()
 
     def matching(self, pattern: str) -> Flags:
         return self._cache.once(pattern, lambda: _flags(self._present.str.contains(pattern)))
@@ -187,15 +189,19 @@ class TextColumn:
 
 def text_columns(columns: Sequence[pl.Series], marks: Collection[str]) -> list[TextColumn]:
     """The columns, which are equally long, over one list of spellings."""
-    cells = pl.concat(columns).fill_null("")
+    cells = end_to_end(columns).fill_null("")
     distinct = cells.unique(maintain_order=True)
     codes = cells.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
     spellings = Spellings(distinct, marks)
     if len(columns) == 1:
         return [TextColumn(spellings, np.arange(len(distinct)), codes)]
-    found = []
-    for column_codes in codes.reshape(len(columns), len(columns[0])):
-        used, firsts, positions = np.unique(column_codes, return_index=True, return_inverse=True)
-        order = firsts.argsort()
-        found.append(TextColumn(spellings, used[order], order.argsort()[positions]))
-    return found
+    # A key stands for one spelling in one column. They go in order of appearance.
+    count, size = len(columns), len(columns[0])
+    keys = pl.Series(codes + np.arange(count).repeat(size) * len(distinct))
+    owners, used = np.divmod((own := keys.unique(maintain_order=True)).to_numpy(), len(distinct))
+    starts = owners.searchsorted(np.arange(count + 1))
+    places = keys.replace_strict(own, np.arange(len(own)) - starts[owners], return_dtype=pl.Int64)
+    return [
+        TextColumn(spellings, used[starts[at] : starts[at + 1]], own_codes)
+        for at, own_codes in enumerate(places.to_numpy().reshape(count, size))
+    ]

@@ -1,25 +1,86 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and leave no draft behind.
+
+A writer holds a lock beside its draft. The system frees the lock of a writer that is killed, which
+tells the next one that the draft may go.
+"""
 
 import os
 import shutil
+import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_locks: set[Path] = set()
+"""Of the drafts that this process is writing."""
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a draft to write beside `path`. It takes that name only if the block succeeds."""
+    """Yield a draft to write beside `path`. It takes that name only if the block succeeds.
+
+    Anything else whose name starts as the draft's does is cleaned up with it.
+    """
+    from filelock import FileLock
+
     if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
         yield path
         return
     path = path.resolve()
-    draft = path.with_name(f".howfar-{os.urandom(8).hex()}.partial")
+    for left in set(path.parent.glob(".howfar-*.writing")) - _locks:
+        with suppress(OSError, NotImplementedError):  # it is in use, or is not ours to remove
+            with FileLock(left, timeout=0):
+                _remove_drafts(left)
+            left.unlink()
+    lock = path.with_name(f".howfar-{os.urandom(8).hex()}.writing")
+    draft, held = lock.with_suffix(".partial"), FileLock(lock)
+    _locks.add(lock)
     try:
-        draft.touch(exist_ok=False)
-        if path.exists():
-            shutil.copymode(path, draft)
-        yield draft
-        draft.replace(path)
+        with _cleaning_up_on_signals():
+            path.parent.stat()  # or the lock would make the folder
+            with suppress(NotImplementedError):  # some network drives have no locks
+                held.acquire()
+            draft.touch(exist_ok=False)
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield draft
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+        held.release()
+        lock.unlink(missing_ok=True)
+        _locks.discard(lock)
+
+
+def _remove_drafts(lock: Path) -> None:
+    for draft in lock.parent.glob(f"{lock.stem}.partial*"):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()
+
+
+def _clean_up_and_end(number: int, _: object) -> None:
+    for lock in list(_locks):
+        with suppress(OSError):
+            _remove_drafts(lock)
+            lock.unlink()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # a container's first process outlives its own signal
+
+
+@contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """Only for the signals that would end the process at once. A program's own handlers stay."""
+    is_main = threading.current_thread() is threading.main_thread()
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    ending = [number for number in known if is_main and signal.getsignal(number) is signal.SIG_DFL]
+    for number in ending:
+        signal.signal(number, _clean_up_and_end)
+    try:
+        yield
+    finally:
+        for number in ending:
+            signal.signal(number, signal.SIG_DFL)

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import pickle
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -65,10 +66,26 @@ class _Locating(caching.CompileResultCacheImpl):
     )
 
 
+class _CheckedFiles(caching.IndexDataCacheFile):
+    """Each entry has a checksum, since damaged machine code would load, and then crash."""
+
+    def _save_data(self, name: str, data: Any) -> None:
+        body = self._dump(data)  # type: ignore[no-untyped-call]
+        super()._save_data(name, (hashlib.sha256(body).digest(), body))  # type: ignore[no-untyped-call]
+
+    def _load_data(self, name: str) -> Any:
+        checksum, body = super()._load_data(name)  # type: ignore[no-untyped-call]
+        return pickle.loads(body) if hashlib.sha256(body).digest() == checksum else None
+
+
 class _Cache(caching.FunctionCache):
     """A cache only saves time, so a damaged or a full one must never stop a job."""
 
     _impl_class = _Locating
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)  # type: ignore[no-untyped-call]
+        self._cache_file.__class__ = _CheckedFiles
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
@@ -159,7 +176,7 @@ def compiled(function: Callable[..., Returned], **options: Any) -> Callable[...,
     function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
     dispatcher = _loop(function, nogil=True, **options)
     with suppress(RuntimeError):  # no cache folder is writable, or has this function
-        dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call]
+        dispatcher._cache = _Cache(function)
     return dispatcher
 
 

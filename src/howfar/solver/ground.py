@@ -29,14 +29,13 @@ from howfar.kernels.expr import Expr, Parts, cell, constant, item, parameter
 from howfar.kernels.functions import power, rough_sqrt
 from howfar.runtime import pool
 from howfar.runtime.arrays import Floats, Indices
-from howfar.runtime.compiled import compiled
 from howfar.solver.cells import Convexity, plane_tree
 from howfar.solver.plan import HIGHEST_COST, UndefinedCostError
 from howfar.solver.simplex import TOLERANCE
 
 _CELL_PAIRS, _CELL_WIDTH, _MOST_SHARE = 100_000_000, 4, 0.2
 _LISTED_PAIRS = 200_000
-_MOST_LANES, _NO_KEY = 64, 2**31 - 1
+_NO_KEY = 2**31 - 1
 
 
 def size(points: Parts) -> int:
@@ -213,13 +212,10 @@ class Ground:
     def _lowest(self, scorer: FoldScorer, limit: float, count: int) -> tuple[Indices, Floats]:
         minima = LaneMinima(scorer.shape[0], scorer.column_step, scorer.dtype, limit)
         self._scan(scorer, minima)
-        chosen, least = np.full((scorer.shape[0], count), -1), np.empty(scorer.shape[0])
-
-        def choose(at: slice) -> None:
-            _choose(minima.scores[at], minima.columns[at], scorer.shape[1], chosen[at], least[at])
-
-        pool.run(choose, pool.spans(0, len(chosen), 2048))
-        return chosen, least
+        columns = np.where(minima.columns < scorer.shape[1], minima.columns, -1)
+        if count < scorer.column_step:
+            columns = _lowest_lanes(minima.scores, columns, count) if count else columns[:, :0]
+        return columns, _row_minima(minima.scores).astype(np.float64)
 
     @cached_property
     def _guarded_guess(self) -> Expr:
@@ -332,35 +328,24 @@ class Ground:
         )
 
 
-@compiled
-def _choose(scores: Floats, columns: Indices, width: int, chosen: Indices, least: Floats) -> None:
-    """Each row's lowest few lanes. Ties start from another lane in each row, so that repeated
-    points do not all pick the same partners."""
-    lanes, count = scores.shape[1], chosen.shape[1]
-    keys = np.empty(_MOST_LANES, np.int32)
-    excess = keys.view(np.float32)
-    for row in range(len(scores)):
-        a = b = c = d = scores[row, 0]
-        for lane in range(0, lanes, 4):  # four chains, which the CPU runs side by side
-            a, b = min(a, scores[row, lane]), min(b, scores[row, lane + 1])
-            c, d = min(c, scores[row, lane + 2]), min(d, scores[row, lane + 3])
-        lowest = min(a, b, c, d)
-        least[row] = lowest
-        if not count:
-            continue
-        # Positive floats sort as their bits do. The lowest bits make room for the tie-break.
-        for lane in range(lanes):
-            excess[lane] = scores[row, lane] - lowest
-        for lane in range(_MOST_LANES):
-            real = lane < lanes and 0 <= columns[row, lane] < width
-            turn = (lane - row * count) & (lanes - 1)
-            keys[lane] = keys[lane] & -_MOST_LANES | turn if real else _NO_KEY
-        for place in range(count):
-            best = np.int32(_NO_KEY)
-            for lane in range(_MOST_LANES):
-                best = min(best, keys[lane])
-            if best == _NO_KEY:
-                break
-            for lane in range(_MOST_LANES):
-                keys[lane] = _NO_KEY if keys[lane] == best else keys[lane]
-            chosen[row, place] = columns[row, (best + row * count) & (lanes - 1)]
+def _row_minima(scores: Floats) -> Floats:
+    """NumPy is slow along short rows, and quick across them."""
+    return np.ascontiguousarray(scores.T).min(axis=0)
+
+
+def _lowest_lanes(scores: Floats, columns: Indices, count: int) -> Indices:
+    """The columns of each row's lowest few lanes.
+
+    Ties start from another lane in each row, so that repeated points do not all pick the same
+    partners.
+    """
+    rows, lanes = np.arange(len(scores), dtype=np.int32)[:, None], scores.shape[1]
+    with np.errstate(all="ignore"):
+        excess = (scores - _row_minima(scores)[:, None]).astype(np.float32)
+    # Positive floats sort as their bits do. The lowest bits make room for the tie-break.
+    keys = excess.view(np.int32) & -lanes
+    keys |= (np.arange(lanes, dtype=np.int32) - rows * count) & (lanes - 1)
+    keys[columns < 0] = _NO_KEY
+    keys.sort(axis=1)
+    keys = keys[:, :count]
+    return np.where(keys == _NO_KEY, -1, columns[rows, (keys + rows * count) & (lanes - 1)])

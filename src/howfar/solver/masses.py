@@ -96,6 +96,14 @@ def to_float(masses: Limbs, row: int, spare_bits: int) -> float:
     return value
 
 
+def to_floats(masses: Limbs, spare_bits: int) -> Floats:
+    """As `to_float`, for all rows."""
+    values = ((masses[:, 0] + ((1 << spare_bits) >> 1)) >> spare_bits << spare_bits).astype(float)
+    for limb in masses.T[1:]:
+        values = values * 2.0**-_LIMB + limb
+    return values
+
+
 @inlined
 def _add_product(out: Limbs, digits: Limbs, factor: int, shift: int) -> None:
     """out += digits * factor << shift, where the arrays hold half limbs."""

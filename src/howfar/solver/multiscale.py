@@ -17,18 +17,19 @@ from howfar.kernels.expr import Parts
 from howfar.runtime import pool
 from howfar.runtime.arrays import Floats, Indices
 from howfar.runtime.compiled import compiled
-from howfar.solver import dense, simplex
+from howfar.solver import simplex
 from howfar.solver.ground import Ground, size
 from howfar.solver.hierarchy import along_the_flow, halve, spatial_order
-from howfar.solver.plan import Plan, at_fitting_scale
+from howfar.solver.plan import HIGHEST_COST, Plan, at_fitting_scale
 from howfar.solver.regions import optimize_regions
 from howfar.solver.rounds import optimize_patiently
 from howfar.solver.tree import Arcs, Tree, duals, flows, raise_penalty, star
 
 _COARSEST_PAIRS = 60_000
-_FIRST_REGIONS, _REGIONS_JOINED = 4096, 4  # sources in each, and how many make one of the next
-_FEWEST_REGIONS = 1.4
+_FEWEST_SOURCES, _SMALLEST_REGION = 3000, 2500
+_REGIONS_JOINED = 4  # how many make one of the next round
 _ADDED = 10  # arcs for each point, in a pass of pricing
+_KEPT = 0.25  # of the arcs, once the finest level has been solved on them
 _MANY_PAIRS = 400_000_000
 
 
@@ -42,9 +43,9 @@ class _Seeds(NamedTuple):
     @classmethod
     def of(cls, ground: Ground, level: "Problem") -> "_Seeds":
         if size(level.x) * size(level.y) < _MANY_PAIRS or level.x["values"].shape[1] > 3:
-            return cls(14, 16, 6)
+            return cls(6, 8, 0) if ground.is_curved else cls(16, 16, 16)
         # Under a curved cost the coarse duals are a good guess. Along a ray, many sinks nearly tie.
-        return cls(7, 10, 0) if ground.is_curved else cls(18, 24, 16)
+        return cls(7, 10, 0) if ground.is_curved else cls(18, 24, 24)
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,10 @@ def solve(ground: Ground, problem: Problem) -> Plan:
 
 
 def solve_given(costs: Floats, supply: Floats, demand: Floats) -> Plan:
-    tree, arcs, _ = dense.start(costs.ravel(), supply, demand, False, 1.0, 1.0)
+    sources, sinks = np.indices(costs.shape, np.uint32).reshape(2, -1)
+    costs = np.minimum(costs, HIGHEST_COST)
+    arcs, u = Arcs(sources, sinks + np.uint32(len(supply)), costs.ravel()), costs.min(axis=1)
+    tree = star(supply, demand, u, (costs - u[:, None]).min(axis=0), 2 * float(costs.max()) or 1.0)
     cost = optimize_patiently(tree, arcs)[1]
     return Plan(*flows(tree), *duals(tree, cost), cost)
 
@@ -125,11 +129,12 @@ def _solve_level(
     typical = arcs.cost[:: 1 + len(arcs.cost) // 500]
     penalty = 64 * float(np.median(typical[typical > 0]) if typical.any() else arcs.cost.max() or 1)
     tree, remaining = star(level.supply, level.demand, u, v, penalty), 3.0 * size(x)
-    if ground.is_curved and size(x) >= 2 * _FIRST_REGIONS:
-        _solve_by_regions(tree, arcs, level, *coarse)
+    if sizes := _region_sizes(ground, level):
+        _solve_by_regions(tree, arcs, level, *coarse, sizes)
     if proving and seeds.again:
         # Arcs that are nearly violated now will be soon, so listing them saves passes of pricing.
-        v = duals(tree, optimize_patiently(tree, arcs)[1])[1]
+        u, v = duals(tree, optimize_patiently(tree, arcs)[1])
+        arcs = _tightest(arcs, u, v)
         arcs = _extended(arcs, ground, level, ground.cheapest(x, y, v, seeds.again, origin)[0])
     while True:
         feasible, cost = optimize_patiently(tree, arcs)
@@ -147,16 +152,27 @@ def _solve_level(
     return Plan(*flows(tree), *duals(tree, cost), cost)
 
 
-def _solve_by_regions(tree: Tree, arcs: Arcs, level: Problem, coarse: Problem, plan: Plan) -> None:
+def _region_sizes(ground: Ground, level: Problem) -> list[int]:
+    """The sources in each region, round by round. The last round has two regions."""
+    n = size(level.x)
+    if n < _FEWEST_SOURCES or not (ground.is_curved or level.x["values"].shape[1] <= 2):
+        return []
+    smallest, rounds = -(-n // 2), 1
+    while smallest >= _REGIONS_JOINED * _SMALLEST_REGION:
+        smallest, rounds = -(-smallest // _REGIONS_JOINED), rounds + 1
+    return [smallest * _REGIONS_JOINED**at for at in range(rounds)]
+
+
+def _solve_by_regions(
+    tree: Tree, arcs: Arcs, level: Problem, coarse: Problem, plan: Plan, sizes: list[int]
+) -> None:
     """Sources go by their k-d cells, and a sink goes with the source that served it before."""
     n, m = size(level.x), size(level.y)
     by_mass, partners = np.argsort(plan.masses), np.zeros(size(coarse.y), np.int64)
     partners[plan.sinks[by_mass]] = plan.sources[by_mass] * (1 if n == size(coarse.x) else 2)
     homes = np.append(np.arange(n), partners if m == len(partners) else partners.repeat(2)[:m])
-    sources = _FIRST_REGIONS
-    while n >= _FEWEST_REGIONS * sources:
+    for sources in sizes:
         optimize_regions(tree, arcs, homes // sources)
-        sources *= _REGIONS_JOINED
 
 
 def _seed(
@@ -168,41 +184,39 @@ def _seed(
     sinks, u = ground.cheapest(level.x, level.y, v, count, origin)
     sources, v = ground.cheapest(level.y, level.x, u, min(count, max(2, count * n // m)), origin)
 
-    def children(parents: Indices, count: int, coarse_count: int, second: int) -> Indices:
-        return parents if count == coarse_count else np.minimum(2 * parents + second, count - 1)
+    def children(parents: Indices, count: int, coarse_count: int) -> Indices:
+        both = np.minimum(2 * parents[:, None] + np.arange(2), count - 1)
+        return parents[:, None] if count == coarse_count else both
 
-    tails: list[Any] = [
-        children(plan.sources, n, size(coarse.x), second) for second in (0, 0, 1, 1)
-    ]
-    heads: list[Any] = [children(plan.sinks, m, size(coarse.y), second) for second in (0, 1, 0, 1)]
-    tails += [np.arange(n, dtype=np.int32).repeat(count), sources.ravel()]
-    heads += [sinks.ravel(), np.arange(m, dtype=np.int32).repeat(sources.shape[1])]
-    return (
-        _arcs(
-            ground,
-            level,
-            np.concatenate(tails, dtype=np.int32),
-            np.concatenate(heads, dtype=np.int32),
-        ),
-        u,
-        v,
+    inherited = (
+        children(plan.sources, n, size(coarse.x))[:, :, None],
+        children(plan.sinks, m, size(coarse.y))[:, None, :],
     )
+    chosen = (np.arange(n)[:, None], sinks), (sources, np.arange(m)[:, None])
+    return _arcs(ground, level, inherited, *chosen), u, v
+
+
+def _tightest(arcs: Arcs, u: Floats, v: Floats) -> Arcs:
+    """Each round measures all listed arcs. Pricing brings back any that is dropped too soon."""
+    both = np.append(u, v)
+    reduced = arcs.cost - both[arcs.source] - both[arcs.sink]
+    kept = np.flatnonzero(reduced <= np.quantile(reduced[:: 1 + len(reduced) // 2000], _KEPT))
+    return Arcs._make(field[kept] for field in arcs)
 
 
 def _extended(arcs: Arcs, ground: Ground, level: Problem, sinks: Indices) -> Arcs:
-    added = _arcs(
-        ground,
-        level,
-        np.arange(len(sinks), dtype=np.int32).repeat(sinks.shape[1]),
-        sinks.ravel().astype(np.int32),
-    )
+    added = _arcs(ground, level, (np.arange(len(sinks))[:, None], sinks))
     return Arcs._make(np.append(added[field], arcs[field]) for field in range(3))
 
 
-def _arcs(ground: Ground, level: Problem, sources: Any, sinks: Any) -> Arcs:
-    sources, sinks = _distinct(sources, sinks, size(level.x), size(level.y))
+def _arcs(ground: Ground, level: Problem, *ends: tuple[Any, Any]) -> Arcs:
+    """Between sources and sinks that broadcast together: by source, with no repeats and no -1."""
+    pairs = [np.broadcast_arrays(*pair) for pair in ends]
+    listed = (np.concatenate(own, axis=None, dtype=np.int32) for own in zip(*pairs, strict=True))
+    n = size(level.x)
+    sources, sinks = _distinct(*listed, n, size(level.y))
     costs = ground.costs(level.x, level.y, sources, sinks)
-    return Arcs(sources.astype(np.uint32), (sinks + size(level.x)).astype(np.uint32), costs)
+    return Arcs(sources.astype(np.uint32), (sinks + n).astype(np.uint32), costs)
 
 
 @compiled

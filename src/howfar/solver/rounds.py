@@ -8,8 +8,8 @@ from howfar.solver.simplex import OPTIMAL, STUCK, TOLERANCE, VIOLATED, Near, Rou
 from howfar.solver.tree import Arcs, Nodes, Tree, rethread
 
 _STEPS_BETWEEN_CHECKS = 30_000_000  # some 0.1 s
-_TOUR_NODES = 16_000
-_TOUR_SHIFTS = 250  # a pivot on the tour takes as long as shifting this many potentials
+_TOUR_NODES = 4000
+_TOUR_SHIFTS = 300  # a pivot on the tour takes as long as shifting this many potentials
 
 
 def optimize_patiently(tree: Tree, arcs: Arcs) -> tuple[bool, float]:

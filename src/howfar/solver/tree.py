@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from howfar.runtime.arrays import Floats
 from howfar.runtime.compiled import compiled, compiled_if_large, inlined
-from howfar.solver.masses import Limbs, exact_masses, to_float
+from howfar.solver.masses import Limbs, exact_masses, to_float, to_floats
 
 Node = np.uint64  # unsigned, which spares Numba its check for negative indices
 Nodes = NDArray[np.uint32]
@@ -140,18 +140,15 @@ def rebase(tree: Tree) -> tuple[float, bool]:
     return cost, feasible
 
 
-@compiled_if_large
 def flows(tree: Tree) -> tuple[NDArray[np.int64], NDArray[np.int64], Floats]:
     """The plan: source, sink (counted from 0) and mass of each arc in use."""
-    root, count = len(tree.parent) - 1, 0
-    ends, masses = np.zeros((2, root), np.int64), np.zeros(root, np.float64)
-    for node in range(root):
-        above = int(np.int64(tree.parent[node]))
-        if above != root and share(tree, node) > 0:
-            ends[0, count], ends[1, count] = min(node, above), max(node, above) - tree.sources
-            masses[count] = share(tree, node)
-            count += 1
-    return ends[0, :count], ends[1, :count], masses[:count]
+    root = len(tree.parent) - 1
+    nodes, above = np.arange(root), tree.parent[:root].astype(np.int64)
+    masses = to_floats(tree.flow, tree.spare_bits)
+    shares = masses[:root] / masses[root]
+    used = (above != root) & (shares > 0)
+    sources, sinks = np.minimum(nodes, above), np.maximum(nodes, above) - tree.sources
+    return sources[used], sinks[used], shares[used]
 
 
 def raise_penalty(tree: Tree, amount: float) -> None:

@@ -26,17 +26,27 @@ def of_counts(own: Indices, rest: Indices, batches: int) -> tuple[int, float]:
     """How many shuffles give as large a Hellinger distance, and the most that they usually give."""
     totals = own + rest
     own, totals = own[totals > 0], totals[totals > 0]
-    observed, shuffled = hellinger(own, totals - own) * (1 - 1e-12), []
-    # Shuffling the rows' labels deals a hypergeometric hand of each category to the group.
-    generator = np.random.default_rng(0)
-    for _, size in _sizes(batches):
-        for span in pool.spans(0, size, 1 + 200_000 // len(totals)):
-            dealt = generator.multivariate_hypergeometric(totals, own.sum(), span.stop - span.start)
-            shuffled.append(hellinger(dealt, totals - dealt))
-    distances = np.concatenate(shuffled)
-    return int((distances >= observed).sum()), float(distances.mean() + 2 * distances.std())
+    observed, cells = hellinger(own, totals - own) * (1 - 1e-12), tuple(sorted(totals.tolist()))
+    shuffled = _shuffled_distances if len(cells) < 100 else _shuffled_distances.__wrapped__
+    found = [shuffled(cells, int(own.sum()), batch, size) for batch, size in _sizes(batches)]
+    return sum(len(one) - int(one.searchsorted(observed)) for one, _ in found), found[0][1]
 
 
+@lru_cache(maxsize=2048)
+def _shuffled_distances(
+    cells: tuple[int, ...], count: int, batch: int, size: int
+) -> tuple[Floats, float]:
+    """In order, and the most that they usually are. Columns with the same counts share them."""
+    generator, totals, shuffled = np.random.default_rng([0, batch]), np.array(cells), []
+    for span in pool.spans(0, size, 1 + 200_000 // len(totals)):
+        # Shuffling the rows' labels deals a hypergeometric hand of each category to the group.
+        dealt = generator.multivariate_hypergeometric(totals, count, span.stop - span.start)
+        shuffled.append(hellinger(dealt, totals - dealt))
+    distances = np.sort(np.concatenate(shuffled))
+    return distances, float(distances.mean() + 2 * distances.std())
+
+
+@lru_cache(maxsize=16)
 def _ranks(total: int) -> Indices:
     """Where the groups' shares are compared: everywhere, or ever more densely toward both ends."""
     if total <= _EVERY_RANK:
