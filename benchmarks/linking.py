@@ -122,8 +122,8 @@ def texts(count, words):
     return left, with_slips(rng, left, share=1, blanks=0)
 
 
-def as_tables(*sides):
-    return [hf.read(pd.DataFrame({"item": side}), text="item") for side in sides]
+def as_tables(*sides, **terms):
+    return [hf.read(pd.DataFrame({"item": side}), text="item", **terms) for side in sides]
 
 
 def by_assignment(left, right):
@@ -150,7 +150,7 @@ def limited_match():
     sides = texts(20_000, 5)
     return Contest(
         partial(matched, *sides, at_least=0.5),
-        lambda: hf.nearest(*as_tables(*sides), "cosine", k=1),
+        lambda: hf.nearest(*as_tables(*sides, token="char", ngram=3), "cosine", k=1),
         lambda found: missed(found, *map(pd.Series, sides)),
         lambda found: 1 - np.mean(found.indices[:, 0] == np.arange(20_000)),
     )
@@ -170,5 +170,10 @@ WORKLOADS = [
         1,
         partial(text_match, 30, within=np.inf),
     ),
-    _linking("match at 0.5 or more, 20,000 texts a side", "our nearest", 0.34, limited_match),
+    _linking(
+        "match at 0.5 or more, 20,000 texts a side",
+        "our nearest, on the same terms",
+        0.34,
+        limited_match,
+    ),
 ]

@@ -50,7 +50,8 @@ def test_a_later_write_removes_a_draft_only_once_its_writer_is_dead(writer, tmp_
     (process, path), other = writer, tmp_path / "other.npz"
     drafts = set(tmp_path.iterdir()) - {path}
     hf.Index([[1.0]]).save(other)
-    assert drafts and set(tmp_path.iterdir()) == {path, other, *drafts}
+    assert drafts
+    assert set(tmp_path.iterdir()) == {path, other, *drafts}
     process.kill(), process.wait()
     other.unlink()
     hf.Index([[1.0]]).save(other)

@@ -64,7 +64,7 @@ def test_matching_is_optimal(kind, n, m, k, rng):
 
 @pytest.mark.parametrize("shift", [0, 1, 1000])
 def test_matching_clouds_that_lie_apart(shift, rng, monkeypatch):
-    monkeypatch.setattr("howfar.verbs.matching._PLAIN_PAIRS", 0)
+    monkeypatch.setattr("howfar.verbs.assigning._PLAIN_PAIRS", 0)
     x, y = rng.normal(shift, 1, (1100, 2)), rng.normal(size=(2100, 2))
     found = hf.match(x, y)
     assert_best_matching(found, cdist(x, y), 1)

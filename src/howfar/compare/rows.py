@@ -1,6 +1,5 @@
 """A row measure, bound to dense or sparse rows."""
 
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, cast
 
@@ -20,7 +19,7 @@ from howfar.engine.sides import DenseSide, Side, SparseSide
 from howfar.errors import HowfarError, Option
 from howfar.items.base import as_labels
 from howfar.items.records import Records
-from howfar.kernels.expr import Expr, Parts, item
+from howfar.kernels.expr import Expr, Parts, item, minimum
 from howfar.results.explanation import Explanation
 from howfar.runtime.arrays import Floats, Indices
 
@@ -102,7 +101,8 @@ class RowComparison(Comparison):
         if goal.is_distance or geometry.norm == NO_NORM:
             return geometry
         # The score is minus a cosine, which is only right to an absolute error.
-        return replace(geometry, reach=lambda score: 2 * (score + 1) + 4e-5)
+        from_sums = geometry.from_sums and (lambda _, product: minimum(-product, 1))
+        return Geometry(geometry.norm, lambda score: 2 * (score + 1) + 4e-5, from_sums)
 
     def _likeness(self, goal: Goal) -> Likeness | None:
         declared, pair = self.measure.likeness, self.form.pair

@@ -106,18 +106,16 @@ def _for_listing(scoring: Scoring) -> Scoring:
 def _for_sparse(scoring: Scoring, left: SparseSide, right: SparseSide) -> Scorer:
     bound, geometry = (scoring.formula, left, right, scoring.constants), scoring.geometry
     pairs = len(left) * len(right)
+    is_summed = geometry is not None and geometry.from_sums is not None and not scoring.is_search
+    if geometry is not None and is_summed and pairs >= _SUMMED_PAIRS and can_bound(left, right):
+        return SummedScorer(*bound, geometry)
     if scoring.likeness is not None and pairs >= _INDEXED_PAIRS:
         from howfar.engine.scorers.postings.scorer import IndexScorer
 
         return IndexScorer(*bound, scoring.likeness)
-    if geometry is None or geometry.norm > 2:
-        return MergeScorer(*bound)
-    if scoring.is_search:
-        pays = pairs >= _OVERLAP_PAIRS and (right.lasting or len(left) >= _OVERLAP_QUERIES)
-    else:
-        pays = pairs >= _SUMMED_PAIRS and geometry.from_sums is not None
-    if pays and can_bound(left) and can_bound(right):
-        return (OverlapScorer if scoring.is_search else SummedScorer)(*bound, geometry)
+    enough = pairs >= _OVERLAP_PAIRS and (right.lasting or len(left) >= _OVERLAP_QUERIES)
+    if geometry and geometry.norm <= 2 and scoring.is_search and enough and can_bound(left, right):
+        return OverlapScorer(*bound, geometry)
     return MergeScorer(*bound)
 
 

@@ -1,8 +1,5 @@
 """Matching: one to one, or within capacities."""
 
-import math
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +9,12 @@ from howfar.catalogue.names import MeasureLike
 from howfar.compare.comparison import Comparison, Goal
 from howfar.compare.defaults import Purpose
 from howfar.compare.rules import Asked
-from howfar.engine.choose import choose_scorer
-from howfar.engine.reducers import as_score
-from howfar.engine.rules import Rules
 from howfar.errors import HowfarError, Option
 from howfar.results.found import Matching
 from howfar.runtime.arrays import Indices, Scores
 from howfar.runtime.settings import whole_number
 from howfar.verbs.amounts import Amounts, amounts_for
+from howfar.verbs.assigning import assigned
 from howfar.verbs.backdrop import at_positions
 from howfar.verbs.balance import balance_of
 from howfar.verbs.same_things import linked_texts
@@ -29,11 +24,7 @@ from howfar.verbs.steps import (
     resolve,
     task_for,
     verb,
-    warn_undefined,
 )
-
-# Pricing looks far past the nearest, where a tree pays only for very many pairs.
-_PLAIN_PAIRS = 5_000_000_000
 
 
 @verb
@@ -97,45 +88,13 @@ def match(
             ceiling = _usual_reach(comparison.distances().paired(*linked))
         each = demand if has_amounts else min(k, len(comparison.y))
         amounts = amounts_for(task, comparison.x, comparison.y, each, capacity)
-        left, right, units = _assigned(comparison, goal, ceiling, amounts)
+        left, right, units = assigned(comparison, goal, ceiling, amounts)
         return matching_of(task, comparison, left, right, (amounts, units) if has_amounts else None)
 
 
 def _usual_reach(distances: Scores) -> float:
     """A limit that nearly all the links are within, for where an item may be used again."""
     return float(np.quantile(distances, 0.98, method="higher")) + 1e-6 if len(distances) else 0
-
-
-def _assigned(
-    comparison: Comparison, goal: Goal, ceiling: float | None, amounts: Amounts
-) -> tuple[Indices, Indices, Indices]:
-    from howfar.solver.arcs import Candidates  # loads Numba
-    from howfar.solver.assignment import assign
-
-    rows, columns = np.flatnonzero(amounts.asked), np.flatnonzero(amounts.room)
-    if not (len(rows) and len(columns)):
-        return rows[:0], rows[:0], rows[:0]
-    scoring, asked, room = comparison.scoring(goal), amounts.asked[rows], amounts.room[columns]
-    if len(rows) * len(columns) < _PLAIN_PAIRS:
-        scoring = replace(scoring, geometry=None)
-    sides = [
-        side if len(kept) == len(side) else side.take(kept)
-        for side, kept in ((comparison.left, rows), (comparison.right, columns))
-    ]
-    rules = comparison.rules or Rules.none((len(comparison.x), len(comparison.y)))
-    scorer = partial(choose_scorer, scoring, sides[0], sides[1], elsewhere=comparison.elsewhere)
-    arcs = Candidates(
-        scorer, rules.between(rows, columns), math.ceil(np.median(asked) / np.median(room))
-    )
-    limit = (
-        None
-        if ceiling is None or ceiling == math.inf
-        else float(as_score(ceiling, comparison.dtype))
-    )
-    left, right, units = assign(arcs, asked, room, limit)
-    is_undefined = arcs.undefined >= 0
-    warn_undefined(comparison, rows[is_undefined], columns[arcs.undefined[is_undefined]])
-    return rows[left], columns[right], units
 
 
 def matching_of(

@@ -21,7 +21,7 @@ class MergeScorer(TileScorer):
     """Scores every pair of sparse rows, by walking both rows' columns in step."""
 
     def __init__(self, formula: Expr, left: SparseSide, right: SparseSide, constants: Parts):
-        self.formula, self.left, self.right, self.constants = formula, left, right, constants
+        self.formula, self.left, self.right = formula, left, right
         self.shape, self.dtype, self.item_bytes = (len(left), len(right)), formula.dtype, 8
         entries = sum(len(side.values) // max(1, len(side)) for side in (left, right))
         self.pair_work = max(_ENTRY_WORK * entries, TASK_WORK // 100_000)

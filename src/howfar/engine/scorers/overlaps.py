@@ -17,11 +17,17 @@ from howfar.kernels.merging import NEAR_LANES
 from howfar.kernels.sinks import Sink
 from howfar.runtime.arrays import Floats, Indices
 
+_SUMMED_AT_ONCE = 4_000_000
 
-def can_bound(side: SparseSide) -> bool:
+
+def can_bound(*sides: SparseSide) -> bool:
     """Whether no sum of products can overflow."""
-    largest = float(np.finfo(side.values.dtype).max) ** 0.5 / 1e5
-    return side._cache.once("bounded", lambda: not (np.abs(side.values) > largest).any())
+
+    def is_moderate(side: SparseSide) -> bool:
+        largest = float(np.finfo(side.values.dtype).max) ** 0.5 / 1e5
+        return not (np.abs(side.values) > largest).any()
+
+    return all(side._cache.once("bounded", partial(is_moderate, side)) for side in sides)
 
 
 def _factors(side: SparseSide, norm: float) -> Floats:
@@ -108,20 +114,17 @@ class OverlapScorer(MergeScorer):
 
 
 class SummedScorer(OverlapScorer):
-    """Fills a large matrix. A pair that is far apart is scored by its two lengths and its overlap.
+    """Scores all of many pairs: those that are far apart by their two lengths and their overlap.
 
     That loses no digits to cancellation, but its last bit can differ from the formula's.
     """
 
     def run(self, reducer: Reducer, skip: Skip) -> Indices:
-        if reducer.keeps_all:
-            return self.feed(reducer, skip)  # scoring a pair again is faster than copying it
-        merged = MergeScorer(self.formula, self.left, self.right, self.constants)
-        merged.mirrors = self.mirrors
-        return merged.run(reducer, skip)
+        return self.feed(reducer, skip)  # scoring a pair again is faster than copying it
 
     def start(self, reducer: Reducer, skip: Skip) -> None:
         super().start(reducer, skip)
+        self.row_step = max(1, min(reducer.most_pairs, _SUMMED_AT_ONCE) // self.shape[1])
         self._arguments["left_squares"] = _totals(self.left, 2)
         self._arguments["right_squares"] = np.append(_totals(self.right, 2), np.zeros(NEAR_LANES))
 

@@ -121,10 +121,12 @@ class IndexScorer(MergeScorer):
 
     def _threshold(self, reducer: Reducer) -> float:
         """The similarity that every pair must reach, if there is one."""
-        limits = reducer.limits(np.zeros(1, np.int64))
-        if limits is None or not reducer.shares_limit:
+        if reducer.row_quota is not None and not reducer.shares_limit:
             return -1
-        return self.likeness.threshold(float(limits[0].clip(-9, 9))) - 1e-6
+        limits = reducer.limits(np.arange(1 if reducer.shares_limit else self.shape[0]))
+        if limits is None:
+            return -1
+        return self.likeness.threshold(float(limits.max().clip(-9, 9))) - 1e-6
 
     def _own(self, make: Callable[[Any], Any], size: Any) -> Any:
         """Working space that belongs to the calling thread."""
