@@ -11,21 +11,25 @@ from benchmarks import (
     linking,
     matching,
     normalizers,
+    released,
     rows,
     search,
     sentences,
     transport,
+    wide,
 )
 from howfar.kernels.cpu import target
 from howfar.runtime.settings import current
 
 WORKLOADS = [
     *rows.WORKLOADS,
+    *wide.WORKLOADS,
     *search.WORKLOADS,
     *sentences.WORKLOADS,
     *matching.WORKLOADS,
     *linking.WORKLOADS,
     *transport.WORKLOADS,
+    *released.WORKLOADS,
     *groups.WORKLOADS,
     *normalizers.WORKLOADS,
     *documents.WORKLOADS,

@@ -5,7 +5,8 @@ from functools import cache, partial
 import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
-from scipy.optimize import linear_sum_assignment
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment, linprog
 from scipy.spatial.distance import cdist
 
 import howfar as hf
@@ -43,6 +44,25 @@ def one_to_one(*shape):
     )
 
 
+def within_capacities(people, sites):
+    """The linear program has a variable for each pair, so it cannot go much further."""
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(people, 2)), rng.uniform(-2, 2, (sites, 2))
+    room = np.full(sites, 3 * people // (2 * sites))
+
+    def peer():
+        each_once = sparse.kron(sparse.eye(people), np.ones((1, sites)))
+        by_site = sparse.kron(np.ones((1, people)), sparse.eye(sites))
+        return linprog(cdist(x, y).ravel(), by_site, room, each_once, np.ones(people)).fun
+
+    answer = cache(peer)
+    return Contest(
+        lambda: hf.match(x, y, capacity=room).distances.sum(),
+        peer,
+        lambda found: relative_error(found, answer()),
+    )
+
+
 def edits():
     rng = np.random.default_rng(0)
     x, y = (
@@ -63,6 +83,12 @@ WORKLOADS = [
     _matching("match, 5,000 x 7,000 x 6", "SciPy", 3, partial(one_to_one, 5000, 7000)),
     _matching(
         "the same, half a deviation apart", "SciPy", None, partial(one_to_one, 5000, 7000, 0.5)
+    ),
+    _matching(
+        "5,000 people, 100 sites with capacities",
+        "SciPy's linprog",
+        None,
+        partial(within_capacities, 5000, 100),
     ),
     _matching("Levenshtein, 4,000 x 4,000", "RapidFuzz", 0.8, edits),
 ]

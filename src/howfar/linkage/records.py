@@ -1,6 +1,7 @@
 """The distinct records of one table or two, and how alike listed pairs of them are."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -79,7 +80,8 @@ class Records:
 
         values = pl.concat([field.values for field in fields])
         starts = np.cumsum([0, *(len(field.values) for field in fields)])
-        trigrams, (words, has_digit) = terms.trigrams(values), terms.words(values)
+        cut: list[Any] = pool.run(lambda into: into(values), [terms.trigrams, terms.words])
+        trigrams, (words, has_digit) = cut
         self.values = [
             Values(field, trigrams[start:stop])
             for field, start, stop in zip(fields, starts, starts[1:], strict=False)
@@ -107,7 +109,7 @@ class Records:
     def overall(self, first: Indices, second: Indices) -> list[Floats]:
         """Whatever field they stand in: how alike the trigrams, the words and the numbers are."""
         wholes = self.trigrams, self.words, self.words_with_digits
-        return [terms.Cosines(whole)(first, second) for whole in wholes]
+        return pool.run(lambda whole: terms.Cosines(whole)(first, second), wholes)
 
     def at_random(self, count: int) -> tuple[Indices, Indices]:
         """Pairs that could have been candidates. Nearly all are of unrelated records."""
