@@ -1,4 +1,4 @@
-"""python -m benchmarks.first_use: each command of the README, with nothing compiled yet.
+"""python -m benchmarks.first_use: each command of the README and a transport, with empty caches.
 
 The yardstick is five times the CPU time of importing sklearn.metrics. It fails below a ratio of 1.
 """
@@ -12,12 +12,18 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 ROOT = Path(__file__).parent.parent
 
 
 def cpu_seconds(*arguments):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "examples").symlink_to(ROOT / "examples")
+        for name, points in zip(
+            "ab", np.random.default_rng(0).normal(size=(2, 600, 2)), strict=True
+        ):
+            np.save(Path(folder, f"600{name}.npy"), points)
         caches = dict.fromkeys(("HOWFAR_CACHE_DIR", "NUMBA_CACHE_DIR"), f"{folder}/cache")
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         subprocess.run(
@@ -35,7 +41,8 @@ def main(words):
     allowed = 5 * min(cpu_seconds("-c", "import sklearn.metrics") for _ in range(3))
     print(f"allowed: {allowed:.1f} s\n\n| command | CPU time | ratio |\n|---|---|---|")
     slowest = 0
-    for command in re.findall(r"`howfar (\w+ examples/[^`]*)`", (ROOT / "README.md").read_text()):
+    listed = re.findall(r"`howfar (\w+ examples/[^`]*)`", (ROOT / "README.md").read_text())
+    for command in [*listed, "compare 600a.npy 600b.npy"]:
         if not words or any(word in command for word in words):
             seconds = cpu_seconds("-m", "howfar", *shlex.split(command))
             print(f"| {command} | {seconds:.1f} s | {allowed / seconds:.2g} |", flush=True)

@@ -10,12 +10,15 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
 import howfar as hf
+from howfar.cli.app import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+COMMANDS = [name for name in typer.main.get_command(app).commands if name != "measures"]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def blocks(page, language):
@@ -60,9 +63,18 @@ def test_links_lead_somewhere(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_page_of_measures_is_current():
-    written = runpy.run_path(ROOT / "docs/write_measures.py")["page"]()
-    assert written == (ROOT / "docs/measures.md").read_text("utf-8"), "run: make docs"
+@pytest.mark.parametrize("name", ["measures.md", "command.md", "api.md"])
+def test_the_generated_pages_are_current(name):
+    written = runpy.run_path(ROOT / "docs/write_reference.py")["PAGES"][name]()
+    assert written == (ROOT / "docs" / name).read_text("utf-8"), "run: make docs"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_is_short_and_names_every_option(name, howfar, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    short, whole = (howfar([name, option]).out for option in ("--help", "--help-all"))
+    assert len(short.splitlines()) <= 48
+    assert set(re.findall(r"--[a-z]+", whole)) <= set(re.findall(r"--[a-z]+", short))
 
 
 @pytest.mark.parametrize("module", ["compat", "experimental"])

@@ -43,6 +43,7 @@ def scans(monkeypatch):
     seen, search = [], staged.Staged.nearest
     monkeypatch.setattr(staged.Staged, "nearest", lambda *given: seen.append(1) or search(*given))
     monkeypatch.setattr(staged, "_SPAN_BYTES", 30_000)
+    monkeypatch.setattr(staged, "_MOST_LEADING", 1)
     return seen
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -69,3 +70,17 @@ def test_every_verb_takes_an_index():
         == hf.two_sample(half, rows, shuffles=9).p_value
     )
     assert hf.screen(index, "left").feature.tolist() == hf.screen(rows, "left").feature.tolist()
+
+
+@pytest.mark.parametrize(
+    ("folder", "template"), [("programs", "starter.py"), ("homework", "assignment.txt")]
+)
+def test_queries_ignore_the_templates_of_the_index(howfar, folder, template):
+    examples = Path(__file__).parents[2] / "examples"
+    folder, ignoring = examples / folder, ["--ignore", examples / template]
+    howfar(["index", folder, *ignoring, "-o", "saved.npz"])
+    for command in ("nearest", "pairs"):
+        expected = howfar([command, folder, folder, *ignoring, "-m", "dice"])
+        assert expected.status == 0
+        assert howfar([command, folder, "saved.npz", "-m", "dice"]).out == expected.out
+    assert hf.nearest(folder, "saved.npz", k=1).distances.max() == 0

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Annotated, NoReturn
 
@@ -26,6 +26,7 @@ from howfar.cli.commands.pairs import pairs
 from howfar.cli.commands.screen import screen
 from howfar.cli.commands.search import search
 from howfar.cli.commands.segments import segments
+from howfar.cli.help import showing
 from howfar.cli.options import with_groups
 from howfar.cli.terminal import say, transcript
 from howfar.errors import HowfarError, HowfarWarning
@@ -37,22 +38,24 @@ _QUIET_SECONDS = 24 * 3600
 app = typer.Typer(
     pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (
-    exam,
-    compare,
-    matrix,
-    nearest,
-    pairs,
-    link,
-    match,
-    search,
-    index,
-    screen,
-    segments,
-    normalize,
-    measures,
-):
-    app.command()(with_groups(command))
+# Each command, with the shared options that its short help describes.
+_USUAL_OPTIONS: dict[Callable[..., None], str] = {
+    nearest: "--where --show --columns --exclude --measure --outcome --unit --text --plot",
+    pairs: "--ignore --report --cases --text --measure --columns --exclude --show",
+    link: "--columns --exclude --show --where --report",
+    match: "--where --same --text --measure --columns --exclude --show --plot",
+    exam: "--report --cases --columns --exclude --id",
+    search: "--text --stem --model --where --show",
+    screen: "--by --columns --exclude --where --report",
+    compare: "--by --measure --columns --exclude --where --plot --report",
+    segments: "--columns --exclude --where --measure --report",
+    matrix: "--by --measure --columns --exclude --unit --plot",
+    index: "--text --stem --model --measure --outcome --id --columns --exclude",
+    normalize: "--columns --exclude --by --plot",
+}
+for command, usual in _USUAL_OPTIONS.items():
+    app.command(cls=showing(usual.split()))(with_groups(command))
+app.command()(measures)
 
 
 def _print_version(asked: bool) -> None:

@@ -10,12 +10,14 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 from howfar.catalogue.registry import measures
+from howfar.cli.help import HelpAll
 
 File = Annotated[
     Path, typer.Argument(metavar="FILE", help="A table, a folder of documents, or - for stdin.")
 ]
 Other = Annotated[
-    Path | None, typer.Argument(metavar="OTHER", help="The side searched, or its index; else FILE.")
+    Path | None,
+    typer.Argument(metavar="OTHER", help="What is searched, or its index. By default, FILE."),
 ]
 
 
@@ -51,12 +53,16 @@ class Reading:
     """How files and their cells are spelled."""
 
     na: Annotated[Many, _file("--na", "TEXT", "Another spelling of a missing cell.")] = None
-    sheet: Annotated[Many, _file("--sheet", "NAME", "Of a workbook. Twice: for each.")] = None
+    sheet: Annotated[
+        Many,
+        _file("--sheet", "NAME", "A workbook's sheet, or a map's layer. Twice: for each file."),
+    ] = None
     header: Annotated[
         bool | None, _file("--header/--no-header", None, "Whether the first row names the columns.")
     ] = None
     encoding: Annotated[
-        str | None, _file("--encoding", "NAME", "If not UTF-8, UTF-16 or Windows-1252.")
+        str | None,
+        _file("--encoding", "NAME", "The encoding, if not UTF-8, UTF-16 or Windows-1252."),
     ] = None
     decimal: Annotated[
         Literal[".", ","] | None, _file("--decimal", "MARK", "The decimal mark: . or ,")
@@ -66,15 +72,17 @@ class Reading:
         _file("--dates", "ORDER", "dmy, mdy or ymd, for 01/02/26."),
     ] = None
     latest_year: Annotated[
-        int | None, _file("--latest-year", "YEAR", "The last that two digits stand for.")
+        int | None, _file("--latest-year", "YEAR", "The last year that two digits may mean.")
     ] = None
-    not_na: Annotated[Many, _file("--not-na", "TEXT", "A value, such as NA for Namibia.")] = None
+    not_na: Annotated[Many, _file("--not-na", "TEXT", "This is a value, as NA is for Namibia.")] = (
+        None
+    )
     skip: Annotated[Many, _file("--skip", "1,3-5", "Lines to leave out. Twice: each file.")] = None
     all_lines: Annotated[
         bool | None, _file("--all-lines", None, "Take no line for a note or a total.")
     ] = None
     separator: Annotated[
-        str | None, _file("--separator", "MARK", "Between cells, such as ; or tab.")
+        str | None, _file("--separator", "MARK", "The mark between cells, such as ; or tab.")
     ] = None
     point_order: Annotated[
         Literal["latlon", "lonlat"] | None,
@@ -86,9 +94,11 @@ class Reading:
 class Choosing:
     """Which rows and columns are compared."""
 
-    id: Annotated[Many, _what("--id", "COLUMN", "Labels. Twice: for each file.")] = None
+    id: Annotated[Many, _what("--id", "COLUMN", "The column of labels. Twice: for each file.")] = (
+        None
+    )
     columns: Annotated[
-        Many, _what("--columns", "A,B", "Only these, or 'Q*'. Twice: each file.")
+        Many, _what("--columns", "A,B", "Compare only these. Twice: for each file.")
     ] = None
     exclude: Annotated[Many, _what("--exclude", "A,B", "Leave these columns out.")] = None
     where: Annotated[
@@ -100,7 +110,7 @@ class Choosing:
     where_second: Annotated[
         Many, _what("--where-second", "'A>=5'", "The same, in the second file alone.")
     ] = None
-    by: Annotated[str | None, _what("--by", "COLUMN", "Groups of rows are point sets.")] = None
+    by: Annotated[str | None, _what("--by", "COLUMN", "Group the rows by this column.")] = None
     weight: Annotated[str | None, _what("--weight", "COLUMN", "The weight of each point.")] = None
     nominal: Annotated[Many, _what("--nominal", "A,B", "These numbers are categories.")] = None
     numeric: Annotated[Many, _what("--numeric", "A,B", "These are numbers, such as 007.")] = None
@@ -124,19 +134,21 @@ class Ruling:
 class Measuring:
     """The measure and its options."""
 
-    measure: Annotated[str | None, _how("--measure", "NAME", "See: howfar measures.", "-m")] = None
+    measure: Annotated[
+        str | None, _how("--measure", "NAME", "One of those that howfar measures lists.", "-m")
+    ] = None
     outcome: Annotated[
         str | None, _how("--outcome", "COLUMN", "Learn the columns' weights from it.")
     ] = None
     ground: Annotated[str | None, _how("--ground", "NAME", "The measure between points.")] = None
     normalize: Annotated[
-        str | None, _how("--normalize", "METHOD", "Fitted on the side searched.")
+        str | None, _how("--normalize", "METHOD", "Normalize first, by the side searched.")
     ] = None
     normalize_each: Annotated[
-        str | None, _how("--normalize-each", "METHOD", "Fitted on each set alone.")
+        str | None, _how("--normalize-each", "METHOD", "Normalize each group on its own.")
     ] = None
     unit: Annotated[str | None, _how("--unit", "UNIT", "For places: km, m, mi, nmi, rad.")] = None
-    radius: Annotated[float | None, _how("--radius", "R", "Of the sphere, in --unit.")] = None
+    radius: Annotated[float | None, _how("--radius", "R", "The sphere's radius, in --unit.")] = None
     p: Annotated[float | None, _how("--p", "P", "The order of minkowski or wasserstein.")] = None
     bins: Annotated[Many, _how("--bins", "0,1,5", "Rows are histograms with these edges.")] = None
     weights: Annotated[Many, _how("--weights", "A=2,B=1", "Column weights; 1 if unnamed.")] = None
@@ -152,7 +164,7 @@ class Measuring:
     ] = None
     missing: Annotated[str | None, _how("--missing", "RULE", "skip (the default) or error.")] = None
     min_shared: Annotated[
-        float | None, _how("--min-shared", "SHARE", "Of the columns, that a pair needs.")
+        float | None, _how("--min-shared", "SHARE", "The share of columns that a pair needs.")
     ] = None
 
 
@@ -160,18 +172,26 @@ class Measuring:
 class Tokenizing:
     """How texts become terms."""
 
-    text: Annotated[Many, _text("--text", "A,B", "Rows are documents. Twice: each file.")] = None
-    ngram: Annotated[int | None, _text("--ngram", "N", "Tokens in a shingle.")] = None
+    text: Annotated[
+        Many, _text("--text", "A,B", "Take these columns as text. Twice: for each file.")
+    ] = None
+    ngram: Annotated[
+        int | None, _text("--ngram", "N", "How many tokens in a row make one term.")
+    ] = None
     token: Annotated[str | None, _text("--token", "KIND", "word, char or code.")] = None
-    stem: Annotated[str | None, _text("--stem", "LANGUAGE", "Such as english.")] = None
+    stem: Annotated[
+        str | None, _text("--stem", "LANGUAGE", "Reduce words to their stems; such as english.")
+    ] = None
     weighting: Annotated[
         str | None, _text("--weighting", "NAME", "count, binary, unit or tfidf.")
     ] = None
     ignore: Annotated[
-        list[Path] | None, _text("--ignore", "FILE", "A template, or a folder of them.")
+        list[Path] | None,
+        _text("--ignore", "FILE", "Text that does not count: a file or a folder."),
     ] = None
     language: Annotated[
-        str | None, _text("--language", "NAME", "Of programs, if their suffix does not say.")
+        str | None,
+        _text("--language", "NAME", "The programs' language, if their suffix does not say."),
     ] = None
     model: Annotated[
         str | None, _text("--model", "NAME", "A sentence model, to go by meaning.")
@@ -189,17 +209,23 @@ class Output:
     output: Annotated[
         Path | None, _out("--output", "FILE", "Write here; the suffix sets the format.", "-o")
     ] = None
-    plot: Annotated[Path | None, _out("--plot", "FILE", "A picture: .png, .svg or .pdf.")] = None
-    report: Annotated[Path | None, _out("--report", "FILE.html", "A page with evidence.")] = None
-    threads: Annotated[int | None, _out("--threads", "N", "By default, every core.")] = None
+    plot: Annotated[Path | None, _out("--plot", "FILE", "Draw a picture: .png, .svg or .pdf.")] = (
+        None
+    )
+    report: Annotated[
+        Path | None, _out("--report", "FILE.html", "Write a page with the evidence.")
+    ] = None
+    threads: Annotated[
+        int | None, _out("--threads", "N", "How many threads; by default, every core.")
+    ] = None
     memory: Annotated[str | None, _out("--memory", "SIZE", "Working space, such as 2GB.")] = None
     scheduler: Annotated[
         str | None, _out("--scheduler", "ADDRESS", "Run on this Dask cluster; local starts one.")
     ] = None
 
 
-Cases = Annotated[Path | None, _out("--cases", "FOLDER", "A page for each case of copying.")]
-Show = Annotated[Many, _out("--show", "A,B", "Beside each label, and not compared.")]
+Cases = Annotated[Path | None, _out("--cases", "FOLDER", "Write a page for each case of copying.")]
+Show = Annotated[Many, _out("--show", "A,B", "Show these columns, and do not compare them.")]
 
 
 def without(*names: str) -> Callable[[Command], Command]:
@@ -233,6 +259,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         command(**{name: build(name, given.annotation, values) for name, given in wanted.items()})
 
     leaves = [leaf for leaf in flatten(command) if leaf.name not in _UNUSED.get(command, ())]
+    kind = inspect.Parameter.KEYWORD_ONLY
+    leaves.append(inspect.Parameter("help_all", kind, default=False, annotation=HelpAll))
     run.__signature__ = inspect.Signature(leaves)  # type: ignore[attr-defined]
     run.__annotations__ = {leaf.name: leaf.annotation for leaf in leaves}
     return run

@@ -165,7 +165,8 @@ def _texts(
     }
     are_names = are_records and terms.get("token") == "char" and "model" not in given
     documents = [dataset._documents(are_names, **terms) for dataset in datasets]
-    if isinstance(measure, RowMeasure) and measure.encoder is Bits and "weighting" in given:
+    is_weighted = given.get("weighting", "count") != "count"
+    if isinstance(measure, RowMeasure) and measure.encoder is Bits and is_weighted:
         why = f" has no effect under {measure.name}, which only asks whether a term is there"
         notes.add(Option("weighting"), why)
     describing.of_documents(documents, measure, notes)

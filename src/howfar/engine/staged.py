@@ -26,6 +26,7 @@ from howfar.runtime.arrays import Indices, Scores
 
 MOST_SOUGHT = 128  # a larger heap leaves too much to the second stage
 _LEADING_SHARE = 0.86  # of the variance
+_MOST_LEADING = 0.65  # of the columns: beyond that, the plain filter is as fast
 _ROWS_FOR_EACH_COLUMN = 10  # with fewer, turning the query takes as long as the search
 _SPAN_BYTES = 8_000_000
 _SMALLEST_ERROR = 1e-15  # covers what underflows in float32
@@ -36,11 +37,12 @@ class Staged:
     """A side's rows, as the kernel in two stages reads them."""
 
     axes: Axes
-    steps: Scores
-    """What one unit of each axis's bytes stands for."""
+    scales: Scores
+    """For each axis, minus twice what one unit of its bytes stands for."""
     size: int
     leading: int
-    panels: NDArray[np.int8]
+    panels: NDArray[np.int16]
+    """The leading columns, two bytes to a cell."""
     parts: Parts
 
     def nearest(
@@ -66,13 +68,20 @@ class Staged:
 
     def _candidates(self, query: Scores, size: int, least: float) -> tuple[Indices, float]:
         """All rows within a radius that holds `size` rows and is at least `least`; and that."""
-        squares = float(query @ query)
-        error = _rounding_share(self.axes) * math.sqrt(squares) + _SMALLEST_ERROR
-        tail, trailing = query[self.leading :], self.parts["rest"].shape[1]
-        settings = squares, -2 * math.sqrt(tail @ tail), 3 * error, (least + error) * 1.001
-        factors = np.zeros(self.leading + trailing, np.float32)
-        np.multiply(query, -2 * self.steps, out=factors[: len(query)])
-        fixed = {"query": factors, "settings": np.array(settings, np.float32)}
+        trailing = self.parts["rest"].shape[1]
+        factors, rounded = np.zeros(self.leading + trailing, np.float32), query.copy()
+        np.multiply(query, self.scales, out=factors[: len(query)])
+        # The search is for the rounded query, so its own rounding adds to the error.
+        levels = min(2**15 - 1, 2**24 // self.leading)  # no sum then overflows
+        unit = float(np.abs(factors[: self.leading]).max()) / levels + 1e-36
+        whole = np.rint(factors[: self.leading] / unit)
+        rounded[: self.leading] = whole * unit / self.scales[: self.leading]
+        squares, lost, tail = float(rounded @ rounded), query - rounded, query[self.leading :]
+        moved = 1.01 * math.sqrt(lost @ lost) + _SMALLEST_ERROR
+        error = _rounding_share(self.axes) * (math.sqrt(squares) + moved) + moved
+        settings = squares, -2 * math.sqrt(tail @ tail), 3 * error, (least + error) * 1.001, unit
+        fixed = {"query": factors, "whole": whole.astype(np.int16)}
+        fixed["settings"] = np.array(settings, np.float32)
         sizes = {"leading": self.leading, "trailing": trailing, "heap_size": size}
 
         def scan(span: slice) -> tuple[Indices, Scores, float]:
@@ -125,8 +134,10 @@ def _build(side: DenseSide) -> Staged | None:
         return None
     # A cell beyond the range is clipped, which only raises its own row's error.
     steps = (np.abs(sample[0]).max(axis=0) * (1.2 / 127)).clip(_SMALLEST_ERROR)
-    leading = max(16, int(axes.shares.searchsorted(_LEADING_SHARE)) + 1)
-    panels = empty_panels(len(side), leading, LANES, np.int8)
+    leading = max(16, 2 * (int(axes.shares.searchsorted(_LEADING_SHARE)) // 2 + 1))
+    if leading > _MOST_LEADING * width:
+        return None
+    panels = empty_panels(len(side), leading // 2, LANES, np.int16)
     rest = np.zeros((len(side), -(-(width - leading) // LANES) * LANES), np.int8)
     # The spare lanes of the last panel hold NaN, which is never near.
     squares, rests, errors = np.full((3, len(panels) * LANES), np.nan, np.float32)
@@ -135,14 +146,14 @@ def _build(side: DenseSide) -> Staged | None:
         if (turned := axes.turned(side[rows]["values"])) is None:
             return None
         cells = np.rint(turned[0] / steps).clip(-127, 127)
-        pack(cells[:, :leading].astype(np.int8), panels[rows.start // LANES :])
+        pack(cells[:, :leading].astype(np.int8).view(np.int16), panels[rows.start // LANES :])
         rest[rows, : width - leading] = cells[:, leading:]
         cells *= steps
         squares[rows], rests[rows] = _squares(cells), np.sqrt(_squares(cells[:, leading:]))
         length = np.sqrt(np.maximum(turned[1], squares[rows]))
         errors[rows] = 1.01 * np.sqrt(_squares(turned[0] - cells)) + _rounding_share(axes) * length
     parts = {"rest": rest, "squares": squares, "rests": rests, "errors": errors}
-    return Staged(axes, steps, len(side), leading, panels, parts)
+    return Staged(axes, -2 * steps, len(side), leading, panels, parts)
 
 
 def _squares(rows: Scores) -> Scores:

@@ -104,6 +104,8 @@ class Column:
         value = self.values[row]
         if self.kind in (Kind.TEXT, Kind.ORDERED):
             return self.categories[value]
+        if self.values.dtype.kind == "M" and (day := value.astype("M8[D]")) == value:
+            return day  # which is shown without a time
         return value if self.kind is Kind.DATE else value.item()
 
     @cached_property

@@ -22,6 +22,7 @@ def write_staged(program: Program) -> None:
 
     The radius is the largest in a heap of the lowest upper bounds, plus the `margin`, or else the
     `least` radius if that is more. The query has the steps folded in, and is doubled and negated.
+    Its leading columns are also given as `whole` numbers of a `unit`.
     """
     builder, vector = program.builder, llvm_type(np.float32, LANES)
     rows, leading, trailing = map(program.integer, ("rows", "leading", "trailing"))
@@ -29,22 +30,34 @@ def write_staged(program: Program) -> None:
         program.array(name, np.float32)
         for name in ("query", "settings", "squares", "rests", "errors", "partial", "bounds")
     )
-    own_squares, own_rest, margin, least = (settings[at] for at in range(4))
+    own_squares, own_rest, margin, least, unit = (settings[at] for at in range(5))
     found, count, listed = (program.array(n, np.int64) for n in ("found", "count", "listed"))
     heap, rest = Heap.numbered(program, np.float32, program.index(0)), program.array("rest", "i1")
 
     def multiply_add(a: Any, b: Any, c: Any) -> Any:
         return program.intrinsic(f"llvm.fmuladd.v{LANES}f32", vector, a, b, c)
 
-    def products(cells: Array, step: int, stop: Scalar, factors: Any) -> Any:
-        """The sum of `factors(column)` times the vector of cells that starts there."""
+    def leading_products(panel: Array) -> Any:
+        """Two columns at a time, as whole numbers. Compilers know this shape as one instruction."""
+        words, wide = llvm_type(np.int32, LANES), llvm_type(np.int32, 2 * LANES)
+        total = program.variable(words(None))
+        with program.loop(0, leading, 2) as column:
+            for offset in range(0, 2 * LANES, CACHE_LINE):
+                panel.prefetch(column * LANES + (BYTES_AHEAD + offset))
+            two = program.array("whole", np.int16).load(column, 2)
+            factors = builder.sext(program.lanes_of(two, [0, 1] * LANES), wide)
+            terms = builder.mul(builder.sext(panel.load(column * LANES, 2 * LANES), wide), factors)
+            halves = (program.lanes_of(terms, range(first, 2 * LANES, 2)) for first in (0, 1))
+            builder.store(builder.add(builder.load(total), builder.add(*halves)), total)
+        return builder.fmul(builder.sitofp(builder.load(total), vector), program.splat(unit, LANES))
+
+    def trailing_product(cells: Array) -> Scalar:
         total = program.variable(vector(None))
-        with program.loop(0, stop, step) as column:
-            own = builder.sitofp(cells.load(column * (LANES // step), LANES), vector)
-            if step == 1:
-                cells.prefetch(column * LANES + BYTES_AHEAD)
-            builder.store(multiply_add(factors(column), own, builder.load(total)), total)
-        return builder.load(total)
+        with program.loop(0, trailing, LANES) as column:
+            own = builder.sitofp(cells.load(column, LANES), vector)
+            factors = query.load(leading + column, LANES)
+            builder.store(multiply_add(factors, own, builder.load(total)), total)
+        return program.across(builder.load(total), builder.fadd)
 
     def radius() -> Scalar:
         return (heap[0][0] + margin).at_least(least)
@@ -55,10 +68,7 @@ def write_staged(program: Program) -> None:
         return multiply_add(program.splat(own_rest, LANES), rests.load(first, LANES), so_far)
 
     def finish(row: Scalar) -> None:
-        sums = products(
-            rest + row * trailing, LANES, trailing, lambda at: query.load(leading + at, LANES)
-        )
-        total = (partial[row] + program.across(sums, builder.fadd)).at_least(0).value
+        total = (partial[row] + trailing_product(rest + row * trailing)).at_least(0).value
         distance = Scalar(program, program.intrinsic("llvm.sqrt.f32", total.type, total))
         partial[row] = Scalar(program, total.type(math.nan))  # so that it is finished only once
         with program.when(distance - errors[row] <= radius()):
@@ -70,7 +80,7 @@ def write_staged(program: Program) -> None:
     lowest_in.store(0, llvm_type(np.int32, LANES)(-1))
     with program.loop(0, rows, LANES) as first:
         panel = program.array("panels", np.int8) + first * leading
-        so_far = products(panel, 1, leading, lambda at: program.splat(query[at], LANES))
+        so_far = leading_products(panel)
         lengths = builder.fadd(squares.load(first, LANES), program.splat(own_squares, LANES))
         partial.store(first, builder.fadd(so_far, lengths))
         is_lower = builder.fcmp_ordered("<", own := leading_bounds(first), builder.load(lowest))

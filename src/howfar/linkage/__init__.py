@@ -1,1 +1,1 @@
-"""Which records are the same thing. docs/linking.md describes the method."""
+"""Which records are the same thing. docs/methods.md describes the method."""

@@ -44,7 +44,7 @@ def read_query(source: Any, title: str, searched: Dataset) -> Dataset:
         options = _following(source._options, searched, source._sheet, source._texts is not None)
         opened = _Opened(source._sheet, options, source._notes, source._texts, source._file)
         return opened.dataset(searched, source)
-    options = ReadOptions().for_queries_of(searched._options)
+    options = _for_queries(ReadOptions(), searched)
     opened = _open(source, title, options, [source], is_text=searched._texts is not None)
     opened.options = _following(opened.options, searched, opened.sheet, opened.texts is not None)
     return opened.dataset(searched)
@@ -67,7 +67,7 @@ def read_together(
     last = sources[-1]
     is_text = may_be_text or any(one.text for one in options) or any(map(texts.are_texts, sources))
     if isinstance(last, Dataset):
-        options = [*(one.for_queries_of(last._options) for one in options[:-1]), options[-1]]
+        options = [*(_for_queries(one, last) for one in options[:-1]), options[-1]]
     opened = [
         _open(source, title, given, [*sources, *apart], is_text)
         for source, title, given in zip(sources, titles, options, strict=False)
@@ -232,9 +232,16 @@ def _exclude_the_split(opened: Sequence[_Opened], alone: list[list[Condition]]) 
             one.options = replace(one.options, exclude=(*one.options.exclude, *split))
 
 
+def _for_queries(options: ReadOptions, searched: Dataset) -> ReadOptions:
+    """An index no longer has the files of its templates, so they come from its texts."""
+    templates = None if searched._texts is None else searched._texts._templates
+    recorded = searched._options
+    return options.for_queries_of(recorded.filled_from(ReadOptions(ignore=templates), ["ignore"]))
+
+
 def _following(options: ReadOptions, searched: Dataset, sheet: Sheet, is_text: bool) -> ReadOptions:
     """A query's options, with those of the side searched where it has none."""
-    options = options.for_queries_of(searched._options)
+    options = _for_queries(options, searched)
     if searched._texts is not None and not is_text and not options.text:
         if not searched._options.text:
             raise HowfarError(

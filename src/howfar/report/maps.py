@@ -132,7 +132,7 @@ def linked_places(
         axes.margins(0.12)
         axes.set_title(title)
         figure.draw_without_rendering()  # which settles the limits
-        axes.set_autoscale_on(False)
+        axes.set(autoscale_on=False, adjustable="box")
         others, west = y[thinned(len(y), 5 * _MOST_MARKS)], axes.get_xlim()[0]
         axes.scatter(
             (others[:, 1] - west) % 360 + west,

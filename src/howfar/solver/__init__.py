@@ -1,1 +1,1 @@
-"""Exact optimal transport. docs/transport.md explains the method, file by file."""
+"""Exact optimal transport. docs/methods.md explains the method, file by file."""

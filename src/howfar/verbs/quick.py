@@ -236,7 +236,8 @@ def _in_stages(
     """As `_among_all`, for a large index whose usual way has built its stages."""
 
     def ready_for(count: int) -> Any:
-        key = measure, (1, 1 << (count - 1).bit_length()), x.shape[1], x.dtype
+        places = -(-count // 8) * 8 if 1 < count <= 64 else 1 << (count - 1).bit_length()
+        key = measure, (1, places), x.shape[1], x.dtype
         return _kept(key, _for_vectors, *key)
 
     def score(columns: Indices) -> Scores | None:

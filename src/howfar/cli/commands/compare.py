@@ -20,10 +20,12 @@ def compare(
     file: File,
     other: Other = None,
     rows: Annotated[
-        tuple[str, str] | None, typer.Option(metavar="ID ID", help="The labels of two rows.")
+        tuple[str, str] | None,
+        typer.Option(metavar="ID ID", help="Compare the rows with these labels."),
     ] = None,
     clusterings: Annotated[
-        tuple[str, str] | None, typer.Option(metavar="COLUMN COLUMN", help="Two labelings.")
+        tuple[str, str] | None,
+        typer.Option(metavar="COLUMN COLUMN", help="Compare the clusters in two columns."),
     ] = None,
     shuffles: Annotated[
         int | None, typer.Option(metavar="N", help="Test two tables against chance: 199 will do.")

@@ -1,5 +1,7 @@
 """howfar link"""
 
+import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +11,7 @@ import howfar as hf
 from howfar.cli.keywords import read_files
 from howfar.cli.options import Choosing, File, Output, Reading, Show, without
 from howfar.cli.output.delivery import deliver, working
+from howfar.cli.output.pairs import with_names
 from howfar.cli.terminal import say
 
 _REVIEWED = 100
@@ -31,10 +34,14 @@ def link(
     Example: howfar link members.csv donors.csv --report review.html
     """
     with working(output, [file, other]):
-        found = hf.link(*read_files([file, other], choosing, reading, show=show))
+        datasets = read_files([file, other], choosing, reading, show=show)
+        found = listed = hf.link(*datasets)
         say(found._heading())
+        if output.output is None and sys.stdout.isatty():
+            names = with_names(datasets[0])[0], with_names(datasets[-1])[0]
+            listed = replace(found, _question=replace(found._question, shown=names))
         deliver(
-            found.to_polars(),
+            listed.to_polars(),
             output,
             found,
             lambda: ("links.html", {"review": found._for_review(_REVIEWED)}),

@@ -36,10 +36,10 @@ def match(
     other: Annotated[Path, typer.Argument(metavar="OTHER", help="The rows to choose from.")],
     k: Annotated[int, typer.Option("-k", "--k", help="The most for each row of FILE.")] = 1,
     within: Annotated[
-        float | None, typer.Option(metavar="D", help="Force no pair beyond it.")
+        float | None, typer.Option(metavar="D", help="Make no pair that is farther apart.")
     ] = None,
     at_least: Annotated[
-        float | None, typer.Option(metavar="S", help="The same, for a similarity.")
+        float | None, typer.Option(metavar="S", help="Make no pair that is less similar.")
     ] = None,
     capacity: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="How many each row of OTHER takes.")

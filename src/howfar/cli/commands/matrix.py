@@ -15,7 +15,9 @@ from howfar.cli.terminal import say
 def matrix(
     file: File,
     other: Other = None,
-    similarity: Annotated[bool, typer.Option("--similarity", help="Similarities instead.")] = False,
+    similarity: Annotated[
+        bool, typer.Option("--similarity", help="Give similarities, not distances.")
+    ] = False,
     *,
     choosing: Choosing,
     measuring: Measuring,

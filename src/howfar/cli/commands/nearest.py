@@ -26,7 +26,9 @@ from howfar.errors import HowfarError
 def nearest(
     file: File,
     other: Other = None,
-    k: Annotated[int | None, typer.Option("-k", "--k", help="How many for each row: 5.")] = None,
+    k: Annotated[
+        int | None, typer.Option("-k", "--k", help="Neighbors for each row; 5 by default.")
+    ] = None,
     at: Annotated[Many, typer.Option(metavar="LAT,LON", help="The query is this place.")] = None,
     rows: Annotated[Many, typer.Option(metavar="ID", help="The query is this row of FILE.")] = None,
     beyond: Annotated[

@@ -55,8 +55,8 @@ def normalize(
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help=", ".join(methods.METHODS))
     ] = None,
-    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Keep the fit.")] = None,
-    apply: Annotated[Path | None, typer.Option(metavar="MODEL", help="Use a kept fit.")] = None,
+    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the fit here.")] = None,
+    apply: Annotated[Path | None, typer.Option(metavar="MODEL", help="Use a saved fit.")] = None,
     *,
     scheme: Scheme,
     choosing: Choosing,

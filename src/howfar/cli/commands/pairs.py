@@ -41,9 +41,15 @@ def pairs(
     file: File,
     other: Other = None,
     top: Annotated[int | None, typer.Option(metavar="N", help="The N closest pairs.")] = None,
-    at_least: Annotated[float | None, typer.Option(metavar="S", help="A similarity.")] = None,
-    within: Annotated[float | None, typer.Option(metavar="D", help="A distance.")] = None,
-    groups: Annotated[bool, typer.Option("--groups", help="List linked families.")] = False,
+    at_least: Annotated[
+        float | None, typer.Option(metavar="S", help="Pairs this similar, or more.")
+    ] = None,
+    within: Annotated[
+        float | None, typer.Option(metavar="D", help="Pairs this close, or closer.")
+    ] = None,
+    groups: Annotated[
+        bool, typer.Option("--groups", help="List groups of linked items, not pairs.")
+    ] = False,
     archive: Annotated[
         list[Path] | None,
         typer.Option(metavar="FOLDER", help="Earlier work, which is not compared with itself."),

@@ -26,7 +26,9 @@ _HOW_TO_READ = [
 def screen(
     file: File,
     other: Other = None,
-    bins: Annotated[int, typer.Option(metavar="N", help="For numbers with many values.")] = 10,
+    bins: Annotated[
+        int, typer.Option(metavar="N", help="How many bins numbers are cut into.")
+    ] = 10,
     *,
     choosing: Choosing,
     reading: Reading,

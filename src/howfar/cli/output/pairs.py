@@ -26,7 +26,7 @@ def deliver_pairs(found: Neighbors | Pairs, output: Output, paragraphs: Sequence
         return
     backdrop: Any = found._question.source
     datasets = backdrop.prepared.datasets[:1] + backdrop.prepared.datasets[-1:]
-    shown, labels = zip(*map(_with_names, datasets), strict=True)
+    shown, labels = zip(*map(with_names, datasets), strict=True)
     named = replace(found, _question=replace(found._question, shown=shown)).to_polars()
     drawn = replace(found, _question=replace(found._question, labels=labels))
     files = pictures(named, output, drawn, partial(evidence_page, found, paragraphs))
@@ -47,7 +47,7 @@ def deliver_pairs(found: Neighbors | Pairs, output: Output, paragraphs: Sequence
     )
 
 
-def _with_names(dataset: Dataset) -> tuple[Any, Any]:
+def with_names(dataset: Dataset) -> tuple[Any, Any]:
     """For people, a name goes beside a bare id in a table, and in its place in a picture."""
     name = None if dataset._groups else name_column(dataset._reader, dataset._label)
     if name is None:

@@ -1,1 +1,1 @@
-"""Finds pairs of answer sheets that are too alike. docs/exams.md gives the statistic."""
+"""Finds pairs of answer sheets that are too alike. docs/methods.md gives the statistic."""

@@ -1,4 +1,4 @@
-"""Which essays or programs share more than honest work does. docs/copying.md has the rule."""
+"""Which essays or programs share more than honest work does. docs/methods.md has the rule."""
 
 import math
 from dataclasses import dataclass

@@ -1,9 +1,13 @@
-"""Writes measures.md from the catalogue, with each example's value computed."""
+"""Writes the pages that the code already knows: the measures, the command and the API."""
 
+import inspect
 from itertools import groupby
 from pathlib import Path
 
+import typer
+
 import howfar as hf
+from howfar.cli.app import app
 
 INTRODUCTION = """# Measures
 
@@ -52,7 +56,7 @@ FAMILIES = {
         ['a, b = "kitten", "sitting"'],
     ),
     "point sets": (
-        "See [Transport](transport.md). Here the best plan moves each point by 3, "
+        "See [Transport](guides/transport.md). Here the best plan moves each point by 3, "
         "and the naive one moves half of the mass by 3 and half by 5.",
         ["a, b = [[0, 0], [4, 0]], [[0, 3], [4, 3]]"],
     ),
@@ -84,7 +88,7 @@ def entry(measure, names):
     return f"### {measure.name}\n\n{listed}\n```pycon\n>>> {call}\n{eval(call, names)}\n```\n"
 
 
-def page():
+def measures_page():
     parts = [INTRODUCTION]
     for family, measures in groupby(hf.measures(), lambda measure: measure.family):
         (notes, lines), names = FAMILIES[family], {"hf": hf}
@@ -95,5 +99,79 @@ def page():
     return "\n".join(parts)
 
 
+COMMAND = """# The command
+
+<!-- Written by `make docs`. Edit the command's help, not this page. -->
+
+The [guides](../README.md#guides) show each job, and [Files](files.md) says what is read and
+written. Notes go to standard error. A terminal gets a table, and a pipe gets CSV at full precision.
+A mistake gets one sentence and exit status 2. `howfar --install-completion` sets up your shell.
+
+Where an option takes a list of columns, a pattern such as `'Q*'` will do. "Twice" means that you
+may give the option once for the first file and once for the second.
+"""
+
+
+def options_table(options):
+    lines = ["| option | meaning |", "|---|---|"]
+    for option in options:
+        names = ", ".join([*option.opts, *option.secondary_opts])
+        spelled = f"{names} {option.metavar or ''}".strip()
+        if option.param_type_name == "argument":
+            spelled = option.metavar or option.name.upper()
+        lines.append(f"| `{spelled}` | {option.help} |")
+    return "\n".join(lines) + "\n"
+
+
+def command_page():
+    parts, shared = [COMMAND], {}
+    for name, command in typer.main.get_command(app).commands.items():
+        options = [option for option in command.params if option.name != "help_all"]
+        for option in options:
+            shared.setdefault(option.rich_help_panel, {}).setdefault(option.name, option)
+        summary, _, example = inspect.cleandoc(command.help).partition("\n\nExample: ")
+        parts.append(f"## {name}\n\n{summary}\n" + (example and f"\n```text\n{example}\n```\n"))
+        if own := [option for option in options if not option.rich_help_panel]:
+            parts.append(options_table(own))
+    parts.append("## Shared options\n\n`howfar COMMAND --help-all` says which a command takes.\n")
+    for panel, options in shared.items():
+        if panel:
+            parts.append(f"### {panel}\n\n{options_table(options.values())}")
+    return "\n".join(parts)
+
+
+API = """# API
+
+<!-- Written by `make docs`. Edit the docstrings, not this page. -->
+
+Every public name, after `import howfar as hf`. [The library](library.md) explains what they share.
+"""
+
+
+def described(name, thing):
+    """The call without its annotations, and the docstring."""
+    is_made_by_us = inspect.isclass(thing) and "Args:" not in thing.__doc__
+    if callable(thing) and not is_made_by_us:
+        parameters = inspect.signature(thing).parameters.values()
+        bare = [one.replace(annotation=one.empty) for one in parameters if one.name != "self"]
+        name += str(inspect.Signature(bare))
+    return f"```text\n{name}\n\n{inspect.getdoc(thing)}\n```\n"
+
+
+def api_page():
+    parts = [API]
+    for name in sorted(hf.__all__, key=str.lower):
+        if inspect.ismodule(thing := getattr(hf, name)):
+            continue
+        parts.append(f"## {name}\n\n{described(f'hf.{name}', thing)}")
+        for member in sorted(vars(thing)) if inspect.isclass(thing) else ():
+            if not member.startswith("_") and ">>>" in (getattr(thing, member).__doc__ or ""):
+                parts.append(described(f"{name}.{member}", getattr(thing, member)))
+    return "\n".join(parts)
+
+
+PAGES = {"measures.md": measures_page, "command.md": command_page, "api.md": api_page}
+
 if __name__ == "__main__":
-    Path(__file__).with_name("measures.md").write_text(page(), encoding="utf-8")
+    for file, page in PAGES.items():
+        Path(__file__).with_name(file).write_text(page(), encoding="utf-8")

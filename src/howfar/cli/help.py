@@ -1,0 +1,48 @@
+"""A command's help, which shows its usual options and only names the rest."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+_ALWAYS = ("--output", "--help-all", "--help")
+
+
+def _show_all(context: typer.Context, asked: bool) -> None:
+    if asked:
+        context.meta["all options"] = True
+        print(context.get_help())
+        raise typer.Exit
+
+
+HelpAll = Annotated[
+    bool,
+    typer.Option("--help-all", help="Describe every option.", is_eager=True, callback=_show_all),
+]
+
+
+def showing(usual: Sequence[str]) -> type[TyperCommand]:
+    """A command whose help describes its own options, and then these of the shared ones."""
+
+    class Command(TyperCommand):
+        def format_help(self, ctx: Any, formatter: Any) -> None:
+            if not ctx.meta.get("all options"):
+                self._keep_the_usual()
+            super().format_help(ctx, formatter)
+
+        def _keep_the_usual(self) -> None:
+            """The process ends after the help, so the options can be changed for good."""
+            order = [*usual, *_ALWAYS]
+            options: list[Any] = self.params
+            shared = [one for one in options if one.rich_help_panel or one.opts[0] in _ALWAYS]
+            kept = [one for name in order for one in shared if name in one.opts]
+            others = [
+                "/".join([one.opts[0], *one.secondary_opts]) for one in shared if one not in kept
+            ]
+            for option in kept:
+                option.rich_help_panel = None
+            self.params = [*(one for one in options if one not in shared), *kept]
+            self.epilog = f"More options, which --help-all describes: {' '.join(others)}"
+
+    return Command
