@@ -208,3 +208,12 @@ def test_match_on_text_forces_no_pair_and_folds_accents():
 def test_tables_that_cannot_be_linked(sides, problem):
     with pytest.raises(hf.HowfarError, match=problem):
         hf.link(*sides)
+
+
+def test_a_number_is_the_same_with_its_unit_joined_or_apart():
+    found = hf.link(EXAMPLES / "invoices.csv", EXAMPLES / "stock.csv").to_polars()
+    assert sorted(found.select("left", "right").rows()) == [
+        ("I1", "K17"),
+        ("I2", "K10"),
+        ("I3", "T4"),
+    ]

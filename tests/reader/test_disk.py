@@ -107,8 +107,8 @@ def test_a_killed_run_leaves_nothing_that_looks_finished(tmp_path):
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stdout=-1) as child:
         child.stdout.readline()
         child.send_signal(signal.SIGKILL)
-    (left,) = tmp_path.iterdir()
-    assert left.suffix == ".partial"
+    left, lock = sorted(tmp_path.iterdir())
+    assert (left.suffix, lock.suffix) == (".partial", ".writing")
     with pytest.raises(ValueError, match="pickle"):
         np.load(left)
 

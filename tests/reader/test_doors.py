@@ -91,3 +91,23 @@ def test_each_door_spells_an_option_in_its_own_way(howfar):
         hf.pairwise("t.csv")
     assert "--" not in str(caught.value)
     assert caught.value.options == ["dates", "dates"]
+
+
+def test_a_query_keeps_an_id_that_alone_looks_like_a_number(tmp_path):
+    path = tmp_path / "airports.csv"
+    path.write_text(
+        "iata,name,lat,lon\nORD,Chicago,42,-88\n0E0,Moriarty,35,-106\nDEN,Denver,40,-105\n"
+    )
+    assert hf.nearest(path, rows="0E0", k=1).to_polars().row(0)[:3] == ("0E0", 1, "DEN")
+
+
+def test_sets_are_compared_by_what_they_share():
+    sets = [{1, 2}, {2, 3, 4}]
+    assert hf.distance(*sets) == hf.pairwise(sets)[0, 1] == 0.75
+    assert hf.nearest(sets[:1], hf.Index(sets[1:])).distances[0, 0] == 0.75
+
+
+def test_a_row_that_is_mostly_blank_is_nobodys_twin():
+    rows = {"kind": list("aaab"), "u": [1, None, 2, 9], "v": [1, None, 3, 9], "w": [2, None, 1, 9]}
+    with pytest.warns(hf.HowfarWarning, match="undefined"):
+        assert hf.nearest(pl.DataFrame(rows), k=1).indices.ravel().tolist() == [2, -1, 0, 2]

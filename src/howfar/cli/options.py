@@ -13,7 +13,7 @@ from howfar.catalogue.registry import measures
 from howfar.cli.help import HelpAll
 
 File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A table, a folder of documents, or - for stdin.")
+    Path, typer.Argument(metavar="FILE", help="A table or a folder; - for standard input.")
 ]
 Other = Annotated[
     Path | None,

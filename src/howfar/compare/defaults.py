@@ -12,7 +12,7 @@ from howfar.items.columns import Column, Kind
 from howfar.items.records import Records
 from howfar.reader.names import are_one_space, find_coordinates
 
-SETS, CLUSTERINGS = "similarity_distance", "cdistance"
+MEMBERS, SETS, CLUSTERINGS = "jaccard", "similarity_distance", "cdistance"
 TABLES, PLACES, VECTORS = "balanced", "great_circle", "euclidean"
 OF_GOWER = {"ranges", "asymmetric", "present"}
 """The options that ask for that measure."""

@@ -75,7 +75,7 @@ def _as_runs(rows: Records, measure: Measure) -> Runs:
     return Runs(rows.title, labels, points, masses.ravel(), np.arange(len(rows) + 1) * len(centres))
 
 
-def require_samples(sets: Any, is_pair: bool = False) -> None:
+def require_samples(sets: Any) -> None:
     """Raise if rows that would be taken for samples may well be histograms."""
     is_listed = isinstance(sets, list | tuple) and all(map(_is_flat, sets))
     if not (isinstance(sets, np.ndarray) or (is_listed and len(set(map(len, sets))) == 1)):
@@ -86,11 +86,7 @@ def require_samples(sets: Any, is_pair: bool = False) -> None:
     if not np.isfinite(totals := rows.sum(axis=1)).all() or (rows == rows[0]).all():
         return
     are_counts = not (rows % 1).any()
-    if is_pair:
-        may_be_bars = not are_counts and np.allclose(totals, 1)
-    else:
-        may_be_bars = np.allclose(totals, totals[0], 1e-6, 0) or (are_counts and not is_listed)
-    if may_be_bars:
+    if np.allclose(totals, totals[0], 1e-6, 0) or (are_counts and not is_listed):
         raise HowfarError(
             "these rows may be histograms or samples. For histograms, give the measure their edges "
             "in ",

@@ -43,7 +43,6 @@ def prepare_pair(a: Any, b: Any, measure: Measure) -> Prepared:
     if "bins" in measure.options:
         return histograms.prepare_pair(a, b, measure)
     if isinstance(measure, SetMeasure):
-        histograms.require_samples(items, is_pair=True)
         needs_reader = any(map(is_table, items))
     else:
         is_named = [
@@ -86,4 +85,6 @@ def _default_for(sides: list[Any]) -> str:
             return defaults.CLUSTERINGS
         if isinstance(_first(side), PointSet) or isinstance(side, Runs):
             return defaults.SETS
+        if isinstance(_first(side), set | frozenset) or getattr(side, "are_sets", False):
+            return defaults.MEMBERS
     return defaults.VECTORS

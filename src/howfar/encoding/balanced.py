@@ -54,7 +54,7 @@ class Balanced(Encoder):
     options: ClassVar[Mapping[str, Any]] = {
         **dict.fromkeys(("outcome", "nominal", "scales")),
         **WEIGHTED,
-        "min_shared": 0.25,
+        "min_shared": 0.5,
     }
     readings: list[Reading] | None
     """None if all columns are plain numbers. They then stay on disk, or on a cluster."""

@@ -148,6 +148,7 @@ def _in_one_spelling(cells: pl.Series, reader: ColumnReader) -> pl.Series:
     # In one call, since compiling the patterns takes longer than a short column does.
     texts = without_accents(pl.concat([cells, marks, kept])).str.replace_all("['\u2019./-]", "")
     texts = texts.str.replace_all(r"[^\p{L}\p{M}\p{N}]+", " ").str.strip_chars()
+    texts = texts.str.replace_all(r"(?-u:\b([0-9]+)([a-z]+)\b)", "$1 $2")  # 8GB is 8 GB
     unknown = set(texts.slice(len(cells), len(marks))) - set(texts.tail(len(kept))) | {""}
     plain = texts.head(len(cells))
     return plain.scatter(plain.is_in(list(unknown)).arg_true(), None)

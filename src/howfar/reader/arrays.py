@@ -234,7 +234,8 @@ def _from_array(array: NDArray[Any], title: str, labels: Labels = None) -> Recor
 def _not_rows(title: str, found: str) -> HowfarError:
     return HowfarError(
         f"{title} must have rows and columns, but it has {found}. Reshape your data: write "
-        f"[{title}] for one row, or np.reshape({title}, (-1, 1)) for one column"
+        f"[{title}] for one row, or np.reshape({title}, (-1, 1)) for one column. For strings, "
+        f"name a measure such as levenshtein, or give hf.Documents({title})"
     )
 
 

@@ -153,6 +153,7 @@ class _Test(NamedTuple):
             return self._text_in_order(self.reader.categories(self.name))
         if (quantities := self._quantities()) is None:
             problem = f"holds {column.kind.value}s, and {value!r} is not one"
+            problem += ", as 2024-01-31 is" * (column.kind is Kind.DATE)
             raise HowfarError(self._about_column(problem))
         of_unknown_codes(self.reader, [self.name], self.notes)
         return np.ma.filled(compare(*quantities), False)

@@ -291,6 +291,7 @@ def _recipe(
     label_choices = ids
     if searched is not None:  # a few rows do not tell an id from a category, so that side decides
         compared = set(sheet.found(searched._features))
+        ids += sheet.found([searched._label]) if searched._recipe.label_is_id else []
         ids = [name for name in ids if name not in compared]
         label_choices = [*ids, *sheet.found([searched._label])]
     features = () if is_text else roles.features(reader, ids)

@@ -14,7 +14,6 @@ from howfar.cli.options import (
     File,
     Output,
     Reading,
-    without,
 )
 from howfar.cli.output.delivery import (
     deliver,
@@ -49,7 +48,6 @@ class Scheme:
     sublinear: Annotated[bool | None, _option("--sublinear", "tfidf")] = None
 
 
-@without("weight", "where_first", "where_second", "scheduler")
 def normalize(
     file: File,
     method: Annotated[

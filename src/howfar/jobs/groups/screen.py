@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howfar.errors import HowfarError
+from howfar.errors import HowfarError, Option
 from howfar.items.base import as_labels
 from howfar.items.columns import Column
 from howfar.jobs.groups import chance
@@ -20,7 +20,7 @@ from howfar.runtime.notes import Notes
 from howfar.runtime.settings import whole_number
 from howfar.solver import line
 
-_MOST_GROUPS, _MOST_BATCHES = 200, 1000
+_FEW_GROUPS, _MOST_GROUPS, _MOST_BATCHES = 10, 200, 1000
 
 
 class _Row(NamedTuple):
@@ -59,6 +59,12 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
     if not 2 <= len(labels) <= _MOST_GROUPS:
         raise HowfarError(
             f"screening takes 2 to {_MOST_GROUPS} groups, and there are {len(labels):,}"
+        )
+    if len(labels) > max(_FEW_GROUPS, len(groups) / 2):
+        raise HowfarError(
+            f"most of the {len(labels)} groups have only one row; give ",
+            Option("by"),
+            " a column with a few values",
         )
     members = [np.flatnonzero(groups == group) for group in range(len(labels))]
     names = [
