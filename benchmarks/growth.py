@@ -38,6 +38,13 @@ def controls(count):
     return partial(hf.match, *matching.cases_and_controls(count, 5 * count, 0.3))
 
 
+def capacities(count):
+    """People crowd in the middle, and the sites lie evenly, with room for half as many again."""
+    rng = np.random.default_rng(0)
+    people, sites = rng.normal(size=(count, 2)), rng.uniform(-2, 2, (count // 100, 2))
+    return partial(hf.match, people, sites, capacity=150)
+
+
 def screening(count):
     rng = np.random.default_rng(0)
     return partial(hf.screen, rng.lognormal(size=(count, 20)), by=rng.random(count) < 0.3)
@@ -55,6 +62,7 @@ def nearest_places(count):
 
 JOBS = {
     "match": ("cases, with five times as many controls", controls, [2_000, 20_000]),
+    "capacities": ("people, with a site for each hundred", capacities, [10_000, 100_000]),
     "screen": ("rows of 20 columns", screening, [10_000, 1_000_000]),
     "segments": ("rows of 10 columns", segments, [2_000, 10_000, 1_000_000]),
     "exam": ("sheets", exam, [200, 2_000, 20_000]),

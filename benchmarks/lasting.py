@@ -26,6 +26,7 @@ if __name__ == "__main__":
             "the first query, which checks the file and builds the filter",
             lambda: hf.nearest(rows[:1], index),
         )
+        step("the second, which finds the principal axes", lambda: hf.nearest(rows[:1], index))
         step("a later query", lambda: hf.nearest(rows[:1], index))
         step("adding 10 rows", lambda: index.add(rows[:10]))
         step("the query after that", lambda: hf.nearest(rows[:1], index))
