@@ -107,7 +107,8 @@ def _sample(raw: bytes, title: str) -> Sheet | None:
         head = raw.find(b"\n", head) + 1 or len(raw)
     for _ in range(_TAIL_LINES):
         tail = raw.rfind(b"\n", 0, max(0, tail))
-    if 4 * head > len(raw) or raw[:1] in (b"#", b"{", b"["):
+    has_quoted_rows = b'"' in raw[:head].partition(b"\n")[2]
+    if 4 * head > len(raw) or has_quoted_rows or raw[:1] in (b"#", b"{", b"["):
         return None
     try:
         sheet = read_delimited((raw[:head] + raw[tail + 1 :]).decode("utf-8-sig"), title, Layout())
