@@ -9,7 +9,6 @@ import numpy as np
 from pykdtree.kdtree import KDTree
 from scipy import sparse
 from scipy.spatial import distance
-from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
@@ -151,7 +150,7 @@ def sparse_rows(name):
 
 def sparse_matrix():
     x, y = signed_sparse_sides()
-    expected = cdist(x[:20].toarray(), y[:500].toarray())
+    expected = distance.cdist(x[:20].toarray(), y[:500].toarray())
     return Contest(
         partial(hf.pairwise, x, y),
         partial(euclidean_distances, x, y),

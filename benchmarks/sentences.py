@@ -38,7 +38,7 @@ def vectors():
 
 
 def single_queries():
-    """Both indexes are made beforehand. The peer gets the best of several settings."""
+    """Both indexes are made beforehand. The peer has one fixed setting."""
     queries, rows = vectors()
     ours, theirs = hf.Index(rows, "cosine"), faiss.index_factory(384, "PCA384,FlatL2Panorama8_512")
     theirs.train(rows)

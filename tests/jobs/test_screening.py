@@ -64,7 +64,7 @@ def test_the_command(howfar):
     assert ["b", "v", "number", "1.0", "4.0"] in [list(row.values())[:5] for row in done.rows]
     assert "left out 1 row with no group" in done.err
     drift = howfar("screen a.csv b.csv", b_csv="V,kind\n1,a\n1,a\n")
-    assert sorted(drift.column("feature")) == ["V", "kind"]  # neither passes chance
+    assert drift.column("feature") == ["kind", "V"]  # neither passes chance, so by separation
     assert howfar("screen a.csv --by knid").fails_naming("'kind'")
     unique = "fee,v\n" + "".join(f"{at}.5,1\n" for at in range(30))
     assert howfar("screen c.csv --by fee", c_csv=unique).fails_naming("only one row")

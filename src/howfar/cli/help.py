@@ -32,7 +32,7 @@ def showing(usual: Sequence[str]) -> type[TyperCommand]:
             super().format_help(ctx, formatter)
 
         def _keep_the_usual(self) -> None:
-            """The process ends after the help, so the options can be changed for good."""
+            """Typer makes the commands anew for each run, so their options may be changed."""
             order = [*usual, *_ALWAYS]
             options: list[Any] = self.params
             shared = [one for one in options if one.rich_help_panel or one.opts[0] in _ALWAYS]

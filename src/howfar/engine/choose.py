@@ -106,8 +106,8 @@ def _for_listing(scoring: Scoring) -> Scoring:
 def _for_sparse(scoring: Scoring, left: SparseSide, right: SparseSide) -> Scorer:
     bound, geometry = (scoring.formula, left, right, scoring.constants), scoring.geometry
     pairs = len(left) * len(right)
-    is_summed = geometry is not None and geometry.from_sums is not None and not scoring.is_search
-    if geometry is not None and is_summed and pairs >= _SUMMED_PAIRS and can_bound(left, right):
+    is_large_matrix = not scoring.is_search and pairs >= _SUMMED_PAIRS
+    if is_large_matrix and geometry and geometry.from_sums and can_bound(left, right):
         return SummedScorer(*bound, geometry)
     if scoring.likeness is not None and pairs >= _INDEXED_PAIRS:
         from howfar.engine.scorers.postings.scorer import IndexScorer

@@ -10,6 +10,9 @@ import numpy as np
 from howfar.engine.reducers import Reducer
 from howfar.engine.tiles import Tile
 from howfar.kernels import sinks
+from howfar.runtime.arrays import Floats, Indices
+
+_NO_KEY = 2**31 - 1
 
 
 class LaneMinima(Reducer):
@@ -24,6 +27,28 @@ class LaneMinima(Reducer):
     def absorb(self, tile: Tile, scan: Any) -> None:
         own = {"lane_scores": self.scores[tile.rows], "lane_columns": self.columns[tile.rows]}
         scan(sinks.LaneMinimum, own)
+
+    def lowest(self, count: int, width: int) -> tuple[Indices, Floats]:
+        """For each row, the columns of its `count` lowest lanes, or -1; and its lowest score.
+
+        `width` is the number of real columns. Ties start from another lane in each row, so that
+        repeated rows do not all pick the same columns.
+        """
+        columns, lanes = np.where(self.columns < width, self.columns, -1), self.scores.shape[1]
+        # NumPy is slow along short rows, and quick across them.
+        least = np.ascontiguousarray(self.scores.T).min(axis=0)
+        if not 0 < count < lanes:
+            return columns[:, :count], least.astype(np.float64)
+        with np.errstate(all="ignore"):
+            excess = (self.scores - least[:, None]).astype(np.float32)
+        # Positive floats sort as their bits do. The lowest bits make room for the tie-break.
+        rows, keys = np.arange(len(least), dtype=np.int32)[:, None], excess.view(np.int32) & -lanes
+        keys |= (np.arange(lanes, dtype=np.int32) - rows * count) & (lanes - 1)
+        keys[columns < 0] = _NO_KEY
+        keys.sort(axis=1)
+        keys = keys[:, :count]
+        chosen = columns[rows, (keys + rows * count) & (lanes - 1)]
+        return np.where(keys == _NO_KEY, -1, chosen), least.astype(np.float64)
 
 
 class LaneSums(Reducer):

@@ -189,12 +189,8 @@ def _split_marked(rows: bytes, separator: str, width: int, has_quotes: bool) -> 
     ending = f"{separator}{_ROW_END}\n"
     if (parsed := _parsed(rows.replace(b"\n", ending.encode()), separator, width + 1)) is None:
         return None
-    size = parsed.height
-    cells, lengths, heights = (
-        end_to_end(parsed.get_columns()).fill_null("")[: size * width],
-        np.full(size, width),
-        np.ones(size, np.int64),
-    )
+    cells, size = end_to_end(parsed.get_columns()[:width]).fill_null(""), parsed.height
+    lengths, heights = np.full(size, width), np.ones(size, np.int64)
     if len(ends := (cells == _ROW_END).arg_true().to_numpy()):
         lengths[ends % size] = ends // size
         cells = cells.scatter(ends, "")

@@ -62,7 +62,7 @@ class Records:
     """Rows of one table that agree in every cell are one record. Those of the first come first."""
 
     def __init__(self, fields: Sequence[Field], sizes: Sequence[int]) -> None:
-        self.fields, table_of_row = fields, np.arange(len(sizes)).repeat(sizes)
+        table_of_row = np.arange(len(sizes)).repeat(sizes)
         codes = np.array([field.codes for field in fields])
         # Two rows that both say only "john" are not known to be the same.
         known = (codes >= 0).sum(axis=0)
@@ -75,7 +75,6 @@ class Records:
         """The record of each row."""
         self.codes: Indices = codes[:, firsts]
         """For each field, each record's value."""
-        self.copies = np.bincount(self.of_row)
         self.sizes = np.bincount(table_of_row[firsts], minlength=len(sizes)).tolist()
 
         values = pl.concat([field.values for field in fields])
@@ -93,7 +92,7 @@ class Records:
         self.words_with_digits = self.words[:, has_digit]
 
     def __len__(self) -> int:
-        return len(self.copies)
+        return int(self.codes.shape[1])
 
     @property
     def is_one_table(self) -> bool:

@@ -1,1 +1,1 @@
-"""Exact optimal transport. docs/methods.md explains the method, file by file."""
+"""Exact optimal transport. docs/architecture.md explains the method."""

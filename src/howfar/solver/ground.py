@@ -35,7 +35,6 @@ from howfar.solver.simplex import TOLERANCE
 
 _CELL_PAIRS, _CELL_WIDTH, _MOST_SHARE = 100_000_000, 4, 0.2
 _LISTED_PAIRS = 200_000
-_NO_KEY = 2**31 - 1
 
 
 def size(points: Parts) -> int:
@@ -212,10 +211,7 @@ class Ground:
     def _lowest(self, scorer: FoldScorer, limit: float, count: int) -> tuple[Indices, Floats]:
         minima = LaneMinima(scorer.shape[0], scorer.column_step, scorer.dtype, limit)
         self._scan(scorer, minima)
-        columns = np.where(minima.columns < scorer.shape[1], minima.columns, -1)
-        if count < scorer.column_step:
-            columns = _lowest_lanes(minima.scores, columns, count) if count else columns[:, :0]
-        return columns, _row_minima(minima.scores).astype(np.float64)
+        return minima.lowest(count, scorer.shape[1])
 
     @cached_property
     def _guarded_guess(self) -> Expr:
@@ -326,26 +322,3 @@ class Ground:
             if self.exact is None
             else replace(self, exact=None, distance=expr.maximum(self.distance, 0))
         )
-
-
-def _row_minima(scores: Floats) -> Floats:
-    """NumPy is slow along short rows, and quick across them."""
-    return np.ascontiguousarray(scores.T).min(axis=0)
-
-
-def _lowest_lanes(scores: Floats, columns: Indices, count: int) -> Indices:
-    """The columns of each row's lowest few lanes.
-
-    Ties start from another lane in each row, so that repeated points do not all pick the same
-    partners.
-    """
-    rows, lanes = np.arange(len(scores), dtype=np.int32)[:, None], scores.shape[1]
-    with np.errstate(all="ignore"):
-        excess = (scores - _row_minima(scores)[:, None]).astype(np.float32)
-    # Positive floats sort as their bits do. The lowest bits make room for the tie-break.
-    keys = excess.view(np.int32) & -lanes
-    keys |= (np.arange(lanes, dtype=np.int32) - rows * count) & (lanes - 1)
-    keys[columns < 0] = _NO_KEY
-    keys.sort(axis=1)
-    keys = keys[:, :count]
-    return np.where(keys == _NO_KEY, -1, columns[rows, (keys + rows * count) & (lanes - 1)])

@@ -1,6 +1,5 @@
 """howfar compare"""
 
-import sys
 from typing import Annotated
 
 import polars as pl
@@ -8,7 +7,7 @@ import typer
 
 from howfar.cli.keywords import measure_of, read_files
 from howfar.cli.options import Choosing, File, Measuring, Other, Output, Reading, Tokenizing
-from howfar.cli.output.delivery import deliver, working
+from howfar.cli.output.delivery import deliver, is_on_screen, working
 from howfar.cli.terminal import print_table, say
 from howfar.errors import HowfarError
 from howfar.results import Explanation
@@ -77,7 +76,7 @@ def _report(found: list[Explanation], output: Output) -> None:
     }
     lines = [(one.measure, one.distance, one.similarity, one._summary()) for one in found]
     deliver(pl.DataFrame(lines, schema, orient="row").fill_nan(None), output, found[0])
-    if output.output is None and sys.stdout.isatty():
+    if is_on_screen(output):
         print(f"\nBehind {found[0].measure}:")
         print_table(found[0].to_polars().head(30))
         if found[0].passages:

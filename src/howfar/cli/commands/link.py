@@ -1,6 +1,5 @@
 """howfar link"""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,7 @@ import typer
 import howfar as hf
 from howfar.cli.keywords import read_files
 from howfar.cli.options import Choosing, File, Output, Reading, Show, without
-from howfar.cli.output.delivery import deliver, working
+from howfar.cli.output.delivery import deliver, is_on_screen, working
 from howfar.cli.output.pairs import with_names
 from howfar.cli.terminal import say
 
@@ -37,7 +36,7 @@ def link(
         datasets = read_files([file, other], choosing, reading, show=show)
         found = listed = hf.link(*datasets)
         say(found._heading())
-        if output.output is None and sys.stdout.isatty():
+        if is_on_screen(output):
             names = with_names(datasets[0])[0], with_names(datasets[-1])[0]
             listed = replace(found, _question=replace(found._question, shown=names))
         deliver(

@@ -1,6 +1,5 @@
 """howfar search"""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +17,7 @@ from howfar.cli.options import (
 )
 from howfar.cli.output.delivery import (
     deliver,
+    is_on_screen,
     working,
 )
 from howfar.cli.terminal import say
@@ -94,7 +94,7 @@ def search(
         k = min(k, max(1, len(texts)))
         hits = hf.search(texts, asked, k, ranking=ranking, rerank=rerank, vectors=vectors)
         table = hits.to_polars()
-        if output.output is None and sys.stdout.isatty():
+        if is_on_screen(output):
             shown = pl.Series("snippet", snippets(*search_sides(texts, asked)[:2], hits), pl.String)
             table = table.with_columns(shown.extend_constant(None, len(table) - len(shown)))
             table = table.drop([] if queries else ["query"])

@@ -1,6 +1,5 @@
 """howfar segments"""
 
-import sys
 from typing import Annotated
 
 import polars as pl
@@ -9,7 +8,7 @@ import typer
 import howfar as hf
 from howfar.cli.keywords import measure_of, read_files
 from howfar.cli.options import Choosing, File, Many, Measuring, Output, Reading, Tokenizing, without
-from howfar.cli.output.delivery import deliver_summary, page_table, working
+from howfar.cli.output.delivery import deliver_summary, is_on_screen, page_table, working
 from howfar.cli.terminal import say, transcript
 
 _MOST_COLUMNS = 300
@@ -45,7 +44,7 @@ def segments(
         summary = found.describe().to_polars().with_columns(pl.col("silhouette").round(2))
         say(found._heading())
         notes = list(transcript.notes)
-        if output.output is None and sys.stdout.isatty():
+        if is_on_screen(output):
             say("-o FILE or a pipe gets each row's segment")
         else:
             for row in summary.drop("silhouette").iter_rows(named=True):

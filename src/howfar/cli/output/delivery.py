@@ -75,6 +75,11 @@ def _unit(result: Any) -> str | None:
     return getattr(getattr(result, "_question", None), "unit", None)
 
 
+def is_on_screen(output: Output) -> bool:
+    """Whether a person reads the result, and not a file or a pipe."""
+    return output.output is None and sys.stdout.isatty()
+
+
 def is_map(output: Output) -> bool:
     return output.output is not None and output.output.suffix.lower() == GEOJSON
 
@@ -129,5 +134,6 @@ def deliver_summary(
 ) -> None:
     """A terminal gets the summary, and a file or a pipe the table. `content` is for the report."""
     write_all(pictures(table, output, result, lambda: ("page.html", content)))
-    on_screen = output.output is None and sys.stdout.isatty()
-    deliver(summary if on_screen else table, replace(output, plot=None, report=None), result)
+    deliver(
+        summary if is_on_screen(output) else table, replace(output, plot=None, report=None), result
+    )

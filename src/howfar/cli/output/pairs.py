@@ -1,6 +1,5 @@
 """Delivers a list of pairs: as a table, with names for people, or as a map."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from howfar.cli.options import Output
-from howfar.cli.output.delivery import deliver, is_map, pictures, write_all
+from howfar.cli.output.delivery import deliver, is_map, is_on_screen, pictures, write_all
 from howfar.cli.output.evidence import ends_of, evidence_page
 from howfar.errors import HowfarError
 from howfar.files.geojson import lines_between
@@ -20,8 +19,7 @@ from howfar.results.found import Neighbors, Pairs
 
 
 def deliver_pairs(found: Neighbors | Pairs, output: Output, paragraphs: Sequence[str] = ()) -> None:
-    is_on_screen = output.output is None and sys.stdout.isatty()
-    if not (is_on_screen or output.report or output.plot or is_map(output)):
+    if not (is_on_screen(output) or output.report or output.plot or is_map(output)):
         deliver(found.to_polars(), output)
         return
     backdrop: Any = found._question.source
@@ -43,7 +41,9 @@ def deliver_pairs(found: Neighbors | Pairs, output: Output, paragraphs: Sequence
         return
     write_all(files)
     deliver(
-        named if is_on_screen else found.to_polars(), replace(output, plot=None, report=None), found
+        named if is_on_screen(output) else found.to_polars(),
+        replace(output, plot=None, report=None),
+        found,
     )
 
 
