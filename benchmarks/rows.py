@@ -164,7 +164,7 @@ def reading():
     numbers = rng.normal(size=(10**6, 20)).round(4)
     pl.DataFrame(numbers).with_columns(**words).write_csv(Path(folder.name, "table.csv"))
     return Contest(
-        lambda: hf.read(Path(folder.name, "table.csv"))._all_features().column(0).values,
+        lambda: hf.read(Path(folder.name, "table.csv")).all_features().column(0).values,
         lambda: pl.read_csv(Path(folder.name, "table.csv"))[:, 0].to_numpy(),
         lambda found: absolute_error(found, numbers[:, 0]),
     )

@@ -82,7 +82,7 @@ def entry(measure, names):
         + "; has a similarity" * measure.has_similarity,
         "Undefined for": getattr(measure, "undefined", ""),
         "Also called": ", ".join(f"`{alias}`" for alias in measure.aliases),
-        "Options": ", ".join(f"`{option}`" for option in measure._accepted()),
+        "Options": ", ".join(f"`{option}`" for option in measure.accepted_options()),
     }
     listed = "".join(f"- {title}: {fact}\n" for title, fact in facts.items() if fact)
     return f"### {measure.name}\n\n{listed}\n```pycon\n>>> {call}\n{eval(call, names)}\n```\n"

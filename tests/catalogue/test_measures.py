@@ -11,7 +11,7 @@ import howfar as hf
 
 
 def taking(option):
-    return [entry.name for entry in ROW_MEASURES if option in entry._accepted()]
+    return [entry.name for entry in ROW_MEASURES if option in entry.accepted_options()]
 
 
 def learning_from(name, reference):

@@ -175,8 +175,8 @@ def test_a_large_file_is_mapped_and_can_be_saved_over(rng, tmp_path, monkeypatch
     rows, path = rng.random((999, 7)), tmp_path / "index.npz"
     hf.Index(rows[:990]).save(path)
     index = hf.load(path)
-    assert is_read_only(index._now.contents.items.array)
-    assert index._now.contents.items.array.ctypes.data % 64 == 0
+    assert is_read_only(index.snapshot.contents.items.array)
+    assert index.snapshot.contents.items.array.ctypes.data % 64 == 0
     index.add(rows[990:])
     index.save(path)
     for own in (index, hf.load(path)):

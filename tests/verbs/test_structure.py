@@ -79,7 +79,7 @@ def test_an_index_learns_and_encodes_once(name, rng, monkeypatch):
     monkeypatch.setattr(Encoder, "encode", lambda *a: encoded.append(len(a[1])) or encode(*a))
     assert_array_equal(hf.pairwise(table[:9], index), expected)
     assert encoded == [9]
-    encoder = index._now.contents.fitted.encoder
+    encoder = index.snapshot.contents.fitted.encoder
     assert type(again(encoder)) is type(encoder)
 
 

@@ -52,35 +52,35 @@ class Measure(ABC):
     def has_similarity(self) -> bool: ...
 
     @property
-    def _on_earth(self) -> bool:
+    def on_earth(self) -> bool:
         return self.family == "places"
 
-    def _accepted(self) -> Mapping[str, Any]:
+    def accepted_options(self) -> Mapping[str, Any]:
         return self.defaults
 
     @property
-    def _all_options(self) -> dict[str, Any]:
-        return {**self._accepted(), **self.options}
+    def all_options(self) -> dict[str, Any]:
+        return {**self.accepted_options(), **self.options}
 
-    def _configured(self, options: Mapping[str, Any]) -> Self:
+    def configured(self, options: Mapping[str, Any]) -> Self:
         checked = dict(self.options)
         for option, value in options.items():
             if value is not None:
                 checked[option] = check_option(option, value)
         configured = replace(self, options=checked)
-        configured._validate()
+        configured.validate()
         return configured
 
     @cached_property
-    def _reference(self) -> Records:
+    def reference_rows(self) -> Records:
         """Read and checked once, however many pairs the measure is used for."""
         return as_records(self.options["reference"], "the reference")
 
     @property
-    def _unit(self) -> str | None:
-        return self._all_options.get("unit")
+    def unit(self) -> str | None:
+        return self.all_options.get("unit")
 
-    def _validate(self) -> None:  # noqa: B027 - most options are checked one by one
+    def validate(self) -> None:  # noqa: B027 - most options are checked one by one
         """Raise if the options do not suit this measure."""
 
     def __repr__(self) -> str:
@@ -124,7 +124,7 @@ class RowMeasure(Measure):
     def has_similarity(self) -> bool:
         return self.similarity is not None
 
-    def _accepted(self) -> Mapping[str, Any]:
+    def accepted_options(self) -> Mapping[str, Any]:
         return {**self.encoder.options, **self.defaults}
 
     def fit(self, given: Aligned) -> Encoder:

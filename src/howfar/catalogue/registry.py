@@ -62,7 +62,7 @@ def measure(name: MeasureLike = None, /, **options: Any) -> Measure:
         return found
     if isinstance(options.get("ground"), str):
         options["ground"] = measure(options["ground"])
-    lacking = {key: value for key, value in options.items() if key not in found._accepted()}
+    lacking = {key: value for key, value in options.items() if key not in found.accepted_options()}
     if lacking.get("packed") is False and isinstance(found, RowMeasure):
         del lacking["packed"]  # any measure can be told that bytes are numbers
     if lacking and isinstance(found, sets.SetMeasure):
@@ -71,14 +71,16 @@ def measure(name: MeasureLike = None, /, **options: Any) -> Measure:
     else:
         for option in lacking:
             _require_a_taker(found, option)
-    return found._configured(options)
+    return found.configured(options)
 
 
 def _require_a_taker(chosen: Measure, option: str) -> None:
     """Raise for an option that the measure lacks, unless the measure has yet to be picked."""
-    takers = [entry.name for entry in _MEASURES if option in entry._accepted()]
+    takers = [entry.name for entry in _MEASURES if option in entry.accepted_options()]
     if not takers:
-        known = chosen._accepted() or {key for entry in _MEASURES for key in entry._accepted()}
+        known = chosen.accepted_options() or {
+            key for entry in _MEASURES for key in entry.accepted_options()
+        }
         whose = chosen.name or "a measure"
         raise HowfarError(f"{whose} has no option {option!r}; {suggestion(option, known)}")
     if not isinstance(chosen, Unnamed):
@@ -104,16 +106,16 @@ class Catalogue(Result):
 
     _SHOWN_ROWS = 100
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         return f"{len(self)} measures"
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         return {
             "measure": as_labels(entry.name for entry in self),
             "family": as_labels(entry.family for entry in self),
             "suits": as_labels(entry.suits for entry in self),
             "formula": as_labels(entry.formula for entry in self),
-            "options": as_labels(" ".join(entry._accepted()) for entry in self),
+            "options": as_labels(" ".join(entry.accepted_options()) for entry in self),
         }
 
 

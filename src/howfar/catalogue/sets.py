@@ -25,14 +25,14 @@ class SetMeasure(Measure):
         return self.options.get("ground", UNNAMED)
 
     @property
-    def _unit(self) -> str | None:
-        return None if self.relative else self.ground._unit
+    def unit(self) -> str | None:
+        return None if self.relative else self.ground.unit
 
     @property
     def order(self) -> float:
         return self.options.get("p", 1.0)
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         if (
             not isinstance(self.options.get("ground", UNNAMED), RowMeasure | Unnamed)
             or self.ground.range[0] < 0

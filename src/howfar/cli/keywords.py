@@ -74,10 +74,10 @@ def measure_of(measuring: Measuring, searched: Dataset | None = None) -> Measure
     chosen = registry.measure(options.pop("measure", None))
     if (
         searched is not None
-        and searched._measure is not None
-        and searched._measure.name == chosen.name
+        and searched.measure is not None
+        and searched.measure.name == chosen.name
     ):
-        chosen = searched._measure
+        chosen = searched.measure
     for name in options.keys() & {"weights", "ranges", "bins"}:
         options[name] = _numbers(name, options[name])
     if "present" in options:
@@ -104,7 +104,7 @@ def _assignment(flag: str, text: str) -> tuple[str, str]:
 
 
 def require_unit(measure: Measure, flag: str, distance: float | None) -> None:
-    if distance is not None and measure._unit == "rad" and "unit" not in measure.options:
+    if distance is not None and measure.unit == "rad" and "unit" not in measure.options:
         raise HowfarError(
             f"{measure.name} is in radians, where many expect km; "
             f"say what {flag} is in, with --unit km or --unit rad"

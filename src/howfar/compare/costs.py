@@ -64,7 +64,9 @@ def over_matrix(cost: Any, weights: Any, mass: float) -> Transport:
         PointSet(np.arange(size), own)
         for size, own in zip(costs.shape, weights or (None, None), strict=True)
     ]
-    supply, demand = (np.ones(len(one)) if one._weights is None else one._weights for one in sets)
+    supply, demand = (
+        np.ones(len(one)) if one.given_weights is None else one.given_weights for one in sets
+    )
     rows, columns = np.flatnonzero(supply), np.flatnonzero(demand)
     scoring = Scoring(constant(0, np.float64), {}, outside=_Matrix(costs))
     plan, _ = move(

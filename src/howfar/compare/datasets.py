@@ -24,7 +24,7 @@ from howfar.items.columns import Kind
 from howfar.items.table import joined_columns
 from howfar.reader.arrays import as_record, is_table
 from howfar.reader.conditions import meeting, parse
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.reader.naming import column_names
 from howfar.reader.opening import read_one, read_query, read_together
 from howfar.reader.options import TERM_OPTIONS, ReadOptions, as_tuple
@@ -41,9 +41,9 @@ def prepare(sides: list[Any], measure: Measure, purpose: Purpose, asked: Asked) 
     set_aside = [*asked.set_aside, *(name for names in rules.values() for name in names)]
     if not present:  # only the reference is a table
         return _with_plain_reference(sides, measure, asked)
-    if present[-1]._texts is not None or isinstance(measure, StringMeasure):
+    if isinstance(present[-1], TextDataset) or isinstance(measure, StringMeasure):
         measure, items = _texts(present, sides, measure, purpose, notes)
-    elif present[-1]._groups is not None:
+    elif isinstance(present[-1], GroupedDataset):
         found = groups.as_points(
             present, defaults.named_or(measure, defaults.SETS), notes, set_aside
         )
@@ -54,7 +54,7 @@ def prepare(sides: list[Any], measure: Measure, purpose: Purpose, asked: Asked) 
         measure, present = found.measure, found.datasets
         items = list(map(groups.runs_by_group, present, found.tables))
         sizes = " and ".join(counted(len(runs), "set") for runs in items)
-        notes.add(f"{sizes}, by column {present[-1]._options.by!r}")
+        notes.add(f"{sizes}, by column {present[-1].options.by!r}")
     else:
         _require_rows(present[-1], measure)
         measure, present, items = compared_rows(present, measure, purpose, notes, set_aside)
@@ -77,7 +77,7 @@ def _assembled(
     places = [at for at, dataset in enumerate(datasets) if dataset is not None]
     for at, dataset, made in zip(places, present, items, strict=True):
         datasets[at], sides[at] = dataset, made
-    return Prepared(measure, sides, datasets, notes=Notes(*(one._notes for one in present), notes))
+    return Prepared(measure, sides, datasets, notes=Notes(*(one.log for one in present), notes))
 
 
 def _read(sides: list[Any], measure: Measure, titles: str) -> list[Dataset | None]:
@@ -105,13 +105,13 @@ def _read(sides: list[Any], measure: Measure, titles: str) -> list[Dataset | Non
 
 def _needs_the_recipe(rows: Any, lead: Dataset) -> bool:
     """Whether plain rows are compared with a table that has more than numbers."""
-    is_plain_table = lead._texts is None and lead._groups is None
+    is_plain_table = not isinstance(lead, TextDataset) and not isinstance(lead, GroupedDataset)
     if not is_plain_table or is_dask_array(rows) or isinstance(rows, Documents):
         return False
     is_numeric = isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"
-    if is_numeric and not lead._options.normalize:
-        kinds = lead._cache.once("has words", lambda: set(map(lead._reader.kind, lead._features)))
-        return Kind.TEXT in kinds and rows.shape[1:] == (len(lead._features),)
+    if is_numeric and not lead.options.normalize:
+        kinds = lead.cache.once("has words", lambda: set(map(lead.reader.kind, lead.features)))
+        return Kind.TEXT in kinds and rows.shape[1:] == (len(lead.features),)
     return not hasattr(rows, "tocsr") and not isinstance(rows, Items)
 
 
@@ -123,9 +123,7 @@ def _with_plain_reference(sides: list[Any], measure: Measure, asked: Asked) -> P
 
 
 def _require_rows(dataset: Dataset, measure: Measure) -> None:
-    for_sets: list[str | Option] = [
-        *map(Option, dataset._options.given("weight", "normalize_each"))
-    ]
+    for_sets: list[str | Option] = [*map(Option, dataset.options.given("weight", "normalize_each"))]
     if isinstance(measure, SetMeasure) or "ground" in measure.options:
         for_sets.append(measure.name or Option("ground"))
     if for_sets:
@@ -143,20 +141,20 @@ def _texts(
 ) -> tuple[Measure, list[Any]]:
     lead = datasets[-1]
     if isinstance(measure, StringMeasure):
-        for option in lead._options.given(*TERM_OPTIONS):
+        for option in lead.options.given(*TERM_OPTIONS):
             raise HowfarError(f"{measure.name} takes each text whole; leave out ", Option(option))
         datasets[:] = map(_as_one_text, datasets)
         notes.add(f"{measure.name} on whole texts, in their own letter case")
-        return measure, [dataset._documents() for dataset in datasets]
-    for option in lead._options.given("by", "weight", "normalize", "normalize_each"):
+        return measure, [dataset.documents() for dataset in datasets]
+    for option in lead.options.given("by", "weight", "normalize", "normalize_each"):
         raise HowfarError(Option(option), " does not apply to documents")
-    assert lead._texts is not None
-    given = lead._options.given(*TERM_OPTIONS)
+    assert isinstance(lead, TextDataset)
+    given = lead.options.given(*TERM_OPTIONS)
     for side in sides:
-        given = given | side._options if isinstance(side, Documents) else given
-    if lead._texts.token == "code":
+        given = given | side.options if isinstance(side, Documents) else given
+    if lead.texts.token == "code":
         given["token"] = "code"
-    are_records = purpose is Purpose.PARTNERS and bool(lead._options.text)
+    are_records = purpose is Purpose.PARTNERS and bool(lead.options.text)
     if isinstance(measure, Unnamed) and given.get("weighting") in ("unit", "tfidf"):
         notes.add(Option("weighting"), " is for measures of weighted terms, so cosine is used")
     measure, terms = defaults.for_texts(given, measure, are_records)
@@ -164,25 +162,25 @@ def _texts(
         name: given[name] for name in ("ngram", "token", "stem", "weighting") if name in given
     }
     are_names = are_records and terms.get("token") == "char" and "model" not in given
-    documents = [dataset._documents(are_names, **terms) for dataset in datasets]
+    documents = [dataset.documents(are_names, **terms) for dataset in datasets]
     is_weighted = given.get("weighting", "count") != "count"
     if isinstance(measure, RowMeasure) and measure.encoder is Bits and is_weighted:
         why = f" has no effect under {measure.name}, which only asks whether a term is there"
         notes.add(Option("weighting"), why)
     describing.of_documents(documents, measure, notes)
     if isinstance(reference := measure.options.get("reference"), Dataset):
-        measure = registry.measure(measure, reference=reference._documents(**terms))
+        measure = registry.measure(measure, reference=reference.documents(**terms))
     return measure, documents
 
 
 def _as_one_text(dataset: Dataset) -> Dataset:
     """A table that has one column to offer, or only one."""
-    if dataset._texts is not None:
+    if isinstance(dataset, TextDataset):
         return dataset
-    names = dataset._features or tuple(dataset._sheet.columns)
+    names = dataset.features or tuple(dataset.sheet.columns)
     if len(names) != 1:
         raise HowfarError("strings are compared one column at a time; name it in ", Option("text"))
-    return dataset._cache.once(
+    return dataset.cache.once(
         "as text", lambda: read_one(dataset, dataset.title, ReadOptions(text=names))
     )
 
@@ -192,9 +190,9 @@ def _rule_columns(asked: Asked, datasets: list[Dataset]) -> dict[str, list[Hasha
     rules = {}
     for rule, given in asked.named().items():
         is_labels = isinstance(getattr(asked, rule), list) and len(given) == len(datasets[0])
-        if not is_labels or len(datasets[0]._sheet.found(given)) == len(given):
+        if not is_labels or len(datasets[0].sheet.found(given)) == len(given):
             for dataset in datasets:
-                rules[rule] = column_names(given, [dataset._sheet], rule)
+                rules[rule] = column_names(given, [dataset.sheet], rule)
     return rules
 
 
@@ -202,21 +200,19 @@ def _with_columns_read(asked: Asked, rules: dict[str, list[Hashable]], prepared:
     """The rules with groups in place of the names of columns, and flags in place of conditions."""
     first, lead = prepared.datasets[0], prepared.datasets[-1]
     if lead is not None and asked.has_conditions:
-        conditions = [parse(text, "among", [lead._sheet]) for text in as_tuple(asked.among)]
-        meets = meeting(lead._reader, conditions, prepared.notes)
-        asked = replace(asked, among=meets[lead._first_rows(np.arange(len(lead)))])
+        conditions = [parse(text, "among", [lead.sheet]) for text in as_tuple(asked.among)]
+        meets = meeting(lead.reader, conditions, prepared.notes)
+        asked = replace(asked, among=meets[lead.first_rows(np.arange(len(lead)))])
     for rule, names in rules.items():
         assert first is not None
         assert lead is not None
-        own = [_group_column(lead, name) for name in lead._sheet.found(names)]
+        own = [_group_column(lead, name) for name in lead.sheet.found(names)]
         theirs = own
         if first is not lead:
-            pairs = zip(first._sheet.found(names), own, strict=True)
-            theirs = [first._reader.like(name, lead._reader, model) for name, model in pairs]
+            pairs = zip(first.sheet.found(names), own, strict=True)
+            theirs = [first.reader.like(name, lead.reader, model) for name, model in pairs]
         sides = [
-            Groups(
-                [column.take(dataset._first_rows(np.arange(len(dataset)))) for column in columns]
-            )
+            Groups([column.take(dataset.first_rows(np.arange(len(dataset)))) for column in columns])
             for dataset, columns in ((first, theirs), (lead, own))
         ]
         asked = asked.with_rule(rule, tuple(sides))
@@ -226,7 +222,7 @@ def _with_columns_read(asked: Asked, rules: dict[str, list[Hashable]], prepared:
 
 
 def _group_column(dataset: Dataset, name: Hashable) -> Any:
-    reader = dataset._reader
+    reader = dataset.reader
     return reader.categories(name) if reader.kind(name) is None else reader.column(name)
 
 
@@ -243,7 +239,7 @@ def prepare_pair(a: Any, b: Any, measure: Measure) -> Prepared:
         return _assembled(found.measure, items, datasets, found.datasets, sets, notes)
     sides = _as_collections(a, b, measure)
     if isinstance(measure, Unnamed) and "reference" not in measure.options:
-        is_text = any(getattr(side, "_texts", None) is not None for side in sides)
+        is_text = any(isinstance(side, TextDataset) for side in sides)
         measure = measure if is_text else _for_a_bare_pair(sides, measure)
     return prepare(sides, measure, Purpose.NEIGHBORS, Asked())
 
@@ -262,15 +258,15 @@ def _as_collections(a: Any, b: Any, measure: Measure) -> list[Any]:
         searched = read_one(sides[1], "b")
         return [read_query(sides[0], "a", searched), searched]
     both = read_one(Unread(replace(joined_columns(align(rows)), title="a and b")), "a and b")
-    both._reader.read_ahead(both._features)
+    both.reader.read_ahead(both.features)
     return [both.take(slice(0, 1)), both.take(slice(1, 2))]
 
 
 def _for_a_bare_pair(sides: list[Any], measure: Measure) -> Measure:
     """Two records are too few to learn scales from."""
-    if sides[-1]._place(expected=False) is not None or "scales" in measure.options:
+    if sides[-1].place(expected=False) is not None or "scales" in measure.options:
         return measure
-    kinds = set(map(sides[-1]._reader.kind, sides[-1]._features))
+    kinds = set(map(sides[-1].reader.kind, sides[-1].features))
     if kinds == {Kind.NUMBER}:
         return defaults.named_or(measure, defaults.VECTORS)
     return defaults.named_or(measure, "smc") if kinds <= {Kind.TEXT, Kind.BOOLEAN} else measure

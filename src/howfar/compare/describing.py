@@ -11,7 +11,7 @@ from howfar.items.columns import Kind
 from howfar.items.records import Records
 from howfar.items.table import Table
 from howfar.reader.conditions import of_unknown_codes
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, GroupedDataset
 from howfar.reader.identifiers import may_be_id
 from howfar.runtime.notes import Notes
 from howfar.text.documents import Documents
@@ -29,36 +29,36 @@ def of_rows(
     notes: Notes,
 ) -> None:
     lead, table = datasets[-1], tables[-1]
-    if measure._on_earth:
-        columns = "; ".join(dict.fromkeys(listing(dataset._features) for dataset in datasets))
-        what = f"{measure.name} in {measure._unit}, from {columns}"
+    if measure.on_earth:
+        columns = "; ".join(dict.fromkeys(listing(dataset.features) for dataset in datasets))
+        what = f"{measure.name} in {measure.unit}, from {columns}"
     else:
-        what = f"{measure.name} on {lead._cache.once('kinds', lambda: _kinds(lead))}"
+        what = f"{measure.name} on {lead.cache.once('kinds', lambda: _kinds(lead))}"
     notes.add(what, *(() if is_chosen else ("; ", Option("measure"), " picks another")))
     for dataset in datasets:
-        of_unknown_codes(dataset._reader, dataset._features, notes)
+        of_unknown_codes(dataset.reader, dataset.features, notes)
     gaps = sum(
         int(c.missing.sum()) for one in tables if isinstance(one, Table) for c in one.columns
     )
-    if gaps and not measure._on_earth and measure.options.get("missing") != "error":
+    if gaps and not measure.on_earth and measure.options.get("missing") != "error":
         notes.add(f"skipping {counted(gaps, 'missing cell')}")
-    if not measure._on_earth:
-        notes.add_all(lead._cache.once("hints", lambda: _hints(table)))
-    options = lead._options
+    if not measure.on_earth:
+        notes.add_all(lead.cache.once("hints", lambda: _hints(table)))
+    options = lead.options
     has_one_scale = options.normalize or options.normalize_each or "weights" in measure.options
     if isinstance(measure, RowMeasure) and measure.needs_one_scale and not has_one_scale:
-        notes.add_all(lead._cache.once("scales", lambda: _on_scales(table)))
+        notes.add_all(lead.cache.once("scales", lambda: _on_scales(table)))
     if isinstance(measure, RowMeasure) and measure.encoder is Rarities:
         notes.add("for copied exams, howfar exam is far more reliable, and says how sure it is")
 
 
 def _kinds(dataset: Dataset) -> str:
     by_kind: dict[str, list[Hashable]] = {}
-    for name in dataset._features:
-        kind = dataset._reader.kind(name) or Kind.TEXT
+    for name in dataset.features:
+        kind = dataset.reader.kind(name) or Kind.TEXT
         by_kind.setdefault(kind.value, []).append(name)
     kinds = "; ".join(f"{kind}: {listing(names, 5)}" for kind, names in by_kind.items())
-    return f"{counted(len(dataset._features), 'column')} ({kinds})"
+    return f"{counted(len(dataset.features), 'column')} ({kinds})"
 
 
 def _hints(table: Records) -> list[Message]:
@@ -107,17 +107,19 @@ def of_labels(datasets: Sequence[Dataset], notes: Notes) -> None:
     labelled = [
         one
         for one in datasets
-        if one._label is not None and one._groups is None and len(one._sheet.columns) > 1
+        if one.label is not None
+        and not isinstance(one, GroupedDataset)
+        and len(one.sheet.columns) > 1
     ]
     if labelled:
         labels = (
-            "row numbers" if one not in labelled else f"column {one._label!r}" for one in datasets
+            "row numbers" if one not in labelled else f"column {one.label!r}" for one in datasets
         )
         notes.add(f"labels are {' and '.join(dict.fromkeys(labels))}")
     for dataset in labelled:
-        if repeated := dataset._cache.once("repeated labels", dataset._repeated_labels):
+        if repeated := dataset.cache.once("repeated labels", dataset.repeated_labels):
             notes.add(
-                f"{counted(len(repeated), 'label')} in column {dataset._label!r} of "
+                f"{counted(len(repeated), 'label')} in column {dataset.label!r} of "
                 f"{dataset.title} "
                 f"stand for several rows ({listing(repeated, 2)}); ",
                 Option("show"),
@@ -129,15 +131,15 @@ def of_documents(sides: Sequence[Documents], measure: Measure, notes: Notes) -> 
     model, unit = sides[-1], _UNITS[sides[-1].token]
     details = [f"{unit}s" if model.ngram == 1 else f"shingles of {model.ngram} {unit}s"]
     if model.token == "code":
-        languages = {file.language for side in sides for files in side._stretches for file in files}
+        languages = {file.language for side in sides for files in side.stretches for file in files}
         names = listing(sorted(map(str, languages)))
         details[0] += f" of {names} code, without names, comments and layout"
     if model.stem:
         details.append(f"stemmed as {model.stem}")
     if measure.family != "records":
         details.append(f"weighted by {model.weighting}")
-    if model._templates is not None:
-        details.append(f"less {counted(len(model._templates), 'template')}")
+    if model.templates is not None:
+        details.append(f"less {counted(len(model.templates), 'template')}")
     if model.model is not None:
         details = [f"their meaning under {model.model}"]
     sizes = " and ".join(counted(len(side), "document") for side in sides)

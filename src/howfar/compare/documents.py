@@ -14,14 +14,14 @@ from howfar.items.base import as_labels
 from howfar.items.grid import Grid
 from howfar.items.records import Records
 from howfar.results.explanation import Explanation
-from howfar.text.documents import Documents, as_rows
+from howfar.text.documents import Documents
 
 
 def _as_vectors(documents: Documents, title: str) -> Grid:
     def build() -> Grid:
         return Grid(title=title, labels=documents.labels, array=documents.vectors)
 
-    return documents._cache.once(("vector rows", title), build)
+    return documents.cache.once(("vector rows", title), build)
 
 
 class DocumentComparison(RowComparison):
@@ -40,21 +40,23 @@ class DocumentComparison(RowComparison):
                 "tfidf learns from the corpus, and two documents are too few; give it the whole "
                 f"one: hf.measure({measure.name!r}, reference=...)"
             )
-        documents = {title: model._alike(side, title) for title, side in sides.items()}
+        documents = {title: model.like_these(side, title) for title, side in sides.items()}
         rows: Mapping[str, Records]
         if model.model is None:
+            from howfar.text.counting import as_rows  # loads Numba
+
             rows = as_rows(documents, name_terms=bare or "weights" in measure.options)
         else:
             lead = next(iter(documents.values()))
-            lead._vectors_by(model.model)
+            lead.vectors_by(model.model)
             for side in documents.values():  # all vectors must be from one revision of the model
-                if not side._embedded:
-                    side._revisions.update(lead._revisions)
+                if not side.embeddings.vectors:
+                    side.embeddings.revisions.update(lead.embeddings.revisions)
             rows = {title: _as_vectors(side, title) for title, side in documents.items()}
         left, right = rows[first], rows.get(second, rows[first])
         if bare and (len(left), len(right)) != (1, 1):
             raise HowfarError("a and b must be one document each, such as documents[3]")
-        self._documents = documents[first], documents.get(second, documents[first])
+        self.documents = documents[first], documents.get(second, documents[first])
         super().__init__(
             measure,
             aligned_for(measure, left, right, next(iter(rows.values())), are_texts=True),
@@ -66,14 +68,14 @@ class DocumentComparison(RowComparison):
         from howfar.text.evidence import shared_passages
 
         if not self.x.is_sparse:
-            passages = shared_passages(*self._documents)
+            passages = shared_passages(*self.documents)
             return replace(super().explain(distance, similarity), passages=passages)
         a, b = (side.numbers(slice(0, 1))[0] for side in (self.x, self.y))
         shared = np.flatnonzero(a * b)
         shared = shared[np.argsort(-(a * b)[shared], kind="stable")]
         terms = [self.x.column_name(term) for term in shared.tolist()]
         shares = (a * b)[shared] / (a @ b or 1)
-        first, second = self._documents
+        first, second = self.documents
         return replace(
             super().explain(distance, similarity),
             _table={

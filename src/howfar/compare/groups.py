@@ -18,14 +18,14 @@ from howfar.items.columns import Column
 from howfar.items.records import Records
 from howfar.items.runs import Runs
 from howfar.normalizers.containers import Container
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import GroupedDataset, TableDataset
 from howfar.reader.pointsets import PointSet, as_runs
 from howfar.runtime.arrays import Flags
 from howfar.runtime.notes import Notes
 
 
 def as_points(
-    datasets: Sequence[Dataset],
+    datasets: Sequence[TableDataset],
     measure: Measure,
     notes: Notes,
     set_aside: Sequence[Hashable] = (),
@@ -42,12 +42,12 @@ def as_points(
             Option("ground", measure.name),
         )
     notes.add(f"{measure.name} between sets of points")
-    are_sets = measure.nested or datasets[-1]._groups is not None
+    are_sets = measure.nested or isinstance(datasets[-1], GroupedDataset)
     numbers_only = are_sets and not are_samples
     purpose = Purpose.NEIGHBORS if numbers_only else Purpose.GROUPS
     found = compared_rows(datasets, measure.ground, purpose, notes, set_aside, numbers_only)
     usable = [
-        dataset._cache.once(("points", id(table)), partial(_usable, dataset, table, found.measure))
+        dataset.cache.once(("points", id(table)), partial(_usable, dataset, table, found.measure))
         for dataset, table in zip(found.datasets, found.tables, strict=True)
     ]
     if found.measure is not measure.ground:
@@ -55,9 +55,9 @@ def as_points(
     return Compared(measure, [dataset for dataset, _ in usable], [table for _, table in usable])
 
 
-def _weights(dataset: Dataset) -> Column | None:
-    name = dataset._sheet.find(dataset._options.weight)
-    return None if name is None else dataset._reader.column(name)
+def _weights(dataset: TableDataset) -> Column | None:
+    name = dataset.sheet.find(dataset.options.weight)
+    return None if name is None else dataset.reader.column(name)
 
 
 def _too_blank(table: Records, ground: Measure) -> Flags:
@@ -68,7 +68,7 @@ def _too_blank(table: Records, ground: Measure) -> Flags:
     return known < (0 if ground.family == "records" else 1)
 
 
-def _usable(dataset: Dataset, table: Records, ground: Measure) -> tuple[Dataset, Records]:
+def _usable(dataset: TableDataset, table: Records, ground: Measure) -> tuple[TableDataset, Records]:
     """Without the rows that are no points, and with each set normalized if that is asked for."""
     lacking = np.zeros(len(table), bool)
     if ground.options.get("missing") != "error":
@@ -79,35 +79,39 @@ def _usable(dataset: Dataset, table: Records, ground: Measure) -> tuple[Dataset,
     if lacking.any():
         if lacking.all():
             raise HowfarError(
-                f"every row of {dataset.title} lacks one of {listing(dataset._features)}"
+                f"every row of {dataset.title} lacks one of {listing(dataset.features)}"
             )
-        numbers = dataset._sheet.positions_of(np.flatnonzero(lacking)) + dataset._sheet.is_file
-        dataset._notes.omit(
+        numbers = dataset.sheet.positions_of(np.flatnonzero(lacking)) + dataset.sheet.is_file
+        dataset.log.omit(
             f"left out {counted(len(numbers), 'row')} of {dataset.title} with a value missing: "
             + listing(numbers.tolist(), 5)
         )
         kept = np.flatnonzero(~lacking)
-        dataset, table = dataset._with_rows(kept), table.take(kept)
-    if (method := dataset._options.normalize_each) is not None:
-        groups = list((dataset._groups or {None: np.arange(len(table))}).values())
-        table = normalizer_for(method, ground)._each_batch(Container(table), groups)
-        dataset._notes.add(f"normalized each set on its own, by {method}")
+        dataset, table = dataset.with_rows(kept), table.take(kept)
+    if (method := dataset.options.normalize_each) is not None:
+        groups = (
+            list(dataset.groups.values())
+            if isinstance(dataset, GroupedDataset)
+            else [np.arange(len(table))]
+        )
+        table = normalizer_for(method, ground).each_batch(Container(table), groups)
+        dataset.log.add(f"normalized each set on its own, by {method}")
     return dataset, table
 
 
-def whole_set(dataset: Dataset, table: Records) -> PointSet:
+def whole_set(dataset: TableDataset, table: Records) -> PointSet:
     """All the rows as one set."""
     labels = None if table.labels is None else table.labels[:]
     return PointSet(replace(table, labels=labels), _weights(dataset))
 
 
-def sets_by_group(dataset: Dataset, table: Records) -> dict[Any, PointSet]:
-    keys = dataset._reader.categories(dataset._sheet.find(dataset._options.by))
+def sets_by_group(dataset: TableDataset, table: Records) -> dict[Any, PointSet]:
+    keys = dataset.reader.categories(dataset.sheet.find(dataset.options.by))
     return PointSet.group(table, keys, _weights(dataset))
 
 
-def runs_by_group(dataset: Dataset, table: Records) -> Runs:
+def runs_by_group(dataset: TableDataset, table: Records) -> Runs:
     def build() -> Runs:
         return as_runs(sets_by_group(dataset, table), dataset.title, nested=False)
 
-    return dataset._cache.once(("runs", id(table)), build)
+    return dataset.cache.once(("runs", id(table)), build)

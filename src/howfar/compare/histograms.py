@@ -9,6 +9,7 @@ from howfar.compare.defaults import named_or
 from howfar.compare.prepared import Prepared
 from howfar.compare.rules import Asked
 from howfar.errors import HowfarError, Option, counted
+from howfar.items.base import is_dataset
 from howfar.items.grid import Grid
 from howfar.items.records import Records
 from howfar.items.runs import Runs
@@ -26,8 +27,8 @@ def prepare(sides: list[Any], measure: Measure, asked: Asked) -> Prepared:
             from howfar.reader.opening import read_one  # loads Polars, which arrays do without
 
             side = read_one(side, title)
-            notes = Notes(notes, side._notes)
-        datasets.append(side if hasattr(side, "_recipe") else None)
+            notes = Notes(notes, side.log)
+        datasets.append(side if is_dataset(side) else None)
     runs = [
         side if isinstance(side, Runs) else _as_runs(_rows(dataset, side, title), measure)
         for dataset, side, title in zip(datasets, sides, "xy", strict=False)
@@ -42,7 +43,7 @@ def prepare_pair(a: Any, b: Any, measure: Measure) -> Prepared:
 
 
 def _rows(dataset: Any, side: Any, title: str) -> Records:
-    return as_records(side, title) if dataset is None else dataset._all_features()
+    return as_records(side, title) if dataset is None else dataset.all_features()
 
 
 def _centres(measure: Measure) -> Floats:

@@ -22,8 +22,8 @@ def column_named(measure: Measure, lead: Dataset) -> list[Hashable]:
     """The outcome's column, if the measure names one."""
     if not np.isscalar(outcome := measure.options.get("outcome")):
         return []
-    require_column([lead._sheet], outcome, "outcome")
-    return lead._sheet.found([outcome])
+    require_column([lead.sheet], outcome, "outcome")
+    return lead.sheet.found([outcome])
 
 
 def with_learned_weights(measure: Measure, lead: Dataset, table: Records, notes: Notes) -> Measure:
@@ -34,16 +34,16 @@ def with_learned_weights(measure: Measure, lead: Dataset, table: Records, notes:
     settled = {name: value for name, value in rest.items() if name != "reference"}
     kinds = [table.column(at).kind.value for at in range(table.shape[1])]
     weighing = [rest.get(name) for name in ("weights", "scales")]
-    key = repr((named, table.names, kinds, weighing, lead._options.normalize))
-    if key not in lead._learned:
-        outcome = lead._reader.column(named[0])
+    key = repr((named, table.names, kinds, weighing, lead.options.normalize))
+    if key not in lead.learned:
+        outcome = lead.reader.column(named[0])
         learner = cast(RowMeasure, replace(measure, options=settled | {"outcome": outcome}))
         given = aligned_for(learner, table, table, table)
-        lead._learned[key] = {
+        lead.learned[key] = {
             term.name: (term.weight, [given.x.column_name(at) for at in term.positions])
             for term in Balanced.fit(given).terms
         }
-    learned = lead._learned[key]
+    learned = lead.learned[key]
     heaviest = sorted(learned, key=lambda name: -learned[name][0])
     shown = [f"{name} {learned[name][0]:.2f}" for name in heaviest]
     notes.add(f"weights learned from {named[0]!r}: {listing(shown, _MOST_SHOWN)}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from howfar.errors import HowfarError, Option
 from howfar.items.columns import Kind
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import TableDataset
 from howfar.reader.names import axes_named, name_words
 from howfar.reader.options import Names
 from howfar.runtime.arrays import Floats
@@ -40,18 +40,18 @@ class Surface(Enum):
     PLANE = auto()
 
 
-def surface_of(datasets: Sequence[Dataset]) -> tuple[Surface, list[Names]] | None:
+def surface_of(datasets: Sequence[TableDataset]) -> tuple[Surface, list[Names]] | None:
     """What the values say, and each dataset's y and x. Raises where they leave it open."""
-    axes = [dataset._cache.once("axes", partial(axes_of, dataset)) for dataset in datasets]
+    axes = [dataset.cache.once("axes", partial(axes_of, dataset)) for dataset in datasets]
     lead = datasets[-1]
     if not all(axes):
         _require_no_unnamed_place(lead)
         return None
     y, x = np.hstack([_sample(one, own) for one, own in zip(datasets, axes, strict=True)])
-    has_more = len(lead._features) > 2
+    has_more = len(lead.features) > 2
     if len(y) and min(np.median(np.abs(y)), np.median(np.abs(x))) >= _LEAST_ON_A_GRID:
-        return (Surface.PLANE, axes) if has_more and not lead._options.columns else None
-    words = {word for one in datasets for name in one._sheet.columns for word in name_words(name)}
+        return (Surface.PLANE, axes) if has_more and not lead.options.columns else None
+    words = {word for one in datasets for name in one.sheet.columns for word in name_words(name)}
     has_addresses = bool(words & _OF_AN_ADDRESS)
     if not _could_be_degrees(y, x) or not (has_addresses or _lie_as_places_do(y, x)):
         return None
@@ -60,30 +60,30 @@ def surface_of(datasets: Sequence[Dataset]) -> tuple[Surface, list[Names]] | Non
     raise _unsettled(lead, axes[-1][::-1])
 
 
-def axes_of(dataset: Dataset) -> Names:
+def axes_of(dataset: TableDataset) -> Names:
     """The columns that are named like y and x, if there are just two."""
-    names = [name for name in dataset._features if axes_named(name, True)]
+    names = [name for name in dataset.features if axes_named(name, True)]
     names = [
         name
         for name in names
         if {word for word in name_words(name) if not word.isdigit()} <= _OF_AN_AXIS | _OF_A_GRID
     ]
-    has_depth = any(name_words(name) == ["z"] for name in dataset._features)
+    has_depth = any(name_words(name) == ["z"] for name in dataset.features)
     if has_depth or sorted(axes_named(name, True) for name in names) != [(0,), (1,)]:
         return ()
-    are_numbers = all(dataset._reader.kind(name) is Kind.NUMBER for name in names)
+    are_numbers = all(dataset.reader.kind(name) is Kind.NUMBER for name in names)
     return tuple(sorted(names, key=lambda name: axes_named(name, True))) if are_numbers else ()
 
 
-def _sample(dataset: Dataset, names: Sequence[Hashable]) -> Floats:
+def _sample(dataset: TableDataset, names: Sequence[Hashable]) -> Floats:
     """By column and row, without the rows that have no place."""
 
     def take() -> Floats:
-        rows = slice(None, None, 1 + len(dataset._sheet) // _SAMPLED_ROWS)
-        values = np.array([dataset._reader.column(name).numbers(rows) for name in names])
+        rows = slice(None, None, 1 + len(dataset.sheet) // _SAMPLED_ROWS)
+        values = np.array([dataset.reader.column(name).numbers(rows) for name in names])
         return values[:, np.isfinite(values).all(axis=0) & values.any(axis=0)]
 
-    return dataset._cache.once(("coordinates", *names), take)
+    return dataset.cache.once(("coordinates", *names), take)
 
 
 def _could_be_degrees(y: Floats, x: Floats) -> bool:
@@ -100,11 +100,11 @@ def _lie_as_places_do(y: Floats, x: Floats) -> bool:
     return bool(spans_the_globe or (middle > _OPEN_SEA and nearest > middle / 2))
 
 
-def _require_no_unnamed_place(dataset: Dataset) -> None:
-    names, kind = dataset._features, dataset._reader.kind
-    if dataset._sheet.has_header or dataset._sheet.lines is None or len(names) > 30:
+def _require_no_unnamed_place(dataset: TableDataset) -> None:
+    names, kind = dataset.features, dataset.reader.kind
+    if dataset.sheet.has_header or dataset.sheet.lines is None or len(names) > 30:
         return
-    if all(kind(name) is Kind.NUMBER for name in dataset._sheet.columns):
+    if all(kind(name) is Kind.NUMBER for name in dataset.sheet.columns):
         return  # a bare array
     for two in pairwise(names):
         if all(kind(name) is Kind.NUMBER for name in two):
@@ -113,7 +113,7 @@ def _require_no_unnamed_place(dataset: Dataset) -> None:
                 raise _unsettled(dataset, two)
 
 
-def _unsettled(dataset: Dataset, names: Sequence[Hashable]) -> HowfarError:
+def _unsettled(dataset: TableDataset, names: Sequence[Hashable]) -> HowfarError:
     return HowfarError(
         f"{names[0]!r} and {names[1]!r} of {dataset.title} may be degrees on the earth, or not; "
         "give ",

@@ -80,7 +80,7 @@ def _first(side: Any) -> Any:
 def _default_for(sides: list[Any]) -> str:
     for side in reversed(sides):
         if isinstance(side, Documents):
-            return defaults.for_documents(side._options)
+            return defaults.for_documents(side.options)
         if isinstance(_first(side), Clustering) or isinstance(getattr(side, "members", None), Runs):
             return defaults.CLUSTERINGS
         if isinstance(_first(side), PointSet) or isinstance(side, Runs):

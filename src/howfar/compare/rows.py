@@ -40,10 +40,10 @@ def aligned_for(
 ) -> Aligned:
     """`reference` is learned from, unless the measure has its own."""
     if "reference" in measure.options and not are_texts:  # whose reference is read beforehand
-        reference = measure._reference
+        reference = measure.reference_rows
     kind = measure.encoder
     return align_sides(
-        measure.name, measure._all_options, x, y, reference, kind.select, kind.skips_gaps
+        measure.name, measure.all_options, x, y, reference, kind.select, kind.skips_gaps
     )
 
 
@@ -128,7 +128,7 @@ class RowComparison(Comparison):
         return against_themselves(self.left), against_themselves(self.right)
 
     def places(self) -> tuple[Floats, Floats] | None:
-        if not self.measure._on_earth:
+        if not self.measure.on_earth:
             return None
         return self.x.numbers(slice(None)), self.y.numbers(slice(None))
 

@@ -76,7 +76,7 @@ class Asked:
         }
         used = [name for names in named.values() for name in names]
         if "reference" in measure.options:
-            measure = registry.measure(measure, reference=_without(measure._reference, used))
+            measure = registry.measure(measure, reference=_without(measure.reference_rows, used))
         return replace(self, **labels), measure, [_without(side, used) for side in sides]
 
     def rules(self, x: Items, y: Items, positions: Positions = (None, None)) -> Rules | None:

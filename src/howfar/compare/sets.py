@@ -64,13 +64,13 @@ def _convexity(rows: RowComparison) -> Convexity | None:
         return Convexity(norm)
     if not rows.form.pair.is_plain:
         return None
-    if rows.measure._on_earth:
+    if rows.measure.on_earth:
         return Convexity(2, radius=float(rows.form.constants["radius"][0]))
     return Convexity(2, power=2) if rows.measure.is_squared_length else None
 
 
 def _as_sets(runs: Runs, points: Side) -> Sets:
-    return points._cache.once(
+    return points.cache.once(
         "sets", lambda: Sets(cast(DenseSide, points).whole, runs.weights, runs.starts)
     )
 
@@ -117,7 +117,7 @@ class SetComparison(Comparison):
             return None
         if self.ground.norm is not None:
             return lower_bound(self.ground.norm, self.measure.relative)
-        if self.measure.ground._on_earth and not self.measure.relative:
+        if self.measure.ground.on_earth and not self.measure.relative:
             # No arc is shorter than its chord.
             return lower_bound(2, False) * float(self.ground.constants["radius"][0])
         return None
@@ -174,7 +174,7 @@ class SetComparison(Comparison):
             self._flow_distances(plan),
             partial(self.transporter.naive_cost, plan.scale, mass),
             self._drawn_points(),
-            self.measure.ground._on_earth,
+            self.measure.ground.on_earth,
             self.rows.x.names,
         )
 
@@ -188,7 +188,7 @@ class SetComparison(Comparison):
         return first / np.where(spread, spread, 1), second / np.where(spread, spread, 1)
 
     def explain(self, distance: float, similarity: float | None) -> Explanation:
-        table = (moved := self.transport())._columns()
+        table = (moved := self.transport()).table_columns()
         flows = list(zip(table["left"].tolist(), table["right"].tolist(), strict=True))
         shares: dict[Hashable, float] = dict(zip(flows, table["share"].tolist(), strict=True))
         return Explanation(

@@ -18,7 +18,7 @@ from howfar.items.records import Records
 from howfar.normalizers import methods
 from howfar.normalizers.base import Normalizer
 from howfar.normalizers.scaling import UnclippedScale
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import TableDataset
 from howfar.reader.names import places_among, vectors_among
 from howfar.reader.opening import read_query
 from howfar.reader.options import Names
@@ -33,12 +33,12 @@ class Compared(NamedTuple):
     """A measure that is named, and for each side its dataset and the rows that are compared."""
 
     measure: Measure
-    datasets: list[Dataset]
+    datasets: list[TableDataset]
     tables: list[Records]
 
 
 def compared_rows(
-    datasets: Sequence[Dataset],
+    datasets: Sequence[TableDataset],
     measure: Measure,
     purpose: Purpose,
     notes: Notes,
@@ -56,10 +56,10 @@ def compared_rows(
     places = _places(everyone, measure, purpose)
     if not places and not is_chosen and not measure.options.keys() - _OF_PLACES:
         places, measure, everyone = _by_their_values(everyone, measure, purpose, notes, set_aside)
-    if places and (measure._on_earth or _is_about_place(everyone, places, measure, purpose)):
+    if places and (measure.on_earth or _is_about_place(everyone, places, measure, purpose)):
         measure = defaults.named_or(measure, defaults.PLACES)
         everyone = [
-            one._comparing(own, set_aside) for one, own in zip(everyone, places, strict=True)
+            one.comparing(own, set_aside) for one, own in zip(everyone, places, strict=True)
         ]
         tables = list(map(_place_table, everyone))
     elif places:
@@ -69,7 +69,7 @@ def compared_rows(
     else:
         measure, everyone, tables = _by_columns(everyone, measure, notes, set_aside, numbers_only)
     has_blanks = purpose is Purpose.GROUPS and any(table.has_gaps for table in tables)
-    if has_blanks and "min_shared" in measure._accepted():  # no row is to be lost for those
+    if has_blanks and "min_shared" in measure.accepted_options():  # no row is to be lost for those
         unset = {name: one for name, one in _LENIENT.items() if name not in measure.options}
         measure = registry.measure(measure, **unset)
     describing.of_rows(everyone[:count], tables[:count], measure, is_chosen, notes)
@@ -81,7 +81,7 @@ def compared_rows(
 
 
 def _by_columns(
-    datasets: list[Dataset],
+    datasets: list[TableDataset],
     measure: Measure,
     notes: Notes,
     set_aside: Sequence[Hashable],
@@ -90,9 +90,9 @@ def _by_columns(
     is_unnamed = isinstance(measure, Unnamed)
     numbers_only = numbers_only if is_unnamed else measure.family != "records"
     names = choosing.shared_columns(datasets, numbers_only, notes)
-    datasets = [one._comparing(own, set_aside) for one, own in zip(datasets, names, strict=True)]
+    datasets = [one.comparing(own, set_aside) for one, own in zip(datasets, names, strict=True)]
     lead = datasets[-1]
-    nominal = tuple(lead._sheet.found(measure.options.get("nominal", ())))
+    nominal = tuple(lead.sheet.found(measure.options.get("nominal", ())))
     if is_unnamed:
         default = defaults.for_rows(_table(lead, lead, nominal), measure.options)
         is_space = numbers_only or (default == defaults.TABLES and _are_bare(datasets, measure))
@@ -102,16 +102,16 @@ def _by_columns(
     return Compared(measure, datasets, tables)
 
 
-def _are_bare(datasets: list[Dataset], measure: Measure) -> bool:
+def _are_bare(datasets: list[TableDataset], measure: Measure) -> bool:
     """Whether these are numbers with no names, or just two rows, which show no scales."""
     lead, is_one_pair = datasets[-1], list(map(len, datasets)) == [1, 1]
-    if (lead._sheet.has_header and not is_one_pair) or defaults.asks_for_terms(measure.options):
+    if (lead.sheet.has_header and not is_one_pair) or defaults.asks_for_terms(measure.options):
         return False
     return _table(lead, lead, ()).is_numeric
 
 
 def _with_place_as_a_term(
-    datasets: list[Dataset],
+    datasets: list[TableDataset],
     places: list[Names],
     measure: Measure,
     notes: Notes,
@@ -123,7 +123,7 @@ def _with_place_as_a_term(
         weights = choosing.by_name(weights, datasets[-1])
 
     def is_of_place(name: Hashable) -> bool:
-        found = datasets[-1]._sheet.find(name)
+        found = datasets[-1].sheet.find(name)
         return found in places[-1] or (found is None and name in ("place", *_DEGREES))
 
     of_place = {
@@ -136,7 +136,7 @@ def _with_place_as_a_term(
         of_others = {name: weight for name, weight in weights.items() if not is_of_place(name)}
         measure = registry.measure(measure, weights=of_others)
     others = [
-        one._comparing([name for name in one._features if name not in own], [*set_aside, *own])
+        one.comparing([name for name in one.features if name not in own], [*set_aside, *own])
         for one, own in zip(datasets, places, strict=True)
     ]
     rests: Sequence[Records | None] = [None] * len(datasets)
@@ -145,54 +145,58 @@ def _with_place_as_a_term(
         measure, others, rests = _by_columns(others, measure, notes, aside, False)
     joined, tables = [], []
     for dataset, other, rest, own in zip(datasets, others, rests, places, strict=True):
-        names = () if rest is None else other._features
-        joined.append(dataset._comparing([*names, *own], set_aside))
+        names = () if rest is None else other.features
+        joined.append(dataset.comparing([*names, *own], set_aside))
         build = partial(_beside_place, joined[-1], rest, own)
-        tables.append(joined[-1]._cache.once(("beside place", id(rest)), build))
+        tables.append(joined[-1].cache.once(("beside place", id(rest)), build))
     if of_place:
         measure = registry.measure(measure, weights={**measure.options["weights"], **of_place})
     return Compared(measure, joined, tables)
 
 
-def _beside_place(dataset: Dataset, rest: Records | None, place: Names) -> Records:
-    degrees = Sphere.select(dataset._rows(dataset._degrees(place), _DEGREES))  # which checks them
+def _beside_place(dataset: TableDataset, rest: Records | None, place: Names) -> Records:
+    degrees = Sphere.select(dataset.table_of(dataset.degrees(place), _DEGREES))  # which checks them
     parts = [degrees] if rest is None else [rest, degrees]
     columns = [part.column(at) for part in parts for at in range(part.shape[1])]
-    return dataset._rows(columns, [name for part in parts for name in part.names or ()])
+    return dataset.table_of(columns, [name for part in parts for name in part.names or ()])
 
 
-def tables_of(datasets: Sequence[Dataset], notes: Notes) -> list[Records]:
+def tables_of(datasets: Sequence[TableDataset], notes: Notes) -> list[Records]:
     """The columns that all the datasets have, read as the last one reads them."""
     names = choosing.shared_columns(datasets, False, notes)
-    narrowed = [dataset._comparing(own) for dataset, own in zip(datasets, names, strict=True)]
+    narrowed = [dataset.comparing(own) for dataset, own in zip(datasets, names, strict=True)]
     return [_table(dataset, narrowed[-1], ()) for dataset in narrowed]
 
 
-def _with_reference(datasets: Sequence[Dataset], measure: Measure) -> list[Dataset]:
+def _with_reference(datasets: Sequence[TableDataset], measure: Measure) -> list[TableDataset]:
     reference = measure.options.get("reference")
-    if not isinstance(reference, Dataset):
+    if not isinstance(reference, TableDataset):
         return list(datasets)
 
-    def following(dataset: Dataset) -> Dataset:
+    def following(dataset: TableDataset) -> TableDataset:
         key = "following", reference
-        return dataset._cache.once(key, lambda: read_query(dataset, dataset.title, reference))
+        return dataset.cache.once(key, lambda: read_query(dataset, dataset.title, reference))
 
     return [*map(following, datasets), reference]
 
 
-def _offering(dataset: Dataset, measure: Measure, set_aside: Sequence[Hashable]) -> Dataset:
-    aside = dataset._sheet.found(set_aside)
-    added = [n for n in choosing.named_by_options(measure, dataset) if n not in dataset._features]
+def _offering(
+    dataset: TableDataset, measure: Measure, set_aside: Sequence[Hashable]
+) -> TableDataset:
+    aside = dataset.sheet.found(set_aside)
+    added = [n for n in choosing.named_by_options(measure, dataset) if n not in dataset.features]
     if not aside and not added:
         return dataset
-    offered = [name for name in (*dataset._features, *added) if name not in aside]
-    return dataset._comparing(list(dict.fromkeys(offered)), aside)
+    offered = [name for name in (*dataset.features, *added) if name not in aside]
+    return dataset.comparing(list(dict.fromkeys(offered)), aside)
 
 
-def _places(datasets: Sequence[Dataset], measure: Measure, purpose: Purpose) -> list[Names] | None:
+def _places(
+    datasets: Sequence[TableDataset], measure: Measure, purpose: Purpose
+) -> list[Names] | None:
     """Each dataset's place, if the measure may have a use for one."""
     is_unnamed = isinstance(measure, Unnamed) and not measure.options.keys() & defaults.OF_GOWER
-    if measure._on_earth or (is_unnamed and purpose is not Purpose.GROUPS):
+    if measure.on_earth or (is_unnamed and purpose is not Purpose.GROUPS):
         return choosing.places_in(datasets, measure)
     if is_unnamed or getattr(measure, "encoder", None) is Balanced:
         with suppress(HowfarError):  # of several places, each is a term of its own
@@ -201,12 +205,12 @@ def _places(datasets: Sequence[Dataset], measure: Measure, purpose: Purpose) -> 
 
 
 def _by_their_values(
-    datasets: list[Dataset],
+    datasets: list[TableDataset],
     measure: Measure,
     purpose: Purpose,
     notes: Notes,
     set_aside: Sequence[Hashable],
-) -> tuple[list[Names] | None, Measure, list[Dataset]]:
+) -> tuple[list[Names] | None, Measure, list[TableDataset]]:
     """Columns such as X and Y are a place, or on a map's grid, all that is compared."""
     if measure.options.keys() & {"unit", "radius"} and all(map(planes.axes_of, datasets)):
         return choosing.places_in(datasets, registry.measure(defaults.PLACES)), measure, datasets
@@ -219,69 +223,67 @@ def _by_their_values(
         notes.add(f"took {y!r} and {x!r} for latitude and longitude, to judge by their values")
         return axes, measure, datasets
     notes.add(f"{x!r} and {y!r} are a map's grid, so distances and limits are in its unit")
-    narrowed = [one._comparing(own, set_aside) for one, own in zip(datasets, axes, strict=True)]
+    narrowed = [one.comparing(own, set_aside) for one, own in zip(datasets, axes, strict=True)]
     return None, defaults.named_or(measure, defaults.VECTORS), narrowed
 
 
 def _is_about_place(
-    datasets: Sequence[Dataset], places: list[Names], measure: Measure, purpose: Purpose
+    datasets: Sequence[TableDataset], places: list[Names], measure: Measure, purpose: Purpose
 ) -> bool:
     if not isinstance(measure, Unnamed) or defaults.asks_for_terms(measure.options):
         return False
     with_more = [
         dataset
         for dataset, place in zip(datasets, places, strict=True)
-        if len(dataset._features) > len(place)
+        if len(dataset.features) > len(place)
     ]
     if purpose is Purpose.GROUPS and "unit" not in measure.options:
         return not choosing.have_shared_columns(datasets, places[-1])
-    return not any(dataset._options.columns for dataset in with_more)
+    return not any(dataset.options.columns for dataset in with_more)
 
 
-def _place_table(dataset: Dataset) -> Records:
+def _place_table(dataset: TableDataset) -> Records:
     def build() -> Records:
-        names = dataset._features
-        stored = dataset._numbers(names, _DEGREES) if len(names) == 2 else None
-        return dataset._rows(dataset._degrees(names), _DEGREES) if stored is None else stored
+        names = dataset.features
+        stored = dataset.stored_numbers(names, _DEGREES) if len(names) == 2 else None
+        return dataset.table_of(dataset.degrees(names), _DEGREES) if stored is None else stored
 
-    return dataset._cache.once("place table", build)
+    return dataset.cache.once("place table", build)
 
 
-def _table(dataset: Dataset, lead: Dataset, nominal: Names, as_numbers: bool = False) -> Records:
+def _table(
+    dataset: TableDataset, lead: TableDataset, nominal: Names, as_numbers: bool = False
+) -> Records:
     """The dataset's features, under the names that the lead has for them."""
-    reader, names, headings = dataset._reader, dataset._features, lead._features
+    reader, names, headings = dataset.reader, dataset.features, lead.features
 
     def column(name: Hashable, heading: Hashable) -> Column:
-        if (
-            dataset is not lead
-            and lead._reader.is_stored_number(heading)
-            and heading not in nominal
-        ):
+        if dataset is not lead and lead.reader.is_stored_number(heading) and heading not in nominal:
             return reader.column(name)
-        is_nominal = heading in nominal and lead._reader.kind(heading) is not Kind.TEXT
-        found = (lead._reader.categories if is_nominal else lead._reader.column)(heading)
+        is_nominal = heading in nominal and lead.reader.kind(heading) is not Kind.TEXT
+        found = (lead.reader.categories if is_nominal else lead.reader.column)(heading)
         if dataset is not lead:
-            found = reader.like(name, lead._reader, found)
+            found = reader.like(name, lead.reader, found)
         is_rank = as_numbers and found.kind is Kind.ORDERED  # a place in an order is a number
         return Column.from_array(name, found.numbers()) if is_rank else found
 
     def build() -> Records:
-        if not dataset._options.columns:
-            dataset._sheet.require_unrepeated(names)
-        kinds = dict(zip(names, map(lead._reader.kind, headings), strict=True))
+        if not dataset.options.columns:
+            dataset.sheet.require_unrepeated(names)
+        kinds = dict(zip(names, map(lead.reader.kind, headings), strict=True))
         may_be_array = not nominal and set(kinds.values()) == {Kind.NUMBER}
-        if may_be_array and (stored := dataset._numbers(names, headings)) is not None:
+        if may_be_array and (stored := dataset.stored_numbers(names, headings)) is not None:
             return stored
         reader.read_ahead([name for name in names if kinds[name] is not Kind.TEXT])
-        return dataset._rows(list(map(column, names, headings)), headings)
+        return dataset.table_of(list(map(column, names, headings)), headings)
 
-    has_order = any(one.kind is Kind.ORDERED for one in lead._reader.formats.values())
+    has_order = any(one.kind is Kind.ORDERED for one in lead.reader.formats.values())
     key = "table", None if dataset is lead else lead, nominal, as_numbers and has_order
-    return dataset._cache.once(key, build)
+    return dataset.cache.once(key, build)
 
 
 def normalizer_for(method: str, measure: Measure) -> Normalizer:
-    if measure._on_earth:
+    if measure.on_earth:
         raise HowfarError(
             f"{measure.name} needs degrees as they are; to normalize, pick another measure"
         )
@@ -291,11 +293,11 @@ def normalizer_for(method: str, measure: Measure) -> Normalizer:
 
 
 def _normalized(
-    datasets: Sequence[Dataset], tables: list[Records], measure: Measure, notes: Notes
+    datasets: Sequence[TableDataset], tables: list[Records], measure: Measure, notes: Notes
 ) -> list[Records]:
     """By a normalizer that is fitted on the lead."""
     lead, model = datasets[-1], tables[-1]
-    method = next(filter(None, (dataset._options.normalize for dataset in datasets[::-1])), None)
+    method = next(filter(None, (dataset.options.normalize for dataset in datasets[::-1])), None)
     if method is None:
         return tables
     normalizer = normalizer_for(method, measure)
@@ -303,12 +305,12 @@ def _normalized(
         if not (plain := _plain_numbers(model)):
             return tables
         normalizer.set_params(columns=None if len(plain) == model.shape[1] else plain)
-    fitted = lead._cache.once(("fitted", method, id(model)), lambda: normalizer.fit(model))
+    fitted = lead.cache.once(("fitted", method, id(model)), lambda: normalizer.fit(model))
     notes.add(f"normalized by {fitted!r}, fitted on {lead.title}")
 
-    def transformed(dataset: Dataset, table: Records) -> Records:
+    def transformed(dataset: TableDataset, table: Records) -> Records:
         key = "normalized", id(table), fitted
-        return dataset._cache.once(
+        return dataset.cache.once(
             key, lambda: replace(fitted.transform(table), labels=table.labels)
         )
 

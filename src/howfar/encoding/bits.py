@@ -152,7 +152,7 @@ class Bits(Encoder):
         """The column that each feature comes from."""
         return np.arange(width)
 
-    def _learned(self, given: Aligned) -> Flags:
+    def learned(self, given: Aligned) -> Flags:
         return np.arange(given.width) < learned_width(given)
 
     def _present(self, items: Records, rows: Rows) -> Flags:
@@ -162,7 +162,7 @@ class Bits(Encoder):
         return items.known(rows)
 
     def form(self, given: Aligned) -> Form:
-        sources, learned = self._sources(given.width), self._learned(given)
+        sources, learned = self._sources(given.width), self.learned(given)
         constants = given.constants() | scalar_constants(features=len(sources))
         if given.weights is None:
             constants["learned"] = pack_bits(learned[None])[0]
@@ -289,7 +289,7 @@ class FeatureBits(Bits):
     def _sources(self, width: int) -> Indices:
         return np.arange(width).repeat(np.diff(self._starts))
 
-    def _learned(self, given: Aligned) -> Flags:
+    def learned(self, given: Aligned) -> Flags:
         sizes = np.diff(self._starts)
         return np.concatenate(
             [np.arange(size) < own.learned for size, own in zip(sizes, self.columns, strict=True)]

@@ -24,7 +24,7 @@ from howfar.runtime.arrays import Floats, Indices
 class NominalPair(Pair):
     """Two rows of codes, and the weight of the columns in which they agree or differ."""
 
-    def _both_have(self) -> Expr:
+    def both_have(self) -> Expr:
         return (self.a != 0) & (self.b != 0)
 
     @property

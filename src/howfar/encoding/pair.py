@@ -72,11 +72,11 @@ class Pair:
     def weight(self) -> Expr:
         return column_constant("weights", self.dtype if self.a.dtype.kind == "f" else np.float64)
 
-    def _both_have(self) -> Expr:
+    def both_have(self) -> Expr:
         return (self.a == self.a) & (self.b == self.b)
 
     def _conditions(self, *extra: Expr) -> tuple[Expr, ...]:
-        return (*extra, self._both_have()) if self.gaps else extra
+        return (*extra, self.both_have()) if self.gaps else extra
 
     def _weigh(self, term: Expr) -> Expr:
         return term * self.weight if self.weighted else term
@@ -160,8 +160,8 @@ class NormalizedPair(Pair):
     def value(self, side: End) -> Expr:
         return self.rescaled(side) if self.gaps else super().value(side)
 
-    def _both_have(self) -> Expr:
-        return self.raw._both_have()
+    def both_have(self) -> Expr:
+        return self.raw.both_have()
 
     def _weigh(self, term: Expr) -> Expr:
         return term

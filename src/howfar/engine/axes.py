@@ -48,7 +48,7 @@ class Axes:
 
 def axes_of(side: DenseSide) -> Axes | None:
     """None where the side has no use for axes."""
-    return side._cache.once("axes", lambda: _fit(side))
+    return side.cache.once("axes", lambda: _fit(side))
 
 
 def _fit(side: DenseSide) -> Axes | None:

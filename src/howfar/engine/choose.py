@@ -138,7 +138,7 @@ def _for_dense(scoring: Scoring, left: Side, right: Side) -> Scorer:
         if len(left) == 1 and geometry.norm == 2 and not right.lasting:
             return FilteredScorer(fold, geometry, [for_one_query(fold.left[:1]["values"][0])])
         fit = partial(fit_filters, fold.right, geometry.norm)
-        return FilteredScorer(fold, geometry, right._cache.once(("filters", geometry.norm), fit))
+        return FilteredScorer(fold, geometry, right.cache.once(("filters", geometry.norm), fit))
     return plain
 
 

@@ -107,14 +107,14 @@ class Staged:
 
 
 def staged_if_built(side: Side) -> Staged | None:
-    return side._cache.get("staged")
+    return side.cache.get("staged")
 
 
 def staged_for(side: DenseSide) -> Staged | None:
     """Building takes as long as a hundred queries, so a process that asks once is spared it."""
-    if not next(side._cache.once("single queries", itertools.count)):
+    if not next(side.cache.once("single queries", itertools.count)):
         return None
-    return side._cache.once("staged", partial(_build, side))
+    return side.cache.once("staged", partial(_build, side))
 
 
 def _rounding_share(axes: Axes) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from howfar.errors import HowfarError, listing
 from howfar.index.snapshot import Snapshot
-from howfar.items.base import Items
+from howfar.items.base import Items, is_dataset
 from howfar.runtime.arrays import Indices
 
 
@@ -50,8 +50,8 @@ class Directory:
 
 def _has_ids(items: Items) -> bool:
     """A name that stands in for an id does not count, since two items may well share it."""
-    recipe = getattr(items, "_recipe", None)
-    return items.labels is not None and (recipe is None or recipe.label_is_id)
+    source = items.as_source()
+    return items.labels is not None and (not is_dataset(source) or source.label_is_id)
 
 
 def listed_ids(ids: Any, directory: Directory) -> list[Any]:

@@ -23,11 +23,11 @@ def load(path: str | PathLike[str]) -> Any:
     array([0.5])
     """
     if is_archive_with(as_path(path), "items"):
-        return Index._open(Path(path))
+        return Index.open(Path(path))
     return methods.restored(path)
 
 
 def opened(side: Any) -> Any:
     """The index, if this is the path of one."""
     is_saved = isinstance(side, str | PathLike) and Path(side).suffix.lower() == ".npz"
-    return Index._open(Path(side)) if is_saved else side
+    return Index.open(Path(side)) if is_saved else side

@@ -18,7 +18,7 @@ from howfar.items.columns import Kind
 from howfar.items.grid import Grid
 from howfar.items.records import Records
 from howfar.items.runs import Runs
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, TableDataset, restored_dataset
 from howfar.reader.opening import read_one
 from howfar.reader.options import NAMES, UNKNOWN_CODES, ReadOptions
 from howfar.reader.recipe import ColumnFormat, Recipe
@@ -36,16 +36,17 @@ def from_version_1(items: Items, command: dict[str, Any] | None, removed: Flags 
     elif isinstance(items, Records) and items.is_table and items.names is not None:
         names = tuple(items.names)
         recipe = Recipe(ReadOptions(columns=names, not_na=_NUMBERS_THEN), None, names)
-        items = StoredDataset._restored(records_sheet(items), recipe)
+        items = StoredDataset(restored_dataset(records_sheet(items), recipe))
     return items if removed is None else items.without_the_rest(np.flatnonzero(~removed))
 
 
 def with_bytes_settled(items: Items, measure: Measure) -> Items:
     """That version took bytes for numbers where they may be packed bits, so they stay numbers."""
-    rows = items._all_features() if isinstance(items, Dataset) else items
+    rows = items.as_source()
+    rows = rows.all_features() if isinstance(rows, TableDataset) else rows
     if "packed" in measure.options or not isinstance(rows, Grid):
         return items
-    if not look_packed(rows, "packed" in measure._accepted()):
+    if not look_packed(rows, "packed" in measure.accepted_options()):
         return items
     return replace(rows, array=rows.array.astype(np.uint16))
 
@@ -62,17 +63,17 @@ def _from_the_command(items: Items, command: dict[str, Any]) -> Dataset:
     if isinstance(items, Documents):
         terms = {name: getattr(items, name) for name in ("ngram", "token", "stem", "weighting")}
         options = ReadOptions.of(**given | terms | {"model": command.get("model")})
-        texts = items._relabelled(items.title, None, model=options.model)
+        texts = items.relabelled(items.title, None, model=options.model)
         options = replace(options, text=tuple(sheet.found(_split(options.text, sheet))))
-        return Dataset._restored(sheet, Recipe(options, label), texts)
+        return restored_dataset(sheet, Recipe(options, label), texts)
     compared, options = tuple(command["compared"]), ReadOptions.of(**given)
     formats = {}
     if isinstance(items, Records):
         kinds = {name: items.take(slice(0, 1)).column(at).kind for at, name in enumerate(compared)}
         formats = {name: ColumnFormat(kind) for name, kind in kinds.items() if kind is Kind.TEXT}
-    unnamed = Dataset._restored(sheet, Recipe(ReadOptions(), label, compared, formats))
+    unnamed = restored_dataset(sheet, Recipe(ReadOptions(), label, compared, formats))
     dataset = read_one(unnamed, sheet.title, replace(options, where=()))  # its rows meet it already
-    return dataset._changed(options=replace(dataset._options, where=options.where))
+    return dataset.changed(options=replace(dataset.options, where=options.where))
 
 
 def _split(listed: tuple[Any, ...], sheet: Sheet) -> list[str]:

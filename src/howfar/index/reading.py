@@ -10,7 +10,7 @@ from howfar.index.loading import opened
 from howfar.index.store import Index
 from howfar.items.records import Records
 from howfar.items.strings import Strings
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, restored_dataset
 from howfar.reader.opening import read_together
 from howfar.reader.options import ReadOptions
 from howfar.reader.recipe import Recipe
@@ -116,21 +116,21 @@ def read_sides(sources: Sequence[Any], options: Sequence[ReadOptions], **how: An
 
 def as_dataset(index: Index) -> Dataset:
     """The items that are left in an index, with its measure."""
-    contents = index._now.contents
-    items, title = contents.items, str(index._file or "the index")
+    contents = index.snapshot.contents
+    items, title = contents.source, str(index.file or "the index")
     if isinstance(items, Dataset):
-        dataset = items._changed()
+        dataset = items.changed()
     elif isinstance(items, Records) and not items.is_sparse:
         sheet = replace(records_sheet(items), title=title, positions=contents.positions)
-        dataset = Dataset._restored(sheet, Recipe(ReadOptions(), None, tuple(sheet.columns)))
+        dataset = restored_dataset(sheet, Recipe(ReadOptions(), None, tuple(sheet.columns)))
     elif isinstance(items, Documents | Strings):
         texts = items if isinstance(items, Documents) else Documents(items.strings.tolist())
         dataset = texts_as_dataset(
-            texts.labelled(items.labels), title, texts._options if texts is items else {}
+            texts.labelled(items.labels), title, texts.options if texts is items else {}
         )
     else:
         raise HowfarError(
             f"{title} holds sets, point sets or sparse rows, which only the library can search"
         )
-    dataset._measure, dataset._file = index.measure, index._file
+    dataset.measure, dataset.file = index.measure, index.file
     return dataset

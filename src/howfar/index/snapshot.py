@@ -16,7 +16,7 @@ from howfar.compare.defaults import Purpose, named_or
 from howfar.compare.prepared import Prepared
 from howfar.compare.preparing import prepare
 from howfar.errors import HowfarError
-from howfar.items.base import Items
+from howfar.items.base import Items, is_dataset
 from howfar.items.records import Records
 from howfar.items.runs import Runs
 from howfar.items.strings import Strings
@@ -37,12 +37,16 @@ class Contents:
     """Where each item stands among all that were ever added, if some have been removed."""
     earlier: Fitted | None = None
     """From before the last additions, if nothing has been removed since."""
-    _cache: Cache = field(default_factory=Cache)
+    cache: Cache = field(default_factory=Cache)
+
+    @property
+    def source(self) -> Any:
+        return self.items.as_source()
 
     @property
     def prepared(self) -> Prepared:
-        return self._cache.once(
-            "prepared", lambda: prepare([self.items], self.measure, Purpose.NEIGHBORS)
+        return self.cache.once(
+            "prepared", lambda: prepare([self.source], self.measure, Purpose.NEIGHBORS)
         )
 
     @cached_property
@@ -56,7 +60,7 @@ class Contents:
         # An index of texts with no measure of its own has other terms for each job.
         if not isinstance(self.measure, Unnamed) and searched is not self.prepared.x:
             return None
-        return self._cache.once(
+        return self.cache.once(
             ("fitted", id(searched)), lambda: self._fit(prepared.measure, searched)
         )
 
@@ -83,14 +87,13 @@ class Contents:
 
     @property
     def is_normalized(self) -> bool:
-        recipe = getattr(self.items, "_recipe", None)
-        return recipe is not None and recipe.options.normalize is not None
+        return is_dataset(self.source) and self.source.options.normalize is not None
 
     @property
     def built(self) -> Fitted | None:
         """The fit whose sides searches have built, if there has been a search."""
-        prepared = self._cache.get("prepared")
-        fitted = None if prepared is None else self._cache.get(("fitted", id(prepared.x)))
+        prepared = self.cache.get("prepared")
+        fitted = None if prepared is None else self.cache.get(("fitted", id(prepared.x)))
         return self.earlier if fitted is None else fitted.earlier or fitted
 
 
@@ -110,10 +113,10 @@ class Snapshot:
     """The number of positions, with those of removed items."""
     removed: Flags | None
     """By position. It may be shorter than that, since adding leaves it as it is."""
-    _base: Callable[[], Contents]
-    _additions: _Additions | None = None
+    base: Callable[[], Contents]
+    additions: _Additions | None = None
     _is_changed: bool = False
-    _cache: Cache = field(default_factory=Cache)
+    cache: Cache = field(default_factory=Cache)
 
     @classmethod
     def of(cls, measure: Measure, y: Any) -> "Snapshot":
@@ -127,13 +130,13 @@ class Snapshot:
             if isinstance(resolved, SetMeasure):
                 resolved = bind(resolved, items, None).measure
         else:
-            from howfar.reader.dataset import Dataset
+            from howfar.reader.dataset import Dataset, TextDataset
             from howfar.reader.storing import StoredDataset
 
             outcome = measure.options.get("outcome")
-            needed = dataset._sheet.found([outcome] if np.isscalar(outcome) else [])
+            needed = dataset.sheet.found([outcome] if np.isscalar(outcome) else [])
             items = StoredDataset.of(dataset, isinstance(y, Dataset), needed)
-            resolved = prepared.measure if dataset._texts is None else measure
+            resolved = prepared.measure if not isinstance(dataset, TextDataset) else measure
             if outcome is not None or "weights" in measure.options:  # as the table names them
                 resolved = named_or(measure, resolved.name or resolved)
         if "reference" in measure.options:  # as it was given, with its recipe
@@ -156,19 +159,23 @@ class Snapshot:
 
         return cls(measure, size, removed, contents)
 
+    def __reduce__(self) -> Any:
+        """Pickle the items alone. What searches have built is built again when it is needed."""
+        return _unpickled, (self.measure, self.size, self.removed, self.contents.items)
+
     def __len__(self) -> int:
         return self.size - (0 if self.removed is None else int(np.count_nonzero(self.removed)))
 
     @property
     def contents(self) -> Contents:
-        return self._cache.once("changed", self._changed) if self._is_changed else self._base()
+        return self.cache.once("changed", self._changed) if self._is_changed else self.base()
 
     def for_nearest(self) -> tuple[Contents, Flags | None]:
         """Contents in which some removed items may remain, and which of them may be found.
 
         Passing over a few rows is quicker than copying the rest, if the measure learns nothing.
         """
-        if self._is_changed and self.removed is not None and self._cache.get("changed") is None:
+        if self._is_changed and self.removed is not None and self.cache.get("changed") is None:
             joined = self._joined()
             is_left = self._is_left(joined)
             has_few_removed = (~is_left).sum() <= _MOST_ADDED * len(is_left)
@@ -191,10 +198,10 @@ class Snapshot:
 
     def _joined(self) -> Contents:
         """With the additions, but with the items that have been removed since, too."""
-        return self._base() if self._additions is None else self._cache.once("joined", self._join)
+        return self.base() if self.additions is None else self.cache.once("joined", self._join)
 
     def _join(self) -> Contents:
-        base, link = self._base(), self._additions
+        base, link = self.base(), self.additions
         added: list[Items] = []
         while link is not None:
             added.append(link.items)
@@ -208,22 +215,22 @@ class Snapshot:
 
     def _settled(self) -> "Snapshot":
         """The same, starting from whatever of its changes has been carried out."""
-        if (changed := self._cache.get("changed")) is not None:
+        if (changed := self.cache.get("changed")) is not None:
             return Snapshot(self.measure, self.size, self.removed, lambda: changed)
-        if (joined := self._cache.get("joined")) is not None:
+        if (joined := self.cache.get("joined")) is not None:
             return Snapshot(self.measure, self.size, self.removed, lambda: joined, None, True)
         return self
 
     def conformed(self, given: Any) -> Items:
         """New items, laid out and labelled as those that are there."""
         now = self._settled()
-        stored = now._base().items
+        stored = now.base().items
         is_plain = isinstance(stored, Records | Strings | Runs)
         added = stored.conformed(_new_items(given, self.measure) if is_plain else given)
         if added is None:
             raise HowfarError("the new items must be of the same kind as the index has")
         return added.numbered_from(
-            self.size, stored if now._additions is None else now._additions.items
+            self.size, stored if now.additions is None else now.additions.items
         )
 
     def with_added(self, added: Items) -> "Snapshot":
@@ -231,13 +238,13 @@ class Snapshot:
         if not len(added):
             return self
         now = self._settled()
-        additions = _Additions(added, now._additions)
+        additions = _Additions(added, now.additions)
         grown = Snapshot(
-            self.measure, self.size + len(added), self.removed, now._base, additions, True
+            self.measure, self.size + len(added), self.removed, now.base, additions, True
         )
         if isinstance(self.measure, Unnamed):
             return grown
-        if now._base().learns_nothing or isinstance(added, Documents | Strings):
+        if now.base().learns_nothing or isinstance(added, Documents | Strings):
             _ = Contents(added, self.measure).fitted
         else:
             _ = grown.contents.fitted
@@ -247,7 +254,11 @@ class Snapshot:
         now = self._settled()
         removed = _padded(np.zeros(0, bool) if self.removed is None else self.removed, self.size)
         removed[positions] = True
-        return Snapshot(self.measure, self.size, removed, now._base, now._additions, True)
+        return Snapshot(self.measure, self.size, removed, now.base, now.additions, True)
+
+
+def _unpickled(measure: Measure, size: int, removed: Flags | None, items: Items) -> Snapshot:
+    return Snapshot.on_demand(measure, size, removed, lambda: items)
 
 
 def _padded(removed: Flags, size: int) -> Flags:

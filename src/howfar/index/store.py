@@ -45,26 +45,24 @@ class Index:
     def __init__(self, y: Any, measure: MeasureLike = None) -> None:
         chosen = registry.measure(measure)
         if isinstance(y, Index):
-            chosen, y = y.measure if measure is None else chosen, y._now.contents.items
-        self._hold(Snapshot.of(chosen, y), path_of(y))
+            chosen, y = y.measure if measure is None else chosen, y.snapshot.contents.source
+        self.__setstate__(Snapshot.of(chosen, y))
+        self.file: Path | None = path_of(y)
 
-    def _hold(self, snapshot: Snapshot, file: Path | None) -> None:
-        self._now, self._file, self._lock = snapshot, file, threading.RLock()
+    def __setstate__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self._lock = snapshot, threading.RLock()
+        self.file = None
         self._directory: Directory | None = None
-        self._file_states: dict[Path, Any] = {}
+        self.file_states: dict[Path, Any] = {}
         """How each file was when this index was last loaded from it, or saved to it."""
 
     @classmethod
-    def _of(cls, snapshot: Snapshot, file: Path | None = None) -> Self:
-        index = cls.__new__(cls)
-        index._hold(snapshot, file)
-        return index
-
-    @classmethod
-    def _open(cls, path: Path) -> Self:
+    def open(cls, path: Path) -> Self:
+        """The saved index. Only its header is read until more is asked for."""
         snapshot, state = open_index(path)
-        index = cls._of(snapshot, path)
-        index._file_states[path.resolve()] = state
+        index = cls.__new__(cls)
+        index.__setstate__(snapshot)
+        index.file, index.file_states = path, {path.resolve(): state}
         return index
 
     @classmethod
@@ -82,25 +80,25 @@ class Index:
         3
         """
         with one_writer(as_path(path)):
-            index = cls._open(Path(path))
-            before = index._now
+            index = cls.open(Path(path))
+            before = index.snapshot
             yield index
-            if index._now is not before:
+            if index.snapshot is not before:
                 index.save(path)
 
     @property
     def measure(self) -> Measure:
         """What it is searched by, unless a verb is given another."""
-        return self._now.measure
+        return self.snapshot.measure
 
     @property
     def recipe(self) -> Any:
         """How its table was read, and how queries are. None if it holds no table."""
-        return getattr(self._now.contents.items, "recipe", None)
+        return getattr(self.snapshot.contents.source, "recipe", None)
 
     def _labels(self) -> Directory:
         if self._directory is None:
-            self._directory = Directory(self._now)
+            self._directory = Directory(self.snapshot)
         return self._directory
 
     def add(self, items: Any, replace: bool = False) -> None:
@@ -118,10 +116,10 @@ class Index:
         array([[1.]])
         """
         with self._lock:
-            if not self._now.size:
-                self._now, self._directory = Snapshot.of(self.measure, items), None
+            if not self.snapshot.size:
+                self.snapshot, self._directory = Snapshot.of(self.measure, items), None
                 return
-            added, directory = self._now.conformed(items), self._labels()
+            added, directory = self.snapshot.conformed(items), self._labels()
             new, old = directory.known(added)
             is_unchanged = self._are_unchanged(added, new, old)
             changed_ids = [] if added.labels is None else added.labels[new[~is_unchanged]].tolist()
@@ -134,17 +132,17 @@ class Index:
                 )
             if is_unchanged.any():
                 added = added.take(np.delete(np.arange(len(added)), new[is_unchanged]))
-            now = self._now.without(old[~is_unchanged]) if changed_ids else self._now
-            self._now = now.with_added(added)
+            now = self.snapshot.without(old[~is_unchanged]) if changed_ids else self.snapshot
+            self.snapshot = now.with_added(added)
             directory.strike(changed_ids)
-            directory.enter(added, range(now.size, self._now.size))
+            directory.enter(added, range(now.size, self.snapshot.size))
             if added.labels is not None and not directory.has_labels:
                 self._directory = None
 
     def _are_unchanged(self, added: Items, new: Indices, old: Indices) -> Flags:
         if not len(new):
             return np.zeros(0, bool)
-        contents = self._now.contents
+        contents = self.snapshot.contents
         rows = old if contents.positions is None else contents.positions.searchsorted(old)
         return contents.items.take(rows).equals(added.take(new))
 
@@ -168,9 +166,9 @@ class Index:
                 found = (
                     directory.positions_of(ids)
                     if directory.has_labels
-                    else checked_positions(ids, self._now)
+                    else checked_positions(ids, self.snapshot)
                 )
-                self._now = self._now.without(found)
+                self.snapshot = self.snapshot.without(found)
                 directory.strike(ids)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -187,28 +185,22 @@ class Index:
         """
         file = as_path(path)
         with one_writer(file):
-            seen = self._file_states.get(file.resolve())
+            seen = self.file_states.get(file.resolve())
             if seen is not None and file.is_file() and file_state(file.stat()) != seen:
                 raise HowfarError(
                     f"{file} has been saved by another writer since this index was loaded, and "
                     "that work would be lost; make the change inside Index.editing(path), or save "
                     "under another name"
                 )
-            write_index(file, self._now)
-            self._file_states[file.resolve()] = file_state(file.stat())
+            write_index(file, self.snapshot)
+            self.file_states[file.resolve()] = file_state(file.stat())
 
-    def __reduce__(self) -> Any:
-        """What searches have built is left behind, and is built again when it is needed."""
-        now = self._now
-        return _unpickled, (now.measure, now.size, now.removed, now.contents.items)
+    def __getstate__(self) -> Snapshot:
+        return self.snapshot
 
     def __len__(self) -> int:
         """The number of items that are left."""
-        return len(self._now)
+        return len(self.snapshot)
 
     def __repr__(self) -> str:
         return f"Index({counted(len(self), 'item')}, {self.measure!r})"
-
-
-def _unpickled(measure: Measure, size: int, removed: Flags | None, items: Items) -> Index:
-    return Index._of(Snapshot.on_demand(measure, size, removed, lambda: items))

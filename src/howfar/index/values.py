@@ -115,9 +115,9 @@ def _options(measure: Measure) -> dict[str, Any]:
     if is_table(reference):
         from howfar.reader.storing import StoredDataset
 
-        options["reference"] = StoredDataset.of(reference, False, reference._sheet.found(outcome))
+        options["reference"] = StoredDataset.of(reference, False, reference.sheet.found(outcome))
     elif reference is not None and not is_text and not isinstance(reference, Documents):
-        options["reference"] = measure._reference
+        options["reference"] = measure.reference_rows
     if "VI" in options:
         options["VI"] = np.asarray(options["VI"])
     return options
@@ -146,13 +146,19 @@ def read_value(stored: Any, archive: Archive) -> Any:
     )
 
 
+def _measure(name: str | None, options: dict[str, Any]) -> Measure:
+    if isinstance(options.get("reference"), Items):
+        options["reference"] = options["reference"].as_source()
+    return registry.measure(name, **options)
+
+
 _READERS: dict[str, Callable[..., Any]] = {
     "objects": lambda values: as_labels(values),
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
     "bytes": lambda text: bytes.fromhex(text),
     "duration": datetime.timedelta,
     "moment": lambda dtype, ticks: np.int64(ticks).astype(dtype),
-    "measure": lambda name, options: registry.measure(name, **options),
+    "measure": _measure,
     "column": lambda kind, **fields: Column(kind=Kind(kind), **fields),
     "read options": ReadOptions,
     "format": lambda kind, **fields: ColumnFormat(Kind(kind), **fields),

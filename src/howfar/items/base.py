@@ -17,8 +17,14 @@ class Items:
 
     stored_as: ClassVar[str]
     """What the file of an index calls this kind."""
+    is_dataset: ClassVar[bool] = False
+    """Whether it is a `Dataset`. Importing that class to ask would load Polars."""
     title: str
     labels: Labels
+
+    def as_source(self) -> Any:
+        """What a verb is given in order to compare these items."""
+        return self
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -95,6 +101,10 @@ def joined_labels(parts: Sequence[Items]) -> Labels:
 
 def positions_of(rows: Rows, size: int) -> NDArray[np.int64]:
     return np.arange(*rows.indices(size)) if isinstance(rows, slice) else rows
+
+
+def is_dataset(value: Any) -> bool:
+    return isinstance(value, Items) and value.is_dataset
 
 
 def is_frame(value: Any) -> bool:

@@ -128,9 +128,9 @@ class Grid(Records):
         if not all(isinstance(part, Grid) for part in others):
             return joined_columns([self, *others])
         added = np.concatenate([part.block(slice(None)) for part in others])
-        return replace(self._grown(added), labels=joined_labels([self, *others]))
+        return replace(self.grown(added), labels=joined_labels([self, *others]))
 
-    def _grown(self, added: NDArray[Any]) -> "Grid":
+    def grown(self, added: NDArray[Any]) -> "Grid":
         """These rows and the added ones. The rows that were there are not copied for a few."""
         dtype = np.result_type(self.array, added)
         if dtype != self.array.dtype or self.chosen is not None or 8 * len(added) > len(self):
@@ -175,8 +175,8 @@ class GrownGrid(Grid):
     def own_copy(self) -> Grid:
         return self
 
-    def _grown(self, added: NDArray[Any]) -> Grid:
-        return self.first._grown(np.concatenate([self.added.array, added]))
+    def grown(self, added: NDArray[Any]) -> Grid:
+        return self.first.grown(np.concatenate([self.added.array, added]))
 
     def _is_finite(self) -> bool:
         return self.first.is_finite and self.added.is_finite

@@ -15,7 +15,7 @@ from howfar.items.base import is_frame
 from howfar.linkage.fields import TEXT
 from howfar.linkage.rows import Linkage, in_turn, link_of_rows, linkage
 from howfar.reader import texts
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.reader.opening import read_one, read_query
 from howfar.results.base import Question
 from howfar.results.links import LinkEvidence, Links
@@ -46,7 +46,7 @@ def link(a: Any, b: Any = None) -> Links:
     """
     sides = [opened(side) for side in ([a] if b is None else [a, b])]
     tables = _tables(sides)
-    notes = Notes(*(table._notes for table in tables))
+    notes = Notes(*(table.log for table in tables))
     found = linkage(tables, notes)
     describing.of_labels(tables, notes)
     first_rows = np.unique(found.record_of, return_index=True)[1]
@@ -79,11 +79,11 @@ def _tables(sides: list[Any]) -> list[Dataset]:
         elif _are_texts(side):
             documents = side if isinstance(side, Documents) else Documents(side)
             table = texts.as_dataset(documents, title, {})
-        elif tables and tables[0]._texts is None and not isinstance(side, Dataset):
+        elif tables and not isinstance(tables[0], TextDataset) and not isinstance(side, Dataset):
             table = read_query(side, title, tables[0])
         else:
             table = read_one(side, title)
-        if table._groups is not None or not len(table):
+        if isinstance(table, GroupedDataset) or not len(table):
             raise HowfarError(f"{table.title} has no single rows to link")
         tables.insert(0, table)
     return tables
@@ -140,18 +140,18 @@ def _entities(found: Linkage, question: Question) -> Indices | None:
 
 def _question(sides: list[Any], tables: list[Dataset], notes: Notes) -> Question:
     sizes = [
-        side._now.size if isinstance(side, Index) else len(table)
+        side.snapshot.size if isinstance(side, Index) else len(table)
         for side, table in zip(sides, tables, strict=True)
     ]
     positions = [
-        side._now.contents.positions if isinstance(side, Index) else None for side in sides
+        side.snapshot.contents.positions if isinstance(side, Index) else None for side in sides
     ]
     return Question(
         "linking",
         (sizes[0], sizes[-1]),
         (tables[0].labels, tables[-1].labels),
         len(tables) == 1,
-        shown=(tables[0]._shown, tables[-1]._shown),
+        shown=(tables[0].shown, tables[-1].shown),
         positions=(positions[0], positions[-1]),
         notes=list(notes),
     )
@@ -188,6 +188,6 @@ def _evidence(
 
 
 def _typed(table: Dataset, names: Sequence[Any], row: int) -> str:
-    if table._texts is not None and names == (TEXT,):
-        return table._texts.texts[row]
-    return " ".join(table._typed(name, np.array([row]))[0] for name in names).strip()
+    if isinstance(table, TextDataset) and names == (TEXT,):
+        return table.texts.texts[row]
+    return " ".join(table.typed(name, np.array([row]))[0] for name in names).strip()

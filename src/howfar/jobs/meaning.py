@@ -28,9 +28,9 @@ def by_meaning(
     depth: int,
 ) -> tuple[Indices, Scores]:
     """`by_words` gives some queries' scores against every document."""
-    vectors, asked = corpus._vectors_by(model.name), model.vectors(queries.texts, "query")
+    vectors, asked = corpus.vectors_by(model.name), model.vectors(queries.texts, "query")
     is_out = ~vectors.any(axis=1)
-    side = corpus._cache.once(("vector side", model.name), partial(_lasting_side, vectors))
+    side = corpus.cache.once(("vector side", model.name), partial(_lasting_side, vectors))
     product = total(
         cell("left", "values", np.float32) * cell("right", "values", np.float32), "values"
     )

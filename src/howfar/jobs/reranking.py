@@ -37,7 +37,7 @@ def _corpus_vectors(weights: Any) -> Scores:
 
 def _given_vectors(corpus: Documents, given: Any) -> Scores:
     """A row for each term, or NaN. A stem takes its own vector, or that of a word that it stems."""
-    terms, forms = list(corpus._counts[0]), corpus._tokens.forms
+    terms, forms = list(corpus.terms.counts[0]), corpus.terms.tokens.forms
     if isinstance(given, str | Path):
         given = read_vectors(Path(given), {*terms, *forms}, fold)
     elif isinstance(given, Mapping):
@@ -67,12 +67,12 @@ def reranked(
     corpus: Documents, queries: Any, indices: Indices, scores: Scores, relative: bool, given: Any
 ) -> tuple[Indices, Scores]:
     """By standardized score minus standardized distance."""
-    counts = corpus._counts[1]
+    counts = corpus.terms.counts[1]
     if not (indices >= 0).any():
         return indices, scores
-    rarity = inverse_frequencies(corpus._frequencies, len(corpus))
+    rarity = inverse_frequencies(corpus.terms.frequencies, len(corpus))
     if given is None:
-        vectors = corpus._cache.once(
+        vectors = corpus.cache.once(
             "vectors", lambda: _corpus_vectors(counts @ sparse.diags_array(rarity))
         )
     else:

@@ -26,6 +26,7 @@ from howfar.jobs.meaning import by_meaning
 from howfar.jobs.reranking import reranked
 from howfar.kernels.expr import Expr, cell, total
 from howfar.reader.arrays import is_table
+from howfar.reader.dataset import TextDataset
 from howfar.results import Hits, Question
 from howfar.runtime.arrays import Indices, Scores
 from howfar.runtime.notes import LOGGER
@@ -80,8 +81,8 @@ def search(
     by += f", reranked by {rerank}" if rerank else ""
     LOGGER.info(Message(f"searching {counted(len(corpus), 'document')} by {by}"))
     require_places(len(queries), k, len(corpus))
-    terms = corpus._counts[0]
-    asked = count_against(terms, queries._tokens, corpus.ngram, pool_unknown=True)[1]
+    terms = corpus.terms.counts[0]
+    asked = count_against(terms, queries.terms.tokens, corpus.ngram, pool_unknown=True)[1]
     known = asked[:, : len(terms)]
     if model is None and (
         lost := [queries.row_name(row) for row in np.flatnonzero(np.diff(known.indptr) == 0)]
@@ -95,7 +96,7 @@ def search(
     else:
         by_words = partial(_all_products, *sides)
         indices, scores = by_meaning(
-            corpus, queries, by_words, corpus._loaded(model_name(model)), depth
+            corpus, queries, by_words, corpus.embeddings.model(model_name(model)), depth
         )
     if rerank is not None:
         indices, scores = reranked(
@@ -109,25 +110,25 @@ def search_sides(corpus: Any, queries: Any) -> tuple[Documents, Documents, Quest
     """The documents and the queries, with the same options, and how a result names them."""
     corpus, positions, size = opened(corpus), None, None
     if isinstance(corpus, Index):
-        now = corpus._now
-        corpus, positions, size = now.contents.items, now.contents.positions, now.size
+        now = corpus.snapshot
+        corpus, positions, size = now.contents.source, now.contents.positions, now.size
     dataset = _read_texts(corpus) if is_table(corpus) else None
     if dataset is not None:
-        is_code = dataset._texts.token == "code"
-        corpus = dataset._documents(ngram=SHINGLES["code"] if is_code else 1)
+        is_code = dataset.texts.token == "code"
+        corpus = dataset.documents(ngram=SHINGLES["code"] if is_code else 1)
     elif isinstance(corpus, Items) and not isinstance(corpus, Documents):
         raise HowfarError("search takes an index of texts; for other items, use nearest")
     elif not isinstance(corpus, Documents):
-        corpus = Documents(corpus, **(queries._options if isinstance(queries, Documents) else {}))
+        corpus = Documents(corpus, **(queries.options if isinstance(queries, Documents) else {}))
     if is_table(queries) and not isinstance(queries, str):
-        queries = Documents(*_read_queries(queries, dataset), **corpus._options)
-    queries = corpus._alike(queries, "queries")
+        queries = Documents(*_read_queries(queries, dataset), **corpus.options)
+    queries = corpus.like_these(queries, "queries")
     question = Question(
         "",
         (len(queries), size or len(corpus)),
         (queries.labels, corpus.labels),
         alone=False,
-        shown=(None, None if dataset is None else dataset._shown),
+        shown=(None, None if dataset is None else dataset.shown),
         positions=(None, positions),
         notes=() if dataset is None else dataset.notes,
     )
@@ -139,7 +140,7 @@ def snippets(corpus: Documents, queries: Documents, hits: Hits) -> list[str]:
     from howfar.text.evidence import snippet
 
     rows, ranks = (one[:_MOST_SNIPPETS] for one in np.nonzero(hits.indices >= 0))
-    matches = hits._question.items(1, hits.indices[rows, ranks])
+    matches = hits.question.items(1, hits.indices[rows, ranks])
     return [
         snippet(corpus.texts[match], queries.texts[row], corpus)
         for row, match in zip(rows, matches, strict=True)
@@ -154,7 +155,7 @@ def _read_texts(source: Any, searched: Any = None) -> Any:
         if searched is None
         else read_query(source, "queries", searched)
     )
-    if dataset._texts is None:
+    if not isinstance(dataset, TextDataset):
         raise HowfarError(
             f"{dataset.title} has rows, and no texts to search; name their column in ",
             Option("text"),
@@ -165,12 +166,12 @@ def _read_texts(source: Any, searched: Any = None) -> Any:
 def _read_queries(source: Any, searched: Any) -> tuple[list[str], Any]:
     """The texts of a table or of a .txt file with a query on each line, and their labels."""
     if isinstance(source, PathLike) and Path(source).suffix.lower() == ".txt":
-        encoding = None if searched is None else searched._options.encoding
+        encoding = None if searched is None else searched.options.encoding
         lines = decode(read_bytes(Path(source)), str(source), encoding).splitlines()
         queries = [line.strip() for line in lines if line.strip()]
         return queries, queries
     dataset = _read_texts(source, searched)
-    return dataset._texts.texts, dataset.labels
+    return dataset.texts.texts, dataset.labels
 
 
 def _compressed(matrix: Any, values: Scores, width: int) -> SparseSide:
@@ -196,15 +197,15 @@ def _document_weights(counts: Any, using: Indices, ranking: str) -> Scores:
 
 def _weighted_sides(corpus: Documents, asked: Any, ranking: str) -> tuple[SparseSide, SparseSide]:
     """The queries and the documents, as rows whose products are the scores."""
-    counts = corpus._counts[1]
+    counts = corpus.terms.counts[1]
     width = counts.shape[1]
-    using = corpus._frequencies
-    documents = corpus._cache.once(
+    using = corpus.terms.frequencies
+    documents = corpus.cache.once(
         ranking, lambda: _compressed(counts, _document_weights(counts, using, ranking), width)
     )
     asked = asked.copy()
     if ranking == "tfidf":  # unknown words count in the query's length, as they do for cosine
-        asked.data = to_unit_length(asked.data * corpus._rarities(asked.indices), asked.indptr)
+        asked.data = to_unit_length(asked.data * corpus.terms.rarities(asked.indices), asked.indptr)
     documents.lasting = True
     known = asked[:, :width]
     return _compressed(known, known.data, width), documents

@@ -19,7 +19,7 @@ from howfar.errors import HowfarError, Option
 from howfar.files.sheet import require_column
 from howfar.items.records import Records
 from howfar.jobs.groups.two_sample import two_sample
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.reader.pointsets import Clustering, PointSet
 from howfar.results.explanation import Explanation
 from howfar.results.groups import TwoSample
@@ -45,9 +45,9 @@ def side_by_side(
     ] and "ground" not in measure.options
     if clusterings is not None:
         return [_clusterings(datasets, measure, clusterings)]
-    if lead._texts is not None and rows is None and not are_single:
+    if isinstance(lead, TextDataset) and rows is None and not are_single:
         raise HowfarError("say which two documents to compare, by their labels in ", Option("rows"))
-    if lead._groups is None and (rows is not None or are_single):
+    if not isinstance(lead, GroupedDataset) and (rows is not None or are_single):
         return _items(datasets, measure, rows)
     a, b, chosen = _two_sets(datasets, defaults.named_or(measure, "wasserstein"), rows)
     found = explain(a, b, chosen)
@@ -62,12 +62,12 @@ def against_chance(
 ) -> TwoSample:
     """Tests two tables, or two groups. A measure between rows serves as the ground."""
     lead = datasets[-1]
-    if lead._texts is not None or (
-        lead._groups is None and (rows is not None or len(datasets) == 1)
+    if isinstance(lead, TextDataset) or (
+        not isinstance(lead, GroupedDataset) and (rows is not None or len(datasets) == 1)
     ):
         raise HowfarError(Option("shuffles"), " tests two tables, or two groups of ", Option("by"))
-    if rows is None and len(datasets) == 1 and len(lead._groups or ()) == 2:
-        rows = list(lead._groups or ())
+    if rows is None and len(datasets) == 1 and len(lead.groups or ()) == 2:
+        rows = list(lead.groups or ())
     if isinstance(measure, SetMeasure):
         measure = measure.ground
     is_ground = not isinstance(measure, Unnamed)
@@ -81,7 +81,7 @@ def against_chance(
 def _two_sets(
     datasets: list[Dataset], measure: Measure, labels: Two, are_samples: bool = False
 ) -> tuple[PointSet, PointSet, SetMeasure]:
-    are_groups = datasets[-1]._groups is not None
+    are_groups = isinstance(datasets[-1], GroupedDataset)
     if labels is None and are_groups:
         raise HowfarError("say which two groups to compare, by their names in ", Option("rows"))
     if not are_groups and len(datasets) == 1:
@@ -94,7 +94,7 @@ def _two_sets(
     else:
         a, b = (
             list(groups.sets_by_group(datasets[at], tables[at]).values())[
-                datasets[at]._position(label)
+                datasets[at].position_of(label)
             ]
             for at, label in zip((0, -1), labels, strict=True)
         )
@@ -104,17 +104,17 @@ def _two_sets(
 def _clusterings(
     datasets: list[Dataset], measure: Measure, names: Sequence[Hashable]
 ) -> Explanation:
-    if datasets[-1]._options.weight is not None:
+    if datasets[-1].options.weight is not None:
         raise HowfarError("the points of a clustering count equally; leave out ", Option("weight"))
     if measure.name not in ("", defaults.CLUSTERINGS):
         Notes().add(Option("measure"), " has no effect on clusterings; see ", Option("ground"))
     for at, name in zip((0, -1), names, strict=True):
-        require_column([datasets[at]._sheet], name, "clusterings")
+        require_column([datasets[at].sheet], name, "clusterings")
     nested = registry.measure(defaults.CLUSTERINGS, **measure.options)
     chosen, datasets, tables = groups.as_points(datasets, nested, Notes(), set_aside=names)
     sides = []
     for at, name in zip((0, -1), names, strict=True):
-        keys = datasets[at]._reader.categories(datasets[at]._sheet.find(name))
+        keys = datasets[at].reader.categories(datasets[at].sheet.find(name))
         if keys.has_gaps:
             Notes().add(f"left out the {keys.missing.sum():,} rows with nothing in {name!r}")
         kept = np.flatnonzero(~keys.missing)
@@ -126,11 +126,11 @@ def _items(datasets: list[Dataset], measure: Measure, labels: Two) -> list[Expla
     prepared = prepare(list(datasets), resolve(measure, datasets[-1]), Purpose.NEIGHBORS)
     items = prepared.sides[:1] + prepared.sides[-1:]
     for at, label in zip((0, -1), labels or (), strict=False):
-        position = cast(Dataset, prepared.datasets[at])._position(label)
+        position = cast(Dataset, prepared.datasets[at]).position_of(label)
         items[at] = items[at].take(np.array([position]))
 
     def explained_by(chosen: Measure) -> Explanation:
-        if "reference" in chosen._accepted():
+        if "reference" in chosen.accepted_options():
             chosen = registry.measure(chosen, reference=prepared.sides[-1])
         return explained(Prepared(chosen, items, [None, None]))
 
@@ -149,15 +149,15 @@ def _also_suited(chosen: Measure, searched: Records | Documents) -> Iterator[Mea
         yield from (registry.measure(name) for name in others if name != chosen.name)
         return
     families: set[Any] = {"places"}
-    if not chosen._on_earth:
+    if not chosen.on_earth:
         is_nominal = all(
             defaults.is_nominal(searched.column(at)) for at in range(searched.shape[1])
         )
         families = {"records"} if is_nominal else set()
         families |= {"vectors", "distributions"} if searched.is_numeric else set()
     for measure in registry.measures():
-        takes_any = measure.name in ("gower", defaults.TABLES) and not chosen._on_earth
+        takes_any = measure.name in ("gower", defaults.TABLES) and not chosen.on_earth
         suits = measure.family in families or takes_any
         repeats = measure.name == chosen.name or measure.same_as is not None
-        if suits and not repeats and chosen.options.keys() <= measure._accepted().keys():
+        if suits and not repeats and chosen.options.keys() <= measure.accepted_options().keys():
             yield registry.measure(measure, **chosen.options)

@@ -21,10 +21,10 @@ class Cpu:
     features: str
 
     def has(self, feature: str) -> bool:
-        return f"+{feature}" in self._listed
+        return f"+{feature}" in self.listed_columns
 
     @cached_property
-    def _listed(self) -> frozenset[str]:
+    def listed_columns(self) -> frozenset[str]:
         return frozenset(self.features.split(","))
 
     @property

@@ -91,7 +91,7 @@ class Lowering:
     @contextmanager
     def each_column(self, term: Expr, width: Scalar) -> Iterator[tuple[Scalar, list[Any]]]:
         """A loop that yields each column, and the term's value in it."""
-        self._hoist([term], set())
+        self.hoist([term], set())
         with self.program.loop(0, width) as self.column, self._scope():
             yield self.column, self.tile(term)
 
@@ -215,7 +215,7 @@ class Lowering:
 
     def _fold(self, node: Expr) -> list[Any]:
         term, width = node.args[0], self.widths.of(self.program, node.detail)
-        self._hoist(node.args, set())
+        self.hoist(node.args, set())
         if term.op == "byte_products" and term.detail is not None:
             return self._fold_in_halves(node, width)
         block = BLOCK_COLUMNS.get(term.dtype.name)
@@ -246,14 +246,14 @@ class Lowering:
                 self.builder.store(self.builder.add(self.builder.load(place), both), place)
         return [self.builder.load(place) for place in totals]
 
-    def _hoist(self, nodes: Sequence[Expr], seen: set[str]) -> None:
+    def hoist(self, nodes: Sequence[Expr], seen: set[str]) -> None:
         """Compute before a loop whatever does not change from column to column."""
         for node in nodes:
             if not node.per_column:
                 self.tile(node)
             elif node.key not in seen:
                 seen.add(node.key)
-                self._hoist(node.args, seen)
+                self.hoist(node.args, seen)
 
     def _accumulate(
         self, node: Expr, start: Scalar, stop: Scalar, initial: Any = None

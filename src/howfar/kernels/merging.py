@@ -47,7 +47,7 @@ class _MergeLowering(Lowering):
 
     def _fold(self, node: Expr) -> list[Any]:
         program, term = self.program, node.args[0]
-        self._hoist(node.args, set())
+        self.hoist(node.args, set())
         running = Expr("running", term.dtype, *node.args)
         block = BLOCK_COLUMNS[term.dtype.name] if node.op == "sum" else _PAST_THE_END
         zero, wide = llvm_type(term.dtype, 1)(None), np.dtype(np.float64)
@@ -99,7 +99,7 @@ def write_entries(program: Program, term: Expr) -> None:
     """out[e] = a term of the left side alone, for each stored entry e of `count` rows."""
     with program.loop(0, program.integer("count")) as row:
         lowering = _MergeLowering(program, {"left": row, "right": row})
-        lowering._hoist([term], set())
+        lowering.hoist([term], set())
         with program.loop(*lowering.span("left")) as entry:
             lowering.column = lowering.column_of("left", entry)
             lowering.entries["left"] = entry, entry.equals(entry)

@@ -59,7 +59,7 @@ class Sink(ABC):
 class Store(Sink):
     """Writes every score, to out[row_starts[row] + column]."""
 
-    def _position(self, row: Scalar, column: Scalar) -> Scalar:
+    def position_of(self, row: Scalar, column: Scalar) -> Scalar:
         return self.program.array("row_starts", np.int64)[row] + column
 
     def limit(self, row: Scalar) -> Scalar:
@@ -70,21 +70,21 @@ class Store(Sink):
         out = self.program.array("out", self.dtype)
         for row in rows:
             for lane in range(0, self.lanes, CACHE_LINE // self.dtype.itemsize):
-                out.prefetch(self._position(row, column) + (lane + self.lanes), for_writing=True)
+                out.prefetch(self.position_of(row, column) + (lane + self.lanes), for_writing=True)
 
     def take_tile(
         self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
     ) -> Scalar:
         with self.program.when(whole, likely=True):
             for row, vector in zip(rows, scores, strict=True):
-                self.program.array("out", self.dtype).store(self._position(row, column), vector)
+                self.program.array("out", self.dtype).store(self.position_of(row, column), vector)
         return ~whole
 
     def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
         return self.builder.fcmp_unordered("==", scores, scores)
 
     def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
-        self.program.array("out", self.dtype)[self._position(row, column)] = score
+        self.program.array("out", self.dtype)[self.position_of(row, column)] = score
 
 
 class Best(Sink):

@@ -11,7 +11,7 @@ from howfar.files.sheet import folded
 from howfar.items.columns import Kind
 from howfar.linkage.terms import profile_likeness
 from howfar.reader.columns import ColumnReader, as_text
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, TextDataset
 from howfar.reader.identifiers import is_named_like_id
 from howfar.reader.spellings import text_columns
 from howfar.results.found import connected
@@ -94,28 +94,28 @@ def _field(
 
 
 def _is_number(table: Dataset, name: Hashable) -> bool:
-    return name in table._sheet.columns and table._reader.kind(name) is Kind.NUMBER
+    return name in table.sheet.columns and table.reader.kind(name) is Kind.NUMBER
 
 
 def _columns_of(table: Dataset) -> Columns:
     """Each column that says something of its rows, with null for an unknown cell."""
-    reader, names = table._reader, table._sheet.found(table._options.text)
-    if table._texts is not None and not names:
-        return {TEXT: _in_one_spelling(pl.Series(table._texts.texts, dtype=pl.String), reader)}
+    reader, names = table.reader, table.sheet.found(table.options.text)
+    if isinstance(table, TextDataset) and not names:
+        return {TEXT: _in_one_spelling(pl.Series(table.texts.texts, dtype=pl.String), reader)}
     if not names:
-        names = [*([table._label] if _is_labelled_by_names(table) else []), *table._features]
+        names = [*([table.label] if _is_labelled_by_names(table) else []), *table.features]
     reader.read_ahead(names)
     return {name: _cells(reader, name) for name in names}
 
 
 def _is_labelled_by_names(table: Dataset) -> bool:
     """A first column of unique text gives the labels. If those are names, they are evidence too."""
-    label, options = table._label, table._options
-    if label is None or options.columns or is_named_like_id(label) or label in table._sheet.index:
+    label, options = table.label, table.options
+    if label is None or options.columns or is_named_like_id(label) or label in table.sheet.index:
         return False
-    if label in table._sheet.found([options.id, *options.exclude, *options.show]):
+    if label in table.sheet.found([options.id, *options.exclude, *options.show]):
         return False
-    are_codes = table._reader.typed(label).head(_SAMPLED_ROWS).str.contains(_LIKE_A_CODE)
+    are_codes = table.reader.typed(label).head(_SAMPLED_ROWS).str.contains(_LIKE_A_CODE)
     return bool(2 * are_codes.sum() < len(are_codes))
 
 
@@ -165,7 +165,7 @@ def _paired(
     rights = [name for name in right if name not in named.values()]
     if not (lefts and rights):
         return groups
-    are_listed = all(table._options.given("columns", "text") for table in tables)
+    are_listed = all(table.options.given("columns", "text") for table in tables)
     if len(left) == len(right) and (are_listed or len(left) == 1):
         return groups + [((a,), (b,)) for a, b in zip(lefts, rights, strict=True)]
     if not groups and (are_listed or TEXT in (*left, *right)):

@@ -19,12 +19,12 @@ COSINE = registry.measure("cosine")
 def trigrams(values: pl.Series) -> sparse.csr_array:
     """The runs of three characters that each value has, with those at the edges of its words."""
     padded = "_" + values.str.replace_all(" ", "_", literal=True) + "_"
-    return _present(Documents(padded.to_list(), ngram=3, token="char")._counts[1])
+    return _present(Documents(padded.to_list(), ngram=3, token="char").terms.counts[1])
 
 
 def words(values: pl.Series) -> tuple[sparse.csr_array, Flags]:
     """The words that each value has, and which of all the words have a digit."""
-    vocabulary, counts = Documents(values.to_list())._counts
+    vocabulary, counts = Documents(values.to_list()).terms.counts
     has_digit = pl.Series(vocabulary.words, dtype=pl.String).str.contains(r"\d").to_numpy()
     return _present(counts), has_digit
 

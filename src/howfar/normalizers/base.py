@@ -43,20 +43,20 @@ class Normalizer(Estimator, ABC):
 
     def fit(self, x: Any, y: Any = None) -> Self:
         """Learn from all of x. `y` is ignored; pipelines pass it."""
-        self._fit(self._choose(Container(x, self._listed)))
+        self._fit(self._choose(Container(x, self.listed_columns)))
         return self
 
     def transform(self, x: Any) -> Any:
         return self._as_output(self._convert(x, inverse=False), x)
 
     def fit_transform(self, x: Any, y: Any = None) -> Any:
-        given = Container(x, self._listed)
+        given = Container(x, self.listed_columns)
         records = self._choose(given)
         return self._as_output(
             given.refill(records, self._fit_and_apply(records, records.result_dtype)), x
         )
 
-    def _each_batch(self, given: Container, batches: Iterable[Indices]) -> Any:
+    def each_batch(self, given: Container, batches: Iterable[Indices]) -> Any:
         """The container with each batch of rows normalized by a fit of its own."""
         records = self._choose(given)
         if records.is_sparse:
@@ -78,11 +78,11 @@ class Normalizer(Estimator, ABC):
             raise HowfarError("x has no rows to fit on")
         if not records.shape[1]:
             raise no_columns(records.shape)
-        if self._listed is None:
+        if self.listed_columns is None:
             positions = given.usual_positions()
         else:
             positions = list(
-                dict.fromkeys(given.position(one, Option("columns")) for one in self._listed)
+                dict.fromkeys(given.position(one, Option("columns")) for one in self.listed_columns)
             )
         if not positions:
             raise HowfarError("x has no columns of numbers to normalize")
@@ -93,8 +93,13 @@ class Normalizer(Estimator, ABC):
         return self._checked(records, positions)
 
     @property
-    def _listed(self) -> Sequence[Hashable] | None:
+    def listed_columns(self) -> Sequence[Hashable] | None:
         return [self.columns] if isinstance(self.columns, str) else self.columns
+
+    @property
+    def fitted_names(self) -> list[Hashable]:
+        """The columns that it changes."""
+        return self._names
 
     def _fitted_container(self, x: Any) -> Container:
         return Container(x, None if self._layout is None else self._names)
@@ -142,7 +147,7 @@ class Normalizer(Estimator, ABC):
         return self.get_params()
 
     @classmethod
-    def _restored(cls, saved: storage.Saved) -> Self:
+    def restored(cls, saved: storage.Saved) -> Self:
         normalizer = cls(**saved.options)
         normalizer._names, normalizer._layout = saved.fitted["names"], saved.fitted["layout"]
         normalizer.n_features_in_, normalizer._state = saved.fitted["width"], saved.state

@@ -26,22 +26,22 @@ class Container:
         self.given, self.dataset = given, None
         self._batch_position: int | None = None
         if is_table(given):
-            from howfar.reader.opening import read_one  # loads Polars, which arrays do without
+            from howfar.reader.opening import read_rows  # loads Polars, which arrays do without
 
-            self.dataset = read_one(given, "x")
-            self.records = self.dataset._whole_table(wanted)
+            self.dataset = read_rows(given, "x")
+            self.records = self.dataset.whole_table(wanted)
         else:
             self.records = as_columns(given, "x")
 
     def position(self, name: Hashable, option: str | Option) -> int:
-        found = None if self.dataset is None else self.dataset._sheet.find(name)
+        found = None if self.dataset is None else self.dataset.sheet.find(name)
         return self.records.position(name if found is None else found, option)
 
     def batches(self, by: Any) -> list[Indices]:
         """The rows of each batch. A column that names them is then not among the usual ones."""
         if self.dataset is not None and np.isscalar(by):
             self._batch_position = self.position(by, Option("by"))
-            keys = self.dataset._reader.categories(self.records.column_name(self._batch_position))
+            keys = self.dataset.reader.categories(self.records.column_name(self._batch_position))
         else:
             keys, self._batch_position = column_for(self.records, by, Option("by"))
         if keys.has_gaps:
@@ -55,8 +55,8 @@ class Container:
         everything = [at for at in range(records.shape[1]) if at != self._batch_position]
         if records.names is None or records.is_sparse:
             return everything
-        names = set(records.names if self.dataset is None else self.dataset._features)
-        if self.dataset is not None and self.dataset._options.columns:
+        names = set(records.names if self.dataset is None else self.dataset.features)
+        if self.dataset is not None and self.dataset.options.columns:
             return [at for at in everything if records.names[at] in names]
         if is_frame(self.given):
             names &= set(getattr(self.given, "column_names", self.given.columns))
@@ -97,7 +97,7 @@ class Container:
 
         table = self.given
         if self.dataset is not None and not is_frame(table):
-            table = self.dataset._as_typed()
+            table = self.dataset.as_typed()
         frame = frames.wrap(table, "x")
         if not hasattr(frame, "columns"):
             return frames.rebuild_series(frame, changes[0][0][1])

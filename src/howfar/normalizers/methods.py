@@ -71,13 +71,13 @@ def normalize(x: Any, method: str = "standard", *, by: Any = None, **options: An
     scheme = normalizer(method, **options)
     if by is None:
         return scheme.fit_transform(x)
-    given = Container(x, scheme._listed)
-    return scheme._each_batch(given, given.batches(by))
+    given = Container(x, scheme.listed_columns)
+    return scheme.each_batch(given, given.batches(by))
 
 
 def restored(path: str | PathLike[str]) -> Normalizer:
     saved = storage.read(path)
     try:
-        return METHODS[saved.method]._restored(saved)
+        return METHODS[saved.method].restored(saved)
     except (KeyError, TypeError):
         raise storage.damaged(path) from None

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from howfar.errors import HowfarError, Option
 from howfar.files.sheet import Sheet
 from howfar.items.base import Items, as_labels
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, TextDataset, restored_dataset, texts_of
 from howfar.reader.opening import read_one, read_query
 from howfar.reader.recipe import Recipe
 from howfar.runtime.arrays import Indices
@@ -24,7 +24,7 @@ def with_archive(x: Any, archive: Any, y: Any, different: Any) -> tuple[Dataset,
     if y is not None or different is not None:
         raise HowfarError(Option("archive"), " adds to one folder; leave out the second, and rules")
     new = read_one(x, "x")
-    if new._texts is None:
+    if not isinstance(new, TextDataset):
         raise HowfarError(
             Option("archive"),
             " is for documents; give a folder, or name the column in ",
@@ -36,11 +36,11 @@ def with_archive(x: Any, archive: Any, y: Any, different: Any) -> tuple[Dataset,
     for source, part in zip(sources, parts[1:], strict=True):
         labels += labels_in_archive(source, part).tolist()
     sheet = Sheet(new.title, {"file": pl.Series(labels, dtype=pl.String)}, len(labels))
-    texts = new._texts.join([part._texts for part in parts[1:]])
-    joined = Dataset._restored(
-        sheet, Recipe(replace(new._options, text=(), show=()), "file"), texts
+    texts = new.texts.join([texts_of(part) for part in parts[1:]])
+    joined: Dataset = restored_dataset(
+        sheet, Recipe(replace(new.options, text=(), show=()), "file"), texts
     )
-    joined._notes = Notes(*(part._notes for part in parts))
+    joined.log = Notes(*(part.log for part in parts))
     return joined, np.minimum(np.arange(len(labels)), len(new))
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from howfar.errors import HowfarError, Option, counted
 from howfar.files.npy import read_npy
-from howfar.items.base import Items, Labels, as_labels, is_frame
+from howfar.items.base import Items, Labels, as_labels, is_dataset, is_frame
 from howfar.items.chunked import is_dask_array
 from howfar.items.columns import Column
 from howfar.items.grid import Grid
@@ -43,7 +43,7 @@ def is_table(value: Any) -> bool:
     if is_path(value):
         return not _is_array_file(value)
     is_frame_of_columns = is_lazy_frame(value) or (is_frame(value) and hasattr(value, "columns"))
-    return hasattr(value, "_recipe") or is_frame_of_columns
+    return is_dataset(value) or is_frame_of_columns
 
 
 def _is_array_file(value: Any) -> bool:

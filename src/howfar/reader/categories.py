@@ -82,7 +82,7 @@ class Vocabulary:
     """Known categories, which are found again however a new cell spells them."""
 
     def __init__(self, categories: Sequence[Any], cased: bool = False) -> None:
-        self.categories, self._cased = categories, cased
+        self.categories, self.cased = categories, cased
 
     @cached_property
     def _exact(self) -> dict[Any, int]:
@@ -90,7 +90,7 @@ class Vocabulary:
 
     @cached_property
     def _keeps_case(self) -> bool:
-        return self._cased or len(set(map(plain, self.categories))) < len(self.categories)
+        return self.cased or len(set(map(plain, self.categories))) < len(self.categories)
 
     @cached_property
     def _by_key(self) -> dict[Any, int]:

@@ -73,10 +73,10 @@ class ColumnReader:
         self.marks -= set(map(plain, options.not_na))
         self.unknown_codes: dict[Hashable, int] = {}
         """The number that stands for "unknown", in each column that has been found to have one."""
-        self._cased = set(sheet.found(options.cased))
+        self.cased = set(sheet.found(options.cased))
         self._read: dict[Hashable, Reading | HowfarError] = {}
         self._categories: dict[Hashable, Column] = {}
-        self._vocabularies: dict[Hashable, Vocabulary] = {}
+        self.vocabularies: dict[Hashable, Vocabulary] = {}
 
     @property
     def formats(self) -> dict[Hashable, ColumnFormat]:
@@ -170,7 +170,7 @@ class ColumnReader:
         return self._ordered(column, order) if order else (column, ColumnFormat(Kind.TEXT))
 
     def _merged(self, name: Hashable, text: TextColumn) -> Column:
-        column = merged_categories(name, text.texts(), text.codes, self.marks, name in self._cased)
+        column = merged_categories(name, text.texts(), text.codes, self.marks, name in self.cased)
         return self._categories.setdefault(name, column)
 
     def _believed(self, name: Hashable, cells: pl.Series | Column) -> Column:
@@ -260,13 +260,13 @@ class ColumnReader:
             return self._ordered(self.categories(name), model.categories)[0]
         if model.kind is not Kind.TEXT:
             return self.column(name)
-        if model.name not in searched._vocabularies:
-            vocabulary = Vocabulary(model.categories, model.name in searched._cased)
-            searched._vocabularies[model.name] = vocabulary
+        if model.name not in searched.vocabularies:
+            vocabulary = Vocabulary(model.categories, model.name in searched.cased)
+            searched.vocabularies[model.name] = vocabulary
         cells = self.sheet.cells(name)
         if isinstance(cells, pl.Series) and is_text(cells):
             cells = _verbatim(name, cells)
-        return searched._vocabularies[model.name].respelled(self._believed(name, cells), self.marks)
+        return searched.vocabularies[model.name].respelled(self._believed(name, cells), self.marks)
 
 
 def _code_for_unknown(column: Column) -> int | None:

@@ -40,13 +40,13 @@ class KindFinder:
         text, spellings = self.text, self.text.spellings
         kind = self.known and self.known.kind
         if kind is Kind.NUMBER or not text.present:
-            return self._numbers(must=True)
+            return self.stored_numbers(must=True)
         if kind is Kind.DATE:
             return self._moments() or self._refuse(spellings.is_present, "date")
         if spellings.are_all_words:
             return None
         if text.is_mostly(spellings.matching("[0-9]")):
-            return self._numbers(must=False) or self._moments()
+            return self.stored_numbers(must=False) or self._moments()
         is_boolean = spellings.matching("(?i)^(true|false)$")
         if text.count(is_boolean) < text.present:
             return None
@@ -58,7 +58,7 @@ class KindFinder:
         row, at = self.text.first(flags)
         return f"{self.sheet.place(row, self.name)} holds {self.text.spellings.texts[at]!r}", at
 
-    def _numbers(self, must: bool) -> Reading | None:
+    def stored_numbers(self, must: bool) -> Reading | None:
         text, spellings = self.text, self.text.spellings
         if not must and not text.is_mostly(
             spellings.matching(r"^\D{0,6}[0-9][^\p{L}]*\D{0,5}$|[0-9][eE]")

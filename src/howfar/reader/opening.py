@@ -16,7 +16,7 @@ from howfar.items.columns import Kind
 from howfar.reader import roles, texts
 from howfar.reader.columns import ColumnReader
 from howfar.reader.conditions import Condition, meeting, parse
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, TableDataset, TextDataset, dataset_of, texts_of
 from howfar.reader.names import is_coordinate
 from howfar.reader.naming import column_names
 from howfar.reader.options import COLUMN_LISTS, NAMES, TERM_OPTIONS, ReadOptions
@@ -38,14 +38,14 @@ def read_one(source: Any, title: str, options: ReadOptions | None = None) -> Dat
 
 def read_query(source: Any, title: str, searched: Dataset) -> Dataset:
     """The source, read by the recipe of the side that it is compared with."""
-    if source is searched or getattr(source, "_follows", None) is searched:
+    if source is searched or (isinstance(source, Dataset) and source.follows is searched):
         return source
     if isinstance(source, Dataset):
-        options = _following(source._options, searched, source._sheet, source._texts is not None)
-        opened = _Opened(source._sheet, options, source._notes, source._texts, source._file)
+        options = _following(source.options, searched, source.sheet, texts_of(source) is not None)
+        opened = _Opened(source.sheet, options, source.log, texts_of(source), source.file)
         return opened.dataset(searched, source)
     options = _for_queries(ReadOptions(), searched)
-    opened = _open(source, title, options, [source], is_text=searched._texts is not None)
+    opened = _open(source, title, options, [source], is_text=texts_of(searched) is not None)
     opened.options = _following(opened.options, searched, opened.sheet, opened.texts is not None)
     return opened.dataset(searched)
 
@@ -119,12 +119,13 @@ class _Opened:
                 Option("text"),
             )
         recipe = _recipe(reader, searched, before, is_text=self.texts is not None)
-        dataset = Dataset(reader, recipe, self.notes, self.texts, self.file)
-        dataset._measure = None if before is None else before._measure
-        if before is not None and before._sheet is self.sheet:
-            dataset._learned = before._learned
-        dataset = dataset if self.texts is None else dataset._comparing(())
-        dataset._follows = searched
+        dataset: Dataset = dataset_of(reader, recipe, self.notes, self.texts)
+        dataset.file = self.file
+        dataset.measure = None if before is None else before.measure
+        if before is not None and before.sheet is self.sheet:
+            dataset.learned = before.learned
+        dataset = dataset if self.texts is None else dataset.comparing(())
+        dataset.follows = searched
         return dataset
 
     def _drop_rows_without_an_item(self) -> None:
@@ -165,12 +166,12 @@ def _open(
 def _reopened(dataset: Dataset, given: ReadOptions) -> _Opened:
     """An option that is given again replaces the one that the dataset was read with."""
     kept = [name for name in NAMES if name not in _NOT_KEPT_ON_REREADING]
-    options, documents = given.filled_from(dataset._options, kept), dataset._texts
+    options, documents = given.filled_from(dataset.options, kept), texts_of(dataset)
     if documents is not None:
-        options = replace(options, text=dataset._options.text)
+        options = replace(options, text=dataset.options.text)
         documents = texts.with_options(documents, options)
-    opened = _Opened(dataset._sheet, options, dataset._notes, documents, dataset._file)
-    opened.known = dict(dataset._recipe.formats)
+    opened = _Opened(dataset.sheet, options, dataset.log, documents, dataset.file)
+    opened.known = dict(dataset.known_formats)
     return opened
 
 
@@ -234,37 +235,35 @@ def _exclude_the_split(opened: Sequence[_Opened], alone: list[list[Condition]]) 
 
 def _for_queries(options: ReadOptions, searched: Dataset) -> ReadOptions:
     """An index no longer has the files of its templates, so they come from its texts."""
-    templates = None if searched._texts is None else searched._texts._templates
-    recorded = searched._options
+    templates = searched.texts.templates if isinstance(searched, TextDataset) else None
+    recorded = searched.options
     return options.for_queries_of(recorded.filled_from(ReadOptions(ignore=templates), ["ignore"]))
 
 
 def _following(options: ReadOptions, searched: Dataset, sheet: Sheet, is_text: bool) -> ReadOptions:
     """A query's options, with those of the side searched where it has none."""
     options = _for_queries(options, searched)
-    if searched._texts is not None and not is_text and not options.text:
-        if not searched._options.text:
+    if texts_of(searched) is not None and not is_text and not options.text:
+        if not searched.options.text:
             raise HowfarError(
                 f"{sheet.title} is a table; say which column holds the texts, with ", Option("text")
             )
-        options = replace(
-            options, text=tuple(column_names(searched._options.text, [sheet], "text"))
-        )
-    if searched._texts is None and (is_text or options.text):
+        options = replace(options, text=tuple(column_names(searched.options.text, [sheet], "text")))
+    if texts_of(searched) is None and (is_text or options.text):
         raise HowfarError(
             f"{searched.title} has rows, and {sheet.title} has texts; for a table of texts, name "
             "the column in ",
             Option("text"),
         )
-    if options.id is None and searched._options.id is not None:
-        options = replace(options, id=sheet.find(searched._options.id))
+    if options.id is None and searched.options.id is not None:
+        options = replace(options, id=sheet.find(searched.options.id))
     return options
 
 
 def _formats_of(searched: Dataset, sheet: Sheet) -> dict[Hashable, ColumnFormat]:
     """What the side searched holds in the columns that this sheet has too."""
-    shared = [name for name in searched._features if sheet.find(name) is not None]
-    reader = searched._reader
+    shared = [name for name in searched.features if sheet.find(name) is not None]
+    reader = searched.reader
     reader.read_ahead(shared)
     return {
         sheet.find(name): reader.format(name)
@@ -275,8 +274,8 @@ def _formats_of(searched: Dataset, sheet: Sheet) -> dict[Hashable, ColumnFormat]
 
 
 def _is_blank(dataset: Dataset, name: Hashable) -> bool:
-    return dataset._cache.once(
-        ("blank", name), lambda: bool(dataset._reader.column(name).missing.all())
+    return dataset.cache.once(
+        ("blank", name), lambda: bool(dataset.reader.column(name).missing.all())
     )
 
 
@@ -285,21 +284,21 @@ def _recipe(
 ) -> Recipe:
     sheet, options = reader.sheet, reader.options
     if before is not None and searched is None:
-        ids = [name for name in sheet.columns if name not in before._features]
+        ids = [name for name in sheet.columns if name not in before.features]
     else:
         ids = roles.identifiers(reader, by_values=True)
     label_choices = ids
     if searched is not None:  # a few rows do not tell an id from a category, so that side decides
-        compared = set(sheet.found(searched._features))
-        ids += sheet.found([searched._label]) if searched._recipe.label_is_id else []
+        compared = set(sheet.found(searched.features))
+        ids += sheet.found([searched.label]) if searched.label_is_id else []
         ids = [name for name in ids if name not in compared]
-        label_choices = [*ids, *sheet.found([searched._label])]
+        label_choices = [*ids, *sheet.found([searched.label])]
     features = () if is_text else roles.features(reader, ids)
     taken = {*features, *roles.with_a_part(reader)}
     if options.id is not None:
         label = sheet.find(options.id)
-    elif before is not None and before._label not in features and searched is None:
-        return Recipe(options, before._label, features, reader.known, before._recipe.label_is_id)
+    elif before is not None and before.label not in features and searched is None:
+        return Recipe(options, before.label, features, reader.known, before.label_is_id)
     elif sheet.labels is not None and not sheet.labels_are_counts:
         label = None
     else:
@@ -323,3 +322,10 @@ def typed_places(places: Any) -> Dataset:
         )
     degrees = pl.DataFrame(points, ["latitude", "longitude"], orient="row")
     return read_one(degrees.with_columns(id=pl.Series(typed)), "the places given")
+
+
+def read_rows(source: Any, title: str) -> TableDataset:
+    """The source as rows with columns. Texts are refused."""
+    if not isinstance(dataset := read_one(source, title), TableDataset):
+        raise HowfarError(f"{dataset.title} has texts, where a table is needed")
+    return dataset

@@ -23,9 +23,9 @@ def _as_points(given: Any, title: str, needed: Sequence[str] = ()) -> Records:
     """A table goes through the reader, which leaves its ids out unless they are `needed`."""
     if not is_table(given):
         return as_columns(given, title)
-    from howfar.reader.opening import read_one  # loads Polars, which arrays do without
+    from howfar.reader.opening import read_rows  # loads Polars, which arrays do without
 
-    return read_one(given, title)._all_features(needed)
+    return read_rows(given, title).all_features(needed)
 
 
 class PointSet:
@@ -42,10 +42,10 @@ class PointSet:
     _MEASURES = "wasserstein or similarity_distance"
 
     def __init__(self, points: Any, weights: Any = None) -> None:
-        self._records = _as_points(points, "the point set")
-        if not len(self._records):
+        self.records = _as_points(points, "the point set")
+        if not len(self.records):
             raise HowfarError("a point set is empty; it needs at least one point")
-        self._weights = None if weights is None else self._checked(weights)
+        self.given_weights = None if weights is None else self._checked(weights)
 
     def _checked(self, weights: Any) -> Floats:
         column = as_column(weights, "weights")
@@ -55,7 +55,7 @@ class PointSet:
         if (bad := ~(np.isfinite(values) & (values >= 0))).any():
             row = int(bad.argmax())
             raise HowfarError(
-                f"the weight of row {self._records.row_name(row)} is {values[row]:g}; weights "
+                f"the weight of row {self.records.row_name(row)} is {values[row]:g}; weights "
                 "must be finite, and none may be negative"
             )
         if not values.any():
@@ -65,21 +65,21 @@ class PointSet:
         return np.ones(len(values)) if equal else np.ldexp(values, -np.frexp(values.max())[1])
 
     def __len__(self) -> int:
-        return len(self._records)
+        return len(self.records)
 
     def __repr__(self) -> str:
         return (
-            f"PointSet({counted(len(self), 'point')}, {counted(self._records.shape[1], 'column')})"
+            f"PointSet({counted(len(self), 'point')}, {counted(self.records.shape[1], 'column')})"
         )
 
     @property
     def points(self) -> Floats:
-        self._records.require_numbers(".points", "this set can only be compared")
-        return np.array(self._records.numbers(slice(None)))
+        self.records.require_numbers(".points", "this set can only be compared")
+        return np.array(self.records.numbers(slice(None)))
 
     @property
     def weights(self) -> Floats:
-        weights = np.ones(len(self)) if self._weights is None else self._weights
+        weights = np.ones(len(self)) if self.given_weights is None else self.given_weights
         return weights / weights.sum()
 
     @classmethod
@@ -131,16 +131,16 @@ class Clustering:
     _MEASURES = "cdistance"
 
     def __init__(self, points: Any, labels: Any) -> None:
-        records = PointSet(points)._records
+        records = PointSet(points).records
         column = column_for(records, as_column(labels, "labels"), "labels")[0]
         if column.has_gaps:
             row = records.row_name(int(column.missing.argmax()))
             raise HowfarError(f"row {row} has no label; give it a cluster, or leave it out")
-        self._clusters = PointSet.group(records, column)
+        self.clusters = PointSet.group(records, column)
 
     def __repr__(self) -> str:
-        points = sum(map(len, self._clusters.values()))
-        return f"Clustering({counted(points, 'point')}, {counted(len(self._clusters), 'cluster')})"
+        points = sum(map(len, self.clusters.values()))
+        return f"Clustering({counted(points, 'point')}, {counted(len(self.clusters), 'cluster')})"
 
 
 def _listed(collection: Any, title: str, kind: str) -> tuple[list[Any], Labels]:
@@ -181,11 +181,13 @@ def _as_point_sets(collection: Any, title: str) -> Runs:
         except HowfarError as error:
             raise HowfarError(f"in {name}, ", error.message) from None
     runs = replace(runs, starts=np.cumsum([0, *map(len, sets)]))
-    name_point = partial(_name_point, runs, [one._records.labels for one in sets])
-    points = _concatenate([one._records for one in sets], runs)
-    weights = [np.ones(len(one)) if one._weights is None else one._weights for one in sets]
+    name_point = partial(_name_point, runs, [one.records.labels for one in sets])
+    points = _concatenate([one.records for one in sets], runs)
+    weights = [
+        np.ones(len(one)) if one.given_weights is None else one.given_weights for one in sets
+    ]
     points = replace(
-        points, namer=name_point, labels=sets[0]._records.labels if len(sets) == 1 else None
+        points, namer=name_point, labels=sets[0].records.labels if len(sets) == 1 else None
     )
     return replace(runs, members=points, weights=np.concatenate([[], *weights]))
 
@@ -198,10 +200,10 @@ def _as_clusterings(collection: Any, title: str) -> Runs:
                 f"cdistance compares hf.Clustering(points, labels), but {title} has a "
                 f"{type(given).__name__}"
             )
-    named = [entry for given in listed for entry in given._clusters.items()]
+    named = [entry for given in listed for entry in given.clusters.items()]
     clusters = _as_point_sets([cluster for _, cluster in named], title)
     clusters = replace(clusters, labels=as_labels(label for label, _ in named))
-    starts = np.cumsum([0, *(len(given._clusters) for given in listed)])
+    starts = np.cumsum([0, *(len(given.clusters) for given in listed)])
     return Runs(title, labels, clusters, np.diff(clusters.starts).astype(np.float64), starts)
 
 

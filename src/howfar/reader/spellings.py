@@ -83,7 +83,7 @@ class Spellings:
 
     def __init__(self, distinct: pl.Series, marks: Collection[str]) -> None:
         self._trimmed, self._marks = distinct.str.strip_chars(), list(marks)
-        self._cache = Cache()
+        self.cache = Cache()
 
     @cached_property
     def texts(self) -> NDArray[Any]:
@@ -103,7 +103,7 @@ class Spellings:
         return not self.matching("(?i)[0-9]|^(true|false)$").any()
 
     def matching(self, pattern: str) -> Flags:
-        return self._cache.once(pattern, lambda: _flags(self._present.str.contains(pattern)))
+        return self.cache.once(pattern, lambda: _flags(self._present.str.contains(pattern)))
 
     @cached_property
     def _bare(self) -> pl.Series:
@@ -113,7 +113,7 @@ class Spellings:
         def read() -> Parsed:
             return Parsed.of_numbers(spelling.plain_digits(self._bare, decimal))
 
-        return self._cache.once(("numbers", decimal), read)
+        return self.cache.once(("numbers", decimal), read)
 
     @cached_property
     def currencies(self) -> NDArray[Any]:
@@ -143,7 +143,7 @@ class Spellings:
                 dates = times.in_century(dates, pl.Series(self.has_short_year), latest_year)
             return Parsed.of(dates)
 
-        return self._cache.once(("dates", order, latest_year), read)
+        return self.cache.once(("dates", order, latest_year), read)
 
     @cached_property
     def durations(self) -> Parsed:

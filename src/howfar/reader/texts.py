@@ -17,7 +17,7 @@ from howfar.files.parquet import is_parquet
 from howfar.files.prose import READERS
 from howfar.files.sheet import Sheet
 from howfar.reader.columns import ColumnReader
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, TextDataset, restored_dataset
 from howfar.reader.options import ReadOptions
 from howfar.reader.recipe import Recipe
 from howfar.runtime.notes import Notes
@@ -42,7 +42,7 @@ def is_document(path: Path) -> bool:
 def are_texts(source: Any) -> bool:
     """Whether the source can only be documents. A .txt file may also hold a table."""
     if isinstance(source, Dataset):
-        return source._texts is not None
+        return isinstance(source, TextDataset)
     if not isinstance(source, str | os.PathLike):
         return False
     return is_document(Path(source)) and Path(source).suffix.lower() != ".txt"
@@ -64,7 +64,7 @@ def from_disk(
         options = replace(options, token="code")
     terms = options.given("token", "language", "ignore", "model")
     by_folder = bool(options.by_folder)
-    documents = Documents._from_files(files, str(path), options.encoding, by_folder, **terms)
+    documents = Documents.from_files(files, str(path), options.encoding, by_folder, **terms)
     assert documents.labels is not None
     sheet = Sheet(str(path), {"file": pl.Series(documents.labels, dtype=pl.String)}, len(documents))
     return replace(sheet, index=["file"]), documents, replace(options, text=())
@@ -95,7 +95,7 @@ def as_dataset(
     labels = None if documents.labels is None else documents.labels[:]
     columns: Any = {} if column is None else {column: pl.Series(documents.texts, dtype=pl.String)}
     sheet = Sheet(title, columns, len(documents), labels=labels, is_file=False)
-    return Dataset._restored(sheet, Recipe(ReadOptions(**terms)), documents)
+    return restored_dataset(sheet, Recipe(ReadOptions(**terms)), documents)
 
 
 def with_options(documents: Documents, options: ReadOptions) -> Documents:
@@ -103,4 +103,4 @@ def with_options(documents: Documents, options: ReadOptions) -> Documents:
     terms = options.given("ignore", "model", "language")
     if "language" in terms:
         terms["token"] = "code"
-    return documents._relabelled(documents.title, documents.labels, **terms) if terms else documents
+    return documents.relabelled(documents.title, documents.labels, **terms) if terms else documents

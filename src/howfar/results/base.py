@@ -35,14 +35,14 @@ class Result(ABC):
     _SHOWN_COLUMNS: ClassVar[int] = 10
 
     @abstractmethod
-    def _columns(self) -> Columns: ...
+    def table_columns(self) -> Columns: ...
 
     @abstractmethod
-    def _heading(self) -> str: ...
+    def heading(self) -> str: ...
 
     def _footnotes(self) -> Sequence[str]:
         """What was decided or left out on the way."""
-        question = getattr(self, "_question", None)
+        question = getattr(self, "question", None)
         return () if question is None else question.notes
 
     def plot(self) -> "Figure":
@@ -51,14 +51,14 @@ class Result(ABC):
 
     def to_polars(self) -> "polars.DataFrame":
         """The result as a Polars table."""
-        return as_polars(self._columns())
+        return as_polars(self.table_columns())
 
     def to_pandas(self) -> Any:
         """The result as a pandas table."""
-        return pandas_module().DataFrame(self._columns()).infer_objects()
+        return pandas_module().DataFrame(self.table_columns()).infer_objects()
 
     def _preview(self) -> list[list[str]]:
-        columns = list(self._columns().items())
+        columns = list(self.table_columns().items())
         more = ["..."] if len(columns[0][1]) > self._SHOWN_ROWS else []
         shown = [
             [cell_text(name), *map(cell_text, values[: self._SHOWN_ROWS]), *more]
@@ -71,7 +71,7 @@ class Result(ABC):
     def __repr__(self) -> str:
         padded = [[cell.ljust(max(map(len, cells))) for cell in cells] for cells in self._preview()]
         lines = ("  ".join(row).rstrip() for row in zip(*padded, strict=True))
-        return "\n".join([self._heading(), *lines, *map(printable, self._footnotes())])
+        return "\n".join([self.heading(), *lines, *map(printable, self._footnotes())])
 
     def _repr_html_(self) -> str:
         body = ""
@@ -79,7 +79,7 @@ class Result(ABC):
             tag = "td" if number else "th"
             body += f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in row)}</tr>"
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._footnotes())
-        return f"<table><caption>{html.escape(self._heading())}</caption>{body}</table>{notes}"
+        return f"<table><caption>{html.escape(self.heading())}</caption>{body}</table>{notes}"
 
 
 def as_polars(columns: Columns) -> "polars.DataFrame":

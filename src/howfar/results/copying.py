@@ -41,10 +41,10 @@ class Copying(Result):
     p_value: Floats
     questions: list[Hashable]
     notes: list[str]
-    _question: Question
-    _examined: int
-    _sheets: "Sheets"
-    _public_notes: list[str]
+    question: Question
+    examined: int
+    sheets: "Sheets"
+    public_notes: list[str]
     """Those that name nobody."""
     _persons: Indices
 
@@ -56,16 +56,16 @@ class Copying(Result):
         """For each pair, whether its p-value is under 0.05."""
         return self.p_value < STANDS_OUT
 
-    def _heading(self) -> str:
-        return _verdict(self.stands_out, self._examined)
+    def heading(self) -> str:
+        return _verdict(self.stands_out, self.examined)
 
-    def _cases(self) -> list[Indices]:
+    def cases(self) -> list[Indices]:
         """For each case, the positions of its pairs."""
         return _cases(self._persons[self.left], self._persons[self.right], self.stands_out)
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         names = "same_answers", "same_wrong", "expected_same", "log10_ratio", "p_value"
-        ends = self._question.named("left", 0, self.left) | self._question.named(
+        ends = self.question.named("left", 0, self.left) | self.question.named(
             "right", 1, self.right
         )
         return ends | {name: getattr(self, name) for name in names}
@@ -73,11 +73,11 @@ class Copying(Result):
     def plot(self) -> "Figure":
         from howfar.report import charts
 
-        columns, line = self._columns(), math.log10(self._examined / STANDS_OUT)
+        columns, line = self.table_columns(), math.log10(self.examined / STANDS_OUT)
         names = list(zip(columns["left"], columns["right"], strict=True))
         label = "strength of the evidence (log10 ratio)"
         return charts.verdicts(
-            names, self.log10_ratio, self.stands_out, line, label, self._heading()
+            names, self.log10_ratio, self.stands_out, line, label, self.heading()
         )
 
 
@@ -95,35 +95,35 @@ class CopiedTexts(Pairs):
     shared: Indices
     stands_out: Flags
     set_aside: list[str]
-    _examined: int
+    examined: int
     _needed: int
-    _unit: str
-    _public_notes: list[str]
+    unit: str
+    public_notes: list[str]
     _is_new: Flags
-    _texts: Any
+    texts: Any
     """The documents, their `Passages`, and the shortest run that counts."""
 
-    def _heading(self) -> str:
-        return _verdict(self.stands_out, self._examined)
+    def heading(self) -> str:
+        return _verdict(self.stands_out, self.examined)
 
-    def _cases(self) -> list[Indices]:
+    def cases(self) -> list[Indices]:
         """Two people who took from one source have no part in each other's case."""
         return _cases(
             self.left, np.where(self._is_new[self.right], self.right, self.left), self.stands_out
         )
 
-    def _columns(self) -> Columns:
-        return super()._columns() | {"shared": self.shared, "stands_out": self.stands_out}
+    def table_columns(self) -> Columns:
+        return super().table_columns() | {"shared": self.shared, "stands_out": self.stands_out}
 
     def plot(self) -> "Figure":
         from howfar.report import charts
 
         names = list(
-            zip(self._question.name(0, self.left), self._question.name(1, self.right), strict=True)
+            zip(self.question.name(0, self.left), self.question.name(1, self.right), strict=True)
         )
-        line = None if self._unit == "token" else self._needed
-        label = f"{self._unit}s in shared runs"
-        return charts.verdicts(names, self.shared, self.stands_out, line, label, self._heading())
+        line = None if self.unit == "token" else self._needed
+        label = f"{self.unit}s in shared runs"
+        return charts.verdicts(names, self.shared, self.stands_out, line, label, self.heading())
 
 
 def _verdict(stands_out: Flags, examined: int) -> str:

@@ -47,19 +47,19 @@ class Explanation(Result):
         largest = sorted(self.shares.items(), key=lambda part: -part[1])[:20]
         parts = [(self._named(key), value) for key, value in largest or self.counts.items()]
         label = f"share of the {self._whole}" if self.shares else "count"
-        return charts.parts(parts, label, self._heading())
+        return charts.parts(parts, label, self.heading())
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         similarity = "" if self.similarity is None else f", similarity {self.similarity:.6g}"
         passage = (
             f"; longest passage: {cell_text(self.passages[0][:200])!r}" if self.passages else ""
         )
         return f"{self.measure}: distance {self.distance:.6g}{similarity}{passage}"
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         return self._table
 
-    def _summary(self) -> str:
+    def summary(self) -> str:
         if self.passages and self.counts:
             longest = shortened(self.passages[0], 80)
             return f"{counted(len(self.passages), 'shared passage')}, the longest: {longest}"

@@ -31,34 +31,34 @@ class Neighbors(Result):
     indices: Indices
     distances: NDArray[Any]
     similarities: NDArray[Any] | None
-    _question: Question
-    _unserved: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    question: Question
+    unserved: Indices = field(default_factory=lambda: np.empty(0, np.int64))
     """The queries that are listed although they have no neighbor."""
 
     def __len__(self) -> int:
         return len(self.indices)
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         queries, k = self.indices.shape
-        return f"the {k} nearest to each of {counted(queries, 'item')}, {self._question.by}"
+        return f"the {k} nearest to each of {counted(queries, 'item')}, {self.question.by}"
 
     def plot(self) -> "Figure":
         from howfar.report import charts, maps
 
-        question, filled = self._question, np.nonzero(self.indices >= 0)
+        question, filled = self.question, np.nonzero(self.indices >= 0)
         places = question.source.places() if question.source and len(filled[0]) else None
         if places is None:
-            return charts.by_rank(self.distances, f"{question.measure} distance", self._heading())
+            return charts.by_rank(self.distances, f"{question.measure} distance", self.heading())
         links = maps.Links(filled[0], self.indices[filled], np.where(filled[1], 0.5, 1.2))
         title = f"{counted(len(np.unique(filled[0])), 'place')}, and the nearest to each"
         return maps.linked_places(*places, links, question.name, ("queries", "nearest"), title)
 
-    def _columns(self) -> Columns:
-        filled, columns = self._question.ranked(self.indices)
+    def table_columns(self) -> Columns:
+        filled, columns = self.question.ranked(self.indices)
         columns |= _scores(self.distances, self.similarities, filled)
-        if not len(self._unserved):
+        if not len(self.unserved):
             return columns
-        last, count = self._question.named("query", 0, self._unserved), len(self._unserved)
+        last, count = self.question.named("query", 0, self.unserved), len(self.unserved)
         blank = {
             name: np.full(count, np.nan if one.dtype.kind == "f" else None)
             for name, one in columns.items()
@@ -68,7 +68,7 @@ class Neighbors(Result):
     def to_sparse(self) -> Any:
         """The distances as a SciPy CSR array, each row nearest first. Zeros are stored."""
         filled = np.nonzero(self.indices >= 0)
-        return self._question.sparse(filled[0], self.indices[filled], self.distances[filled])
+        return self.question.sparse(filled[0], self.indices[filled], self.distances[filled])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -83,19 +83,19 @@ class Pairs(Result):
     right: Indices
     distances: NDArray[Any]
     similarities: NDArray[Any] | None
-    _question: Question
+    question: Question
 
     def __len__(self) -> int:
         return len(self.left)
 
-    def _heading(self) -> str:
-        return f"{counted(len(self), 'pair')}, {self._question.by}"
+    def heading(self) -> str:
+        return f"{counted(len(self), 'pair')}, {self.question.by}"
 
     def plot(self) -> "Figure":
         from howfar.report import charts, maps
         from howfar.report.canvas import short
 
-        question, title = self._question, self._heading()
+        question, title = self.question, self.heading()
         if places := question.source and len(self) and question.source.places():
             links = maps.Links(self.left, self.right, np.full(len(self), 1.2))
             return maps.linked_places(
@@ -107,10 +107,10 @@ class Pairs(Result):
             title += f"; the closest is {short(left)} and {short(right)}"
         return charts.among_all_pairs(self.distances, behind, question.measure, title)
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         return {
-            **self._question.named("left", 0, self.left),
-            **self._question.named("right", 1, self.right),
+            **self.question.named("left", 0, self.left),
+            **self.question.named("right", 1, self.right),
             **_scores(self.distances, self.similarities, slice(None)),
         }
 
@@ -120,11 +120,11 @@ class Pairs(Result):
         Each pair is there once. `symmetric` adds its mirror image, as clustering methods expect.
         """
         if not symmetric:
-            return self._question.sparse(self.left, self.right, self.distances)
-        if not self._question.alone:
+            return self.question.sparse(self.left, self.right, self.distances)
+        if not self.question.alone:
             raise HowfarError("only the pairs within one collection can be made symmetric")
         ends = np.column_stack([self.left, self.right])
-        return self._question.sparse(ends.ravel(), ends[:, ::-1].ravel(), self.distances.repeat(2))
+        return self.question.sparse(ends.ravel(), ends[:, ::-1].ravel(), self.distances.repeat(2))
 
     def groups(self) -> list[list[int]]:
         """The connected sets of positions, in order of their first. Lone items are left out.
@@ -132,7 +132,7 @@ class Pairs(Result):
         With two collections, the positions of y follow those of x: item j of y is len(x) + j.
         """
         return connected(
-            self.left, self.right + (0 if self._question.alone else self._question.shape[0])
+            self.left, self.right + (0 if self.question.alone else self.question.shape[0])
         )
 
 
@@ -160,18 +160,18 @@ class Hits(Result):
 
     indices: Indices
     scores: NDArray[np.float64]
-    _question: Question
+    question: Question
 
-    def _heading(self) -> str:
-        return f"{counted(int((self.indices >= 0).sum()), 'hit')}, {self._question.by}"
+    def heading(self) -> str:
+        return f"{counted(int((self.indices >= 0).sum()), 'hit')}, {self.question.by}"
 
     def plot(self) -> "Figure":
         from howfar.report import charts
 
-        return charts.by_rank(self.scores, "score", self._heading())
+        return charts.by_rank(self.scores, "score", self.heading())
 
-    def _columns(self) -> Columns:
-        filled, columns = self._question.ranked(self.indices)
+    def table_columns(self) -> Columns:
+        filled, columns = self.question.ranked(self.indices)
         return columns | {"score": self.scores[filled]}
 
 
@@ -189,32 +189,32 @@ class Matching(Pairs):
     """With those: for each item of x, how much of it has no place."""
     _capacities: NDArray[Any] | None = None
 
-    def _columns(self) -> Columns:
-        return super()._columns() | ({} if self.amounts is None else {"amount": self.amounts})
+    def table_columns(self) -> Columns:
+        return super().table_columns() | ({} if self.amounts is None else {"amount": self.amounts})
 
-    def _left_over(self) -> Columns:
+    def left_over_table(self) -> Columns:
         """The items of x that lack something, as a table."""
         if self.left_over is None:
-            return self._question.named("left", 0, self.unmatched)
+            return self.question.named("left", 0, self.unmatched)
         lacking = np.flatnonzero(self.left_over)
-        return self._question.named("left", 0, lacking) | {"amount": self.left_over[lacking]}
+        return self.question.named("left", 0, lacking) | {"amount": self.left_over[lacking]}
 
-    def _heading(self) -> str:
-        heading = f"{counted(len(self), 'matched pair')}, {self._question.by}"
+    def heading(self) -> str:
+        heading = f"{counted(len(self), 'matched pair')}, {self.question.by}"
         if self.amounts is not None and self.left_over is not None:
             placed = self.amounts.sum()
             heading += f"; placed {placed:,.12g} of {placed + self.left_over.sum():,.12g}"
-        names = self._left_over()["left"].tolist()
+        names = self.left_over_table()["left"].tolist()
         what = "unmatched" if self.amounts is None else "left over"
         return f"{heading}; {what}: {listing(names, 5)}" if names else heading
 
-    def _balance_lines(self) -> list[str]:
+    def balance_lines(self) -> list[str]:
         """The worst after matching comes first."""
         worst = sorted(self.balance.items(), key=lambda entry: -np.nan_to_num(abs(entry[1][1])))
         return [f"{name} {before:+.2f} to {after:+.2f}" for name, (before, after) in worst]
 
     def __repr__(self) -> str:
-        lines = listing(self._balance_lines(), 12)
+        lines = listing(self.balance_lines(), 12)
         return super().__repr__() + (
             f"\nstandardized differences: {printable(lines)}" if lines else ""
         )
@@ -224,8 +224,8 @@ class Matching(Pairs):
         from howfar.report.canvas import short
 
         if self._capacities is None or self.left_over is None or not len(self):
-            return charts.balance(self.balance, self._heading()) if self.balance else super().plot()
-        question, title = self._question, short(self._heading(), 100)
+            return charts.balance(self.balance, self.heading()) if self.balance else super().plot()
+        question, title = self.question, short(self.heading(), 100)
         used = np.bincount(self.right, self.amounts, len(self._capacities))
         fullness = used / np.where(self._capacities > 0, self._capacities, np.nan)
         if question.source is None or (places := question.source.places()) is None:

@@ -36,7 +36,7 @@ class TwoSample(Result):
     def _footnotes(self) -> Sequence[str]:
         return self._notes
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         verdict = (
             "the two sets differ by more than chance"
             if self.p_value <= CLEAR
@@ -44,14 +44,14 @@ class TwoSample(Result):
         )
         return f"{verdict} (p = {self.p_value:.2g})"
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         names = "similarity_distance", "expected", "p_value"
         return {name: np.array([getattr(self, name)]) for name in names}
 
     def plot(self) -> "Figure":
         from howfar.report import groups
 
-        return groups.shuffles(self.shuffled, self.similarity_distance, self._heading())
+        return groups.shuffles(self.shuffled, self.similarity_distance, self.heading())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -63,10 +63,10 @@ class Description(Result):
 
     _SHOWN_ROWS = 40
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         return self._title
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         return self._table
 
 
@@ -86,7 +86,7 @@ class Segments(Result):
     medoids: Indices
     distances: Scores
     silhouette: float
-    _question: Question
+    question: Question
     _silhouettes: Floats
     _apart: list[str]
     _outcomes: dict[Hashable, list[str]]
@@ -117,13 +117,13 @@ class Segments(Result):
             "segment": np.arange(len(self.medoids)),
             "size": self._sizes,
             **{_free(name): np.array(words, object) for name, words in self._outcomes.items()},
-            "typical": self._question.name(0, self.medoids),
+            "typical": self.question.name(0, self.medoids),
             "silhouette": self._silhouettes,
             "sets_apart": np.array(self._apart, object),
         }
-        return Description(self._heading(), table)
+        return Description(self.heading(), table)
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         if self.silhouette > 0.5:
             verdict = "well separated"
         elif self.silhouette > 0.25:
@@ -131,23 +131,23 @@ class Segments(Result):
         else:
             verdict = "weak: they only cut up one cloud"
         return (
-            f"{counted(len(self.medoids), 'segment')} by {self._question.measure}, {verdict} "
+            f"{counted(len(self.medoids), 'segment')} by {self.question.measure}, {verdict} "
             f"(silhouette {self.silhouette:.2f})"
         )
 
-    def _columns(self) -> Columns:
-        items, show = np.arange(len(self.labels)), self._question.shown[0]
+    def table_columns(self) -> Columns:
+        items, show = np.arange(len(self.labels)), self.question.shown[0]
         shown = {
             _free(name): cells for name, cells in ({} if show is None else show(items)).items()
         }
-        names = self._question.name(0, items)
+        names = self.question.name(0, items)
         return {"label": names, "segment": self.labels, "distance": self.distances, **shown}
 
     def plot(self) -> "Figure":
         from howfar.report import groups
 
         return groups.segment_map(
-            self._between, self.labels[self._mapped], self._sizes, self._heading()
+            self._between, self.labels[self._mapped], self._sizes, self.heading()
         )
 
 

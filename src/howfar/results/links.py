@@ -28,17 +28,17 @@ class LinkEvidence(Result):
 
     _SHOWN_ROWS = 40
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         return f"{self.left} and {self.right}, with a chance of {self.chance:.3g}"
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         return self._table
 
     def plot(self) -> "Figure":
         from howfar.report import charts
 
         named = list(zip(self._table["column"], np.nan_to_num(self._table["bits"]), strict=True))
-        return charts.parts(named, "evidence for the link, in bits", self._heading())
+        return charts.parts(named, "evidence for the link, in bits", self.heading())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,7 +58,7 @@ class Links(Result):
     right: Indices
     chance: Floats
     entities: Indices | None
-    _question: Question
+    question: Question
     _evidence: Callable[[int], LinkEvidence] | None
     """For a link, or after those, for a pair that is left out."""
     _left_out: Floats
@@ -87,7 +87,7 @@ class Links(Result):
             raise HowfarError(f"there is no link at {link!r}, of {counted(len(self), 'link')}")
         return self._evidence(int(link) % len(self))
 
-    def _for_review(self, most: int) -> list[LinkEvidence]:
+    def for_review(self, most: int) -> list[LinkEvidence]:
         """The pairs whose chance is nearest to a half, whether they are links or not."""
         assert self._evidence is not None
         chances = np.append(self.chance, self._left_out)
@@ -95,7 +95,7 @@ class Links(Result):
         doubtful = sorted(nearest[chances[nearest] < SURE].tolist())
         return list(map(self._evidence, doubtful))
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         doubtful = int((self.chance < SURE).sum())
         doubts = f"; {doubtful:,} with a chance under {SURE}" if doubtful else ""
         if self.entities is None:
@@ -104,8 +104,8 @@ class Links(Result):
         count = f"{rows - len(self):,} {'entity' if rows - len(self) == 1 else 'entities'}"
         return f"{count} in {counted(rows, 'row')}, by {counted(len(self), 'link')}{doubts}"
 
-    def _columns(self) -> Columns:
-        named = self._question.named
+    def table_columns(self) -> Columns:
+        named = self.question.named
         if self.entities is None:
             ends = named("left", 0, self.left) | named("right", 1, self.right)
             return ends | {"chance": self.chance}
@@ -116,4 +116,4 @@ class Links(Result):
     def plot(self) -> "Figure":
         from howfar.report import charts
 
-        return charts.chances(self.chance, self._left_out, self._heading())
+        return charts.chances(self.chance, self._left_out, self.heading())

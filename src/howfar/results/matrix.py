@@ -22,38 +22,38 @@ class Matrix(Result):
     """
 
     values: NDArray[Any]
-    _question: Question
+    question: Question
     _similar: bool
 
     @property
     def rows(self) -> list[Any]:
-        return list(self._question.name(0, np.arange(self.values.shape[0])).tolist())
+        return list(self.question.name(0, np.arange(self.values.shape[0])).tolist())
 
     @property
     def columns(self) -> list[Any]:
-        return list(self._question.name(1, np.arange(self.values.shape[1])).tolist())
+        return list(self.question.name(1, np.arange(self.values.shape[1])).tolist())
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.values, dtype, copy=copy)
 
-    def _heading(self) -> str:
-        return "{:,} by {:,} matrix, by {}".format(*self.values.shape, self._question.measure)
+    def heading(self) -> str:
+        return "{:,} by {:,} matrix, by {}".format(*self.values.shape, self.question.measure)
 
     def plot(self) -> "Figure":
         from howfar.report import charts
 
-        question = self._question
+        question = self.question
         return charts.heat_map(
             self.values,
             question.name,
             question.alone,
             self._similar,
             question.measure,
-            self._heading(),
+            self.heading(),
         )
 
-    def _columns(self) -> Columns:
-        columns = {"": self._question.name(0, np.arange(len(self.values)))}
+    def table_columns(self) -> Columns:
+        columns = {"": self.question.name(0, np.arange(len(self.values)))}
         copies: Counter[str] = Counter()
         for label, values in zip(map(str, self.columns), self.values.T, strict=True):
             name = label

@@ -41,12 +41,12 @@ class Screening(Result):
     q_value: NDArray[np.float64]
     difference: NDArray[Any]
     notes: list[str]
-    _groups: list[Any]
+    groups: list[Any]
     _tallies: dict[Hashable, tuple[list[Any], Indices]]
 
     _SHOWN_ROWS = 40
 
-    def _verdict(self) -> str:
+    def verdict(self) -> str:
         clear = list(dict.fromkeys(self.feature[self.q_value <= CLEAR].tolist()))
         if not clear:
             return f"no clear difference in {counted(len(self._tallies), 'column')}"
@@ -55,8 +55,8 @@ class Screening(Result):
             f"of all {clear[0]}"
         )
 
-    def _heading(self) -> str:
-        return self._verdict()
+    def heading(self) -> str:
+        return self.verdict()
 
     def _footnotes(self) -> list[str]:
         return self.notes
@@ -65,12 +65,12 @@ class Screening(Result):
         from howfar.report import groups
 
         return groups.screening(
-            self._columns() | {"group": self.group, "clear": self.q_value <= CLEAR},
-            self._groups,
+            self.table_columns() | {"group": self.group, "clear": self.q_value <= CLEAR},
+            self.groups,
             self._tallies,
         )
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         names = (
             "group",
             "feature",
@@ -82,4 +82,4 @@ class Screening(Result):
             "q_value",
             "difference",
         )
-        return {name: getattr(self, name) for name in names[len(self._groups) == 2 :]}
+        return {name: getattr(self, name) for name in names[len(self.groups) == 2 :]}

@@ -30,18 +30,18 @@ class Transport(Result):
     [[0.5, 0.0], [0.0, 0.5]]
     """
 
-    _question: Question
+    question: Question
     _solved: "Plan"
     _order: float
     _distances: NDArray[np.float64]
     _naive: Callable[[], float]
     _points: tuple[Floats, Floats]
-    _on_earth: bool
+    on_earth: bool
     _names: Any = None
     """Those of the points' columns."""
 
     @cached_property
-    def _unit(self) -> float:
+    def unit(self) -> float:
         with np.errstate(over="ignore"):
             return float(np.float64(self._solved.scale) ** self._order)
 
@@ -51,7 +51,7 @@ class Transport(Result):
 
     @property
     def cost(self) -> float:
-        return self._solved.cost * self._unit
+        return self._solved.cost * self.unit
 
     @property
     def distance(self) -> float:
@@ -61,7 +61,7 @@ class Transport(Result):
     @property
     def naive_cost(self) -> float:
         """The cost if every point ships to every other in proportion. Computed on first use."""
-        return self._scaled_naive_cost * self._unit
+        return self._scaled_naive_cost * self.unit
 
     @property
     def similarity_distance(self) -> float:
@@ -74,28 +74,28 @@ class Transport(Result):
     def plan(self) -> Any:
         """The mass that goes from each point of a to each of b, as a SciPy CSR array."""
         solved = self._solved
-        return self._question.sparse(solved.sources, solved.sinks, solved.masses).sorted_indices()
+        return self.question.sparse(solved.sources, solved.sinks, solved.masses).sorted_indices()
 
     @property
     def potentials(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        return self._solved.u * self._unit, self._solved.v * self._unit
+        return self._solved.u * self.unit, self._solved.v * self.unit
 
-    def _heading(self) -> str:
-        return f"transport by {self._question.measure}: cost {self.cost:.6g}"
+    def heading(self) -> str:
+        return f"transport by {self.question.measure}: cost {self.cost:.6g}"
 
     def plot(self) -> "Figure":
         from howfar.report import maps
 
         links = maps.Links(self._solved.sources, self._solved.sinks, self._solved.masses)
-        return maps.flows(*self._points, links, self._on_earth, self._names, self._heading())
+        return maps.flows(*self._points, links, self.on_earth, self._names, self.heading())
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         solved = self._solved
         costs = solved.masses * (self._distances / solved.scale) ** self._order
         order = np.lexsort((solved.sinks, solved.sources, -costs))
         return {
-            "left": self._question.name(0, solved.sources[order]),
-            "right": self._question.name(1, solved.sinks[order]),
+            "left": self.question.name(0, solved.sources[order]),
+            "right": self.question.name(1, solved.sinks[order]),
             "mass": solved.masses[order],
             "distance": self._distances[order],
             "share": costs[order] / (solved.cost or 1),

@@ -34,7 +34,7 @@ class Cached:
     """Data that never changes, with the one cache of all that is derived from it."""
 
     @cached_property
-    def _cache(self) -> Cache:
+    def cache(self) -> Cache:
         return Cache()
 
 
@@ -45,4 +45,4 @@ class derived(Generic[Built]):  # noqa: N801 - it is used like `property`
         self.build = build
 
     def __get__(self, owner: Cached, _: type) -> Built:
-        return owner._cache.once(self.build.__name__, lambda: self.build(owner))
+        return owner.cache.once(self.build.__name__, lambda: self.build(owner))

@@ -13,14 +13,14 @@ class Notes:
     """Sentences for the user, each kept once. A result shows them in its `repr`."""
 
     def __init__(self, *earlier: "Notes") -> None:
-        self._is_omission: dict[Message, bool] = {}
+        self.is_omission: dict[Message, bool] = {}
         for notes in earlier:
-            self._is_omission |= notes._is_omission
+            self.is_omission |= notes.is_omission
 
     def add(self, *parts: str | Option, is_omission: bool = False) -> None:
         message = Message(*parts)
-        if message not in self._is_omission:
-            self._is_omission[message] = is_omission
+        if message not in self.is_omission:
+            self.is_omission[message] = is_omission
             LOGGER.info(message)
 
     def add_all(self, messages: Iterable[Message]) -> None:
@@ -33,13 +33,13 @@ class Notes:
 
     @property
     def has_omissions(self) -> bool:
-        return any(self._is_omission.values())
+        return any(self.is_omission.values())
 
     def warn_of_omissions(self) -> None:
         """For a bare number or array, which has nowhere to show its notes."""
-        for message, is_omission in self._is_omission.items():
+        for message, is_omission in self.is_omission.items():
             if is_omission:
                 warn(message)
 
     def __iter__(self) -> Iterator[Message]:
-        return iter(self._is_omission)
+        return iter(self.is_omission)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,17 +15,16 @@ from howfar.files.languages import language_of
 from howfar.files.listing import Listing, listed_files
 from howfar.items.base import Items, Labels, Rows, as_labels, is_frame, joined_labels, positions_of
 from howfar.items.columns import is_missing
-from howfar.items.weighting import inverse_frequencies, to_unit_length
-from howfar.runtime.arrays import Flags, Floats, Indices
+from howfar.runtime.arrays import Flags, Indices
 from howfar.runtime.cache import Cached, derived
 from howfar.runtime.settings import whole_number
-from howfar.text.embedding import SentenceModel, completed_vectors, model_name, model_named
+from howfar.text.embedding import (
+    Embeddings,
+    model_name,
+)
 
 if TYPE_CHECKING:
-    from howfar.items.sparse import SparseRows
-    from howfar.text.located import Located
-    from howfar.text.terms import Terms
-    from howfar.text.tokens import Tokens
+    from howfar.text.counting import TermCounts
 
 _CHOICES = {"token": ("word", "char", "code"), "weighting": ("count", "binary", "unit", "tfidf")}
 
@@ -84,13 +82,10 @@ class Documents(Items, Cached):
 
             lexer_for(language)
         self.language, self.model = language, None if model is None else model_name(model)
-        self._files: list[list[Stretch]] | None = None
+        self.files: list[list[Stretch]] | None = None
         """For each text, the files that it was read from, where that matters."""
-        self._embedded: dict[str, NDArray[np.float32]] = {}
-        """By a model's name: the vectors of the first texts, which a saved index keeps."""
-        self._revisions: dict[str, str] = {}
-        """By a model's name: its revision when those vectors were made."""
-        self._templates = _as_templates(ignore, {"token": token, "language": language})
+        self.embeddings = Embeddings()
+        self.templates = _as_templates(ignore, {"token": token, "language": language})
         self.texts, self.labels = _texts_and_labels(texts)
         if labels is not None:
             self.labels = as_labels(labels.to_pylist() if hasattr(labels, "to_pylist") else labels)
@@ -127,10 +122,10 @@ class Documents(Items, Cached):
         has_prose = prose_among(files) or any(file.inside is None for file in files.values())
         if "language" in options or (not has_prose and are_programs(files)):
             options.setdefault("token", "code")
-        return cls._from_files(files, listing(sources), encoding, by_folder, **options)
+        return cls.from_files(files, listing(sources), encoding, by_folder, **options)
 
     @classmethod
-    def _from_files(
+    def from_files(
         cls,
         files: dict[str, Listing],
         title: str,
@@ -144,20 +139,20 @@ class Documents(Items, Cached):
             languages = Counter(file.language for own in read.files for file in own)
             options["language"] = languages.most_common(1)[0][0]
         documents = cls(read.texts, read.labels, **options)
-        documents._files = read.files if code or by_folder else None
+        documents.files = read.files if code or by_folder else None
         return documents
 
     @classmethod
-    def _joined(cls, parts: Sequence["Documents"]) -> "Documents":
+    def joined(cls, parts: Sequence["Documents"]) -> "Documents":
         """End to end, with the options of the first."""
         labels = [
             label
             for part in parts
             for label in (range(len(part)) if part.labels is None else part.labels)
         ]
-        joined = cls([text for part in parts for text in part.texts], labels, **parts[0]._options)
-        if any(part._files for part in parts):
-            joined._files = [own for part in parts for own in part._stretches]
+        joined = cls([text for part in parts for text in part.texts], labels, **parts[0].options)
+        if any(part.files for part in parts):
+            joined.files = [own for part in parts for own in part.stretches]
         return joined
 
     def __len__(self) -> int:
@@ -171,12 +166,9 @@ class Documents(Items, Cached):
         """These documents, in this order. Those without labels keep their positions as labels."""
         rows = positions_of(rows, len(self))
         labels = rows.tolist() if self.labels is None else self.labels[rows]
-        chosen = type(self)([self.texts[row] for row in rows], labels, **self._options)
-        chosen._files = self._files and [self._files[row] for row in rows]
-        chosen._revisions = dict(self._revisions)
-        for model, vectors in self._embedded.items():
-            has_vector = np.logical_and.accumulate(rows < len(vectors))
-            chosen._embedded[model] = vectors[rows[has_vector]]
+        chosen = type(self)([self.texts[row] for row in rows], labels, **self.options)
+        chosen.files = self.files and [self.files[row] for row in rows]
+        chosen.embeddings = self.embeddings.take(rows)
         return chosen
 
     def without_the_rest(self, rows: Indices) -> Self:
@@ -187,56 +179,54 @@ class Documents(Items, Cached):
 
     def join(self, others: Sequence[Any]) -> "Documents":
         """These documents, followed by the others."""
-        joined = self._joined([self, *others])
-        joined.labels, joined._embedded = joined_labels([self, *others]), dict(self._embedded)
-        joined._revisions = dict(self._revisions)
+        joined = self.joined([self, *others])
+        joined.labels, joined.embeddings = joined_labels([self, *others]), self.embeddings.copy()
         return joined
 
     def conformed(self, added: Any) -> "Documents":
         """More texts, with these documents' options."""
-        return self._alike(added, "the new items")
+        return self.like_these(added, "the new items")
 
     def labelled(self, labels: Labels) -> "Documents":
         """The same documents under other labels."""
-        return self._relabelled(self.title, labels)
+        return self.relabelled(self.title, labels)
 
     def are_equal(self, first: Indices, second: Indices) -> Flags:
         """For each pair of positions, whether the two texts are the same."""
         pairs = zip(first, second, strict=True)
         return np.array([self.texts[one] == self.texts[other] for one, other in pairs], bool)
 
-    def _relabelled(self, title: str, labels: Labels, **options: Any) -> "Documents":
+    def relabelled(self, title: str, labels: Labels, **options: Any) -> "Documents":
         """The same texts, with some other options. Both share the vectors."""
-        changed = Documents(self.texts, labels, **self._options | options)
-        changed.title, changed._files, changed._embedded = title, self._files, self._embedded
-        changed._revisions = self._revisions
+        changed = Documents(self.texts, labels, **self.options | options)
+        changed.title, changed.files, changed.embeddings = title, self.files, self.embeddings
         return changed
 
     def to_arrays(self) -> dict[str, Any]:
         """The fields that the file of an index keeps."""
         if self.model is not None:
-            self._vectors_by(self.model)
-        files = [[[*file] for file in stretches] for stretches in self._files or ()] or None
-        fields = {"labels": self.labels, "texts": self.texts, "options": self._options}
-        return fields | {"files": files, "vectors": self._embedded, "revisions": self._revisions}
+            self.vectors_by(self.model)
+        files = [[[*file] for file in stretches] for stretches in self.files or ()] or None
+        fields = {"labels": self.labels, "texts": self.texts, "options": self.options}
+        return fields | {"files": files, **vars(self.embeddings)}
 
     @classmethod
     def from_arrays(cls, **fields: Any) -> Self:
         """The documents whose `to_arrays` gave these fields."""
         documents = cls(fields["texts"], fields["labels"], **fields["options"])
-        files, documents._embedded = fields["files"], fields["vectors"]
-        documents._revisions = fields.get("revisions", {})  # which format version 1 lacks
-        documents._files = files and [[Stretch(*file) for file in stretches] for stretches in files]
+        files, revisions = fields["files"], fields.get("revisions", {})  # version 1 has none
+        documents.embeddings = Embeddings(fields["vectors"], revisions)
+        documents.files = files and [[Stretch(*file) for file in stretches] for stretches in files]
         return documents
 
     def __repr__(self) -> str:
-        options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
+        options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
         return f"Documents({counted(len(self), 'text')}, {options})"
 
     @property
-    def _options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in ("ngram", "token", "stem", "weighting")}
-        optional = {"language": self.language, "ignore": self._templates, "model": self.model}
+        optional = {"language": self.language, "ignore": self.templates, "model": self.model}
         return options | {name: value for name, value in optional.items() if value is not None}
 
     @property
@@ -244,78 +234,28 @@ class Documents(Items, Cached):
         """Each text's meaning under the `model`, at unit length. A blank text has zeros."""
         if self.model is None:
             raise HowfarError("these documents have no vectors; give them a ", Option("model"))
-        return self._vectors_by(self.model)
+        return self.vectors_by(self.model)
 
-    def _loaded(self, model: str) -> SentenceModel:
-        """The model, at the revision that these texts' vectors are from."""
-        return model_named(model, self._revisions.get(model))
+    def vectors_by(self, model: str) -> NDArray[np.float32]:
+        """The texts' vectors under any model."""
+        return self.cache.once(("vectors", model), lambda: self.embeddings.of(self.texts, model))
 
-    def _vectors_by(self, model: str) -> NDArray[np.float32]:
-        """Only the texts that have no vector yet are embedded."""
+    @derived
+    def terms(self) -> "TermCounts":
+        """The texts' tokens and terms."""
+        from howfar.text.counting import TermCounts  # loads Numba
 
-        def complete() -> NDArray[np.float32]:
-            loaded, revision = self._loaded(model), self._revisions.get(model)
-            self._embedded[model] = completed_vectors(
-                loaded, self.texts, self._embedded.get(model), revision
-            )
-            self._revisions[model] = loaded.revision
-            return self._embedded[model]
-
-        return self._cache.once(("vectors", model), complete)
+        return TermCounts(self)
 
     @property
-    def _stretches(self) -> list[list[Stretch]]:
-        return self._files or [[Stretch("", 0, len(text), self.language)] for text in self.texts]
+    def stretches(self) -> list[list[Stretch]]:
+        return self.files or [[Stretch("", 0, len(text), self.language)] for text in self.texts]
 
-    @derived
-    def _frequencies(self) -> Indices:
-        """How many of the texts have each term."""
-        counts = self._counts[1]
-        return np.bincount(counts.indices, minlength=counts.shape[1])
-
-    def _located(self) -> tuple["Located", Flags]:
-        """All the tokens with their places, and which of them the templates cover."""
-        from howfar.text.located import Located, locate
-        from howfar.text.terms import in_templates
-
-        both = self if self._templates is None else self._joined([self, self._templates])
-        tokens, starts, ends = locate(both.texts, both._stretches, self.token, self.stem)
-        ignored = in_templates(tokens, len(self), self.ngram)
-        return Located(
-            tokens.first(len(self)), starts[: len(ignored)], ends[: len(ignored)]
-        ), ignored
-
-    @derived
-    def _tokens(self) -> "Tokens":
-        from howfar.text.terms import in_templates
-        from howfar.text.tokens import tokenize
-
-        if self.token == "code" or self._files is not None:
-            located, ignored = self._located()
-            return located.tokens.without(ignored)
-        if self._templates is None:
-            return tokenize(self.texts, self.token, self.stem)
-        tokens = tokenize(self.texts + self._templates.texts, self.token, self.stem)
-        return tokens.first(len(self)).without(in_templates(tokens, len(self), self.ngram))
-
-    @derived
-    def _counts(self) -> tuple["Terms", Any]:
-        from howfar.text.terms import count_terms
-
-        return count_terms(self._tokens, self.ngram, "" if self.token == "char" else " ")
-
-    def _rarities(self, terms: Indices) -> Floats:
-        """Inverse document frequencies. A term past the vocabulary is in no text."""
-        using = np.append(self._frequencies, 0)
-        return inverse_frequencies(using, len(self))[np.minimum(terms, len(using) - 1)]
-
-    def _alike(self, other: Any, title: str) -> "Documents":
+    def like_these(self, other: Any, title: str) -> "Documents":
         """The other side of a comparison. Plain texts take these documents' options."""
         if not isinstance(other, Documents):
-            return Documents([other] if isinstance(other, str) else other, **self._options)
-        if (other._templates and other._templates.texts) != (
-            self._templates and self._templates.texts
-        ):
+            return Documents([other] if isinstance(other, str) else other, **self.options)
+        if (other.templates and other.templates.texts) != (self.templates and self.templates.texts):
             raise HowfarError(
                 f"{title} ignores other templates; both sides need the same ", Option("ignore")
             )
@@ -350,11 +290,11 @@ def _as_templates(ignore: Any, options: dict[str, Any]) -> Documents | None:
         parts.append(Documents([one], **options) if isinstance(one, str) else one)
     if not parts:
         return None
-    joined = Documents._joined([Documents([], **options), *parts])
-    if options["language"] is not None and joined._files is not None:
-        joined._files = [
+    joined = Documents.joined([Documents([], **options), *parts])
+    if options["language"] is not None and joined.files is not None:
+        joined.files = [
             [file._replace(language=file.language or options["language"]) for file in own]
-            for own in joined._files
+            for own in joined.files
         ]
     return joined
 
@@ -364,7 +304,7 @@ def read_templates(path: Path, encoding: str | None, token: str, language: str |
     files = listed_files([path])
     if any(language_of(file.path) for file in files.values()):
         language = None
-    return Documents._from_files(files, str(path), encoding, False, token=token, language=language)
+    return Documents.from_files(files, str(path), encoding, False, token=token, language=language)
 
 
 def _texts_and_labels(texts: Any) -> tuple[list[str], Any]:
@@ -391,42 +331,3 @@ def _texts_and_labels(texts: Any) -> tuple[list[str], Any]:
                 )
         listed = [str(text) if isinstance(text, str) else "" for text in listed]
     return listed, labels
-
-
-def as_rows(sides: dict[str, Documents], name_terms: bool = False) -> dict[str, "SparseRows"]:
-    """Collections of texts over one vocabulary, by title. The first is the reference."""
-    from howfar.items.sparse import SparseRows, widened
-    from howfar.text.terms import count_against
-
-    reference = next(iter(sides.values()))
-    terms, own = reference._counts
-    counts = dict.fromkeys(sides, own)
-    for title, side in sides.items():
-        if side is not reference:
-            pooled = len(sides) == 2 and not name_terms
-            terms, counts[title] = count_against(terms, side._tokens, side.ngram, pooled)
-    rows = {}
-    for title, side in sides.items():
-        matrix, weigh = (
-            widened(counts[title], max(1, len(terms))),
-            partial(_weighted, counts[title], reference),
-        )
-        matrix.data = reference._cache.once("weights", weigh) if side is reference else weigh()
-        rows[title] = SparseRows(
-            title=title,
-            labels=side.labels,
-            names=terms if len(terms) else [""],
-            matrix=matrix,
-            empty_is_undefined=True,
-            open_ended=True,
-        )
-    return rows
-
-
-def _weighted(counts: Any, reference: Documents) -> Any:
-    if reference.weighting in ("count", "binary"):
-        return counts.data if reference.weighting == "count" else np.ones(counts.nnz, bool)
-    values = counts.data
-    if reference.weighting == "tfidf":
-        values = values * reference._rarities(counts.indices)
-    return to_unit_length(values, counts.indptr)

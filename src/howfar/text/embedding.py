@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from howfar.errors import HowfarError, Option, install_hint, shortened, warn
 from howfar.runtime import pool, settings
+from howfar.runtime.arrays import Indices
 from howfar.text.conventions import Conventions, at_unit_length
 from howfar.text.model_files import ModelFiles, NoSuchModelError
 
@@ -217,3 +219,35 @@ def _still_hold(
     probes = sorted({max(range(len(known)), key=lambda at: len(texts[at])), *spread})
     again = model.vectors([texts[at] for at in probes])
     return again.shape == known[probes].shape and bool(np.abs(again - known[probes]).max() < 1e-3)
+
+
+@dataclass
+class Embeddings:
+    """The vectors that some texts have so far, which a saved index keeps."""
+
+    vectors: dict[str, NDArray[np.float32]] = field(default_factory=dict)
+    """By a model's name: those of the first texts."""
+    revisions: dict[str, str] = field(default_factory=dict)
+    """By a model's name: its revision when those vectors were made."""
+
+    def model(self, name: str) -> SentenceModel:
+        """The model, at the revision that the vectors are from."""
+        return model_named(name, self.revisions.get(name))
+
+    def of(self, texts: list[str], name: str) -> NDArray[np.float32]:
+        """The vectors of all the texts. Only those that have none yet are embedded."""
+        model, known = self.model(name), self.vectors.get(name)
+        self.vectors[name] = completed_vectors(model, texts, known, self.revisions.get(name))
+        self.revisions[name] = model.revision
+        return self.vectors[name]
+
+    def copy(self) -> "Embeddings":
+        return Embeddings(dict(self.vectors), dict(self.revisions))
+
+    def take(self, rows: Indices) -> "Embeddings":
+        """Those of these texts, up to the first that has none."""
+        vectors = {
+            name: known[rows[np.logical_and.accumulate(rows < len(known))]]
+            for name, known in self.vectors.items()
+        }
+        return Embeddings(vectors, dict(self.revisions))

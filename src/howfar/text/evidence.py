@@ -20,7 +20,7 @@ class Shingled:
         self, documents: Documents, length: int | None = None, ignored: Flags | None = None
     ) -> None:
         """`ignored` marks the tokens to leave out, in place of the templates."""
-        self.located, in_templates = documents._located()
+        self.located, in_templates = documents.terms.located()
         self.ignored = in_templates if ignored is None else ignored
         self.tokens = self.located.tokens.without(self.ignored)
         self.begins, self.ends = (
@@ -92,14 +92,14 @@ class Shingled:
 
 def shared_passages(first: Documents, second: Documents) -> list[str]:
     """As the first text spells them, longest first."""
-    both = Shingled(Documents._joined([first, second]))
+    both = Shingled(Documents.joined([first, second]))
     passages = (" ".join(first.texts[0][slice(*both.span(run))].split()) for run in both.shared(0))
     return sorted(dict.fromkeys(passages), key=len, reverse=True)
 
 
 def snippet(text: str, query: str, options: Documents, width: int = 110) -> str:
     """The stretch of the text with the most of the query's words, longer ones counting more."""
-    (tokens, starts, _), _ = options._alike([text, query], "the query")._located()
+    (tokens, starts, _), _ = options.like_these([text, query], "the query").terms.located()
     own, wanted = np.split(tokens.ids, tokens.bounds[1:2])
     hits = [(int(starts[at]), tokens.words[own[at]]) for at in np.flatnonzero(np.isin(own, wanted))]
 

@@ -51,9 +51,9 @@ def _values(task: Task, items: Items, side: int, given: Any, name: str) -> Float
             raise HowfarError(
                 option, " names a column, which these items lack; give a number for each"
             )
-        require_column([dataset._sheet], given, name)
-        column = dataset._reader.column(dataset._sheet.find(given))
-        column = column.take(dataset._first_rows(np.arange(len(items))))
+        require_column([dataset.sheet], given, name)
+        column = dataset.reader.column(dataset.sheet.find(given))
+        column = column.take(dataset.first_rows(np.arange(len(items))))
     else:
         each = np.full(len(items), given or 0) if np.isscalar(given) else given
         column = of_those_left(

@@ -23,7 +23,7 @@ def balance_of(
     x, y = comparison.x, comparison.y
     if not (isinstance(x, Records) and isinstance(y, Records) and len(left)):
         return {}
-    if x.is_sparse or y.is_sparse or comparison.measure._on_earth or x.shape[1] > _MOST_COLUMNS:
+    if x.is_sparse or y.is_sparse or comparison.measure.on_earth or x.shape[1] > _MOST_COLUMNS:
         return {}
     found = {}
     for at in range(x.shape[1]):

@@ -187,7 +187,7 @@ class _Join:
             fields.append(("similarity", dtype))
         return np.dtype(fields)
 
-    def _records(self, found: Listed, by_similarity: bool) -> PairRecords:
+    def records(self, found: Listed, by_similarity: bool) -> PairRecords:
         left, right, scores = found
         records = np.empty(len(left), self._fields)
         records["left"], records["right"] = left, right
@@ -206,7 +206,7 @@ class _Join:
         scorer = self.comparison.scorer(Goal.CLOSEST)
         size = max(1, min(top, math.prod(scorer.shape)))
         require_memory(size * PAIR_BYTES, f"the top {size:,} pairs", "ask for fewer")
-        records = self._records(self._lowest(scorer, size), False)
+        records = self.records(self._lowest(scorer, size), False)
         if self.within is not None:
             return records[records["distance"] <= as_score(self.within, scorer.dtype)]
         if self.at_least is not None:
@@ -236,7 +236,7 @@ class _Join:
     ) -> PairRecords:
         """The pairs that pass the threshold, less those that went to `drain`."""
         by_similarity = self.within is None
-        records = partial(self._records, by_similarity=by_similarity)
+        records = partial(self.records, by_similarity=by_similarity)
         scorer = self.comparison.scorer(Goal.MOST_ALIKE if by_similarity else Goal.CLOSEST)
         limit = -cast(float, self.at_least) if self.within is None else self.within
         reducer = Within(limit, scorer.dtype)

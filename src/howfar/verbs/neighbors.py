@@ -120,7 +120,7 @@ def _note_the_lonely(task: Task, comparison: Comparison, lonely: Indices) -> Non
 
 
 def _only_beyond(found: Neighbors, beyond: float) -> Neighbors:
-    is_served, question = found.distances <= beyond, found._question
+    is_served, question = found.distances <= beyond, found.question
     reach, notes = f"{beyond:g} {question.unit or ''}".strip(), Notes()
     unserved = np.flatnonzero(found.indices[:, 0] < 0)
     if question.positions[0] is not None:

@@ -26,7 +26,7 @@ def queries_for(
     searched = opened(x)
     if at is not None:
         chosen = defaults.named_or(resolve(measure, searched), defaults.PLACES)
-        if not chosen._on_earth:
+        if not chosen.on_earth:
             raise HowfarError(option, f" is a place, which {chosen.name} does not compare")
         return typed_places(at), searched, chosen, None
     dataset = as_dataset(searched) if isinstance(searched, Index) else read_one(searched, "x")
@@ -38,7 +38,7 @@ def queries_for(
             entry.split(",") if isinstance(entry, str) and entry not in known else [entry]
         )
     ]
-    positions = np.array([dataset._position(label) for label in dict.fromkeys(labels)])
+    positions = np.array([dataset.position_of(label) for label in dict.fromkeys(labels)])
     return (
         dataset.take(positions),
         searched if isinstance(searched, Index) else dataset,

@@ -191,7 +191,7 @@ def quick_matrix(x: Any, y: Any, measure: Any) -> Scores | None:
 
 def quick_nearest(x: Any, index: Index, asked: Any, k: int) -> Neighbors | None:
     """For one row of floats, and an index of such rows under its own measure."""
-    now = index._now
+    now = index.snapshot
     if type(x) is not np.ndarray or (measure := _without_options(now.measure)) is None:
         return None
     if not measure.shows_nan or not (asked is None or _without_options(asked) is measure):

@@ -69,7 +69,7 @@ def _prepared(measure: RowMeasure, a: Any, b: Any) -> _ReadyRecords | None:
         return None
     columns = list(zip(keys, codes, strict=True))
     # Text that spells a number or a date, and marks for a missing number, are for the reader.
-    has_marks = any(one is not None and one._options.na for one in prepared.datasets)
+    has_marks = any(one is not None and one.options.na for one in prepared.datasets)
     cells = [
         own.get(key) if isinstance(own, dict) else own[key]
         for own in (a, b)

@@ -23,7 +23,7 @@ def linked_texts(task: Task, comparison: Comparison) -> tuple[Indices, Indices] 
     from howfar.reader.texts import as_dataset
 
     tables = [
-        as_dataset(searched._alike(side, title), title, {}) if dataset is None else dataset
+        as_dataset(searched.like_these(side, title), title, {}) if dataset is None else dataset
         for side, dataset, title in zip(prepared.sides, prepared.datasets, "xy", strict=True)
     ]
     found = linkage(tables, Notes())

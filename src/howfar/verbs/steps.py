@@ -30,6 +30,7 @@ from howfar.errors import HowfarError, listing, warn
 from howfar.files.destinations import check_destination
 from howfar.index.loading import opened
 from howfar.index.store import Index
+from howfar.items.base import is_dataset
 from howfar.items.mapped import path_of
 from howfar.reader.options import NAMES
 from howfar.results import Question
@@ -85,7 +86,7 @@ class Task:
     def question(self, comparison: Comparison) -> Question:
         prepared, (x, y) = self.prepared, (comparison.x, comparison.y)
         shape = self.sizes[0] or len(x), self.sizes[1] or len(y)
-        shown = [None if one is None else one._shown for one in prepared.datasets]
+        shown = [None if one is None else one.shown for one in prepared.datasets]
         return Question(
             comparison.measure.name,
             shape,
@@ -95,7 +96,7 @@ class Task:
             (shown[0], shown[-1]),
             self.positions,
             list(prepared.notes),
-            comparison.measure._unit,
+            comparison.measure.unit,
         )
 
     def destination(self, out: Any, suffixes: tuple[str, ...]) -> Path:
@@ -118,7 +119,7 @@ def task_for(
     With `may_mask`, items that were removed from y may be barred by a rule, and not left out.
     """
     sides = [opened(x)] if y is None else [opened(x), opened(y)]
-    snapshots = [side._now if isinstance(side, Index) else None for side in sides]
+    snapshots = [side.snapshot if isinstance(side, Index) else None for side in sides]
     chosen, searched = resolve(measure, sides[-1]), snapshots[-1]
     is_its_own = searched is not None and chosen is searched.measure
     contents = [None if now is None else now.contents for now in snapshots[:-1]]
@@ -128,7 +129,7 @@ def task_for(
     else:
         contents.append(None if searched is None else searched.contents)
     collections = [
-        side if held is None else held.items for side, held in zip(sides, contents, strict=True)
+        side if held is None else held.source for side, held in zip(sides, contents, strict=True)
     ]
     prepared = prepare(collections, chosen, purpose, asked)
     positions = [None if held is None else held.positions for held in contents]
@@ -153,7 +154,9 @@ def resolve(measure: MeasureLike, searched: Any) -> Measure:
             f"measure={searched!r}"
         )
     brought = (
-        searched.measure if isinstance(searched, Index) else getattr(searched, "_measure", None)
+        searched.measure
+        if isinstance(searched, Index)
+        else (searched.measure if is_dataset(searched) else None)
     )
     if brought is None:
         return chosen
@@ -208,7 +211,9 @@ def verb(function: Callable[Takes, Gives]) -> Callable[Takes, Gives]:
     @functools.wraps(function)
     def checked(*args: Takes.args, **keywords: Takes.kwargs) -> Gives:
         for option in keywords:
-            if option not in own and any(option in m._accepted() for m in registry.measures()):
+            if option not in own and any(
+                option in m.accepted_options() for m in registry.measures()
+            ):
                 raise TypeError(
                     f"{option}= is an option of the measure, not of {function.__name__}; "
                     f"write hf.measure(NAME, {option}=...) where the measure goes"

@@ -46,7 +46,7 @@ class NeighborsTransformer(Estimator):
         if not self.n_samples_fit_:
             del self._state
             raise HowfarError("x has no items to fit on")
-        items = self._state._now.contents.items
+        items = self._state.snapshot.contents.source
         if is_frame(x) and hasattr(x, "columns"):
             names = list(getattr(x, "column_names", x.columns))
             self.n_features_in_ = len(names)
@@ -69,11 +69,11 @@ class NeighborsTransformer(Estimator):
 
         self._require_fitted()
         if (
-            isinstance(self._state._now.contents.items, Records)
+            isinstance(self._state.snapshot.contents.source, Records)
             and hasattr(self, "n_features_in_")
             and isinstance(x, np.ndarray)
             and x.ndim == 2
-            and not self._state.measure._on_earth
+            and not self._state.measure.on_earth
         ):
             self._require_width(x.shape[1], self.n_features_in_)
         graph = nearest(x, self._state, k=self.n_neighbors + 1).to_sparse()

@@ -15,6 +15,7 @@ from howfar.compare.preparing import prepare_pair
 from howfar.errors import HowfarError, Option
 from howfar.index.loading import opened
 from howfar.index.store import Index
+from howfar.items.base import is_dataset
 from howfar.results.transport import Transport
 from howfar.verbs.steps import verb
 
@@ -69,14 +70,18 @@ def transport(
         )
     prepared = prepare_sets(a, b, registry.measure("wasserstein", ground=ground, p=p))
     found = cast(Any, bind_items(prepared.measure, prepared.x, prepared.y)).transport(float(mass))
-    return replace(found, _question=replace(found._question, notes=list(prepared.notes)))
+    return replace(found, question=replace(found.question, notes=list(prepared.notes)))
 
 
 def prepare_sets(a: Any, b: Any, measure: Measure) -> Prepared:
     """Two tables of points. An index among them brings the ground, if none is named."""
     sides = [opened(a), opened(b)]
-    brought = sides[1].measure if isinstance(sides[1], Index) else getattr(b, "_measure", None)
+    brought = (
+        sides[1].measure if isinstance(sides[1], Index) else (b.measure if is_dataset(b) else None)
+    )
     if isinstance(measure, SetMeasure) and isinstance(brought, RowMeasure):
         measure = registry.measure(measure, ground=named_or(measure.ground, brought))
-    first, second = (one._now.contents.items if isinstance(one, Index) else one for one in sides)
+    first, second = (
+        one.snapshot.contents.source if isinstance(one, Index) else one for one in sides
+    )
     return prepare_pair(first, second, measure)

@@ -57,7 +57,7 @@ def compare(
 
 def _report_test(found: TwoSample, output: Output) -> None:
     say(
-        f"{found._heading()}: the similarity distance is {found.similarity_distance:.3g}, and "
+        f"{found.heading()}: the similarity distance is {found.similarity_distance:.3g}, and "
         f"random splits of the same rows give {found.expected:.3g}"
     )
     if found.p_value <= CLEAR:
@@ -74,7 +74,7 @@ def _report(found: list[Explanation], output: Output) -> None:
         "similarity": pl.Float64,
         "why": pl.String,
     }
-    lines = [(one.measure, one.distance, one.similarity, one._summary()) for one in found]
+    lines = [(one.measure, one.distance, one.similarity, one.summary()) for one in found]
     deliver(pl.DataFrame(lines, schema, orient="row").fill_nan(None), output, found[0])
     if is_on_screen(output):
         print(f"\nBehind {found[0].measure}:")

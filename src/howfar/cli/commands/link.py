@@ -35,13 +35,13 @@ def link(
     with working(output, [file, other]):
         datasets = read_files([file, other], choosing, reading, show=show)
         found = listed = hf.link(*datasets)
-        say(found._heading())
+        say(found.heading())
         if is_on_screen(output):
             names = with_names(datasets[0])[0], with_names(datasets[-1])[0]
-            listed = replace(found, _question=replace(found._question, shown=names))
+            listed = replace(found, question=replace(found.question, shown=names))
         deliver(
             listed.to_polars(),
             output,
             found,
-            lambda: ("links.html", {"review": found._for_review(_REVIEWED)}),
+            lambda: ("links.html", {"review": found.for_review(_REVIEWED)}),
         )

@@ -76,10 +76,10 @@ def match(
         found = hf.match(
             x, y, measure, k=k, within=within, at_least=at_least, **amounts, **given(ruling)
         )
-        left_over = as_polars(found._left_over())
+        left_over = as_polars(found.left_over_table())
         names = left_over["left"].to_list()
         _summarize(
-            found, names, is_forced=within is None and at_least is None and not y._options.text
+            found, names, is_forced=within is None and at_least is None and not y.options.text
         )
         if unmatched is not None:
             write_table(left_over, unmatched)
@@ -88,18 +88,14 @@ def match(
 
 
 def _column_or_number(typed: str | None, dataset: hf.Dataset) -> Any:
-    return (
-        int(typed) if typed and typed.isdecimal() and not dataset._sheet.found([typed]) else typed
-    )
+    return int(typed) if typed and typed.isdecimal() and not dataset.sheet.found([typed]) else typed
 
 
 def _summarize(found: Matching, left_over: list[str], is_forced: bool) -> None:
-    count = found._question.shape[0]
+    count = found.question.shape[0]
     matched = f"matched {count - len(left_over):,} of {counted(count, 'row')}"
     say(
-        f"{matched}, in {counted(len(found), 'pair')}"
-        if found.amounts is None
-        else found._heading()
+        f"{matched}, in {counted(len(found), 'pair')}" if found.amounts is None else found.heading()
     )
     if left_over:
         say(
@@ -107,12 +103,12 @@ def _summarize(found: Matching, left_over: list[str], is_forced: bool) -> None:
             + ("; --unmatched FILE gets them all" if len(left_over) > 20 else "")
         )
     if is_forced and len(found):
-        farthest = f"{found.distances[-1]:,.4g} {found._question.unit or ''}".strip()
+        farthest = f"{found.distances[-1]:,.4g} {found.question.unit or ''}".strip()
         say(
             f"no pair was too poor to make, and the farthest is at {farthest}; "
             "--within or --at-least sets a limit"
         )
     if found.balance:
-        say(f"standardized differences, before and after: {listing(found._balance_lines(), 40)}")
+        say(f"standardized differences, before and after: {listing(found.balance_lines(), 40)}")
     if uneven := [name for name, (_, after) in found.balance.items() if abs(after) > _BALANCED]:
         say(f"still unbalanced (over {_BALANCED}): {listing(uneven)}")

@@ -83,10 +83,8 @@ def normalize(
         else:
             normalizer = methods.normalizer(str(method), **options)
             mapped = normalizer.fit_transform(table)
-        say(f"{normalizer!r} on {listing(normalizer._names)}")
+        say(f"{normalizer!r} on {listing(normalizer.fitted_names)}")
         if save is not None:
             normalizer.save(save)
-        drawing = SimpleNamespace(
-            plot=partial(normalizer.plot, table), _heading=normalizer.__repr__
-        )
+        drawing = SimpleNamespace(plot=partial(normalizer.plot, table), heading=normalizer.__repr__)
         deliver(mapped, output, drawing)

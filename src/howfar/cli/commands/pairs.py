@@ -31,6 +31,7 @@ from howfar.cli.terminal import say
 from howfar.compare.rules import Asked
 from howfar.errors import HowfarError, counted
 from howfar.files.write import BATCH_SUFFIXES
+from howfar.reader.dataset import TextDataset
 from howfar.results.base import as_polars
 from howfar.verbs.steps import resolve
 
@@ -78,12 +79,12 @@ def pairs(
         require_unit(measure, "--within", within)
         has_no_limit = (top, at_least, within) == (None, None, None)
         top = _DEFAULT_TOP if has_no_limit else top
-        are_submissions = datasets[0]._texts is not None and (
-            cases or not datasets[0]._options.text
+        are_submissions = isinstance(datasets[0], TextDataset) and (
+            cases or not datasets[0].options.text
         )
         has_own_measure = (
             given(measuring)
-            or datasets[-1]._options.given("model", "weighting")
+            or datasets[-1].options.given("model", "weighting")
             or resolve(None, datasets[-1]).name
         )
         if are_submissions and not (has_own_measure or groups):
@@ -115,5 +116,5 @@ def pairs(
             return
         members = [(number, item) for number, own in enumerate(found.groups(), 1) for item in own]
         numbers, items = np.array(members, np.int64).reshape(-1, 2).T
-        table = as_polars({"group": numbers, **found._question.named("member", 0, items)})
+        table = as_polars({"group": numbers, **found.question.named("member", 0, items)})
         deliver(table, output, found, partial(evidence_page, found))

@@ -45,14 +45,14 @@ def screen(
         noise = [name for name in dict.fromkeys(found.feature) if name not in clear]
         grouping = f" by {choosing.by}" if choosing.by else ""
         say(
-            f"{counted(len(found._groups), 'group')}{grouping} ({listing(found._groups)}); "
-            f"{found._verdict()}"
+            f"{counted(len(found.groups), 'group')}{grouping} ({listing(found.groups)}); "
+            f"{found.verdict()}"
         )
         if noise and clear:
             say(f"no more than chance (q > {CLEAR}): {listing(noise)}")
         table, plain = found.to_polars(), _in_plain_words(found)
         content = {
-            "heading": found._verdict(),
+            "heading": found.verdict(),
             "paragraphs": _HOW_TO_READ,
             "tables": [page_table("How the groups differ", plain)],
             "result_title": "All the figures",

@@ -42,7 +42,7 @@ def segments(
         (rows,) = read_files([file], choosing, measuring, tokenizing, reading, show=show)
         found = hf.segments(rows, k, measure_of(measuring, rows))
         summary = found.describe().to_polars().with_columns(pl.col("silhouette").round(2))
-        say(found._heading())
+        say(found.heading())
         notes = list(transcript.notes)
         if is_on_screen(output):
             say("-o FILE or a pipe gets each row's segment")
@@ -63,7 +63,7 @@ def segments(
 
 
 def _typical_rows(rows: hf.Dataset, found: hf.Segments) -> pl.DataFrame:
-    names = list(rows._sheet.columns)[:_MOST_COLUMNS]
-    cells = [rows._typed(name, found.medoids) for name in names]
+    names = list(rows.sheet.columns)[:_MOST_COLUMNS]
+    cells = [rows.typed(name, found.medoids) for name in names]
     by_segment = {f"segment {at}": [one[at] for one in cells] for at in range(len(found.medoids))}
     return pl.DataFrame({"column": list(map(str, names)), **by_segment})

@@ -72,7 +72,7 @@ def deliver(
 
 
 def _unit(result: Any) -> str | None:
-    return getattr(getattr(result, "_question", None), "unit", None)
+    return getattr(getattr(result, "question", None), "unit", None)
 
 
 def is_on_screen(output: Output) -> bool:
@@ -110,7 +110,7 @@ def pictures(
         if shown.width < table.width:
             sizes += f", and {shown.width} of {table.width:,} columns"
         content = {
-            "heading": result._heading(),
+            "heading": result.heading(),
             "command": shlex.join(["howfar", *terminal.transcript.arguments]),
             "notes": terminal.transcript.notes,
             "cut": "" if shown.shape == table.shape else f"{sizes}.",

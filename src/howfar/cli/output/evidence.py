@@ -8,7 +8,7 @@ import numpy as np
 from howfar import verbs
 from howfar.catalogue.strings import StringMeasure
 from howfar.errors import shortened
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, GroupedDataset
 from howfar.report.page import Evidence
 from howfar.results import cell_text
 from howfar.results.found import Neighbors, Pairs
@@ -33,7 +33,7 @@ def evidence_page(
     """The template, and what it shows of the closest pairs."""
     (left, right, distances), backdrop = (
         ends_of(found),
-        cast(ComparisonBackdrop, found._question.source),
+        cast(ComparisonBackdrop, found.question.source),
     )
     distinct: dict[tuple[int, ...], int] = {}
     for at in np.argsort(distances, kind="stable")[: 2 * _MOST_PAIRS].tolist():
@@ -72,15 +72,15 @@ def _one(backdrop: ComparisonBackdrop, left: Indices, right: Indices, distance: 
     prepared, measure = backdrop.prepared, backdrop.comparison.measure
     first, last = (cast(Dataset, prepared.datasets[at]) for at in (0, -1))
     a, b = prepared.sides[0].take(left), prepared.sides[-1].take(right)
-    score = f"distance {distance:.4g} {measure._unit or ''}"
+    score = f"distance {distance:.4g} {measure.unit or ''}"
     if measure.has_similarity and measure.one_order:
         score = f"similarity {1 - distance:.4g}"
     heading = cell_text(a.labels[0]), cell_text(b.labels[0]), score
-    if last._groups is not None:
+    if isinstance(last, GroupedDataset):
         from howfar.jobs.side_by_side import side_by_side
 
         (moved,) = side_by_side([first, last], measure, (a.labels[0], b.labels[0]))
-        return Evidence(*heading, summary=f"By row: {moved._summary() or 'nothing moves'}.")
+        return Evidence(*heading, summary=f"By row: {moved.summary() or 'nothing moves'}.")
     if "bins" in measure.options:
         return Evidence(*heading)
     if isinstance(measure, StringMeasure):
@@ -95,11 +95,9 @@ def _one(backdrop: ComparisonBackdrop, left: Indices, right: Indices, distance: 
         return passage_evidence(heading, a, b)
     cells = []
     for at, (ours, theirs) in enumerate(
-        list(zip(first._features, last._features, strict=False))[:_MOST_COLUMNS]
+        list(zip(first.features, last.features, strict=False))[:_MOST_COLUMNS]
     ):
         value = a.column(at).cell(0)
         agree = value is not None and bool(value == b.column(at).cell(0))
-        cells.append(
-            (str(theirs), first._typed(ours, left)[0], last._typed(theirs, right)[0], agree)
-        )
+        cells.append((str(theirs), first.typed(ours, left)[0], last.typed(theirs, right)[0], agree))
     return Evidence(*heading, cells)

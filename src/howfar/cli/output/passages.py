@@ -16,7 +16,7 @@ _MOST_LINES, _MOST_PASSAGES = 400, 40
 def passage_evidence(
     heading: tuple[str, str, str], first: Documents, second: Documents, both: Shingled | None = None
 ) -> Evidence:
-    both = both or Shingled(Documents._joined([first, second]))
+    both = both or Shingled(Documents.joined([first, second]))
     runs, sizes = [both.shared(0), both.shared(1)], np.diff(both.tokens.bounds)
     if not runs[0]:
         return Evidence(*heading, summary="They have no passage in common.")
@@ -67,7 +67,7 @@ class _Listing:
     """One submission's files, as marked lines."""
 
     def __init__(self, document: Documents, marks: Sequence[Mark]) -> None:
-        self.text, self.files = document.texts[0], document._stretches[0]
+        self.text, self.files = document.texts[0], document.stretches[0]
         self.lines = {}
         for file in self.files:
             own = [

@@ -33,9 +33,9 @@ def check_folder(folder: Path | None) -> None:
 
 def deliver_verdict(found: Verdict, output: Output, cases: Path | None) -> None:
     if found.stands_out.any():
-        say(f"{found._heading()}: a lead, not proof")
+        say(f"{found.heading()}: a lead, not proof")
     else:
-        say(f"{found._heading()}: the pairs listed are no more alike than honest work can be")
+        say(f"{found.heading()}: the pairs listed are no more alike than honest work can be")
     if cases is not None:
         _write_cases(found, cases)
     leads = np.flatnonzero(found.stands_out)
@@ -44,7 +44,7 @@ def deliver_verdict(found: Verdict, output: Output, cases: Path | None) -> None:
 
 def _write_cases(found: Verdict, folder: Path) -> None:
     pages = {}
-    for number, pairs in enumerate(found._cases(), 1):
+    for number, pairs in enumerate(found.cases(), 1):
         template, content = _page(found, pairs)
         content |= {
             "heading": f"case {number}: {listing(_people(found, pairs), 12)}",
@@ -62,38 +62,38 @@ def _write_cases(found: Verdict, folder: Path) -> None:
 
 def _people(found: Verdict, pairs: Indices) -> list[str]:
     positions = np.unique([found.left[pairs], found.right[pairs]])
-    return list(dict.fromkeys(map(cell_text, found._question.name(0, positions))))
+    return list(dict.fromkeys(map(cell_text, found.question.name(0, positions))))
 
 
 def _page(found: Verdict, pairs: Indices) -> tuple[str, dict[str, Any]]:
     """The template, and what it shows of these pairs."""
     names = [
-        found._question.name(0, ends[pairs[_MOST_IN_FULL:]]) for ends in (found.left, found.right)
+        found.question.name(0, ends[pairs[_MOST_IN_FULL:]]) for ends in (found.left, found.right)
     ]
     content: dict[str, Any] = {
-        "notes": [cell_text(spelled(note)) for note in found._public_notes],
-        "examined": f"{found._examined:,}",
+        "notes": [cell_text(spelled(note)) for note in found.public_notes],
+        "examined": f"{found.examined:,}",
         "further": [f"{cell_text(a)} and {cell_text(b)}" for a, b in zip(*names, strict=True)],
     }
     shown = pairs[:_MOST_IN_FULL].tolist()
     if isinstance(found, CopiedTexts):
         content["set_aside"] = [shortened(passage, 1500) for passage in found.set_aside]
-        content["is_code"] = found._unit == "token"
+        content["is_code"] = found.unit == "token"
         return "copied.html", content | {"evidence": [_of_texts(found, at) for at in shown]}
     table = found.to_polars()
     content["questions"] = len(found.questions)
-    content["has_key"] = bool(found._sheets.has_key[found.left[pairs]].all())
+    content["has_key"] = bool(found.sheets.has_key[found.left[pairs]].all())
     return "exam.html", content | {
         "leads": [_of_sheets(found, at, table.row(at, named=True)) for at in shown]
     }
 
 
 def _of_texts(found: CopiedTexts, at: int) -> Evidence:
-    (documents, passages, length), ends = found._texts, (found.left[at], found.right[at])
-    compared = Documents._joined([passages.documents[end] for end in ends])
+    (documents, passages, length), ends = found.texts, (found.left[at], found.right[at])
+    compared = Documents.joined([passages.documents[end] for end in ends])
     both = Shingled(compared, length, np.concatenate([passages.ignored_in(end) for end in ends]))
     first, second = (documents[end] for end in ends)
-    score = f"{counted(found.shared[at], found._unit)} in shared runs"
+    score = f"{counted(found.shared[at], found.unit)} in shared runs"
     heading = cell_text(first.labels[0]), cell_text(second.labels[0]), score
     return passage_evidence(heading, first, second, both)
 
@@ -106,7 +106,7 @@ def _chance(p_value: float) -> str:
 
 
 def _of_sheets(found: Copying, at: int, row: dict[str, Any]) -> dict[str, Any]:
-    sheets, people = found._sheets, [found.left[at], found.right[at]]
+    sheets, people = found.sheets, [found.left[at], found.right[at]]
     options = [
         option.upper() if len(option) == 1 or option[1] == "," else option
         for option in sheets.options

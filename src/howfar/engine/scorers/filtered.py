@@ -115,7 +115,7 @@ class FilteredScorer(Scorer):
 
     def _crowding(self, cheap: Filter) -> float:
         key = "crowding", self.plain.formula.key, cheap
-        return self.plain.right._cache.once(key, partial(self._sampled_crowding, cheap))
+        return self.plain.right.cache.once(key, partial(self._sampled_crowding, cheap))
 
     def _sampled_crowding(self, cheap: Filter) -> float:
         """By a sample, how many times too many candidates the bounds let through.

@@ -60,7 +60,7 @@ class Filter:
         if not (side.lasting and end == "right" and self.lasts):
             return rounded
         rounded.lasting = True
-        return side._cache.once((self, with_exact), lambda: rounded)
+        return side.cache.once((self, with_exact), lambda: rounded)
 
 
 def fit_filters(right: DenseSide, norm: float) -> list[Filter]:

@@ -110,7 +110,7 @@ class FoldScorer(TileScorer):
     def panels(self, columns: slice) -> Parts:
         if not self.right.lasting:
             return self._packed(columns)
-        whole = self.right._cache.once(
+        whole = self.right.cache.once(
             ("panels", self.column_step), lambda: self._packed(slice(0, self.shape[1]))
         )
         return {name: part[columns.start // self.column_step :] for name, part in whole.items()}

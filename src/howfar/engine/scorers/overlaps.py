@@ -27,7 +27,7 @@ def can_bound(*sides: SparseSide) -> bool:
         largest = float(np.finfo(side.values.dtype).max) ** 0.5 / 1e5
         return not (np.abs(side.values) > largest).any()
 
-    return all(side._cache.once("bounded", partial(is_moderate, side)) for side in sides)
+    return all(side.cache.once("bounded", partial(is_moderate, side)) for side in sides)
 
 
 def _factors(side: SparseSide, norm: float) -> Floats:
@@ -76,9 +76,7 @@ class OverlapScorer(MergeScorer):
 
     def start(self, reducer: Reducer, skip: Skip) -> None:
         norm, (count, columns) = self.geometry.norm, self.shape
-        postings = self.right._cache.once(
-            ("by column", norm), partial(_by_column, self.right, norm)
-        )
+        postings = self.right.cache.once(("by column", norm), partial(_by_column, self.right, norm))
         used, places = np.unique(self.left.columns, return_inverse=True)
         begins, ends = (
             postings["in_columns"].searchsorted(used, end)[places] for end in ("left", "right")

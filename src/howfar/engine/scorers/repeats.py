@@ -39,7 +39,7 @@ def mean_copies(side: DenseSide) -> float:
         sizes = np.unique(_hashes(sample), return_counts=True)[1]
         return 1 + float(sizes @ (sizes - 1)) * len(side) / count**2
 
-    return side._cache.once("copies", estimate)
+    return side.cache.once("copies", estimate)
 
 
 def _earlier_copies(side: DenseSide) -> Indices:
@@ -89,7 +89,7 @@ class ThinnedScorer(Scorer):
         )
         if not stands_in or mean_copies(self.right) < _WORTH_DROPPING * useful:
             return self.for_block(self.left, self.right).run(reducer, skip)
-        copies = self.right._cache.once("earlier copies", partial(_earlier_copies, self.right))
+        copies = self.right.cache.once("earlier copies", partial(_earlier_copies, self.right))
         rows, columns = np.arange(self.shape[0]), np.flatnonzero(copies < useful)
         left, right = self.left, self.right.take(columns)
         if skip.halves:

@@ -204,6 +204,6 @@ def has_room_for_tree(side: DenseSide) -> bool:
 def through_tree(plain: FoldScorer, geometry: Geometry) -> TreeScorer | None:
     """None if some item of the right side is undefined."""
     right = plain.right
-    tree = right._cache.once(("tree", geometry.norm), partial(box_tree, right, geometry.norm))
+    tree = right.cache.once(("tree", geometry.norm), partial(box_tree, right, geometry.norm))
     walk = walk_among_boxes(plain.formula, geometry, right.layout["values"].dtype)
     return None if tree is None else TreeScorer(plain, tree, walk)

@@ -36,7 +36,7 @@ _PAIR = np.dtype(
 
 def examine(exam: Exam, top: int, public: Notes) -> Copying:
     """`public` gets the notes that name nobody."""
-    private, first_versions = Notes(exam.dataset._notes), exam.versions
+    private, first_versions = Notes(exam.dataset.log), exam.versions
     for refit in range(_MOST_REFITS + 1):
         sheets, examined = exam.sheets(), _count_pairs(exam)
         found, doubles = _most_alike(exam, sheets, examined, top)
@@ -65,12 +65,10 @@ def examine(exam: Exam, top: int, public: Notes) -> Copying:
         p_value=np.exp(np.minimum(0, math.log(examined) + found["score"])),
         questions=sheets.questions,
         notes=[*doubts, *on_sheets, *on_size],
-        _question=Question(
-            "copying", shape, labels, True, shown=(dataset._shown,) * 2, notes=notes
-        ),
-        _examined=examined,
-        _sheets=sheets,
-        _public_notes=list(public),
+        question=Question("copying", shape, labels, True, shown=(dataset.shown,) * 2, notes=notes),
+        examined=examined,
+        sheets=sheets,
+        public_notes=list(public),
         _persons=exam.persons,
     )
 

@@ -22,7 +22,7 @@ from howfar.jobs.copying.sheets import (
     keys_beside,
     read_sheets,
 )
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import TableDataset
 from howfar.reader.names import name_words
 from howfar.reader.naming import column_names
 from howfar.runtime.arrays import Floats, Indices
@@ -36,7 +36,7 @@ _BESIDE_VERSIONS = {"key", "test", "exam", "quiz", "code", "id", "no", "number"}
 class Exam:
     """The sheets, with a room, a person and a version for each."""
 
-    dataset: Dataset
+    dataset: TableDataset
     given: Sheets
     rooms: Indices
     persons: Indices
@@ -68,7 +68,7 @@ class Exam:
         return replace(self.given, key=key, has_key=has_key)
 
 
-def read_exam(dataset: Dataset, key: Any, same: Any, version: Any, notes: Notes) -> Exam:
+def read_exam(dataset: TableDataset, key: Any, same: Any, version: Any, notes: Notes) -> Exam:
     """`notes` gets those that name nobody."""
     size = len(dataset)
     dataset, questions = layouts.one_row_for_each_sheet(dataset) or (dataset, None)
@@ -84,8 +84,8 @@ def read_exam(dataset: Dataset, key: Any, same: Any, version: Any, notes: Notes)
         raise HowfarError(
             f"found no columns of answers in {dataset.title}; name them with ", Option("columns")
         )
-    if dataset._label is None:  # a column that is left over may still name the sheets
-        dataset = dataset._comparing(names, taken)
+    if dataset.label is None:  # a column that is left over may still name the sheets
+        dataset = dataset.comparing(names, taken)
     dataset, keys = without_key_rows(dataset, names)
     dataset = layouts.without_other_rows(dataset, names)
     if len(dataset) < 2:
@@ -93,18 +93,18 @@ def read_exam(dataset: Dataset, key: Any, same: Any, version: Any, notes: Notes)
             f"{dataset.title} has {counted(len(dataset), 'sheet')}, and a pair takes two"
         )
     used = {name for one in questions for name in (one.answer, *one.beside.values())}
-    others = [name for name in dataset._sheet.columns if name not in used]
+    others = [name for name in dataset.sheet.columns if name not in used]
     _describe(dataset, names, others, notes)
-    keys = as_keys(key, dataset._options.encoding, names, others) or keys
-    headings = names if dataset._sheet.has_header else range(len(names))
-    records = dataset._rows(list(map(dataset._reader.categories, names)), headings)
+    keys = as_keys(key, dataset.options.encoding, names, others) or keys
+    headings = names if dataset.sheet.has_header else range(len(names))
+    records = dataset.table_of(list(map(dataset.reader.categories, names)), headings)
     sheets, codes = read_sheets(records.columns, keys, notes)
     rooms, named = (
         _groups(dataset, *one) for one in ((room_columns, same), (version_columns, version))
     )
     if not codes and all("key" in one.beside for one in questions):
         inside = keys_beside(
-            [dataset._reader.categories(one.beside["key"]) for one in questions], sheets
+            [dataset.reader.categories(one.beside["key"]) for one in questions], sheets
         )
         sheets = replace(sheets, key=inside, has_key=np.ones(len(dataset), bool))
     rooms = np.zeros(len(dataset), np.int64) if rooms is None else rooms
@@ -117,9 +117,9 @@ def read_exam(dataset: Dataset, key: Any, same: Any, version: Any, notes: Notes)
     return exam
 
 
-def _named_columns(dataset: Dataset, given: Any, option: str, size: int) -> list[Hashable]:
+def _named_columns(dataset: TableDataset, given: Any, option: str, size: int) -> list[Hashable]:
     """The columns that an option names. None, if it has a label for each sheet."""
-    names, sheet = Asked(None if given is False else given).named().get("same", []), dataset._sheet
+    names, sheet = Asked(None if given is False else given).named().get("same", []), dataset.sheet
     if isinstance(given, list) and len(given) == size and not sheet.found(given):
         return []
     if not sheet.has_header:
@@ -129,21 +129,21 @@ def _named_columns(dataset: Dataset, given: Any, option: str, size: int) -> list
     return sheet.found(column_names(names, [sheet], option))
 
 
-def _version_column(dataset: Dataset, given: Any) -> list[Hashable]:
+def _version_column(dataset: TableDataset, given: Any) -> list[Hashable]:
     def is_one(name: Hashable) -> bool:
         words = set(name_words(name))
         is_named = bool(words & _VERSIONS) and words <= _VERSIONS | _BESIDE_VERSIONS
-        return is_named and 0 < 2 * len(dataset._reader.categories(name).categories) <= len(dataset)
+        return is_named and 0 < 2 * len(dataset.reader.categories(name).categories) <= len(dataset)
 
-    return [] if given is not None else list(filter(is_one, dataset._sheet.columns))[:1]
+    return [] if given is not None else list(filter(is_one, dataset.sheet.columns))[:1]
 
 
 def _with_questions(
-    dataset: Dataset, questions: list[Question] | None, taken: list[Hashable]
-) -> tuple[Dataset, list[Question]]:
-    options, categories = dataset._options, dataset._reader.categories
+    dataset: TableDataset, questions: list[Question] | None, taken: list[Hashable]
+) -> tuple[TableDataset, list[Question]]:
+    options, categories = dataset.options, dataset.reader.categories
     if questions is None:
-        offered = [name for name in dataset._features if name not in taken]
+        offered = [name for name in dataset.features if name not in taken]
         if options.columns:
             return dataset, list(map(Question, offered))
         if (questions := questions_among(offered)) is None:
@@ -151,14 +151,14 @@ def _with_questions(
                 Question(offered[at]) for at in answer_columns(list(map(categories, offered)))
             ]
         dataset, questions = layouts.by_wording(dataset, questions)
-    categories = dataset._reader.categories
+    categories = dataset.reader.categories
     return dataset, [
         one for one in questions if is_multiple_choice(spelled(categories(one.answer))[0])
     ]
 
 
 def _describe(
-    dataset: Dataset, names: list[Hashable], others: list[Hashable], notes: Notes
+    dataset: TableDataset, names: list[Hashable], others: list[Hashable], notes: Notes
 ) -> None:
     span = listing(names) if len(names) < 5 else f"{names[0]}, {names[1]} ... {names[-1]}"
     notes.add(f"{counted(len(dataset), 'sheet')} of {counted(len(names), 'question')}: {span}")
@@ -170,9 +170,9 @@ def _describe(
         )
 
 
-def _groups(dataset: Dataset, columns: list[Hashable], given: Any) -> Indices | None:
+def _groups(dataset: TableDataset, columns: list[Hashable], given: Any) -> Indices | None:
     """A number for each sheet's group, or -1."""
-    groups = Groups(list(map(dataset._reader.categories, columns))) if columns else given
+    groups = Groups(list(map(dataset.reader.categories, columns))) if columns else given
     if groups is None or groups is False:
         return None
     rules = Asked(groups).rules(dataset, dataset)
@@ -202,14 +202,14 @@ def _versions(
     return versions.found_in(answers, rooms), False
 
 
-def _scores(dataset: Dataset, questions: list[Question]) -> Floats | None:
+def _scores(dataset: TableDataset, questions: list[Question]) -> Floats | None:
     if not all("score" in one.beside for one in questions):
         return None
     return np.column_stack(list(map(partial(_points, dataset), questions)))
 
 
-def _points(dataset: Dataset, question: Question) -> Floats:
+def _points(dataset: TableDataset, question: Question) -> Floats:
     """From cells such as 1, 0,5, "1.00 / 1" or TRUE."""
-    cells = dataset._reader.typed(question.beside["score"]).str.to_lowercase()
+    cells = dataset.reader.typed(question.beside["score"]).str.to_lowercase()
     cells = cells.str.replace("^(true|yes|y|correct|c)$", "1").str.replace(",", ".", literal=True)
     return cells.str.extract(r"^(-?[0-9.]+)").cast(pl.Float64, strict=False).fill_null(0).to_numpy()

@@ -11,7 +11,7 @@ from howfar.jobs.copying.examining import examine
 from howfar.jobs.copying.exams import read_exam
 from howfar.jobs.copying.layouts import read_answers
 from howfar.reader.archives import labels_in_archive
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import Dataset, TextDataset
 from howfar.reader.naming import column_names
 from howfar.reader.opening import read_query
 from howfar.reader.options import ReadOptions
@@ -54,7 +54,7 @@ def copying(
     ('essay1.txt', 'essay3.txt')
     """
     dataset, top = _read(answers), whole_number("top", top)
-    if dataset._texts is not None:
+    if isinstance(dataset, TextDataset):
         if key is not None or version is not None:
             raise HowfarError(Option("version" if key is None else "key"), " is for answer sheets")
         return copied_texts(dataset, top, Asked(same), archive)
@@ -83,11 +83,11 @@ def copied_texts(
     """With `other`, only its pairs with the dataset count. `limits` are those of `pairs`."""
     from howfar.jobs.copying.texts import Submissions, examine_texts, one_for_each_person
 
-    notes = Notes(dataset._notes)
+    notes = Notes(dataset.log)
 
     def submissions(source: Dataset) -> Documents:
-        documents = source._documents()
-        is_open = source._options.by_folder is None and not source._options.text and asked.is_empty
+        documents = source.documents()
+        is_open = source.options.by_folder is None and not source.options.text and asked.is_empty
         return one_for_each_person(documents, notes) if is_open else documents
 
     new, earlier = submissions(dataset), [] if other is None else [submissions(other)]
@@ -112,17 +112,17 @@ def copied_texts(
         if earlier:
             raise HowfarError(Option("archive"), " adds to one folder; leave out the rules")
         rooms, groups = _by_rules(dataset, asked, groups)
-    shown = dataset._shown if len(documents) == len(dataset) and not earlier else None
+    shown = dataset.shown if len(documents) == len(dataset) and not earlier else None
     limits = {name: value for name, value in limits.items() if value is not None}
     return examine_texts(Submissions(documents, groups, rooms, is_new, shown), top, limits, notes)
 
 
 def _by_rules(dataset: Dataset, asked: Asked, groups: Indices) -> tuple[Indices, Indices]:
-    sheet = dataset._sheet
+    sheet = dataset.sheet
     for rule, names in asked.named().items():
         if len(names) != len(dataset) or sheet.found(names):
             columns = sheet.found(column_names(names, [sheet], rule))
-            asked = asked.with_rule(rule, Groups(list(map(dataset._reader.categories, columns))))
+            asked = asked.with_rule(rule, Groups(list(map(dataset.reader.categories, columns))))
     rules = asked.rules(dataset, dataset)
     assert rules is not None
     return rules.same[0], groups if rules.different is None else rules.different[0]

@@ -16,7 +16,7 @@ from howfar.jobs.copying.columns import SCORES
 from howfar.reader.arrays import is_path
 from howfar.reader.categories import plain
 from howfar.reader.columns import as_text
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import TableDataset
 from howfar.reader.names import name_words
 
 _KEY_LABEL = re.compile(r"(answer ?)?key([ _-]?(version )?\w)?|answers|correct( answers)?|solution")
@@ -81,13 +81,15 @@ def _in_order(cells: list[str], count: int) -> Any:
     return cells[1:] if has_heading else cells
 
 
-def without_key_rows(dataset: Dataset, questions: Sequence[Hashable]) -> tuple[Dataset, list[Any]]:
+def without_key_rows(
+    dataset: TableDataset, questions: Sequence[Hashable]
+) -> tuple[TableDataset, list[Any]]:
     """Scanners put the keys among the sheets, where they would pass for perfect students."""
     labels = [] if dataset.labels is None else list(dataset.labels)
     rows = np.flatnonzero([_KEY_LABEL.fullmatch(plain(label)) is not None for label in labels])
     if not len(rows):
         return dataset, []
-    dataset._notes.add(f"{listing([repr(labels[row]) for row in rows])} is a key, and no sheet")
-    cells = {name: dataset._typed(name, rows) for name in questions}
+    dataset.log.add(f"{listing([repr(labels[row]) for row in rows])} is a key, and no sheet")
+    cells = {name: dataset.typed(name, rows) for name in questions}
     keys = [{name: cells[name][at] for name in questions} for at in range(len(rows))]
     return dataset.take(np.delete(np.arange(len(dataset)), rows)), keys

@@ -11,7 +11,7 @@ from howfar.files.locating import SecondHeaderError
 from howfar.files.sheet import Sheet
 from howfar.jobs.copying.exports import Question, role_of
 from howfar.reader.categories import plain
-from howfar.reader.dataset import Dataset
+from howfar.reader.dataset import TableDataset, restored_dataset
 from howfar.reader.identifiers import is_named_like_id
 from howfar.reader.names import name_words
 from howfar.reader.recipe import Recipe
@@ -38,7 +38,7 @@ _NO_SHEETS = {
 _MOST_ATTEMPTS = 10
 
 
-def read_answers(read: Callable[..., Dataset]) -> Dataset:
+def read_answers(read: Callable[..., TableDataset]) -> TableDataset:
     """`read` takes options. A row of points under the header is kept, and is left out later."""
     try:
         return read()
@@ -46,13 +46,13 @@ def read_answers(read: Callable[..., Dataset]) -> Dataset:
         return read(header=True)
 
 
-def person_columns(dataset: Dataset) -> list[Hashable]:
+def person_columns(dataset: TableDataset) -> list[Hashable]:
     """The columns that say who a sheet is from, the best label first."""
-    sheet, label = dataset._sheet, dataset._label
+    sheet, label = dataset.sheet, dataset.label
 
     def rank(name: Hashable) -> int | None:
         words = set(name_words(name))
-        if name == dataset._options.id:
+        if name == dataset.options.id:
             return 0
         if (
             len(words) > 4
@@ -62,7 +62,7 @@ def person_columns(dataset: Dataset) -> list[Hashable]:
         ):
             return None
         if is_named_like_id(name):
-            is_counter = dataset._reader.typed(name).head(3).to_list() == ["1", "2", "3"]
+            is_counter = dataset.reader.typed(name).head(3).to_list() == ["1", "2", "3"]
             return 4 if is_counter and not words & _PERSONS else 1
         if words & _LOGINS or (words & _PERSONS and words <= _PERSONS | {"number", "no", "code"}):
             return 2
@@ -75,43 +75,43 @@ def person_columns(dataset: Dataset) -> list[Hashable]:
     return sorted(usable, key=lambda name: (ranks[name], name != label))
 
 
-def _tells_people_apart(dataset: Dataset, name: Hashable) -> bool:
-    cells = dataset._reader.typed(name)
+def _tells_people_apart(dataset: TableDataset, name: Hashable) -> bool:
+    cells = dataset.reader.typed(name)
     return 2 * (cells != "").sum() > len(cells) and cells.n_unique() > 1
 
 
-def labelled_by_people(dataset: Dataset) -> Dataset:
+def labelled_by_people(dataset: TableDataset) -> TableDataset:
     """A form's first column is the time, and its people may only have a first and a last name."""
-    sheet, people = dataset._sheet, person_columns(dataset)
+    sheet, people = dataset.sheet, person_columns(dataset)
     has_labels = sheet.labels is not None and not sheet.labels_are_counts
-    if has_labels and dataset._options.id is None:
+    if has_labels and dataset.options.id is None:
         return dataset
     if people:
-        return dataset._changed(label=people[0])
+        return dataset.changed(label=people[0])
     parts = [n for n in sheet.columns if set(name_words(n)) & {"first", "last", "surname"}]
     parts = [name for name in parts if len(name_words(name)) <= 2][:2]
     if len(parts) < 2:
-        return dataset._changed(label=None)
-    names = dataset._reader.typed(parts[0]) + " " + dataset._reader.typed(parts[1])
+        return dataset.changed(label=None)
+    names = dataset.reader.typed(parts[0]) + " " + dataset.reader.typed(parts[1])
     named = replace(sheet, columns={**sheet.columns, "full name": names})
-    return _like(dataset, named, "full name", dataset._features)
+    return _like(dataset, named, "full name", dataset.features)
 
 
 def _like(
-    dataset: Dataset, sheet: Sheet, label: Hashable, features: tuple[Hashable, ...]
-) -> Dataset:
-    changed = Dataset._restored(sheet, Recipe(dataset._options, label, features))
-    changed._notes = dataset._notes
+    dataset: TableDataset, sheet: Sheet, label: Hashable, features: tuple[Hashable, ...]
+) -> TableDataset:
+    changed = restored_dataset(sheet, Recipe(dataset.options, label, features))
+    changed.log = dataset.log
     return changed
 
 
-def persons_of(dataset: Dataset) -> Indices:
+def persons_of(dataset: TableDataset) -> Indices:
     """A number for each sheet. The attempts of one person share one."""
     people = person_columns(dataset)
     logins = [name for name in people if set(name_words(name)) & _LOGINS]
-    keys = [dataset._reader.typed(name).to_list() for name in dict.fromkeys(people[:1] + logins)]
-    if dataset._label is None and dataset._sheet.labels is not None:
-        keys.append(list(map(str, dataset._sheet.labels)))
+    keys = [dataset.reader.typed(name).to_list() for name in dict.fromkeys(people[:1] + logins)]
+    if dataset.label is None and dataset.sheet.labels is not None:
+        keys.append(list(map(str, dataset.sheet.labels)))
     persons = np.arange(len(dataset))
     for key in keys:
         rows_by_name: dict[str, list[int]] = {}
@@ -119,20 +119,20 @@ def persons_of(dataset: Dataset) -> Indices:
             rows_by_name.setdefault(name, []).append(row)
         for name, rows in rows_by_name.items():
             # A name that very many have, such as "anonymous", is nobody's.
-            if name not in dataset._reader.marks and 1 < len(rows) <= _MOST_ATTEMPTS:
+            if name not in dataset.reader.marks and 1 < len(rows) <= _MOST_ATTEMPTS:
                 persons[np.isin(persons, persons[rows])] = persons[rows].min()
     return persons
 
 
-def without_other_rows(dataset: Dataset, questions: list[Hashable]) -> Dataset:
+def without_other_rows(dataset: TableDataset, questions: list[Hashable]) -> TableDataset:
     """Without a row of points, units or wordings under the header, or of averages at the end."""
-    size, reader = len(dataset), dataset._reader
+    size, reader = len(dataset), dataset.reader
     edges = np.unique(np.array([0, 1, size - 1]).clip(0, max(0, size - 1)))[:size]
     is_lone = np.zeros((len(questions), len(edges)), bool)
     for at, name in enumerate(questions):
         codes = reader.categories(name).values
         is_lone[at] = [codes[row] >= 0 and (codes == codes[row]).sum() == 1 for row in edges]
-    others = [name for name in dataset._sheet.columns if name not in questions][:5]
+    others = [name for name in dataset.sheet.columns if name not in questions][:5]
     names = [reader.typed(name, edges).to_list() for name in others]
     names += [] if dataset.labels is None else [dataset.labels[edges].tolist()]
     is_named = [any(plain(one[at]) in _NO_SHEETS for one in names) for at in range(len(edges))]
@@ -140,24 +140,24 @@ def without_other_rows(dataset: Dataset, questions: list[Hashable]) -> Dataset:
     rows = edges[np.array(is_named, bool) | is_unlike_all]
     if not len(rows):
         return dataset
-    numbers = listing((dataset._sheet.positions_of(rows) + 1).tolist())
-    dataset._notes.add(f"row {numbers} holds points, units or averages, and is no sheet")
+    numbers = listing((dataset.sheet.positions_of(rows) + 1).tolist())
+    dataset.log.add(f"row {numbers} holds points, units or averages, and is no sheet")
     return dataset.take(np.delete(np.arange(size), rows))
 
 
-def one_row_for_each_sheet(dataset: Dataset) -> tuple[Dataset, list[Question]] | None:
+def one_row_for_each_sheet(dataset: TableDataset) -> tuple[TableDataset, list[Question]] | None:
     """For a table with a row for each answer. None if it is not one."""
     by_role: dict[str | None, list[Hashable]] = {}
-    for name in dataset._sheet.columns:
+    for name in dataset.sheet.columns:
         by_role.setdefault(role_of(name), []).append(name)
-    people, typed = person_columns(dataset), dataset._reader.typed
+    people, typed = person_columns(dataset), dataset.reader.typed
     asked, given = by_role.get("wording", []), by_role.get("answer", [])
     if not (asked and given) or any(word.isdigit() for word in name_words(given[0])):
         return None
     repeating = [name for name in people if 2 * typed(name).n_unique() <= len(dataset)]
     if not repeating:
         return None
-    attempts = [name for name in dataset._sheet.columns if name_words(name)[:1] == ["attempt"]]
+    attempts = [name for name in dataset.sheet.columns if name_words(name)[:1] == ["attempt"]]
     who = pl.DataFrame({str(at): typed(name) for at, name in enumerate(repeating[:1] + attempts)})
     owners = _codes(who.select(pl.concat_str(pl.all(), separator="\0")).to_series())
     beside: dict[str, pl.Series] = {
@@ -171,14 +171,16 @@ def one_row_for_each_sheet(dataset: Dataset) -> tuple[Dataset, list[Question]] |
         for name in by_role.get(None, [])
         if name not in columns and (typed(name) == typed(name, firsts[owners])).all()
     }
-    dataset._notes.add(f"{counted(len(dataset), 'row')}, with one answer each")
+    dataset.log.add(f"{counted(len(dataset), 'row')}, with one answer each")
     sheet = Sheet(dataset.title, {**about, **columns}, len(firsts))
     return _like(dataset, sheet, repeating[0], tuple(one.answer for one in questions)), questions
 
 
-def by_wording(dataset: Dataset, questions: list[Question]) -> tuple[Dataset, list[Question]]:
+def by_wording(
+    dataset: TableDataset, questions: list[Question]
+) -> tuple[TableDataset, list[Question]]:
     """Where each sheet has the questions in its own order, a column for each wording."""
-    typed, first = dataset._reader.typed, questions[0]
+    typed, first = dataset.reader.typed, questions[0]
     if not all(one.beside.keys() == first.beside.keys() >= {"wording"} for one in questions):
         return dataset, questions
     if all(
@@ -193,9 +195,9 @@ def by_wording(dataset: Dataset, questions: list[Question]) -> tuple[Dataset, li
     answers = pl.concat(typed(one.answer) for one in questions)
     columns, spread = _spread(owners, beside.pop("wording"), answers, beside)
     used = {name for one in questions for name in (one.answer, *one.beside.values())}
-    about = {name: cells for name, cells in dataset._sheet.columns.items() if name not in used}
-    sheet = replace(dataset._sheet, columns=about | columns)
-    return _like(dataset, sheet, dataset._label, tuple(one.answer for one in spread)), spread
+    about = {name: cells for name, cells in dataset.sheet.columns.items() if name not in used}
+    sheet = replace(dataset.sheet, columns=about | columns)
+    return _like(dataset, sheet, dataset.label, tuple(one.answer for one in spread)), spread
 
 
 def _codes(cells: pl.Series) -> Indices:

@@ -72,7 +72,7 @@ class Passages:
     @classmethod
     def of(cls, documents: Documents, is_new: Flags) -> "Passages":
         """`documents.ngram` is the shortest run that is set aside."""
-        located, in_templates = documents._located()
+        located, in_templates = documents.terms.located()
         length, size = documents.ngram, len(in_templates)
         runs = Runs.of(located.tokens, length)
         everyone, new = runs.holders(), runs.holders(is_new[runs.owners])
@@ -135,7 +135,7 @@ def _is_common(new: Indices, class_size: int, earlier: Indices, archive_size: in
 def _cited(documents: Documents, located: Located) -> Flags:
     """Which tokens stand in quotation marks, or in the list of references."""
     cited, bounds = np.zeros(len(located.starts), bool), located.tokens.bounds
-    for at, (text, files) in enumerate(zip(documents.texts, documents._stretches, strict=True)):
+    for at, (text, files) in enumerate(zip(documents.texts, documents.stretches, strict=True)):
         spans = [found.span() for found in _QUOTED.finditer(text)]
         for file in files:
             headings = list(_REFERENCES.finditer(text, (file.start + file.end) // 3, file.end))

@@ -60,7 +60,7 @@ def by_owner(documents: Documents, owners: list[str]) -> Documents:
     files: dict[str, list[Stretch]] = defaultdict(list)
     labels = owners if documents.labels is None else documents.labels
     for owner, label, text, own in zip(
-        owners, labels, documents.texts, documents._stretches, strict=True
+        owners, labels, documents.texts, documents.stretches, strict=True
     ):
         before = texts[owner] + "\n" if owner in texts else ""
         texts[owner] = before + text
@@ -72,6 +72,6 @@ def by_owner(documents: Documents, owners: list[str]) -> Documents:
             )
             for file in own
         ]
-    joined = Documents(texts, **documents._options)
-    joined._files = list(files.values())
+    joined = Documents(texts, **documents.options)
+    joined.files = list(files.values())
     return joined

@@ -139,12 +139,12 @@ def examine_texts(
         shared=np.minimum(shared, np.minimum(sizes[left], sizes[right])).round().astype(int)[order],
         stands_out=stands_out[order],
         set_aside=set_aside,
-        _examined=examined,
+        examined=examined,
         _needed=needed,
-        _unit=unit,
-        _public_notes=list(public),
+        unit=unit,
+        public_notes=list(public),
         _is_new=given.is_new,
-        _texts=(documents, passages, length),
+        texts=(documents, passages, length),
     )
 
 
@@ -152,11 +152,11 @@ def _as_compared(documents: Documents) -> Documents:
     """With look-alike letters made plain, which would mislead a stemmer."""
     shortest = _RULES[documents.token][0]
     texts = documents.texts if documents.stem else list(map(without_lookalikes, documents.texts))
-    options: dict[str, Any] = documents._options | {"ngram": shortest, "model": None}
-    if (templates := documents._templates) is not None:
+    options: dict[str, Any] = documents.options | {"ngram": shortest, "model": None}
+    if (templates := documents.templates) is not None:
         options["ignore"] = _as_compared(templates)
     compared = Documents(texts, documents.labels, **options)
-    compared._files = documents._files
+    compared.files = documents.files
     return compared
 
 
@@ -197,8 +197,8 @@ def _note_what_is_set_aside(
 ) -> list[str]:
     """`public` gets the notes that name nobody."""
     unit, common = UNITS[documents.token], passages.common_passages(documents.texts)
-    if documents._templates is not None:
-        public.add(f"left out what is in {counted(len(documents._templates), 'template')}")
+    if documents.templates is not None:
+        public.add(f"left out what is in {counted(len(documents.templates), 'template')}")
     if common:
         public.add(
             f"set aside text that much of the class shares, such as "

@@ -32,7 +32,7 @@ def grouped_columns(table: Any, by: Any, other: Any, notes: Notes) -> Grouped:
             "screen needs the groups: either a column in ", Option("by"), ", or a second table"
         )
     given = [opened(side) for side in ([table] if other is None else [table, other])]
-    given = [side._now.contents.items if isinstance(side, Index) else side for side in given]
+    given = [side.snapshot.contents.source if isinstance(side, Index) else side for side in given]
     titles, keeps_ids = ("the table", "the other table"), False
     left_out: list[Hashable] = []
     if all(map(has_named_columns, given)):
@@ -63,26 +63,26 @@ def _read(
     from howfar.reader.opening import read_one, read_query
 
     lead = read_one(given[-1], titles[len(given) - 1])
-    if lead._options.weight is not None:
+    if lead.options.weight is not None:
         raise HowfarError("screen counts every row once; leave out ", Option("weight"))
     grouping = None
-    if isinstance(by, str) or (isinstance(by, int) and by in lead._sheet.columns):
-        require_column([lead._sheet], by, "by")
-        by = lead._reader.categories(grouping := lead._sheet.find(by))
-    is_id = lead._label is not None and not lead._options.columns and not lead._repeated_labels()
-    left_out = [lead._label] if is_id and lead._label != grouping else []
-    lead = lead._comparing(_offered(lead, [grouping, *left_out]))
+    if isinstance(by, str) or (isinstance(by, int) and by in lead.sheet.columns):
+        require_column([lead.sheet], by, "by")
+        by = lead.reader.categories(grouping := lead.sheet.find(by))
+    is_id = lead.label is not None and not lead.options.columns and not lead.repeated_labels()
+    left_out = [lead.label] if is_id and lead.label != grouping else []
+    lead = lead.comparing(_offered(lead, [grouping, *left_out]))
     queries = [read_query(side, titles[0], lead) for side in given[:-1]]
-    datasets = [*(one._comparing(_offered(one, left_out)) for one in queries), lead]
-    notes.add_all(Message(note) for dataset in datasets for note in dataset._notes)
-    return tables_of(datasets, notes), by, left_out, bool(lead._options.columns)
+    datasets = [*(one.comparing(_offered(one, left_out)) for one in queries), lead]
+    notes.add_all(Message(note) for dataset in datasets for note in dataset.log)
+    return tables_of(datasets, notes), by, left_out, bool(lead.options.columns)
 
 
 def _offered(dataset: Any, taken: list[Hashable]) -> list[Hashable]:
     """A column that is only named like an id may be a category, as ward_id is."""
-    options, sheet = dataset._options, dataset._sheet
+    options, sheet = dataset.options, dataset.sheet
     apart = set(sheet.found([*taken, options.id, *options.exclude, *options.show]))
-    names = dataset._features if options.columns else sheet.columns
+    names = dataset.features if options.columns else sheet.columns
     return [name for name in names if name not in apart]
 
 

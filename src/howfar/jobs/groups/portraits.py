@@ -48,11 +48,11 @@ def _worth_describing(items: Records, members: list[Indices]) -> Sequence[int]:
 def outcomes(dataset: Any, labels: Indices, k: int) -> dict[Hashable, list[str]]:
     """By shown column and segment: the median, or the shares of the commonest values."""
     members = [labels == segment for segment in range(k)]
-    rows, found = dataset._first_rows(np.arange(len(labels))), {}
-    for name in dataset._sheet.found(dataset._options.show):
-        keys = dataset._reader.categories(name).take(rows)
-        if dataset._reader.kind(name) is Kind.NUMBER and len(keys.categories) > 2:
-            numbers = dataset._reader.column(name).take(rows)
+    rows, found = dataset.first_rows(np.arange(len(labels))), {}
+    for name in dataset.sheet.found(dataset.options.show):
+        keys = dataset.reader.categories(name).take(rows)
+        if dataset.reader.kind(name) is Kind.NUMBER and len(keys.categories) > 2:
+            numbers = dataset.reader.column(name).take(rows)
             present = [numbers.values[within & ~numbers.missing] for within in members]
             found[name] = [f"median {np.median(one):,.6g}" if len(one) else "" for one in present]
         else:

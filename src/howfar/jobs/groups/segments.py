@@ -85,7 +85,7 @@ def _index_maker(task: Task, comparison: Comparison, medoids: Indices) -> Callab
     measure, encoder, dataset = comparison.measure, comparison.encoder, task.prepared.datasets[0]
     is_table = dataset is not None and isinstance(task.prepared.x, Records)
     items: Any = dataset if is_table else as_items(task.prepared.x, measure, "x")
-    is_normalized = is_table and items._options.normalize is not None
+    is_normalized = is_table and items.options.normalize is not None
     options = dict(measure.options)
     if isinstance(encoder, Balanced) and not is_normalized:  # which spares keeping every row
         options = {name: options[name] for name in options.keys() - {"reference", "outcome"}}
@@ -96,7 +96,7 @@ def _index_maker(task: Task, comparison: Comparison, medoids: Indices) -> Callab
                 for term in encoder.terms
                 for at in term.positions
             }
-    elif "reference" in measure._accepted():
+    elif "reference" in measure.accepted_options():
         has_learned = is_normalized or (encoder is not None and encoder.has_learned)
         if has_learned or getattr(items, "weighting", None) == "tfidf":
             options.setdefault("reference", items)
@@ -209,5 +209,5 @@ def _question(task: Task, comparison: Comparison) -> Question:
 
 
 def _as_people_know_them(items: Items, dataset: Any) -> Items:
-    is_normalized = dataset is not None and dataset._options.normalize is not None
-    return dataset._all_features() if is_normalized and isinstance(items, Records) else items
+    is_normalized = dataset is not None and dataset.options.normalize is not None
+    return dataset.all_features() if is_normalized and isinstance(items, Records) else items

@@ -59,16 +59,16 @@ class Indexed:
         self.as_rows = partial(_as_rows, sets=sets, width=width, used=used)
         self.rows, self.width = self.as_rows(side), width + 2
         self.frequencies = np.bincount(self.rows.columns, minlength=self.width).astype(np.int32)
-        self._cache = Cache()
+        self.cache = Cache()
 
     def ranked(self, fewest: int) -> IndexRows:
-        return self._cache.once(
+        return self.cache.once(
             ("rests", fewest), lambda: index.with_rests(self.rows, self.frequencies, fewest)
         )
 
     def for_joins(self, kind: int, threshold: float, fewest: int) -> Postings:
         rows, rounded = self.ranked(fewest), np.floor(threshold * 0.99 * 10) / 10
-        return self._cache.once(
+        return self.cache.once(
             ("joins", kind, rounded, fewest), lambda: index.invert(rows, self.width, kind, rounded)
         )
 
@@ -78,7 +78,7 @@ class Indexed:
             postings = index.invert(self.rows._replace(rests=usable), self.width, OVERLAP, 0)
             return postings, Common(postings, len(self.rows.sizes))
 
-        return self._cache.once(("sums", fewest), make)
+        return self.cache.once(("sums", fewest), make)
 
 
 def _room_ahead(common: Common) -> probe.Ahead:
@@ -104,7 +104,7 @@ class IndexScorer(MergeScorer):
         return self.likeness.count
 
     def start(self, reducer: Reducer, skip: Skip) -> None:
-        self._indexed = self.right._cache.once("index", lambda: Indexed(self.right, self._sets))
+        self._indexed = self.right.cache.once("index", lambda: Indexed(self.right, self._sets))
         indexed, alone = self._indexed, self.left is self.right
         self._fewest = 2 if skip.skips_self else 1
         self._undefined = np.flatnonzero(np.isnan(indexed.rows.sizes))
