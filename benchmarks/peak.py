@@ -14,7 +14,7 @@ from howfar.engine.scorers.filters import fit_filters
 from howfar.engine.tiles import Skip
 from howfar.kernels.cpu import target
 from howfar.kernels.jit import kernel
-from howfar.verbs.steps import task_for
+from howfar.prepare.preparing import prepare
 
 SIZE, CHAINS, TURNS = 4000, 12, 7
 
@@ -38,7 +38,7 @@ def instructions_a_second():
 
 
 def share(x, name, instructions, row_bytes, filtered=False):
-    comparison = task_for(x, hf.Index(x, name), name).compare()
+    comparison = prepare([x, hf.Index(x, name)], name).bind()
     scorer = comparison.distances()
     if filtered:
         cheap = fit_filters(scorer.right, comparison.measure.geometry.norm)[-1]

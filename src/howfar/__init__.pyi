@@ -6,7 +6,6 @@ from .catalogue.registry import measures as measures
 from .errors import HowfarError as HowfarError
 from .errors import HowfarWarning as HowfarWarning
 from .index.loading import load as load
-from .index.reading import read as read
 from .index.store import Index as Index
 from .jobs.copying.job import copying as copying
 from .jobs.groups.screen import screen as screen
@@ -14,6 +13,8 @@ from .jobs.groups.segments import segments as segments
 from .jobs.groups.two_sample import two_sample as two_sample
 from .jobs.linking import link as link
 from .jobs.search import search as search
+from .jobs.side_by_side import compare as compare
+from .jobs.side_by_side import compare_clusterings as compare_clusterings
 from .normalizers.matching import Gaussianize as Gaussianize
 from .normalizers.matching import MatchDistribution as MatchDistribution
 from .normalizers.matching import Rank as Rank
@@ -23,6 +24,7 @@ from .normalizers.rowwise import TfIdf as TfIdf
 from .normalizers.rowwise import UnitLength as UnitLength
 from .normalizers.scaling import LinearScale as LinearScale
 from .normalizers.scaling import Standardize as Standardize
+from .normalizers.storage import read as read
 from .reader.dataset import Dataset as Dataset
 from .reader.pointsets import Clustering as Clustering
 from .reader.pointsets import PointSet as PointSet
@@ -35,6 +37,7 @@ from .results import Screening as Screening
 from .results import Transport as Transport
 from .results.copying import CopiedTexts as CopiedTexts
 from .results.copying import Copying as Copying
+from .results.explanation import SideBySide as SideBySide
 from .results.groups import Segments as Segments
 from .results.groups import TwoSample as TwoSample
 from .results.links import Links as Links

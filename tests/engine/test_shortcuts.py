@@ -10,7 +10,6 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import howfar as hf
-from howfar.compare.bind import bind
 from howfar.encoding import bits
 from howfar.engine import best, choose, reducers
 from howfar.engine.lowest import Lowest
@@ -23,6 +22,7 @@ from howfar.engine.scorers.rowwise import RowwiseScorer
 from howfar.engine.scorers.trees import TreeScorer
 from howfar.engine.sides import DenseSide
 from howfar.kernels.panels import as_panels
+from howfar.prepare.preparing import prepare
 from howfar.verbs import joins
 from howfar.verbs.quick import quick_distance, quick_matrix, quick_nearest
 
@@ -115,7 +115,7 @@ def test_places_go_through_a_tree(name, rng, spy):
 @pytest.mark.parametrize(("n", "m"), [(1, 9000), (9000, 5)])
 def test_lopsided_shapes(n, m, rng):
     x, y = rng.integers(0, 5, (n, 6)), rng.integers(0, 5, (m, 6))
-    scorer = bind(hf.measure("euclidean"), x, y).distances()
+    scorer = prepare([x, y], hf.measure("euclidean")).bind().distances()
     assert scorer._streams if n == 1 else scorer.column_step < 16
     naive.assert_verbs_agree(x, y, "euclidean")
     assert_array_equal(hf.pairwise(x, y), hf.pairwise(y, x).T)
@@ -222,7 +222,7 @@ def assert_top_agrees(x, y, name, top):
 def test_every_bound_lies_under_its_norm(name, dtype, make, rng):
     x = make(rng, (300, 133)).astype(dtype)
     x[5], x[6, 1:] = 0, 0
-    comparison = bind(hf.measure(name), x[:50], x)
+    comparison = prepare([x[:50], x], hf.measure(name)).bind()
     left, right = (
         side[:]["values"].astype(np.longdouble) for side in (comparison.left, comparison.right)
     )
@@ -436,7 +436,7 @@ def test_a_column_of_many_values_is_kept_as_codes(name, columns, gaps, rng, monk
     table = table[columns].mask((rng.random((90, 1)) < 0.1 * gaps) & (np.array(columns) == "name"))
     by_bits = hf.pairwise(table[:50], table[50:], name)
     monkeypatch.setattr(bits, "_MOST_BITS", 5)
-    assert bind(hf.measure(name), table[:50], table[50:]).encoder.coded == [0]
+    assert prepare([table[:50], table[50:]], hf.measure(name)).bind().encoder.coded == [0]
     assert_array_equal(hf.pairwise(table[:50], table[50:], name), by_bits)
 
 

@@ -14,12 +14,12 @@ from polars.testing import assert_frame_equal
 from scipy import sparse
 
 import howfar as hf
-from howfar.compare.bind import bind
-from howfar.compare.comparison import Goal
+from howfar.catalogue.comparison import Goal
 from howfar.engine.best import Best
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.sides import DenseSide
 from howfar.engine.tiles import Skip, Tile
+from howfar.prepare.preparing import prepare
 from howfar.reader.arrays import as_records
 from howfar.verbs import joins
 
@@ -139,7 +139,7 @@ def test_a_flood_of_pairs_is_stopped(rng, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("overall", [False, True])
 def test_positions_past_two_to_the_31(overall):
-    plain = bind(hf.measure("euclidean"), [[0.0]], [[0.0]]).scorer(Goal.DISTANCE)
+    plain = prepare([[[0.0]], [[0.0]]], hf.measure("euclidean")).bind().scorer(Goal.DISTANCE)
     first, size = 2**32 - 64, 2**33
     right = DenseSide(
         size, lambda rows: {"values": np.arange(rows.start, rows.stop)[:, None] / 1}, 8

@@ -11,9 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import howfar as hf
+from howfar.catalogue.comparison import Goal
 from howfar.catalogue.measure import RowMeasure
-from howfar.compare.bind import bind
-from howfar.compare.comparison import Goal
 from howfar.encoding.base import Encoder
 from howfar.engine.best import Best
 from howfar.engine.reducers import Within
@@ -21,6 +20,7 @@ from howfar.engine.tiles import Skip
 from howfar.experimental import define
 from howfar.kernels.expr import maximum, minimum, where
 from howfar.kernels.functions import log
+from howfar.prepare.preparing import prepare
 
 
 def again(thing):
@@ -161,7 +161,7 @@ def test_gower_at_the_edges():
 )
 def test_listed_pairs_feed_any_reducer(name, kind, rng):
     x = kind(naive.sample(name, rng, 40))
-    scores, comparison = hf.pairwise(x, measure=name), bind(hf.measure(name), x, None)
+    scores, comparison = hf.pairwise(x, measure=name), prepare([x, None], hf.measure(name)).bind()
     listed = rng.random(scores.shape) < 0.2
     scorer = comparison.scorer(Goal.CLOSEST, only=np.nonzero(listed))
     scorer.run(best := Best(scorer.shape, 3, scorer.dtype), Skip.SELF)

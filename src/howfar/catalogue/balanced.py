@@ -75,5 +75,6 @@ MEASURES = (
         distance=_distance,
         similarity=lambda pair: 1 - _distance(pair),
         triangle=True,
+        by_terms=True,
     ),
 )

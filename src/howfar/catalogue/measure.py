@@ -7,15 +7,22 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
+from howfar.catalogue.comparison import Comparison, Fitted
+from howfar.catalogue.document_comparison import DocumentComparison
 from howfar.catalogue.options import check_option
+from howfar.catalogue.row_comparison import RowComparison, aligned_for
 from howfar.encoding.aligned import Aligned
 from howfar.encoding.base import Encoder
 from howfar.encoding.compressed import Compressed, why_dense
 from howfar.encoding.pair import Formula
 from howfar.engine.shortcuts import Geometry, Likeness
 from howfar.errors import HowfarError
-from howfar.items.records import Records
-from howfar.reader.arrays import as_records
+from howfar.items.base import Items
+from howfar.items.chunked import Chunked, holds_plain_numbers, is_dask_array
+from howfar.items.records import JointColumns, Records
+from howfar.reader.arrays import as_record, as_records
+from howfar.runtime import settings
+from howfar.text.documents import Documents
 
 _MOST_DENSE_CELLS = 2_000_000_000
 
@@ -44,12 +51,31 @@ class Measure(ABC):
     """Whether the similarity, if there is one, falls as the distance rises."""
     same_as: str | None = None
     """Another measure that gives the same values, with default options."""
+    by_terms: bool = False
+    """Whether a place or an embedding counts as one column, and no column's unit matters."""
+    joint: tuple[JointColumns, ...] = ()
+    """For such a measure: the places and embeddings that `prepare` has found."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     @abstractmethod
     def has_similarity(self) -> bool: ...
+
+    def collect(self, given: Any, title: str) -> Items:
+        """Convert a collection to the kind of items that this measure compares."""
+        raise NotImplementedError
+
+    def collect_one(self, item: Any, title: str) -> Items:
+        """Convert a single item to a collection of one."""
+        return self.collect(item if isinstance(item, Items) else [item], title)
+
+    def bind(self, x: Any, y: Any, fitted: Fitted | None, is_pair: bool) -> Comparison:
+        """Learn from the side searched, and encode both sides. y is None for a self-join.
+
+        `fitted` is what an index has learned before. A bare pair is too few to learn from.
+        """
+        raise NotImplementedError
 
     @property
     def on_earth(self) -> bool:
@@ -126,6 +152,22 @@ class RowMeasure(Measure):
 
     def accepted_options(self) -> Mapping[str, Any]:
         return {**self.encoder.options, **self.defaults}
+
+    def collect(self, given: Any, title: str) -> Items:
+        client = settings.current().client
+        if client is not None and is_dask_array(given) and holds_plain_numbers(given):
+            return Chunked.of(given, title, client)
+        return as_records(given, title)
+
+    def collect_one(self, item: Any, title: str) -> Items:
+        return as_record(item, title)
+
+    def bind(self, x: Any, y: Any, fitted: Fitted | None, is_pair: bool) -> Comparison:
+        if isinstance(x, Documents):
+            return DocumentComparison(self, x, y, is_pair, fitted)
+        searched = x if y is None else y
+        aligned = aligned_for(self, x, searched, None if is_pair else searched)
+        return RowComparison(self, aligned, fitted)
 
     def fit(self, given: Aligned) -> Encoder:
         """Learn from the reference. Measures between sets have their ground do it."""

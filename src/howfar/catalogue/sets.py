@@ -1,9 +1,13 @@
 """Measures between point sets, and between clusterings."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from howfar.catalogue.comparison import Comparison, Fitted
 from howfar.catalogue.measure import UNNAMED, Measure, RowMeasure, Unnamed
 from howfar.errors import HowfarError, Option
+from howfar.items.base import Items
+from howfar.reader.pointsets import as_runs
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -31,6 +35,18 @@ class SetMeasure(Measure):
     @property
     def order(self) -> float:
         return self.options.get("p", 1.0)
+
+    def collect(self, given: Any, title: str) -> Items:
+        return as_runs(given, title, self.nested)
+
+    def collect_one(self, item: Any, title: str) -> Items:
+        return self.collect([item], title)
+
+    def bind(self, x: Any, y: Any, fitted: Fitted | None, is_pair: bool) -> Comparison:
+        from howfar.catalogue import set_comparison  # loads Numba, which rows do without
+
+        kind = set_comparison.ClusteringComparison if self.nested else set_comparison.SetComparison
+        return kind(self, x, x if y is None else y, fitted)
 
     def validate(self) -> None:
         if (

@@ -1,8 +1,11 @@
 """Measures between short strings, such as names. RapidFuzz computes them."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from howfar.catalogue.comparison import Comparison, Fitted
 from howfar.catalogue.measure import Measure
+from howfar.items.base import Items
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -18,6 +21,16 @@ class StringMeasure(Measure):
     @property
     def has_similarity(self) -> bool:
         return True
+
+    def collect(self, given: Any, title: str) -> Items:
+        from howfar.catalogue.string_comparison import as_strings  # loads RapidFuzz
+
+        return as_strings(given, title)
+
+    def bind(self, x: Any, y: Any, fitted: Fitted | None, is_pair: bool) -> Comparison:
+        from howfar.catalogue.string_comparison import StringComparison
+
+        return StringComparison(self, x, x if y is None else y)
 
 
 MEASURES = (

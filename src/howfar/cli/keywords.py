@@ -8,8 +8,8 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.cli.options import Measuring
 from howfar.errors import HowfarError, counted
-from howfar.index.reading import read_sides
 from howfar.index.store import Index
+from howfar.prepare.reading import read_sides
 from howfar.reader.dataset import Dataset
 from howfar.reader.options import NAMES, ReadOptions
 

@@ -12,7 +12,7 @@ from howfar.errors import HowfarError, Message, Option, counted
 from howfar.items.align import align
 from howfar.items.columns import Column
 from howfar.items.grid import Grid
-from howfar.items.records import Records
+from howfar.items.records import JointColumns, Records
 from howfar.kernels.expr import Parts
 
 
@@ -34,6 +34,7 @@ class Aligned:
     layout: Records
     """The columns as options name them, before those of weight 0 were dropped."""
     kept: Sequence[int]
+    joint: Sequence[JointColumns] = ()
 
     @property
     def width(self) -> int:

@@ -13,7 +13,7 @@ from howfar.encoding.base import WEIGHTED, Encoder, Form
 from howfar.encoding.earth import EARTH_RADIUS
 from howfar.encoding.learning import learned_weights
 from howfar.encoding.pair import Pair
-from howfar.encoding.readings import Reading, as_numbers, cover, has_plain_numbers, reading_of
+from howfar.encoding.readings import Coding, as_numbers, cover, has_plain_numbers, reading_of
 from howfar.encoding.terms import Gap, Term, terms_of
 from howfar.engine.shortcuts import Geometry
 from howfar.errors import HowfarError, Option, counted, suggestion
@@ -56,7 +56,7 @@ class Balanced(Encoder):
         **WEIGHTED,
         "min_shared": 0.5,
     }
-    readings: list[Reading] | None
+    readings: list[Coding] | None
     """None if all columns are plain numbers. They then stay on disk, or on a cluster."""
     terms: list[Term]
     centres: Floats
@@ -79,7 +79,7 @@ class Balanced(Encoder):
         # One row shows no spread, so the queries have to.
         is_lone = len(lead) == 1 and given.options["reference"] is None
         teacher = as_numbers(given.x, readings) if is_lone else lead
-        terms = _with_means(terms_of(lead, is_category), teacher, given)
+        terms = _with_means(terms_of(lead, is_category, given.joint), teacher, given)
         if given.weights is not None:
             weights = given.weights
             terms = [replace(term, weight=float(weights[term.positions].mean())) for term in terms]

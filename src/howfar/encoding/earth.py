@@ -16,7 +16,6 @@ from howfar.items.base import Rows
 from howfar.items.grid import Grid
 from howfar.items.records import Records
 from howfar.kernels.expr import Parts
-from howfar.reader.places import as_places
 from howfar.runtime.arrays import Floats
 
 KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "nmi": 1.852}
@@ -31,7 +30,6 @@ _INNER_RADIUS, _SLACK = 6335.4, 1e-6
 def _coordinates(items: Records) -> Records:
     if items.shape == (0, 0):
         return items
-    items = as_places(items)
     if items.is_sparse:
         items = Grid(title=items.title, array=items.numbers(slice(None)))
     items.require_numbers("a place", "give degrees as decimal numbers")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from howfar.encoding.aligned import Aligned
 from howfar.encoding.base import WEIGHTED, Encoder, Form
 from howfar.encoding.pair import Pair
-from howfar.encoding.readings import Reading, as_numbers, cover, has_plain_numbers, reading_of
+from howfar.encoding.readings import Coding, as_numbers, cover, has_plain_numbers, reading_of
 from howfar.items.base import Rows
 from howfar.items.columns import Column, Kind
 from howfar.items.records import Records
@@ -98,7 +98,7 @@ class Mixed(Encoder):
         **dict.fromkeys(("nominal", "asymmetric", "present", "ranges", "reference")),
         **WEIGHTED,
     }
-    readings: list[Reading] | None
+    readings: list[Coding] | None
     """None if all columns are plain numbers. They then stay on disk, or on a cluster."""
     factors: Floats | None
     """Powers of two that bring extreme columns to a size at which nothing overflows."""

@@ -14,7 +14,7 @@ from howfar.items.table import table_like
 
 
 @dataclass(frozen=True)
-class Reading:
+class Coding:
     """How one column becomes numbers. Numbers and dates need no codes."""
 
     kind: Kind | None
@@ -56,7 +56,7 @@ def _kind(given: Aligned, position: int) -> Kind:
     return next(iter(found), Kind.TEXT)
 
 
-def reading_of(given: Aligned, position: int, nominal: bool, asymmetric: bool) -> Reading:
+def reading_of(given: Aligned, position: int, nominal: bool, asymmetric: bool) -> Coding:
     columns, name = given.columns_at(position), given.x.column_name(position)
     if asymmetric:
         found = features(name, columns, given.options["present"], given.reference is not None)
@@ -68,31 +68,31 @@ def reading_of(given: Aligned, position: int, nominal: bool, asymmetric: bool) -
                 Option("present"),
                 " which one counts",
             )
-        return Reading(None, presence=found)
+        return Coding(None, presence=found)
     kind = None if nominal else _kind(given, position)
     if kind not in (None, Kind.TEXT, Kind.ORDERED):
-        return Reading(kind)
+        return Coding(kind)
     codes, ordered = vocabulary(columns), len(columns[0].categories)
     if kind is Kind.ORDERED and len(codes) > ordered > 0:
         raise HowfarError(
             f"column {name!r} holds {list(codes)[ordered]!r}, which has no place in the order of "
             "its categories; give both sides the same categories"
         )
-    return Reading(kind, codes)
+    return Coding(kind, codes)
 
 
 def has_plain_numbers(items: Records) -> bool:
     return items.is_numeric and np.dtype(bool) not in items.dtypes and not items.has_residues
 
 
-def as_numbers(items: Records, readings: list[Reading] | None) -> Records:
+def as_numbers(items: Records, readings: list[Coding] | None) -> Records:
     """The rows with codes for their categories. With no readings, they are numbers already."""
     if readings is None:
         return items
     return table_like(items, [one.numbers(items.column(at)) for at, one in enumerate(readings)])
 
 
-def cover(items: Records, readings: list[Reading] | None) -> bool:
+def cover(items: Records, readings: list[Coding] | None) -> bool:
     """Whether the readings serve for these rows too."""
     if readings is None:
         return has_plain_numbers(items)

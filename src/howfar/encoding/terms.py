@@ -1,7 +1,7 @@
 """The terms of a table under `balanced`, and how far apart two rows are in each on average."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -14,9 +14,8 @@ from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.sides import DenseSide
 from howfar.items.base import Rows
 from howfar.items.columns import Column
-from howfar.items.records import Records
+from howfar.items.records import JointColumns, Records
 from howfar.kernels.expr import sqrt
-from howfar.reader.names import places_among, vectors_among
 from howfar.runtime.arrays import Floats
 
 _EXACT_ROWS, _LONGEST_TRACK = 2000, 720
@@ -83,17 +82,16 @@ class Term:
         return self.weight / (self.mean or 1)
 
 
-def terms_of(rows: Records, is_category: list[bool]) -> list[Term]:
+def terms_of(rows: Records, is_category: list[bool], joint: Sequence[JointColumns]) -> list[Term]:
     """The terms in the order of their first columns. `rows` has codes for its categories."""
     names = [rows.column_name(at) for at in range(rows.shape[1])]
-    positions = {name: at for at, name in enumerate(names)}
-    numbers = [name for name, is_one in zip(names, is_category, strict=True) if not is_one]
-    terms = [
-        Term(name, gap, [positions[one] for one in members])
-        for gap, found in ((Gap.VECTOR, vectors_among(numbers)), (Gap.PLACE, places_among(numbers)))
-        for name, members in found.items()
-    ]
-    terms = [term for term in terms if term.gap is Gap.VECTOR or _are_degrees(rows, term)]
+    numbers = {name: at for at, name in enumerate(names) if not is_category[at]}
+    terms = []
+    for name, is_place, members in joint:
+        positions = [numbers[member] for member in members if member in numbers]
+        term = Term(name, Gap.PLACE if is_place else Gap.VECTOR, positions)
+        if len(positions) > 1 and (not is_place or _are_degrees(rows, term)):
+            terms.append(term)
     joined = {at for term in terms for at in term.positions}
     terms += [
         Term(name, Gap.CATEGORY if is_category[at] else Gap.NUMBER, [at])

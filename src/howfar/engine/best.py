@@ -176,14 +176,15 @@ class Best(Reducer):
             "first_key": tile.rows.start * self.key_step + tile.columns.start,
         }
         scan(
-            sinks.Best, self.own_heaps().arguments(0 if self.overall else tile.rows.start) | layout
+            sinks.BestSink,
+            self.own_heaps().arguments(0 if self.overall else tile.rows.start) | layout,
         )
 
     def _absorb_by_sorting(self, tile: Tile, scan: Any) -> None:
         """For a good part of all columns. A row in descending order is a heap too."""
         heaps, (count, width) = self.own_heaps(), tile.shape
         scores = np.full(tile.shape, np.nan, self.dtype)
-        scan(sinks.Store, {"out": scores, "row_starts": np.arange(count) * width})
+        scan(sinks.StoreSink, {"out": scores, "row_starts": np.arange(count) * width})
         keys = np.broadcast_to(positions(tile.columns), tile.shape)
         if tile.skip.bars is not None:  # whole vectors are stored without a look at the bars
             scores[~tile.skip.keeps(positions(tile.rows)[:, None], keys)] = np.nan

@@ -61,7 +61,7 @@ class Cheapest(Reducer):
             "row_keys": self.keys[0][tile.rows],
             "column_keys": self._column_keys[tile.columns],
         }
-        scan(sinks.Cheapest, self._heaps.arguments(tile.rows.start) | own)
+        scan(sinks.CheapestSink, self._heaps.arguments(tile.rows.start) | own)
 
     def take_block(self, tile: Tile, scores: Scores) -> None:
         reduced = scores - self.duals[tile.columns]

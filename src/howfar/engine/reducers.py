@@ -130,7 +130,7 @@ class Everything(Reducer):
 
     def absorb(self, tile: Tile, scan: Any) -> None:
         starts = self._row_starts(positions(tile.rows)) + tile.columns.start
-        scan(sinks.Store, {"out": self.flat, "row_starts": starts})
+        scan(sinks.StoreSink, {"out": self.flat, "row_starts": starts})
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
         self.flat[self._row_starts(rows) + columns] = scores

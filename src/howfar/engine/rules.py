@@ -11,7 +11,7 @@ from howfar.runtime.arrays import Flags, Indices
 _FEWEST_APART, _MOST_APART = 500, 64
 
 
-class Block(NamedTuple):
+class GroupBlock(NamedTuple):
     """Some rows against some columns, both in rising order."""
 
     rows: Indices
@@ -74,15 +74,15 @@ class Rules:
             total -= _pairs_within(*both)
         return total
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[GroupBlock]:
         """They hold each pair allowed, and no row twice. `different` bars some more in them."""
         count = 1 + int(self.same[0].max(initial=-1))
         (rows, row_starts), (columns, starts) = (runs_by_group(own, count) for own in self.same)
         for group in np.flatnonzero(np.diff(row_starts) * np.diff(starts)).tolist():
             own_rows = rows[row_starts[group] : row_starts[group + 1]]
-            yield from self._apart(Block(own_rows, columns[starts[group] : starts[group + 1]]))
+            yield from self._apart(GroupBlock(own_rows, columns[starts[group] : starts[group + 1]]))
 
-    def _apart(self, block: Block) -> Iterator[Block]:
+    def _apart(self, block: GroupBlock) -> Iterator[GroupBlock]:
         """A large group that must not meet itself gets a block without its own columns."""
         if self.different is None or len(block.columns) < _FEWEST_APART:
             yield block
@@ -90,8 +90,8 @@ class Rules:
         left, right = self.different[0][block.rows], self.different[1][block.columns]
         groups, sizes = np.unique(right, return_counts=True)
         large = groups[sizes >= max(_FEWEST_APART, len(right) // _MOST_APART)]
-        parts = [Block(block.rows[left == one], block.columns[right != one]) for one in large]
-        parts.append(Block(block.rows[~np.isin(left, large)], block.columns))
+        parts = [GroupBlock(block.rows[left == one], block.columns[right != one]) for one in large]
+        parts.append(GroupBlock(block.rows[~np.isin(left, large)], block.columns))
         yield from (part for part in parts if len(part.rows) and len(part.columns))
 
 

@@ -36,7 +36,7 @@ class MatrixFile(Everything):
 
     def absorb(self, tile: Tile, scan: Any) -> None:
         block = np.empty(tile.shape, self.flat.dtype)
-        scan(sinks.Store, {"out": block, "row_starts": np.arange(len(block)) * tile.shape[1]})
+        scan(sinks.StoreSink, {"out": block, "row_starts": np.arange(len(block)) * tile.shape[1]})
         self.merge(positions(tile.rows), positions(tile.columns), block)
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:

@@ -25,9 +25,3 @@ def load(path: str | PathLike[str]) -> Any:
     if is_archive_with(as_path(path), "items"):
         return Index.open(Path(path))
     return methods.restored(path)
-
-
-def opened(side: Any) -> Any:
-    """The index, if this is the path of one."""
-    is_saved = isinstance(side, str | PathLike) and Path(side).suffix.lower() == ".npz"
-    return Index.open(Path(side)) if is_saved else side

@@ -8,18 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from howfar.catalogue import registry
+from howfar.catalogue.comparison import Fitted
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
-from howfar.catalogue.sets import SetMeasure
-from howfar.compare.bind import as_items, bind
-from howfar.compare.comparison import Fitted
-from howfar.compare.defaults import Purpose, named_or
-from howfar.compare.prepared import Prepared
-from howfar.compare.preparing import prepare
 from howfar.errors import HowfarError
 from howfar.items.base import Items, is_dataset
 from howfar.items.records import Records
 from howfar.items.runs import Runs
 from howfar.items.strings import Strings
+from howfar.prepare.defaults import with_default
+from howfar.prepare.plan import Plan
+from howfar.prepare.preparing import prepare
+from howfar.runtime import settings
 from howfar.runtime.arrays import Flags, Indices
 from howfar.runtime.cache import Cache
 from howfar.text.documents import Documents
@@ -44,28 +43,23 @@ class Contents:
         return self.items.as_source()
 
     @property
-    def prepared(self) -> Prepared:
-        return self.cache.once(
-            "prepared", lambda: prepare([self.source], self.measure, Purpose.NEIGHBORS)
-        )
+    def plan(self) -> Plan:
+        return self.cache.once("plan", lambda: prepare([self.source], self.measure))
 
     @cached_property
     def fitted(self) -> Fitted | None:
         """What the index's own measure has learned."""
-        return self.fitted_on(self.prepared)
+        return self.fitted_on(self.plan.measure, self.plan.x)
 
-    def fitted_on(self, prepared: Prepared) -> Fitted | None:
+    def fitted_on(self, measure: Measure, searched: Any) -> Fitted | None:
         """For a search under the index's own measure. None if it compares other columns."""
-        searched = prepared.sides[-1]
         # An index of texts with no measure of its own has other terms for each job.
-        if not isinstance(self.measure, Unnamed) and searched is not self.prepared.x:
+        if not isinstance(self.measure, Unnamed) and searched is not self.plan.x:
             return None
-        return self.cache.once(
-            ("fitted", id(searched)), lambda: self._fit(prepared.measure, searched)
-        )
+        return self.cache.once(("fitted", id(searched)), lambda: self._fit(measure, searched))
 
     def _fit(self, measure: Measure, searched: Any) -> Fitted | None:
-        encoder, built = bind(measure, searched, None).encoder, self.earlier
+        encoder, built = measure.bind(searched, None, None, False).encoder, self.earlier
         if encoder is None or not len(searched):
             return None
         keeps_built = (
@@ -82,7 +76,7 @@ class Contents:
         """Whether these are rows, each of which is encoded without regard to the others."""
         if not isinstance(self.measure, RowMeasure) or self.is_normalized:
             return False
-        is_rows = isinstance(self.prepared.x, Records)
+        is_rows = isinstance(self.plan.x, Records)
         return is_rows and (self.fitted is None or not self.fitted.encoder.has_learned)
 
     @property
@@ -92,8 +86,8 @@ class Contents:
     @property
     def built(self) -> Fitted | None:
         """The fit whose sides searches have built, if there has been a search."""
-        prepared = self.cache.get("prepared")
-        fitted = None if prepared is None else self.cache.get(("fitted", id(prepared.x)))
+        plan = self.cache.get("plan")
+        fitted = None if plan is None else self.cache.get(("fitted", id(plan.x)))
         return self.earlier if fitted is None else fitted.earlier or fitted
 
 
@@ -121,14 +115,9 @@ class Snapshot:
     @classmethod
     def of(cls, measure: Measure, y: Any) -> "Snapshot":
         """A checked copy that the caller cannot change. A large read-only file is not copied."""
-        prepared = prepare([y], measure, Purpose.NEIGHBORS)
-        if (dataset := prepared.datasets[0]) is None:
-            items, resolved = (
-                _own_items(prepared.x, prepared.measure, "the index"),
-                prepared.measure,
-            )
-            if isinstance(resolved, SetMeasure):
-                resolved = bind(resolved, items, None).measure
+        plan = _plan_here(y, measure, "the index")
+        if (dataset := plan.operands[0].dataset) is None:
+            items, resolved = _own_items(plan), plan.measure
         else:
             from howfar.reader.dataset import Dataset, TextDataset
             from howfar.reader.storing import StoredDataset
@@ -136,9 +125,9 @@ class Snapshot:
             outcome = measure.options.get("outcome")
             needed = dataset.sheet.found([outcome] if np.isscalar(outcome) else [])
             items = StoredDataset.of(dataset, isinstance(y, Dataset), needed)
-            resolved = prepared.measure if not isinstance(dataset, TextDataset) else measure
+            resolved = plan.measure if not isinstance(dataset, TextDataset) else measure
             if outcome is not None or "weights" in measure.options:  # as the table names them
-                resolved = named_or(measure, resolved.name or resolved)
+                resolved = with_default(measure, resolved.name or resolved)
         if "reference" in measure.options:  # as it was given, with its recipe
             resolved = registry.measure(resolved, reference=measure.options["reference"])
         contents = Contents(items, resolved)
@@ -194,7 +183,7 @@ class Snapshot:
             return joined
         kept = np.flatnonzero(is_left)
         positions = kept if joined.positions is None else joined.positions[kept]
-        return Contents(joined.items.without_the_rest(kept), self.measure, positions)
+        return Contents(joined.items.compact(kept), self.measure, positions)
 
     def _joined(self) -> Contents:
         """With the additions, but with the items that have been removed since, too."""
@@ -225,8 +214,9 @@ class Snapshot:
         """New items, laid out and labelled as those that are there."""
         now = self._settled()
         stored = now.base().items
-        is_plain = isinstance(stored, Records | Strings | Runs)
-        added = stored.conformed(_new_items(given, self.measure) if is_plain else given)
+        if isinstance(stored, Records | Strings | Runs):
+            given = _own_items(_plan_here(given, self.measure, "the new items"))
+        added = stored.conformed(given)
         if added is None:
             raise HowfarError("the new items must be of the same kind as the index has")
         return added.numbered_from(
@@ -265,13 +255,14 @@ def _padded(removed: Flags, size: int) -> Flags:
     return np.pad(removed, (0, size - len(removed)))
 
 
-def _own_items(given: Any, measure: Measure, title: str) -> Items:
-    items = as_items(given, measure, title)
-    if isinstance(items, Records) and isinstance(measure, RowMeasure):
-        items = measure.encoder.select(items)
+def _plan_here(source: Any, measure: Measure, title: str) -> Plan:
+    """Prepare a source whose rows are to be held on this machine, and not on a cluster."""
+    with settings.config(client=False):
+        return prepare([source], measure, title=title)
+
+
+def _own_items(plan: Plan) -> Items:
+    items: Items = plan.x
+    if isinstance(items, Records) and isinstance(plan.measure, RowMeasure):
+        items = plan.measure.encoder.select(items)
     return items.own_copy()
-
-
-def _new_items(given: Any, measure: Measure) -> Items:
-    prepared = prepare([given], measure, Purpose.NEIGHBORS)
-    return _own_items(prepared.x, measure, "the new items")

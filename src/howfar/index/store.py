@@ -19,11 +19,11 @@ from howfar.index.labels import Directory, checked_positions, listed_ids
 from howfar.index.saving import open_index, write_index
 from howfar.index.snapshot import Snapshot
 from howfar.items.base import Items
-from howfar.items.mapped import path_of
+from howfar.prepare.draft import Offer, Storage, offer_of
 from howfar.runtime.arrays import Flags, Indices
 
 
-class Index:
+class Index(Storage):
     """A collection that is checked and copied once. It goes wherever x or y goes.
 
     It brings its measure along, and a table's recipe, by which its queries are read. It keeps what
@@ -43,11 +43,12 @@ class Index:
     """
 
     def __init__(self, y: Any, measure: MeasureLike = None) -> None:
-        chosen = registry.measure(measure)
-        if isinstance(y, Index):
-            chosen, y = y.measure if measure is None else chosen, y.snapshot.contents.source
-        self.__setstate__(Snapshot.of(chosen, y))
-        self.file: Path | None = path_of(y)
+        offer = offer_of(y)
+        is_copy = isinstance(y, Index) and measure is None
+        self.__setstate__(
+            Snapshot.of(y.measure if is_copy else registry.measure(measure), offer.source)
+        )
+        self.file: Path | None = offer.file
 
     def __setstate__(self, snapshot: Snapshot) -> None:
         self.snapshot, self._lock = snapshot, threading.RLock()
@@ -95,6 +96,21 @@ class Index:
     def recipe(self) -> Any:
         """How its table was read, and how queries are. None if it holds no table."""
         return getattr(self.snapshot.contents.source, "recipe", None)
+
+    def offer(self, may_mask_removed: bool = False) -> Offer:
+        snapshot = self.snapshot
+        contents, allowed = (
+            snapshot.for_nearest() if may_mask_removed else (snapshot.contents, None)
+        )
+        return Offer(
+            contents.source,
+            snapshot.measure,
+            self.file,
+            snapshot.size,
+            contents.positions,
+            allowed,
+            contents.fitted_on,
+        )
 
     def _labels(self) -> Directory:
         if self._directory is None:

@@ -30,9 +30,7 @@ def is_read_only(array: Any) -> bool:
 
 def path_of(side: Any) -> Path | None:
     """The file that an input names, or is mapped from."""
-    is_frame_or_array = hasattr(side, "shape")  # whose column may be called "file"
-    own = None if is_frame_or_array else getattr(side, "file", None)
-    file = own or getattr(file_under(side), "filename", side)
+    file = getattr(file_under(side), "filename", side)
     return Path(file) if isinstance(file, str | PathLike) else None
 
 

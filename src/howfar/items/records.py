@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -237,3 +237,11 @@ def _spells_number(cell: Any) -> bool:
     if isinstance(cell, str):
         return cell.strip().lstrip("+-").replace(".", "", 1).isdigit()
     return isinstance(cell, Real)
+
+
+class JointColumns(NamedTuple):
+    """Columns that together hold one value: a latitude and a longitude, or an embedding."""
+
+    name: str
+    is_place: bool
+    members: tuple[Hashable, ...]

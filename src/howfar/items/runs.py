@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -26,6 +26,18 @@ class Runs(Items):
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def points(self) -> Records:
+        """The rows of all the sets, end to end."""
+        return (
+            self.members.points if isinstance(self.members, Runs) else cast(Records, self.members)
+        )
+
+    def with_points(self, points: Records) -> Self:
+        """The same sets, with other columns."""
+        members = self.members.with_points(points) if isinstance(self.members, Runs) else points
+        return self if points is self.points else replace(self, members=members)
+
     def take(self, rows: Rows) -> Self:
         chosen = positions_of(rows, len(self))
         sizes = np.diff(self.starts)[chosen]
@@ -39,9 +51,9 @@ class Runs(Items):
             starts=starts,
         )
 
-    def without_the_rest(self, rows: Indices) -> Self:
+    def compact(self, rows: Indices) -> Self:
         kept = self.take(rows)
-        return replace(kept, members=kept.members.without_the_rest(np.arange(len(kept.members))))
+        return replace(kept, members=kept.members.compact(np.arange(len(kept.members))))
 
     def conformed(self, added: Any) -> Any:
         if not isinstance(added, Runs):

@@ -1,27 +1,21 @@
 """Which rows are the same thing, and how sure that is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from howfar.compare import describing
-from howfar.errors import HowfarError, counted
-from howfar.index.loading import opened
-from howfar.index.reading import as_dataset
-from howfar.index.store import Index
-from howfar.items.base import is_frame
-from howfar.linkage.fields import TEXT
+from howfar.errors import counted
 from howfar.linkage.rows import Linkage, in_turn, link_of_rows, linkage
-from howfar.reader import texts
-from howfar.reader.dataset import Dataset, GroupedDataset, TextDataset
-from howfar.reader.opening import read_one, read_query
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.fields import TEXT
+from howfar.prepare.preparing import prepare
+from howfar.reader.dataset import Dataset, TextDataset
 from howfar.results.base import Question
 from howfar.results.links import LinkEvidence, Links
 from howfar.runtime.arrays import Indices
 from howfar.runtime.notes import Notes
-from howfar.text.documents import Documents
 from howfar.verbs.backdrop import at_positions
 from howfar.verbs.steps import verb
 
@@ -44,14 +38,11 @@ def link(a: Any, b: Any = None) -> Links:
     >>> hf.link(["Acme Corp.", "Zenith Ltd", "ACME CORP"]).entities
     array([0, 1, 0])
     """
-    sides = [opened(side) for side in ([a] if b is None else [a, b])]
-    tables = _tables(sides)
-    notes = Notes(*(table.log for table in tables))
-    found = linkage(tables, notes)
-    describing.of_labels(tables, notes)
+    plan = prepare([a, b], purpose=Purpose.LINKING)
+    tables, found = [side.items for side in plan.operands], linkage(plan)
     first_rows = np.unique(found.record_of, return_index=True)[1]
     if found.groups is None:
-        left, right, pairs = _between(found, len(tables[0]), notes)
+        left, right, pairs = _between(found, len(tables[0]), plan.notes)
     else:
         left, right, pairs = _within(found, first_rows)
     near = np.flatnonzero(found.chances <= 0.5)
@@ -62,39 +53,12 @@ def link(a: Any, b: Any = None) -> Links:
     order = np.lexsort((right, left, -chances))
     left, right, pairs, chances = left[order], right[order], pairs[order], chances[order]
 
-    question, count = _question(sides, tables, notes), len(pairs) - len(near)
+    question, count = plan.question("linking"), len(pairs) - len(near)
     evidence = partial(_evidence, found, tables, question, np.column_stack([left, right, pairs]))
     ends = question.placed(0, left[:count]), question.placed(1, right[:count])
     return Links(
         *ends, chances[:count], _entities(found, question), question, evidence, chances[count:]
     )
-
-
-def _tables(sides: list[Any]) -> list[Dataset]:
-    """The last side is read first, since it settles how the other's cells are read."""
-    tables: list[Dataset] = []
-    for side, title in reversed(list(zip(sides, "ab", strict=False))):
-        if isinstance(side, Index):
-            table = as_dataset(side)
-        elif _are_texts(side):
-            documents = side if isinstance(side, Documents) else Documents(side)
-            table = texts.as_dataset(documents, title, {})
-        elif tables and not isinstance(tables[0], TextDataset) and not isinstance(side, Dataset):
-            table = read_query(side, title, tables[0])
-        else:
-            table = read_one(side, title)
-        if isinstance(table, GroupedDataset) or not len(table):
-            raise HowfarError(f"{table.title} has no single rows to link")
-        tables.insert(0, table)
-    return tables
-
-
-def _are_texts(side: Any) -> bool:
-    if isinstance(side, Documents) or (is_frame(side) and not hasattr(side, "columns")):
-        return True
-    items = side.values() if isinstance(side, Mapping) else side
-    is_listed = isinstance(side, list | tuple | Mapping | np.ndarray)
-    return is_listed and any(isinstance(item, str) for item in items)
 
 
 def _between(found: Linkage, count: int, notes: Notes) -> tuple[Indices, Indices, Indices]:
@@ -136,25 +100,6 @@ def _entities(found: Linkage, question: Question) -> Indices | None:
     )
     numbers = firsts.argsort().argsort()[groups]
     return at_positions(numbers, question.positions[0], question.shape[0], empty=-1)
-
-
-def _question(sides: list[Any], tables: list[Dataset], notes: Notes) -> Question:
-    sizes = [
-        side.snapshot.size if isinstance(side, Index) else len(table)
-        for side, table in zip(sides, tables, strict=True)
-    ]
-    positions = [
-        side.snapshot.contents.positions if isinstance(side, Index) else None for side in sides
-    ]
-    return Question(
-        "linking",
-        (sizes[0], sizes[-1]),
-        (tables[0].labels, tables[-1].labels),
-        len(tables) == 1,
-        shown=(tables[0].shown, tables[-1].shown),
-        positions=(positions[0], positions[-1]),
-        notes=list(notes),
-    )
 
 
 def _evidence(

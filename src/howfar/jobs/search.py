@@ -1,15 +1,12 @@
 """BM25 and TF-IDF, each as a product of sparse rows, on the inverted index."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from howfar.compare.defaults import SHINGLES
 from howfar.engine.best import Best, with_places
 from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.scorers.base import all_scores
@@ -17,17 +14,13 @@ from howfar.engine.shortcuts import PRODUCT, Likeness
 from howfar.engine.sides import SparseSide
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, Message, Option, counted, listing, one_of, warn
-from howfar.files.text import decode, read_bytes
-from howfar.index.loading import opened
-from howfar.index.store import Index
-from howfar.items.base import Items
 from howfar.items.weighting import inverse_frequencies, to_unit_length
 from howfar.jobs.meaning import by_meaning
 from howfar.jobs.reranking import reranked
 from howfar.kernels.expr import Expr, cell, total
-from howfar.reader.arrays import is_table
-from howfar.reader.dataset import TextDataset
-from howfar.results import Hits, Question
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.preparing import prepare
+from howfar.results import Hits
 from howfar.runtime.arrays import Indices, Scores
 from howfar.runtime.notes import LOGGER
 from howfar.runtime.settings import require_places, whole_number
@@ -75,7 +68,8 @@ def search(
         raise HowfarError(
             Option("vectors"), " is for reranking; add ", Option("rerank", "similarity_distance")
         )
-    corpus, queries, question = search_sides(corpus, queries)
+    plan = prepare([queries, corpus], purpose=Purpose.SEARCH)
+    queries, corpus = plan.x, plan.y
     model = model or corpus.model
     by = ranking + (f", and by meaning with {model}" if model else "")
     by += f", reranked by {rerank}" if rerank else ""
@@ -103,75 +97,21 @@ def search(
             corpus, known, indices, scores, rerank == _RERANKINGS[0], vectors
         )
     indices, scores = with_places(indices, scores, k)
-    return Hits(question.placed(1, indices), scores, replace(question, measure=by))
+    question = plan.question(by)
+    return Hits(question.placed(1, indices), scores, question)
 
 
-def search_sides(corpus: Any, queries: Any) -> tuple[Documents, Documents, Question]:
-    """The documents and the queries, with the same options, and how a result names them."""
-    corpus, positions, size = opened(corpus), None, None
-    if isinstance(corpus, Index):
-        now = corpus.snapshot
-        corpus, positions, size = now.contents.source, now.contents.positions, now.size
-    dataset = _read_texts(corpus) if is_table(corpus) else None
-    if dataset is not None:
-        is_code = dataset.texts.token == "code"
-        corpus = dataset.documents(ngram=SHINGLES["code"] if is_code else 1)
-    elif isinstance(corpus, Items) and not isinstance(corpus, Documents):
-        raise HowfarError("search takes an index of texts; for other items, use nearest")
-    elif not isinstance(corpus, Documents):
-        corpus = Documents(corpus, **(queries.options if isinstance(queries, Documents) else {}))
-    if is_table(queries) and not isinstance(queries, str):
-        queries = Documents(*_read_queries(queries, dataset), **corpus.options)
-    queries = corpus.like_these(queries, "queries")
-    question = Question(
-        "",
-        (len(queries), size or len(corpus)),
-        (queries.labels, corpus.labels),
-        alone=False,
-        shown=(None, None if dataset is None else dataset.shown),
-        positions=(None, positions),
-        notes=() if dataset is None else dataset.notes,
-    )
-    return corpus, queries, question
-
-
-def snippets(corpus: Documents, queries: Documents, hits: Hits) -> list[str]:
+def snippets(corpus: Any, queries: Any, hits: Hits) -> list[str]:
     """For the first hits, the stretch of the document that best fits its query."""
     from howfar.text.evidence import snippet
 
+    plan = prepare([queries, corpus], purpose=Purpose.SEARCH)
     rows, ranks = (one[:_MOST_SNIPPETS] for one in np.nonzero(hits.indices >= 0))
     matches = hits.question.items(1, hits.indices[rows, ranks])
     return [
-        snippet(corpus.texts[match], queries.texts[row], corpus)
+        snippet(plan.y.texts[match], plan.x.texts[row], plan.y)
         for row, match in zip(rows, matches, strict=True)
     ]
-
-
-def _read_texts(source: Any, searched: Any = None) -> Any:
-    from howfar.reader.opening import read_one, read_query  # loads Polars
-
-    dataset = (
-        read_one(source, "the corpus")
-        if searched is None
-        else read_query(source, "queries", searched)
-    )
-    if not isinstance(dataset, TextDataset):
-        raise HowfarError(
-            f"{dataset.title} has rows, and no texts to search; name their column in ",
-            Option("text"),
-        )
-    return dataset
-
-
-def _read_queries(source: Any, searched: Any) -> tuple[list[str], Any]:
-    """The texts of a table or of a .txt file with a query on each line, and their labels."""
-    if isinstance(source, PathLike) and Path(source).suffix.lower() == ".txt":
-        encoding = None if searched is None else searched.options.encoding
-        lines = decode(read_bytes(Path(source)), str(source), encoding).splitlines()
-        queries = [line.strip() for line in lines if line.strip()]
-        return queries, queries
-    dataset = _read_texts(source, searched)
-    return dataset.texts.texts, dataset.labels
 
 
 def _compressed(matrix: Any, values: Scores, width: int) -> SparseSide:

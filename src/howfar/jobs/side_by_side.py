@@ -10,137 +10,112 @@ import numpy as np
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
-from howfar.catalogue.sets import SetMeasure
-from howfar.compare import defaults, groups
-from howfar.compare.defaults import Purpose
-from howfar.compare.prepared import Prepared
-from howfar.compare.preparing import prepare
+from howfar.catalogue.names import MeasureLike
 from howfar.errors import HowfarError, Option
-from howfar.files.sheet import require_column
 from howfar.items.records import Records
-from howfar.jobs.groups.two_sample import two_sample
+from howfar.prepare import defaults
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.draft import load_if_index, offer_of
+from howfar.prepare.point_sets import require_set_measure
+from howfar.prepare.preparing import prepare
+from howfar.prepare.reading import datasets_of
 from howfar.reader.dataset import Dataset, GroupedDataset, TextDataset
-from howfar.reader.pointsets import Clustering, PointSet
-from howfar.results.explanation import Explanation
-from howfar.results.groups import TwoSample
-from howfar.runtime.notes import Notes
+from howfar.results.explanation import Explanation, SideBySide
 from howfar.text.documents import Documents
-from howfar.verbs.single import distance, explain, explained
-from howfar.verbs.steps import resolve
-
-Two = Sequence[Hashable] | None
+from howfar.verbs.single import explain, explained, paired
+from howfar.verbs.steps import verb
 
 
-def side_by_side(
-    datasets: list[Dataset], measure: Measure, rows: Two = None, clusterings: Two = None
-) -> list[Explanation]:
-    """The explanation under the measure; or if that is unnamed, under each one that suits.
+@verb
+def compare(
+    x: Any, y: Any = None, measure: MeasureLike = None, *, rows: Sequence[Hashable] | None = None
+) -> SideBySide:
+    """Two items of a table or a folder, or two whole tables, by every measure that suits them.
 
-    `rows` has the labels of two items, and `clusterings` the names of two columns.
+    Args:
+        x: A table or a folder.
+        y: A second one, or an `Index`. Without `rows`, the two are compared as point sets.
+        measure: A name, or the result of `hf.measure`, to use just that one.
+        rows: The labels of two rows, documents or groups. The second is looked up in y, if given.
+
+    >>> hf.compare("examples/patients.csv", rows=["01", "02"]).explanations[0].measure
+    'balanced'
     """
-    lead = datasets[-1]
-    are_single = [len(dataset) for dataset in datasets] == [
-        1,
-        1,
-    ] and "ground" not in measure.options
-    if clusterings is not None:
-        return [_clusterings(datasets, measure, clusterings)]
-    if isinstance(lead, TextDataset) and rows is None and not are_single:
-        raise HowfarError("say which two documents to compare, by their labels in ", Option("rows"))
-    if not isinstance(lead, GroupedDataset) and (rows is not None or are_single):
-        return _items(datasets, measure, rows)
-    a, b, chosen = _two_sets(datasets, defaults.named_or(measure, "wasserstein"), rows)
-    found = explain(a, b, chosen)
-    if not isinstance(measure, Unnamed):
-        return [found]
-    overlap = distance(a, b, registry.measure(defaults.SETS, ground=chosen.ground))
-    return [found, replace(found, measure=defaults.SETS, distance=overlap, similarity=1 - overlap)]
-
-
-def against_chance(
-    datasets: list[Dataset], measure: Measure, rows: Two, shuffles: int
-) -> TwoSample:
-    """Tests two tables, or two groups. A measure between rows serves as the ground."""
-    lead = datasets[-1]
-    if isinstance(lead, TextDataset) or (
-        not isinstance(lead, GroupedDataset) and (rows is not None or len(datasets) == 1)
-    ):
-        raise HowfarError(Option("shuffles"), " tests two tables, or two groups of ", Option("by"))
-    if rows is None and len(datasets) == 1 and len(lead.groups or ()) == 2:
-        rows = list(lead.groups or ())
-    if isinstance(measure, SetMeasure):
-        measure = measure.ground
-    is_ground = not isinstance(measure, Unnamed)
-    between_sets = registry.measure(
-        defaults.SETS, **{"ground": measure} if is_ground else measure.options
-    )
-    a, b, chosen = _two_sets(datasets, between_sets, rows, are_samples=True)
-    return two_sample(a, b, chosen.ground, shuffles)
-
-
-def _two_sets(
-    datasets: list[Dataset], measure: Measure, labels: Two, are_samples: bool = False
-) -> tuple[PointSet, PointSet, SetMeasure]:
+    datasets, chosen = _datasets(x, y), registry.measure(measure)
+    are_single = list(map(len, datasets)) == [1, 1] and "ground" not in chosen.options
     are_groups = isinstance(datasets[-1], GroupedDataset)
-    if labels is None and are_groups:
+    if not are_groups and (rows is not None or are_single):
+        return SideBySide(_items(datasets, measure, rows))
+    if isinstance(datasets[-1], TextDataset):
+        raise HowfarError("say which two documents to compare, by their labels in ", Option("rows"))
+    if rows is None and are_groups:
         raise HowfarError("say which two groups to compare, by their names in ", Option("rows"))
-    if not are_groups and len(datasets) == 1:
+    if rows is None and y is None:
         raise HowfarError(
             "say what to compare: a second file, ", Option("rows"), " or ", Option("clusterings")
         )
-    chosen, datasets, tables = groups.as_points(datasets, measure, Notes(), are_samples=are_samples)
-    if labels is None:
-        a, b = map(groups.whole_set, datasets, tables)
-    else:
-        a, b = (
-            list(groups.sets_by_group(datasets[at], tables[at]).values())[
-                datasets[at].position_of(label)
-            ]
-            for at, label in zip((0, -1), labels, strict=True)
+    between_sets = defaults.with_default(chosen, "wasserstein")
+    require_set_measure(between_sets)
+    plan = prepare([datasets[0], datasets[-1]], between_sets, Purpose.PAIR, rows=rows)
+    found = [explained(plan)]
+    if isinstance(chosen, Unnamed):
+        relative = registry.measure(defaults.SETS, **plan.measure.options)
+        overlap = float(paired(plan.x, plan.y, relative)[0])
+        found.append(
+            replace(found[0], measure=relative.name, distance=overlap, similarity=1 - overlap)
         )
-    return a, b, cast(SetMeasure, chosen)
+    return SideBySide(found)
 
 
-def _clusterings(
-    datasets: list[Dataset], measure: Measure, names: Sequence[Hashable]
-) -> Explanation:
-    if datasets[-1].options.weight is not None:
-        raise HowfarError("the points of a clustering count equally; leave out ", Option("weight"))
-    if measure.name not in ("", defaults.CLUSTERINGS):
-        Notes().add(Option("measure"), " has no effect on clusterings; see ", Option("ground"))
-    for at, name in zip((0, -1), names, strict=True):
-        require_column([datasets[at].sheet], name, "clusterings")
-    nested = registry.measure(defaults.CLUSTERINGS, **measure.options)
-    chosen, datasets, tables = groups.as_points(datasets, nested, Notes(), set_aside=names)
-    sides = []
-    for at, name in zip((0, -1), names, strict=True):
-        keys = datasets[at].reader.categories(datasets[at].sheet.find(name))
-        if keys.has_gaps:
-            Notes().add(f"left out the {keys.missing.sum():,} rows with nothing in {name!r}")
-        kept = np.flatnonzero(~keys.missing)
-        sides.append(Clustering(tables[at].take(kept), keys.take(kept)))
-    return explain(sides[0], sides[1], chosen)
+@verb
+def compare_clusterings(
+    x: Any, y: Any = None, ground: MeasureLike = None, *, columns: Sequence[Hashable]
+) -> SideBySide:
+    """The `cdistance` between the clusterings that two columns hold, and which clusters differ.
+
+    Args:
+        x: A table of points, with each one's cluster in a column.
+        y: A second table, if the other clustering is of other points.
+        ground: The measure between points. By default, the one that suits them.
+        columns: The names of the two columns. The second is looked up in y, if given.
+
+    >>> table = [{"x": 0, "a": "p", "b": "q"}, {"x": 1, "a": "r", "b": "s"}]
+    >>> hf.compare_clusterings(table, columns=["a", "b"]).explanations[0].distance
+    0.0
+    """
+    datasets, measure = _datasets(x, y), registry.measure(defaults.CLUSTERINGS, ground=ground)
+    if len(columns) != 2 or isinstance(datasets[-1], TextDataset):
+        raise HowfarError("two clusterings are two columns of a table of points")
+    plan = prepare([datasets[0], datasets[-1]], measure, Purpose.PAIR, clusterings=columns)
+    return SideBySide([explained(plan)])
 
 
-def _items(datasets: list[Dataset], measure: Measure, labels: Two) -> list[Explanation]:
-    prepared = prepare(list(datasets), resolve(measure, datasets[-1]), Purpose.NEIGHBORS)
-    items = prepared.sides[:1] + prepared.sides[-1:]
+def _datasets(x: Any, y: Any) -> list[Any]:
+    sources = [x] if y is None else [x, y]
+    return datasets_of([offer_of(load_if_index(source)) for source in sources], "xy")
+
+
+def _items(
+    datasets: list[Any], measure: MeasureLike, labels: Sequence[Hashable] | None
+) -> list[Explanation]:
+    """Explain one item of each side. The measures learn from all of the side searched."""
+    plan = prepare(datasets, measure)
+    items = [plan.x, plan.y]
     for at, label in zip((0, -1), labels or (), strict=False):
-        position = cast(Dataset, prepared.datasets[at]).position_of(label)
+        position = cast(Dataset, plan.operands[at].dataset).position_of(label)
         items[at] = items[at].take(np.array([position]))
 
     def explained_by(chosen: Measure) -> Explanation:
         if "reference" in chosen.accepted_options():
-            chosen = registry.measure(chosen, reference=prepared.sides[-1])
-        return explained(Prepared(chosen, items, [None, None]))
+            chosen = registry.measure(chosen, reference=plan.y)
+        return explain(items[0], items[1], chosen)
 
-    found = [explained_by(prepared.measure)]
-    for other in (
-        _also_suited(prepared.measure, prepared.sides[-1]) if isinstance(measure, Unnamed) else ()
-    ):
-        with suppress(HowfarError), warnings.catch_warnings(action="ignore"):
-            found += [one for one in [explained_by(other)] if not np.isnan(one.distance)]
-    return found
+    found = [explained_by(plan.measure)]
+    if isinstance(registry.measure(measure), Unnamed):
+        for other in _also_suited(plan.measure, plan.y):
+            with suppress(HowfarError), warnings.catch_warnings(action="ignore"):
+                found.append(explained_by(other))
+    return found[:1] + [other for other in found[1:] if not np.isnan(other.distance)]
 
 
 def _also_suited(chosen: Measure, searched: Records | Documents) -> Iterator[Measure]:

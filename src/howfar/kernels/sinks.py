@@ -56,7 +56,7 @@ class Sink(ABC):
     def take(self, row: Scalar, column: Scalar, score: Scalar) -> None: ...
 
 
-class Store(Sink):
+class StoreSink(Sink):
     """Writes every score, to out[row_starts[row] + column]."""
 
     def position_of(self, row: Scalar, column: Scalar) -> Scalar:
@@ -87,7 +87,7 @@ class Store(Sink):
         self.program.array("out", self.dtype)[self.position_of(row, column)] = score
 
 
-class Best(Sink):
+class BestSink(Sink):
     """Keeps the lowest scores in heaps: one for each row, or with `heap_step` 0, one for all."""
 
     def _heap(self, row: Scalar) -> Heap:
@@ -122,7 +122,7 @@ class Best(Sink):
 
 
 class BestOfBoth(Sink):
-    """As `Best`, into the heaps of both the row and the column.
+    """As `BestSink`, into the heaps of both the row and the column.
 
     worst_scores and worst_keys repeat the top of every heap, side by side, for vector loads.
     """
@@ -240,7 +240,7 @@ class LaneSum(_ByLane):
         return whole & 0
 
 
-class Cheapest(Sink):
+class CheapestSink(Sink):
     """Keeps each row's lowest score - duals[column], in float64, with ties in a shuffled order."""
 
     def _heap(self, row: Scalar) -> Heap:

@@ -5,12 +5,12 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from howfar.compare.bind import bind
-from howfar.compare.comparison import Goal
+from howfar.catalogue.comparison import Goal
 from howfar.engine.best import Best
 from howfar.engine.tiles import Skip
-from howfar.linkage import terms
-from howfar.linkage.records import Records
+from howfar.linkage.records import DistinctRecords
+from howfar.prepare import profiles
+from howfar.prepare.preparing import prepare
 from howfar.runtime.arrays import Indices
 
 _FOR_EACH, _FOR_EACH_IN_ONE_TABLE = 6, 12
@@ -21,7 +21,7 @@ _MOST_LOOKED_UP = 2000
 _TERMS_AT_ONCE = 2_000_000
 
 
-def candidates(records: Records) -> tuple[Indices, Indices]:
+def candidates(records: DistinctRecords) -> tuple[Indices, Indices]:
     """Pairs of records, the earlier first."""
     keys = sparse.hstack([records.trigrams, records.words, _word_pairs(records.words)], "csr")
     if records.is_one_table:
@@ -51,7 +51,7 @@ def _word_pairs(words: sparse.csr_array) -> sparse.csr_array:
     )
     distinct, columns = np.unique(keys[keys >= 0], return_inverse=True)
     held = np.ones(len(columns), np.float32), (np.nonzero(keys >= 0)[1], columns)
-    return terms.by_rarity(sparse.csr_array(held, shape=(words.shape[0], len(distinct)))) / 2
+    return profiles.by_rarity(sparse.csr_array(held, shape=(words.shape[0], len(distinct)))) / 2
 
 
 def _sharing_most(
@@ -62,7 +62,7 @@ def _sharing_most(
     holders = np.bincount(searched.indices, minlength=searched.shape[1])
     step = 1 + _TERMS_AT_ONCE * queries.shape[0] // queries.nnz
     parts = [_rarest(queries[at : at + step], holders) for at in range(0, queries.shape[0], step)]
-    comparison = bind(terms.COSINE, sparse.vstack(parts, "csr"), searched)
+    comparison = prepare([sparse.vstack(parts, "csr"), searched], "cosine").bind()
     scorer = comparison.scorer(Goal.CLOSEST)
     best = Best(scorer.shape, min(count, scorer.shape[1]), scorer.dtype)
     scorer.run(best, Skip.NOTHING)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from howfar.linkage.evidence import Evidence
+from howfar.linkage.evidence import PairEvidence
 from howfar.linkage.merging import Merged, merged
 from howfar.linkage.regression import Regression, as_odds
 from howfar.runtime.arrays import Floats, Indices
@@ -19,7 +19,7 @@ _USUAL_SPREAD, _MOST_SPREADS = 0.15, 5
 _WORDY, _LEAST_OF_NUMBERS = 3, 0.45
 
 
-def entities(evidence: Evidence, advance: Callable[[float], None]) -> Merged:
+def entities(evidence: PairEvidence, advance: Callable[[float], None]) -> Merged:
     count, first, second = len(evidence.records), evidence.first, evidence.second
     prior, ceiling, share = _first_guess(evidence)
     regression = Regression(prior, [*evidence.features(), 4 * share, np.zeros(len(prior))])
@@ -50,7 +50,7 @@ def _information(holders: Indices) -> float:
     return float(1e-6 - holders @ np.log((holders - 0.5) / rows) / rows)
 
 
-def _first_guess(evidence: Evidence) -> tuple[Floats, Floats, Floats]:
+def _first_guess(evidence: PairEvidence) -> tuple[Floats, Floats, Floats]:
     """Log odds to start from, the most that they may become, and each pair's share of agreement."""
     count = len(evidence.records)
     weights = evidence.weights * _independence(np.nan_to_num(evidence.at_random) ** 3)
@@ -73,7 +73,7 @@ def _first_guess(evidence: Evidence) -> tuple[Floats, Floats, Floats]:
     return np.minimum(prior, limit), ceiling, share
 
 
-def _least_agreement(evidence: Evidence, agreement: Floats, log_odds: Floats) -> float:
+def _least_agreement(evidence: PairEvidence, agreement: Floats, log_odds: Floats) -> float:
     """Where duplicates are all nearly exact, a pair that is far less alike is none."""
     closest, is_likely = np.zeros(len(evidence.records)), log_odds > 0
     for ends in (evidence.first, evidence.second):
@@ -84,7 +84,7 @@ def _least_agreement(evidence: Evidence, agreement: Floats, log_odds: Floats) ->
     return float(closest.mean() - _MOST_SPREADS * np.sqrt(variance))
 
 
-def _chances(evidence: Evidence, groups: Indices, log_odds: Floats) -> tuple[Floats, float]:
+def _chances(evidence: PairEvidence, groups: Indices, log_odds: Floats) -> tuple[Floats, float]:
     """Each record chooses one group, or none. Also gives the share of records that choose one."""
     count, unlisted = len(groups), -6
     choosers = np.append(evidence.first, evidence.second)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from howfar.linkage.records import Records
+from howfar.linkage.records import DistinctRecords
 from howfar.runtime.arrays import Flags, Floats, Indices
 
 # A field's likeness falls in one of seven levels. The last is equality.
@@ -15,10 +15,10 @@ _BY_CHANCE = np.array([0.9, 0.06, 0.02, 0.005, 0.003, 0.002, 0.01])
 _PAIRS_TO_TELL, _RANDOM_PAIRS = 300, 20_000
 
 
-class Evidence:
+class PairEvidence:
     """Arrays have a place for each pair, and those about fields a row for each field."""
 
-    def __init__(self, records: Records, first: Indices, second: Indices) -> None:
+    def __init__(self, records: DistinctRecords, first: Indices, second: Indices) -> None:
         self.records, self.first, self.second = records, first, second
         likeness = records.likeness(first, second)
         self.is_known: Flags = ~np.isnan(likeness)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from howfar.linkage.evidence import Evidence
+from howfar.linkage.evidence import PairEvidence
 from howfar.linkage.regression import Regression, as_odds
 from howfar.runtime.arrays import Floats
 
@@ -17,7 +17,7 @@ _ROUNDS, _SWEEPS, _SETTLED = 20, 3, 5e-4
 _SLACK = 3  # how far the log odds may pass those that the fields' own weights give
 
 
-def chances(evidence: Evidence, advance: Callable[[float], None]) -> Floats:
+def chances(evidence: PairEvidence, advance: Callable[[float], None]) -> Floats:
     """For each pair. Those of one record add up to 1 at most."""
     sizes, crowding = np.array(evidence.records.sizes), evidence.crowding(range(2, 6))
     numbers = evidence.numbers - 0.3 * evidence.have_numbers
@@ -45,7 +45,7 @@ def chances(evidence: Evidence, advance: Callable[[float], None]) -> Floats:
 class _Competition:
     """Belief propagation over one-to-one matchings, after Williams and Lau (2014)."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: PairEvidence) -> None:
         self._left, self._right = evidence.first, evidence.second
         self._is_free = np.ones(len(self._left))
         """For each pair, the chance that no other record takes its right one."""

@@ -9,8 +9,8 @@ from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
 from scipy import sparse
 
-from howfar.linkage import terms
-from howfar.linkage.fields import Field
+from howfar.prepare import profiles
+from howfar.prepare.fields import Field
 from howfar.runtime import pool
 from howfar.runtime.arrays import Floats, Indices
 
@@ -28,7 +28,7 @@ class Values:
         self._is_short = (field.values.str.len_chars() <= _LONGEST_TYPED).to_numpy()
         self._ranks = None
         if field.numbers is None:
-            self._cosines = terms.Cosines(terms.by_rarity(trigrams, self.holders))
+            self._cosines = profiles.Cosines(profiles.by_rarity(trigrams, self.holders))
         else:
             order = field.numbers.argsort()
             self._ranks = np.empty(len(order))
@@ -58,7 +58,7 @@ class Values:
         return alike
 
 
-class Records:
+class DistinctRecords:
     """Rows of one table that agree in every cell are one record. Those of the first come first."""
 
     def __init__(self, fields: Sequence[Field], sizes: Sequence[int]) -> None:
@@ -79,7 +79,7 @@ class Records:
 
         values = pl.concat([field.values for field in fields])
         starts = np.cumsum([0, *(len(field.values) for field in fields)])
-        cut: list[Any] = pool.run(lambda into: into(values), [terms.trigrams, terms.words])
+        cut: list[Any] = pool.run(lambda into: into(values), [profiles.trigrams, profiles.words])
         trigrams, (words, has_digit) = cut
         self.values = [
             Values(field, trigrams[start:stop])
@@ -88,7 +88,7 @@ class Records:
         field, record = np.nonzero(self.codes >= 0)
         held = np.ones(len(record), np.float32), (record, self.codes[field, record] + starts[field])
         holding = sparse.csr_array(held, shape=(len(self), len(values)))
-        self.trigrams, self.words = (terms.by_rarity(holding @ own) for own in (trigrams, words))
+        self.trigrams, self.words = (profiles.by_rarity(holding @ own) for own in (trigrams, words))
         self.words_with_digits = self.words[:, has_digit]
 
     def __len__(self) -> int:
@@ -108,7 +108,7 @@ class Records:
     def overall(self, first: Indices, second: Indices) -> list[Floats]:
         """Whatever field they stand in: how alike the trigrams, the words and the numbers are."""
         wholes = self.trigrams, self.words, self.words_with_digits
-        return pool.run(lambda whole: terms.Cosines(whole)(first, second), wholes)
+        return pool.run(lambda whole: profiles.Cosines(whole)(first, second), wholes)
 
     def at_random(self, count: int) -> tuple[Indices, Indices]:
         """Pairs that could have been candidates. Nearly all are of unrelated records."""

@@ -1,20 +1,19 @@
 """Links the rows of one table or two: from their cells, through records, and back to rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from howfar.linkage import entities, partners
 from howfar.linkage.candidates import candidates
-from howfar.linkage.evidence import Evidence
-from howfar.linkage.fields import Field, fields_of
-from howfar.linkage.records import Records
+from howfar.linkage.evidence import PairEvidence
+from howfar.linkage.records import DistinctRecords
 from howfar.linkage.regression import as_odds
-from howfar.reader.dataset import Dataset
+from howfar.prepare.fields import Field
+from howfar.prepare.plan import Plan
 from howfar.runtime import pool
 from howfar.runtime.arrays import Floats, Indices
-from howfar.runtime.notes import Notes
 
 DOUBTFUL = 0.1
 """Pairs with less chance than this are forgotten."""
@@ -37,10 +36,10 @@ class Linkage:
     """In one table: each record's entity."""
 
 
-def linkage(tables: Sequence[Dataset], notes: Notes) -> Linkage:
+def linkage(plan: Plan) -> Linkage:
     with pool.progress("linking", 3) as advance:
-        fields = fields_of(tables, notes)
-        records = Records(fields, list(map(len, tables)))
+        fields = cast(list[Field], plan.pairing)
+        records = DistinctRecords(fields, [len(side.items) for side in plan.operands])
         advance(0.5)
         first, second = candidates(records)
         advance(1)
@@ -50,7 +49,7 @@ def linkage(tables: Sequence[Dataset], notes: Notes) -> Linkage:
             return Linkage(
                 fields, records.of_row, first, second, np.empty(0), nothing, nothing, apart
             )
-        evidence, groups = Evidence(records, first, second), None
+        evidence, groups = PairEvidence(records, first, second), None
         advance(0.5)
         if records.is_one_table:
             groups, kept, log_odds = entities.entities(evidence, advance)

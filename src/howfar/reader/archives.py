@@ -19,10 +19,15 @@ from howfar.runtime.arrays import Indices
 from howfar.runtime.notes import Notes
 
 
-def with_archive(x: Any, archive: Any, y: Any, different: Any) -> tuple[Dataset, Indices]:
+def archives_in(archive: Any) -> list[Any]:
+    """`archive=` as a list of sources."""
+    if archive is None:
+        return []
+    return list(archive) if isinstance(archive, list | tuple) else [archive]
+
+
+def with_archive(x: Any, archive: Any) -> tuple[Dataset, Indices]:
     """All the documents, and their groups: one for each new document, and one for the earlier."""
-    if y is not None or different is not None:
-        raise HowfarError(Option("archive"), " adds to one folder; leave out the second, and rules")
     new = read_one(x, "x")
     if not isinstance(new, TextDataset):
         raise HowfarError(
@@ -30,7 +35,7 @@ def with_archive(x: Any, archive: Any, y: Any, different: Any) -> tuple[Dataset,
             " is for documents; give a folder, or name the column in ",
             Option("text"),
         )
-    sources = archive if isinstance(archive, list | tuple) else [archive]
+    sources = archives_in(archive)
     parts = [new, *(read_query(source, "the archive", new) for source in sources)]
     labels = _labels(new)
     for source, part in zip(sources, parts[1:], strict=True):

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from howfar.errors import HowfarError, Option, counted, listing, suggestion
-from howfar.files.sheet import InBlock, Sheet, end_to_end
+from howfar.files.sheet import InBlock, Sheet, end_to_end, require_column
 from howfar.items.base import Items, Labels, LazyLabels, Rows, as_labels, positions_of
 from howfar.items.columns import Column, Kind, rows_by_value
 from howfar.items.records import Records
@@ -187,6 +187,11 @@ class Dataset(Items):
                 + suggestion(label, labels[:10_000])
             )
         return int(found[0])
+
+    def named_column(self, name: Hashable, option: str) -> Hashable:
+        """The column that an option names, in the source's spelling. Raises if there is none."""
+        require_column([self.sheet], name, option)
+        return self.sheet.find(name)
 
     def typed(self, name: Hashable, items: Indices) -> pl.Series:
         """These items' cells, as they were typed."""

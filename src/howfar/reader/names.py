@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import count, takewhile
 
 from howfar.errors import HowfarError, listing
+from howfar.items.records import JointColumns
 
 LATITUDE, LONGITUDE = 0, 1
 # As in the Census's INTPTLAT, or in LATDD.
@@ -138,3 +139,13 @@ def are_one_space(names: Sequence[Hashable]) -> bool:
     spelled = [str(name).strip().casefold() for name in names]
     prefixes = {counter and counter[1] for counter in map(_COUNTED.fullmatch, spelled)}
     return set(spelled) <= set("xyz") or (len(prefixes) == 1 and None not in prefixes)
+
+
+@lru_cache(maxsize=16)
+def joint_columns(names: tuple[Hashable, ...]) -> tuple[JointColumns, ...]:
+    """The embeddings and the places among these columns."""
+    return tuple(
+        JointColumns(name, is_place, tuple(members))
+        for is_place, found in ((False, vectors_among(names)), (True, places_among(names)))
+        for name, members in found.items()
+    )

@@ -15,7 +15,7 @@ from howfar.runtime.arrays import Floats, Indices
 _MOST_MARKS, _MOST_NAMED = 4000, 30
 
 
-class Links(NamedTuple):
+class Lines(NamedTuple):
     """Which points of x are joined to which of y, and how heavily."""
 
     left: Indices
@@ -78,7 +78,7 @@ def _axis_label(rank: str, direction: Floats, names: Any) -> str:
     return f"{rank} principal axis: mostly {' and '.join(short(names[at]) for at in strongest)}"
 
 
-def flows(x: Floats, y: Floats, links: Links, on_earth: bool, names: Any, title: str) -> Picture:
+def flows(x: Floats, y: Floats, links: Lines, on_earth: bool, names: Any, title: str) -> Picture:
     """`names` has those of the columns, or is None."""
     with picture(8, 6) as figure:
         axes = figure.subplots()
@@ -112,7 +112,7 @@ def flows(x: Floats, y: Floats, links: Links, on_earth: bool, names: Any, title:
 def linked_places(
     x: Floats,
     y: Floats,
-    links: Links,
+    links: Lines,
     name: Namer,
     roles: tuple[str, str],
     title: str,

@@ -15,7 +15,7 @@ from howfar.runtime.arrays import Flags, Floats, Indices
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from howfar.jobs.copying.sheets import Sheets
+    from howfar.prepare.answers.sheets import Sheets
 
 STANDS_OUT = 0.05
 

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from howfar.errors import counted, shortened
 from howfar.results.base import Columns, Result, cell_text
 
@@ -34,10 +36,10 @@ class Explanation(Result):
     _drawn: Result | None = None
     _whole: str = "distance"
     """What the shares are of."""
-    _notes: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     def _footnotes(self) -> Sequence[str]:
-        return self._notes
+        return self.notes
 
     def plot(self) -> "Figure":
         from howfar.report import charts
@@ -70,3 +72,32 @@ class Explanation(Result):
 
     def _named(self, key: Any) -> str:
         return "{} to {}".format(*key) if "mass" in self._table else str(key)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SideBySide(Result):
+    """One pair under several measures. `explanations` has one for each, the most suited first.
+
+    >>> hf.compare("examples/patients.csv", rows=["01", "02"]).to_polars().columns
+    ['measure', 'distance', 'similarity', 'why']
+    """
+
+    explanations: list[Explanation]
+
+    def heading(self) -> str:
+        return self.explanations[0].heading()
+
+    def _footnotes(self) -> Sequence[str]:
+        return self.explanations[0].notes
+
+    def plot(self) -> "Figure":
+        return self.explanations[0].plot()
+
+    def table_columns(self) -> Columns:
+        found = self.explanations
+        return {
+            "measure": np.array([one.measure for one in found], object),
+            "distance": np.array([one.distance for one in found], float),
+            "similarity": np.array([one.similarity for one in found], float),
+            "why": np.array([one.summary() for one in found], object),
+        }

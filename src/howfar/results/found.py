@@ -49,7 +49,7 @@ class Neighbors(Result):
         places = question.source.places() if question.source and len(filled[0]) else None
         if places is None:
             return charts.by_rank(self.distances, f"{question.measure} distance", self.heading())
-        links = maps.Links(filled[0], self.indices[filled], np.where(filled[1], 0.5, 1.2))
+        links = maps.Lines(filled[0], self.indices[filled], np.where(filled[1], 0.5, 1.2))
         title = f"{counted(len(np.unique(filled[0])), 'place')}, and the nearest to each"
         return maps.linked_places(*places, links, question.name, ("queries", "nearest"), title)
 
@@ -97,7 +97,7 @@ class Pairs(Result):
 
         question, title = self.question, self.heading()
         if places := question.source and len(self) and question.source.places():
-            links = maps.Links(self.left, self.right, np.full(len(self), 1.2))
+            links = maps.Lines(self.left, self.right, np.full(len(self), 1.2))
             return maps.linked_places(
                 *places, links, question.name, ("left", "right"), short(title, 90)
             )
@@ -234,7 +234,7 @@ class Matching(Pairs):
                 zip(map(str, question.name(1, fullest)), fullness[fullest].tolist(), strict=True)
             )
             return charts.parts(named, "share of its capacity that is used", title)
-        links = maps.Links(self.left, self.right, np.full(len(self), 0.6))
+        links = maps.Lines(self.left, self.right, np.full(len(self), 0.6))
         filling = maps.Filling(fullness, np.flatnonzero(self.left_over))
         return maps.linked_places(
             places[0], places[1], links, question.name, ("placed", "sites"), title, filling

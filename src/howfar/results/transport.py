@@ -15,7 +15,7 @@ from howfar.runtime.arrays import Floats
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from howfar.solver.plan import Plan
+    from howfar.solver.plan import Shipment
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,7 +31,7 @@ class Transport(Result):
     """
 
     question: Question
-    _solved: "Plan"
+    _solved: "Shipment"
     _order: float
     _distances: NDArray[np.float64]
     _naive: Callable[[], float]
@@ -86,7 +86,7 @@ class Transport(Result):
     def plot(self) -> "Figure":
         from howfar.report import maps
 
-        links = maps.Links(self._solved.sources, self._solved.sinks, self._solved.masses)
+        links = maps.Lines(self._solved.sources, self._solved.sinks, self._solved.masses)
         return maps.flows(*self._points, links, self.on_earth, self._names, self.heading())
 
     def table_columns(self) -> Columns:

@@ -18,7 +18,7 @@ from howfar.solver.ground import Ground
 from howfar.solver.multiscale import Problem
 from howfar.solver.naive import naive_cost
 from howfar.solver.partial import move
-from howfar.solver.plan import Plan, UndefinedCostError, at_fitting_scale
+from howfar.solver.plan import Shipment, UndefinedCostError, at_fitting_scale
 
 _DENSE_PAIRS = 40_000
 _BATCH_PAIRS = 400_000
@@ -201,7 +201,7 @@ class Transporter:
         problem = self._problem(self.x.positive, 0, self.y.positive, 0)
         return mass * naive_cost(replace(self.ground, scale=scale), problem)
 
-    def plan(self, mass: float) -> Plan:
+    def plan(self, mass: float) -> Shipment:
         """Between the first sets, with duals for all their points."""
         whole = self._problem(self.x, 0, self.y, 0)
         if self.on_line and mass == 1:
@@ -223,10 +223,10 @@ class Transporter:
             return full
         return replace(full, u=full.u.clip(max=plan.u.max()), v=full.v.clip(max=plan.v.max()))
 
-    def _partial_plan(self, problem: Problem, mass: float) -> Plan:
+    def _partial_plan(self, problem: Problem, mass: float) -> Shipment:
         sides = DenseSide.of(problem.x), DenseSide.of(problem.y)
 
-        def solve_at(scale: float) -> tuple[Plan, float]:
+        def solve_at(scale: float) -> tuple[Shipment, float]:
             scoring = replace(self.ground, scale=scale).scoring()
             plan, arcs = move(
                 partial(choose_scorer, scoring, *sides), problem.supply, problem.demand, mass
@@ -238,17 +238,17 @@ class Transporter:
 
         return at_fitting_scale(solve_at, self.ground.order)
 
-    def _line_plan(self, problem: Problem) -> Plan:
+    def _line_plan(self, problem: Problem) -> Shipment:
         x, y = problem.x["values"][:, 0], problem.y["values"][:, 0]
         by_x, by_y = pool.run(np.argsort, [x, y])
         sides = x[by_x], problem.supply[by_x], y[by_y], problem.demand[by_y]
 
-        def solve_at(scale: float) -> tuple[Plan, float]:
+        def solve_at(scale: float) -> tuple[Shipment, float]:
             steps, u, v = np.empty((len(x) + len(y) - 1, 5)), np.empty(len(x)), np.empty(len(y))
             cost, longest = line.staircase(*sides, scale, float(self.ground.order), steps)
             sources, sinks = by_x[steps[:, 0].astype(np.int64)], by_y[steps[:, 1].astype(np.int64)]
             u[sources], v[sinks], used = steps[:, 3], steps[:, 4], steps[:, 2] > 0
-            return Plan(
+            return Shipment(
                 sources[used], sinks[used], steps[used, 2], u, v, float(cost), float(scale)
             ), longest
 

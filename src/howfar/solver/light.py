@@ -13,13 +13,13 @@ from howfar.runtime.arrays import Floats, Indices
 from howfar.solver import multiscale
 from howfar.solver.ground import Ground, size
 from howfar.solver.multiscale import Problem
-from howfar.solver.plan import Plan
+from howfar.solver.plan import Shipment
 
 _LIGHT = 1e-15  # of a side's mass, for all its light points together
 _MOST_ERROR = 2e-11  # of the cost
 
 
-def solve(ground: Ground, problem: Problem) -> Plan:
+def solve(ground: Ground, problem: Problem) -> Shipment:
     """As `multiscale.solve`. Light points travel with the heaviest, if that provably does no
     harm."""
     (sources, lost), (sinks, more_lost) = _heavy(problem.supply), _heavy(problem.demand)
@@ -76,8 +76,8 @@ def _heavy(weights: Floats) -> tuple[Indices, float]:
 
 
 def with_all_duals(
-    ground: Ground, plan: Plan, whole: Problem, sources: Indices, sinks: Indices
-) -> Plan:
+    ground: Ground, plan: Shipment, whole: Problem, sources: Indices, sinks: Indices
+) -> Shipment:
     """A plan between these points, as one between all. Each other gets its highest feasible
     dual."""
     ground, (n, m) = replace(ground, scale=plan.scale), (len(whole.supply), len(whole.demand))

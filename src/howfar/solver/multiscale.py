@@ -20,7 +20,7 @@ from howfar.runtime.compiled import compiled
 from howfar.solver import simplex
 from howfar.solver.ground import Ground, size
 from howfar.solver.hierarchy import along_the_flow, halve, spatial_order
-from howfar.solver.plan import HIGHEST_COST, Plan, at_fitting_scale
+from howfar.solver.plan import HIGHEST_COST, Shipment, at_fitting_scale
 from howfar.solver.regions import optimize_regions
 from howfar.solver.rounds import optimize_patiently
 from howfar.solver.tree import Arcs, Tree, duals, flows, raise_penalty, star
@@ -61,14 +61,14 @@ class Problem:
         return Problem(self.y, self.demand, self.x, self.supply)
 
 
-def solve(ground: Ground, problem: Problem) -> Plan:
+def solve(ground: Ground, problem: Problem) -> Shipment:
     """The optimal plan. It is found sooner if the larger set is the sources."""
     x, y, squeeze = along_the_flow(ground, problem.x, problem.y)
     by_x, by_y = pool.run(partial(spatial_order, ground, squeeze=squeeze), [x, y])
     x, y = rows_of(x, by_x), rows_of(y, by_y)
     levels = _levels(ground, Problem(x, problem.supply[by_x], y, problem.demand[by_y]))
 
-    def solve_at(scale: float) -> tuple[Plan, float]:
+    def solve_at(scale: float) -> tuple[Shipment, float]:
         scaled = replace(ground, scale=scale)
         origin, coarse = scaled.origin_for_float32(x, y), None
         with pool.progress(
@@ -87,13 +87,13 @@ def solve(ground: Ground, problem: Problem) -> Plan:
     return replace(plan, sources=by_x[plan.sources], sinks=by_y[plan.sinks], u=u, v=v)
 
 
-def solve_given(costs: Floats, supply: Floats, demand: Floats) -> Plan:
+def solve_given(costs: Floats, supply: Floats, demand: Floats) -> Shipment:
     sources, sinks = np.indices(costs.shape, np.uint32).reshape(2, -1)
     costs = np.minimum(costs, HIGHEST_COST)
     arcs, u = Arcs(sources, sinks + np.uint32(len(supply)), costs.ravel()), costs.min(axis=1)
     tree = star(supply, demand, u, (costs - u[:, None]).min(axis=0), 2 * float(costs.max()) or 1.0)
     cost = optimize_patiently(tree, arcs)[1]
-    return Plan(*flows(tree), *duals(tree, cost), cost)
+    return Shipment(*flows(tree), *duals(tree, cost), cost)
 
 
 def _levels(ground: Ground, finest: Problem) -> list[Problem]:
@@ -115,10 +115,10 @@ def _levels(ground: Ground, finest: Problem) -> list[Problem]:
 def _solve_level(
     ground: Ground,
     level: Problem,
-    coarse: tuple[Problem, Plan] | None,
+    coarse: tuple[Problem, Shipment] | None,
     origin: Floats | None,
     proving: Callable[[float], None] | None,
-) -> Plan:
+) -> Shipment:
     """`proving` reports progress at the finest level. A coarser one need only be feasible."""
     x, y = level.x, level.y
     if coarse is None:
@@ -149,7 +149,7 @@ def _solve_level(
         arcs = _extended(arcs, ground, level, sinks)
         if proving:
             proving(remaining := remaining / 2)
-    return Plan(*flows(tree), *duals(tree, cost), cost)
+    return Shipment(*flows(tree), *duals(tree, cost), cost)
 
 
 def _region_sizes(ground: Ground, level: Problem) -> list[int]:
@@ -164,7 +164,7 @@ def _region_sizes(ground: Ground, level: Problem) -> list[int]:
 
 
 def _solve_by_regions(
-    tree: Tree, arcs: Arcs, level: Problem, coarse: Problem, plan: Plan, sizes: list[int]
+    tree: Tree, arcs: Arcs, level: Problem, coarse: Problem, plan: Shipment, sizes: list[int]
 ) -> None:
     """Sources go by their k-d cells, and a sink goes with the source that served it before."""
     n, m = size(level.x), size(level.y)
@@ -176,7 +176,12 @@ def _solve_by_regions(
 
 
 def _seed(
-    ground: Ground, level: Problem, coarse: Problem, plan: Plan, origin: Floats | None, count: int
+    ground: Ground,
+    level: Problem,
+    coarse: Problem,
+    plan: Shipment,
+    origin: Floats | None,
+    count: int,
 ) -> tuple[Arcs, Floats, Floats]:
     """Promising arcs, and guessed duals. The children of the coarse plan make the arcs feasible."""
     n, m = size(level.x), size(level.y)

@@ -16,7 +16,7 @@ from howfar.runtime import pool
 from howfar.runtime.arrays import Floats
 from howfar.solver import simplex
 from howfar.solver.arcs import Candidates
-from howfar.solver.plan import Plan
+from howfar.solver.plan import Shipment
 from howfar.solver.rounds import optimize_patiently
 from howfar.solver.tree import Arcs, duals, flows, raise_penalty, star
 
@@ -29,7 +29,7 @@ def solve(
     demand: Floats,
     kept: tuple[float, float],
     keeping: float | None = None,
-) -> Plan | None:
+) -> Shipment | None:
     """`kept` is the spare sink's mass, and the spare source's. None if the listed arcs cannot do.
 
     With `keeping`, the spare ones may also serve each other, and a source pays that to keep mass.
@@ -82,7 +82,7 @@ def solve(
             remaining *= 3 / 4
     real, scale = (rows < n) & (columns < m), supply.sum() / whole
     masses = masses[real] * scale
-    return Plan(
+    return Shipment(
         rows[real],
         columns[real],
         masses,
@@ -113,7 +113,7 @@ def _spare_arcs(n: int, m: int, kept: tuple[float, float], keeping: float | None
 
 def move(
     scorer: Callable[[Rules], Scorer], supply: Floats, demand: Floats, mass: float
-) -> tuple[Plan | None, Candidates]:
+) -> tuple[Shipment | None, Candidates]:
     """The cheapest way to move a share of the mass. All weights are above 0."""
     arcs = Candidates(
         scorer, Rules.none((len(supply), len(demand))), 1 + len(demand) // len(supply)

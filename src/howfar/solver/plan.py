@@ -15,7 +15,7 @@ class UndefinedCostError(Exception):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Shipment:
     """Costs and duals are of (distance / scale) ** order."""
 
     sources: Indices
@@ -26,8 +26,10 @@ class Plan:
     cost: float
     scale: float = 1.0
 
-    def transposed(self) -> "Plan":
-        return Plan(self.sinks, self.sources, self.masses, self.v, self.u, self.cost, self.scale)
+    def transposed(self) -> "Shipment":
+        return Shipment(
+            self.sinks, self.sources, self.masses, self.v, self.u, self.cost, self.scale
+        )
 
 
 @inlined
@@ -42,7 +44,7 @@ def fits(longest: float, scale: float, order: float) -> bool:
     return longest == 0 or longest == math.inf or 1e-200 < powered(longest, scale, order) < 1e200
 
 
-def at_fitting_scale(solve: Callable[[float], tuple[Plan, float]], order: float) -> Plan:
+def at_fitting_scale(solve: Callable[[float], tuple[Shipment, float]], order: float) -> Shipment:
     """Solve at scale 1, and again at the scale of the plan's longest arc if 1 was too far off."""
     scale = 1.0
     while True:

@@ -1,15 +1,14 @@
 """`capacity=` and `demand=`, as the whole numbers that the solver takes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from howfar.compare.rules import of_those_left
 from howfar.errors import HowfarError, Option, counted, listing
 from howfar.items.base import Items
 from howfar.items.columns import Kind
+from howfar.prepare.plan import Plan
 from howfar.runtime.arrays import Floats, Indices
-from howfar.verbs.steps import Task
 
 _MOST_UNITS, _MOST_DECIMALS = 2**31 - 2, 6
 
@@ -24,15 +23,16 @@ class Amounts(NamedTuple):
     """As they were given."""
 
 
-def amounts_for(task: Task, x: Items, y: Items, demand: Any, capacity: Any) -> Amounts:
-    asked, room = _values(task, x, 0, demand, "demand"), _values(task, y, 1, capacity, "capacity")
+def amounts_for(plan: Plan, k: int) -> Amounts:
+    """Without a demand each item asks for k, and without a capacity each has room for one."""
+    asked, room = _values(plan, plan.x, "demand", k), _values(plan, plan.y, "capacity", 1)
     both = np.append(asked, room.clip(max=asked.sum()))
     for scale in (10**decimals for decimals in range(_MOST_DECIMALS + 1)):
         if asked.sum() * scale > _MOST_UNITS:
             break
         if np.allclose(both * scale, (both * scale).round(), rtol=1e-12, atol=1e-9):
             units = np.rint(both * scale).astype(np.int64)
-            return Amounts(units[: len(x)], units[len(x) :], scale, room)
+            return Amounts(units[: len(asked)], units[len(asked) :], scale, room)
     raise HowfarError(
         Option("demand"),
         " and ",
@@ -42,23 +42,10 @@ def amounts_for(task: Task, x: Items, y: Items, demand: Any, capacity: Any) -> A
     )
 
 
-def _values(task: Task, items: Items, side: int, given: Any, name: str) -> Floats:
-    option, dataset = Option(name), task.prepared.datasets[side]
-    if isinstance(given, str):
-        from howfar.files.sheet import require_column
-
-        if dataset is None:
-            raise HowfarError(
-                option, " names a column, which these items lack; give a number for each"
-            )
-        require_column([dataset.sheet], given, name)
-        column = dataset.reader.column(dataset.sheet.find(given))
-        column = column.take(dataset.first_rows(np.arange(len(items))))
-    else:
-        each = np.full(len(items), given or 0) if np.isscalar(given) else given
-        column = of_those_left(
-            np.ones(len(items)) if each is None else each, option, task.positions[side]
-        )
+def _values(plan: Plan, items: Items, name: str, default: int) -> Floats:
+    if name not in plan.columns:
+        return np.full(len(items), float(default))
+    option, column = Option(name), plan.columns[name]
     if len(column) != len(items) or (column.kind is not Kind.NUMBER and len(items)):
         raise HowfarError(
             option,
@@ -74,7 +61,7 @@ def _values(task: Task, items: Items, side: int, given: Any, name: str) -> Float
         )
     if len(unknown := np.flatnonzero(column.missing)):
         names = listing([items.row_name(row) for row in unknown[:9].tolist()], 5)
-        task.prepared.notes.omit(
+        plan.notes.omit(
             option,
             f" is unknown, and taken for 0, in {counted(len(unknown), 'row')}, such as {names}",
         )

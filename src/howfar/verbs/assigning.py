@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from howfar.compare.comparison import Comparison, Goal
+from howfar.catalogue.comparison import Comparison, Goal
 from howfar.engine.choose import choose_scorer
 from howfar.engine.reducers import as_score
 from howfar.engine.rules import Rules

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from howfar.compare.comparison import Comparison, Goal
-from howfar.compare.prepared import Prepared
-from howfar.compare.rules import Positions
+from howfar.catalogue.comparison import Comparison, Goal
 from howfar.engine.best import Best
 from howfar.engine.tiles import Skip
+from howfar.prepare.plan import Plan
 from howfar.runtime.arrays import Floats, Indices, Scores
 
 _QUICK_WORK = 2e11  # a few seconds
@@ -48,19 +47,15 @@ class ComparisonBackdrop:
     """The `Backdrop` of a search."""
 
     comparison: Comparison
-    prepared: Prepared
-    positions: Positions
-    shape: tuple[int, int]
-
-    @property
-    def alone(self) -> bool:
-        return self.prepared.y is None
+    plan: Plan
 
     def places(self) -> tuple[Floats, Floats] | None:
         if (found := self.comparison.places()) is None:
             return None
-        first, second = map(at_positions, found, self.positions, self.shape)
-        return first, second
+        x, y = self.plan.operands[0], self.plan.operands[-1]
+        return at_positions(found[0], x.positions, x.size), at_positions(
+            found[1], y.positions, y.size
+        )
 
     def distribution(self, closest: Scores) -> tuple[Scores, Scores, int]:
         """Distances, how many pairs each stands for, and the number of all pairs.
@@ -70,7 +65,7 @@ class ComparisonBackdrop:
         """
         scorer = self.comparison.distances()
         most = scorer.sample_size(100_000)
-        rows, columns, total = sample_pairs(scorer.shape, self.alone, most)
+        rows, columns, total = sample_pairs(scorer.shape, self.plan.is_alone, most)
         sample = scorer.paired(*allowed(self.comparison, rows, columns))
         if total <= most:
             return sample, np.ones(len(sample)), len(sample)
@@ -79,7 +74,7 @@ class ComparisonBackdrop:
             size = len(closest) + min(most // 2, 20 * total // most)
             best = Best(scorer.shape, size, scorer.dtype, overall=True)
             self.comparison.scorer(Goal.CLOSEST).run(
-                best, Skip.LOWER if self.alone else Skip.NOTHING
+                best, Skip.LOWER if self.plan.is_alone else Skip.NOTHING
             )
             closest = best.found()[2]
         sample = sample[sample >= closest.max(initial=-np.inf)]

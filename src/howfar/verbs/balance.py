@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from howfar.compare.comparison import Comparison
+from howfar.catalogue.comparison import Comparison
 from howfar.items.columns import Column, Kind, join_columns
 from howfar.items.records import Records
 from howfar.runtime.arrays import Floats, Indices

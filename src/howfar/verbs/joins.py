@@ -12,9 +12,8 @@ from typing import Any, cast, overload
 
 import numpy as np
 
+from howfar.catalogue.comparison import Comparison, Goal
 from howfar.catalogue.names import MeasureLike
-from howfar.compare.comparison import Comparison, Goal
-from howfar.compare.rules import Asked
 from howfar.engine.best import Best
 from howfar.engine.lowest import Lowest
 from howfar.engine.reducers import PAIR_BYTES, Listed, Reducer, Within, as_score
@@ -22,18 +21,15 @@ from howfar.engine.runs import PairRecords, SortedRuns, in_order
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, Message, Option
+from howfar.prepare.constraints import PairConstraints
+from howfar.prepare.plan import Plan
+from howfar.prepare.preparing import prepare
 from howfar.results import Pairs
 from howfar.runtime import settings
 from howfar.runtime.machine import free_memory, require_polars
 from howfar.runtime.settings import require_memory, whole_number
 from howfar.verbs.backdrop import allowed, sample_pairs
-from howfar.verbs.steps import (
-    Task,
-    check_thresholds,
-    run,
-    task_for,
-    verb,
-)
+from howfar.verbs.steps import check_thresholds, question_of, run, verb
 
 _MOST_PAIRS = 1_000_000_000
 _SAMPLED_FROM, _SAMPLED = 100_000_000, 20_000
@@ -116,46 +112,44 @@ def pairs(
             " (a similarity), ",
             Option("top"),
         )
-    if archive is not None:
-        from howfar.reader.archives import with_archive
-
-        x, different = with_archive(x, archive, y, different)
-    task = task_for(x, y, measure, Asked(same, different, among))
-    check_thresholds(task.measure, within, at_least)
+    plan = prepare(
+        [x, y], measure, constraints=PairConstraints(same, different, among), archive=archive
+    )
+    check_thresholds(plan.measure, within, at_least)
     top = None if top is None else whole_number("top", top)
     if out is None:
-        (found,) = _batches(task, within, at_least, top)
+        (found,) = _batches(plan, within, at_least, top)
         return found
     require_polars()
     from howfar.files.write import BATCH_SUFFIXES, write_batches
 
-    path = task.destination(out, BATCH_SUFFIXES)
-    batches = _batches(task, within, at_least, top, path.absolute().parent)
+    path = plan.destination(out, BATCH_SUFFIXES)
+    batches = _batches(plan, within, at_least, top, path.absolute().parent)
     count = write_batches((batch.to_polars() for batch in batches), path)
-    task.prepared.notes.warn_of_omissions()
+    plan.notes.warn_of_omissions()
     return count
 
 
 def _batches(
-    task: Task,
+    plan: Plan,
     within: float | None,
     at_least: float | None,
     top: int | None,
     scratch: Path | None = None,
 ) -> Iterator[Pairs]:
     """All pairs in one batch, or in batches that fit the budget, sorted in `scratch`."""
-    with task.compared_anywhere() as comparison:
-        join = _Join(comparison, task.is_alone, within, at_least)
+    with plan.bound_anywhere() as comparison:
+        join = _Join(comparison, plan.is_alone, within, at_least)
         if top is not None:
             batches: Iterable[PairRecords] = [join.closest(top)]
         else:
             batches = [join.passing()] if scratch is None else join.passing_by_disk(scratch)
-        question = task.question(comparison)
+        question = question_of(plan, comparison)
         for records in batches:
             left, right, distances = (
                 records[name].copy() for name in ("left", "right", "distance")
             )
-            alike = records["similarity"].copy() if task.measure.has_similarity else None
+            alike = records["similarity"].copy() if plan.measure.has_similarity else None
             yield Pairs(
                 question.placed(0, left), question.placed(1, right), distances, alike, question
             )

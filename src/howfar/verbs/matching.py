@@ -4,12 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from howfar.catalogue.comparison import Comparison, Goal
 from howfar.catalogue.measure import Unnamed
 from howfar.catalogue.names import MeasureLike
-from howfar.compare.comparison import Comparison, Goal
-from howfar.compare.defaults import Purpose
-from howfar.compare.rules import Asked
 from howfar.errors import HowfarError, Option
+from howfar.prepare.constraints import PairConstraints
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.draft import resolve
+from howfar.prepare.plan import Plan
+from howfar.prepare.preparing import prepare
 from howfar.results.found import Matching
 from howfar.runtime.arrays import Indices, Scores
 from howfar.runtime.settings import whole_number
@@ -18,13 +21,7 @@ from howfar.verbs.assigning import assigned
 from howfar.verbs.backdrop import at_positions
 from howfar.verbs.balance import balance_of
 from howfar.verbs.same_things import linked_texts
-from howfar.verbs.steps import (
-    Task,
-    check_thresholds,
-    resolve,
-    task_for,
-    verb,
-)
+from howfar.verbs.steps import check_thresholds, question_of, verb
 
 
 @verb
@@ -76,20 +73,19 @@ def match(
         raise HowfarError(
             Option("demand"), " says how much each item asks for; leave out ", Option("k")
         )
-    named = tuple(one for one in (capacity, demand) if isinstance(one, str))
-    task = task_for(x, y, measure, Asked(same, different, among, named), Purpose.PARTNERS)
-    check_thresholds(task.measure, within, at_least)
+    constraints = PairConstraints(same, different, among)
+    plan = prepare([x, y], measure, Purpose.PARTNERS, constraints, capacity=capacity, demand=demand)
+    check_thresholds(plan.measure, within, at_least)
     goal, ceiling = (Goal.CLOSEST, within) if at_least is None else (Goal.MOST_ALIKE, -at_least)
-    with task.compared_anywhere() as comparison:
+    with plan.bound_anywhere() as comparison:
         is_open = ceiling is None and isinstance(resolve(measure, y), Unnamed)
-        if is_open and (linked := linked_texts(task, comparison)) is not None:
+        if is_open and (linked := linked_texts(plan, comparison)) is not None:
             if k == 1 and not has_amounts:
-                return matching_of(task, comparison, *linked)
+                return matching_of(plan, comparison, *linked)
             ceiling = _usual_reach(comparison.distances().paired(*linked))
-        each = demand if has_amounts else min(k, len(comparison.y))
-        amounts = amounts_for(task, comparison.x, comparison.y, each, capacity)
+        amounts = amounts_for(plan, 1 if has_amounts else min(k, len(plan.y)))
         left, right, units = assigned(comparison, goal, ceiling, amounts)
-        return matching_of(task, comparison, left, right, (amounts, units) if has_amounts else None)
+        return matching_of(plan, comparison, left, right, (amounts, units) if has_amounts else None)
 
 
 def _usual_reach(distances: Scores) -> float:
@@ -98,7 +94,7 @@ def _usual_reach(distances: Scores) -> float:
 
 
 def matching_of(
-    task: Task,
+    plan: Plan,
     comparison: Comparison,
     left: Indices,
     right: Indices,
@@ -108,9 +104,9 @@ def matching_of(
     distances = comparison.distances().paired(left, right)
     order = np.lexsort((right, left, distances))
     left, right, distances = left[order], right[order], distances[order]
-    has_similarity = task.measure.has_similarity
+    has_similarity = plan.measure.has_similarity
     alike = comparison.similarities_of(left, right, distances) if has_similarity else None
-    question = task.question(comparison)
+    question = question_of(plan, comparison)
     unmatched = question.placed(0, np.setdiff1d(np.arange(len(comparison.x)), left))
     pairs = question.placed(0, left), question.placed(1, right), distances, alike, question
     if placed is None:

@@ -9,25 +9,20 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.catalogue.comparison import Goal
 from howfar.catalogue.names import MeasureLike
-from howfar.compare.comparison import Goal
 from howfar.engine.reducers import Everything
 from howfar.engine.tiles import Skip
 from howfar.engine.to_file import matrix_file
 from howfar.errors import HowfarError, Message, Option
 from howfar.items.chunked import is_dask_array
+from howfar.prepare.preparing import prepare
 from howfar.results import Matrix
 from howfar.runtime import settings
 from howfar.runtime.settings import require_memory
 from howfar.verbs.backdrop import at_positions
 from howfar.verbs.quick import quick_matrix
-from howfar.verbs.steps import (
-    report_undefined,
-    require_similarity,
-    run,
-    task_for,
-    verb,
-)
+from howfar.verbs.steps import question_of, report_undefined, require_similarity, run, verb
 
 _MOST_GATHERED_BYTES = 1_000_000_000
 _WITHOUT = "nearest and pairs find the close items without one"
@@ -94,14 +89,14 @@ def pairwise(
         and (quick := quick_matrix(x, x if y is None else y, measure)) is not None
     ):
         return quick
-    task = task_for(x, y, measure)
+    plan = prepare([x, y], measure)
     if similarity:
-        require_similarity(task.measure)
+        require_similarity(plan.measure)
     if not labeled:
-        task.prepared.notes.warn_of_omissions()
+        plan.notes.warn_of_omissions()
     if condensed and (y is not None or labeled):
         raise HowfarError("condensed=True is for x against itself; leave out y and labeled=")
-    with task.compared_anywhere() as comparison:
+    with plan.bound_anywhere() as comparison:
         scorer = comparison.scorer(Goal.SIMILARITY if similarity else Goal.DISTANCE)
         count, columns = scorer.shape
         shape = (count * (count - 1) // 2,) if condensed else (count, columns)
@@ -109,7 +104,7 @@ def pairwise(
         what = f"a matrix of {count:,} by {columns:,}"
         skip = Skip.LOWER if condensed else Skip.NOTHING
         fill = partial(run, comparison, scorer)
-        question = task.question(comparison)
+        question = question_of(plan, comparison)
         has_gaps = question.shape != scorer.shape
         if has_gaps and (condensed or out is not None or comparison.elsewhere):
             raise HowfarError(
@@ -123,7 +118,7 @@ def pairwise(
         if isinstance(out, str | os.PathLike):
             from howfar.files.destinations import writing
 
-            path = task.destination(out, (".npy",))
+            path = plan.destination(out, (".npy",))
             free = shutil.disk_usage(path.absolute().parent).free
             settings.require_room(size, free, f"on disk, {what}", _WITHOUT)
             with writing(path) as draft, matrix_file(draft, shape, scorer.dtype, columns) as file:

@@ -6,25 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from howfar.catalogue.comparison import Comparison, Goal
 from howfar.catalogue.names import MeasureLike
-from howfar.compare.comparison import Comparison, Goal
-from howfar.compare.rules import Asked
 from howfar.engine.best import Best, with_places
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, Option, counted, listing
 from howfar.index.store import Index
+from howfar.prepare.constraints import PairConstraints
+from howfar.prepare.plan import Plan
+from howfar.prepare.preparing import prepare
 from howfar.results import Neighbors
 from howfar.runtime.arrays import Indices
 from howfar.runtime.notes import Notes
 from howfar.runtime.settings import require_places, whole_number
 from howfar.verbs.backdrop import at_positions
 from howfar.verbs.quick import quick_nearest
-from howfar.verbs.steps import (
-    Task,
-    run,
-    task_for,
-    verb,
-)
+from howfar.verbs.steps import question_of, run, verb
 
 
 @verb
@@ -69,27 +66,32 @@ def nearest(
             Option("k"),
         )
     k = whole_number("k", (5 if beyond is None else 1) if k is None else k)
-    asked, own_rows = Asked(same, different, among, may_leave_none=beyond is not None), None
+    own_rows = None
     if at is not None or rows is not None:
-        from howfar.verbs.queries import queries_for
+        from howfar.prepare.reading import queries_for  # loads Polars
 
         x, y, measure, own_rows = queries_for(x, y, measure, at, rows)
-    is_plain = asked.is_empty and beyond is None
+    constraints = PairConstraints(
+        same, different, among, may_leave_none=beyond is not None, may_mask_removed=own_rows is None
+    )
+    is_plain = constraints.is_empty and beyond is None
     if is_plain and isinstance(y, Index) and (quick := quick_nearest(x, y, measure, k)) is not None:
         return quick
-    task = task_for(x, y, measure, asked, may_mask=own_rows is None)
-    with task.compared_anywhere() as comparison:
-        found = _search(task, comparison, k, own_rows)
+    plan = prepare([x, y], measure, constraints=constraints)
+    with plan.bound_anywhere() as comparison:
+        found = _search(plan, comparison, k, own_rows, same is not None or different is not None)
     return found if beyond is None else _only_beyond(found, beyond)
 
 
-def _search(task: Task, comparison: Comparison, k: int, own_rows: Indices | None) -> Neighbors:
+def _search(
+    plan: Plan, comparison: Comparison, k: int, own_rows: Indices | None, by_groups: bool
+) -> Neighbors:
     """`own_rows` has where each query is among the items searched, which it must not find."""
     scorer = comparison.scorer(Goal.CLOSEST)
     count, columns = scorer.shape
     require_places(count, k, columns)
     reducer = Best(scorer.shape, max(1, min(k + (own_rows is not None), columns)), scorer.dtype)
-    run(comparison, scorer, reducer, Skip.SELF if task.is_alone else Skip.NOTHING)
+    run(comparison, scorer, reducer, Skip.SELF if plan.is_alone else Skip.NOTHING)
     indices, distances = with_places(*reducer.by_row(), k + (own_rows is not None))
     if own_rows is not None:
         others = np.argsort(indices == own_rows[:, None], axis=1, kind="stable")[:, :k]
@@ -100,8 +102,8 @@ def _search(task: Task, comparison: Comparison, k: int, own_rows: Indices | None
         similarities[filled] = comparison.similarities_of(
             filled[0], indices[filled], distances[filled]
         )
-    _note_the_lonely(task, comparison, np.flatnonzero(indices[:, 0] < 0))
-    question = task.question(comparison)
+    _note_the_lonely(plan, np.flatnonzero(indices[:, 0] < 0), by_groups)
+    question = question_of(plan, comparison)
     spread = partial(at_positions, positions=question.positions[0], size=question.shape[0])
     alike = None if similarities is None else spread(similarities)
     return Neighbors(
@@ -109,12 +111,12 @@ def _search(task: Task, comparison: Comparison, k: int, own_rows: Indices | None
     )
 
 
-def _note_the_lonely(task: Task, comparison: Comparison, lonely: Indices) -> None:
-    notes, asked = task.prepared.notes, task.prepared.asked
-    if task.is_alone and len(comparison.x) == 1:
+def _note_the_lonely(plan: Plan, lonely: Indices, by_groups: bool) -> None:
+    notes = plan.notes
+    if plan.is_alone and len(plan.x) == 1:
         notes.add("one row has no neighbors; give it first, and the rows to search second")
-    elif len(lonely) and (asked.same is not None or asked.different is not None):
-        labels = comparison.x.labels
+    elif len(lonely) and by_groups:
+        labels = plan.x.labels
         names = listing((lonely if labels is None else labels[lonely]).tolist())
         notes.add(f"the rules leave nothing to find for {counted(len(lonely), 'row')}: {names}")
 

@@ -14,11 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.catalogue import registry
+from howfar.catalogue.comparison import Fitted, Goal
 from howfar.catalogue.measure import Measure, RowMeasure
-from howfar.compare import defaults
-from howfar.compare.bind import bind_items
-from howfar.compare.comparison import Fitted, Goal
-from howfar.compare.rows import RowComparison
+from howfar.catalogue.row_comparison import RowComparison
 from howfar.encoding.bits import BinaryPair, Bits
 from howfar.encoding.earth import Sphere, unit_vectors
 from howfar.encoding.mixed import Mixed
@@ -29,6 +27,9 @@ from howfar.engine.staged import MOST_SOUGHT, staged_if_built
 from howfar.index.store import Index
 from howfar.items.grid import Grid
 from howfar.kernels.expr import Expr, item
+from howfar.prepare import defaults
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.preparing import prepare
 from howfar.results.base import Question
 from howfar.results.found import Neighbors
 from howfar.runtime.arrays import Floats, Indices, Scores
@@ -56,7 +57,7 @@ class _Ready:
     """Scores every row of `left` against every row of `right`, into `out`."""
 
     def __init__(self, measure: Measure, shape: tuple[int, int], sample: NDArray[Any]) -> None:
-        comparison = cast(RowComparison, bind_items(measure, sample, sample))
+        comparison = cast(RowComparison, prepare([sample, sample], measure, Purpose.PAIR).bind())
         scorer, pair = cast(FoldScorer, comparison.distances()), comparison.form.pair
         given = values = np.empty((sum(shape), scorer.left.layout["values"].shape[1]), scorer.dtype)
         self.pair = pair

@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from howfar.catalogue.measure import RowMeasure
-from howfar.compare.bind import bind_items
-from howfar.compare.preparing import prepare_pair
-from howfar.compare.rows import RowComparison
+from howfar.catalogue.row_comparison import RowComparison
 from howfar.encoding.mixed import Mixed
 from howfar.engine.scorers.folds import FoldScorer
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.preparing import prepare
 
 _NUMBERS = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
 _MOST_LAYOUTS = 32
@@ -59,8 +59,8 @@ class _ReadyRecords:
 
 
 def _prepared(measure: RowMeasure, a: Any, b: Any) -> _ReadyRecords | None:
-    prepared = prepare_pair(a, b, measure)
-    comparison = cast(RowComparison, bind_items(prepared.measure, prepared.x, prepared.y))
+    prepared = prepare([a, b], measure, Purpose.PAIR)
+    comparison = cast(RowComparison, prepared.bind())
     given, pair = comparison.given, comparison.form.pair
     codes = cast(Mixed, comparison.encoder).plain_codes(given.width)
     keys = given.x.names if isinstance(a, dict) else given.kept
@@ -69,7 +69,9 @@ def _prepared(measure: RowMeasure, a: Any, b: Any) -> _ReadyRecords | None:
         return None
     columns = list(zip(keys, codes, strict=True))
     # Text that spells a number or a date, and marks for a missing number, are for the reader.
-    has_marks = any(one is not None and one.options.na for one in prepared.datasets)
+    has_marks = any(
+        one is not None and one.options.na for one in (side.dataset for side in prepared.operands)
+    )
     cells = [
         own.get(key) if isinstance(own, dict) else own[key]
         for own in (a, b)

@@ -6,23 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.catalogue.comparison import Comparison, Goal
 from howfar.catalogue.names import MeasureLike
-from howfar.compare.bind import bind_items
-from howfar.compare.comparison import Comparison, Goal
-from howfar.compare.prepared import Prepared
-from howfar.compare.preparing import prepare_pair
 from howfar.errors import HowfarError
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.plan import Plan
+from howfar.prepare.preparing import prepare
 from howfar.results import Explanation
 from howfar.runtime.arrays import Indices, Scores
 from howfar.verbs.backdrop import at_positions
 from howfar.verbs.quick import quick_distance
-from howfar.verbs.steps import (
-    require_similarity,
-    resolve,
-    task_for,
-    verb,
-    warn_undefined,
-)
+from howfar.verbs.steps import question_of, require_similarity, verb, warn_undefined
 
 
 @verb
@@ -56,10 +50,10 @@ def similarity(a: Any, b: Any, measure: MeasureLike = None) -> float:
 
 
 def _bound(a: Any, b: Any, measure: MeasureLike) -> Comparison:
-    """For a bare number, which has nowhere to show its notes."""
-    prepared = prepare_pair(a, b, resolve(measure, b))
-    prepared.notes.warn_of_omissions()
-    return bind_items(prepared.measure, prepared.x, prepared.y)
+    """Bind a pair, and warn of what was left out, since a bare number shows no notes."""
+    plan = prepare([a, b], measure, Purpose.PAIR)
+    plan.notes.warn_of_omissions()
+    return plan.bind()
 
 
 @verb
@@ -73,16 +67,16 @@ def explain(a: Any, b: Any, measure: MeasureLike = None) -> Explanation:
     >>> hf.explain([0, 0], [1, 3], "manhattan").shares
     {0: 0.25, 1: 0.75}
     """
-    return explained(prepare_pair(a, b, resolve(measure, b)))
+    return explained(prepare([a, b], measure, Purpose.PAIR))
 
 
-def explained(prepared: Prepared) -> Explanation:
-    comparison = bind_items(prepared.measure, prepared.x, prepared.y)
+def explained(plan: Plan) -> Explanation:
+    comparison = plan.bind()
     apart, first = float(_score_in_order(comparison, False)[0]), np.zeros(1, np.int64)
     alike = None
-    if prepared.measure.has_similarity:
+    if plan.measure.has_similarity:
         alike = float(comparison.similarities_of(first, first, np.array([apart]))[0])
-    return replace(comparison.explain(apart, alike), _notes=list(prepared.notes))
+    return replace(comparison.explain(apart, alike), notes=list(plan.notes))
 
 
 @verb
@@ -99,9 +93,9 @@ def paired(
     >>> hf.paired([[0], [1]], [[2], [5]])
     array([2., 4.])
     """
-    task = task_for(x, y, measure)
-    task.prepared.notes.warn_of_omissions()
-    question = task.question(comparison := task.compare())
+    plan = prepare([x, y], measure)
+    plan.notes.warn_of_omissions()
+    question = question_of(plan, comparison := plan.bind())
     if question.shape[0] != question.shape[1]:
         raise HowfarError(
             "paired needs as many items in x as in y, not {:,} and {:,}; pairwise compares every "

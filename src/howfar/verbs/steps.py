@@ -3,38 +3,22 @@
 import functools
 import inspect
 import math
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from numbers import Real
-from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from howfar.catalogue import registry
+from howfar.catalogue.comparison import Comparison
 from howfar.catalogue.measure import Measure
-from howfar.catalogue.names import MeasureLike
-from howfar.catalogue.strings import StringMeasure
-from howfar.compare.bind import bind
-from howfar.compare.comparison import Comparison, Fitted
-from howfar.compare.defaults import Purpose, named_or
-from howfar.compare.prepared import Prepared
-from howfar.compare.preparing import prepare
-from howfar.compare.rules import NO_RULES, Asked, Positions
 from howfar.engine.reducers import Reducer
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, listing, warn
-from howfar.files.destinations import check_destination
-from howfar.index.loading import opened
-from howfar.index.store import Index
-from howfar.items.base import is_dataset
-from howfar.items.mapped import path_of
+from howfar.prepare.plan import Plan
 from howfar.reader.options import NAMES
 from howfar.results import Question
-from howfar.runtime import settings
 from howfar.runtime.arrays import Indices
 from howfar.verbs.backdrop import ComparisonBackdrop
 
@@ -42,129 +26,9 @@ Takes = ParamSpec("Takes")
 Gives = TypeVar("Gives")
 
 
-@dataclass
-class Task:
-    """The sides of one call, ready to be bound."""
-
-    prepared: Prepared
-    positions: Positions
-    sizes: tuple[int | None, int | None]
-    """For each side that is an Index, its number of positions."""
-    fitted: Fitted | None
-    files: list[Path]
-
-    @property
-    def measure(self) -> Measure:
-        return self.prepared.measure
-
-    @property
-    def is_alone(self) -> bool:
-        return self.prepared.y is None
-
-    def compare(self) -> Comparison:
-        prepared = self.prepared
-        comparison = bind(prepared.measure, prepared.x, prepared.y, self.fitted)
-        searched = comparison.x if self.is_alone else comparison.y
-        comparison.rules = prepared.asked.rules(comparison.x, searched, self.positions)
-        return comparison
-
-    @contextmanager
-    def compared_anywhere(self) -> Iterator[Comparison]:
-        """A comparison whose scorers run on the cluster, if one is set, until the block ends."""
-        elsewhere = None
-        if (client := settings.current().client) is not None:
-            from howfar.engine.cluster.executor import Cluster
-
-            elsewhere = Cluster(client).choose_scorer
-        comparison = self.compare()
-        comparison.elsewhere = elsewhere
-        try:
-            yield comparison
-        finally:
-            comparison.elsewhere = None  # a result may outlive the cluster, and still be drawn
-
-    def question(self, comparison: Comparison) -> Question:
-        prepared, (x, y) = self.prepared, (comparison.x, comparison.y)
-        shape = self.sizes[0] or len(x), self.sizes[1] or len(y)
-        shown = [None if one is None else one.shown for one in prepared.datasets]
-        return Question(
-            comparison.measure.name,
-            shape,
-            (x.labels, y.labels),
-            self.is_alone,
-            ComparisonBackdrop(comparison, prepared, self.positions, shape),
-            (shown[0], shown[-1]),
-            self.positions,
-            list(prepared.notes),
-            comparison.measure.unit,
-        )
-
-    def destination(self, out: Any, suffixes: tuple[str, ...]) -> Path:
-        if not isinstance(out, str | os.PathLike):
-            raise HowfarError(f"out must be the path of a file, not {type(out).__name__}")
-        check_destination(Path(out), self.files, suffixes)
-        return Path(out)
-
-
-def task_for(
-    x: Any,
-    y: Any,
-    measure: MeasureLike,
-    asked: Asked = NO_RULES,
-    purpose: Purpose = Purpose.NEIGHBORS,
-    may_mask: bool = False,
-) -> Task:
-    """The sides, read, and their measure. An Index brings its own, and what that has learned.
-
-    With `may_mask`, items that were removed from y may be barred by a rule, and not left out.
-    """
-    sides = [opened(x)] if y is None else [opened(x), opened(y)]
-    snapshots = [side.snapshot if isinstance(side, Index) else None for side in sides]
-    chosen, searched = resolve(measure, sides[-1]), snapshots[-1]
-    is_its_own = searched is not None and chosen is searched.measure
-    contents = [None if now is None else now.contents for now in snapshots[:-1]]
-    if searched is not None and is_its_own and may_mask and y is not None and asked.is_empty:
-        last, is_left = searched.for_nearest()
-        contents, asked = [*contents, last], replace(asked, among=is_left)
-    else:
-        contents.append(None if searched is None else searched.contents)
-    collections = [
-        side if held is None else held.source for side, held in zip(sides, contents, strict=True)
-    ]
-    prepared = prepare(collections, chosen, purpose, asked)
-    positions = [None if held is None else held.positions for held in contents]
-    sizes = [None if now is None else now.size for now in snapshots]
-    return Task(
-        prepared,
-        (positions[0], positions[-1]),
-        (sizes[0], sizes[-1]),
-        contents[-1].fitted_on(prepared) if contents[-1] is not None and is_its_own else None,
-        [file for file in map(path_of, sides) if file is not None],
-    )
-
-
-def resolve(measure: MeasureLike, searched: Any) -> Measure:
-    """The measure that is asked for. An index's own serves if none is named, or just its name."""
-    chosen = registry.measure(measure)
-    if registry.is_measure(searched) and not (
-        isinstance(searched, str) and isinstance(chosen, StringMeasure)
-    ):
-        raise HowfarError(
-            f"{searched!r} is a measure, but it stands where the second input goes; write "
-            f"measure={searched!r}"
-        )
-    brought = (
-        searched.measure
-        if isinstance(searched, Index)
-        else (searched.measure if is_dataset(searched) else None)
-    )
-    if brought is None:
-        return chosen
-    return (
-        brought
-        if isinstance(measure, str) and chosen.name == brought.name
-        else named_or(chosen, brought)
-    )
+def question_of(plan: Plan, comparison: Comparison) -> Question:
+    """How a result names its items, with what a picture of it needs."""
+    return plan.question(backdrop=ComparisonBackdrop(comparison, plan))
 
 
 def require_similarity(measure: Measure) -> None:

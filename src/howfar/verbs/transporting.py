@@ -5,17 +5,10 @@ from numbers import Real
 from typing import Any, cast
 
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Measure, RowMeasure
 from howfar.catalogue.names import MeasureLike
-from howfar.catalogue.sets import SetMeasure
-from howfar.compare.bind import bind_items
-from howfar.compare.defaults import named_or
-from howfar.compare.prepared import Prepared
-from howfar.compare.preparing import prepare_pair
 from howfar.errors import HowfarError, Option
-from howfar.index.loading import opened
-from howfar.index.store import Index
-from howfar.items.base import is_dataset
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.preparing import prepare
 from howfar.results.transport import Transport
 from howfar.verbs.steps import verb
 
@@ -49,7 +42,7 @@ def transport(
     if isinstance(mass, bool) or not isinstance(mass, Real) or not 0 < float(mass) <= 1:
         raise HowfarError(f"mass must be a share above 0 and at most 1, not {mass!r}")
     if cost is not None:
-        from howfar.compare.costs import over_matrix
+        from howfar.verbs.costs import over_matrix
 
         if a is not None or b is not None or ground not in (None, "euclidean") or p != 1:
             raise HowfarError(
@@ -68,20 +61,6 @@ def transport(
             " and ",
             Option("weights"),
         )
-    prepared = prepare_sets(a, b, registry.measure("wasserstein", ground=ground, p=p))
-    found = cast(Any, bind_items(prepared.measure, prepared.x, prepared.y)).transport(float(mass))
-    return replace(found, question=replace(found.question, notes=list(prepared.notes)))
-
-
-def prepare_sets(a: Any, b: Any, measure: Measure) -> Prepared:
-    """Two tables of points. An index among them brings the ground, if none is named."""
-    sides = [opened(a), opened(b)]
-    brought = (
-        sides[1].measure if isinstance(sides[1], Index) else (b.measure if is_dataset(b) else None)
-    )
-    if isinstance(measure, SetMeasure) and isinstance(brought, RowMeasure):
-        measure = registry.measure(measure, ground=named_or(measure.ground, brought))
-    first, second = (
-        one.snapshot.contents.source if isinstance(one, Index) else one for one in sides
-    )
-    return prepare_pair(first, second, measure)
+    plan = prepare([a, b], registry.measure("wasserstein", ground=ground, p=p), Purpose.PAIR)
+    found = cast(Any, plan.bind()).transport(float(mass))
+    return replace(found, question=replace(found.question, notes=list(plan.notes)))

@@ -1,16 +1,19 @@
 """howfar compare"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import polars as pl
 import typer
 
-from howfar.cli.keywords import measure_of, read_files
+import howfar as hf
+from howfar.catalogue.sets import SetMeasure
+from howfar.cli.keywords import measure_of, read_files, sides
 from howfar.cli.options import Choosing, File, Measuring, Other, Output, Reading, Tokenizing
 from howfar.cli.output.delivery import deliver, is_on_screen, working
 from howfar.cli.terminal import print_table, say
 from howfar.errors import HowfarError
-from howfar.results import Explanation
+from howfar.reader.dataset import GroupedDataset, TableDataset
+from howfar.results.explanation import SideBySide
 from howfar.results.groups import TwoSample
 from howfar.results.screened import CLEAR
 
@@ -40,19 +43,43 @@ def compare(
 
     Example: howfar compare patients.csv --rows 01 02
     """
-    from howfar.jobs.side_by_side import against_chance, side_by_side
-
     with working(output, [file, other]):
         is_about_cells = any((rows, clusterings, choosing.columns, shuffles, choosing.by))
         groups = choosing, measuring, tokenizing, reading
         datasets = read_files([file, other], *groups, may_be_text=not is_about_cells)
         measure = measure_of(measuring, datasets[-1])
-        if shuffles is None:
-            _report(side_by_side(datasets, measure, rows, clusterings), output)
-        elif clusterings is None:
-            _report_test(against_chance(datasets, measure, rows, shuffles), output)
+        x, y = sides(datasets)
+        if shuffles is not None:
+            rows = _groups_to_test(datasets, rows, clusterings)
+            found = hf.two_sample(x, datasets[-1], _ground(measure), shuffles, rows=rows)
+            _report_test(found, output)
+        elif clusterings is not None:
+            if measure.name not in ("", "cdistance"):
+                say("--measure has no effect on clusterings; see --ground")
+            ground = _ground(hf.measure("cdistance", **measure.options))
+            _report(hf.compare_clusterings(x, y, ground, columns=clusterings), output)
         else:
-            raise HowfarError("--shuffles tests two tables, or two groups of --by")
+            _report(hf.compare(x, y, measure, rows=rows), output)
+
+
+def _ground(measure: hf.Measure) -> hf.Measure | None:
+    """The measure between points: that of --ground, or a --measure that compares rows."""
+    if not measure.name:
+        measure = hf.measure("wasserstein", **measure.options)
+    return measure.ground if isinstance(measure, SetMeasure) else measure
+
+
+def _groups_to_test(datasets: list[hf.Dataset], rows: Any, clusterings: Any) -> Any:
+    """The names of two groups, or None for two whole tables."""
+    last = datasets[-1]
+    are_tables = isinstance(last, TableDataset) and len(datasets) == 2 and rows is None
+    if clusterings is not None or not (are_tables or isinstance(last, GroupedDataset)):
+        raise HowfarError("--shuffles tests two tables, or two groups of --by")
+    if rows is None and isinstance(last, GroupedDataset):
+        if len(datasets) > 1 or len(last) != 2:
+            raise HowfarError("say which two groups to compare, by their names in --rows")
+        return list(last.groups)
+    return rows
 
 
 def _report_test(found: TwoSample, output: Output) -> None:
@@ -67,18 +94,12 @@ def _report_test(found: TwoSample, output: Output) -> None:
     deliver(found.to_polars(), output, found)
 
 
-def _report(found: list[Explanation], output: Output) -> None:
-    schema = {
-        "measure": pl.String,
-        "distance": pl.Float64,
-        "similarity": pl.Float64,
-        "why": pl.String,
-    }
-    lines = [(one.measure, one.distance, one.similarity, one.summary()) for one in found]
-    deliver(pl.DataFrame(lines, schema, orient="row").fill_nan(None), output, found[0])
+def _report(found: SideBySide, output: Output) -> None:
+    first = found.explanations[0]
+    deliver(found.to_polars(), output, first)
     if is_on_screen(output):
-        print(f"\nBehind {found[0].measure}:")
-        print_table(found[0].to_polars().head(30))
-        if found[0].passages:
+        print(f"\nBehind {first.measure}:")
+        print_table(first.to_polars().head(30))
+        if first.passages:
             print()
-            print_table(pl.DataFrame({"shared passages": found[0].passages[:20]}))
+            print_table(pl.DataFrame({"shared passages": first.passages[:20]}))

@@ -65,11 +65,11 @@ def exam(
     Example: howfar exam answers.csv --key key.csv --same room --report copied.html
     """
     from howfar.cli.output.verdicts import check_folder, deliver_verdict
-    from howfar.jobs.copying.layouts import read_answers
+    from howfar.prepare.answers.layouts import with_row_of_points
 
     with working(output, [file, *(key or ())]):
         check_folder(cases)
-        answers = read_answers(
+        answers = with_row_of_points(
             lambda **more: read_files([file], choosing, reading, show=show, **more)[0]
         )
         found = hf.copying(

@@ -28,12 +28,12 @@ from howfar.cli.output.delivery import (
 from howfar.cli.output.evidence import evidence_page
 from howfar.cli.output.pairs import deliver_pairs
 from howfar.cli.terminal import say
-from howfar.compare.rules import Asked
 from howfar.errors import HowfarError, counted
 from howfar.files.write import BATCH_SUFFIXES
+from howfar.prepare.constraints import PairConstraints
+from howfar.prepare.draft import resolve
 from howfar.reader.dataset import TextDataset
 from howfar.results.base import as_polars
-from howfar.verbs.steps import resolve
 
 _DEFAULT_TOP = 20
 
@@ -92,9 +92,9 @@ def pairs(
             from howfar.jobs.copying.job import copied_texts
 
             check_folder(cases)
-            (x, y), asked = sides(datasets), Asked(**given(ruling))
+            (x, y), asked = sides(datasets), PairConstraints(**given(ruling))
             verdict = copied_texts(
-                x, top, asked, archive or None, y, within=within, at_least=at_least
+                x, y, top, archive or None, asked, within=within, at_least=at_least
             )
             deliver_verdict(verdict, output, cases)
             return

@@ -62,7 +62,7 @@ def search(
 
     Example: howfar search essays/ "river pollution" --stem english
     """
-    from howfar.jobs.search import search_sides, snippets
+    from howfar.jobs.search import snippets
 
     if bool(words) == (queries is not None):
         raise HowfarError("give either the words to search for, or --queries FILE")
@@ -95,7 +95,7 @@ def search(
         hits = hf.search(texts, asked, k, ranking=ranking, rerank=rerank, vectors=vectors)
         table = hits.to_polars()
         if is_on_screen(output):
-            shown = pl.Series("snippet", snippets(*search_sides(texts, asked)[:2], hits), pl.String)
+            shown = pl.Series("snippet", snippets(texts, asked, hits), pl.String)
             table = table.with_columns(shown.extend_constant(None, len(table) - len(shown)))
             table = table.drop([] if queries else ["query"])
         deliver(table, output, hits)

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+import howfar as hf
 from howfar import verbs
 from howfar.catalogue.strings import StringMeasure
 from howfar.errors import shortened
@@ -39,7 +40,7 @@ def evidence_page(
     for at in np.argsort(distances, kind="stable")[: 2 * _MOST_PAIRS].tolist():
         ends = int(left[at]), int(right[at])
         # Within one file, two rows are often each other's nearest.
-        distinct.setdefault(tuple(sorted(ends)) if backdrop.alone else ends, at)
+        distinct.setdefault(tuple(sorted(ends)) if backdrop.plan.is_alone else ends, at)
     shown = list(distinct.values())[:_MOST_PAIRS]
     evidence = [
         _one(backdrop, left[at : at + 1], right[at : at + 1], distances[at]) for at in shown
@@ -50,10 +51,7 @@ def evidence_page(
 def _for_scale(backdrop: ComparisonBackdrop) -> list[str]:
     """The top of a list looks damning without the score of an ordinary pair beside it."""
     measure = backdrop.comparison.measure
-    are_terms = isinstance(backdrop.prepared.x, Documents) and not isinstance(
-        measure, StringMeasure
-    )
-    if not (are_terms and measure.has_similarity):
+    if not (isinstance(backdrop.plan.x, Documents) and measure.has_similarity):
         return []
     distances, weights, total = backdrop.distribution(np.empty(0))
     defined = ~np.isnan(distances)
@@ -69,22 +67,20 @@ def _for_scale(backdrop: ComparisonBackdrop) -> list[str]:
 
 
 def _one(backdrop: ComparisonBackdrop, left: Indices, right: Indices, distance: float) -> Evidence:
-    prepared, measure = backdrop.prepared, backdrop.comparison.measure
-    first, last = (cast(Dataset, prepared.datasets[at]) for at in (0, -1))
-    a, b = prepared.sides[0].take(left), prepared.sides[-1].take(right)
+    plan, measure = backdrop.plan, backdrop.comparison.measure
+    first, last = (cast(Dataset, plan.operands[at].dataset) for at in (0, -1))
+    a, b = plan.x.take(left), plan.y.take(right)
     score = f"distance {distance:.4g} {measure.unit or ''}"
     if measure.has_similarity and measure.one_order:
         score = f"similarity {1 - distance:.4g}"
     heading = cell_text(a.labels[0]), cell_text(b.labels[0]), score
     if isinstance(last, GroupedDataset):
-        from howfar.jobs.side_by_side import side_by_side
-
-        (moved,) = side_by_side([first, last], measure, (a.labels[0], b.labels[0]))
+        (moved,) = hf.compare(first, last, measure, rows=(a.labels[0], b.labels[0])).explanations
         return Evidence(*heading, summary=f"By row: {moved.summary() or 'nothing moves'}.")
     if "bins" in measure.options:
         return Evidence(*heading)
     if isinstance(measure, StringMeasure):
-        texts = a.texts[0], b.texts[0]
+        texts = a.strings[0], b.strings[0]
         edits = ", ".join(map(str, verbs.explain(*texts, measure).shares)) or "they are equal"
         return Evidence(
             *heading, texts=[[(one, "")] for one in texts], summary=shortened(edits, 400)
@@ -94,9 +90,8 @@ def _one(backdrop: ComparisonBackdrop, left: Indices, right: Indices, distance: 
 
         return passage_evidence(heading, a, b)
     cells = []
-    for at, (ours, theirs) in enumerate(
-        list(zip(first.features, last.features, strict=False))[:_MOST_COLUMNS]
-    ):
+    for at, pairing in enumerate(plan.pairing[:_MOST_COLUMNS]):
+        (ours,), (theirs,) = pairing.columns[0], pairing.columns[-1]
         value = a.column(at).cell(0)
         agree = value is not None and bool(value == b.column(at).cell(0))
         cells.append((str(theirs), first.typed(ours, left)[0], last.typed(theirs, right)[0], agree))

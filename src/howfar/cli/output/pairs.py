@@ -23,7 +23,7 @@ def deliver_pairs(found: Neighbors | Pairs, output: Output, paragraphs: Sequence
         deliver(found.to_polars(), output)
         return
     backdrop: Any = found.question.source
-    datasets = backdrop.prepared.datasets[:1] + backdrop.prepared.datasets[-1:]
+    datasets = [backdrop.plan.operands[side].dataset for side in (0, -1)]
     shown, labels = zip(*map(with_names, datasets), strict=True)
     named = replace(found, question=replace(found.question, shown=shown)).to_polars()
     drawn = replace(found, question=replace(found.question, labels=labels))

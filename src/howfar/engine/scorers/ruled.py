@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from howfar.engine.reducers import Reducer
-from howfar.engine.rules import Block, Rules
+from howfar.engine.rules import GroupBlock, Rules
 from howfar.engine.scorers.base import Scorer, feed_block
 from howfar.engine.scorers.listed import ListedScorer
 from howfar.engine.sides import Side, members_of
@@ -48,7 +48,7 @@ class RuledScorer(Scorer):
         if len(blocks) == 1 and sizes[0] == count * width:
             return self.for_block(self.left, self.right).run(reducer, skip)
 
-        def score(block: Block) -> None:
+        def score(block: GroupBlock) -> None:
             left = self.left.take(block.rows)
             alone = self.left is self.right and np.array_equal(*block)
             whole = len(block.columns) == width
@@ -75,7 +75,7 @@ class RuledScorer(Scorer):
         return self.right.lasting and self.left is not self.right and 20 * allowed > self.shape[1]
 
 
-def _every_pair(blocks: list[Block]) -> tuple[Indices, Indices]:
+def _every_pair(blocks: list[GroupBlock]) -> tuple[Indices, Indices]:
     rows = np.concatenate([block.rows for block in blocks])
     columns = np.concatenate([block.columns for block in blocks])
     heights, widths = np.array([(len(block.rows), len(block.columns)) for block in blocks]).T

@@ -15,7 +15,7 @@ from howfar.items.base import Items
 from howfar.jobs.copying import ratio, versions
 from howfar.jobs.copying.exams import Exam
 from howfar.jobs.copying.model import Model
-from howfar.jobs.copying.sheets import Sheets
+from howfar.prepare.answers.sheets import Sheets
 from howfar.results.base import Question
 from howfar.results.copying import STANDS_OUT, Copying
 from howfar.results.found import connected

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from howfar.jobs.copying.sheets import Sheets
+from howfar.prepare.answers.sheets import Sheets
 from howfar.runtime import pool
 from howfar.runtime.arrays import Floats, Indices
 

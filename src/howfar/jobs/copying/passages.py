@@ -28,7 +28,7 @@ _MOST_QUOTED = 10
 
 
 @dataclass(frozen=True)
-class Runs:
+class TokenRuns:
     """Every run of some length in the submissions. Equal runs have one id."""
 
     starts: Indices
@@ -38,7 +38,7 @@ class Runs:
     """How many submissions there are, and how many different runs."""
 
     @classmethod
-    def of(cls, tokens: Tokens, length: int) -> "Runs":
+    def of(cls, tokens: Tokens, length: int) -> "TokenRuns":
         starts, lengths, bounds = shingles(tokens, length)
         count, is_whole = len(bounds) - 1, lengths == length
         owners = np.arange(count).repeat(np.diff(bounds))[is_whole]
@@ -74,7 +74,7 @@ class Passages:
         """`documents.ngram` is the shortest run that is set aside."""
         located, in_templates = documents.terms.located()
         length, size = documents.ngram, len(in_templates)
-        runs = Runs.of(located.tokens, length)
+        runs = TokenRuns.of(located.tokens, length)
         everyone, new = runs.holders(), runs.holders(is_new[runs.owners])
 
         def tokens_of(is_chosen: Flags) -> Flags:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howfar.compare import defaults
-from howfar.compare.comparison import Goal
+from howfar.catalogue.comparison import Goal
 from howfar.errors import HowfarError, Message, Option, counted, listing, shortened
-from howfar.jobs.copying.passages import Passages, Runs, rarities
-from howfar.jobs.copying.people import by_owner, owners_of
+from howfar.jobs.copying.passages import Passages, TokenRuns, rarities
+from howfar.prepare import defaults
+from howfar.prepare.preparing import prepare
 from howfar.results.base import Question
 from howfar.results.copying import CopiedTexts
 from howfar.runtime.arrays import Flags, Floats, Indices
@@ -19,7 +19,6 @@ from howfar.text.documents import Documents
 from howfar.text.lookalikes import without_lookalikes
 from howfar.text.terms import count_terms
 from howfar.verbs import pairs
-from howfar.verbs.steps import task_for
 
 UNITS = {"word": "word", "char": "character", "code": "token"}
 # The shortest run that counts, and how many tokens must be shared, in a class of short answers.
@@ -40,21 +39,6 @@ class Submissions(NamedTuple):
     shown: Any
 
 
-def one_for_each_person(documents: Documents, notes: Notes) -> Documents:
-    labels = [] if documents.labels is None else documents.labels.tolist()
-    are_paths = bool(labels) and all(isinstance(label, str) for label in labels)
-    owners = owners_of(labels, documents.token == "code") if are_paths else None
-    if owners is None or len(set(owners)) < 2:
-        return documents
-    notes.add(
-        f"took {counted(len(owners), 'file')} as {len(set(owners)):,} submissions, one for each "
-        "person; ",
-        Option("by_folder", False),
-        " compares each file on its own",
-    )
-    return by_owner(documents, owners)
-
-
 @dataclass(frozen=True)
 class _Sharing:
     """How many tokens two submissions have in shared runs.
@@ -70,7 +54,7 @@ class _Sharing:
 
     @classmethod
     def of(cls, passages: Passages, length: int) -> "_Sharing":
-        short, long = (Runs.of(passages.tokens, size) for size in (length, length + 1))
+        short, long = (TokenRuns.of(passages.tokens, size) for size in (length, length + 1))
         holders = short.holders()
         weights, long_weights = rarities(holders, short.shape[0]), np.zeros(long.shape[1])
         long_weights[long.ids] = weights[short.ids[short.starts.searchsorted(long.starts)]]
@@ -88,7 +72,7 @@ class _Sharing:
 def _scores(matrix: Any, measure: str, left: Indices, right: Indices) -> Floats:
     if not len(left):
         return np.zeros(0)
-    return task_for(matrix, None, measure).compare().scorer(Goal.SIMILARITY).paired(left, right)
+    return prepare([matrix], measure).bind().scorer(Goal.SIMILARITY).paired(left, right)
 
 
 def examine_texts(

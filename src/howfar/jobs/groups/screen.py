@@ -10,13 +10,13 @@ from howfar.errors import HowfarError, Option
 from howfar.items.base import as_labels
 from howfar.items.columns import Column
 from howfar.jobs.groups import chance
-from howfar.jobs.groups.columns import grouped_columns
 from howfar.jobs.groups.tally import Tally, hellinger, tally_of
 from howfar.jobs.groups.words import difference
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.preparing import prepare
 from howfar.results.screened import CLEAR, Screening
 from howfar.runtime import pool
 from howfar.runtime.arrays import Indices
-from howfar.runtime.notes import Notes
 from howfar.runtime.settings import whole_number
 from howfar.solver import line
 
@@ -54,8 +54,10 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
     >>> hf.screen([[7, 0], [7, 0], [7, 1], [7, 1]], by=list("aabb")).hellinger
     array([1., 0.])
     """
-    bins, notes = whole_number("bins", bins, least=2), Notes()
-    columns, groups, labels, grouping = grouped_columns(table, by, other, notes)
+    bins = whole_number("bins", bins, least=2)
+    plan = prepare([table, other], purpose=Purpose.SCREENING, by=by)
+    columns, keys = plan.x.columns, plan.columns["by"]
+    groups, labels, grouping = keys.values, list(keys.categories), keys.name
     if not 2 <= len(labels) <= _MOST_GROUPS:
         raise HowfarError(
             f"screening takes 2 to {_MOST_GROUPS} groups, and there are {len(labels):,}"
@@ -85,7 +87,7 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
         p_values,
         chance.false_discovery_rates(p_values),
         as_labels(row.difference for row in rows),
-        list(notes),
+        list(plan.notes),
         labels,
         tallies,
     )

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from howfar.catalogue.comparison import Comparison, Goal
 from howfar.catalogue.names import MeasureLike
-from howfar.compare.bind import as_items
-from howfar.compare.comparison import Comparison, Goal
-from howfar.compare.defaults import Purpose
 from howfar.encoding.balanced import Balanced
 from howfar.engine.best import Best
 from howfar.engine.choose import choose_scorer
@@ -22,12 +20,15 @@ from howfar.index.store import Index
 from howfar.items.base import Items
 from howfar.items.records import Records
 from howfar.jobs.groups.portraits import outcomes, sets_apart
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.plan import Plan
+from howfar.prepare.preparing import prepare
 from howfar.results.base import Question
 from howfar.results.groups import Segments
 from howfar.runtime import pool, settings
 from howfar.runtime.arrays import Floats, Indices, Scores
 from howfar.runtime.settings import whole_number
-from howfar.verbs.steps import Task, task_for, warn_undefined
+from howfar.verbs.steps import question_of, warn_undefined
 
 _MAPPED = 800
 _MOST_STARTS, _FEWEST_STARTS, _PAIRS_FOR_STARTS = 8, 3, 200_000_000
@@ -47,12 +48,12 @@ def segments(x: Any, k: int, measure: MeasureLike = None) -> Segments:
     >>> hf.segments([[0], [1], [2], [50], [51], [52]], 2).labels
     array([0, 0, 0, 1, 1, 1])
     """
-    k, task = whole_number("k", k, least=2), task_for(x, None, measure, purpose=Purpose.GROUPS)
-    if task.measure.range[0] < 0:
+    k, plan = whole_number("k", k, least=2), prepare([x], measure, purpose=Purpose.GROUPS)
+    if plan.measure.range[0] < 0:
         raise HowfarError(
-            f"segments needs a distance that is never negative, and {task.measure.name} can be"
+            f"segments needs a distance that is never negative, and {plan.measure.name} can be"
         )
-    comparison, dataset = task.compare(), task.prepared.datasets[0]
+    comparison, dataset = plan.bind(), plan.operands[0].dataset
     sample = _sample(comparison, k)
     matrix = _matrix(comparison, sample)
     medoids, labels = _with_enough(comparison, sample[_medoids(matrix, k)], k)
@@ -70,21 +71,21 @@ def segments(x: Any, k: int, measure: MeasureLike = None) -> Segments:
         medoids,
         distances,
         float(widths.mean()),
-        _question(task, comparison),
+        _question(plan, comparison),
         by_segment,
         sets_apart(_as_people_know_them(comparison.x, dataset), labels, k),
         {} if dataset is None else outcomes(dataset, labels, k),
         mapped,
         _matrix(comparison, mapped),
-        _index_maker(task, comparison, medoids),
+        _index_maker(plan, comparison, medoids),
     )
 
 
-def _index_maker(task: Task, comparison: Comparison, medoids: Indices) -> Callable[[], Index]:
+def _index_maker(plan: Plan, comparison: Comparison, medoids: Indices) -> Callable[[], Index]:
     """The medoids alone must be measured as they were among all the items."""
-    measure, encoder, dataset = comparison.measure, comparison.encoder, task.prepared.datasets[0]
-    is_table = dataset is not None and isinstance(task.prepared.x, Records)
-    items: Any = dataset if is_table else as_items(task.prepared.x, measure, "x")
+    measure, encoder, dataset = comparison.measure, comparison.encoder, plan.operands[0].dataset
+    is_table = dataset is not None and isinstance(plan.x, Records)
+    items: Any = dataset if is_table else plan.x.own_copy()
     is_normalized = is_table and items.options.normalize is not None
     options = dict(measure.options)
     if isinstance(encoder, Balanced) and not is_normalized:  # which spares keeping every row
@@ -199,9 +200,9 @@ def _silhouettes(matrix: Scores, labels: Indices, k: int) -> Floats:
     return np.divide(other - own, np.maximum(own, other), out=np.zeros(len(own)), where=counts)
 
 
-def _question(task: Task, comparison: Comparison) -> Question:
+def _question(plan: Plan, comparison: Comparison) -> Question:
     """Segments have a row for each item that is left in an index."""
-    question, count = task.question(comparison), len(comparison.x)
+    question, count = question_of(plan, comparison), len(comparison.x)
     labels = question.positions[0] if question.labels[0] is None else question.labels[0]
     return replace(
         question, shape=(count, count), labels=(labels, labels), source=None, positions=(None, None)

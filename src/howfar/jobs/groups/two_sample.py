@@ -1,31 +1,38 @@
 """Whether two sets of rows come from one population."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, cast
 
 import numpy as np
 
 from howfar.catalogue import registry
 from howfar.catalogue.names import MeasureLike
-from howfar.catalogue.sets import SetMeasure
-from howfar.compare.sets import SetComparison, bind_sets
+from howfar.catalogue.set_comparison import SetComparison
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.sides import rows_of
 from howfar.errors import HowfarError
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.preparing import prepare
 from howfar.results.groups import TwoSample
 from howfar.runtime import pool, settings
 from howfar.runtime.arrays import Indices
 from howfar.runtime.settings import whole_number
 from howfar.solver.collection import Sets, Transporter
 from howfar.solver.given import part_of, solve_listing
-from howfar.verbs.transporting import prepare_sets
 
 Between = Callable[[Indices, Indices], float]
 """The similarity distance between two parts of the pool."""
 
 
-def two_sample(a: Any, b: Any, ground: MeasureLike = None, shuffles: int = 199) -> TwoSample:
+def two_sample(
+    a: Any,
+    b: Any,
+    ground: MeasureLike = None,
+    shuffles: int = 199,
+    *,
+    rows: Sequence[Hashable] | None = None,
+) -> TwoSample:
     """Tests whether two tables or point sets are from one population, over all columns together.
 
     The rows are pooled, and dealt out again at random. The same input gives the same result.
@@ -35,14 +42,15 @@ def two_sample(a: Any, b: Any, ground: MeasureLike = None, shuffles: int = 199) 
         ground: The measure between rows. By default, the one that suits them. It learns from the
             pool.
         shuffles: How often to deal. The least p-value is 1 / (1 + shuffles).
+        rows: For tables that were read with `by=`: the name of a group of a, and of one of b.
 
     >>> hf.two_sample(range(30), range(20, 50)).p_value
     0.005
     """
     shuffles = whole_number("shuffles", shuffles)
-    prepared = prepare_sets(a, b, registry.measure("similarity_distance", ground=ground))
-    samples = {"a": prepared.x, "b": prepared.y}
-    pooled = bind_sets(cast(SetMeasure, prepared.measure), {"the two samples": samples})
+    measure = registry.measure("similarity_distance", ground=ground)
+    plan = prepare([a, b], measure, Purpose.SAMPLES, rows=rows)
+    pooled = cast(SetComparison, plan.bind())
     sets = pooled.transporter.x
     if sets.sizes.min() < 2:
         raise HowfarError(
@@ -66,7 +74,7 @@ def two_sample(a: Any, b: Any, ground: MeasureLike = None, shuffles: int = 199) 
         observed, shuffled = dealt(0), np.array(pool.run(dealt, range(1, 1 + shuffles)))
     as_far = int((shuffled >= observed * (1 - 1e-9)).sum())
     p_value = (1 + as_far) / (1 + shuffles)
-    return TwoSample(observed, float(shuffled.mean()), p_value, shuffled, list(prepared.notes))
+    return TwoSample(observed, float(shuffled.mean()), p_value, shuffled, list(plan.notes))
 
 
 def _between(pooled: SetComparison) -> Between:

@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from howfar.catalogue.measure import RowMeasure
-from howfar.compare.comparison import Fitted
-from howfar.compare.rows import RowComparison, aligned_for
+from howfar.catalogue.comparison import Fitted
+from howfar.catalogue.row_comparison import RowComparison, aligned_for
 from howfar.errors import HowfarError
 from howfar.items.base import as_labels
 from howfar.items.grid import Grid
 from howfar.items.records import Records
 from howfar.results.explanation import Explanation
 from howfar.text.documents import Documents
+
+if TYPE_CHECKING:
+    from howfar.catalogue.measure import RowMeasure
 
 
 def _as_vectors(documents: Documents, title: str) -> Grid:
@@ -25,14 +27,14 @@ def _as_vectors(documents: Documents, title: str) -> Grid:
 
 
 class DocumentComparison(RowComparison):
-    """Both sides, counted over the reference's vocabulary. Plain texts take the other's options."""
+    """Both sides, counted over the reference's vocabulary."""
 
     def __init__(
-        self, measure: RowMeasure, x: Any, y: Any, bare: bool, fitted: Fitted | None = None
+        self, measure: "RowMeasure", x: Any, y: Any, bare: bool, fitted: Fitted | None = None
     ) -> None:
         first, second = ("a", "b") if bare else ("x", "y")
         sides = {first: x} if y is None else {second: y, first: x}
-        model = next(side for side in (x, y) if isinstance(side, Documents))
+        model: Documents = x
         if "reference" in measure.options:
             sides = {"the reference": measure.options["reference"], **sides}
         elif bare and model.weighting == "tfidf":

@@ -1,8 +1,8 @@
 """Prepares sides of which at least one is a table, a folder or a `Dataset`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -10,74 +10,79 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.sets import SetMeasure
 from howfar.catalogue.strings import StringMeasure
-from howfar.compare import defaults, describing, groups
-from howfar.compare.defaults import Purpose
-from howfar.compare.prepared import Prepared, goes_to_the_reader
-from howfar.compare.rules import Asked, Groups
-from howfar.compare.tables import compared_rows
 from howfar.encoding.bits import Bits
-from howfar.errors import HowfarError, Option, counted
+from howfar.errors import HowfarError, Option
 from howfar.items.align import align
 from howfar.items.base import Items
 from howfar.items.chunked import is_dask_array
 from howfar.items.columns import Kind
 from howfar.items.table import joined_columns
+from howfar.prepare import defaults, describing, point_sets
+from howfar.prepare.constraints import Groups, PairConstraints
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.draft import Draft, Offer, goes_to_the_reader
+from howfar.prepare.plan import Pairing
+from howfar.prepare.tables import compared_rows
+from howfar.reader.archives import with_archive
 from howfar.reader.arrays import as_record, is_table
 from howfar.reader.conditions import meeting, parse
 from howfar.reader.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.reader.naming import column_names
 from howfar.reader.opening import read_one, read_query, read_together
 from howfar.reader.options import TERM_OPTIONS, ReadOptions, as_tuple
-from howfar.reader.pointsets import PointSet
 from howfar.reader.sources import Unread
 from howfar.runtime.notes import Notes
 from howfar.text.documents import Documents
 
 
-def prepare(sides: list[Any], measure: Measure, purpose: Purpose, asked: Asked) -> Prepared:
-    datasets = _read(sides, measure, "xy")
-    present, notes = [dataset for dataset in datasets if dataset is not None], Notes()
-    rules = _rule_columns(asked, present) if len(present) == len(sides) else {}
-    set_aside = [*asked.set_aside, *(name for names in rules.values() for name in names)]
-    if not present:  # only the reference is a table
-        return _with_plain_reference(sides, measure, asked)
-    if isinstance(present[-1], TextDataset) or isinstance(measure, StringMeasure):
-        measure, items = _texts(present, sides, measure, purpose, notes)
-    elif isinstance(present[-1], GroupedDataset):
-        found = groups.as_points(
-            present, defaults.named_or(measure, defaults.SETS), notes, set_aside
-        )
-        if cast(SetMeasure, found.measure).nested:
-            raise HowfarError(
-                "cdistance compares two labelings; name them in ", Option("clusterings")
-            )
-        measure, present = found.measure, found.datasets
-        items = list(map(groups.runs_by_group, present, found.tables))
-        sizes = " and ".join(counted(len(runs), "set") for runs in items)
-        notes.add(f"{sizes}, by column {present[-1].options.by!r}")
+def settle(draft: Draft) -> None:
+    """Read the sides, name the measure, and turn each dataset into the items that it compares."""
+    if draft.uses.get("archive") is not None:
+        _add_archive(draft)
+    if draft.is_pair and isinstance(draft.measure, SetMeasure):
+        read = _read(draft.sides, draft.measure, "ab")
+        draft.datasets = [
+            dataset if is_table(side) else None
+            for dataset, side in zip(read, draft.sides, strict=True)
+        ]
+        point_sets.settle_pair(draft)
+        return
+    if draft.is_pair:
+        draft.sides = _as_collections(draft.sides[0], draft.sides[1], draft.measure)
+        draft.measure = _for_a_bare_pair(draft.sides, draft.measure)
+    draft.datasets = _read(draft.sides, draft.measure, "xy")
+    measure, notes = draft.measure, draft.notes
+    if not draft.read:  # only the reference is a table
+        reference = measure.options["reference"]
+        draft.measure = compared_rows([reference], measure, Purpose.NEIGHBORS, Notes()).measure
+        return
+    are_all_read = len(draft.read) == len(draft.sides)
+    rules = rule_columns(draft.constraints, draft.read) if are_all_read else {}
+    set_aside: list[Hashable] = [
+        name for name in map(draft.uses.get, ("capacity", "demand")) if isinstance(name, str)
+    ]
+    set_aside += [name for names in rules.values() for name in names]
+    if isinstance(draft.read[-1], TextDataset) or isinstance(measure, StringMeasure):
+        _settle_texts(draft)
+    elif isinstance(draft.read[-1], GroupedDataset):
+        point_sets.settle_groups(draft, set_aside)
     else:
-        _require_rows(present[-1], measure)
-        measure, present, items = compared_rows(present, measure, purpose, notes, set_aside)
-    describing.of_labels(present, notes)
-    prepared = _assembled(measure, sides, datasets, present, items, notes)
-    prepared.asked = _with_columns_read(asked, rules, prepared)
-    return prepared
+        _require_rows(draft.read[-1], measure)
+        draft.settle(*compared_rows(draft.read, measure, draft.purpose, notes, set_aside))
+        if len({len(dataset.features) for dataset in draft.read}) == 1:
+            features = zip(*(dataset.features for dataset in draft.read), strict=True)
+            draft.pairing = [Pairing(tuple(zip(names))) for names in features]
+    describing.of_labels(draft.read, notes)
+    draft.constraints = with_columns_read(draft, rules)
 
 
-def _assembled(
-    measure: Measure,
-    sides: list[Any],
-    datasets: list[Dataset | None],
-    present: list[Dataset],
-    items: Sequence[Any],
-    notes: Notes,
-) -> Prepared:
-    """What has been made of the datasets, in their places among the sides that are as they came."""
-    sides, datasets = list(sides), list(datasets)
-    places = [at for at, dataset in enumerate(datasets) if dataset is not None]
-    for at, dataset, made in zip(places, present, items, strict=True):
-        datasets[at], sides[at] = dataset, made
-    return Prepared(measure, sides, datasets, notes=Notes(*(one.log for one in present), notes))
+def _add_archive(draft: Draft) -> None:
+    """Join the earlier documents to the new ones, under a rule that keeps them from each other."""
+    if len(draft.sides) > 1 or draft.constraints.different is not None:
+        raise HowfarError(Option("archive"), " adds to one folder; leave out the second, and rules")
+    draft.sides[0], groups = with_archive(draft.sides[0], draft.uses["archive"])
+    draft.offers[0] = Offer(draft.sides[0])
+    draft.constraints = replace(draft.constraints, different=groups)
 
 
 def _read(sides: list[Any], measure: Measure, titles: str) -> list[Dataset | None]:
@@ -115,13 +120,6 @@ def _needs_the_recipe(rows: Any, lead: Dataset) -> bool:
     return not hasattr(rows, "tocsr") and not isinstance(rows, Items)
 
 
-def _with_plain_reference(sides: list[Any], measure: Measure, asked: Asked) -> Prepared:
-    reference = measure.options["reference"]
-    measure = compared_rows([reference], measure, Purpose.NEIGHBORS, Notes()).measure
-    asked, measure, sides = asked.without_columns(measure, sides)
-    return Prepared(measure, sides, [None] * len(sides), asked)
-
-
 def _require_rows(dataset: Dataset, measure: Measure) -> None:
     for_sets: list[str | Option] = [*map(Option, dataset.options.given("weight", "normalize_each"))]
     if isinstance(measure, SetMeasure) or "ground" in measure.options:
@@ -136,25 +134,24 @@ def _require_rows(dataset: Dataset, measure: Measure) -> None:
         )
 
 
-def _texts(
-    datasets: list[Dataset], sides: list[Any], measure: Measure, purpose: Purpose, notes: Notes
-) -> tuple[Measure, list[Any]]:
+def _settle_texts(draft: Draft) -> None:
+    datasets, measure, notes = draft.read, draft.measure, draft.notes
     lead = datasets[-1]
     if isinstance(measure, StringMeasure):
         for option in lead.options.given(*TERM_OPTIONS):
             raise HowfarError(f"{measure.name} takes each text whole; leave out ", Option(option))
-        datasets[:] = map(_as_one_text, datasets)
+        datasets = list(map(_as_one_text, datasets))
         notes.add(f"{measure.name} on whole texts, in their own letter case")
-        return measure, [dataset.documents() for dataset in datasets]
+        draft.settle(measure, datasets, [dataset.documents() for dataset in datasets])
+        return
     for option in lead.options.given("by", "weight", "normalize", "normalize_each"):
         raise HowfarError(Option(option), " does not apply to documents")
-    assert isinstance(lead, TextDataset)
     given = lead.options.given(*TERM_OPTIONS)
-    for side in sides:
+    for side in draft.sides:
         given = given | side.options if isinstance(side, Documents) else given
     if lead.texts.token == "code":
         given["token"] = "code"
-    are_records = purpose is Purpose.PARTNERS and bool(lead.options.text)
+    are_records = draft.purpose is Purpose.PARTNERS and bool(lead.options.text)
     if isinstance(measure, Unnamed) and given.get("weighting") in ("unit", "tfidf"):
         notes.add(Option("weighting"), " is for measures of weighted terms, so cosine is used")
     measure, terms = defaults.for_texts(given, measure, are_records)
@@ -168,12 +165,12 @@ def _texts(
         why = f" has no effect under {measure.name}, which only asks whether a term is there"
         notes.add(Option("weighting"), why)
     describing.of_documents(documents, measure, notes)
-    if isinstance(reference := measure.options.get("reference"), Dataset):
+    if isinstance(reference := measure.options.get("reference"), TextDataset):
         measure = registry.measure(measure, reference=reference.documents(**terms))
-    return measure, documents
+    draft.settle(measure, datasets, documents)
 
 
-def _as_one_text(dataset: Dataset) -> Dataset:
+def _as_one_text(dataset: Dataset) -> Any:
     """A table that has one column to offer, or only one."""
     if isinstance(dataset, TextDataset):
         return dataset
@@ -185,7 +182,7 @@ def _as_one_text(dataset: Dataset) -> Dataset:
     )
 
 
-def _rule_columns(asked: Asked, datasets: list[Dataset]) -> dict[str, list[Hashable]]:
+def rule_columns(asked: PairConstraints, datasets: list[Dataset]) -> dict[str, list[Hashable]]:
     """For each rule that names columns, those. A list may also be a label for each item."""
     rules = {}
     for rule, given in asked.named().items():
@@ -196,16 +193,14 @@ def _rule_columns(asked: Asked, datasets: list[Dataset]) -> dict[str, list[Hasha
     return rules
 
 
-def _with_columns_read(asked: Asked, rules: dict[str, list[Hashable]], prepared: Prepared) -> Asked:
+def with_columns_read(draft: Draft, rules: dict[str, list[Hashable]]) -> PairConstraints:
     """The rules with groups in place of the names of columns, and flags in place of conditions."""
-    first, lead = prepared.datasets[0], prepared.datasets[-1]
+    asked, first, lead = draft.constraints, draft.datasets[0], draft.datasets[-1]
     if lead is not None and asked.has_conditions:
         conditions = [parse(text, "among", [lead.sheet]) for text in as_tuple(asked.among)]
-        meets = meeting(lead.reader, conditions, prepared.notes)
+        meets = meeting(lead.reader, conditions, draft.notes)
         asked = replace(asked, among=meets[lead.first_rows(np.arange(len(lead)))])
     for rule, names in rules.items():
-        assert first is not None
-        assert lead is not None
         own = [_group_column(lead, name) for name in lead.sheet.found(names)]
         theirs = own
         if first is not lead:
@@ -217,7 +212,7 @@ def _with_columns_read(asked: Asked, rules: dict[str, list[Hashable]], prepared:
         ]
         asked = asked.with_rule(rule, tuple(sides))
         kind = "the same" if rule == "same" else "a different"
-        prepared.notes.add(f"only pairs with {kind} {' and '.join(map(str, names))}")
+        draft.notes.add(f"only pairs with {kind} {' and '.join(map(str, names))}")
     return asked
 
 
@@ -226,28 +221,15 @@ def _group_column(dataset: Dataset, name: Hashable) -> Any:
     return reader.categories(name) if reader.kind(name) is None else reader.column(name)
 
 
-def prepare_pair(a: Any, b: Any, measure: Measure) -> Prepared:
-    """Two records, documents or tables of points."""
-    items, notes = [a, b], Notes()
-    if isinstance(measure, SetMeasure):
-        datasets = _read(items, measure, "ab")
-        datasets = [
-            one if is_table(item) else None for one, item in zip(datasets, items, strict=True)
-        ]
-        found = groups.as_points([one for one in datasets if one is not None], measure, notes)
-        sets: list[PointSet] = list(map(groups.whole_set, found.datasets, found.tables))
-        return _assembled(found.measure, items, datasets, found.datasets, sets, notes)
-    sides = _as_collections(a, b, measure)
-    if isinstance(measure, Unnamed) and "reference" not in measure.options:
-        is_text = any(isinstance(side, TextDataset) for side in sides)
-        measure = measure if is_text else _for_a_bare_pair(sides, measure)
-    return prepare(sides, measure, Purpose.NEIGHBORS, Asked())
-
-
 def _as_collections(a: Any, b: Any, measure: Measure) -> list[Any]:
     """Two records are read as one table, unless a reference has the recipe for them."""
     if isinstance(measure, StringMeasure):
-        return [one if is_table(one) and not isinstance(one, str) else [one] for one in (a, b)]
+        return [
+            item
+            if is_table(item) and not isinstance(item, str)
+            else measure.collect_one(item, title)
+            for item, title in ((a, "a"), (b, "b"))
+        ]
     rows = [one if is_table(one) else as_record(one, title) for one, title in ((a, "a"), (b, "b"))]
     reference = measure.options.get("reference")
     if isinstance(reference, Dataset):
@@ -264,9 +246,11 @@ def _as_collections(a: Any, b: Any, measure: Measure) -> list[Any]:
 
 def _for_a_bare_pair(sides: list[Any], measure: Measure) -> Measure:
     """Two records are too few to learn scales from."""
-    if sides[-1].place(expected=False) is not None or "scales" in measure.options:
+    if not isinstance(measure, Unnamed) or measure.options.keys() & {"reference", "scales"}:
+        return measure
+    if any(isinstance(side, TextDataset) for side in sides) or sides[-1].place(expected=False):
         return measure
     kinds = set(map(sides[-1].reader.kind, sides[-1].features))
     if kinds == {Kind.NUMBER}:
-        return defaults.named_or(measure, defaults.VECTORS)
-    return defaults.named_or(measure, "smc") if kinds <= {Kind.TEXT, Kind.BOOLEAN} else measure
+        return defaults.with_default(measure, defaults.VECTORS)
+    return defaults.with_default(measure, "smc") if kinds <= {Kind.TEXT, Kind.BOOLEAN} else measure

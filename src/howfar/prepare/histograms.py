@@ -5,45 +5,31 @@ from typing import Any
 import numpy as np
 
 from howfar.catalogue.measure import Measure
-from howfar.compare.defaults import named_or
-from howfar.compare.prepared import Prepared
-from howfar.compare.rules import Asked
 from howfar.errors import HowfarError, Option, counted
-from howfar.items.base import is_dataset
 from howfar.items.grid import Grid
 from howfar.items.records import Records
 from howfar.items.runs import Runs
+from howfar.prepare.defaults import with_default
+from howfar.prepare.draft import Draft
 from howfar.reader.arrays import as_record, as_records, has_named_columns
 from howfar.reader.pointsets import PointSet
 from howfar.runtime.arrays import Floats
-from howfar.runtime.notes import Notes
 
 
-def prepare(sides: list[Any], measure: Measure, asked: Asked) -> Prepared:
-    """Each row has its mass at the centres of the bins."""
-    measure, notes, datasets = named_or(measure, "wasserstein"), Notes(), []
-    for side, title in zip(sides, "xy", strict=False):
-        if has_named_columns(side):
-            from howfar.reader.opening import read_one  # loads Polars, which arrays do without
+def settle(draft: Draft) -> None:
+    """Make a point set of each row, with its mass at the centres of the bins."""
+    draft.measure = measure = with_default(draft.measure, "wasserstein")
+    for at, (side, title) in enumerate(zip(draft.sides, draft.titles, strict=True)):
+        if draft.is_pair:
+            masses = _masses(as_record(side, title), measure)[0]
+            draft.sides[at] = PointSet(_centres(measure), masses)
+        elif has_named_columns(side):
+            from howfar.reader.opening import read_rows  # loads Polars, which arrays do without
 
-            side = read_one(side, title)
-            notes = Notes(notes, side.log)
-        datasets.append(side if is_dataset(side) else None)
-    runs = [
-        side if isinstance(side, Runs) else _as_runs(_rows(dataset, side, title), measure)
-        for dataset, side, title in zip(datasets, sides, "xy", strict=False)
-    ]
-    return Prepared(measure, runs, datasets, asked, notes)
-
-
-def prepare_pair(a: Any, b: Any, measure: Measure) -> Prepared:
-    measure = named_or(measure, "wasserstein")
-    masses = [_masses(as_record(one, title), measure)[0] for one, title in ((a, "a"), (b, "b"))]
-    return Prepared(measure, [PointSet(_centres(measure), one) for one in masses], [None, None])
-
-
-def _rows(dataset: Any, side: Any, title: str) -> Records:
-    return as_records(side, title) if dataset is None else dataset.all_features()
+            draft.datasets[at] = dataset = read_rows(side, title)
+            draft.sides[at] = _as_runs(dataset.all_features(), measure)
+        elif not isinstance(side, Runs):
+            draft.sides[at] = _as_runs(as_records(side, title), measure)
 
 
 def _centres(measure: Measure) -> Floats:

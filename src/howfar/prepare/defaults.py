@@ -10,7 +10,10 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
 from howfar.items.columns import Column, Kind
 from howfar.items.records import Records
+from howfar.items.runs import Runs
 from howfar.reader.names import are_one_space, find_coordinates
+from howfar.reader.pointsets import Clustering, PointSet
+from howfar.text.documents import Documents
 
 MEMBERS, SETS, CLUSTERINGS = "jaccard", "similarity_distance", "cdistance"
 TABLES, PLACES, VECTORS = "balanced", "great_circle", "euclidean"
@@ -21,7 +24,7 @@ SHINGLES = {"word": 3, "char": 5, "code": 5}
 
 
 class Purpose(Enum):
-    """What a verb wants of its measure."""
+    """What a verb or a job wants to know."""
 
     NEIGHBORS = auto()
     """What lies close. Of a table with a place, that is the place."""
@@ -29,9 +32,21 @@ class Purpose(Enum):
     """The same, where texts are records of one thing that differ in spelling."""
     GROUPS = auto()
     """How rows differ over all their columns."""
+    PAIR = auto()
+    """How far apart two single items are, such as two records or two point sets."""
+    SAMPLES = auto()
+    """Whether two tables are from one population. They become one collection of two sets."""
+    SCREENING = auto()
+    """Which columns tell groups apart. Two tables become one, with a group for each."""
+    LINKING = auto()
+    """Which rows are the same thing."""
+    COPYING = auto()
+    """Which answer sheets, essays or programs are too alike."""
+    SEARCH = auto()
+    """Which documents fit some queries."""
 
 
-def named_or(measure: Measure, default: str | Measure) -> Measure:
+def with_default(measure: Measure, default: str | Measure) -> Measure:
     """The measure, or if it is unnamed, the default with its options."""
     return registry.measure(default, **measure.options) if isinstance(measure, Unnamed) else measure
 
@@ -76,7 +91,29 @@ def for_texts(
         # Short runs of letters forgive a difference in spelling.
         token = given.get("token", "word" if "stem" in given else "char")
         terms = {"token": token, "ngram": 3 if token == "char" else 1, "weighting": "tfidf"}
-        return named_or(measure, "cosine"), terms
+        return with_default(measure, "cosine"), terms
     finds_copies = isinstance(measure, Unnamed) and "weighting" not in given
     ngram = SHINGLES.get(token, 1) if finds_copies or token == "code" else 1
-    return named_or(measure, for_documents(given)), {"ngram": ngram}
+    return with_default(measure, for_documents(given)), {"ngram": ngram}
+
+
+def _first(side: Any) -> Any:
+    """A collection's first item, if it is a plain list or dict."""
+    items = (
+        side.values() if isinstance(side, dict) else side if isinstance(side, list | tuple) else ()
+    )
+    return next(iter(items), None)
+
+
+def for_plain_items(sides: list[Any]) -> str:
+    """The measure for collections that are no tables."""
+    for side in reversed(sides):
+        if isinstance(side, Documents):
+            return for_documents(side.options)
+        if isinstance(_first(side), Clustering) or isinstance(getattr(side, "members", None), Runs):
+            return CLUSTERINGS
+        if isinstance(_first(side), PointSet) or isinstance(side, Runs):
+            return SETS
+        if isinstance(_first(side), set | frozenset) or getattr(side, "are_sets", False):
+            return MEMBERS
+    return VECTORS

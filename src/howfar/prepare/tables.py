@@ -4,13 +4,10 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
-from howfar.compare import choosing, defaults, describing, outcomes, planes
-from howfar.compare.defaults import Purpose
-from howfar.encoding.balanced import Balanced
 from howfar.encoding.earth import Sphere
 from howfar.errors import HowfarError, Option
 from howfar.items.columns import Column, Kind
@@ -18,8 +15,10 @@ from howfar.items.records import Records
 from howfar.normalizers import methods
 from howfar.normalizers.base import Normalizer
 from howfar.normalizers.scaling import UnclippedScale
+from howfar.prepare import choosing, defaults, describing, outcomes, planes
+from howfar.prepare.defaults import Purpose
 from howfar.reader.dataset import TableDataset
-from howfar.reader.names import places_among, vectors_among
+from howfar.reader.names import joint_columns
 from howfar.reader.opening import read_query
 from howfar.reader.options import Names
 from howfar.runtime.notes import Notes
@@ -57,7 +56,7 @@ def compared_rows(
     if not places and not is_chosen and not measure.options.keys() - _OF_PLACES:
         places, measure, everyone = _by_their_values(everyone, measure, purpose, notes, set_aside)
     if places and (measure.on_earth or _is_about_place(everyone, places, measure, purpose)):
-        measure = defaults.named_or(measure, defaults.PLACES)
+        measure = defaults.with_default(measure, defaults.PLACES)
         everyone = [
             one.comparing(own, set_aside) for one, own in zip(everyone, places, strict=True)
         ]
@@ -96,7 +95,7 @@ def _by_columns(
     if is_unnamed:
         default = defaults.for_rows(_table(lead, lead, nominal), measure.options)
         is_space = numbers_only or (default == defaults.TABLES and _are_bare(datasets, measure))
-        measure = defaults.named_or(measure, defaults.VECTORS if is_space else default)
+        measure = defaults.with_default(measure, defaults.VECTORS if is_space else default)
     measure = choosing.with_own_columns(measure, lead, names[-1])
     tables = [_table(one, lead, nominal, measure.family != "records") for one in datasets]
     return Compared(measure, datasets, tables)
@@ -118,7 +117,10 @@ def _with_place_as_a_term(
     set_aside: Sequence[Hashable],
 ) -> Compared:
     """The other columns, and then latitude and longitude, however each dataset spells those."""
-    measure, weights = defaults.named_or(measure, defaults.TABLES), measure.options.get("weights")
+    measure, weights = (
+        defaults.with_default(measure, defaults.TABLES),
+        measure.options.get("weights"),
+    )
     if isinstance(weights, list):
         weights = choosing.by_name(weights, datasets[-1])
 
@@ -175,7 +177,8 @@ def _with_reference(datasets: Sequence[TableDataset], measure: Measure) -> list[
 
     def following(dataset: TableDataset) -> TableDataset:
         key = "following", reference
-        return dataset.cache.once(key, lambda: read_query(dataset, dataset.title, reference))
+        read = partial(read_query, dataset, dataset.title, reference)
+        return cast(TableDataset, dataset.cache.once(key, read))
 
     return [*map(following, datasets), reference]
 
@@ -198,7 +201,7 @@ def _places(
     is_unnamed = isinstance(measure, Unnamed) and not measure.options.keys() & defaults.OF_GOWER
     if measure.on_earth or (is_unnamed and purpose is not Purpose.GROUPS):
         return choosing.places_in(datasets, measure)
-    if is_unnamed or getattr(measure, "encoder", None) is Balanced:
+    if is_unnamed or measure.by_terms:
         with suppress(HowfarError):  # of several places, each is a term of its own
             return choosing.places_in(datasets, measure)
     return None
@@ -224,7 +227,7 @@ def _by_their_values(
         return axes, measure, datasets
     notes.add(f"{x!r} and {y!r} are a map's grid, so distances and limits are in its unit")
     narrowed = [one.comparing(own, set_aside) for one, own in zip(datasets, axes, strict=True)]
-    return None, defaults.named_or(measure, defaults.VECTORS), narrowed
+    return None, defaults.with_default(measure, defaults.VECTORS), narrowed
 
 
 def _is_about_place(
@@ -301,7 +304,7 @@ def _normalized(
     if method is None:
         return tables
     normalizer = normalizer_for(method, measure)
-    if getattr(measure, "encoder", None) is Balanced:
+    if measure.by_terms:
         if not (plain := _plain_numbers(model)):
             return tables
         normalizer.set_params(columns=None if len(plain) == model.shape[1] else plain)
@@ -320,7 +323,6 @@ def _normalized(
 def _plain_numbers(table: Records) -> list[Hashable]:
     """The columns of numbers that are no part of a place or an embedding."""
     names = table.names or ()
-    joint = (places_among(names) | vectors_among(names)).values()
-    taken = {name for members in joint for name in members}
+    taken = {name for joint in joint_columns(tuple(names)) for name in joint.members}
     numbers = [name for at, name in enumerate(names) if table.column(at).kind is Kind.NUMBER]
     return [name for name in numbers if name not in taken]

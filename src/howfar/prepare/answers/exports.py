@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from howfar.jobs.copying.columns import SCORES, series_of
+from howfar.prepare.answers.columns import SCORES, series_of
 from howfar.reader.names import name_words
 
 _ANSWERS = {"answer", "answers", "response", "responses", "stu", "choice", "selected", "selection"}
@@ -31,7 +31,7 @@ def role_of(name: Hashable) -> str | None:
 
 
 @dataclass
-class Question:
+class ExamQuestion:
     """The columns of one question."""
 
     answer: Hashable
@@ -39,12 +39,12 @@ class Question:
     """By their role."""
 
 
-def questions_among(names: Sequence[Hashable]) -> list[Question] | None:
+def questions_among(names: Sequence[Hashable]) -> list[ExamQuestion] | None:
     """None unless each question has several columns."""
     return _by_number(names) or _by_next_column(names) or None
 
 
-def _by_number(names: Sequence[Hashable]) -> list[Question]:
+def _by_number(names: Sequence[Hashable]) -> list[ExamQuestion]:
     """Such as Response 1, Right answer 1, Response 2 and so on."""
     families = defaultdict(list)
     for name in names:
@@ -56,9 +56,9 @@ def _by_number(names: Sequence[Hashable]) -> list[Question]:
     answers = by_role.pop("answer", None) or by_role.pop("wording", None) or by_role.pop(None, None)
     if not answers or not by_role.keys() - {None}:
         return []
-    questions = {_number(name): Question(name) for family in answers for name in family}
+    questions = {_number(name): ExamQuestion(name) for family in answers for name in family}
     if len(questions) < sum(map(len, answers)):  # the parts of a test that each count from 1
-        return [Question(name) for family in answers for name in family]
+        return [ExamQuestion(name) for family in answers for name in family]
     for role in ("key", "score", "wording"):
         # A wording tells questions apart better than an id that only counts them.
         for family in sorted(by_role.get(role, ()), key=lambda one: "id" in name_words(one[0])):
@@ -72,7 +72,7 @@ def _number(name: Hashable) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", str(name))))
 
 
-def _by_next_column(names: Sequence[Hashable]) -> list[Question]:
+def _by_next_column(names: Sequence[Hashable]) -> list[ExamQuestion]:
     """Each wording is followed by its score, as in "Why? [Score]", or by the points on offer."""
     questions = []
     for name, after in pairwise(names):
@@ -80,5 +80,5 @@ def _by_next_column(names: Sequence[Hashable]) -> list[Question]:
         is_its_score = wording in following and role_of(following.replace(wording, "")) == "score"
         has_points = _NUMBERED_WORDING.match(wording) and _POINTS_AS_NAME.fullmatch(following)
         if is_its_score or has_points:
-            questions.append(Question(name, {"score": after}))
+            questions.append(ExamQuestion(name, {"score": after}))
     return questions if len(questions) > 2 else []

@@ -1,12 +1,12 @@
 """A row measure, bound to dense or sparse rows."""
 
+from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from howfar.catalogue.measure import RowMeasure
-from howfar.compare.comparison import Comparison, Fitted, Goal
+from howfar.catalogue.comparison import Comparison, Fitted, Goal
 from howfar.encoding.aligned import Aligned, align_sides
 from howfar.encoding.base import Encoder
 from howfar.encoding.bits import look_packed
@@ -23,6 +23,9 @@ from howfar.kernels.expr import Expr, Parts, item, minimum
 from howfar.results.explanation import Explanation
 from howfar.runtime.arrays import Floats, Indices
 
+if TYPE_CHECKING:
+    from howfar.catalogue.measure import RowMeasure
+
 
 @lru_cache(maxsize=1024)
 def _traced(formula: Formula, pair: Pair, dtype: np.dtype[Any], marked: bool) -> Expr:
@@ -36,18 +39,23 @@ def _traced(formula: Formula, pair: Pair, dtype: np.dtype[Any], marked: bool) ->
 
 
 def aligned_for(
-    measure: RowMeasure, x: Records, y: Records, reference: Records | None, are_texts: bool = False
+    measure: "RowMeasure",
+    x: Records,
+    y: Records,
+    reference: Records | None,
+    are_texts: bool = False,
 ) -> Aligned:
     """`reference` is learned from, unless the measure has its own."""
     if "reference" in measure.options and not are_texts:  # whose reference is read beforehand
         reference = measure.reference_rows
     kind = measure.encoder
-    return align_sides(
+    aligned = align_sides(
         measure.name, measure.all_options, x, y, reference, kind.select, kind.skips_gaps
     )
+    return replace(aligned, joint=measure.joint) if measure.joint else aligned
 
 
-def _require_known_bytes(measure: RowMeasure, given: Aligned) -> None:
+def _require_known_bytes(measure: "RowMeasure", given: Aligned) -> None:
     takes_bits = "packed" in given.options
     if "packed" not in measure.options and look_packed(given.y, takes_bits):
         raise HowfarError(
@@ -62,12 +70,12 @@ def _require_known_bytes(measure: RowMeasure, given: Aligned) -> None:
 class RowComparison(Comparison):
     """Rows of any kind: numbers, tables, places, sets, or the terms of documents."""
 
-    measure: RowMeasure
+    measure: "RowMeasure"
     encoder: Encoder
     x: Records
     y: Records
 
-    def __init__(self, measure: RowMeasure, given: Aligned, fitted: Fitted | None = None) -> None:
+    def __init__(self, measure: "RowMeasure", given: Aligned, fitted: Fitted | None = None) -> None:
         if fitted is None or not fitted.encoder.covers(given):
             _require_known_bytes(measure, given)
             fitted = Fitted(measure.fit(given))

@@ -19,7 +19,7 @@ from howfar.results.base import Question
 from howfar.results.transport import Transport
 from howfar.runtime.arrays import Floats, Indices
 from howfar.solver.partial import move
-from howfar.solver.plan import Plan
+from howfar.solver.plan import Shipment
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def over_matrix(cost: Any, weights: Any, mass: float) -> Transport:
     u[supply == 0] = (costs[supply == 0] - v).min(axis=1).clip(max=plan.u.max())
     sources, sinks = rows[plan.sources], columns[plan.sinks]
     moved = costs[sources, sinks]
-    plan = Plan(sources, sinks, plan.masses, u, v, math.fsum(moved * plan.masses))
+    plan = Shipment(sources, sinks, plan.masses, u, v, math.fsum(moved * plan.masses))
     weighted = costs if len(rows) * len(columns) == costs.size else costs[np.ix_(rows, columns)]
     naive = mass * float(sets[0].weights[rows] @ weighted @ sets[1].weights[columns])
     question = Question("the costs given", costs.shape, labels, alone=False)

@@ -2,16 +2,12 @@
 
 from collections.abc import Hashable
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from howfar.catalogue import registry
-from howfar.catalogue.measure import UNNAMED, Unnamed
-from howfar.catalogue.sets import SetMeasure
-from howfar.compare import defaults
-from howfar.compare.comparison import Comparison, Fitted, Goal
-from howfar.compare.rows import RowComparison, aligned_for
+from howfar.catalogue.comparison import Comparison, Fitted, Goal
+from howfar.catalogue.row_comparison import RowComparison, aligned_for
 from howfar.encoding.balanced import Balanced
 from howfar.engine.choose import Scoring
 from howfar.engine.sides import DenseSide, Side
@@ -20,7 +16,6 @@ from howfar.items.base import Items
 from howfar.items.records import Records
 from howfar.items.runs import Runs
 from howfar.kernels.expr import Expr
-from howfar.reader.pointsets import as_runs
 from howfar.results import Explanation, Question, Transport
 from howfar.runtime.arrays import Floats, Indices
 from howfar.solver import multiscale
@@ -28,26 +23,11 @@ from howfar.solver.bounds import lower_bound
 from howfar.solver.cells import Convexity
 from howfar.solver.collection import Clusterings, Sets, Transporter
 from howfar.solver.ground import Ground
-from howfar.solver.plan import Plan, UndefinedCostError
+from howfar.solver.plan import Shipment, UndefinedCostError
 from howfar.solver.scoring import SetScores, between_clusters
 
-
-def bind_sets(
-    measure: SetMeasure, sides: dict[str, Any], fitted: Fitted | None = None
-) -> "SetComparison":
-    """One collection or two, by title."""
-    runs = [as_runs(given, title, measure.nested) for title, given in sides.items()]
-    if isinstance(measure.options.get("ground", UNNAMED), Unnamed):
-        ground = defaults.named_or(measure.ground, defaults.for_points(_points_of(runs[-1])))
-        measure = cast(SetMeasure, registry.measure(measure, ground=ground))
-    kind = ClusteringComparison if measure.nested else SetComparison
-    return kind(measure, runs[0], runs[-1], fitted)
-
-
-def _points_of(runs: Runs) -> Records:
-    return (
-        _points_of(runs.members) if isinstance(runs.members, Runs) else cast(Records, runs.members)
-    )
+if TYPE_CHECKING:
+    from howfar.catalogue.sets import SetMeasure
 
 
 def _norm(rows: RowComparison) -> int | None:
@@ -78,11 +58,11 @@ def _as_sets(runs: Runs, points: Side) -> Sets:
 class SetComparison(Comparison):
     """Point sets. Their points are encoded as rows, under the ground measure."""
 
-    measure: SetMeasure
+    measure: "SetMeasure"
     x: Runs
     y: Runs
 
-    def __init__(self, measure: SetMeasure, x: Runs, y: Runs, fitted: Fitted | None) -> None:
+    def __init__(self, measure: "SetMeasure", x: Runs, y: Runs, fitted: Fitted | None) -> None:
         self.measure, self.x, self.y, self.dtype = measure, x, y, np.dtype(np.float64)
         self.sets, ground = (self._point_sets(x), self._point_sets(y)), measure.ground
         left, right = (cast(Records, sets.members) for sets in self.sets)
@@ -143,7 +123,7 @@ class SetComparison(Comparison):
     def why_undefined(self) -> str:
         return f"the ground measure is undefined for a point ({self.rows.why_undefined()})"
 
-    def _plan(self, mass: float) -> Plan:
+    def _plan(self, mass: float) -> Shipment:
         try:
             return self.transporter.plan(mass)
         except UndefinedCostError:
@@ -159,7 +139,7 @@ class SetComparison(Comparison):
                 "such points out"
             ) from None
 
-    def _flow_distances(self, plan: Plan) -> Floats:
+    def _flow_distances(self, plan: Shipment) -> Floats:
         points = self.transporter.x.points, self.transporter.y.points
         return self.ground.distances(*points, plan.sources, plan.sinks)
 
@@ -215,10 +195,10 @@ class ClusteringComparison(SetComparison):
         left, right = np.mgrid[: len(self.x.members), : len(self.y.members)]
         return between_clusters(self.transporter, left.ravel(), right.ravel()).reshape(left.shape)
 
-    def _plan(self, mass: float) -> Plan:
+    def _plan(self, mass: float) -> Shipment:
         if np.isnan(self._costs).any():
             raise HowfarError(f"{self.why_undefined()}; leave such points out")
         return multiscale.solve_given(self._costs, self.x.weights, self.y.weights)
 
-    def _flow_distances(self, plan: Plan) -> Floats:
+    def _flow_distances(self, plan: Shipment) -> Floats:
         return self._costs[plan.sources, plan.sinks]

@@ -8,7 +8,6 @@ import polars as pl
 from scipy import sparse
 
 from howfar.catalogue import registry
-from howfar.compare.bind import bind
 from howfar.items.weighting import inverse_frequencies
 from howfar.runtime.arrays import Flags, Floats, Indices
 from howfar.text.documents import Documents
@@ -47,7 +46,8 @@ class Cosines:
     """The cosines of listed pairs of sparse rows. An empty row has 0 with any other."""
 
     def __init__(self, rows: sparse.csr_array) -> None:
-        self._scorer = bind(COSINE, rows, None).distances() if rows.nnz else None
+        records = COSINE.collect(rows, "the terms")
+        self._scorer = COSINE.bind(records, None, None, False).distances() if rows.nnz else None
 
     def __call__(self, first: Indices, second: Indices) -> Floats:
         if self._scorer is None:

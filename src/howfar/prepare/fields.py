@@ -9,9 +9,13 @@ import polars as pl
 from howfar.errors import HowfarError, Option, listing
 from howfar.files.sheet import folded
 from howfar.items.columns import Kind
-from howfar.linkage.terms import profile_likeness
+from howfar.prepare import describing
+from howfar.prepare.draft import Draft
+from howfar.prepare.plan import Pairing
+from howfar.prepare.profiles import profile_likeness
+from howfar.prepare.reading import datasets_of
 from howfar.reader.columns import ColumnReader, as_text
-from howfar.reader.dataset import Dataset, TextDataset
+from howfar.reader.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.reader.identifiers import is_named_like_id
 from howfar.reader.spellings import text_columns
 from howfar.results.found import connected
@@ -29,11 +33,9 @@ Columns = dict[Hashable, pl.Series]
 
 
 @dataclass(frozen=True)
-class Field:
+class Field(Pairing):
     """One thing that records say, such as a surname. The rows of both tables lie end to end."""
 
-    columns: tuple[tuple[Hashable, ...], ...]
-    """For each table, the columns that hold it."""
     values: pl.Series
     """Its distinct values."""
     codes: Indices
@@ -47,7 +49,17 @@ class Field:
         return " / ".join({folded(name): name for name in names}.values())
 
 
-def fields_of(tables: Sequence[Dataset], notes: Notes) -> list[Field]:
+def settle_linking(draft: Draft) -> None:
+    """Read each side as a table, and pair the columns that say the same thing."""
+    draft.sides = draft.datasets = datasets_of(draft.offers, "ab")
+    for table in draft.datasets:
+        if isinstance(table, GroupedDataset) or not len(table):
+            raise HowfarError(f"{table.title} has no single rows to link")
+    draft.pairing = _fields_of(draft.datasets, draft.notes)
+    describing.of_labels(draft.datasets, draft.notes)
+
+
+def _fields_of(tables: Sequence[Dataset], notes: Notes) -> list[Field]:
     """For one table, or for what two have in common."""
     sides = list(map(_columns_of, tables))
     for table, columns in zip(tables, sides, strict=True):

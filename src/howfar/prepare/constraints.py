@@ -22,21 +22,22 @@ Positions = tuple[Indices | None, Indices | None]
 
 
 @dataclass(frozen=True)
-class Asked:
-    """The rules as the user gave them."""
+class PairConstraints:
+    """Which pairs count, as the user gave it."""
 
     same: Any = None
     different: Any = None
     among: Any = None
-    set_aside: tuple[Any, ...] = ()
-    """Columns that the verb has another use for, and that are not compared."""
     may_leave_none: bool = False
+    """Whether it is no error if they allow no pair."""
+    may_mask_removed: bool = False
+    """Whether the removed items of an index may be barred by a rule, in place of being left out."""
 
     @property
     def is_empty(self) -> bool:
         return self.same is None and self.different is None and self.among is None
 
-    def with_rule(self, rule: str, groups: Any) -> "Asked":
+    def with_rule(self, rule: str, groups: Any) -> "PairConstraints":
         return replace(self, **{rule: groups})
 
     def named(self) -> dict[str, list[Any]]:
@@ -56,7 +57,7 @@ class Asked:
 
     def without_columns(
         self, measure: Measure, sides: list[Any]
-    ) -> tuple["Asked", Measure, list[Any]]:
+    ) -> tuple["PairConstraints", Measure, list[Any]]:
         """For plain rows: turns the numbers of columns into labels, and takes those columns out."""
         named = self.named()
         are_texts = any(isinstance(side, Documents) for side in sides)
@@ -79,11 +80,14 @@ class Asked:
             measure = registry.measure(measure, reference=_without(measure.reference_rows, used))
         return replace(self, **labels), measure, [_without(side, used) for side in sides]
 
-    def rules(self, x: Items, y: Items, positions: Positions = (None, None)) -> Rules | None:
-        """x is y when a collection meets itself."""
+    def rules(
+        self, x: Items, other: Items | None, positions: Positions = (None, None)
+    ) -> Rules | None:
+        """Build the engine's pair rules. For a self-join, the other side is None."""
         if self.is_empty:
             return None
-        if self.same is None and self.different is None and x is not y:
+        is_alone, y = other is None, x if other is None else other
+        if self.same is None and self.different is None and not is_alone:
             allowed = _mask(self.among, y, positions[1])
             if allowed.any() or not (len(x) and len(y)):
                 return Rules.among(len(x), allowed)
@@ -92,7 +96,7 @@ class Asked:
             same = _groups(Option("same"), self.same, x, y, positions)
         if self.different is not None:
             left, right = _groups(Option("different"), self.different, x, y, positions)
-            if x is y and not np.array_equal(left, right):
+            if is_alone and not np.array_equal(left, right):
                 raise HowfarError(
                     "x is compared with itself, so ",
                     Option("different"),
@@ -101,13 +105,18 @@ class Asked:
             # A missing label is the same as no other, so each gets a group of its own.
             spare = 1 + max(left.max(initial=0), right.max(initial=0))
             left = np.where(left < 0, spare + np.arange(len(x)), left)
-            different = left, left if x is y else np.where(right < 0, spare + len(x), right)
+            different = left, left if is_alone else np.where(right < 0, spare + len(x), right)
         if self.among is not None:
             same = same[0], np.where(_mask(self.among, y, positions[1]), same[1], -1)
         rules = Rules(same, different)
         each = np.arange(len(x))
-        own_pairs = int(rules.allow(each, each).sum()) if x is y else 0
-        if len(x) and len(y) > (x is y) and rules.count() == own_pairs and not self.may_leave_none:
+        own_pairs = int(rules.allow(each, each).sum()) if is_alone else 0
+        if (
+            len(x)
+            and len(y) > (is_alone)
+            and rules.count() == own_pairs
+            and not self.may_leave_none
+        ):
             given = options_joined(
                 name for name in ("same", "different", "among") if getattr(self, name) is not None
             )
@@ -115,7 +124,7 @@ class Asked:
         return rules
 
 
-NO_RULES = Asked()
+UNCONSTRAINED = PairConstraints()
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,22 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any, Literal
 
-from howfar.errors import HowfarError
-from howfar.index.loading import opened
-from howfar.index.store import Index
+import numpy as np
+
+from howfar.catalogue.names import MeasureLike
+from howfar.errors import HowfarError, Option
+from howfar.items.base import is_dataset, is_frame
 from howfar.items.records import Records
 from howfar.items.strings import Strings
-from howfar.reader.dataset import Dataset, restored_dataset
-from howfar.reader.opening import read_together
-from howfar.reader.options import ReadOptions
+from howfar.prepare import defaults
+from howfar.prepare.draft import Offer, Storage, load_if_index, offer_of, resolve
+from howfar.reader.dataset import Dataset, TableDataset, restored_dataset
+from howfar.reader.opening import read_one, read_query, read_together, typed_places
+from howfar.reader.options import ReadOptions, as_tuple
 from howfar.reader.recipe import Recipe
 from howfar.reader.sources import records_sheet
 from howfar.reader.texts import as_dataset as texts_as_dataset
+from howfar.runtime.arrays import Indices
 from howfar.text.documents import Documents
 
 Listed = Hashable | Iterable[Hashable] | None
@@ -109,19 +114,44 @@ def read(
 
 def read_sides(sources: Sequence[Any], options: Sequence[ReadOptions], **how: Any) -> list[Dataset]:
     """As `read_together`, where a source may also be an index."""
-    indexes = list(map(opened, sources))
-    readable = [as_dataset(one) if isinstance(one, Index) else one for one in indexes]
+    offers = [offer_of(load_if_index(source)) for source in sources]
+    readable = [offer.source if offer.size is None else stored_dataset(offer) for offer in offers]
     return read_together(readable, options, ("the table", "the other table")[: len(sources)], **how)
 
 
-def as_dataset(index: Index) -> Dataset:
+def datasets_of(offers: Sequence[Offer], titles: str) -> list[Any]:
+    """A dataset for each source. The last is read first, and settles how the other is read."""
+    datasets: list[Dataset] = []
+    for offer, title in reversed(list(zip(offers, titles, strict=False))):
+        source = offer.source
+        if offer.size is not None:
+            dataset = stored_dataset(offer)
+        elif _are_plain_texts(source):
+            documents = source if isinstance(source, Documents) else Documents(source)
+            dataset = texts_as_dataset(documents, title, {})
+        elif datasets and isinstance(datasets[0], TableDataset) and not is_dataset(source):
+            dataset = read_query(source, title, datasets[0])
+        else:
+            dataset = read_one(source, title)
+        datasets.insert(0, dataset)
+    return datasets
+
+
+def _are_plain_texts(side: Any) -> bool:
+    if isinstance(side, Documents) or (is_frame(side) and not hasattr(side, "columns")):
+        return True
+    items = side.values() if isinstance(side, Mapping) else side
+    is_listed = isinstance(side, list | tuple | Mapping | np.ndarray)
+    return is_listed and any(isinstance(item, str) for item in items)
+
+
+def stored_dataset(offer: Offer) -> Dataset:
     """The items that are left in an index, with its measure."""
-    contents = index.snapshot.contents
-    items, title = contents.source, str(index.file or "the index")
+    items, title = offer.source, str(offer.file or "the index")
     if isinstance(items, Dataset):
         dataset = items.changed()
     elif isinstance(items, Records) and not items.is_sparse:
-        sheet = replace(records_sheet(items), title=title, positions=contents.positions)
+        sheet = replace(records_sheet(items), title=title, positions=offer.positions)
         dataset = restored_dataset(sheet, Recipe(ReadOptions(), None, tuple(sheet.columns)))
     elif isinstance(items, Documents | Strings):
         texts = items if isinstance(items, Documents) else Documents(items.strings.tolist())
@@ -132,5 +162,36 @@ def as_dataset(index: Index) -> Dataset:
         raise HowfarError(
             f"{title} holds sets, point sets or sparse rows, which only the library can search"
         )
-    dataset.measure, dataset.file = index.measure, index.file
+    dataset.measure, dataset.file = offer.measure, offer.file
     return dataset
+
+
+def queries_for(
+    x: Any, y: Any, measure: MeasureLike, at: Any, rows: Any
+) -> tuple[Any, Any, MeasureLike, Indices | None]:
+    """The queries, the side searched and the measure; and where in that side each query is."""
+    option = Option("rows" if at is None else "at")
+    if y is not None or (at is not None and rows is not None):
+        raise HowfarError(option, " gives the queries for one table; give no other query")
+    searched = load_if_index(x)
+    if at is not None:
+        chosen = defaults.with_default(resolve(measure, searched), defaults.PLACES)
+        if not chosen.on_earth:
+            raise HowfarError(option, f" is a place, which {chosen.name} does not compare")
+        return typed_places(at), searched, chosen, None
+    (dataset,) = datasets_of([offer_of(searched)], "x")
+    known = {str(label) for label in (() if dataset.labels is None else dataset.labels)}
+    labels = [
+        label.strip() if isinstance(label, str) else label
+        for entry in as_tuple(rows)
+        for label in (
+            entry.split(",") if isinstance(entry, str) and entry not in known else [entry]
+        )
+    ]
+    positions = np.array([dataset.position_of(label) for label in dict.fromkeys(labels)])
+    return (
+        dataset.take(positions),
+        searched if isinstance(searched, Storage) else dataset,
+        measure,
+        positions,
+    )

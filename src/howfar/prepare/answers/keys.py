@@ -12,7 +12,7 @@ from howfar.errors import HowfarError, listing
 from howfar.files.locating import Layout
 from howfar.files.sheet import folded
 from howfar.files.tables import read_table
-from howfar.jobs.copying.columns import SCORES
+from howfar.prepare.answers.columns import SCORES
 from howfar.reader.arrays import is_path
 from howfar.reader.categories import plain
 from howfar.reader.columns import as_text

@@ -2,17 +2,17 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import cast
+from typing import Any
 
 import numpy as np
 
-from howfar.catalogue.measure import Measure, RowMeasure
-from howfar.compare.rows import aligned_for
+from howfar.catalogue.measure import Measure
+from howfar.catalogue.row_comparison import aligned_for
 from howfar.encoding.balanced import Balanced
 from howfar.errors import listing
-from howfar.files.sheet import require_column
 from howfar.items.records import Records
 from howfar.reader.dataset import Dataset
+from howfar.reader.names import joint_columns
 from howfar.runtime.notes import Notes
 
 _MOST_SHOWN = 40
@@ -22,8 +22,7 @@ def column_named(measure: Measure, lead: Dataset) -> list[Hashable]:
     """The outcome's column, if the measure names one."""
     if not np.isscalar(outcome := measure.options.get("outcome")):
         return []
-    require_column([lead.sheet], outcome, "outcome")
-    return lead.sheet.found([outcome])
+    return [lead.named_column(outcome, "outcome")]
 
 
 def with_learned_weights(measure: Measure, lead: Dataset, table: Records, notes: Notes) -> Measure:
@@ -37,7 +36,8 @@ def with_learned_weights(measure: Measure, lead: Dataset, table: Records, notes:
     key = repr((named, table.names, kinds, weighing, lead.options.normalize))
     if key not in lead.learned:
         outcome = lead.reader.column(named[0])
-        learner = cast(RowMeasure, replace(measure, options=settled | {"outcome": outcome}))
+        joint = joint_columns(tuple(table.names or ()))
+        learner: Any = replace(measure, options=settled | {"outcome": outcome}, joint=joint)
         given = aligned_for(learner, table, table, table)
         lead.learned[key] = {
             term.name: (term.weight, [given.x.column_name(at) for at in term.positions])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ import polars as pl
 from howfar.errors import counted, listing
 from howfar.files.locating import SecondHeaderError
 from howfar.files.sheet import Sheet
-from howfar.jobs.copying.exports import Question, role_of
+from howfar.prepare.answers.exports import ExamQuestion, role_of
 from howfar.reader.categories import plain
 from howfar.reader.dataset import TableDataset, restored_dataset
 from howfar.reader.identifiers import is_named_like_id
@@ -38,7 +39,7 @@ _NO_SHEETS = {
 _MOST_ATTEMPTS = 10
 
 
-def read_answers(read: Callable[..., TableDataset]) -> TableDataset:
+def with_row_of_points(read: Callable[..., Any]) -> Any:
     """`read` takes options. A row of points under the header is kept, and is left out later."""
     try:
         return read()
@@ -145,7 +146,7 @@ def without_other_rows(dataset: TableDataset, questions: list[Hashable]) -> Tabl
     return dataset.take(np.delete(np.arange(size), rows))
 
 
-def one_row_for_each_sheet(dataset: TableDataset) -> tuple[TableDataset, list[Question]] | None:
+def one_row_for_each_sheet(dataset: TableDataset) -> tuple[TableDataset, list[ExamQuestion]] | None:
     """For a table with a row for each answer. None if it is not one."""
     by_role: dict[str | None, list[Hashable]] = {}
     for name in dataset.sheet.columns:
@@ -177,8 +178,8 @@ def one_row_for_each_sheet(dataset: TableDataset) -> tuple[TableDataset, list[Qu
 
 
 def by_wording(
-    dataset: TableDataset, questions: list[Question]
-) -> tuple[TableDataset, list[Question]]:
+    dataset: TableDataset, questions: list[ExamQuestion]
+) -> tuple[TableDataset, list[ExamQuestion]]:
     """Where each sheet has the questions in its own order, a column for each wording."""
     typed, first = dataset.reader.typed, questions[0]
     if not all(one.beside.keys() == first.beside.keys() >= {"wording"} for one in questions):
@@ -209,7 +210,7 @@ def _codes(cells: pl.Series) -> Indices:
 
 def _spread(
     owners: Indices, wordings: pl.Series, answers: pl.Series, beside: dict[str, pl.Series]
-) -> tuple[dict[Hashable, pl.Series], list[Question]]:
+) -> tuple[dict[Hashable, pl.Series], list[ExamQuestion]]:
     """Columns for each wording. Two rows for one question of one sheet are two answers to it."""
     cells = pl.DataFrame({"owner": owners, "wording": wordings, "answer": answers, **beside})
     grouped = cells.filter(pl.col("wording") != "").group_by(
@@ -223,5 +224,5 @@ def _spread(
         names = {"answer": wording} | {role: f"{wording} [{role}]" for role in beside}
         for role, name in names.items():
             columns[name] = blank.clone().scatter(rows["owner"], rows[role])
-        questions.append(Question(names.pop("answer"), dict(names)))
+        questions.append(ExamQuestion(names.pop("answer"), dict(names)))
     return columns, questions

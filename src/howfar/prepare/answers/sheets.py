@@ -11,7 +11,7 @@ import numpy as np
 from howfar.errors import HowfarError, counted, listing, warn
 from howfar.files.sheet import folded
 from howfar.items.columns import Column
-from howfar.jobs.copying.columns import is_multiple_choice, series_of, spelled, spelling
+from howfar.prepare.answers.columns import is_multiple_choice, series_of, spelled, spelling
 from howfar.reader.arrays import as_record
 from howfar.runtime.arrays import Flags, Floats, Indices
 from howfar.runtime.notes import Notes

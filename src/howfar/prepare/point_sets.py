@@ -3,28 +3,76 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.catalogue.sets import SetMeasure
-from howfar.compare.defaults import Purpose
-from howfar.compare.tables import Compared, compared_rows, normalizer_for
-from howfar.encoding.balanced import Balanced
 from howfar.errors import HowfarError, Option, counted, listing
 from howfar.items.columns import Column
 from howfar.items.records import Records
 from howfar.items.runs import Runs
 from howfar.normalizers.containers import Container
+from howfar.prepare.defaults import SETS, Purpose, with_default
+from howfar.prepare.draft import Draft
+from howfar.prepare.tables import Compared, compared_rows, normalizer_for
 from howfar.reader.dataset import GroupedDataset, TableDataset
-from howfar.reader.pointsets import PointSet, as_runs
+from howfar.reader.pointsets import Clustering, PointSet, as_runs
 from howfar.runtime.arrays import Flags
 from howfar.runtime.notes import Notes
 
 
-def as_points(
+def settle_groups(draft: Draft, set_aside: Sequence[Hashable]) -> None:
+    """Make a point set of each group of rows."""
+    measure = with_default(draft.measure, SETS)
+    measure, datasets, tables = _as_points(draft.read, measure, draft.notes, set_aside)
+    if cast(SetMeasure, measure).nested:
+        raise HowfarError("cdistance compares two labelings; name them in ", Option("clusterings"))
+    runs = list(map(_runs_by_group, datasets, tables))
+    sizes = " and ".join(counted(len(sets), "set") for sets in runs)
+    draft.notes.add(f"{sizes}, by column {datasets[-1].options.by!r}")
+    draft.settle(measure, datasets, runs)
+
+
+def settle_pair(draft: Draft) -> None:
+    """Make one point set of each table: of all its rows, or of the group in `rows`.
+
+    With `clusterings`, each table gives a clustering by the column that it names.
+    """
+    labels, clusterings = draft.uses.get("rows"), draft.uses.get("clusterings", ())
+    columns = [
+        dataset.named_column(name, "clusterings")
+        for dataset, name in zip(draft.read, clusterings, strict=False)
+    ]
+    are_samples = draft.purpose is Purpose.SAMPLES
+    measure, datasets, tables = _as_points(
+        draft.read, draft.measure, draft.notes, columns, are_samples
+    )
+    items: list[Any]
+    if columns:
+        items = list(map(partial(_clustering, draft.notes), datasets, tables, columns))
+    elif labels is not None:
+        if len(labels) != 2 or not all(isinstance(one, GroupedDataset) for one in draft.datasets):
+            raise HowfarError(Option("rows"), " names two groups; make them with ", Option("by"))
+        items = list(map(_group, datasets, tables, labels))
+    else:
+        items = list(map(_whole_set, datasets, tables))
+    draft.settle(measure, datasets, items)
+
+
+def require_set_measure(measure: Measure) -> SetMeasure:
+    if not isinstance(measure, SetMeasure):
+        raise HowfarError(
+            f"{measure.name} compares rows, not sets of them; for the measure between points, "
+            "give ",
+            Option("ground", measure.name),
+        )
+    return measure
+
+
+def _as_points(
     datasets: Sequence[TableDataset],
     measure: Measure,
     notes: Notes,
@@ -35,12 +83,7 @@ def as_points(
 
     The points of groups and clusters are their numbers. `are_samples` takes all their columns.
     """
-    if not isinstance(measure, SetMeasure):
-        raise HowfarError(
-            f"{measure.name} compares rows, not sets of them; for the measure between points, give "
-            "",
-            Option("ground", measure.name),
-        )
+    measure = require_set_measure(measure)
     notes.add(f"{measure.name} between sets of points")
     are_sets = measure.nested or isinstance(datasets[-1], GroupedDataset)
     numbers_only = are_sets and not are_samples
@@ -72,7 +115,7 @@ def _usable(dataset: TableDataset, table: Records, ground: Measure) -> tuple[Tab
     """Without the rows that are no points, and with each set normalized if that is asked for."""
     lacking = np.zeros(len(table), bool)
     if ground.options.get("missing") != "error":
-        if table.has_gaps and getattr(ground, "encoder", None) is not Balanced:
+        if table.has_gaps and not ground.by_terms:
             lacking |= _too_blank(table, ground)
         if (weights := _weights(dataset)) is not None:
             lacking |= weights.missing
@@ -99,19 +142,33 @@ def _usable(dataset: TableDataset, table: Records, ground: Measure) -> tuple[Tab
     return dataset, table
 
 
-def whole_set(dataset: TableDataset, table: Records) -> PointSet:
+def _whole_set(dataset: TableDataset, table: Records) -> PointSet:
     """All the rows as one set."""
     labels = None if table.labels is None else table.labels[:]
     return PointSet(replace(table, labels=labels), _weights(dataset))
 
 
-def sets_by_group(dataset: TableDataset, table: Records) -> dict[Any, PointSet]:
+def _sets_by_group(dataset: TableDataset, table: Records) -> dict[Any, PointSet]:
     keys = dataset.reader.categories(dataset.sheet.find(dataset.options.by))
     return PointSet.group(table, keys, _weights(dataset))
 
 
-def runs_by_group(dataset: TableDataset, table: Records) -> Runs:
+def _runs_by_group(dataset: TableDataset, table: Records) -> Runs:
     def build() -> Runs:
-        return as_runs(sets_by_group(dataset, table), dataset.title, nested=False)
+        return as_runs(_sets_by_group(dataset, table), dataset.title, nested=False)
 
     return dataset.cache.once(("runs", id(table)), build)
+
+
+def _group(dataset: TableDataset, table: Records, label: Hashable) -> PointSet:
+    return list(_sets_by_group(dataset, table).values())[dataset.position_of(label)]
+
+
+def _clustering(notes: Notes, dataset: TableDataset, table: Records, name: Hashable) -> Clustering:
+    if dataset.options.weight is not None:
+        raise HowfarError("the points of a clustering count equally; leave out ", Option("weight"))
+    keys = dataset.reader.categories(name)
+    if keys.has_gaps:
+        notes.omit(f"left out the {keys.missing.sum():,} rows with nothing in {name!r}")
+    kept = np.flatnonzero(~keys.missing)
+    return Clustering(table.take(kept), keys.take(kept))

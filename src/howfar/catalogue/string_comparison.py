@@ -3,15 +3,14 @@
 import unicodedata
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz import distance as rapid
 from rapidfuzz import process
 
-from howfar.catalogue.strings import StringMeasure
-from howfar.compare.comparison import Comparison, Goal
+from howfar.catalogue.comparison import Comparison, Goal
 from howfar.engine.choose import Scoring
 from howfar.engine.sides import ListSide
 from howfar.engine.tiles import Tile
@@ -24,6 +23,9 @@ from howfar.reader.arrays import as_columns
 from howfar.results.explanation import Explanation
 from howfar.runtime.arrays import Floats, Indices
 from howfar.text.documents import Documents
+
+if TYPE_CHECKING:
+    from howfar.catalogue.strings import StringMeasure
 
 
 def as_strings(given: Any, title: str) -> Strings:
@@ -65,7 +67,7 @@ def _lengths(strings: NDArray[Any]) -> Floats:
 class _Scores:
     """RapidFuzz as a source of scores for the engine."""
 
-    measure: StringMeasure
+    measure: "StringMeasure"
     goal: Goal
 
     def pair_work(self, left: ListSide, right: ListSide) -> int:
@@ -105,11 +107,11 @@ class _Scores:
 class StringComparison(Comparison):
     """Strings are compared as they are, in their own letter case."""
 
-    measure: StringMeasure
+    measure: "StringMeasure"
     x: Strings
     y: Strings
 
-    def __init__(self, measure: StringMeasure, x: Strings, y: Strings) -> None:
+    def __init__(self, measure: "StringMeasure", x: Strings, y: Strings) -> None:
         self.measure, self.x, self.y, self.dtype = measure, x, y, np.dtype(np.float64)
         self.left = ListSide(x.strings)
         self.right = self.left if x is y else ListSide(y.strings)

@@ -5,11 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from howfar.catalogue.measure import Measure
 from howfar.encoding.base import Encoder, Form
 from howfar.encoding.pair import Pair
 from howfar.engine.choose import Scoring, choose_scorer
@@ -21,6 +20,9 @@ from howfar.items.records import Records
 from howfar.results.explanation import Explanation
 from howfar.runtime.arrays import Floats, Indices, Scores
 from howfar.runtime.cache import Cache
+
+if TYPE_CHECKING:
+    from howfar.catalogue.measure import Measure
 
 
 class Goal(Enum):
@@ -80,7 +82,7 @@ class Fitted:
 class Comparison(ABC):
     """A measure that has read both collections, learned from the reference, and encoded them."""
 
-    measure: Measure
+    measure: "Measure"
     x: Items
     y: Items
     dtype: np.dtype[Any]

@@ -37,9 +37,8 @@ def of_rows(
     notes.add(what, *(() if is_chosen else ("; ", Option("measure"), " picks another")))
     for dataset in datasets:
         of_unknown_codes(dataset.reader, dataset.features, notes)
-    gaps = sum(
-        int(c.missing.sum()) for one in tables if isinstance(one, Table) for c in one.columns
-    )
+    distinct = {id(table): table for table in tables if isinstance(table, Table)}.values()
+    gaps = sum(int(column.missing.sum()) for table in distinct for column in table.columns)
     if gaps and not measure.on_earth and measure.options.get("missing") != "error":
         notes.add(f"skipping {counted(gaps, 'missing cell')}")
     if not measure.on_earth:

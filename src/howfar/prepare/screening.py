@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from howfar.errors import HowfarError, Message, Option, counted, listing
-from howfar.index.loading import opened
-from howfar.index.store import Index
 from howfar.items.columns import Column, Kind, join_columns
 from howfar.items.records import Records
+from howfar.items.table import Table
+from howfar.prepare.draft import Draft
 from howfar.reader.arrays import as_columns, column_for, has_named_columns
 from howfar.reader.identifiers import is_named_like_id, names_rows
 from howfar.runtime.arrays import Indices
 from howfar.runtime.notes import Notes
 
 
-class Grouped(NamedTuple):
+class _Grouped(NamedTuple):
     """`groups` has each row's position in `labels`."""
 
     columns: list[Column]
@@ -26,20 +26,20 @@ class Grouped(NamedTuple):
     """The column that the groups are from."""
 
 
-def grouped_columns(table: Any, by: Any, other: Any, notes: Notes) -> Grouped:
-    if (by is None) == (other is None):
+def settle_screening(draft: Draft) -> None:
+    """Make one table of the columns to screen, with each row's group as the column of `by`."""
+    given, by, notes = draft.sides, draft.uses["by"], draft.notes
+    if (by is None) == (len(given) == 1):
         raise HowfarError(
             "screen needs the groups: either a column in ", Option("by"), ", or a second table"
         )
-    given = [opened(side) for side in ([table] if other is None else [table, other])]
-    given = [side.snapshot.contents.source if isinstance(side, Index) else side for side in given]
     titles, keeps_ids = ("the table", "the other table"), False
     left_out: list[Hashable] = []
     if all(map(has_named_columns, given)):
         sides, by, left_out, keeps_ids = _read(given, titles, by, notes)
     else:
         sides = list(map(as_columns, given, titles))
-    grouped = _split_by(sides[0], by, notes) if other is None else _stacked(*sides, notes=notes)
+    grouped = _split_by(sides[0], by, notes) if len(sides) == 1 else _stacked(*sides, notes=notes)
     ids = [column.name for column in grouped.columns if not keeps_ids and names_rows(column)]
     if left_out or ids:
         notes.add(
@@ -51,28 +51,27 @@ def grouped_columns(table: Any, by: Any, other: Any, notes: Notes) -> Grouped:
     columns = [_codes_as_categories(column) for column in grouped.columns if column.name not in ids]
     if not columns:
         raise HowfarError("there is no column left to screen")
-    return grouped._replace(columns=columns)
+    draft.columns["by"] = Column.from_codes(grouped.grouping, grouped.groups, grouped.labels)
+    draft.regroup([Table(title=titles[0], columns=columns, size=len(grouped.groups))])
 
 
 def _read(
     given: list[Any], titles: tuple[str, str], by: Any, notes: Notes
 ) -> tuple[list[Records], Any, list[Hashable], bool]:
     """The tables, the groups, the id that is left out, and whether the user chose the columns."""
-    from howfar.compare.tables import tables_of
-    from howfar.files.sheet import require_column
-    from howfar.reader.opening import read_one, read_query
+    from howfar.prepare.tables import tables_of
+    from howfar.reader.opening import read_query, read_rows
 
-    lead = read_one(given[-1], titles[len(given) - 1])
+    lead = read_rows(given[-1], titles[len(given) - 1])
     if lead.options.weight is not None:
         raise HowfarError("screen counts every row once; leave out ", Option("weight"))
     grouping = None
     if isinstance(by, str) or (isinstance(by, int) and by in lead.sheet.columns):
-        require_column([lead.sheet], by, "by")
-        by = lead.reader.categories(grouping := lead.sheet.find(by))
+        by = lead.reader.categories(grouping := lead.named_column(by, "by"))
     is_id = lead.label is not None and not lead.options.columns and not lead.repeated_labels()
     left_out = [lead.label] if is_id and lead.label != grouping else []
     lead = lead.comparing(_offered(lead, [grouping, *left_out]))
-    queries = [read_query(side, titles[0], lead) for side in given[:-1]]
+    queries: list[Any] = [read_query(side, titles[0], lead) for side in given[:-1]]
     datasets = [*(one.comparing(_offered(one, left_out)) for one in queries), lead]
     notes.add_all(Message(note) for dataset in datasets for note in dataset.log)
     return tables_of(datasets, notes), by, left_out, bool(lead.options.columns)
@@ -102,7 +101,7 @@ def _checked_columns(records: Records, positions: list[int]) -> list[Column]:
     return columns
 
 
-def _split_by(records: Records, by: Any, notes: Notes) -> Grouped:
+def _split_by(records: Records, by: Any, notes: Notes) -> _Grouped:
     keys, position = column_for(records, by, Option("by"))
     columns = _checked_columns(records, [at for at in range(records.shape[1]) if at != position])
     if keys.has_gaps:
@@ -112,10 +111,10 @@ def _split_by(records: Records, by: Any, notes: Notes) -> Grouped:
     values, codes = keys.factorized()
     used = np.bincount(codes, minlength=len(values)) > 0
     labels = [values[at] for at in np.flatnonzero(used).tolist()]
-    return Grouped(columns, (np.cumsum(used) - 1)[codes], labels, keys.name or None)
+    return _Grouped(columns, (np.cumsum(used) - 1)[codes], labels, keys.name or None)
 
 
-def _stacked(*tables: Records, notes: Notes) -> Grouped:
+def _stacked(*tables: Records, notes: Notes) -> _Grouped:
     first, second = (
         {column.name: column for column in _checked_columns(side, list(range(side.shape[1])))}
         for side in tables
@@ -128,4 +127,4 @@ def _stacked(*tables: Records, notes: Notes) -> Grouped:
             raise HowfarError(f"{side.title} has no rows")
     titles = [side.title for side in tables]
     labels = [titles[0], titles[1] + " (second)" * (titles[0] == titles[1])]
-    return Grouped(columns, np.repeat([0, 1], list(map(len, tables))), labels)
+    return _Grouped(columns, np.repeat([0, 1], list(map(len, tables))), labels)

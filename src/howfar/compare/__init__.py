@@ -1,1 +1,0 @@
-"""A measure and two collections, made ready for the engine."""

@@ -1,0 +1,1 @@
+"""Answer sheets and their keys, from tables as platforms export them."""

@@ -1,0 +1,215 @@
+"""`prepare`, with which every verb and job begins."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from howfar.catalogue import registry
+from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
+from howfar.catalogue.names import MeasureLike
+from howfar.catalogue.sets import SetMeasure
+from howfar.errors import HowfarError, Option
+from howfar.items.records import Records
+from howfar.items.runs import Runs
+from howfar.prepare import defaults, histograms
+from howfar.prepare.constraints import UNCONSTRAINED, PairConstraints, of_those_left
+from howfar.prepare.defaults import Purpose
+from howfar.prepare.draft import (
+    Draft,
+    Storage,
+    goes_to_the_reader,
+    load_if_index,
+    offer_of,
+    resolve,
+)
+from howfar.prepare.plan import Operand, Plan
+from howfar.reader.arrays import is_named_row, is_table
+from howfar.reader.names import joint_columns
+from howfar.reader.places import as_places
+from howfar.runtime.machine import require_polars
+from howfar.runtime.notes import Notes
+from howfar.text.documents import Documents
+
+_OF_JOBS = Purpose.SCREENING, Purpose.LINKING, Purpose.COPYING, Purpose.SEARCH
+_AMOUNTS = {"demand": 0, "capacity": -1}  # the side that each is about
+
+
+def prepare(
+    sources: Sequence[Any],
+    measure: MeasureLike = None,
+    purpose: Purpose = Purpose.NEIGHBORS,
+    constraints: PairConstraints = UNCONSTRAINED,
+    **uses: Any,
+) -> Plan:
+    """Read the sources, and decide which columns, in which roles, go under which measure.
+
+    The last source is the side searched. A second one that is None is left out, unless two single
+    items are compared. `uses` has the verb's own options that name columns, items or sources.
+    """
+    draft = _begin(sources, measure, purpose, constraints, uses)
+    files = tuple(offer.file for offer in draft.offers if offer.file is not None)
+    searched = draft.offers[-1]
+    fit_for = searched.fit_for if draft.measure is searched.measure else None
+    if purpose in _OF_JOBS:
+        _settle_job(draft)
+    else:
+        _settle_measure(draft)
+        _collect(draft)
+        _read_amounts(draft)
+    operands = tuple(
+        Operand(items, dataset, offer.size or len(items), offer.positions)
+        for items, dataset, offer in zip(draft.sides, draft.datasets, draft.offers, strict=True)
+    )
+    x, y = operands[0], operands[-1]
+    return Plan(
+        purpose,
+        draft.measure,
+        operands,
+        draft.pairing,
+        draft.constraints.rules(x.items, None if x is y else y.items, (x.positions, y.positions)),
+        draft.columns,
+        Notes(*(dataset.log for dataset in draft.read), draft.notes),
+        files,
+        None if fit_for is None or draft.is_pair else fit_for(draft.measure, y.items),
+    )
+
+
+def _begin(
+    sources: Sequence[Any],
+    measure: MeasureLike,
+    purpose: Purpose,
+    constraints: PairConstraints,
+    uses: Mapping[str, Any],
+) -> Draft:
+    """Open the indexes among the sources, and take over the measure that one brings."""
+    chosen, is_pair = registry.measure(measure), purpose in (Purpose.PAIR, Purpose.SAMPLES)
+    given = list(sources if is_pair or sources[-1] is not None else sources[:1])
+    if not is_pair or isinstance(chosen, SetMeasure):  # other single items may be any text
+        first = 1 if purpose is Purpose.SEARCH else 0  # and so may a query
+        given[first:] = map(load_if_index, given[first:])
+    if purpose not in _OF_JOBS:
+        chosen = resolve(measure, given[-1])
+    is_own = isinstance(given[-1], Storage) and chosen is given[-1].measure
+    may_mask = constraints.may_mask_removed and constraints.is_empty and is_own and len(given) > 1
+    offers = [*map(offer_of, given[:-1]), offer_of(given[-1], may_mask)]
+    if offers[-1].allowed is not None:
+        constraints = replace(constraints, among=offers[-1].allowed)
+    if is_pair and isinstance(chosen, SetMeasure) and isinstance(offers[-1].measure, RowMeasure):
+        ground = defaults.with_default(chosen.ground, offers[-1].measure)
+        chosen = registry.measure(chosen, ground=ground)
+    sides = [offer.source for offer in offers]
+    return Draft(purpose, chosen, constraints, uses, offers, sides, [None] * len(sides))
+
+
+def _settle_job(draft: Draft) -> None:
+    """Run the step of a job that needs no measure. Each is loaded only for its job."""
+    if draft.purpose is Purpose.SCREENING:
+        from howfar.prepare.screening import settle_screening as settle
+    elif draft.purpose is Purpose.LINKING:
+        from howfar.prepare.fields import settle_linking as settle
+    elif draft.purpose is Purpose.COPYING:
+        from howfar.prepare.submissions import settle_copying as settle
+    else:
+        from howfar.prepare.corpora import settle_search as settle
+    settle(draft)
+
+
+def _settle_measure(draft: Draft) -> None:
+    """Name the measure, and read the sides that are tables."""
+    if "bins" in draft.measure.options:
+        histograms.settle(draft)
+        return
+    if isinstance(draft.measure, SetMeasure) and not draft.is_pair:
+        histograms.require_samples(draft.sides[-1])
+    if _needs_the_reader(draft):
+        require_polars()
+        from howfar.prepare import datasets  # loads Polars, which arrays do without
+
+        datasets.settle(draft)
+    elif isinstance(draft.measure, Unnamed):
+        sides = draft.sides
+        if draft.is_pair:
+            sides = [item if isinstance(item, Documents) else [item] for item in sides]
+        has_terms = defaults.asks_for_terms(draft.measure.options) and not draft.is_pair
+        default = defaults.TABLES if has_terms else defaults.for_plain_items(sides)
+        draft.measure = defaults.with_default(draft.measure, default)
+    if not draft.read:
+        draft.constraints, draft.measure, draft.sides = draft.constraints.without_columns(
+            draft.measure, draft.sides
+        )
+
+
+def _needs_the_reader(draft: Draft) -> bool:
+    measure, sides = draft.measure, draft.sides
+    if draft.uses.get("archive") is not None:
+        return True
+    if draft.is_pair and isinstance(measure, SetMeasure):
+        return any(map(is_table, sides))
+    if draft.is_pair:
+        has_table = any(
+            _is_record(item) or (is_table(item) and not isinstance(item, str)) for item in sides
+        )
+    else:
+        has_table = any(goes_to_the_reader(side, measure) for side in sides)
+    are_texts = any(isinstance(side, Documents) for side in sides)
+    return has_table or (is_table(measure.options.get("reference")) and not are_texts)
+
+
+def _is_record(item: Any) -> bool:
+    return is_named_row(item) and any(isinstance(name, str) for name in item.keys())  # noqa: SIM118
+
+
+def _collect(draft: Draft) -> None:
+    """Convert each side to the items that the measure compares."""
+    measure, titled = draft.measure, list(zip(draft.sides, draft.titles, strict=True))
+    model = next((side for side in draft.sides if isinstance(side, Documents)), None)
+    if model is not None and isinstance(measure, RowMeasure):
+        draft.sides = [model.like_these(side, title) for side, title in titled]
+        return
+    if draft.purpose is Purpose.SAMPLES:
+        samples = dict(zip(draft.titles, draft.sides, strict=True))
+        draft.regroup([measure.collect(samples, "the two samples")])
+    else:
+        collect = measure.collect_one if draft.is_pair else measure.collect
+        draft.sides = [collect(side, title) for side, title in titled]
+    if isinstance(measure, RowMeasure):
+        draft.measure, draft.sides = _with_joint_columns(measure, draft.sides)
+    elif isinstance(measure, SetMeasure):
+        points = [runs.points for runs in draft.sides]
+        ground: Measure = measure.ground
+        if isinstance(ground, Unnamed):
+            ground = defaults.with_default(ground, defaults.for_points(points[-1]))
+        ground, points = _with_joint_columns(ground, points)
+        draft.sides = list(map(Runs.with_points, draft.sides, points))
+        if ground is not measure.ground:
+            draft.measure = registry.measure(measure, ground=ground)
+
+
+def _with_joint_columns(measure: Any, sides: list[Records]) -> tuple[Any, list[Records]]:
+    """Find the columns that hold a place or an embedding, so that no encoder looks at a name."""
+    if measure.on_earth:
+        return measure, [rows if rows.shape == (0, 0) else as_places(rows) for rows in sides]
+    if measure.by_terms:
+        references = [measure.reference_rows] if "reference" in measure.options else []
+        names = next(filter(None, (rows.names for rows in (*references, *sides[::-1]))), ())
+        if (joint := joint_columns(tuple(names))) != measure.joint:
+            measure = replace(measure, joint=joint)
+    return measure, sides
+
+
+def _read_amounts(draft: Draft) -> None:
+    """Give `capacity=` and `demand=` a value for each item, from a column or as they came."""
+    for name, side in _AMOUNTS.items():
+        given, dataset, count = draft.uses.get(name), draft.datasets[side], len(draft.sides[side])
+        if isinstance(given, str) and dataset is None:
+            raise HowfarError(
+                Option(name), " names a column, which these items lack; give a number for each"
+            )
+        if isinstance(given, str):
+            column = dataset.reader.column(dataset.named_column(given, name))
+            draft.columns[name] = column.take(dataset.first_rows(np.arange(count)))
+        elif given is not None:
+            values = np.full(count, given) if np.isscalar(given) else given
+            draft.columns[name] = of_those_left(values, Option(name), draft.offers[side].positions)
