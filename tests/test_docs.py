@@ -103,3 +103,10 @@ def test_the_picture_of_overlap(capsys, monkeypatch):
     assert float(tight) > 0.9
     assert float(wide) < 0.3
     assert Path("overlap.png").exists()
+
+
+@pytest.mark.parametrize(
+    "line", ["--help", "measures --help", *(f"{c} --help-all" for c in COMMANDS)]
+)
+def test_flags_show_no_type(line, howfar):
+    assert "<bool>" not in howfar(line).out

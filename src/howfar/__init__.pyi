@@ -24,7 +24,7 @@ from .normalizers.rowwise import TfIdf as TfIdf
 from .normalizers.rowwise import UnitLength as UnitLength
 from .normalizers.scaling import LinearScale as LinearScale
 from .normalizers.scaling import Standardize as Standardize
-from .normalizers.storage import read as read
+from .prepare.reading import read as read
 from .reader.dataset import Dataset as Dataset
 from .reader.pointsets import Clustering as Clustering
 from .reader.pointsets import PointSet as PointSet

@@ -19,7 +19,7 @@ from howfar.catalogue.measure import Measure
 from howfar.catalogue.registry import measure
 from howfar.errors import HowfarError, suggestion
 from howfar.verbs import pairwise
-from howfar.verbs.quick import quick_matrix
+from howfar.verbs.ready import ready_matrix
 
 __all__ = ["cdist", "pdist", "squareform"]
 
@@ -89,7 +89,7 @@ def cdist(
     if (
         is_plain
         and getattr(XA, "dtype", None) is _DOUBLE
-        and (quick := quick_matrix(XA, XB, metric)) is not None
+        and (quick := ready_matrix(XA, XB, metric)) is not None
     ):
         return quick
     if _is_users(metric):

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import howfar as hf
+from howfar.catalogue.measure import RowMeasure
 from howfar.encoding import bits
 from howfar.engine import best, choose, reducers
 from howfar.engine.lowest import Lowest
@@ -23,8 +24,9 @@ from howfar.engine.scorers.trees import TreeScorer
 from howfar.engine.sides import DenseSide
 from howfar.kernels.panels import as_panels
 from howfar.prepare.preparing import prepare
+from howfar.reader.arrays import as_records
 from howfar.verbs import joins
-from howfar.verbs.quick import quick_distance, quick_matrix, quick_nearest
+from howfar.verbs.ready import ready_matrix, ready_nearest, ready_score
 
 pytestmark = pytest.mark.filterwarnings("ignore::howfar.HowfarWarning")
 
@@ -183,7 +185,7 @@ def test_an_index_of_documents(rng):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_single_pair_has_the_bits_of_the_matrix(name, dtype, rng):
     x = rng.normal(size=(4, 150)).astype(dtype)
-    assert quick_distance(x[0], x[1], name) is not None
+    assert ready_score(x[0], x[1], name) is not None
     assert [hf.distance(x[0], row, name) for row in x] == hf.pairwise(x[:1], x, name)[0].tolist()
     for bad in (np.nan, np.inf):
         x[1, 7] = bad
@@ -345,7 +347,7 @@ def test_each_run_of_the_order_is_split_along_an_axis(count, rng):
 @pytest.mark.parametrize("name", ["great_circle", "haversine"])
 def test_two_places_have_the_bits_of_the_matrix(name, rng):
     x = np.vstack([naive.sample(name, rng, 20), [[90, 0], [-45, 360]]])
-    assert [quick_distance(tuple(x[0].tolist()), row.tolist(), name) for row in x] == hf.pairwise(
+    assert [ready_score(tuple(x[0].tolist()), row.tolist(), name) for row in x] == hf.pairwise(
         x[:1], x, name
     )[0].tolist()
     with pytest.raises(hf.HowfarError, match="latitude"):
@@ -355,7 +357,7 @@ def test_two_places_have_the_bits_of_the_matrix(name, rng):
 @pytest.mark.parametrize("name", ["jaccard", "dice", "overlap"])
 def test_two_sets_have_the_bits_of_the_matrix(name):
     sets = [set(), {1}, {"a", 1, 2}, frozenset("abcdefg"), {"a", "b", 7}]
-    assert [[quick_distance(a, b, name) for b in sets] for a in sets] == hf.pairwise(
+    assert [[ready_score(a, b, name) for b in sets] for a in sets] == hf.pairwise(
         sets, sets, name
     ).tolist()
 
@@ -390,7 +392,7 @@ def test_two_records_have_the_bits_of_the_matrix(form, options, rng):
     measure = hf.measure("gower", reference=mixed_table(rng, 40, 1), **options)
     table = pd.concat([mixed_table(rng, 5, reach) for reach in (1, 3)], ignore_index=True)
     rows = [form(row) for _, row in table.iterrows()]
-    found = [[quick_distance(a, b, measure) for b in rows] for a in rows]
+    found = [[ready_score(a, b, measure) for b in rows] for a in rows]
     assert found == hf.pairwise(table, table, measure).tolist()
 
 
@@ -400,7 +402,7 @@ def test_two_records_have_the_bits_of_the_matrix(form, options, rng):
 def test_odd_records_go_the_usual_way(odd, rng):
     table = mixed_table(rng, 40, 1)
     measure, (a, b) = hf.measure("gower", reference=table), table[:2].to_dict("records")
-    assert quick_distance(a, b, measure) is not None
+    assert ready_score(a, b, measure) is not None
     assert hf.distance(a | odd, b, measure) == hf.pairwise([a | odd], [b], measure).item()
     with pytest.raises(hf.HowfarError, match="'old' among numbers"):
         hf.distance(a | {"age": "old"}, b, measure)
@@ -410,10 +412,10 @@ def test_odd_records_go_the_usual_way(odd, rng):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_small_calls_have_the_bits_of_large_ones(name, dtype, rng):
     y = rng.integers(1, 4, (60, 5)).astype(dtype)
-    assert_array_equal(quick_matrix(y[:7], y, name), hf.pairwise(y[:7], y, hf.measure(name)))
+    assert_array_equal(ready_matrix(y[:7], y, name), hf.pairwise(y[:7], y, hf.measure(name)))
     index, usual = hf.Index(y, name), hf.nearest(y, y, name, k=9)
     for row in range(3):
-        found = quick_nearest(y[row : row + 1], index, None, 9)
+        found = ready_nearest(y[row : row + 1], index, None, 9)
         for field in ("indices", "distances", "similarities")[: 3 if name == "cosine" else 2]:
             assert_array_equal(getattr(found, field)[0], getattr(usual, field)[row])
     y[0, 2] = np.nan
@@ -436,7 +438,9 @@ def test_a_column_of_many_values_is_kept_as_codes(name, columns, gaps, rng, monk
     table = table[columns].mask((rng.random((90, 1)) < 0.1 * gaps) & (np.array(columns) == "name"))
     by_bits = hf.pairwise(table[:50], table[50:], name)
     monkeypatch.setattr(bits, "_MOST_BITS", 5)
-    assert prepare([table[:50], table[50:]], hf.measure(name)).bind().encoder.coded == [0]
+    assert prepare(
+        [as_records(table[:50], "x"), as_records(table[50:], "y")], name
+    ).bind().encoder.coded == [0]
     assert_array_equal(hf.pairwise(table[:50], table[50:], name), by_bits)
 
 
@@ -472,3 +476,27 @@ def test_a_large_k_under_rules_and_through_a_tree(width, rng, spy):
         hf.nearest(x, k=200, different=groups).indices, naive.nearest(scores, 200)[0]
     )
     assert sorted_
+
+
+@pytest.mark.parametrize("name", [m.name for m in hf.measures() if isinstance(m, RowMeasure)])
+def test_every_row_measure_has_a_ready_scorer_with_the_bits_of_the_matrix(name, rng):
+    rows = naive.sample(name, rng, 40)
+    learns = "reference" in hf.measures()[name].accepted_options()
+    measure = hf.measure(name, reference=rows) if learns else hf.measure(name)
+    records = [row.tolist() for row in rows[:6]]
+    for similarity in {False, measure.has_similarity}:
+        verb, matrix = (
+            hf.similarity if similarity else hf.distance,
+            hf.pairwise(records, records, measure, similarity=similarity),
+        )
+        assert_array_equal([[verb(a, b, measure) for b in records] for a in records], matrix)
+        is_ready = ready_score(records[0], records[1], measure, similarity) is not None
+        assert is_ready == (name != "geodesic")  # which another library computes
+
+
+@pytest.mark.parametrize("name", ["levenshtein", "jaro_winkler"])
+def test_two_strings_have_the_bits_of_the_matrix(name):
+    words = ["", "a", "kitten", "sitting", "cafe\u0301", "caf\u00e9"]
+    for similarity in (False, True):
+        found = [[ready_score(a, b, name, similarity) for b in words] for a in words]
+        assert found == hf.pairwise(words, words, name, similarity=similarity).tolist()

@@ -69,7 +69,7 @@ def test_parquet_files_folders_and_lazy_frames(dtype, rng, tmp_path):
     x = table[:9, ::-1]
     expected = hf.nearest(x, table, "gower")
     for side in (str(tmp_path / "y.parquet"), folder, table.lazy()):
-        assert hf.read(side)._all_features().mapping is not None
+        assert hf.read(side).all_features().mapping is not None
         assert_array_equal(hf.nearest(x, side, "gower").distances, expected.distances)
     with pytest.raises(hf.HowfarError, match=r"row 5, column 'column_2' of .*parts is missing"):
         hf.nearest(x[:1], folder, hf.measure(missing="error"))

@@ -44,8 +44,8 @@ def test_lines_keep_their_numbers_and_cells_their_blank_lines(tmp_path):
     path = tmp_path / "gaps.csv"
     path.write_text('id,note,a\n\n\n\np,"x\n\n\n\ny",1\n,,\n,,\nq,z,2\n\n\nr,z,3\n\n\ns,z,oops\n')
     dataset = hf.read(path)
-    assert dataset._sheet.lines.tolist() == [5, 12, 15, 18]
-    assert dataset._sheet.cells("note")[0] == "x\n\n\n\ny"
+    assert dataset.sheet.lines.tolist() == [5, 12, 15, 18]
+    assert dataset.sheet.cells("note")[0] == "x\n\n\n\ny"
 
 
 @pytest.mark.parametrize("above", ["", "a,b\n" * 300])
@@ -100,7 +100,7 @@ def test_a_plain_file_reads_as_by_the_usual_way(tmp_path, monkeypatch, line, sta
         try:
             dataset = hf.read(path, show="size")
             found = hf.nearest(dataset.take(np.arange(700, 900)), k=2).to_polars()
-            return found, dataset._as_typed(), (dataset.roles, dataset.notes, dataset.recipe)
+            return found, dataset.as_typed(), (dataset.roles, dataset.notes, dataset.recipe)
         except hf.HowfarError as error:
             return str(error)
 

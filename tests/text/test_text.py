@@ -36,7 +36,7 @@ def terms_of(text, ngram):
     st.lists(st.text("ab A\n,'1ßé\uff46猫吃ि\ud800", max_size=25), max_size=5), st.integers(1, 3)
 )
 def test_terms_against_a_regular_expression(texts, ngram):
-    terms, counts = hf.Documents(texts, ngram=ngram)._counts
+    terms, counts = hf.Documents(texts, ngram=ngram).terms.counts
     for text, row in zip(texts, counts.toarray(), strict=True):
         assert {terms[at]: row[at] for at in np.flatnonzero(row)} == terms_of(text, ngram)
 

@@ -22,13 +22,14 @@ from howfar.items.chunked import Chunked, holds_plain_numbers, is_dask_array
 from howfar.items.records import JointColumns, Records
 from howfar.reader.arrays import as_record, as_records
 from howfar.runtime import settings
+from howfar.runtime.cache import Cached
 from howfar.text.documents import Documents
 
 _MOST_DENSE_CELLS = 2_000_000_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Measure(ABC):
+class Measure(Cached, ABC):
     """A way to compare items, with its options set. `hf.measure` makes one.
 
     >>> hf.measure("cosine").range
@@ -106,7 +107,7 @@ class Measure(ABC):
     def unit(self) -> str | None:
         return self.all_options.get("unit")
 
-    def validate(self) -> None:  # noqa: B027 - most options are checked one by one
+    def validate(self) -> None:
         """Raise if the options do not suit this measure."""
 
     def __repr__(self) -> str:

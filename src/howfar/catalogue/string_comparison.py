@@ -59,6 +59,14 @@ def as_strings(given: Any, title: str) -> Strings:
     return Strings(title, labels, as_labels(strings))
 
 
+def between_two(measure: "StringMeasure", a: str, b: str, similarity: bool) -> float:
+    """The score of one pair, as the engine would give it."""
+    a, b = unicodedata.normalize("NFC", a), unicodedata.normalize("NFC", b)
+    distance = float(getattr(rapid, measure.module).distance(a, b))
+    whole = max(len(a), len(b), 1) if measure.counts_edits else 1
+    return (whole - distance) / whole if similarity else distance
+
+
 def _lengths(strings: NDArray[Any]) -> Floats:
     return np.array([np.nan if one is None else len(one) for one in strings], np.float64)
 

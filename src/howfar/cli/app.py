@@ -26,7 +26,7 @@ from howfar.cli.commands.pairs import pairs
 from howfar.cli.commands.screen import screen
 from howfar.cli.commands.search import search
 from howfar.cli.commands.segments import segments
-from howfar.cli.help import showing
+from howfar.cli.help import Commands, showing
 from howfar.cli.options import with_groups
 from howfar.cli.terminal import say, transcript
 from howfar.errors import HowfarError, HowfarWarning
@@ -36,7 +36,9 @@ from howfar.runtime.notes import LOGGER
 _QUIET_SECONDS = 24 * 3600
 
 app = typer.Typer(
-    pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=Commands,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 # Each command, with the shared options that its short help describes.
 _USUAL_OPTIONS: dict[Callable[..., None], str] = {
@@ -55,7 +57,7 @@ _USUAL_OPTIONS: dict[Callable[..., None], str] = {
 }
 for command, usual in _USUAL_OPTIONS.items():
     app.command(cls=showing(usual.split()))(with_groups(command))
-app.command()(measures)
+app.command(cls=showing([]))(measures)
 
 
 def _print_version(asked: bool) -> None:

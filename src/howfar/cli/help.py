@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 _ALWAYS = ("--output", "--help-all", "--help")
 
@@ -22,10 +22,25 @@ HelpAll = Annotated[
 ]
 
 
+class _BareFlags:
+    """Shows no type beside a flag, which takes no value."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        options: list[Any] = super().get_params(ctx)  # type: ignore[misc]
+        for option in options:
+            if getattr(option, "is_flag", False):
+                option.metavar = ""
+        return options
+
+
+class Commands(_BareFlags, TyperGroup):
+    """The command as a whole."""
+
+
 def showing(usual: Sequence[str]) -> type[TyperCommand]:
     """A command whose help describes its own options, and then these of the shared ones."""
 
-    class Command(TyperCommand):
+    class Command(_BareFlags, TyperCommand):
         def format_help(self, ctx: Any, formatter: Any) -> None:
             if not ctx.meta.get("all options"):
                 self._keep_the_usual()
@@ -43,6 +58,7 @@ def showing(usual: Sequence[str]) -> type[TyperCommand]:
             for option in kept:
                 option.rich_help_panel = None
             self.params = [*(one for one in options if one not in shared), *kept]
-            self.epilog = f"More options, which --help-all describes: {' '.join(others)}"
+            if others:
+                self.epilog = f"More options, which --help-all describes: {' '.join(others)}"
 
     return Command

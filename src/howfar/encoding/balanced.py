@@ -9,11 +9,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from howfar.encoding.aligned import Aligned, scalar_constants
-from howfar.encoding.base import WEIGHTED, Encoder, Form
+from howfar.encoding.base import WEIGHTED, Encoder, Form, Slots
 from howfar.encoding.earth import EARTH_RADIUS
 from howfar.encoding.learning import learned_weights
 from howfar.encoding.pair import Pair
-from howfar.encoding.readings import Coding, as_numbers, cover, has_plain_numbers, reading_of
+from howfar.encoding.readings import (
+    Coding,
+    as_numbers,
+    codes_of,
+    cover,
+    has_plain_numbers,
+    reading_of,
+)
 from howfar.encoding.terms import Gap, Term, terms_of
 from howfar.engine.shortcuts import Geometry
 from howfar.errors import HowfarError, Option, counted, suggestion
@@ -24,6 +31,7 @@ from howfar.kernels.expr import Expr, Parts
 from howfar.reader.arrays import as_column
 from howfar.runtime.arrays import Floats
 
+_SINGLE_PARTS = ("numbers", Gap.NUMBER), ("categories", Gap.CATEGORY)
 _MOST_INDICATORS = 6
 # Rounding moves a value of the outline by 3e-16 of its size at most, which this slack covers.
 _LARGEST_OUTLINE, _SLACK = 1e6, 2e-9
@@ -109,7 +117,7 @@ class Balanced(Encoder):
     @cached_property
     def _constants(self) -> Parts:
         constants = scalar_constants(total_weight=sum(term.weight for term in self.terms))
-        for part, gap in (("numbers", Gap.NUMBER), ("categories", Gap.CATEGORY)):
+        for part, gap in _SINGLE_PARTS:
             constants[f"{part}_scales"] = np.array([term.scale for term in self._of(gap)], float)
             constants[f"{part}_weights"] = np.array([term.weight for term in self._of(gap)], float)
         for at, term in enumerate(self._of(Gap.VECTOR, Gap.PLACE)):
@@ -159,7 +167,7 @@ class Balanced(Encoder):
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         cells, numbers = items.numbers(rows), self._positions[Gap.NUMBER]
         parts = {"values": self._outline(cells)}
-        for part, gap in (("numbers", Gap.NUMBER), ("categories", Gap.CATEGORY)):
+        for part, gap in _SINGLE_PARTS:
             if self._positions[gap]:
                 parts[part] = cells[:, self._positions[gap]]
         if form.pair.split:
@@ -169,6 +177,23 @@ class Balanced(Encoder):
         if form.pair.gaps:
             parts["has_blank"] = np.isnan(cells).any(axis=1, keepdims=True).astype(np.float64)
         return parts
+
+    def cell_codes(self, given: Aligned) -> list[dict[Any, int] | None] | None:
+        return codes_of(self.readings, given.width)
+
+    def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
+        cells, parts, refresh_all = super().slots(shape, np.dtype(np.float64), form)
+        taken = [
+            (np.array(self._positions[gap]), parts[part])
+            for part, gap in _SINGLE_PARTS
+            if part in parts
+        ]
+
+        def refresh() -> None:
+            for positions, part in taken:
+                cells.take(positions, 1, part, "clip")
+
+        return Slots(cells, parts, refresh_all if self._of(Gap.VECTOR, Gap.PLACE) else refresh)
 
     def _outline(self, cells: Floats) -> Floats:
         positions, codes, sizes = self._indicators

@@ -1,10 +1,13 @@
 """What every encoder of rows does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from howfar.encoding.aligned import Aligned
 from howfar.encoding.pair import Pair, pack_bits
@@ -13,6 +16,7 @@ from howfar.engine.shortcuts import Geometry
 from howfar.engine.sides import DenseSide, Side
 from howfar.items.base import Rows
 from howfar.items.chunked import Chunked
+from howfar.items.grid import Grid
 from howfar.items.records import Records
 from howfar.kernels.expr import Parts
 from howfar.runtime.arrays import Floats
@@ -33,6 +37,17 @@ class Form:
     """Set where it depends on the options, in place of the measure's own."""
     exact: PartsFunction | None = None
     """If set, the measure's formula is only a lower bound of this function."""
+
+
+class Slots(NamedTuple):
+    """Buffers in which a few rows are encoded again and again, without allocating."""
+
+    cells: NDArray[Any]
+    """The rows go here, with codes for their categories."""
+    parts: Parts
+    """What the formula reads."""
+    refresh: Callable[[], object] | None
+    """Brings the parts up to date with the cells. None if they are the same memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +102,30 @@ class Encoder(ABC):
         if isinstance(recoded, Chunked):
             side.remote = recoded, partial(self._chunk, form, raw_bytes)
         return side
+
+    def cell_codes(self, given: Aligned) -> Sequence[Mapping[Any, int] | None] | None:
+        """For each column, the code of each value, or None for numbers, which stay as they are.
+
+        The result is None if a new pair of rows takes more than that to encode.
+        """
+        return None if self.has_learned and given.reference is None else [None] * given.width
+
+    def admits(self, cells: NDArray[Any]) -> bool:
+        """Whether these finite cells can be encoded with no new fit, and with no error."""
+        return True
+
+    def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
+        rows = Grid(title="", array=np.zeros(shape, dtype))
+        parts = {
+            name: np.array(part, order="C")
+            for name, part in self.parts(rows, slice(None), form).items()
+        }
+
+        def refresh() -> None:
+            for name, part in self.parts(rows, slice(None), form).items():
+                parts[name][:] = part
+
+        return Slots(rows.array, parts, refresh)
 
     def shares(self, given: Aligned) -> Floats | None:
         """Each column's part in the first pair's distance, for measures with no term by column."""

@@ -13,7 +13,7 @@ from howfar.encoding.base import WEIGHTED, Encoder, Form
 from howfar.encoding.pair import Pair, as_words, count_bits, pack_bits
 from howfar.errors import HowfarError, Option
 from howfar.items.base import Rows
-from howfar.items.features import MISSING, Features, features
+from howfar.items.features import ABSENT, MISSING, Features, features
 from howfar.items.grid import Grid
 from howfar.items.records import Records
 from howfar.kernels import expr
@@ -189,6 +189,9 @@ class Bits(Encoder):
 class PackedBits(Bits):
     """Each byte is eight features, as `numpy.packbits` writes them. They are never unpacked."""
 
+    def admits(self, cells: NDArray[Any]) -> bool:
+        return bool((cells.round().clip(0, 255) == cells).all())
+
     def form(self, given: Aligned) -> Form:
         if given.weighted or given.gaps or given.options.get("present") is not None:
             raise HowfarError(
@@ -279,6 +282,11 @@ class FeatureBits(Bits):
     def covers(self, given: Aligned) -> bool:
         known = (own.cover(given.x.column(at)) for at, own in enumerate(self.columns))
         return not given.is_sparse and all(known)
+
+    def cell_codes(self, given: Aligned) -> list[dict[Any, int]] | None:
+        if given.reference is None:
+            return None
+        return [own.of_value or {0: ABSENT, 1: 0} for own in self.columns]
 
     @cached_property
     def _starts(self) -> Indices:

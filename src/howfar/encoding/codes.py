@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import WEIGHTED, Encoder, Form
@@ -82,6 +83,9 @@ class Codes(Encoder):
     def form(self, given: Aligned) -> Form:
         return Form(NominalPair(self.dtype.name, given.weighted, given.gaps), given.constants())
 
+    def cell_codes(self, given: Aligned) -> list[dict[Any, int]]:
+        return [{value: at + 1 for value, at in known.items()} for known in self.vocabularies]
+
     def recode(self, items: Records) -> Grid:
         codes = np.zeros(items.shape, self.dtype)
         for at, known in enumerate(self.vocabularies):
@@ -99,6 +103,9 @@ class _BinaryCodes(Bits):
     def covers(self, given: Aligned) -> bool:
         return super().covers(given) and _is_binary(given.x)
 
+    def admits(self, cells: NDArray[Any]) -> bool:
+        return bool((cells * cells == cells).all())
+
 
 @dataclass(frozen=True, eq=False)
 class _WholeNumbers(Encoder):
@@ -109,6 +116,12 @@ class _WholeNumbers(Encoder):
 
     def covers(self, given: Aligned) -> bool:
         return super().covers(given) and _are_whole_numbers(given.x, self.least, self.greatest)
+
+    def cell_codes(self, given: Aligned) -> list[None]:
+        return [None] * given.width
+
+    def admits(self, cells: NDArray[Any]) -> bool:
+        return bool((cells.round().clip(self.least, self.greatest) == cells).all())
 
     def form(self, given: Aligned) -> Form:
         dtype = np.min_scalar_type(int(self.greatest - self.least) + 1)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from howfar.encoding.aligned import Aligned, scalar_constants
 from howfar.encoding.base import Encoder, Form
@@ -101,6 +102,9 @@ class Sphere(Encoder):
         return (
             {"values": vectors} if form.exact is None else {"values": vectors, "degrees": degrees}
         )
+
+    def admits(self, cells: NDArray[Any]) -> bool:
+        return bool((np.abs(cells) <= (90, _MOST_LONGITUDE)).all())
 
     def shares(self, given: Aligned) -> Floats:
         """The two terms of the haversine formula: north-south, and east-west."""

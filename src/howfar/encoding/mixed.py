@@ -8,9 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.encoding.aligned import Aligned
-from howfar.encoding.base import WEIGHTED, Encoder, Form
+from howfar.encoding.base import WEIGHTED, Encoder, Form, Slots
 from howfar.encoding.pair import Pair
-from howfar.encoding.readings import Coding, as_numbers, cover, has_plain_numbers, reading_of
+from howfar.encoding.readings import (
+    Coding,
+    as_numbers,
+    codes_of,
+    cover,
+    has_plain_numbers,
+    reading_of,
+)
 from howfar.items.base import Rows
 from howfar.items.columns import Column, Kind
 from howfar.items.records import Records
@@ -155,11 +162,13 @@ class Mixed(Encoder):
     def _ends_have_residues(self) -> bool:
         return bool(self.constants["low_residue"].any() or self.constants["high_residue"].any())
 
-    def plain_codes(self, width: int) -> list[dict[Any, int] | None] | None:
-        """Each column's codes, or None for numbers, if encoding a cell takes no more than that."""
-        if self.factors is not None or any(own.presence for own in self.readings or ()):
-            return None
-        return [None] * width if self.readings is None else [own.codes for own in self.readings]
+    def cell_codes(self, given: Aligned) -> list[dict[Any, int] | None] | None:
+        return codes_of(self.readings, given.width) if self.factors is None else None
+
+    def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
+        # The formula for rows outside the reference's range is right for those inside it too.
+        cells = np.zeros(shape)
+        return Slots(cells, {"values": cells, "outside": np.ones((len(cells), 1))}, None)
 
     def recode(self, items: Records) -> Records:
         return as_numbers(items, self.readings)

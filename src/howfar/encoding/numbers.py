@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, ClassVar, cast
 
+import numpy as np
+from numpy.typing import NDArray
+
 from howfar.encoding.aligned import Aligned, scalar_constants
-from howfar.encoding.base import SKIPPING, WEIGHTED, Encoder, Form
+from howfar.encoding.base import SKIPPING, WEIGHTED, Encoder, Form, Slots
 from howfar.encoding.pair import NormalizedPair, Pair
-from howfar.engine.scorers.folds import terms_by_column
+from howfar.engine.scorers.folds import terms_by_column, terms_call
 from howfar.engine.sides import DenseSide, Side
 from howfar.items.base import Rows
 from howfar.items.records import Records
@@ -30,6 +33,10 @@ class Numbers(Encoder):
         split = any(records.has_residues for records in given.sides)
         pair = Pair(given.dtype.name, given.weighted, given.gaps, split)
         return Form(pair, given.constants(given.dtype))
+
+    def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
+        cells = np.zeros(shape, form.pair.dtype)
+        return Slots(cells, {"values": cells}, None)
 
 
 class UnweightedNumbers(Numbers):
@@ -103,6 +110,12 @@ class Directions(Encoder):
         )
         return {"values": values, **raw} if form.pair.gaps else {"values": values}
 
+    def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
+        cells, values = np.zeros((2, *shape), form.pair.dtype)
+        rescaled = _rescaled(form.pair, form.pair.dtype)
+        rescale = terms_call(rescaled, {"raw": cells}, {}, form.constants, values)
+        return Slots(cells, {"values": values}, rescale)
+
 
 @cache
 def _rescaled(pair: NormalizedPair, given: str) -> Expr:
@@ -121,6 +134,9 @@ class Shares(Directions):
     """Rows scaled to sum 1."""
 
     rescale = staticmethod(_shares)
+
+    def admits(self, cells: NDArray[Any]) -> bool:
+        return bool(cells.min() >= 0)
 
     def form(self, given: Aligned) -> Form:
         form = super().form(given)

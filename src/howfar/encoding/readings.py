@@ -97,3 +97,10 @@ def cover(items: Records, readings: list[Coding] | None) -> bool:
     if readings is None:
         return has_plain_numbers(items)
     return all(one.covers(items.column(at)) for at, one in enumerate(readings))
+
+
+def codes_of(readings: list[Coding] | None, width: int) -> list[dict[Any, int] | None] | None:
+    """See `Encoder.cell_codes`."""
+    if readings is None:
+        return [None] * width
+    return None if any(one.presence for one in readings) else [one.codes for one in readings]

@@ -1,8 +1,12 @@
-"""The one reader of table files. It goes by a file's content, and then by its name."""
+"""The registry of table formats. A file goes by its content, and then by its name."""
 
 import io
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from howfar.errors import HowfarError, Message, Option
 from howfar.files import structured
@@ -18,47 +22,126 @@ from howfar.files.stored import read_parquet
 from howfar.files.text import decode, read_bytes, title_of
 from howfar.files.workbooks import read_workbook
 
-_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{])')
+_JSON, _JSON_SUFFIXES = (
+    re.compile(r'\s*(\{\s*"|\[\s*[\[{])'),
+    {".json", ".jsonl", ".ndjson", ".geojson"},
+)
+_BY_LINE = "header", "skip", "all_lines"
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A file that is to be read as a table. Its content is read once, when it is first needed."""
+
+    path: Path
+    layout: Layout
+
+    @cached_property
+    def title(self) -> str:
+        return title_of(self.path)
+
+    @cached_property
+    def raw(self) -> bytes:
+        return read_bytes(self.path)
+
+    @cached_property
+    def text(self) -> str:
+        return decode(self.raw, self.title, self.layout.encoding)
+
+    @property
+    def is_named_json(self) -> bool:
+        return not _JSON_SUFFIXES.isdisjoint(map(str.lower, self.path.suffixes))
+
+
+class Format(NamedTuple):
+    """A way to store a table."""
+
+    read: Callable[[TableFile], Sheet | None]
+    """Gives None for a file that is in another format."""
+    options: tuple[str, ...] = ()
+    """Those of the `Layout` that have an effect on it."""
+    suffixes: tuple[str, ...] = ()
+    """A file that is named so is a table, and never a document."""
+
+
+def _parquet_on_disk(file: TableFile) -> Sheet | None:
+    return read_parquet(file.path, file.title) if is_parquet(file.path) else None
+
+
+def _array_on_disk(file: TableFile) -> Sheet | None:
+    if file.path.suffix.lower() != ".npy" or not file.path.is_file():
+        return None
+    return structured.array_sheet(read_npy(file.path, file.title), file.title)
+
+
+def _map(file: TableFile) -> Sheet | None:
+    return read_map(file.path, file.title, file.layout.sheet) if is_map(file.path) else None
+
+
+def _workbook(file: TableFile) -> Sheet | None:
+    if file.raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return read_workbook(file.raw, file.title, file.layout)
+    return None
+
+
+def _binary_stream(file: TableFile) -> Sheet | None:
+    """Parquet or an array that comes through a pipe, or under another name."""
+    raw, title = file.raw, file.title
+    if raw.startswith(b"PAR1") and (raw.endswith(b"PAR1") or b"\n" not in raw):
+        return read_parquet(raw, title)
+    if raw.startswith(b"\x93NUMPY"):
+        return structured.array_sheet(read_npy(io.BytesIO(raw), title), title)
+    if raw and file.path.suffix.lower() in (".xlsx", ".npy"):
+        raise HowfarError(f"{title} is damaged, or is not the kind of file that its name says")
+    return None
+
+
+def _plain_csv(file: TableFile) -> Sheet | None:
+    return None if file.is_named_json else read_plain(file.raw, file.title, file.layout)
+
+
+def _json(file: TableFile) -> Sheet | None:
+    if not (file.is_named_json or _JSON.match(file.text)):
+        return None
+    try:
+        sheet = structured.read_json(file.text, file.title, file.layout)
+    except NotJustPointsError:
+        sheet = read_map(file.text.encode(errors="replace"), file.title, None)
+    if sheet.lines is None:
+        _note_unused(sheet, file.layout, _BY_LINE)
+    return sheet
+
+
+def _delimited(file: TableFile) -> Sheet:
+    return read_delimited(file.text, file.title, file.layout)
+
+
+_OF_TEXT = *_BY_LINE, "encoding", "separator"
+FORMATS = (
+    Format(_parquet_on_disk, suffixes=(".parquet",)),
+    Format(_array_on_disk, suffixes=(".npy",)),
+    Format(_map, ("sheet",)),
+    Format(_workbook, (*_BY_LINE, "sheet")),
+    Format(_binary_stream),
+    Format(_plain_csv, _OF_TEXT),
+    Format(_json, (*_BY_LINE, "encoding")),
+    Format(_delimited, _OF_TEXT, (".csv", ".tsv", ".dat", ".data", ".tab", ".out", ".log", ".gz")),
+)
+"""In the order in which they are tried. The last takes any text."""
+
+
+def is_named_like_table(path: Path) -> bool:
+    return any(path.suffix.lower() in entry.suffixes for entry in FORMATS)
 
 
 def read_table(path: Path, layout: Layout) -> Sheet:
-    title, suffixes = title_of(path), set(map(str.lower, path.suffixes))
-    if is_parquet(path):
-        return _noting_unused(read_parquet(path, title), layout)
-    if path.suffix.lower() == ".npy" and path.is_file():
-        return _noting_unused(structured.array_sheet(read_npy(path, title), title), layout)
-    if is_map(path):
-        return _noting_unused(read_map(path, title, layout.sheet), layout, "sheet")
-    raw = read_bytes(path)
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        sheet = read_workbook(raw, title, layout)
-        return _noting_unused(sheet, layout, "header", "sheet", "skip", "all_lines")
-    if raw.startswith(b"PAR1") and (raw.endswith(b"PAR1") or b"\n" not in raw):
-        return _noting_unused(read_parquet(raw, title), layout)
-    if raw.startswith(b"\x93NUMPY"):
-        return _noting_unused(
-            structured.array_sheet(read_npy(io.BytesIO(raw), title), title), layout
-        )
-    if raw and path.suffix.lower() in (".xlsx", ".npy"):
-        raise HowfarError(f"{title} is damaged, or is not the kind of file that its name says")
-
-    is_json = bool(suffixes & {".json", ".jsonl", ".ndjson", ".geojson"})
-    if not is_json and (plain := read_plain(raw, title, layout)) is not None:
-        return plain
-    text = decode(raw, title, layout.encoding)
-    if is_json or _JSON.match(text):
-        try:
-            sheet = structured.read_json(text, title, layout)
-        except NotJustPointsError:
-            sheet = read_map(text.encode(errors="replace"), title, None)
-        by_line = () if sheet.lines is None else ("header", "skip", "all_lines")
-        return _noting_unused(sheet, layout, "encoding", *by_line)
-    sheet = read_delimited(text, title, layout)
-    return _noting_unused(sheet, layout, "header", "encoding", "skip", "separator", "all_lines")
-
-
-def _noting_unused(sheet: Sheet, layout: Layout, *used: str) -> Sheet:
-    for option, value in vars(layout).items():
-        if option not in used and value != getattr(Layout(), option):
-            sheet.notes.append(Message(Option(option), f" has no effect on {sheet.title}"))
+    file = TableFile(path, layout)
+    entry, sheet = next((one, sheet) for one in FORMATS if (sheet := one.read(file)) is not None)
+    _note_unused(sheet, layout, [option for option in vars(layout) if option not in entry.options])
     return sheet
+
+
+def _note_unused(sheet: Sheet, layout: Layout, options: Sequence[str]) -> None:
+    for option in options:
+        if getattr(layout, option) != getattr(Layout(), option):
+            sheet.notes.append(Message(Option(option), f" has no effect on {sheet.title}"))

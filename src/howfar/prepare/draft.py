@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from howfar.catalogue import registry
 from howfar.catalogue.comparison import Fitted
@@ -28,8 +28,7 @@ from howfar.runtime.notes import Notes
 _INDEX_OPENER = "howfar.index.store:Index.open"  # by name, since an index is built on `prepare`
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(NamedTuple):
     """A source, with what comes along if it is held by a store."""
 
     source: Any

@@ -16,6 +16,7 @@ from howfar.files.maps import is_map
 from howfar.files.parquet import is_parquet
 from howfar.files.prose import READERS
 from howfar.files.sheet import Sheet
+from howfar.files.tables import is_named_like_table
 from howfar.reader.columns import ColumnReader
 from howfar.reader.dataset import Dataset, TextDataset, restored_dataset
 from howfar.reader.options import ReadOptions
@@ -23,8 +24,6 @@ from howfar.reader.recipe import Recipe
 from howfar.runtime.notes import Notes
 from howfar.text.documents import Documents, template_paths
 
-# Tables go by these too, whatever language Pygments knows them for.
-_TABLES = (".csv", ".tsv", ".dat", ".data", ".tab", ".out", ".log", ".gz", ".npy", ".parquet")
 _FOR_TABLES = ("id", "columns", "exclude", "show", "where", "by", "weight")
 _FOR_CELLS = ("na", "not_na", "decimal", "dates", "header", "sheet", "skip", "separator")
 
@@ -36,7 +35,7 @@ def is_document(path: Path) -> bool:
         return False
     if path.is_dir() or is_zip(path):
         return not is_parquet(path)
-    return suffix in READERS or (suffix not in _TABLES and language_of(path) is not None)
+    return suffix in READERS or (not is_named_like_table(path) and language_of(path) is not None)
 
 
 def are_texts(source: Any) -> bool:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 Built = TypeVar("Built")
 
@@ -44,5 +44,7 @@ class derived(Generic[Built]):  # noqa: N801 - it is used like `property`
     def __init__(self, build: Callable[[Any], Built]) -> None:
         self.build = build
 
-    def __get__(self, owner: Cached, _: type) -> Built:
+    def __get__(self, owner: Cached | None, _: type) -> Built:
+        if owner is None:  # looked up on the class, as tools for documentation do
+            return cast(Built, self)
         return owner.cache.once(self.build.__name__, lambda: self.build(owner))

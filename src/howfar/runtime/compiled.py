@@ -103,7 +103,7 @@ class _Cache(caching.FunctionCache):
 class _Loop(CPUDispatcher):
     """A compiled function that may run as plain Python, for a job too small to repay compiling."""
 
-    cache: Any
+    _cache: Any
     most_cells = 0
     """Of all its arguments, if it is to start such a run."""
     seconds_left = 0.6
@@ -144,7 +144,9 @@ class _Loop(CPUDispatcher):
 
     @cached_property
     def _is_on_disk(self) -> bool:
-        return isinstance(self.cache, _Cache) and os.path.exists(self.cache._cache_file._index_path)
+        return isinstance(self._cache, _Cache) and os.path.exists(
+            self._cache._cache_file._index_path
+        )
 
 
 def _cells(value: Any) -> int:
@@ -174,7 +176,7 @@ def compiled(function: Callable[..., Returned], **options: Any) -> Callable[...,
     function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
     dispatcher = _loop(function, nogil=True, **options)
     with suppress(RuntimeError):  # no cache folder is writable, or has this function
-        dispatcher.cache = _Cache(function)
+        dispatcher._cache = _Cache(function)  # noqa: SLF001 - Numba has no other way to set it
     return dispatcher
 
 

@@ -21,7 +21,7 @@ from howfar.results import Matrix
 from howfar.runtime import settings
 from howfar.runtime.settings import require_memory
 from howfar.verbs.backdrop import at_positions
-from howfar.verbs.quick import quick_matrix
+from howfar.verbs.ready import ready_matrix
 from howfar.verbs.steps import question_of, report_undefined, require_similarity, run, verb
 
 _MOST_GATHERED_BYTES = 1_000_000_000
@@ -86,7 +86,7 @@ def pairwise(
         is_plain
         and not similarity
         and settings.current().client is None
-        and (quick := quick_matrix(x, x if y is None else y, measure)) is not None
+        and (quick := ready_matrix(x, x if y is None else y, measure)) is not None
     ):
         return quick
     plan = prepare([x, y], measure)

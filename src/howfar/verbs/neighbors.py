@@ -11,7 +11,6 @@ from howfar.catalogue.names import MeasureLike
 from howfar.engine.best import Best, with_places
 from howfar.engine.tiles import Skip
 from howfar.errors import HowfarError, Option, counted, listing
-from howfar.index.store import Index
 from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.plan import Plan
 from howfar.prepare.preparing import prepare
@@ -20,7 +19,7 @@ from howfar.runtime.arrays import Indices
 from howfar.runtime.notes import Notes
 from howfar.runtime.settings import require_places, whole_number
 from howfar.verbs.backdrop import at_positions
-from howfar.verbs.quick import quick_nearest
+from howfar.verbs.ready import ready_nearest
 from howfar.verbs.steps import question_of, run, verb
 
 
@@ -75,7 +74,7 @@ def nearest(
         same, different, among, may_leave_none=beyond is not None, may_mask_removed=own_rows is None
     )
     is_plain = constraints.is_empty and beyond is None
-    if is_plain and isinstance(y, Index) and (quick := quick_nearest(x, y, measure, k)) is not None:
+    if is_plain and (quick := ready_nearest(x, y, measure, k)) is not None:
         return quick
     plan = prepare([x, y], measure, constraints=constraints)
     with plan.bound_anywhere() as comparison:

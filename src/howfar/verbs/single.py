@@ -15,7 +15,7 @@ from howfar.prepare.preparing import prepare
 from howfar.results import Explanation
 from howfar.runtime.arrays import Indices, Scores
 from howfar.verbs.backdrop import at_positions
-from howfar.verbs.quick import quick_distance
+from howfar.verbs.ready import ready_score
 from howfar.verbs.steps import question_of, require_similarity, verb, warn_undefined
 
 
@@ -30,7 +30,7 @@ def distance(a: Any, b: Any, measure: MeasureLike = None) -> float:
     >>> hf.distance([0, 0], [3, 4])
     5.0
     """
-    if (quick := quick_distance(a, b, measure)) is not None:
+    if (quick := ready_score(a, b, measure)) is not None:
         return quick
     return float(_score_in_order(_bound(a, b, measure), False)[0])
 
@@ -46,6 +46,8 @@ def similarity(a: Any, b: Any, measure: MeasureLike = None) -> float:
     >>> hf.similarity({"a", "b"}, {"b"}, "jaccard")
     0.5
     """
+    if (quick := ready_score(a, b, measure, similarity=True)) is not None:
+        return quick
     return float(_score_in_order(_bound(a, b, measure), True)[0])
 
 

@@ -46,7 +46,7 @@ class NeighborsTransformer(Estimator):
         if not self.n_samples_fit_:
             del self._state
             raise HowfarError("x has no items to fit on")
-        items = self._state.snapshot.contents.source
+        items = self._state.offer().source
         if is_frame(x) and hasattr(x, "columns"):
             names = list(getattr(x, "column_names", x.columns))
             self.n_features_in_ = len(names)
@@ -69,7 +69,7 @@ class NeighborsTransformer(Estimator):
 
         self._require_fitted()
         if (
-            isinstance(self._state.snapshot.contents.source, Records)
+            isinstance(self._state.offer().source, Records)
             and hasattr(self, "n_features_in_")
             and isinstance(x, np.ndarray)
             and x.ndim == 2

@@ -14,6 +14,7 @@ from howfar.cli.options import (
     File,
     Output,
     Reading,
+    without,
 )
 from howfar.cli.output.delivery import (
     deliver,
@@ -34,20 +35,24 @@ class Scheme:
     """The options of the normalizing methods."""
 
     bounds: Annotated[tuple[float, float] | None, _option("--bounds", "linear", "L U")] = None
-    coverage: Annotated[float | None, _option("--coverage", "linear: such as 0.95")] = None
-    sigmas: Annotated[float | None, _option("--sigmas", "linear: such as 2")] = None
+    coverage: Annotated[float | None, _option("--coverage", "linear: such as 0.95", "SHARE")] = None
+    sigmas: Annotated[float | None, _option("--sigmas", "linear: such as 2", "N")] = None
     center: Annotated[bool | None, _option("--center/--no-center", "standard")] = None
     scale: Annotated[bool | None, _option("--scale/--no-scale", "standard")] = None
-    ties: Annotated[str | None, _option("--ties", "rank, gaussian, match: max or average")] = None
+    ties: Annotated[
+        str | None, _option("--ties", "rank, gaussian, match: max or average", "RULE")
+    ] = None
     descending: Annotated[bool | None, _option("--descending", "gaussian: negated")] = None
     target: Annotated[
-        str | None, _option("--target", "match: a file of one column, or a name like gamma:2")
+        str | None,
+        _option("--target", "match: a file of one column, or a name like gamma:2", "TARGET"),
     ] = None
-    offset: Annotated[float | None, _option("--offset", "match")] = None
-    norm: Annotated[str | None, _option("--norm", "unit: l2 or l1")] = None
+    offset: Annotated[float | None, _option("--offset", "match", "N")] = None
+    norm: Annotated[str | None, _option("--norm", "unit: l2 or l1", "NORM")] = None
     sublinear: Annotated[bool | None, _option("--sublinear", "tfidf")] = None
 
 
+@without("scheduler", "weight", "where_first", "where_second", "point_order")
 def normalize(
     file: File,
     method: Annotated[
