@@ -2,7 +2,7 @@
 
 import os
 
-from howfar.kernels.cpu import target
+from howfar.engine.kernels.jit import target
 
 # faiss ships an OpenBLAS that falls back to a kernel of 2004 on CPUs that it does not know.
 # That would flatter us several times over, so the right kernel is named before faiss loads.

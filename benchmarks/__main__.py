@@ -18,8 +18,8 @@ from benchmarks import (
     transport,
     wide,
 )
-from howfar.kernels.cpu import target
-from howfar.runtime.settings import current
+from howfar.core.resources import current
+from howfar.engine.kernels.jit import target
 
 WORKLOADS = [
     *rows.WORKLOADS,

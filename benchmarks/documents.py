@@ -9,7 +9,7 @@ from sparse_dot_topn import sp_matmul_topn
 
 import howfar as hf
 from benchmarks.harness import Contest, Workload, absolute_error
-from howfar.runtime.settings import current
+from howfar.core.resources import current
 
 VOCABULARY = 50_000
 

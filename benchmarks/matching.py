@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 import howfar as hf
 from benchmarks.harness import Contest, Workload, absolute_error, relative_error
-from howfar.runtime.settings import current
+from howfar.core.resources import current
 
 
 def other_groups():

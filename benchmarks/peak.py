@@ -9,11 +9,9 @@ import numpy as np
 
 import howfar as hf
 from benchmarks.harness import timed
-from howfar.engine.reducers import Within
+from howfar.engine.kernels.jit import kernel, target
+from howfar.engine.reducers import Skip, Within
 from howfar.engine.scorers.filters import fit_filters
-from howfar.engine.tiles import Skip
-from howfar.kernels.cpu import target
-from howfar.kernels.jit import kernel
 from howfar.prepare.preparing import prepare
 
 SIZE, CHAINS, TURNS = 4000, 12, 7

@@ -16,7 +16,7 @@ from sklearn.metrics import pairwise as sklearn
 
 import howfar as hf
 from benchmarks.harness import Contest, Workload, absolute_error, relative_error
-from howfar.runtime.settings import current
+from howfar.core.resources import current
 
 SIZE, CHECKED = 4000, 64
 

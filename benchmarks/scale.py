@@ -15,7 +15,7 @@ import psutil
 
 import howfar as hf
 from benchmarks.harness import duration, timed
-from howfar.engine.cluster.workers import connected
+from howfar.engine.workers import connected
 
 BUDGET_MB, WIDTH = 250, 128
 

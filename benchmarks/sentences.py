@@ -13,7 +13,7 @@ import numpy as np
 
 import howfar as hf
 from benchmarks.harness import Contest, Workload, absolute_error
-from howfar.kernels.jit import cache_folder
+from howfar.engine.kernels.jit import cache_folder
 
 MODEL, COUNT, QUERIES = "Xenova/all-MiniLM-L6-v2", 40_000, 100
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.spatial import distance as scipy
 
 import howfar as hf
+from howfar.engine.kernels.jit import target
 from howfar.engine.scorers import filters
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.shortcuts import NO_NORM
 from howfar.engine.sides import DenseSide
-from howfar.kernels.cpu import target
 
 ROW_FAMILIES = ("records", "vectors", "places", "distributions")
 ROW_MEASURES = [entry for entry in hf.measures() if entry.family in ROW_FAMILIES]

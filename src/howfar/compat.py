@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from howfar.catalogue.measure import Measure
 from howfar.catalogue.registry import measure
-from howfar.errors import HowfarError, suggestion
-from howfar.verbs import pairwise
+from howfar.core.messages import HowfarError, suggestion
+from howfar.verbs.matrices import pairwise
 from howfar.verbs.ready import ready_matrix
 
 __all__ = ["cdist", "pdist", "squareform"]

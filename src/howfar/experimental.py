@@ -16,12 +16,11 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from howfar.catalogue.measure import Measure, RowMeasure
-from howfar.encoding.numbers import Numbers, UnweightedNumbers
-from howfar.encoding.pair import Formula, Pair
-from howfar.errors import HowfarError
-from howfar.kernels.expr import Expr, maximum, minimum, sqrt, where
-from howfar.kernels.functions import exp, log, power
-from howfar.kernels.symmetry import is_symmetric
+from howfar.catalogue.numbers import Numbers, UnweightedNumbers
+from howfar.catalogue.pair import Formula, Pair
+from howfar.core.messages import HowfarError
+from howfar.engine.kernels.expr import Expr, is_symmetric, maximum, minimum, sqrt, where
+from howfar.engine.kernels.functions import exp, log, power
 
 __all__ = ["define", "exp", "log", "maximum", "minimum", "power", "sqrt", "where"]
 

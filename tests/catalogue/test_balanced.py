@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import haversine_distances
 
 import howfar as hf
-from howfar.catalogue.names import MeasureName
+from howfar.catalogue.registry import MeasureName
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_an_index_keeps_its_weights_until_it_changes(customers, tmp_path, monkey
     expected = hf.pairwise(customers[:5], customers, measure)
     hf.Index(customers, measure).save(path)
     with monkeypatch.context() as patch:
-        patch.delattr("howfar.encoding.balanced.learned_weights")
+        patch.delattr("howfar.catalogue.balanced.learned_weights")
         assert (hf.pairwise(customers[:5], hf.load(path)) == expected).all()
     index = hf.load(path)
     index.remove(customers.id[300:])

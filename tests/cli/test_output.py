@@ -86,7 +86,7 @@ def test_a_failed_write_keeps_the_earlier_file(howfar, monkeypatch):
         path.write_text("half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setitem(sys.modules["howfar.files.write"]._WRITERS, ".csv", full)
+    monkeypatch.setitem(sys.modules["howfar.io.formats.write"]._WRITERS, ".csv", full)
     assert howfar("matrix a.csv -o out.csv", a_csv=TABLE, out_csv="earlier").fails_naming(
         "No space"
     )

@@ -17,9 +17,9 @@ from polars.testing import assert_frame_equal
 from scipy import sparse
 
 import howfar as hf
+from howfar.data.grid import Chunked
+from howfar.engine import executor as blocks
 from howfar.engine.best import Best
-from howfar.engine.cluster import blocks
-from howfar.items.chunked import Chunked
 from howfar.solver import naive as naive_costs
 
 pytestmark = [pytest.mark.xdist_group("cluster")]
@@ -146,7 +146,7 @@ def test_each_block_is_sent_once_and_both_workers_work(client, rng, monkeypatch)
 def test_mismatched_workers(client):
     def pretend(version, cpu):
         import howfar
-        from howfar.kernels.cpu import target
+        from howfar.engine.kernels.jit import target
 
         howfar.__version__ = version
         os.environ["NUMBA_CPU_FEATURES"] = cpu or ""

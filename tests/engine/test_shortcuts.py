@@ -10,21 +10,20 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import howfar as hf
+from howfar.catalogue import bits
 from howfar.catalogue.measure import RowMeasure
-from howfar.encoding import bits
+from howfar.data.collecting import as_records
 from howfar.engine import best, choose, reducers
-from howfar.engine.lowest import Lowest
-from howfar.engine.ordering import kd_order
-from howfar.engine.runs import in_order
+from howfar.engine.best import Lowest
+from howfar.engine.kernels.dense import as_panels
 from howfar.engine.scorers import filtered, filters, repeats
 from howfar.engine.scorers.base import all_scores
-from howfar.engine.scorers.overlaps import OverlapScorer
-from howfar.engine.scorers.rowwise import RowwiseScorer
-from howfar.engine.scorers.trees import TreeScorer
+from howfar.engine.scorers.filters import RowwiseScorer
+from howfar.engine.scorers.sparse import OverlapScorer
+from howfar.engine.scorers.trees import TreeScorer, kd_order
 from howfar.engine.sides import DenseSide
-from howfar.kernels.panels import as_panels
+from howfar.engine.to_file import in_order
 from howfar.prepare.preparing import prepare
-from howfar.reader.arrays import as_records
 from howfar.verbs import joins
 from howfar.verbs.ready import ready_matrix, ready_nearest, ready_score
 

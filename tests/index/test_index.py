@@ -17,11 +17,11 @@ from saved_indexes import KINDS, REMOVED, ROWS, SAVED, TABLE, file_of, ids_of
 
 import howfar as hf
 from howfar import experimental
+from howfar.core.arrays import is_read_only
+from howfar.data.grid import Grid
 from howfar.engine.scorers import folds
-from howfar.engine.scorers.grown import GrownScorer
-from howfar.files import archive
-from howfar.items.grid import Grid
-from howfar.items.mapped import is_read_only
+from howfar.engine.scorers.repeats import GrownScorer
+from howfar.io.formats import archive
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -11,8 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import howfar as hf
-from howfar.linkage.merging import merged
-from howfar.linkage.partners import _Competition
+from howfar.verbs.linkage.entities import merged
+from howfar.verbs.linkage.evidence import _Competition
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SYLLABLES = [start + vowel for start in "bdgklmnprstvz" for vowel in "aeiou"]

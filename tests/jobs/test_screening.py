@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import howfar as hf
-from howfar.jobs.groups import chance
+from howfar.jobs.groups import tally as chance
 
 
 def hellinger(categories, first):

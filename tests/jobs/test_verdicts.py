@@ -14,7 +14,7 @@ from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 
 import howfar as hf
-from howfar.files import listing
+from howfar.text import listing
 from howfar.text.code import code_tokens
 
 

@@ -14,12 +14,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import howfar as hf
+from howfar.engine.kernels import functions
+from howfar.engine.kernels.expr import cell, maximum, minimum, where
+from howfar.engine.kernels.functions import log
+from howfar.engine.kernels.jit import target
 from howfar.engine.scorers.folds import terms_by_column
 from howfar.experimental import define
-from howfar.kernels import functions
-from howfar.kernels.cpu import target
-from howfar.kernels.expr import cell, maximum, minimum, where
-from howfar.kernels.functions import log
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -125,7 +125,7 @@ def test_callers_may_use_threads_and_fork(rng):
 
 
 def test_long_work_shows_progress(rng, capsys, monkeypatch):
-    monkeypatch.setattr("howfar.runtime.pool._QUIET_SECONDS", 0)
+    monkeypatch.setattr("howfar.core.pool._QUIET_SECONDS", 0)
     with hf.config(progress=True):
         hf.nearest(rng.random((500, 3)))
     assert "100%" in capsys.readouterr().err

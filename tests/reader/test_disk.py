@@ -15,12 +15,12 @@ from scipy import sparse
 
 import howfar as hf
 from howfar.catalogue.comparison import Goal
+from howfar.data.collecting import as_records
 from howfar.engine.best import Best
+from howfar.engine.reducers import Skip, Tile
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.sides import DenseSide
-from howfar.engine.tiles import Skip, Tile
 from howfar.prepare.preparing import prepare
-from howfar.reader.arrays import as_records
 from howfar.verbs import joins
 
 

@@ -9,7 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import howfar as hf
-from howfar.files import delimited, plain
+from howfar.io.formats import delimited
+from howfar.io.formats import delimited as plain
 
 
 def peak_bytes(call):

@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 import howfar as hf
-from howfar.errors import HowfarError
+from howfar.core.messages import HowfarError
 
 CLEAN = "name,height,weight\nZoë,1.5,50\nJosé,4.5,54\nAl,1.5,1050\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -144,7 +144,7 @@ def test_limits(howfar, monkeypatch):
     nested = "[" + '{"a":' * 9999 + "1" + "}" * 9999 + "]"
     assert howfar("pairs a.json", a_json=nested).fails_naming("nested")
     assert howfar("pairs a.csv", a_csv=("a," * 100_001 + "\n") * 2).fails_naming("limit")
-    monkeypatch.setattr("howfar.files.text.MOST_BYTES", 10_000)
+    monkeypatch.setattr("howfar.io.formats.text.MOST_BYTES", 10_000)
     assert howfar("pairs a.gz", a_gz=gzip.compress(b"0" * 99_999)).fails_naming("limit")
 
 

@@ -13,7 +13,7 @@ import pytest
 import xlsxwriter
 
 import howfar as hf
-from howfar.files import delimited
+from howfar.io.formats import delimited
 
 DEGREE = math.radians(1) * 6371.0088
 BODY = "north,1,5\nsouth,4,9\neast,40,90\nwest,50,70\n"

@@ -8,9 +8,11 @@ from pytest import approx  # noqa: PT013
 from test_point_sets import HARD, certified
 
 import howfar as hf
-from howfar.runtime import compiled
+from howfar.core import compiled
+from howfar.solver import collection as light
 from howfar.solver import ground as grounds
-from howfar.solver import light, multiscale, rounds, tour
+from howfar.solver import multiscale, tour
+from howfar.solver import tour as rounds
 
 
 @pytest.fixture

@@ -12,14 +12,13 @@ from scipy import sparse
 
 import howfar as hf
 from howfar.catalogue.comparison import Goal
+from howfar.catalogue.encoders import Encoder
 from howfar.catalogue.measure import RowMeasure
-from howfar.encoding.base import Encoder
 from howfar.engine.best import Best
-from howfar.engine.reducers import Within
-from howfar.engine.tiles import Skip
+from howfar.engine.kernels.expr import maximum, minimum, where
+from howfar.engine.kernels.functions import log
+from howfar.engine.reducers import Skip, Within
 from howfar.experimental import define
-from howfar.kernels.expr import maximum, minimum, where
-from howfar.kernels.functions import log
 from howfar.prepare.preparing import prepare
 
 

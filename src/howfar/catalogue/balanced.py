@@ -1,19 +1,42 @@
 """The default for tables: every column counts alike, whatever its kind and its unit."""
 
 import math
-from dataclasses import replace
-from functools import reduce
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from operator import add
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from howfar.catalogue.encoders import (
+    WEIGHTED,
+    Aligned,
+    Coding,
+    Encoder,
+    Form,
+    Slots,
+    as_numbers,
+    codes_of,
+    cover,
+    has_plain_numbers,
+    reading_of,
+    scalar_constants,
+)
 from howfar.catalogue.measure import RowMeasure
+from howfar.catalogue.pair import Pair
+from howfar.catalogue.places import EARTH_RADIUS
+from howfar.catalogue.terms import Gap, Term, learned_weights, terms_of
 from howfar.catalogue.vectors import angle
-from howfar.encoding.balanced import Balanced, BalancedPair
-from howfar.encoding.pair import Pair
-from howfar.encoding.terms import Gap
-from howfar.kernels.expr import (
+from howfar.core.arrays import Floats, Rows
+from howfar.core.messages import HowfarError, Option, counted, suggestion
+from howfar.data.base import as_labels
+from howfar.data.collecting import as_column
+from howfar.data.columns import Kind
+from howfar.data.records import Records
+from howfar.engine.kernels.expr import (
     Expr,
+    Parts,
     column_constant,
     constant,
     item,
@@ -23,6 +46,246 @@ from howfar.kernels.expr import (
     sqrt,
     where,
 )
+from howfar.engine.shortcuts import Geometry
+
+_SINGLE_PARTS = ("numbers", Gap.NUMBER), ("categories", Gap.CATEGORY)
+_MOST_INDICATORS = 6
+# Rounding moves a value of the outline by 3e-16 of its size at most, which this slack covers.
+_LARGEST_OUTLINE, _SLACK = 1e6, 2e-9
+_WITHIN_OUTLINE = Geometry(1, lambda score: score + _SLACK)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BalancedPair(Pair):
+    """Says which parts the rows have. The weights are worked into the scales."""
+
+    has_numbers: bool
+    has_categories: bool
+    joint: tuple[Gap, ...]
+    """The kind of each embedding or place. Its part is "joint0", "joint1" and so on."""
+
+    def score(self, formula: Callable[[Self], Expr]) -> Expr:
+        return formula(self)  # which itself knows how many terms a pair needs
+
+
+@dataclass(frozen=True, eq=False)
+class Balanced(Encoder):
+    """The formula reads the parts "numbers", "categories" and one for each embedding or place.
+
+    The part "values" is an outline for the tree and the filter: its Manhattan distance is never
+    more than the distance itself.
+    """
+
+    options: ClassVar[Mapping[str, Any]] = {
+        **dict.fromkeys(("outcome", "nominal", "scales")),
+        **WEIGHTED,
+        "min_shared": 0.5,
+    }
+    readings: list[Coding] | None
+    """None if all columns are plain numbers. They then stay on disk, or on a cluster."""
+    terms: list[Term]
+    centres: Floats
+    """A value of each column of numbers, from which its outline is counted."""
+    reach: float
+    """How far from those the side searched reaches, in the outline."""
+
+    @staticmethod
+    def skips_gaps(items: Records) -> bool:
+        return True
+
+    @classmethod
+    def fit(cls, given: Aligned) -> "Balanced":
+        nominal, readings = given.flagged("nominal"), None
+        is_category = [False] * given.width
+        if nominal.any() or not all(map(has_plain_numbers, given.everything)):
+            readings = [reading_of(given, at, nominal[at], False) for at in range(given.width)]
+            is_category = [one.kind in (None, Kind.TEXT) for one in readings]
+        lead = as_numbers(given.everything[0], readings)
+        # One row shows no spread, so the queries have to.
+        is_lone = len(lead) == 1 and given.options["reference"] is None
+        teacher = as_numbers(given.x, readings) if is_lone else lead
+        terms = _with_means(terms_of(lead, is_category, given.joint), teacher, given)
+        if given.weights is not None:
+            weights = given.weights
+            terms = [replace(term, weight=float(weights[term.positions].mean())) for term in terms]
+        if given.options["outcome"] is not None:
+            terms = _with_learned_weights(terms, lead, given)
+        numbers = [term for term in terms if term.gap is Gap.NUMBER]
+        searched = lead if given.y is given.everything[0] else as_numbers(given.y, readings)
+        low, high = _ends(searched.select([term.positions[0] for term in numbers]))
+        scales = np.array([term.scale for term in numbers]) / sum(term.weight for term in terms)
+        with np.errstate(over="ignore"):
+            return cls(readings, terms, low, float((high - low) @ scales))
+
+    def covers(self, given: Aligned) -> bool:
+        return len(given.y) > 1 and not given.is_sparse and cover(given.x, self.readings)
+
+    def recode(self, items: Records) -> Records:
+        return as_numbers(items, self.readings)
+
+    def _of(self, *gaps: Gap) -> list[Term]:
+        return [term for term in self.terms if term.gap in gaps]
+
+    @cached_property
+    def _positions(self) -> dict[Gap, list[int]]:
+        single = Gap.NUMBER, Gap.CATEGORY
+        return {gap: [term.positions[0] for term in self._of(gap)] for gap in single}
+
+    @cached_property
+    def _constants(self) -> Parts:
+        constants = scalar_constants(total_weight=sum(term.weight for term in self.terms))
+        for part, gap in _SINGLE_PARTS:
+            constants[f"{part}_scales"] = np.array([term.scale for term in self._of(gap)], float)
+            constants[f"{part}_weights"] = np.array([term.weight for term in self._of(gap)], float)
+        for at, term in enumerate(self._of(Gap.VECTOR, Gap.PLACE)):
+            scale = term.scale * (EARTH_RADIUS if term.gap is Gap.PLACE else 1)
+            named = {"scale": scale, "weight": term.weight, "most": math.inf}
+            if not term.mean:  # any difference then counts in full
+                named |= {"scale": 1e300, "most": term.weight}
+            constants |= {f"joint{at}_{key}": np.array([one], float) for key, one in named.items()}
+        return constants
+
+    def form(self, given: Aligned) -> Form:
+        numbers, share = self._positions[Gap.NUMBER], given.options["min_shared"]
+        pair = BalancedPair(
+            "float64",
+            gaps=given.gaps,
+            split=bool(numbers) and any(side.has_residues for side in given.sides),
+            has_numbers=bool(numbers),
+            has_categories=bool(self._positions[Gap.CATEGORY]),
+            joint=tuple(term.gap for term in self._of(Gap.VECTOR, Gap.PLACE)),
+        )
+        constants = self._constants | scalar_constants(
+            needed=math.ceil(share * given.width - 1e-9),
+            needed_weight=share * self._constants["total_weight"][0] * (1 - 1e-9),
+        )
+        # With many categories, the outline takes longer to compare than the rows themselves.
+        is_narrow = len(numbers) + len(self._indicators[0]) <= 2.5 * given.width + 1
+        has_outline = is_narrow and self.reach < _LARGEST_OUTLINE and not pair.joint
+        cells = 3 * given.width + len(self._indicators[0])
+        return Form(pair, constants, cells, _WITHIN_OUTLINE if has_outline else None)
+
+    @cached_property
+    def _indicators(self) -> tuple[list[int], Floats, Floats]:
+        """For each column of the outline that marks one category: where it is, its code, its size.
+
+        Two rows differ in at most two of a column's marks, so each has half of the scale.
+        """
+        marks = []
+        for term in self._of(Gap.CATEGORY):
+            codes = self.readings and self.readings[term.positions[0]].codes
+            count = len(codes or ())
+            size = term.scale if count <= 2 else term.scale / 2
+            shown = range(min(count, 1 if count <= 2 else _MOST_INDICATORS))
+            marks += [(term.positions[0], code, size) for code in shown]
+        positions, codes_marked, sizes = np.array(marks).reshape(-1, 3).T
+        return positions.astype(int).tolist(), codes_marked, sizes
+
+    def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
+        cells, numbers = items.numbers(rows), self._positions[Gap.NUMBER]
+        parts = {"values": self._outline(cells)}
+        for part, gap in _SINGLE_PARTS:
+            if self._positions[gap]:
+                parts[part] = cells[:, self._positions[gap]]
+        if form.pair.split:
+            parts["residues"] = items.residues(rows)[:, numbers]
+        for at, term in enumerate(self._of(Gap.VECTOR, Gap.PLACE)):
+            parts[f"joint{at}"] = term.points(items, rows)
+        if form.pair.gaps:
+            parts["has_blank"] = np.isnan(cells).any(axis=1, keepdims=True).astype(np.float64)
+        return parts
+
+    def cell_codes(self, given: Aligned) -> list[dict[Any, int] | None] | None:
+        return codes_of(self.readings, given.width)
+
+    def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
+        cells, parts, refresh_all = super().slots(shape, np.dtype(np.float64), form)
+        taken = [
+            (np.array(self._positions[gap]), parts[part])
+            for part, gap in _SINGLE_PARTS
+            if part in parts
+        ]
+
+        def refresh() -> None:
+            for positions, part in taken:
+                cells.take(positions, 1, part, "clip")
+
+        return Slots(cells, parts, refresh_all if self._of(Gap.VECTOR, Gap.PLACE) else refresh)
+
+    def _outline(self, cells: Floats) -> Floats:
+        positions, codes, sizes = self._indicators
+        with np.errstate(over="ignore"):
+            centred = cells[:, self._positions[Gap.NUMBER]] - self.centres
+            scaled = centred * self._constants["numbers_scales"]
+        outline = np.hstack([scaled, (cells[:, positions] == codes) * sizes])
+        if not outline.shape[1]:
+            return np.zeros((len(cells), 1))
+        outline /= self._constants["total_weight"][0]
+        return np.nan_to_num(outline, copy=False, posinf=1e100, neginf=-1e100)
+
+    def evidence(self, given: Aligned) -> Parts:
+        x, y = (self.recode(side.take(slice(0, 1))) for side in (given.x, given.y))
+        gaps = np.nan_to_num([term.gaps(x, y)[0, 0] for term in self.terms])
+        is_constant = np.array([not term.mean for term in self.terms])
+        table = {"column": as_labels(term.name for term in self.terms)}
+        for heading, side in (("left", given.x), ("right", given.y)):
+            table[heading] = as_labels(_shown(term, side) for term in self.terms)
+        if any(term.weight != 1 for term in self.terms):
+            table["weight"] = np.array([term.weight for term in self.terms])
+        scales = np.array([term.scale for term in self.terms])
+        return table | {"share": np.where(is_constant, np.sign(gaps), gaps) * scales}
+
+
+def _shown(term: Term, side: Records) -> Any:
+    if term.gap is Gap.VECTOR:
+        return counted(len(term.positions), "number")
+    cells = [side.column(at).cell(0) for at in term.positions]
+    return cells[0] if len(cells) == 1 else tuple(cells)
+
+
+def _with_means(terms: list[Term], lead: Records, given: Aligned) -> list[Term]:
+    """Those that `scales=` gives, and else those of the reference."""
+    fixed: Mapping[Hashable, float] = given.options["scales"] or {}
+    names = [term.name for term in terms]
+    if not isinstance(fixed, Mapping):
+        raise HowfarError(Option("scales"), " takes a dict, with a number for each term's name")
+    for name in fixed.keys() - {*names, *(given.layout.names or ())}:
+        problem = f" names {name!r}, which is no term; {suggestion(name, names)}"
+        raise HowfarError(Option("scales"), problem)
+    if set(names) - fixed.keys():
+        given.learn_from("the usual gap in each column")
+    return [
+        term.with_mean(fixed[term.name]) if term.name in fixed else term.measured_on(lead)
+        for term in terms
+    ]
+
+
+def _with_learned_weights(terms: list[Term], lead: Records, given: Aligned) -> list[Term]:
+    outcome, size = given.options["outcome"], len(given.learn_from("its weights"))
+    if np.isscalar(outcome):
+        raise HowfarError(
+            Option("outcome"), " names a column, which these items lack; give a value for each row"
+        )
+    column = as_column(outcome, Option("outcome"))
+    if len(column) != size:
+        found = f" has {counted(len(column), 'value')} for the {counted(size, 'row')} searched"
+        raise HowfarError(Option("outcome"), found)
+    weights = learned_weights(terms, lead, column).tolist()
+    return [
+        replace(term, weight=term.weight * weight)
+        for term, weight in zip(terms, weights, strict=True)
+    ]
+
+
+def _ends(numbers: Records) -> tuple[Floats, Floats]:
+    """Each column's least and greatest value, or 0 if it has none."""
+
+    def ends_of(block: Floats) -> Floats:
+        return np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
+
+    found = numbers.survey(ends_of) if numbers.shape[1] else []
+    low, high = np.nan_to_num(ends_of(np.vstack([np.full(numbers.shape[1], np.nan), *found])))
+    return low, high
 
 
 def _sums(pair: BalancedPair) -> tuple[Expr, Expr]:

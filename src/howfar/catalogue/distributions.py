@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from howfar.catalogue.measure import RowMeasure
+from howfar.catalogue.numbers import RootShares, Shares
+from howfar.catalogue.pair import Pair
 from howfar.catalogue.vectors import absolute_term, squares_term
-from howfar.encoding.numbers import RootShares, Shares
-from howfar.encoding.pair import Pair
+from howfar.engine.kernels.expr import Expr, maximum, minimum, sqrt, where
+from howfar.engine.kernels.functions import log, polynomial
 from howfar.engine.shortcuts import Geometry
-from howfar.kernels.expr import Expr, maximum, minimum, sqrt, where
-from howfar.kernels.functions import log, polynomial
 
 
 def _divergence(pair: Pair) -> Expr:

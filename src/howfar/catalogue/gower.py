@@ -1,8 +1,214 @@
 """Gower's distance, for tables whose columns are of different kinds."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.catalogue.encoders import (
+    WEIGHTED,
+    Aligned,
+    Coding,
+    Encoder,
+    Form,
+    Slots,
+    as_numbers,
+    codes_of,
+    cover,
+    has_plain_numbers,
+    reading_of,
+)
 from howfar.catalogue.measure import RowMeasure
-from howfar.encoding.mixed import Mixed, MixedPair
-from howfar.kernels.expr import Expr, minimum, where
+from howfar.catalogue.pair import Pair
+from howfar.core.arrays import Floats, Rows
+from howfar.data.columns import Column, Kind
+from howfar.data.records import Records
+from howfar.engine.kernels.expr import (
+    Expr,
+    Parts,
+    cell,
+    column_constant,
+    item,
+    maximum,
+    minimum,
+    patch,
+    where,
+)
+
+_HUGE, _TINY = 1e280, 1e-300  # beyond these, a range or its inverse could overflow
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixedPair(Pair):
+    """Nominal columns hold whole-number codes with a range of 1, so one term serves all kinds."""
+
+    asymmetric: bool
+    may_leave_range: bool
+
+    def _beyond(self, end: str, sign: int) -> Expr:
+        """How far the pair reaches past the "low" or the "high" end of the reference's range."""
+        reaches = []
+        for side in ("left", "right"):
+            reach = cell(side, "values", self.dtype) - column_constant(end, self.dtype)
+            if self.split:
+                lost = column_constant(f"{end}_residue", self.dtype)
+                reach = reach + (cell(side, "residues", self.dtype) - lost)
+            reaches.append(reach * sign)
+        return maximum(maximum(*reaches), 0)
+
+    @property
+    def gap(self) -> Expr:
+        """The difference, over the range of the reference together with both values."""
+        share = abs(self.difference) * column_constant("scales", self.dtype)
+        if self.may_leave_range:
+            beyond = self._beyond("high", 1) + self._beyond("low", -1)
+            widened = column_constant("ranges", self.dtype) + beyond
+            share = where(beyond > 0, abs(self.difference) / widened, share)
+        return minimum(share, 1)
+
+    @property
+    def total_gap(self) -> Expr:
+        inside = self.total(replace(self, may_leave_range=False).gap)
+        if not self.may_leave_range:
+            return inside
+        outside = item("left", "outside", self.dtype) + item("right", "outside", self.dtype)
+        return patch(outside > 0, self.total(self.gap), inside)
+
+    @property
+    def counted(self) -> Expr:
+        if not self.asymmetric:
+            return self.shared_weight
+        return self.count((self.a + self.b > 0) | (column_constant("symmetric", self.dtype) > 0))
+
+
+def _is_huge(items: Records) -> bool:
+    return max(-items.extent[0], items.extent[1]) > _HUGE
+
+
+def _block_ends(block: NDArray[Any]) -> Floats:
+    return np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
+
+
+def _column_ends(column: Column) -> Floats:
+    """The least and the greatest value, or NaN; and then what float64 loses of each."""
+    present = np.flatnonzero(~column.missing)
+    if not len(present):
+        return np.array([np.nan, np.nan, 0, 0])
+    rows = present[[column.values[present].argmin(), column.values[present].argmax()]]
+    return np.append(column.numbers(rows), column.residues(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Encoder):
+    """Each column's kind and codes, and its range in the reference."""
+
+    options: ClassVar[Mapping[str, Any]] = {
+        **dict.fromkeys(("nominal", "asymmetric", "present", "ranges", "reference")),
+        **WEIGHTED,
+    }
+    readings: list[Coding] | None
+    """None if all columns are plain numbers. They then stay on disk, or on a cluster."""
+    factors: Floats | None
+    """Powers of two that bring extreme columns to a size at which nothing overflows."""
+    constants: Parts
+
+    @staticmethod
+    def skips_gaps(items: Records) -> bool:
+        return True
+
+    @classmethod
+    def fit(cls, given: Aligned) -> Encoder:
+        nominal, asymmetric = given.flagged("nominal"), given.flagged("asymmetric")
+        ranges, readings = given.per_column("ranges"), None
+        if (nominal | asymmetric).any() or not all(map(has_plain_numbers, given.everything)):
+            readings = [
+                reading_of(given, at, nominal[at], asymmetric[at]) for at in range(given.width)
+            ]
+            ranges[[own.kind in (None, Kind.TEXT, Kind.BOOLEAN) for own in readings]] = 1
+        learned = np.isnan(ranges)  # where neither ranges= nor the column's kind gives one
+        ends = np.zeros((4, given.width))  # as `_column_ends` gives them
+        if learned.any():
+            reference = given.learn_from("the range of each column")
+            if readings is None:
+                surveyed = [np.full(given.width, np.nan), *reference.survey(_block_ends)]
+                ends[:2] = _block_ends(np.vstack(surveyed))
+            else:
+                for at in np.flatnonzero(learned).tolist():
+                    ends[:, at] = _column_ends(readings[at].numbers(reference.column(at)))
+        factors = np.ones(given.width)
+        if any(map(_is_huge, given.everything)):
+            factors[:] = 2.0**-8
+        else:
+            factors[(ends[1] > ends[0]) & (ends[1] - ends[0] < _TINY)] = 2.0**64
+        constants = _range_constants(ranges * factors, ends * factors)
+        rescaling = None if (factors == 1).all() else factors
+        return cls(readings, rescaling, constants | {"symmetric": np.where(asymmetric, 0.0, 1.0)})
+
+    def covers(self, given: Aligned) -> bool:
+        return not (given.is_sparse or _is_huge(given.x)) and cover(given.x, self.readings)
+
+    def form(self, given: Aligned) -> Form:
+        is_alone = given.x is given.y is given.reference
+        pair = MixedPair(
+            "float64",
+            given.weighted,
+            given.gaps,
+            split=given.x.has_residues or given.y.has_residues or self._ends_have_residues,
+            asymmetric=not self.constants["symmetric"].all(),
+            may_leave_range=not is_alone and bool(np.isfinite(self.constants["low"]).any()),
+        )
+        return Form(pair, given.constants() | self.constants)
+
+    @property
+    def _ends_have_residues(self) -> bool:
+        return bool(self.constants["low_residue"].any() or self.constants["high_residue"].any())
+
+    def cell_codes(self, given: Aligned) -> list[dict[Any, int] | None] | None:
+        return codes_of(self.readings, given.width) if self.factors is None else None
+
+    def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
+        # The formula for rows outside the reference's range is right for those inside it too.
+        cells = np.zeros(shape)
+        return Slots(cells, {"values": cells, "outside": np.ones((len(cells), 1))}, None)
+
+    def recode(self, items: Records) -> Records:
+        return as_numbers(items, self.readings)
+
+    def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
+        parts = super().parts(items, rows, form)
+        if self.factors is not None:
+            parts = {name: part * self.factors for name, part in parts.items()}
+        if cast(MixedPair, form.pair).may_leave_range:
+            # A residue may carry a value just past the end that it seems to lie on.
+            below = np.less_equal if form.pair.split else np.less
+            values, low, high = parts["values"], self.constants["low"], self.constants["high"]
+            outside = (below(values, low) | below(high, values)).any(axis=1, keepdims=True)
+            parts["outside"] = np.asarray(outside, np.float64)
+        return parts
+
+
+def _range_constants(fixed: Floats, ends: Floats) -> Parts:
+    """What `MixedPair` reads. `fixed` has the ranges that are not learned, and else NaN."""
+    low, high, low_residue, high_residue = ends
+    learned = np.isnan(fixed)
+    ranges = np.where(learned, np.nan_to_num((high - low) + (high_residue - low_residue)), fixed)
+    # Where the reference has no spread, any difference is the whole range.
+    steepest = np.finfo(np.float64).max
+    scales = np.divide(1, ranges, out=learned * steepest, where=ranges > 2 / steepest)
+    # Rounded up where needed, so that a whole range gives exactly 1.
+    short = (ranges > 2 / steepest) & (scales * ranges < 1)
+    scales[short] = np.nextafter(scales[short], np.inf)
+    bounded = learned & ~np.isnan(low)
+    return {
+        "scales": scales,
+        "ranges": ranges,
+        "low": np.where(bounded, low, -np.inf),
+        "high": np.where(bounded, high, np.inf),
+        "low_residue": low_residue,
+        "high_residue": high_residue,
+    }
 
 
 def _distance(pair: MixedPair) -> Expr:

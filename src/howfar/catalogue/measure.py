@@ -2,30 +2,131 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, Literal, Self
 
-from howfar.catalogue.comparison import Comparison, Fitted
-from howfar.catalogue.document_comparison import DocumentComparison
-from howfar.catalogue.options import check_option
-from howfar.catalogue.row_comparison import RowComparison, aligned_for
-from howfar.encoding.aligned import Aligned
-from howfar.encoding.base import Encoder
-from howfar.encoding.compressed import Compressed, why_dense
-from howfar.encoding.pair import Formula
+import numpy as np
+
+from howfar.catalogue.comparison import (
+    Comparison,
+    DocumentComparison,
+    Fitted,
+    RowComparison,
+    aligned_for,
+)
+from howfar.catalogue.compressed import Compressed, why_dense
+from howfar.catalogue.encoders import Aligned, Encoder
+from howfar.catalogue.pair import Formula
+from howfar.core import resources
+from howfar.core.cache import Cached
+from howfar.core.messages import HowfarError, suggestion
+from howfar.data.base import Items
+from howfar.data.collecting import as_record, as_records, has_named_columns, own_copy
+from howfar.data.grid import Chunked, holds_plain_numbers, is_dask_array
+from howfar.data.records import JointColumns, Records
 from howfar.engine.shortcuts import Geometry, Likeness
-from howfar.errors import HowfarError
-from howfar.items.base import Items
-from howfar.items.chunked import Chunked, holds_plain_numbers, is_dask_array
-from howfar.items.records import JointColumns, Records
-from howfar.reader.arrays import as_record, as_records
-from howfar.runtime import settings
-from howfar.runtime.cache import Cached
 from howfar.text.documents import Documents
 
+KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "nmi": 1.852}
 _MOST_DENSE_CELLS = 2_000_000_000
+
+
+def _one_of(*choices: str) -> Callable[[str, Any], str]:
+    def check(option: str, value: Any) -> str:
+        if str(value).casefold() not in choices:
+            raise HowfarError(f"{option} cannot be {value!r}; {suggestion(value, choices)}")
+        return str(value).casefold()
+
+    return check
+
+
+def _number(wanted: str, fits: Callable[[float], bool]) -> Callable[[str, Any], float]:
+    def check(option: str, value: Any) -> float:
+        if not isinstance(value, Real) or not fits(float(value)):
+            raise HowfarError(f"{option} must be {wanted}, not {value!r}")
+        return float(value)
+
+    return check
+
+
+_not_negative = _number("a finite number, 0 or more", lambda value: 0 <= value < math.inf)
+_positive = _number("a finite number above 0", lambda value: 0 < value < math.inf)
+
+
+def _by_column(check_one: Callable[[str, Any], float]) -> Callable[[str, Any], Any]:
+    """A number for each column: as a list, or by name in a dict or a Series."""
+
+    def check(option: str, values: Any) -> dict[Hashable, float] | list[float]:
+        values = values.to_dict() if hasattr(values, "to_dict") else values
+        if isinstance(values, Mapping):
+            return {name: check_one(f"{option}[{name!r}]", value) for name, value in values.items()}
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise HowfarError(f"{option} must be a list or a dict, with a number for each column")
+        values = values.tolist() if isinstance(values, np.ndarray) else values
+        return [check_one(f"{option}[{at}]", value) for at, value in enumerate(values)]
+
+    return check
+
+
+def _range(option: str, value: Any) -> float:
+    if isinstance(value, tuple | list) and len(value) == 2:
+        value = value[1] - value[0]
+    if hasattr(value, "total_seconds"):
+        value = value.total_seconds()
+    return _not_negative(option, value)
+
+
+def _edges(option: str, given: Any) -> list[float]:
+    edges = np.asarray(given)
+    is_list = edges.ndim == 1 and len(edges) > 1 and edges.dtype.kind in "iuf"
+    if not (is_list and np.isfinite(edges).all() and (edges[1:] > edges[:-1]).all()):
+        raise HowfarError(f"{option} takes the edges of the bins: finite numbers, in rising order")
+    return edges.astype(np.float64).tolist()
+
+
+def _flag(option: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise HowfarError(f"{option} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _names(_: str, names: Any) -> list[Hashable]:
+    return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+
+
+def _reference(_: str, given: Any) -> Any:
+    """A table is read at once, and then gives its recipe to both sides."""
+    if isinstance(given, Items) or not has_named_columns(given):
+        return own_copy(given)
+    from howfar.io.opening import read_one  # loads Polars, which arrays do without
+
+    return read_one(own_copy(given), "the reference")
+
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "weights": _by_column(_not_negative),
+    "missing": _one_of("error", "skip"),
+    "min_shared": _number("a share from 0 to 1", lambda value: 0 <= value <= 1),
+    "p": _number("a number above 0", lambda value: value > 0),
+    "unit": _one_of(*KILOMETRES, "rad"),
+    "radius": _positive,
+    "V": _by_column(_positive),
+    "ranges": _by_column(_range),
+    "scales": _by_column(_range),
+    "bins": _edges,
+    "packed": _flag,
+    "reference": _reference,
+    "nominal": _names,
+    "ground": lambda _, measure: measure,
+    "asymmetric": _names,
+}
+
+
+def check_option(option: str, value: Any) -> Any:
+    return _CHECKS[option](option, value) if option in _CHECKS else own_copy(value)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -155,7 +256,7 @@ class RowMeasure(Measure):
         return {**self.encoder.options, **self.defaults}
 
     def collect(self, given: Any, title: str) -> Items:
-        client = settings.current().client
+        client = resources.current().client
         if client is not None and is_dask_array(given) and holds_plain_numbers(given):
             return Chunked.of(given, title, client)
         return as_records(given, title)

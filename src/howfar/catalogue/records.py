@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from howfar.catalogue.bits import BinaryPair, Bits
+from howfar.catalogue.codes import Codes, NominalPair, Rarities
 from howfar.catalogue.measure import RowMeasure
-from howfar.encoding.bits import BinaryPair, Bits
-from howfar.encoding.codes import Codes, NominalPair, Rarities
+from howfar.engine.kernels.expr import Expr, constant, maximum, minimum, parameter, where
 from howfar.engine.shortcuts import JACCARD, OVERLAP, Likeness
-from howfar.kernels.expr import Expr, constant, maximum, minimum, parameter, where
 
 _record = partial(RowMeasure, family="records", range=(0, 1))
 

@@ -3,15 +3,54 @@
 import copyreg
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from howfar.catalogue import balanced, distributions, gower, places, records, sets, strings, vectors
 from howfar.catalogue.measure import UNNAMED, Measure, RowMeasure, Unnamed
-from howfar.catalogue.names import MeasureLike
-from howfar.errors import HowfarError, Option, listing, suggestion
-from howfar.items.base import as_labels
-from howfar.results import Columns, Result
+from howfar.core.messages import HowfarError, Option, listing, suggestion
+from howfar.data.base import as_labels
+from howfar.results.base import Columns, Result
 
+MeasureName: TypeAlias = Literal[
+    "balanced",
+    "smc",
+    "hamming",
+    "jaccard",
+    "dice",
+    "overlap",
+    "rare_match",
+    "rogerstanimoto",
+    "russellrao",
+    "sokalsneath",
+    "yule",
+    "gower",
+    "euclidean",
+    "sqeuclidean",
+    "manhattan",
+    "chebyshev",
+    "minkowski",
+    "cosine",
+    "dot",
+    "angular",
+    "correlation",
+    "canberra",
+    "braycurtis",
+    "seuclidean",
+    "mahalanobis",
+    "great_circle",
+    "haversine",
+    "geodesic",
+    "hellinger",
+    "total_variation",
+    "jensenshannon",
+    "levenshtein",
+    "jaro_winkler",
+    "wasserstein",
+    "similarity_distance",
+    "cdistance",
+]
+MeasureLike: TypeAlias = MeasureName | str | Measure | None
+"""Any other string may be an alias, or a name in capitals. None is the measure that suits."""
 _MEASURES: tuple[Measure, ...] = tuple(
     entry
     for family in (balanced, records, gower, vectors, places, distributions, strings, sets)

@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from howfar.catalogue.comparison import Comparison, Fitted, Goal
-from howfar.catalogue.row_comparison import RowComparison, aligned_for
-from howfar.encoding.balanced import Balanced
+from howfar.catalogue.balanced import Balanced
+from howfar.catalogue.comparison import Comparison, Fitted, Goal, RowComparison, aligned_for
+from howfar.core.arrays import Floats, Indices
+from howfar.core.messages import HowfarError
+from howfar.data.base import Items
+from howfar.data.records import Records
+from howfar.data.runs import Runs
 from howfar.engine.choose import Scoring
+from howfar.engine.kernels.expr import Expr
 from howfar.engine.sides import DenseSide, Side
-from howfar.errors import HowfarError
-from howfar.items.base import Items
-from howfar.items.records import Records
-from howfar.items.runs import Runs
-from howfar.kernels.expr import Expr
-from howfar.results import Explanation, Question, Transport
-from howfar.runtime.arrays import Floats, Indices
+from howfar.results.base import Question
+from howfar.results.explanation import Explanation
+from howfar.results.transport import Transport
 from howfar.solver import multiscale
-from howfar.solver.bounds import lower_bound
 from howfar.solver.cells import Convexity
 from howfar.solver.collection import Clusterings, Sets, Transporter
 from howfar.solver.ground import Ground
 from howfar.solver.plan import Shipment, UndefinedCostError
-from howfar.solver.scoring import SetScores, between_clusters
+from howfar.solver.scoring import SetScores, between_clusters, lower_bound
 
 if TYPE_CHECKING:
     from howfar.catalogue.sets import SetMeasure

@@ -5,9 +5,9 @@ from typing import Any
 
 from howfar.catalogue.comparison import Comparison, Fitted
 from howfar.catalogue.measure import UNNAMED, Measure, RowMeasure, Unnamed
-from howfar.errors import HowfarError, Option
-from howfar.items.base import Items
-from howfar.reader.pointsets import as_runs
+from howfar.core.messages import HowfarError, Option
+from howfar.data.base import Items
+from howfar.io.point_sets import as_runs
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -8,19 +8,20 @@ from functools import partial
 import numpy as np
 
 from howfar.catalogue.measure import RowMeasure
-from howfar.encoding.numbers import (
+from howfar.catalogue.numbers import (
     Directions,
     Numbers,
     NumbersWithOrder,
     OrderedPair,
     Profiles,
+    Standardized,
     UnweightedNumbers,
+    Whitened,
 )
-from howfar.encoding.pair import Pair
-from howfar.encoding.scaled import Standardized, Whitened
+from howfar.catalogue.pair import Pair
+from howfar.engine.kernels.expr import Expr, maximum, minimum, parameter, patch, sqrt, where
+from howfar.engine.kernels.functions import arcsine_of_root, power
 from howfar.engine.shortcuts import NO_NORM, PRODUCT, Geometry, Likeness
-from howfar.kernels.expr import Expr, maximum, minimum, parameter, patch, sqrt, where
-from howfar.kernels.functions import arcsine_of_root, power
 
 _NEARLY_PARALLEL = 0.99
 

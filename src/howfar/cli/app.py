@@ -15,23 +15,19 @@ import typer
 import howfar
 from howfar.cli.commands.compare import compare
 from howfar.cli.commands.exam import exam
+from howfar.cli.commands.groups import screen, segments
 from howfar.cli.commands.index import index
 from howfar.cli.commands.link import link
 from howfar.cli.commands.match import match
-from howfar.cli.commands.matrix import matrix
-from howfar.cli.commands.measures import measures
+from howfar.cli.commands.matrix import matrix, measures
 from howfar.cli.commands.nearest import nearest
 from howfar.cli.commands.normalize import normalize
 from howfar.cli.commands.pairs import pairs
-from howfar.cli.commands.screen import screen
 from howfar.cli.commands.search import search
-from howfar.cli.commands.segments import segments
-from howfar.cli.help import Commands, showing
-from howfar.cli.options import with_groups
+from howfar.cli.options import Commands, showing, with_groups
 from howfar.cli.terminal import say, transcript
-from howfar.errors import HowfarError, HowfarWarning
-from howfar.kernels.jit import cache_folder
-from howfar.runtime.notes import LOGGER
+from howfar.core.messages import LOGGER, HowfarError, HowfarWarning
+from howfar.engine.kernels.jit import cache_folder
 
 _QUIET_SECONDS = 24 * 3600
 

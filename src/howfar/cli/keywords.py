@@ -7,11 +7,11 @@ from typing import Any
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.cli.options import Measuring
-from howfar.errors import HowfarError, counted
+from howfar.core.messages import HowfarError, counted
 from howfar.index.store import Index
+from howfar.io.dataset import Dataset
+from howfar.io.options import NAMES, ReadOptions
 from howfar.prepare.reading import read_sides
-from howfar.reader.dataset import Dataset
-from howfar.reader.options import NAMES, ReadOptions
 
 FOR_EACH_FILE = ("id", "sheet", "skip", "columns", "text")
 _OWN_CONDITIONS = ("where_first", "where_second")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from howfar.errors import Message, Option
-from howfar.files.write import delimited, in_pieces
-from howfar.results import cell_text
+from howfar.core.messages import Message, Option
+from howfar.io.formats.write import delimited, in_pieces
+from howfar.results.base import cell_text
 
 _SHOWN_ROWS = 200
 _FLAG_OF = {"out": "-o", "k": "-k", "among": "--where"}

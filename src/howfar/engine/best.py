@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from howfar.engine.reducers import PAIR_BYTES, Half, Listed, Reducer
-from howfar.engine.tiles import Skip, Tile, positions
-from howfar.kernels import heap, sinks
-from howfar.kernels.jit import kernel
-from howfar.runtime import pool, settings
-from howfar.runtime.arrays import Indices, Scores
-from howfar.runtime.cache import Cache
+from howfar.core import resources
+from howfar.core.arrays import Indices, Scores
+from howfar.core.cache import Cache
+from howfar.engine.kernels import sinks
+from howfar.engine.kernels.jit import kernel
+from howfar.engine.kernels.sinks import write_offers, write_sort
+from howfar.engine.reducers import PAIR_BYTES, Half, Listed, Reducer, Skip, Tile, Within, positions
 
 _EMPTY = np.iinfo(np.int64).max
 _HEAP_WORK = 100_000  # about what one place in a heap costs over a whole search
@@ -22,6 +22,7 @@ _KEY_BITS = 32
 _LAST_KEY = 2**_KEY_BITS - 1
 _MANY = 128  # from this size on, sorting beats a heap
 _PAIRS_AT_ONCE = 1_000_000
+_FIRST_PAIRS = 1_400_000  # a tile may find all its pairs, until the limit has fallen
 
 
 def _sorted_rows(scores: Scores, keys: Indices) -> tuple[Scores, Indices]:
@@ -50,8 +51,8 @@ class Heaps:
     def __init__(self, count: int, size: int, dtype: np.dtype[Any], limit: Any) -> None:
         self.scores, self.keys = np.empty((count, size), dtype), np.empty((count, size), np.int64)
         limits = np.broadcast_to(limit, (count, 1))
-        for rows in pool.spans(0, count, 1 + _PAIRS_AT_ONCE // size):  # in pieces, for Ctrl-C
-            pool.checkpoint()
+        for rows in resources.spans(0, count, 1 + _PAIRS_AT_ONCE // size):  # in pieces, for Ctrl-C
+            resources.checkpoint()
             self.scores[rows], self.keys[rows] = limits[rows], _EMPTY
 
     def arguments(self, first: int = 0) -> dict[str, Any]:
@@ -68,7 +69,7 @@ class Heaps:
             "keys": np.ascontiguousarray(keys, np.int64),
             "scores": np.ascontiguousarray(scores, self.scores.dtype),
         }
-        offers = kernel(heap.write_offers, self.scores.dtype.name)
+        offers = kernel(write_offers, self.scores.dtype.name)
         offers({**self.arguments(), **entries, "count": len(keys)})
 
     def merge(self, other: "Heaps") -> None:
@@ -78,7 +79,7 @@ class Heaps:
     def finish(self) -> tuple[Indices, Scores]:
         """Keys and scores, best first. Places never filled hold -1 and NaN."""
         count, size = self.keys.shape
-        sort = kernel(heap.write_sort, self.scores.dtype.name)
+        sort = kernel(write_sort, self.scores.dtype.name)
 
         def sort_span(span: slice) -> None:
             scores, keys = self.scores[span], self.keys[span]
@@ -92,7 +93,7 @@ class Heaps:
                 empty = keys == _EMPTY
                 keys[empty], scores[empty] = -1, np.nan
 
-        pool.run(sort_span, pool.spans(0, count, max(1, 200_000 // size)))
+        resources.run(sort_span, resources.spans(0, count, max(1, 200_000 // size)))
         return self.keys, self.scores
 
 
@@ -114,7 +115,7 @@ class Best(Reducer):
         self._sorts = not overall and size >= max(_MANY, shape[1] // 16) and shape[1] < _LAST_KEY
         if size >= 8 * _MANY or self._sorts:  # each pair then takes long, and Ctrl-C must not wait
             self.most_pairs = min(
-                _PAIRS_AT_ONCE, settings.current().memory // (PAIR_BYTES * pool.threads())
+                _PAIRS_AT_ONCE, resources.current().memory // (PAIR_BYTES * resources.threads())
             )
         self._heaps: dict[int, Heaps] = {}
         self._lock = threading.Lock()
@@ -131,8 +132,8 @@ class Best(Reducer):
 
     def from_half(self, skip: Skip, pair_work: int, fused: bool) -> Half | None:
         """Each thread then needs heaps of its own for all rows, which take time and room."""
-        entries = pool.threads() * self.size
-        fits = 16 * entries * self.count < settings.current().memory
+        entries = resources.threads() * self.size
+        fits = 16 * entries * self.count < resources.current().memory
         pays = self.count * pair_work > _HEAP_WORK * entries
         if (
             fused
@@ -247,3 +248,56 @@ class Mutual(Reducer):
         worst = self._worst.once(threading.get_ident(), self._unfilled)
         heaps = self.best.own_heaps().arguments()
         scan(sinks.BestOfBoth, heaps | worst | {"first_row": tile.rows.start})
+
+
+class Lowest(Within):
+    """The `size` lowest of all pairs. It lists those under a limit, which falls when they pile up.
+
+    `limit` may start at a guess. If that was too low, fewer than `size` are found.
+    """
+
+    def __init__(
+        self, shape: tuple[int, int], size: int, dtype: np.dtype[Any], limit: float, least: float
+    ) -> None:
+        """No score is below `least`."""
+        super().__init__(limit, dtype)
+        self.row_quota, self.size, self.width, self.least = size, size, shape[1], least
+        self.most_pairs = max(
+            size,
+            min(_FIRST_PAIRS, resources.current().memory // (PAIR_BYTES * resources.threads())),
+        )
+        # The highest score of use, and the last row that may tie with it. They change together.
+        self._bar = self.limit, shape[0]
+
+    def limits(self, rows: Indices) -> Scores:
+        limit, last_row = self._bar
+        lower = np.nextafter(limit, -np.inf, dtype=limit.dtype) if limit > self.least else -np.inf
+        return np.where(rows <= last_row, limit, lower).astype(limit.dtype)
+
+    def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
+        kept = scores <= self.limits(rows)
+        self._keep(rows[kept], columns[kept], scores[kept])
+
+    def _make_room(self) -> None:
+        if self._count > 1.5 * self.size:
+            kept = self.found()
+            self._found, self._count = [*self._found, kept], self.size
+
+    def for_block(self, rows: Indices, columns: Indices) -> Callable[[], Reducer]:
+        shape = len(rows), len(columns)
+        return partial(Lowest, shape, self.size, self.limit.dtype, self._bar[0], self.least)
+
+    def spill_to(self, drain: Callable[[Listed], None]) -> None:
+        """It never outgrows its size by much."""
+
+    def found(self) -> Listed:
+        rows, columns, scores = super().found()
+        if len(scores) <= self.size:
+            return rows, columns, scores
+        limit = np.partition(scores, self.size - 1)[self.size - 1]
+        kept, tied = scores < limit, np.flatnonzero(scores == limit)
+        keys, room = rows[tied] * self.width + columns[tied], self.size - np.count_nonzero(kept)
+        last_key = np.partition(keys, room - 1)[room - 1]
+        kept[tied[keys <= last_key]] = True
+        self._bar = limit, int(last_key // self.width)
+        return rows[kept], columns[kept], scores[kept]

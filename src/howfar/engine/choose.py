@@ -5,28 +5,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
+from howfar.core import resources
+from howfar.core.arrays import Indices
+from howfar.engine.kernels.expr import Expr, Parts
 from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer
-from howfar.engine.scorers.bounded import BoundedScorer, Costly
+from howfar.engine.scorers.bounded import BoundedScorer, Costly, Outside, OutsideScorer
 from howfar.engine.scorers.filtered import FilteredScorer
 from howfar.engine.scorers.filters import fit_filters, for_one_query
 from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.scorers.grown import GrownScorer
-from howfar.engine.scorers.listed import ListedScorer
-from howfar.engine.scorers.merged import MergeScorer
-from howfar.engine.scorers.outside import Outside, OutsideScorer
-from howfar.engine.scorers.overlaps import OverlapScorer, SummedScorer, can_bound
-from howfar.engine.scorers.repeats import ThinnedScorer
-from howfar.engine.scorers.ruled import RuledScorer
-from howfar.engine.scorers.trees import (
-    has_room_for_tree,
-    through_tree,
-)
+from howfar.engine.scorers.repeats import GrownScorer, ThinnedScorer
+from howfar.engine.scorers.ruled import ListedScorer, RuledScorer
+from howfar.engine.scorers.sparse import MergeScorer, OverlapScorer, SummedScorer, can_bound
+from howfar.engine.scorers.trees import has_room_for_tree, through_tree
 from howfar.engine.shortcuts import NO_NORM, Geometry, Likeness
 from howfar.engine.sides import DenseSide, Side, SparseSide
-from howfar.kernels.expr import Expr, Parts
-from howfar.runtime import settings
-from howfar.runtime.arrays import Indices
 
 # About where each way starts to pay.
 _TREE_QUERIES, _TREE_ITEMS_IN_SPACE = 1000, 2000
@@ -145,7 +138,7 @@ def _for_dense(scoring: Scoring, left: Side, right: Side) -> Scorer:
 def _may_repeat(left: DenseSide, right: DenseSide) -> bool:
     """Whether a search is large enough for a look at its repeats, and has room for it."""
     is_large = len(left) >= _FILTER_QUERIES and len(left) * len(right) >= _THINNED_PAIRS
-    return is_large and right.item_bytes > 0 and 64 * len(right) < settings.current().memory
+    return is_large and right.item_bytes > 0 and 64 * len(right) < resources.current().memory
 
 
 def _width(side: DenseSide) -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howfar.runtime.arrays import Flags, Indices
+from howfar.core.arrays import Flags, Indices
 
 _FEWEST_APART, _MOST_APART = 500, 64
 

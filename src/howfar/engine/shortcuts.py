@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from howfar.kernels import expr
-from howfar.kernels.expr import Expr
+from howfar.engine.kernels import expr
+from howfar.engine.kernels.expr import Expr
 
 NO_NORM = 0
 JACCARD, OVERLAP, PRODUCT = range(3)  # the similarities that the inverted index knows

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.kernels.expr import Parts
-from howfar.runtime import pool
-from howfar.runtime.arrays import Indices
-from howfar.runtime.cache import Cached, derived
+from howfar.core import resources
+from howfar.core.arrays import Indices
+from howfar.core.cache import Cached, derived
+from howfar.engine.kernels.expr import Parts
 
 CACHED_BYTES = 2_100_000  # what fits a core's cache
 
@@ -113,7 +113,9 @@ class DenseSide(Side):
 
     def pieces(self, rows: slice = slice(None)) -> list[slice]:
         """Spans that can each be encoded within the cache."""
-        return pool.spans(*rows.indices(self.size)[:2], 1 + CACHED_BYTES // max(8, self.raw_bytes))
+        return resources.spans(
+            *rows.indices(self.size)[:2], 1 + CACHED_BYTES // max(8, self.raw_bytes)
+        )
 
     def _in_pieces(self, rows: slice) -> Parts:
         """Temporary copies stay small, and threads share the work."""
@@ -129,7 +131,7 @@ class DenseSide(Side):
             for name, part in self[span].items():
                 parts[name][span.start - rows.start : span.stop - rows.start] = part
 
-        pool.run(fill, spans)
+        resources.run(fill, spans)
         return parts
 
 

@@ -1,7 +1,6 @@
-"""Single queries against an Index of long rows, which read little more than the leading axes.
+"""Principal axes, and single queries against an Index that read little more than the first few.
 
-The rows are turned to their principal axes and rounded to bytes. Each keeps its `error`: how far
-the distance to it, as the kernel computes it, may be from the true one on its account.
+A sample gives the axes. They only decide how much a bound rules out: any turn keeps distances.
 """
 
 import itertools
@@ -14,22 +13,81 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.engine.axes import Axes, axes_of
+from howfar.core import resources
+from howfar.core.arrays import Floats, Indices, Scores
+from howfar.engine.kernels.dense import empty_panels, pack
+from howfar.engine.kernels.expr import Parts
+from howfar.engine.kernels.jit import kernel
+from howfar.engine.kernels.single import LANES, write_staged
 from howfar.engine.shortcuts import Geometry
 from howfar.engine.sides import DenseSide, Side, rows_of, spread_over
-from howfar.kernels.expr import Parts
-from howfar.kernels.jit import kernel
-from howfar.kernels.panels import empty_panels, pack
-from howfar.kernels.staged import LANES, write_staged
-from howfar.runtime import pool
-from howfar.runtime.arrays import Indices, Scores
 
+WIDTHS = range(64, 1537)  # narrower rows gain little, and the axes of wider ones take too long
+_SAMPLE_ROWS = 3000
+_LONGEST = 1e15  # the square of a longer row could overflow float32
+_ROUNDOFF = 2.0**-24
 MOST_SOUGHT = 128  # a larger heap leaves too much to the second stage
 _LEADING_SHARE = 0.86  # of the variance
 _MOST_LEADING = 0.65  # of the columns: beyond that, the plain filter is as fast
 _ROWS_FOR_EACH_COLUMN = 10  # with fewer, turning the query takes as long as the search
 _SPAN_BYTES = 8_000_000
 _SMALLEST_ERROR = 1e-15  # covers what underflows in float32
+
+
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """A centre, and a turn about it after which the first columns vary the most."""
+
+    centre: Scores
+    turn: Scores
+    """An axis in each row, in float32."""
+    shares: Floats
+    """The share of all variance that lies along the first axis, the first two, and so on."""
+
+    @property
+    def error(self) -> float:
+        """The most that `turned` moves a row from its true place, for each unit of its length.
+
+        Each of the d coordinates is a sum of d products with a rounded axis.
+        """
+        width = len(self.centre)
+        return float(1.01 * (width**0.5 * (width + 2) + 2) * _ROUNDOFF)
+
+    def turned(self, values: Scores, count: int | None = None) -> tuple[Scores, Floats] | None:
+        """The first `count` coordinates of each row, and the square of its whole length.
+
+        None if a row is undefined, or too long for float32.
+        """
+        with np.errstate(all="ignore"):
+            moved = (values - self.centre).astype(np.float32, copy=False)
+            squares = np.einsum("ij,ij->i", moved, moved, dtype=np.float64)
+        return (moved @ self.turn[:count].T, squares) if squares.max() < _LONGEST**2 else None
+
+
+def axes_of(side: DenseSide) -> Axes | None:
+    """None where the side has no use for axes."""
+    return side.cache.once("axes", lambda: _fit(side))
+
+
+def _fit(side: DenseSide) -> Axes | None:
+    if side.layout["values"].shape[1] not in WIDTHS:
+        return None
+    sample = side[spread_over(side, _SAMPLE_ROWS)]["values"]
+    if not np.abs(sample).max() < _LONGEST:
+        return None
+    centre = sample.mean(axis=0, dtype=np.float64).astype(sample.dtype)
+    moved = (sample - centre).astype(np.float64)
+    variances, axes = np.linalg.eigh(moved.T @ moved)
+    if not variances.sum() > _LONGEST**-1:
+        return None
+    turn = np.ascontiguousarray(axes.T[::-1], np.float32)
+    return Axes(centre, turn, np.cumsum(variances[::-1]) / variances.sum())
+
+
+# Single queries against an Index of long rows, which read little more than the leading axes.
+#
+# The rows are turned to their principal axes and rounded to bytes. Each keeps its `error`: how far
+# the distance to it, as the kernel computes it, may be from the true one on its account.
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +158,7 @@ class Staged:
             )
 
         step = max(1, _SPAN_BYTES // (self.leading * LANES)) * LANES
-        scanned = pool.run(scan, pool.spans(0, self.size, step))
+        scanned = resources.run(scan, resources.spans(0, self.size, step))
         radius = min(own for _, _, own in scanned)
         rows = np.concatenate([found[bounds <= radius] for found, bounds, _ in scanned])
         return np.sort(rows), radius / 1.0001 - error
@@ -141,8 +199,8 @@ def _build(side: DenseSide) -> Staged | None:
     rest = np.zeros((len(side), -(-(width - leading) // LANES) * LANES), np.int8)
     # The spare lanes of the last panel hold NaN, which is never near.
     squares, rests, errors = np.full((3, len(panels) * LANES), np.nan, np.float32)
-    for rows in pool.spans(0, len(side), 16 * LANES):
-        pool.checkpoint()
+    for rows in resources.spans(0, len(side), 16 * LANES):
+        resources.checkpoint()
         if (turned := axes.turned(side[rows]["values"])) is None:
             return None
         cells = np.rint(turned[0] / steps).clip(-127, 127)

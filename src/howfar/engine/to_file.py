@@ -1,4 +1,4 @@
-"""Writes a matrix into a .npy file, tile by tile."""
+"""Results that go to disk: a matrix tile by tile, and pairs in sorted runs."""
 
 import io
 import math
@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from howfar.engine.reducers import Everything
-from howfar.engine.tiles import Tile, positions
-from howfar.kernels import sinks
-from howfar.runtime import pool, settings
-from howfar.runtime.arrays import Indices, Scores
+from howfar.core import resources
+from howfar.core.arrays import Indices, Scores
+from howfar.engine.kernels import sinks
+from howfar.engine.reducers import Everything, Tile, positions
+
+PairRecords = NDArray[Any]
+_FEWEST_AT_ONCE = 1024
 
 
 class MatrixFile(Everything):
@@ -27,7 +30,7 @@ class MatrixFile(Everything):
         super().__init__(np.empty(0, dtype), columns, condensed)
         self.file, self.offset, self._lock = file, offset, threading.Lock()
         self.may_mirror = False
-        self.most_pairs = min(4_000_000, settings.current().memory // (16 * pool.threads()))
+        self.most_pairs = min(4_000_000, resources.current().memory // (16 * resources.threads()))
 
     def _store(self, position: int, scores: Scores) -> None:
         with self._lock:
@@ -58,3 +61,79 @@ def matrix_file(
         yield MatrixFile(file, header.tell(), dtype, columns, len(shape) == 1)
         file.seek(0)
         file.write(header.getvalue())
+
+
+def in_order(records: PairRecords) -> PairRecords:
+    """By distance, then left, then right."""
+    # Plain integers sort fastest: a distance's leading bits, and then the record's position.
+    bits, mask = (
+        (records["distance"].astype(np.float64) + 0).view(np.int64),
+        2 ** len(records).bit_length() - 1,
+    )
+    keys = (bits ^ ((bits >> 63) & (2**63 - 1))) & ~mask | np.arange(len(records))
+    keys.sort()
+    records, is_close = records.take(keys & mask), np.zeros(len(records) + 1, bool)
+    is_close[1:-1] = (keys[1:] ^ keys[:-1]) & ~mask == 0
+    close = np.flatnonzero(is_close[1:] | is_close[:-1])
+    records.put(close, _by_all_fields(records.take(close)))
+    return records
+
+
+def _by_all_fields(records: PairRecords) -> PairRecords:
+    records = records.take(np.argsort(records["distance"]))
+    distances = records["distance"]
+    differ = np.append(distances[1:] != distances[:-1], True)[: len(records)]
+    tied = np.flatnonzero(~(differ & np.roll(differ, 1)))
+    # Two sorts of plain integers are several times faster than one lexsort.
+    ties = records.take(tied)
+    by_pair = np.argsort(ties["left"] * (ties["right"].max(initial=0) + 1) + ties["right"])
+    levels = np.cumsum(np.roll(differ[tied], 1))
+    places = np.sort(levels[by_pair] * len(tied) + np.arange(len(tied))) % max(1, len(tied))
+    records.put(tied, ties.take(by_pair[places]))
+    return records
+
+
+class SortedRuns:
+    """Runs of records in one file, each in order."""
+
+    def __init__(self, file: IO[bytes], dtype: np.dtype[Any]) -> None:
+        self.file, self.dtype, self.count = file, dtype, 0
+        self._unread: list[range] = []
+
+    def add(self, run: PairRecords) -> None:
+        self.file.write(run.data)
+        self._unread.append(range(self.count, self.count + len(run)))
+        self.count += len(run)
+
+    def _read(self, run: int, count: int) -> PairRecords:
+        own, self._unread[run] = self._unread[run][:count], self._unread[run][count:]
+        self.file.seek(own.start * self.dtype.itemsize)
+        return np.frombuffer(self.file.read(len(own) * self.dtype.itemsize), self.dtype)
+
+    def _pieces(self, share: int) -> Iterator[PairRecords]:
+        """Up to `share` records of each run are in hand. A round touches only those in play."""
+        heads = {run: self._read(run, share) for run, rest in enumerate(self._unread) if rest}
+        firsts = {run: head[0].item() for run, head in heads.items()}
+        lasts = {run: head[-1].item() for run, head in heads.items()}
+        while heads:
+            bar, taken = min(lasts.values()), []  # no unread record comes before it
+            for run in [run for run, first in firsts.items() if first <= bar]:
+                cut = int(np.searchsorted(heads[run], np.array(bar, self.dtype), "right"))
+                taken.append(heads[run][:cut])
+                head = heads[run] = np.append(heads[run][cut:], self._read(run, cut))
+                if len(head):
+                    firsts[run], lasts[run] = head[0].item(), head[-1].item()
+                else:
+                    del heads[run], firsts[run], lasts[run]
+            yield taken[0] if len(taken) == 1 else in_order(np.concatenate(taken))
+
+    def merged(self, room: int) -> Iterator[PairRecords]:
+        """All records in order, in batches of about `room`. There is at least one batch."""
+        batch, size = [np.empty(0, self.dtype)], 0
+        for piece in self._pieces(max(_FEWEST_AT_ONCE, room // max(1, len(self._unread)))):
+            if size + len(piece) > room and size:
+                yield np.concatenate(batch)
+                batch, size = [], 0
+            batch.append(piece)
+            size += len(piece)
+        yield np.concatenate(batch)

@@ -10,21 +10,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from howfar.catalogue.encoders import look_packed
 from howfar.catalogue.measure import Measure
-from howfar.encoding.bits import look_packed
-from howfar.files.sheet import Sheet
-from howfar.items.base import Items
-from howfar.items.columns import Kind
-from howfar.items.grid import Grid
-from howfar.items.records import Records
-from howfar.items.runs import Runs
-from howfar.reader.dataset import Dataset, TableDataset, restored_dataset
-from howfar.reader.opening import read_one
-from howfar.reader.options import NAMES, UNKNOWN_CODES, ReadOptions
-from howfar.reader.recipe import ColumnFormat, Recipe
-from howfar.reader.sources import records_sheet
-from howfar.reader.storing import StoredDataset
-from howfar.runtime.arrays import Flags
+from howfar.core.arrays import Flags
+from howfar.data.base import Items
+from howfar.data.columns import Kind
+from howfar.data.grid import Grid
+from howfar.data.records import Records
+from howfar.data.runs import Runs
+from howfar.index.tables import StoredDataset
+from howfar.io.dataset import Dataset, TableDataset, restored_dataset
+from howfar.io.opening import read_one, records_sheet
+from howfar.io.options import NAMES, UNKNOWN_CODES, ColumnFormat, ReadOptions, Recipe
+from howfar.io.sheet import Sheet
 from howfar.text.documents import Documents
 
 _NUMBERS_THEN = tuple(map(str, UNKNOWN_CODES))

@@ -1,6 +1,6 @@
 """What an Index holds at one moment. It never changes: a change makes a new one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,17 +10,16 @@ import numpy as np
 from howfar.catalogue import registry
 from howfar.catalogue.comparison import Fitted
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
-from howfar.errors import HowfarError
-from howfar.items.base import Items, is_dataset
-from howfar.items.records import Records
-from howfar.items.runs import Runs
-from howfar.items.strings import Strings
+from howfar.core import resources
+from howfar.core.arrays import Flags, Indices
+from howfar.core.cache import Cache
+from howfar.core.messages import HowfarError, listing
+from howfar.data.base import Items, is_dataset
+from howfar.data.records import Records
+from howfar.data.runs import Runs, Strings
 from howfar.prepare.defaults import with_default
 from howfar.prepare.plan import Plan
 from howfar.prepare.preparing import prepare
-from howfar.runtime import settings
-from howfar.runtime.arrays import Flags, Indices
-from howfar.runtime.cache import Cache
 from howfar.text.documents import Documents
 
 _MOST_ADDED = 1 / 32  # of the items: beyond this, what searches have built is built afresh
@@ -119,8 +118,8 @@ class Snapshot:
         if (dataset := plan.operands[0].dataset) is None:
             items, resolved = _own_items(plan), plan.measure
         else:
-            from howfar.reader.dataset import Dataset, TextDataset
-            from howfar.reader.storing import StoredDataset
+            from howfar.index.tables import StoredDataset
+            from howfar.io.dataset import Dataset, TextDataset
 
             outcome = measure.options.get("outcome")
             needed = dataset.sheet.found([outcome] if np.isscalar(outcome) else [])
@@ -257,7 +256,7 @@ def _padded(removed: Flags, size: int) -> Flags:
 
 def _plan_here(source: Any, measure: Measure, title: str) -> Plan:
     """Prepare a source whose rows are to be held on this machine, and not on a cluster."""
-    with settings.config(client=False):
+    with resources.config(client=False):
         return prepare([source], measure, title=title)
 
 
@@ -266,3 +265,74 @@ def _own_items(plan: Plan) -> Items:
     if isinstance(items, Records) and isinstance(plan.measure, RowMeasure):
         items = plan.measure.encoder.select(items)
     return items.own_copy()
+
+
+class Directory:
+    """The positions of the items that are left, by label. An id may be given as text, too."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        items, positions = snapshot.contents.items, snapshot.contents.positions
+        self._positions: dict[str, list[int]] = {}
+        self.has_labels, self.has_ids = items.labels is not None, _has_ids(items)
+        if self.has_labels:
+            self.enter(items, range(len(items)) if positions is None else positions.tolist())
+            self.has_ids &= len(self._positions) == len(items)
+
+    def enter(self, items: Items, positions: Iterable[int]) -> None:
+        if items.labels is not None:
+            for label, position in zip(items.labels[:].tolist(), positions, strict=True):
+                self._positions.setdefault(str(label), []).append(position)
+
+    def strike(self, ids: Iterable[Hashable]) -> None:
+        for label in ids:
+            self._positions.pop(str(label), None)
+
+    def known(self, items: Items) -> tuple[Indices, Indices]:
+        """Which of the items have an id that is there already, and where those are."""
+        labels = items.labels[:].tolist() if self.has_ids and items.labels is not None else []
+        found = [(at, self._positions.get(str(label))) for at, label in enumerate(labels)]
+        pairs = [(at, positions[0]) for at, positions in found if positions]
+        new, old = np.array(pairs, np.int64).reshape(-1, 2).T
+        return new, old
+
+    def positions_of(self, ids: list[Any]) -> Indices:
+        if unknown := [repr(label) for label in ids if str(label) not in self._positions]:
+            raise HowfarError(f"the index has no item with the id {listing(unknown)}")
+        return np.array([at for label in ids for at in self._positions[str(label)]], np.int64)
+
+    def is_label(self, value: Any) -> bool:
+        return str(value) in self._positions
+
+
+def _has_ids(items: Items) -> bool:
+    """A name that stands in for an id does not count, since two items may well share it."""
+    source = items.as_source()
+    return items.labels is not None and (not is_dataset(source) or source.label_is_id)
+
+
+def listed_ids(ids: Any, directory: Directory) -> list[Any]:
+    """One id, or several. A tuple may be either."""
+    is_one = isinstance(ids, str | bytes) or not isinstance(ids, Iterable)
+    if (
+        is_one
+        or (isinstance(ids, tuple) and directory.is_label(ids))
+        or getattr(ids, "ndim", 1) == 0
+    ):
+        return [ids]
+    return ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
+
+
+def checked_positions(ids: list[Any], snapshot: Snapshot) -> Indices:
+    """For an index without labels, whose items go by their positions."""
+    if not all(isinstance(one, int | np.integer) and not isinstance(one, bool) for one in ids):
+        raise HowfarError(
+            "this index has no labels, so remove takes positions, as whole numbers; "
+            "numpy.flatnonzero gives those of a mask"
+        )
+    removed = () if snapshot.removed is None else snapshot.removed
+    vacant = [
+        at for at in ids if not 0 <= at < snapshot.size or (at < len(removed) and removed[at])
+    ]
+    if vacant:
+        raise HowfarError(f"the index has no item at position {listing(vacant)}")
+    return np.array(ids, np.int64)

@@ -11,16 +11,16 @@ import numpy as np
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
-from howfar.catalogue.names import MeasureLike
-from howfar.errors import HowfarError, Option, counted, listing
-from howfar.files.archive import file_state
-from howfar.files.destinations import as_path, one_writer
-from howfar.index.labels import Directory, checked_positions, listed_ids
+from howfar.catalogue.registry import MeasureLike
+from howfar.core.arrays import Flags, Indices
+from howfar.core.messages import HowfarError, Option, counted, listing
+from howfar.core.writing import as_path, one_writer
+from howfar.data.base import Items
 from howfar.index.saving import open_index, write_index
-from howfar.index.snapshot import Snapshot
-from howfar.items.base import Items
-from howfar.prepare.draft import Offer, Storage, offer_of
-from howfar.runtime.arrays import Flags, Indices
+from howfar.index.snapshot import Directory, Snapshot, checked_positions, listed_ids
+from howfar.io.formats.archive import file_state, is_archive_with
+from howfar.normalizers import methods
+from howfar.prepare.plan import Offer, Storage, offer_of
 
 
 class Index(Storage):
@@ -220,3 +220,20 @@ class Index(Storage):
 
     def __repr__(self) -> str:
         return f"Index({counted(len(self), 'item')}, {self.measure!r})"
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """The `Index` or the normalizer that `.save(path)` wrote. Nothing in the file is run as code.
+
+    A large index is mapped from the file, and checked for damage when it is first searched.
+
+    Args:
+        path: The file.
+
+    >>> hf.Rank().fit([1, 2]).save("rank.npz")
+    >>> hf.load("rank.npz").transform([1])
+    array([0.5])
+    """
+    if is_archive_with(as_path(path), "items"):
+        return Index.open(Path(path))
+    return methods.restored(path)

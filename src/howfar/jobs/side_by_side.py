@@ -10,16 +10,16 @@ import numpy as np
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
-from howfar.catalogue.names import MeasureLike
-from howfar.errors import HowfarError, Option
-from howfar.items.records import Records
+from howfar.catalogue.registry import MeasureLike
+from howfar.core.messages import HowfarError, Option
+from howfar.data.records import Records
+from howfar.io.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.prepare import defaults
 from howfar.prepare.defaults import Purpose
-from howfar.prepare.draft import load_if_index, offer_of
+from howfar.prepare.plan import load_if_index, offer_of
 from howfar.prepare.point_sets import require_set_measure
 from howfar.prepare.preparing import prepare
 from howfar.prepare.reading import datasets_of
-from howfar.reader.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.results.explanation import Explanation, SideBySide
 from howfar.text.documents import Documents
 from howfar.verbs.single import explain, explained, paired

@@ -6,12 +6,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from howfar.errors import HowfarError
-from howfar.items.columns import Column
-from howfar.items.records import Records
+from howfar.core import resources
+from howfar.core.arrays import Floats
+from howfar.core.messages import HowfarError
+from howfar.data.columns import Column
+from howfar.data.records import Records
 from howfar.normalizers.base import Normalizer
-from howfar.runtime import pool
-from howfar.runtime.arrays import Floats
 
 
 def _origin(column: Column) -> float:
@@ -119,7 +119,7 @@ class ColumnNormalizer(Normalizer):
 
 def _each_column(records: Records, work: Callable[[int], Any]) -> list[Any]:
     positions = range(records.shape[1])
-    return pool.run(work, positions) if len(records) > 5000 else [work(at) for at in positions]
+    return resources.run(work, positions) if len(records) > 5000 else [work(at) for at in positions]
 
 
 def _put(out: Floats, column: Column, values: Floats) -> None:

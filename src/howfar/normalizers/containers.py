@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from howfar.errors import HowfarError, Option
-from howfar.items.base import is_frame
-from howfar.items.columns import Column, Kind, rows_by_value
-from howfar.items.grid import Grid
-from howfar.items.records import Records
-from howfar.items.table import table_like
-from howfar.reader.arrays import as_columns, column_for, is_table, unwrapped
-from howfar.runtime.arrays import Indices
+from howfar.core.arrays import Indices
+from howfar.core.messages import HowfarError, Option
+from howfar.data.base import is_frame
+from howfar.data.collecting import as_columns, column_for, is_table, unwrapped
+from howfar.data.columns import Column, Kind, rows_by_value
+from howfar.data.grid import Grid
+from howfar.data.records import Records, table_like
 
 
 class Container:
@@ -26,7 +25,7 @@ class Container:
         self.given, self.dataset = given, None
         self._batch_position: int | None = None
         if is_table(given):
-            from howfar.reader.opening import read_rows  # loads Polars, which arrays do without
+            from howfar.io.opening import read_rows  # loads Polars, which arrays do without
 
             self.dataset = read_rows(given, "x")
             self.records = self.dataset.whole_table(wanted)
@@ -93,7 +92,7 @@ class Container:
 
     def with_columns(self, changes: Mapping[Hashable, list[tuple[Hashable, Any]]]) -> Any:
         """The table with some columns replaced, each by any number. A file gives a Polars table."""
-        from howfar.items import frames
+        from howfar.data import frames
 
         table = self.given
         if self.dataset is not None and not is_frame(table):
@@ -112,7 +111,7 @@ class Container:
     def _refill_sparse(self, positions: list[int], values: Any) -> Any:
         from scipy import sparse
 
-        from howfar.items.sparse import as_sparse
+        from howfar.data.sparse import as_sparse
 
         if positions != list(range(self.records.shape[1])):
             others = np.setdiff1d(np.arange(self.records.shape[1]), positions)

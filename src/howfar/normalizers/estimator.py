@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.errors import HowfarError, one_of, suggestion
+from howfar.core.messages import HowfarError, one_of, suggestion
 
 
 class Estimator:

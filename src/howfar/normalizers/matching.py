@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from howfar.errors import HowfarError, one_of
-from howfar.items.columns import Kind
+from howfar.core.arrays import Floats
+from howfar.core.messages import HowfarError, one_of
+from howfar.data.collecting import as_column
+from howfar.data.columns import Kind
 from howfar.normalizers.columnwise import ColumnNormalizer
-from howfar.reader.arrays import as_column
-from howfar.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,17 @@
-"""Normalizers by name."""
+"""The normalizers by name, and the public functions that apply them."""
 
 import re
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from howfar.errors import HowfarError, Option, suggestion
-from howfar.normalizers import storage
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.core.messages import HowfarError, Option, suggestion
+from howfar.data.columns import MISSING, Kind, features
+from howfar.normalizers import base
 from howfar.normalizers.base import Normalizer
 from howfar.normalizers.containers import Container
 from howfar.normalizers.matching import Gaussianize, MatchDistribution, Rank
@@ -76,8 +81,47 @@ def normalize(x: Any, method: str = "standard", *, by: Any = None, **options: An
 
 
 def restored(path: str | PathLike[str]) -> Normalizer:
-    saved = storage.read(path)
+    saved = base.read(path)
     try:
         return METHODS[saved.method].restored(saved)
     except (KeyError, TypeError):
-        raise storage.damaged(path) from None
+        raise base.damaged(path) from None
+
+
+def one_hot(table: Any, *, present: Any = None) -> Any:
+    """The table with its text columns as 0/1 features, as the binary measures see them.
+
+    A yes/no column keeps its name. Any other column with two values becomes one feature, and a
+    column with more becomes one for each value, named `column=value`. Other columns pass through.
+    A missing cell is missing in all its features.
+
+    Args:
+        table: Rows with columns.
+        present: The value that counts as present, or a dict of them by column; else the rarer.
+
+    >>> hf.one_hot([["yes"], ["no"]]).tolist()
+    [[1], [0]]
+    """
+    given = Container(table)
+    records, changes = given.records, {}
+    for name in present if isinstance(present, Mapping) else ():
+        records.position(name, Option("present"))
+    for column in map(records.column, range(records.shape[1])):
+        if column.kind in (Kind.TEXT, Kind.ORDERED) and len(column.categories):
+            found = features(column.name, [column], present)
+            cells = found.cells(column)
+            changes[column.name] = [
+                (one, _indicator(cells, at)) for at, one in enumerate(found.names)
+            ]
+        elif given.dataset is None:
+            changes[column.name] = [(column.name, column.numbers())]
+    if given.dataset is not None:
+        return given.with_columns(changes)
+    made = [values for change in changes.values() for _, values in change]
+    return np.column_stack(made) if made else np.empty((len(records), 0))
+
+
+def _indicator(cells: NDArray[np.int64], feature: int) -> NDArray[Any]:
+    missing = cells == MISSING
+    indicator = (cells == feature).astype(np.int8)
+    return np.where(missing, np.nan, indicator) if missing.any() else indicator

@@ -5,12 +5,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from howfar.errors import one_of
-from howfar.items.records import Records
-from howfar.items.weighting import inverse_frequencies, to_unit_length
+from howfar.core import resources
+from howfar.core.arrays import Floats
+from howfar.core.messages import one_of
+from howfar.data.records import Records
+from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.normalizers.base import Normalizer
-from howfar.runtime import pool
-from howfar.runtime.arrays import Floats
 
 
 class _RowNormalizer(Normalizer):
@@ -36,7 +36,7 @@ class _RowNormalizer(Normalizer):
             starts = np.arange(len(block) + 1) * block.shape[1]
             out[rows] = to_unit_length(block.ravel(), starts, power).reshape(block.shape)
 
-        pool.run(rescale, records.blocks())
+        resources.run(rescale, records.blocks())
         return out
 
 

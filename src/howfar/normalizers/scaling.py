@@ -6,9 +6,9 @@ from numbers import Real
 
 import numpy as np
 
-from howfar.errors import HowfarError, Option
+from howfar.core.arrays import Floats
+from howfar.core.messages import HowfarError, Option
 from howfar.normalizers.columnwise import ColumnNormalizer
-from howfar.runtime.arrays import Floats
 
 
 def _moments(values: Floats) -> tuple[float, float, float]:

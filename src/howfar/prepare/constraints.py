@@ -8,13 +8,13 @@ import numpy as np
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure
+from howfar.core.arrays import Flags, Indices
+from howfar.core.messages import HowfarError, Option, counted, options_joined
+from howfar.data.base import Items
+from howfar.data.collecting import as_column, as_records
+from howfar.data.columns import Column, Kind, joint_codes
+from howfar.data.records import Records
 from howfar.engine.rules import Rules
-from howfar.errors import HowfarError, Option, counted, options_joined
-from howfar.items.base import Items
-from howfar.items.columns import Column, Kind, joint_codes
-from howfar.items.records import Records
-from howfar.reader.arrays import as_column, as_records
-from howfar.runtime.arrays import Flags, Indices
 from howfar.text.documents import Documents
 
 Positions = tuple[Indices | None, Indices | None]

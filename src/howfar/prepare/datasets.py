@@ -7,31 +7,27 @@ from typing import Any
 import numpy as np
 
 from howfar.catalogue import registry
+from howfar.catalogue.bits import Bits
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.sets import SetMeasure
 from howfar.catalogue.strings import StringMeasure
-from howfar.encoding.bits import Bits
-from howfar.errors import HowfarError, Option
-from howfar.items.align import align
-from howfar.items.base import Items
-from howfar.items.chunked import is_dask_array
-from howfar.items.columns import Kind
-from howfar.items.table import joined_columns
+from howfar.core.messages import HowfarError, Notes, Option
+from howfar.data.base import Items
+from howfar.data.collecting import align, as_record, is_table
+from howfar.data.columns import Kind
+from howfar.data.grid import is_dask_array
+from howfar.data.records import joined_columns
+from howfar.io.conditions import meeting, parse
+from howfar.io.dataset import Dataset, GroupedDataset, TextDataset
+from howfar.io.infer.names import column_names
+from howfar.io.opening import Unread, read_one, read_query, read_together
+from howfar.io.options import TERM_OPTIONS, ReadOptions, as_tuple
 from howfar.prepare import defaults, describing, point_sets
 from howfar.prepare.constraints import Groups, PairConstraints
+from howfar.prepare.corpora import with_archive
 from howfar.prepare.defaults import Purpose
-from howfar.prepare.draft import Draft, Offer, goes_to_the_reader
-from howfar.prepare.plan import Pairing
+from howfar.prepare.plan import Draft, Offer, Pairing, goes_to_the_reader
 from howfar.prepare.tables import compared_rows
-from howfar.reader.archives import with_archive
-from howfar.reader.arrays import as_record, is_table
-from howfar.reader.conditions import meeting, parse
-from howfar.reader.dataset import Dataset, GroupedDataset, TextDataset
-from howfar.reader.naming import column_names
-from howfar.reader.opening import read_one, read_query, read_together
-from howfar.reader.options import TERM_OPTIONS, ReadOptions, as_tuple
-from howfar.reader.sources import Unread
-from howfar.runtime.notes import Notes
 from howfar.text.documents import Documents
 
 

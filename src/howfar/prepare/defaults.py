@@ -8,11 +8,12 @@ import numpy as np
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
-from howfar.items.columns import Column, Kind
-from howfar.items.records import Records
-from howfar.items.runs import Runs
-from howfar.reader.names import are_one_space, find_coordinates
-from howfar.reader.pointsets import Clustering, PointSet
+from howfar.data.columns import Column, Kind
+from howfar.data.records import Records
+from howfar.data.runs import Runs
+from howfar.io.infer.names import are_one_space
+from howfar.io.infer.places import find_coordinates
+from howfar.io.point_sets import Clustering, PointSet
 from howfar.text.documents import Documents
 
 MEMBERS, SETS, CLUSTERINGS = "jaccard", "similarity_distance", "cdistance"

@@ -4,16 +4,14 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from howfar.catalogue.codes import Rarities
 from howfar.catalogue.measure import Measure, RowMeasure
-from howfar.encoding.codes import Rarities
-from howfar.errors import Message, Option, counted, listing
-from howfar.items.columns import Kind
-from howfar.items.records import Records
-from howfar.items.table import Table
-from howfar.reader.conditions import of_unknown_codes
-from howfar.reader.dataset import Dataset, GroupedDataset
-from howfar.reader.identifiers import may_be_id
-from howfar.runtime.notes import Notes
+from howfar.core.messages import Message, Notes, Option, counted, listing
+from howfar.data.columns import Kind
+from howfar.data.records import Records, Table
+from howfar.io.dataset import Dataset, GroupedDataset
+from howfar.io.infer.columns import of_unknown_codes
+from howfar.io.infer.roles import may_be_id
 from howfar.text.documents import Documents
 
 _UNITS = {"word": "word", "char": "character", "code": "token"}

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from howfar.catalogue.measure import Measure
-from howfar.errors import HowfarError, Option, counted
-from howfar.items.grid import Grid
-from howfar.items.records import Records
-from howfar.items.runs import Runs
+from howfar.core.arrays import Floats
+from howfar.core.messages import HowfarError, Option, counted
+from howfar.data.collecting import as_record, as_records, has_named_columns
+from howfar.data.grid import Grid
+from howfar.data.records import Records
+from howfar.data.runs import Runs
+from howfar.io.point_sets import PointSet
 from howfar.prepare.defaults import with_default
-from howfar.prepare.draft import Draft
-from howfar.reader.arrays import as_record, as_records, has_named_columns
-from howfar.reader.pointsets import PointSet
-from howfar.runtime.arrays import Floats
+from howfar.prepare.plan import Draft
 
 
 def settle(draft: Draft) -> None:
@@ -24,7 +24,7 @@ def settle(draft: Draft) -> None:
             masses = _masses(as_record(side, title), measure)[0]
             draft.sides[at] = PointSet(_centres(measure), masses)
         elif has_named_columns(side):
-            from howfar.reader.opening import read_rows  # loads Polars, which arrays do without
+            from howfar.io.opening import read_rows  # loads Polars, which arrays do without
 
             draft.datasets[at] = dataset = read_rows(side, title)
             draft.sides[at] = _as_runs(dataset.all_features(), measure)

@@ -10,18 +10,17 @@ import numpy as np
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure
 from howfar.catalogue.sets import SetMeasure
-from howfar.errors import HowfarError, Option, counted, listing
-from howfar.items.columns import Column
-from howfar.items.records import Records
-from howfar.items.runs import Runs
+from howfar.core.arrays import Flags
+from howfar.core.messages import HowfarError, Notes, Option, counted, listing
+from howfar.data.columns import Column
+from howfar.data.records import Records
+from howfar.data.runs import Runs
+from howfar.io.dataset import GroupedDataset, TableDataset
+from howfar.io.point_sets import Clustering, PointSet, as_runs
 from howfar.normalizers.containers import Container
 from howfar.prepare.defaults import SETS, Purpose, with_default
-from howfar.prepare.draft import Draft
+from howfar.prepare.plan import Draft
 from howfar.prepare.tables import Compared, compared_rows, normalizer_for
-from howfar.reader.dataset import GroupedDataset, TableDataset
-from howfar.reader.pointsets import Clustering, PointSet, as_runs
-from howfar.runtime.arrays import Flags
-from howfar.runtime.notes import Notes
 
 
 def settle_groups(draft: Draft, set_aside: Sequence[Hashable]) -> None:

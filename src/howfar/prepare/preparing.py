@@ -8,28 +8,27 @@ import numpy as np
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
-from howfar.catalogue.names import MeasureLike
+from howfar.catalogue.registry import MeasureLike
 from howfar.catalogue.sets import SetMeasure
-from howfar.errors import HowfarError, Option
-from howfar.items.records import Records
-from howfar.items.runs import Runs
+from howfar.core.messages import HowfarError, Notes, Option
+from howfar.core.resources import require_polars
+from howfar.data.collecting import is_named_row, is_table
+from howfar.data.records import Records
+from howfar.data.runs import Runs
+from howfar.io.infer.places import as_places, joint_columns
 from howfar.prepare import defaults, histograms
 from howfar.prepare.constraints import UNCONSTRAINED, PairConstraints, of_those_left
 from howfar.prepare.defaults import Purpose
-from howfar.prepare.draft import (
+from howfar.prepare.plan import (
     Draft,
+    Operand,
+    Plan,
     Storage,
     goes_to_the_reader,
     load_if_index,
     offer_of,
     resolve,
 )
-from howfar.prepare.plan import Operand, Plan
-from howfar.reader.arrays import is_named_row, is_table
-from howfar.reader.names import joint_columns
-from howfar.reader.places import as_places
-from howfar.runtime.machine import require_polars
-from howfar.runtime.notes import Notes
 from howfar.text.documents import Documents
 
 _OF_JOBS = Purpose.SCREENING, Purpose.LINKING, Purpose.COPYING, Purpose.SEARCH

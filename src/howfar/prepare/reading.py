@@ -7,20 +7,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from howfar.catalogue.names import MeasureLike
-from howfar.errors import HowfarError, Option
-from howfar.items.base import is_dataset, is_frame
-from howfar.items.records import Records
-from howfar.items.strings import Strings
+from howfar.catalogue.registry import MeasureLike
+from howfar.core.arrays import Indices
+from howfar.core.messages import HowfarError, Option
+from howfar.data.base import is_dataset, is_frame
+from howfar.data.records import Records
+from howfar.data.runs import Strings
+from howfar.io.dataset import Dataset, TableDataset, restored_dataset
+from howfar.io.opening import read_one, read_query, read_together, records_sheet, typed_places
+from howfar.io.options import ReadOptions, Recipe, as_tuple
+from howfar.io.texts import as_dataset as texts_as_dataset
 from howfar.prepare import defaults
-from howfar.prepare.draft import Offer, Storage, load_if_index, offer_of, resolve
-from howfar.reader.dataset import Dataset, TableDataset, restored_dataset
-from howfar.reader.opening import read_one, read_query, read_together, typed_places
-from howfar.reader.options import ReadOptions, as_tuple
-from howfar.reader.recipe import Recipe
-from howfar.reader.sources import records_sheet
-from howfar.reader.texts import as_dataset as texts_as_dataset
-from howfar.runtime.arrays import Indices
+from howfar.prepare.plan import Offer, Storage, load_if_index, offer_of, resolve
 from howfar.text.documents import Documents
 
 Listed = Hashable | Iterable[Hashable] | None

@@ -5,15 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howfar.errors import HowfarError, Message, Option, counted, listing
-from howfar.items.columns import Column, Kind, join_columns
-from howfar.items.records import Records
-from howfar.items.table import Table
-from howfar.prepare.draft import Draft
-from howfar.reader.arrays import as_columns, column_for, has_named_columns
-from howfar.reader.identifiers import is_named_like_id, names_rows
-from howfar.runtime.arrays import Indices
-from howfar.runtime.notes import Notes
+from howfar.core.arrays import Indices
+from howfar.core.messages import HowfarError, Message, Notes, Option, counted, listing
+from howfar.data.collecting import as_columns, column_for, has_named_columns
+from howfar.data.columns import Column, Kind, join_columns
+from howfar.data.records import Records, Table
+from howfar.io.infer.roles import is_named_like_id, names_rows
+from howfar.prepare.plan import Draft
 
 
 class _Grouped(NamedTuple):
@@ -59,8 +57,8 @@ def _read(
     given: list[Any], titles: tuple[str, str], by: Any, notes: Notes
 ) -> tuple[list[Records], Any, list[Hashable], bool]:
     """The tables, the groups, the id that is left out, and whether the user chose the columns."""
+    from howfar.io.opening import read_query, read_rows
     from howfar.prepare.tables import tables_of
-    from howfar.reader.opening import read_query, read_rows
 
     lead = read_rows(given[-1], titles[len(given) - 1])
     if lead.options.weight is not None:

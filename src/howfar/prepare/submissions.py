@@ -5,22 +5,21 @@ from collections import Counter, defaultdict
 from statistics import median
 from typing import Any
 
-from howfar.errors import HowfarError, Option, counted
-from howfar.files.documents import Stretch
-from howfar.items.base import is_dataset
+from howfar.core.messages import HowfarError, Notes, Option, counted
+from howfar.data.base import is_dataset
+from howfar.io.dataset import TableDataset
+from howfar.io.opening import read_query
+from howfar.io.options import ReadOptions
+from howfar.io.texts import as_dataset
 from howfar.prepare.answers.layouts import with_row_of_points
 from howfar.prepare.answers.reading import read_answers
 from howfar.prepare.constraints import UNCONSTRAINED
+from howfar.prepare.corpora import archives_in, labels_in_archive
 from howfar.prepare.datasets import rule_columns, with_columns_read
-from howfar.prepare.draft import Draft, Offer
+from howfar.prepare.plan import Draft, Offer
 from howfar.prepare.reading import read_sides, stored_dataset
-from howfar.reader.archives import archives_in, labels_in_archive
-from howfar.reader.dataset import TableDataset
-from howfar.reader.opening import read_query
-from howfar.reader.options import ReadOptions
-from howfar.reader.texts import as_dataset
-from howfar.runtime.notes import Notes
 from howfar.text.documents import Documents
+from howfar.text.files import Stretch
 
 # The person in a name that Moodle, Blackboard or Canvas gives to a file or a folder.
 _PLATFORMS = re.compile(

@@ -8,20 +8,29 @@ from typing import NamedTuple, cast
 
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
-from howfar.encoding.earth import Sphere
-from howfar.errors import HowfarError, Option
-from howfar.items.columns import Column, Kind
-from howfar.items.records import Records
+from howfar.catalogue.places import Sphere
+from howfar.core.messages import HowfarError, Notes, Option
+from howfar.data.columns import Column, Kind
+from howfar.data.records import Records
+from howfar.io.dataset import TableDataset
+from howfar.io.infer.places import joint_columns
+from howfar.io.opening import read_query
+from howfar.io.options import Names
 from howfar.normalizers import methods
 from howfar.normalizers.base import Normalizer
 from howfar.normalizers.scaling import UnclippedScale
-from howfar.prepare import choosing, defaults, describing, outcomes, planes
+from howfar.prepare import defaults, describing
+from howfar.prepare.columns import (
+    by_name,
+    column_named,
+    have_shared_columns,
+    named_by_options,
+    shared_columns,
+    with_learned_weights,
+    with_own_columns,
+)
 from howfar.prepare.defaults import Purpose
-from howfar.reader.dataset import TableDataset
-from howfar.reader.names import joint_columns
-from howfar.reader.opening import read_query
-from howfar.reader.options import Names
-from howfar.runtime.notes import Notes
+from howfar.prepare.places import Surface, axes_of, places_in, surface_of
 
 _OF_PLACES = {"unit", "radius", "missing"}
 _LENIENT = {"min_shared": 0, "missing": "skip"}
@@ -50,7 +59,7 @@ def compared_rows(
     """
     count, is_chosen = len(datasets), not isinstance(measure, Unnamed)
     everyone = _with_reference(datasets, measure)
-    set_aside = [*set_aside, *outcomes.column_named(measure, everyone[-1])]
+    set_aside = [*set_aside, *column_named(measure, everyone[-1])]
     everyone = [_offering(one, measure, set_aside) for one in everyone]
     places = _places(everyone, measure, purpose)
     if not places and not is_chosen and not measure.options.keys() - _OF_PLACES:
@@ -73,7 +82,7 @@ def compared_rows(
         measure = registry.measure(measure, **unset)
     describing.of_rows(everyone[:count], tables[:count], measure, is_chosen, notes)
     tables = _normalized(everyone, tables, measure, notes)
-    measure = outcomes.with_learned_weights(measure, everyone[-1], tables[-1], notes)
+    measure = with_learned_weights(measure, everyone[-1], tables[-1], notes)
     if len(everyone) > count:
         measure = registry.measure(measure, reference=tables[-1])
     return Compared(measure, everyone[:count], tables[:count])
@@ -88,7 +97,7 @@ def _by_columns(
 ) -> Compared:
     is_unnamed = isinstance(measure, Unnamed)
     numbers_only = numbers_only if is_unnamed else measure.family != "records"
-    names = choosing.shared_columns(datasets, numbers_only, notes)
+    names = shared_columns(datasets, numbers_only, notes)
     datasets = [one.comparing(own, set_aside) for one, own in zip(datasets, names, strict=True)]
     lead = datasets[-1]
     nominal = tuple(lead.sheet.found(measure.options.get("nominal", ())))
@@ -96,7 +105,7 @@ def _by_columns(
         default = defaults.for_rows(_table(lead, lead, nominal), measure.options)
         is_space = numbers_only or (default == defaults.TABLES and _are_bare(datasets, measure))
         measure = defaults.with_default(measure, defaults.VECTORS if is_space else default)
-    measure = choosing.with_own_columns(measure, lead, names[-1])
+    measure = with_own_columns(measure, lead, names[-1])
     tables = [_table(one, lead, nominal, measure.family != "records") for one in datasets]
     return Compared(measure, datasets, tables)
 
@@ -122,7 +131,7 @@ def _with_place_as_a_term(
         measure.options.get("weights"),
     )
     if isinstance(weights, list):
-        weights = choosing.by_name(weights, datasets[-1])
+        weights = by_name(weights, datasets[-1])
 
     def is_of_place(name: Hashable) -> bool:
         found = datasets[-1].sheet.find(name)
@@ -142,7 +151,7 @@ def _with_place_as_a_term(
         for one, own in zip(datasets, places, strict=True)
     ]
     rests: Sequence[Records | None] = [None] * len(datasets)
-    if choosing.have_shared_columns(others):
+    if have_shared_columns(others):
         aside = [*set_aside, *(name for own in places for name in own)]
         measure, others, rests = _by_columns(others, measure, notes, aside, False)
     joined, tables = [], []
@@ -165,7 +174,7 @@ def _beside_place(dataset: TableDataset, rest: Records | None, place: Names) -> 
 
 def tables_of(datasets: Sequence[TableDataset], notes: Notes) -> list[Records]:
     """The columns that all the datasets have, read as the last one reads them."""
-    names = choosing.shared_columns(datasets, False, notes)
+    names = shared_columns(datasets, False, notes)
     narrowed = [dataset.comparing(own) for dataset, own in zip(datasets, names, strict=True)]
     return [_table(dataset, narrowed[-1], ()) for dataset in narrowed]
 
@@ -187,7 +196,7 @@ def _offering(
     dataset: TableDataset, measure: Measure, set_aside: Sequence[Hashable]
 ) -> TableDataset:
     aside = dataset.sheet.found(set_aside)
-    added = [n for n in choosing.named_by_options(measure, dataset) if n not in dataset.features]
+    added = [n for n in named_by_options(measure, dataset) if n not in dataset.features]
     if not aside and not added:
         return dataset
     offered = [name for name in (*dataset.features, *added) if name not in aside]
@@ -200,10 +209,10 @@ def _places(
     """Each dataset's place, if the measure may have a use for one."""
     is_unnamed = isinstance(measure, Unnamed) and not measure.options.keys() & defaults.OF_GOWER
     if measure.on_earth or (is_unnamed and purpose is not Purpose.GROUPS):
-        return choosing.places_in(datasets, measure)
+        return places_in(datasets, measure)
     if is_unnamed or measure.by_terms:
         with suppress(HowfarError):  # of several places, each is a term of its own
-            return choosing.places_in(datasets, measure)
+            return places_in(datasets, measure)
     return None
 
 
@@ -215,14 +224,14 @@ def _by_their_values(
     set_aside: Sequence[Hashable],
 ) -> tuple[list[Names] | None, Measure, list[TableDataset]]:
     """Columns such as X and Y are a place, or on a map's grid, all that is compared."""
-    if measure.options.keys() & {"unit", "radius"} and all(map(planes.axes_of, datasets)):
-        return choosing.places_in(datasets, registry.measure(defaults.PLACES)), measure, datasets
-    found = None if purpose is Purpose.GROUPS else planes.surface_of(datasets)
+    if measure.options.keys() & {"unit", "radius"} and all(map(axes_of, datasets)):
+        return places_in(datasets, registry.measure(defaults.PLACES)), measure, datasets
+    found = None if purpose is Purpose.GROUPS else surface_of(datasets)
     if found is None:
         return None, measure, datasets
     surface, axes = found
     y, x = axes[-1]
-    if surface is planes.Surface.EARTH:
+    if surface is Surface.EARTH:
         notes.add(f"took {y!r} and {x!r} for latitude and longitude, to judge by their values")
         return axes, measure, datasets
     notes.add(f"{x!r} and {y!r} are a map's grid, so distances and limits are in its unit")
@@ -241,7 +250,7 @@ def _is_about_place(
         if len(dataset.features) > len(place)
     ]
     if purpose is Purpose.GROUPS and "unit" not in measure.options:
-        return not choosing.have_shared_columns(datasets, places[-1])
+        return not have_shared_columns(datasets, places[-1])
     return not any(dataset.options.columns for dataset in with_more)
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.errors import HowfarError, printable
-from howfar.runtime.arrays import Floats, Indices, Scores
-from howfar.runtime.machine import require_polars
+from howfar.core.arrays import Floats, Indices, Scores
+from howfar.core.messages import HowfarError, printable
+from howfar.core.resources import require_polars
 
 if TYPE_CHECKING:
     import polars

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from howfar.errors import counted, shortened
+from howfar.core.messages import counted, shortened
 from howfar.results.base import Columns, Result, cell_text
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Explanation(Result):
         return self.notes
 
     def plot(self) -> "Figure":
-        from howfar.report import charts
+        from howfar.results.pictures import charts
 
         if self._drawn is not None:
             return self._drawn.plot()

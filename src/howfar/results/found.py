@@ -1,15 +1,16 @@
-"""What the searches return."""
+"""What the searches and the matrices return."""
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from howfar.errors import HowfarError, counted, listing, printable
-from howfar.results.base import Columns, Question, Result
-from howfar.runtime.arrays import Indices
+from howfar.core.arrays import Indices
+from howfar.core.messages import HowfarError, counted, listing, printable
+from howfar.results.base import Columns, Question, Result, pandas_module
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +44,7 @@ class Neighbors(Result):
         return f"the {k} nearest to each of {counted(queries, 'item')}, {self.question.by}"
 
     def plot(self) -> "Figure":
-        from howfar.report import charts, maps
+        from howfar.results.pictures import charts, maps
 
         question, filled = self.question, np.nonzero(self.indices >= 0)
         places = question.source.places() if question.source and len(filled[0]) else None
@@ -92,8 +93,8 @@ class Pairs(Result):
         return f"{counted(len(self), 'pair')}, {self.question.by}"
 
     def plot(self) -> "Figure":
-        from howfar.report import charts, maps
-        from howfar.report.canvas import short
+        from howfar.results.pictures import charts, maps
+        from howfar.results.pictures.charts import short
 
         question, title = self.question, self.heading()
         if places := question.source and len(self) and question.source.places():
@@ -166,7 +167,7 @@ class Hits(Result):
         return f"{counted(int((self.indices >= 0).sum()), 'hit')}, {self.question.by}"
 
     def plot(self) -> "Figure":
-        from howfar.report import charts
+        from howfar.results.pictures import charts
 
         return charts.by_rank(self.scores, "score", self.heading())
 
@@ -220,8 +221,8 @@ class Matching(Pairs):
         )
 
     def plot(self) -> "Figure":
-        from howfar.report import charts, maps
-        from howfar.report.canvas import short
+        from howfar.results.pictures import charts, maps
+        from howfar.results.pictures.charts import short
 
         if self._capacities is None or self.left_over is None or not len(self):
             return charts.balance(self.balance, self.heading()) if self.balance else super().plot()
@@ -239,3 +240,57 @@ class Matching(Pairs):
         return maps.linked_places(
             places[0], places[1], links, question.name, ("placed", "sites"), title, filling
         )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Matrix(Result):
+    """All distances or similarities, with the labels of their rows and columns.
+
+    >>> hf.pairwise({"a": [0], "b": [1]}, labeled=True).rows
+    ['a', 'b']
+    """
+
+    values: NDArray[Any]
+    question: Question
+    _similar: bool
+
+    @property
+    def rows(self) -> list[Any]:
+        return list(self.question.name(0, np.arange(self.values.shape[0])).tolist())
+
+    @property
+    def columns(self) -> list[Any]:
+        return list(self.question.name(1, np.arange(self.values.shape[1])).tolist())
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.values, dtype, copy=copy)
+
+    def heading(self) -> str:
+        return "{:,} by {:,} matrix, by {}".format(*self.values.shape, self.question.measure)
+
+    def plot(self) -> "Figure":
+        from howfar.results.pictures import charts
+
+        question = self.question
+        return charts.heat_map(
+            self.values,
+            question.name,
+            question.alone,
+            self._similar,
+            question.measure,
+            self.heading(),
+        )
+
+    def table_columns(self) -> Columns:
+        columns = {"": self.question.name(0, np.arange(len(self.values)))}
+        copies: Counter[str] = Counter()
+        for label, values in zip(map(str, self.columns), self.values.T, strict=True):
+            name = label
+            while name in columns or name == "label":  # labels may repeat, and headings may not
+                copies[label] += 1
+                name = f"{label} ({copies[label] + 1})"
+            columns[name] = values
+        return {"label": columns.pop(""), **columns}
+
+    def to_pandas(self) -> Any:
+        return pandas_module().DataFrame(self.values, index=self.rows, columns=self.columns)

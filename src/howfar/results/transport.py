@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.core.arrays import Floats
 from howfar.results.base import Columns, Question, Result
-from howfar.runtime.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,7 +84,7 @@ class Transport(Result):
         return f"transport by {self.question.measure}: cost {self.cost:.6g}"
 
     def plot(self) -> "Figure":
-        from howfar.report import maps
+        from howfar.results.pictures import maps
 
         links = maps.Lines(self._solved.sources, self._solved.sinks, self._solved.masses)
         return maps.flows(*self._points, links, self.on_earth, self._names, self.heading())

@@ -12,8 +12,10 @@ from functools import partial
 
 import numpy as np
 
-from howfar.engine.scorers.trees import CellTree
-from howfar.kernels.expr import (
+from howfar.core import resources
+from howfar.core.arrays import Floats
+from howfar.engine.kernels.dense import as_panels
+from howfar.engine.kernels.expr import (
     Expr,
     Parts,
     cell,
@@ -26,11 +28,9 @@ from howfar.kernels.expr import (
     total,
     where,
 )
-from howfar.kernels.functions import arcsine_of_root, power
-from howfar.kernels.panels import as_panels
-from howfar.kernels.walking import FAN
-from howfar.runtime import pool
-from howfar.runtime.arrays import Floats
+from howfar.engine.kernels.functions import arcsine_of_root, power
+from howfar.engine.kernels.walking import FAN
+from howfar.engine.scorers.trees import CellTree
 
 _LEAF = 32
 _ROUNDING = 4e-15  # of every term of a bound
@@ -152,7 +152,9 @@ def plane_tree(parts: Parts, values: Floats, axes: str) -> CellTree:
 
     size = _LEAF
     while not levels or len(levels[-1]["least"]) > FAN:
-        pieces = pool.run(partial(describe, size=size), pool.spans(0, count, max(size, 32_768)))
+        pieces = resources.run(
+            partial(describe, size=size), resources.spans(0, count, max(size, 32_768))
+        )
         levels.append({name: np.concatenate([own[name] for own in pieces]) for name in pieces[0]})
         size *= FAN
     typical = float(np.abs(values[:: 1 + count // 100]).mean())

@@ -1,5 +1,9 @@
-"""Transport between the sets of two collections. Each pair goes to the solver that suits it."""
+"""Transport between the sets of two collections. Each pair goes to the solver that suits it.
 
+Masses are exact, so a tail of weights down to 1e-80 would take pivots at every scale, to no effect.
+"""
+
+import math
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,21 +11,93 @@ from functools import partial
 
 import numpy as np
 
+from howfar.core import resources
+from howfar.core.arrays import Floats, Indices
+from howfar.core.cache import derived
 from howfar.engine.choose import choose_scorer
+from howfar.engine.kernels.expr import Parts
 from howfar.engine.sides import DenseSide, Side, members_of, rows_of
-from howfar.kernels.expr import Parts
-from howfar.runtime import pool
-from howfar.runtime.arrays import Floats, Indices
-from howfar.runtime.cache import derived
-from howfar.solver import dense, light, line, simplex
-from howfar.solver.ground import Ground
+from howfar.solver import dense, line, multiscale, simplex
+from howfar.solver.ground import Ground, size
 from howfar.solver.multiscale import Problem
 from howfar.solver.naive import naive_cost
 from howfar.solver.partial import move
 from howfar.solver.plan import Shipment, UndefinedCostError, at_fitting_scale
 
+_LIGHT = 1e-15  # of a side's mass, for all its light points together
+_MOST_ERROR = 2e-11  # of the cost
 _DENSE_PAIRS = 40_000
 _BATCH_PAIRS = 400_000
+
+
+def solve(ground: Ground, problem: Problem) -> Shipment:
+    """As `multiscale.solve`. Light points travel with the heaviest, if that provably does no
+    harm."""
+    (sources, lost), (sinks, more_lost) = _heavy(problem.supply), _heavy(problem.demand)
+    if not lost + more_lost:
+        return multiscale.solve(ground, problem)
+    supply, demand = problem.supply[sources], problem.demand[sinks]
+    hosts = supply.argmax(), demand.argmax()
+    supply[hosts[0]] += lost * problem.supply.sum()
+    demand[hosts[1]] += more_lost * problem.demand.sum()
+    plan = multiscale.solve(
+        ground, Problem(rows_of(problem.x, sources), supply, rows_of(problem.y, sinks), demand)
+    )
+    # This much mass was moved to another point, and no arc costs more than the dearest.
+    highest = replace(ground, scale=plan.scale).highest_cost(problem.x, problem.y)
+    outward, inward = (
+        np.where(ends == host, plan.masses, 0).argmax()
+        for ends, host in zip((plan.sources, plan.sinks), hosts, strict=True)
+    )
+    has_room = min(plan.masses[outward], plan.masses[inward]) > 4 * _LIGHT
+    if not (has_room and 2 * (lost + more_lost) * highest <= _MOST_ERROR * plan.cost < math.inf):
+        return multiscale.solve(ground, problem)
+
+    plan = with_all_duals(ground, plan, problem, sources, sinks)
+    rows, columns = (
+        np.delete(np.arange(size(problem.x)), sources),
+        np.delete(np.arange(size(problem.y)), sinks),
+    )
+    masses = np.concatenate(
+        [
+            plan.masses,
+            problem.supply[rows] / problem.supply.sum(),
+            problem.demand[columns] / problem.demand.sum(),
+        ]
+    )
+    masses[outward] -= lost
+    masses[inward] -= more_lost
+    tails = np.concatenate([plan.sources, rows, np.full(len(columns), plan.sources[inward])])
+    heads = np.concatenate([plan.sinks, np.full(len(rows), plan.sinks[outward]), columns])
+    added = slice(len(plan.masses), None)
+    costs = replace(ground, scale=plan.scale).costs(problem.x, problem.y, tails, heads)
+    extra = (costs[added] * masses[added]).sum() - lost * costs[outward] - more_lost * costs[inward]
+    return replace(plan, sources=tails, sinks=heads, masses=masses, cost=plan.cost + float(extra))
+
+
+def _heavy(weights: Floats) -> tuple[Indices, float]:
+    """The points that count, and the share of the mass that the others have."""
+    shares = weights / weights.sum()
+    light = np.flatnonzero(shares < _LIGHT)
+    light = light[np.argsort(shares[light], kind="stable")]
+    light = light[shares[light].cumsum() <= _LIGHT]
+    if 20 * len(light) < len(weights):  # so few do not slow the solver
+        light = light[:0]
+    return np.delete(np.arange(len(weights)), light), float(shares[light].sum())
+
+
+def with_all_duals(
+    ground: Ground, plan: Shipment, whole: Problem, sources: Indices, sinks: Indices
+) -> Shipment:
+    """A plan between these points, as one between all. Each other gets its highest feasible
+    dual."""
+    ground, (n, m) = replace(ground, scale=plan.scale), (len(whole.supply), len(whole.demand))
+    u, v = np.empty(n), np.empty(m)
+    u[sources], v[sinks] = plan.u, plan.v
+    rows, columns = np.delete(np.arange(n), sources), np.delete(np.arange(m), sinks)
+    v[columns] = ground.least(rows_of(whole.x, sources), rows_of(whole.y, columns), plan.u, axis=0)
+    u[rows] = ground.least(rows_of(whole.x, rows), whole.y, v, axis=1)
+    return replace(plan, sources=sources[plan.sources], sinks=sinks[plan.sinks], u=u, v=v)
 
 
 @dataclass(eq=False)
@@ -134,7 +210,7 @@ def solve_listed(
     found = np.empty(len(rows))
     batches = np.cumsum(x.sizes[rows] * y.sizes[columns]) // _BATCH_PAIRS
     for batch in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(batches)) + 1):
-        pool.checkpoint()
+        resources.checkpoint()
         spans = x.spans(rows[batch]), y.spans(columns[batch])
         distances = between(*dense.list_pairs(*spans))
         settings = flips[batch], float(order), relative, limits[batch].astype(np.float64)
@@ -164,7 +240,7 @@ class Transporter:
         x, y, order = self.x.positive, self.y.positive, float(self.ground.order)
         if self.on_line:
             sides = [x] if x is y else [x, y]
-            pool.run(lambda sets: sets.sorted_line, sides)
+            resources.run(lambda sets: sets.sorted_line, sides)
             (left, supply), (right, demand) = x.sorted_line, y.sorted_line
             spans = x.spans(rows), y.spans(columns)
             return line.solve_many(left, right, *spans, supply, demand, order, relative)
@@ -187,7 +263,7 @@ class Transporter:
 
     def _solve_large(self, problem: Problem, relative: bool) -> float:
         try:
-            plan = light.solve(self.ground, problem)
+            plan = solve(self.ground, problem)
             if relative and plan.cost:
                 return min(
                     1.0, plan.cost / naive_cost(replace(self.ground, scale=plan.scale), problem)
@@ -211,12 +287,12 @@ class Transporter:
         if mass < 1:
             plan = self._partial_plan(problem, mass)
         elif self.ground.symmetric and flipped(x, y, first, first)[0]:
-            plan = light.solve(self.ground, problem.transposed()).transposed()
+            plan = solve(self.ground, problem.transposed()).transposed()
         else:
-            plan = light.solve(self.ground, problem)
+            plan = solve(self.ground, problem)
         if whole.supply.all() and whole.demand.all():
             return plan
-        full = light.with_all_duals(
+        full = with_all_duals(
             self.ground, plan, whole, np.flatnonzero(whole.supply), np.flatnonzero(whole.demand)
         )
         if mass == 1:
@@ -240,7 +316,7 @@ class Transporter:
 
     def _line_plan(self, problem: Problem) -> Shipment:
         x, y = problem.x["values"][:, 0], problem.y["values"][:, 0]
-        by_x, by_y = pool.run(np.argsort, [x, y])
+        by_x, by_y = resources.run(np.argsort, [x, y])
         sides = x[by_x], problem.supply[by_x], y[by_y], problem.demand[by_y]
 
         def solve_at(scale: float) -> tuple[Shipment, float]:

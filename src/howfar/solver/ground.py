@@ -7,11 +7,15 @@ from typing import Any, cast
 
 import numpy as np
 
+from howfar.core import resources
+from howfar.core.arrays import Floats, Indices
 from howfar.engine.best import Best
 from howfar.engine.choose import Scoring
-from howfar.engine.lanes import LaneMinima, LaneSums
-from howfar.engine.pricing import Cheapest, shuffled_keys
-from howfar.engine.reducers import Reducer
+from howfar.engine.kernels import expr
+from howfar.engine.kernels.expr import Expr, Parts, cell, constant, item, parameter
+from howfar.engine.kernels.functions import power, rough_sqrt
+from howfar.engine.pricing import Cheapest, LaneMinima, LaneSums, shuffled_keys
+from howfar.engine.reducers import Reducer, Skip
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.scorers.bounded import (
     GEODESIC_WORK,
@@ -23,12 +27,6 @@ from howfar.engine.scorers.bounded import (
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.trees import TreeScorer, Walk
 from howfar.engine.sides import DenseSide, rows_of, spread_over
-from howfar.engine.tiles import Skip
-from howfar.kernels import expr
-from howfar.kernels.expr import Expr, Parts, cell, constant, item, parameter
-from howfar.kernels.functions import power, rough_sqrt
-from howfar.runtime import pool
-from howfar.runtime.arrays import Floats, Indices
 from howfar.solver.cells import Convexity, plane_tree
 from howfar.solver.plan import HIGHEST_COST, UndefinedCostError
 from howfar.solver.simplex import TOLERANCE
@@ -136,7 +134,7 @@ class Ground:
     def mean_costs(self, x: Parts, y: Parts, demand: Floats) -> Floats:
         """Of each point of x, over all of y by their weights."""
         if self.exact is not None:
-            spans = pool.spans(0, size(x), max(1, _LISTED_PAIRS // size(y)))
+            spans = resources.spans(0, size(x), max(1, _LISTED_PAIRS // size(y)))
             totals = [(self.rows_of_costs(x, y, rows) * demand).sum(axis=1) for rows in spans]
             return np.concatenate(totals) / demand.sum()
         formula = self.cost * item("right", "weight", np.float64)
@@ -150,7 +148,7 @@ class Ground:
         if size(own) and self.exact is None and (axis or self.symmetric):
             return self.cheapest(own, others, duals, 0, None)[1]
         least = np.empty(size(own))
-        for span in pool.spans(0, size(own), 1 + _LISTED_PAIRS // size(others)):
+        for span in resources.spans(0, size(own), 1 + _LISTED_PAIRS // size(others)):
             sides = (rows_of(x, span), y) if axis else (x, rows_of(y, span))
             costs = self.rows_of_costs(*sides, slice(0, size(sides[0])))
             least[span] = ((costs if axis else costs.T) - duals).min(axis=1)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from howfar.runtime.arrays import Floats, Indices
-from howfar.runtime.compiled import compiled_if_large, inlined
+from howfar.core.arrays import Floats, Indices
+from howfar.core.compiled import compiled_if_large, inlined
 from howfar.solver import masses
 from howfar.solver.plan import fits, powered
 from howfar.solver.tree import two_sum

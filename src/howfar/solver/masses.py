@@ -11,8 +11,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.runtime.arrays import Floats
-from howfar.runtime.compiled import compiled, compiled_if_large, inlined
+from howfar.core.arrays import Floats
+from howfar.core.compiled import compiled, compiled_if_large, inlined
 
 Limbs = NDArray[np.int64]
 

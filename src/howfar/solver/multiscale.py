@@ -5,6 +5,7 @@ duals pick a few promising arcs for each point, and the simplex runs on those al
 level all pairs are then priced, and violated arcs added, until none is left: that is the proof.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,18 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from howfar.core import resources
+from howfar.core.arrays import Floats, Indices
+from howfar.core.compiled import compiled
+from howfar.engine.kernels.expr import Parts
+from howfar.engine.rules import runs_by_group
+from howfar.engine.scorers.trees import kd_order
 from howfar.engine.sides import rows_of
-from howfar.kernels.expr import Parts
-from howfar.runtime import pool
-from howfar.runtime.arrays import Floats, Indices
-from howfar.runtime.compiled import compiled
 from howfar.solver import simplex
 from howfar.solver.ground import Ground, size
-from howfar.solver.hierarchy import along_the_flow, halve, spatial_order
 from howfar.solver.plan import HIGHEST_COST, Shipment, at_fitting_scale
-from howfar.solver.regions import optimize_regions
-from howfar.solver.rounds import optimize_patiently
-from howfar.solver.tree import Arcs, Tree, duals, flows, raise_penalty, star
+from howfar.solver.tour import improve, optimize_patiently
+from howfar.solver.tree import Arcs, Nodes, Tree, duals, flows, raise_penalty, rethread, star
 
 _COARSEST_PAIRS = 60_000
 _FEWEST_SOURCES, _SMALLEST_REGION = 3000, 2500
@@ -31,6 +32,8 @@ _REGIONS_JOINED = 4  # how many make one of the next round
 _ADDED = 10  # arcs for each point, in a pass of pricing
 _KEPT = 0.25  # of the arcs, once the finest level has been solved on them
 _MANY_PAIRS = 400_000_000
+_LANDMARKS = 12
+_MOST_SQUEEZED, _FEW_AXES = 0.02, 3
 
 
 class _Seeds(NamedTuple):
@@ -64,14 +67,14 @@ class Problem:
 def solve(ground: Ground, problem: Problem) -> Shipment:
     """The optimal plan. It is found sooner if the larger set is the sources."""
     x, y, squeeze = along_the_flow(ground, problem.x, problem.y)
-    by_x, by_y = pool.run(partial(spatial_order, ground, squeeze=squeeze), [x, y])
+    by_x, by_y = resources.run(partial(spatial_order, ground, squeeze=squeeze), [x, y])
     x, y = rows_of(x, by_x), rows_of(y, by_y)
     levels = _levels(ground, Problem(x, problem.supply[by_x], y, problem.demand[by_y]))
 
     def solve_at(scale: float) -> tuple[Shipment, float]:
         scaled = replace(ground, scale=scale)
         origin, coarse = scaled.origin_for_float32(x, y), None
-        with pool.progress(
+        with resources.progress(
             "transport", 2 * size(x) + sum(size(level.x) for level in levels)
         ) as advance:
             for level in levels[:0:-1]:
@@ -243,3 +246,125 @@ def _distinct(sources: Any, sinks: Any, n: int, m: int) -> tuple[Any, Any]:
             count += last_source[sink] != source + 1
             last_source[sink] = source + 1
     return pairs[0, :count], pairs[1, :count]
+
+
+def along_the_flow(ground: Ground, x: Parts, y: Parts) -> tuple[Parts, Parts, float]:
+    """Under a plain length, arcs run along the gap between the sets, and a step that way changes no
+    choice.
+
+    Both sets then get the part `turned`, whose first axis is that direction. Also gives the factor
+    by which to shrink that axis, so that points on one ray become neighbors.
+    """
+    if (ground.norm, ground.order) != (2, 1):
+        return x, y, 1
+    own, theirs = (side["values"][:: 1 + size(side) // 20_000] for side in (x, y))
+    with np.errstate(all="ignore"):
+        origin = np.median(own, axis=0)
+        gap, spread = np.median(theirs, axis=0) - origin, np.median(np.abs(own - origin))
+        length = np.linalg.norm(gap)
+    # In many dimensions, only sets that lie well apart have arcs of one direction.
+    least = 0.3 if len(gap) <= _FEW_AXES else 2 * len(gap) ** 0.5
+    if not 1e-100 < least * spread < length < 1e100:
+        return x, y, 1
+    normal = gap / length
+    normal[0] += math.copysign(1, normal[0])
+
+    def reflected(points: Parts) -> Parts:
+        with np.errstate(all="ignore"):
+            moved = points["values"] - origin
+            return points | {
+                "turned": moved
+                - np.outer((moved * normal).sum(axis=1), 2 * normal / (normal @ normal))
+            }
+
+    return reflected(x), reflected(y), max(_MOST_SQUEEZED, float(0.25 * spread / length))
+
+
+def spatial_order(ground: Ground, points: Parts, squeeze: float) -> Indices:
+    """Under a general measure, the coordinates are distances to a few far-apart landmarks."""
+    if "turned" in points:
+        return kd_order(
+            points["turned"] * np.append(squeeze, np.ones(points["turned"].shape[1] - 1))
+        )
+    if ground.convexity is not None:
+        return kd_order(points["values"])
+    everyone, axes, landmark = np.arange(size(points)), [], 0
+    for _ in range(_LANDMARKS):
+        distances = ground.rough().distances(
+            points, points, everyone, np.full_like(everyone, landmark)
+        )
+        axes.append(np.nan_to_num(distances))
+        landmark = int(np.minimum.reduce(axes).argmax())
+    return kd_order(np.column_stack(axes))
+
+
+def halve(ground: Ground, points: Parts, weights: Floats) -> tuple[Parts, Floats]:
+    """Merge neighbors two by two: into their centre of mass, or else into the heavier."""
+    first = np.arange(0, len(weights), 2)
+    second, merged = np.minimum(first + 1, len(weights) - 1), np.add.reduceat(weights, first)
+    if ground.convexity is None or ground.convexity.radius is not None:
+        return rows_of(points, np.where(weights[second] > weights[first], second, first)), merged
+    pull = (weights[second] / merged)[:, None]
+    return {
+        name: part[first] + (part[second] - part[first]) * pull for name, part in points.items()
+    }, merged
+
+
+# Improves a basis region by region, on all threads. Arcs between regions wait for later.
+#
+# A region's tree is small, so its pivots are cheap, and its nodes stay in the cache.
+
+
+def optimize_regions(tree: Tree, arcs: Arcs, regions: Indices) -> None:
+    """`regions` has a number for each node but the root. No arc of the tree may cross a border."""
+    root, count = len(regions), int(regions.max()) + 1
+    order, starts = runs_by_group(regions, count)
+    local = np.empty(root + 1, np.uint32)
+    local[order] = np.arange(root) - starts[regions[order]]
+
+    short: Any = regions.astype(
+        np.int16 if count < 2**15 else np.int32
+    )  # NumPy sorts these by counting
+    of_arc = short[arcs.source]
+    of_arc[of_arc != short[arcs.sink]] = -1
+    by_region, arc_starts = runs_by_group(of_arc, count)
+
+    def optimize(region: int) -> None:
+        nodes = order[starts[region] : starts[region + 1]]
+        sources = int(nodes.searchsorted(tree.sources))
+        if not 0 < sources < len(nodes):
+            return
+        inside = by_region[arc_starts[region] : arc_starts[region + 1]]
+        own, whole = _part_of(tree, nodes, sources, local), np.append(nodes, root)
+        improve(own, Arcs(local[arcs.source[inside]], local[arcs.sink[inside]], arcs.cost[inside]))
+        tree.parent[nodes], tree.flow[nodes], tree.step[nodes] = (
+            whole[own.parent[:-1]],
+            own.flow[:-2],
+            own.step[:-1],
+        )
+
+    resources.run(optimize, range(count))
+    rethread(tree)
+
+
+def _part_of(tree: Tree, nodes: Indices, sources: int, local: Nodes) -> Tree:
+    """`local` has each node's number within its region."""
+    root, size = len(tree.parent) - 1, len(nodes) + 1
+    whole = np.append(nodes, root)
+    part = Tree(
+        sources=sources,
+        spare_bits=tree.spare_bits,
+        parent=np.where(
+            tree.parent[whole] == root, np.uint32(len(nodes)), local[tree.parent[whole]]
+        ),
+        depth=np.zeros(size, np.int32),
+        after=np.empty(size, np.uint32),
+        before=np.empty(size, np.uint32),
+        flow=tree.flow[np.append(whole, root + 1)],
+        step=tree.step[whole],
+        high=np.zeros(size),
+        low=np.zeros(size),
+        change=np.zeros(size),
+    )
+    rethread(part)
+    return part

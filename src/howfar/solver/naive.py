@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from howfar.core import resources
+from howfar.core.arrays import Floats
 from howfar.engine.sides import rows_of
-from howfar.runtime import pool, settings
-from howfar.runtime.arrays import Floats
 from howfar.solver import line
 from howfar.solver.ground import Ground, size
 from howfar.solver.multiscale import Problem
@@ -52,12 +52,12 @@ def _mean_gap(x: Floats, supply: Floats, y: Floats, demand: Floats) -> float:
 def _mean_costs(ground: Ground, problem: Problem) -> Floats:
     """A band of sources at a time. A source's mean does not depend on its band, or on where it
     runs."""
-    n, m, client = size(problem.x), size(problem.y), settings.current().client
-    bands = pool.spans(0, n, max(1000, min(50_000, _PAIRS_IN_A_BAND // m)))
+    n, m, client = size(problem.x), size(problem.y), resources.current().client
+    bands = resources.spans(0, n, max(1000, min(50_000, _PAIRS_IN_A_BAND // m)))
     if client is not None and n * m >= _CLUSTER_PAIRS:
         return _on_cluster(client, ground, problem, bands)
     means = np.empty(n)
-    with pool.progress("naive cost", n) as advance:
+    with resources.progress("naive cost", n) as advance:
         for band in bands:
             means[band] = ground.mean_costs(rows_of(problem.x, band), problem.y, problem.demand)
             advance(band.stop - band.start)
@@ -65,9 +65,7 @@ def _mean_costs(ground: Ground, problem: Problem) -> Floats:
 
 
 def _on_cluster(client: Any, ground: Ground, problem: Problem, bands: list[slice]) -> Floats:
-    from howfar.engine.cluster.blocks import Sent
-    from howfar.engine.cluster.executor import Cluster
-    from howfar.engine.cluster.tasks import Parcel
+    from howfar.engine.executor import Cluster, Parcel, Sent
 
     cluster, means = Cluster(client), np.empty(size(problem.x))
     sinks = Sent(client, lambda: Parcel((ground, problem.y, problem.demand)))
@@ -82,5 +80,5 @@ def _on_cluster(client: Any, ground: Ground, problem: Problem, bands: list[slice
 
 def _on_worker(sources: Any, sinks: Any) -> Floats:
     ground, y, demand = sinks.content
-    with settings.config(threads=1, progress=False, client=False):
+    with resources.config(threads=1, progress=False, client=False):
         return ground.mean_costs(sources.content, y, demand)

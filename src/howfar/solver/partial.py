@@ -1,26 +1,111 @@
-"""Transport in which some mass may stay behind, on any scorer's costs, in linear memory.
-
-A spare sink takes what the sources keep, and a spare source fills what the sinks go without. The
-simplex runs on a few listed arcs, and all the others are priced until none is violated.
-"""
+"""Transport in which some mass may stay behind, and matching, on any scorer's costs."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
-from howfar.engine.reducers import Listed
+from howfar.core import resources
+from howfar.core.arrays import Flags, Floats, Indices
+from howfar.engine.pricing import Cheapest, shuffled_keys
+from howfar.engine.reducers import Listed, Skip
 from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer
-from howfar.runtime import pool
-from howfar.runtime.arrays import Floats
 from howfar.solver import simplex
-from howfar.solver.arcs import Candidates
 from howfar.solver.plan import Shipment
-from howfar.solver.rounds import optimize_patiently
+from howfar.solver.tour import optimize_patiently
 from howfar.solver.tree import Arcs, duals, flows, raise_penalty, star
 
+_NEAREST, _ADDED, _AT_RANDOM = 10, 6, 2
 _FEASIBLE = 1 - 1e-13  # of all mass: weights that balance but for rounding count as balanced
+
+
+class Candidates:
+    """Listed arcs, and the means to price all the others. `scorer` gives the costs under rules."""
+
+    def __init__(self, scorer: Callable[[Rules], Scorer], rules: Rules, each: int = 1) -> None:
+        """`each` is how many arcs of one row a plan may well use."""
+        self._scorer, self.rules, self._each = scorer, rules, each
+        self.shape = len(rules.same[0]), len(rules.same[1])
+        self._listing = scorer(rules)
+        self._keys = shuffled_keys(self.shape[0], 0), shuffled_keys(self.shape[1], 1)
+        self.rows, self.columns, self.costs = (
+            np.empty(0, np.int64),
+            np.empty(0, np.int64),
+            np.empty(0),
+        )
+        self._known = np.empty(0, np.int64)
+        self.undefined = np.full(self.shape[0], -1)
+        """For each row, a column with which it has no cost, or -1."""
+        self._floors = np.full(self.shape[0], -np.inf)
+        """No arc of the row that is not listed costs less."""
+
+    def add(self, rows: Indices, columns: Indices) -> int:
+        """List those that the rules allow and that have a finite cost. Returns how many are new."""
+        allowed = self.rules.allow(rows, columns)
+        keys = np.unique(rows[allowed] * self.shape[1] + columns[allowed])
+        keys = keys[np.append(self._known, -1)[self._known.searchsorted(keys)] != keys]
+        self._known = np.sort(np.append(self._known, keys), kind="stable")
+        rows, columns = np.divmod(keys, self.shape[1])
+        costs = self._listing.paired(rows, columns).astype(np.float64)
+        finite = np.isfinite(costs)
+        self.rows, self.columns = (
+            np.append(self.rows, rows[finite]),
+            np.append(self.columns, columns[finite]),
+        )
+        self.costs = np.append(self.costs, costs[finite])
+        return int(finite.sum())
+
+    def _cheapest(self, rules: Rules, ceilings: Floats, duals: Floats, count: int) -> Listed:
+        scorer = self._scorer(rules)
+        reducer = Cheapest(ceilings, duals, min(count, self.shape[1]), scorer.dtype, self._keys)
+        np.maximum(self.undefined, scorer.run(reducer, Skip.NOTHING), out=self.undefined)
+        return reducer.found()
+
+    def add_nearest(self, ceiling: float = np.inf) -> None:
+        count = _NEAREST + 2 * (self._each - 1)
+        rows, columns, costs = self._cheapest(
+            self.rules, np.full(self.shape[0], ceiling), np.zeros(self.shape[1]), count
+        )
+        self.add(rows, columns)
+        self._floors[rows] = costs  # the last of each row stays
+        self._floors[np.bincount(rows, minlength=self.shape[0]) < count] = ceiling
+
+    def add_at_random(self) -> None:
+        """Far arcs let the first plan reach everywhere, so that its duals are roughly right."""
+        generator, rows, columns = np.random.default_rng(0), [], []
+        for block in self.rules.blocks():
+            count = max(len(block.rows) * self._each, min(len(block.columns), 4 * len(block.rows)))
+            for _ in range(_AT_RANDOM):
+                rows.append(np.resize(block.rows, count))
+                columns.append(np.resize(generator.permutation(block.columns), count))
+        if rows:
+            self.add(np.concatenate(rows), np.concatenate(columns))
+
+    def add_between(self, rows: Flags, columns: Flags) -> int:
+        """Some arcs from these rows to these columns, if there are any."""
+        ceilings, duals = np.full(self.shape[0], np.inf), np.zeros(self.shape[1])
+        found = self._cheapest(self.rules.only(rows, columns), ceilings, duals, _ADDED + self._each)
+        return self.add(*found[:2])
+
+    def add_violated(self, u: Floats, v: Floats, slack: float) -> int:
+        """Some arcs with cost - u - v below -slack, if there are any."""
+        u, v = u + v.max(), v - v.max()
+        ceilings = u - (slack + 4e-16 * np.abs(u))
+        doubtful = ceilings > self._floors
+        if not doubtful.any():
+            return 0
+        return self.add(
+            *self._cheapest(self.rules.only(doubtful), ceilings, v, _ADDED + self._each)[:2]
+        )
+
+
+# Transport in which some mass may stay behind, on any scorer's costs, in linear memory.
+#
+# A spare sink takes what the sources keep, and a spare source fills what the sinks go without. The
+# simplex runs on a few listed arcs, and all the others are priced until none is violated.
 
 
 def solve(
@@ -62,7 +147,7 @@ def solve(
     np.minimum.at(u, arcs.rows, arcs.costs - shift)
     penalty = 2 * float(current.cost.max(initial=0)) or 1.0
     tree = star(supply, demand, np.minimum(u, penalty), np.zeros(len(demand)), penalty)
-    with pool.progress("matching", 1) as advance:
+    with resources.progress("matching", 1) as advance:
         remaining = 1.0
         while True:
             feasible, cost = optimize_patiently(tree, current)
@@ -134,3 +219,52 @@ def move(
         arcs.add(*np.divmod(np.arange(math.prod(arcs.shape)), arcs.shape[1]))
         plan = solve(arcs, supply, demand, kept)
     return plan, arcs
+
+
+def assign(
+    arcs: Candidates, asked: Indices, room: Indices, ceiling: float | None
+) -> tuple[Indices, Indices, Indices]:
+    """The rows, the columns, and how much goes along each pair. No row or column has 0.
+
+    With a ceiling, a unit is worth that less its cost.
+    """
+    arcs.add_nearest(np.inf if ceiling is None else ceiling)
+    if not len(arcs.rows):
+        return arcs.rows, arcs.columns, arcs.rows
+    arcs.add_at_random()
+    placed = 0 if ceiling is not None else _most_placed(arcs, asked, room)
+    kept = float(asked.sum() - placed), float(room.sum() - placed)
+    plan = solve(arcs, asked.astype(float), room.astype(float), kept, ceiling)
+    assert plan is not None  # that much was placed along the listed arcs
+    return plan.sources, plan.sinks, np.rint(plan.masses * asked.sum()).astype(np.int64)
+
+
+def _most_placed(arcs: Candidates, asked: Indices, room: Indices) -> int:
+    """A maximum flow on the listed arcs, with more of them listed wherever one would raise it."""
+    n, m = arcs.shape
+    source, sink = n + m, n + m + 1
+    if (room > 1).any():  # nearby columns fill up, and filling all in order reaches the far ones
+        for block in arcs.rules.blocks():
+            ends = np.cumsum(asked[block.rows]), np.cumsum(room[block.columns])
+            steps = np.concatenate([[0], *ends])
+            steps = steps[steps < min(own[-1] for own in ends)]
+            rows, columns = (own.searchsorted(steps, "right") for own in ends)
+            arcs.add(block.rows[rows], block.columns[columns])
+    while True:
+        resources.checkpoint()
+        tails = np.concatenate([arcs.rows, np.full(n, source), np.arange(n, n + m)])
+        heads = np.concatenate([arcs.columns + n, np.arange(n), np.full(m, sink)])
+        capacities = np.concatenate([asked[arcs.rows] + 1, asked, room], dtype=np.int32)
+        graph = csr_array(
+            (capacities, (tails.astype(np.int32), heads.astype(np.int32))),
+            shape=(sink + 1, sink + 1),
+        )
+        found = maximum_flow(graph, source, sink)
+        if found.flow_value == min(asked.sum(), room.sum()):
+            return int(found.flow_value)
+        reached = np.zeros(sink + 1, bool)
+        reached[breadth_first_order(graph - found.flow > 0, source, return_predecessors=False)] = (
+            True
+        )
+        if not arcs.add_between(reached[:n], ~reached[n : n + m]):
+            return int(found.flow_value)

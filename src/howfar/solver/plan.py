@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from howfar.runtime.arrays import Floats, Indices
-from howfar.runtime.compiled import inlined
+from howfar.core.arrays import Floats, Indices
+from howfar.core.compiled import inlined
 
 HIGHEST_COST = 1e250
 

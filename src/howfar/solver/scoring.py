@@ -1,17 +1,91 @@
-"""Transport as a scorer for the engine: a lower bound, and a solve where that is not enough."""
+"""Transport as a scorer for the engine: cheap lower bounds, and a solve where those fail.
+
+On each axis, a set is summed up by the means of its eighths. Whatever the plan, points move on
+that axis by at least the mean gap between those. The norm of these movements bounds the
+Wasserstein distance, and is never below the distance between the centroids.
+"""
 
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
+from howfar.core.arrays import Floats, Indices
+from howfar.core.compiled import compiled_if_large
 from howfar.engine.choose import Scoring
+from howfar.engine.kernels import expr
+from howfar.engine.kernels.expr import Expr, Parts, cell, item, maximum, sqrt, where
 from howfar.engine.scorers.bounded import Bound, in_batches
-from howfar.kernels.expr import Expr
-from howfar.runtime.arrays import Floats, Indices
-from howfar.solver import bounds
+from howfar.engine.sides import DenseSide
 from howfar.solver.collection import Clusterings, Sets, Transporter, flipped, solve_listed
 from howfar.solver.ground import Ground
 
+_SLICES = 8
+_PARTS = [*(f"slice{number}" for number in range(_SLICES)), "mean", "variance", "slack"]
 _SOLVE_WORK = 800  # for each pair of points
+
+
+@compiled_if_large
+def _summarize(values: Floats, by_axis: Indices, weights: Floats, out: Floats) -> None:
+    whole = 0.0
+    for weight in weights:
+        whole += weight
+    for axis in range(values.shape[1]):
+        number, room, mean, reach = 0, 1.0, 0.0, 0.0
+        for place in range(len(weights)):
+            point = by_axis[place, axis]
+            value, mass = values[point, axis], weights[point] / whole * _SLICES
+            mean, reach = mean + value * mass / _SLICES, max(reach, abs(value))
+            while mass > room and number < _SLICES - 1:
+                out[number, axis] += value * room
+                number, mass, room = number + 1, mass - room, 1.0
+            out[number, axis] += value * mass
+            room -= mass
+        for point in range(len(weights)):
+            out[_SLICES + 1, axis] += (values[point, axis] - mean) ** 2 * (weights[point] / whole)
+        out[_SLICES, axis], out[_SLICES + 2, axis] = mean, reach * (1e-13 + 1e-15 * len(weights))
+
+
+def _summaries(sets: Sets, origin: Floats, chosen: slice | Indices) -> Parts:
+    numbers = np.arange(len(sets.sizes))[chosen]
+    out = np.zeros((len(numbers), len(_PARTS), len(origin)))
+    for own, span in zip(out, map(sets.span, numbers), strict=True):
+        values = sets.points["values"][span] - origin
+        _summarize(values, np.ascontiguousarray(values.argsort(axis=0)), sets.weights[span], own)
+    return {name: out[:, at] for at, name in enumerate(_PARTS)}
+
+
+def summarized(x: Sets, y: Sets) -> tuple[DenseSide, DenseSide]:
+    origin = y.points["values"][:1].sum(axis=0)
+    left, right = (DenseSide(len(s.sizes), partial(_summaries, s, origin), 0) for s in (x, y))
+    return left, right
+
+
+def no_summaries(count: int) -> DenseSide:
+    return DenseSide.of({"values": np.zeros((count, 1))})
+
+
+def no_bound() -> Expr:
+    return item("left", "values", np.float64)
+
+
+def lower_bound(norm: int, relative: bool) -> Expr:
+    """Of the Wasserstein distance of order 1 or more, or of the similarity distance."""
+
+    def both(part: str) -> tuple[Expr, Expr]:
+        return cell("left", part, np.float64), cell("right", part, np.float64)
+
+    def length(term: Expr) -> Expr:
+        return expr.total(term, "mean") if norm == 1 else sqrt(expr.total(term * term, "mean"))
+
+    slack = both("slack")[0] + both("slack")[1]
+    gaps = [abs(left - right) for left, right in map(both, _PARTS[:_SLICES])]
+    bound = length(maximum(sum(gaps[1:], gaps[0]) * (1 / _SLICES) - slack, 0))
+    trusted = (bound > 1e-140) & (bound < 1e140)  # beyond, the squares left the range of floats
+    if relative:  # the naive cost is at most the root mean square of the distances
+        apart = abs(both("mean")[0] - both("mean")[1]) + slack
+        bound = bound / length(sqrt(apart * apart + both("variance")[0] + both("variance")[1]))
+    return where(trusted, bound * (1 - 1e-9), 0)
 
 
 def _mean_size(sets: Sets, items: int) -> int:
@@ -31,12 +105,12 @@ class SetScores:
     ground: Ground
     relative: bool
     bound: Expr | None
-    """A lower bound of the distance, from `bounds.summarized` sets."""
+    """A lower bound of the distance, from `summarized` sets."""
     offset: float = 0
     sign: float = 1
 
     def scoring(self) -> Scoring:
-        bound = bounds.no_bound() if self.bound is None else self.bound
+        bound = no_bound() if self.bound is None else self.bound
         return Scoring(bound + self.offset, {}, self.ground.symmetric, costly=self._bind)
 
     def _bind(self, x: Sets | Clusterings, y: Sets | Clusterings) -> Bound:
@@ -57,5 +131,5 @@ class SetScores:
         n, m = _mean_size(sources, len(x)), _mean_size(sinks, len(y))
         work = 20_000 + (200 * (n + m) if transporter.on_line else _SOLVE_WORK * n * m)
         if self.bound is None:
-            return Bound(bounds.no_summaries(len(x)), bounds.no_summaries(len(y)), exact, work)
-        return Bound(*bounds.summarized(sources.positive, sinks.positive), exact, work)
+            return Bound(no_summaries(len(x)), no_summaries(len(y)), exact, work)
+        return Bound(*summarized(sources.positive, sinks.positive), exact, work)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from howfar.errors import HowfarError
-from howfar.runtime.arrays import Floats
-from howfar.runtime.compiled import compiled_if_large, compiled_in_place, inlined
+from howfar.core.arrays import Floats
+from howfar.core.compiled import compiled_if_large, compiled_in_place, inlined
+from howfar.core.messages import HowfarError
 from howfar.solver import masses
 from howfar.solver.tree import Arcs, Node, Nodes, Tree, rebase, rebased, refresh_changes
 

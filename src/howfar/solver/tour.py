@@ -11,11 +11,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.runtime.arrays import Floats
-from howfar.runtime.compiled import compiled, compiled_in_place, inlined
-from howfar.solver import masses
-from howfar.solver.simplex import DRIFT, LONGEST_SCAN, Near, Round, push_flow
-from howfar.solver.tree import Node, Nodes, Tree
+from howfar.core import resources
+from howfar.core.arrays import Floats
+from howfar.core.compiled import compiled, compiled_in_place, inlined
+from howfar.solver import masses, simplex
+from howfar.solver.simplex import (
+    DRIFT,
+    LONGEST_SCAN,
+    OPTIMAL,
+    STUCK,
+    TOLERANCE,
+    VIOLATED,
+    Near,
+    Round,
+    push_flow,
+    stuck,
+)
+from howfar.solver.tree import Arcs, Node, Nodes, Tree, rethread
 
 
 class Tour(NamedTuple):
@@ -240,3 +252,49 @@ def pivot(
         budget -= idle + 4 * (lengths[0] + lengths[1] + tour.tokens.shape[1])
         idle, pivots, moved, scale = 0, pivots + 1, moved + shifted, max(scale, -best)
     return start, idle, scale, least, pivots, moved
+
+
+_STEPS_BETWEEN_CHECKS = 30_000_000  # some 0.1 s
+_TOUR_NODES = 4000
+_TOUR_SHIFTS = 300  # a pivot on the tour takes as long as shifting this many potentials
+
+
+def optimize_patiently(tree: Tree, arcs: Arcs) -> tuple[bool, float]:
+    """As `simplex.optimize`. Gives whether the plan is feasible, and its cost."""
+    state, cost = improve(tree, arcs)
+    if state == STUCK:
+        raise stuck()
+    return state == OPTIMAL, cost
+
+
+def improve(tree: Tree, arcs: Arcs) -> tuple[int, float]:
+    """Pivot as long as that helps. Gives the state that it ends in, and the cost."""
+    nodes, shifts = len(tree.parent), 0.0
+    near = Near(*np.empty((2, len(arcs.cost)), np.uint32), *np.empty((2, len(arcs.cost))))
+    paths, may_tour = np.empty((2, nodes), np.uint32), nodes >= _TOUR_NODES
+    steps = min(_STEPS_BETWEEN_CHECKS, 100 * nodes) if may_tour else _STEPS_BETWEEN_CHECKS
+    while True:
+        state, cost, scale, reach = simplex.survey(tree, arcs)
+        if state != VIOLATED:
+            return state, cost
+        count = simplex.list_near(tree, arcs, reach, near)
+        now = Round(0, 0, scale, TOLERANCE * cost / 2, 0, 0)
+        while now.idle < count and not (may_tour and shifts > _TOUR_SHIFTS):
+            resources.checkpoint()
+            last, now = now, Round(*simplex.pivot(tree, paths, near, count, now, steps))
+            shifts = (now.moved - last.moved) / max(1, now.pivots - last.pivots)
+        if now.idle < count:
+            now = _on_tour(tree, paths, near, count, now)
+        if not now.pivots:
+            return STUCK, cost
+
+
+def _on_tour(tree: Tree, paths: Nodes, near: Near, count: int, now: Round) -> Round:
+    """It ends early after many pivots, so that the drift of the potentials stays small."""
+    ring, most = tour_of(tree), now.pivots + len(tree.parent)
+    while now.idle < count and now.pivots < most:
+        resources.checkpoint()
+        now = Round(*pivot(tree, ring, paths, near, count, now, _STEPS_BETWEEN_CHECKS))
+    rethread(tree)
+    tree.change[-1] = 0  # the root's, from which the others are worked out again
+    return now

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.runtime.arrays import Floats
-from howfar.runtime.compiled import compiled, compiled_if_large, inlined
+from howfar.core.arrays import Floats
+from howfar.core.compiled import compiled, compiled_if_large, inlined
 from howfar.solver.masses import Limbs, exact_masses, to_float, to_floats
 
 Node = np.uint64  # unsigned, which spares Numba its check for negative indices

@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.errors import HowfarError, Option, counted, listing, one_of
-from howfar.files.documents import Stretch, are_programs, prose_among, read_documents
-from howfar.files.languages import language_of
-from howfar.files.listing import Listing, listed_files
-from howfar.items.base import Items, Labels, Rows, as_labels, is_frame, joined_labels, positions_of
-from howfar.items.columns import is_missing
-from howfar.runtime.arrays import Flags, Indices
-from howfar.runtime.cache import Cached, derived
-from howfar.runtime.settings import whole_number
+from howfar.core.arrays import Flags, Indices, Rows
+from howfar.core.cache import Cached, derived
+from howfar.core.messages import HowfarError, Option, counted, listing, one_of
+from howfar.core.resources import whole_number
+from howfar.data.base import Items, Labels, as_labels, is_frame, joined_labels, positions_of
+from howfar.data.columns import is_missing
 from howfar.text.embedding import (
     Embeddings,
     model_name,
 )
+from howfar.text.files import Stretch, are_programs, language_of, prose_among, read_documents
+from howfar.text.listing import Listing, listed_files
 
 if TYPE_CHECKING:
     from howfar.text.counting import TermCounts
@@ -318,7 +317,7 @@ def _texts_and_labels(texts: Any) -> tuple[list[str], Any]:
     if isinstance(texts, Mapping):
         texts, labels = texts.values(), as_labels(texts)
     elif is_frame(texts):
-        from howfar.items import frames
+        from howfar.data import frames
 
         series = frames.wrap(texts, "texts")
         texts, labels = series.to_list(), frames.index_labels(series)

@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.errors import HowfarError, Option, install_hint, shortened, warn
-from howfar.runtime import pool, settings
-from howfar.runtime.arrays import Indices
-from howfar.text.conventions import Conventions, at_unit_length
-from howfar.text.model_files import ModelFiles, NoSuchModelError
+from howfar.core import resources
+from howfar.core.arrays import Indices
+from howfar.core.messages import HowfarError, Option, install_hint, shortened, warn
+from howfar.text.models import Conventions, ModelFiles, NoSuchModelError, at_unit_length
 
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
 _WEIGHTS_BESIDE = re.compile(rb"model\.onnx[_.]data(?:_[0-9]+)?")
@@ -64,8 +63,8 @@ class SentenceModel:
         The `role`, "document" or "query", picks the model's prompt.
         """
         found, prompt = [], self._conventions.prompts[role]
-        with pool.progress("embedding", len(texts)) as advance:
-            for span in pool.spans(0, len(texts), _TEXTS_AT_ONCE):
+        with resources.progress("embedding", len(texts)) as advance:
+            for span in resources.spans(0, len(texts), _TEXTS_AT_ONCE):
                 found.append(self._some_vectors(texts[span], prompt, advance))
         return np.concatenate(found) if found else self._some_vectors([""], "", lambda _: None)[:0]
 
@@ -181,7 +180,7 @@ def model_name(name: str | PathLike[str]) -> str:
 
 def model_named(name: str | PathLike[str], revision: str | None = None) -> SentenceModel:
     """On the hub, at this revision for as long as the hub has it."""
-    name, threads = model_name(name), settings.current().threads
+    name, threads = model_name(name), resources.current().threads
     if revision not in (None, _latest.get(name)) and not Path(name).is_dir():
         with suppress(NoSuchModelError):
             return _kept(name, revision, threads)

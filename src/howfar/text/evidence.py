@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from howfar.runtime.arrays import Flags, Indices
+from howfar.core.arrays import Flags, Indices
+from howfar.text.counting import shingles
 from howfar.text.documents import Documents
-from howfar.text.scan import intern
-from howfar.text.terms import shingles
+from howfar.text.tokens import intern
 
 Span = tuple[int, int]
 

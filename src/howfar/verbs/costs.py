@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from howfar.core.arrays import Floats, Indices
+from howfar.core.messages import HowfarError, Option
+from howfar.data.base import Labels, as_labels
+from howfar.data.collecting import as_records, is_sparse
 from howfar.engine.choose import Scoring, choose_scorer
+from howfar.engine.kernels.expr import constant
+from howfar.engine.reducers import Tile
 from howfar.engine.sides import ListSide
-from howfar.engine.tiles import Tile
-from howfar.errors import HowfarError, Option
-from howfar.items.base import Labels, as_labels
-from howfar.kernels.expr import constant
-from howfar.reader.arrays import as_records, is_sparse
-from howfar.reader.pointsets import PointSet
+from howfar.io.point_sets import PointSet
 from howfar.results.base import Question
 from howfar.results.transport import Transport
-from howfar.runtime.arrays import Floats, Indices
 from howfar.solver.partial import move
 from howfar.solver.plan import Shipment
 

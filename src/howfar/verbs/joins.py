@@ -13,23 +13,19 @@ from typing import Any, cast, overload
 import numpy as np
 
 from howfar.catalogue.comparison import Comparison, Goal
-from howfar.catalogue.names import MeasureLike
-from howfar.engine.best import Best
-from howfar.engine.lowest import Lowest
-from howfar.engine.reducers import PAIR_BYTES, Listed, Reducer, Within, as_score
-from howfar.engine.runs import PairRecords, SortedRuns, in_order
+from howfar.catalogue.registry import MeasureLike
+from howfar.core import resources
+from howfar.core.messages import HowfarError, Message, Option
+from howfar.core.resources import free_memory, require_memory, require_polars, whole_number
+from howfar.engine.best import Best, Lowest
+from howfar.engine.reducers import PAIR_BYTES, Listed, Reducer, Skip, Within, as_score
 from howfar.engine.scorers.base import Scorer
-from howfar.engine.tiles import Skip
-from howfar.errors import HowfarError, Message, Option
+from howfar.engine.to_file import PairRecords, SortedRuns, in_order
 from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.plan import Plan
 from howfar.prepare.preparing import prepare
-from howfar.results import Pairs
-from howfar.runtime import settings
-from howfar.runtime.machine import free_memory, require_polars
-from howfar.runtime.settings import require_memory, whole_number
-from howfar.verbs.backdrop import allowed, sample_pairs
-from howfar.verbs.steps import check_thresholds, question_of, run, verb
+from howfar.results.found import Pairs
+from howfar.verbs.steps import allowed, check_thresholds, question_of, run, sample_pairs, verb
 
 _MOST_PAIRS = 1_000_000_000
 _SAMPLED_FROM, _SAMPLED = 100_000_000, 20_000
@@ -121,7 +117,7 @@ def pairs(
         (found,) = _batches(plan, within, at_least, top)
         return found
     require_polars()
-    from howfar.files.write import BATCH_SUFFIXES, write_batches
+    from howfar.io.formats.write import BATCH_SUFFIXES, write_batches
 
     path = plan.destination(out, BATCH_SUFFIXES)
     batches = _batches(plan, within, at_least, top, path.absolute().parent)
@@ -253,7 +249,7 @@ class _Join:
         with tempfile.TemporaryFile(dir=scratch) as file:
             runs = SortedRuns(file, self._fields)
             drain(self.passing(most, drain))
-            yield from runs.merged(min(1_000_000, settings.current().memory // (8 * PAIR_BYTES)))
+            yield from runs.merged(min(1_000_000, resources.current().memory // (8 * PAIR_BYTES)))
 
     def _refuse_a_flood(self, scorer: Scorer, reducer: Within, most: int, in_memory: bool) -> None:
         """A random sample of the pairs tells before the work if far too many would pass."""

@@ -1,27 +1,29 @@
 """Matching: one to one, or within capacities."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from howfar.catalogue.comparison import Comparison, Goal
 from howfar.catalogue.measure import Unnamed
-from howfar.catalogue.names import MeasureLike
-from howfar.errors import HowfarError, Option
+from howfar.catalogue.registry import MeasureLike
+from howfar.core.arrays import Floats, Indices, Scores
+from howfar.core.messages import HowfarError, Option
+from howfar.core.resources import whole_number
+from howfar.data.columns import Column, Kind, join_columns
+from howfar.data.records import Records
+from howfar.engine.rules import Rules
 from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.defaults import Purpose
-from howfar.prepare.draft import resolve
-from howfar.prepare.plan import Plan
+from howfar.prepare.plan import Plan, resolve
 from howfar.prepare.preparing import prepare
 from howfar.results.found import Matching
-from howfar.runtime.arrays import Indices, Scores
-from howfar.runtime.settings import whole_number
-from howfar.verbs.amounts import Amounts, amounts_for
-from howfar.verbs.assigning import assigned
-from howfar.verbs.backdrop import at_positions
-from howfar.verbs.balance import balance_of
-from howfar.verbs.same_things import linked_texts
-from howfar.verbs.steps import check_thresholds, question_of, verb
+from howfar.text.documents import Documents
+from howfar.verbs.assigning import Amounts, amounts_for, assigned
+from howfar.verbs.steps import at_positions, check_thresholds, question_of, verb
+
+_MOST_COLUMNS, _MOST_CATEGORIES = 100, 12
 
 
 @verb
@@ -121,3 +123,80 @@ def matching_of(
         for side, one in enumerate((lacking, amounts.capacities))
     )
     return Matching(*pairs, unmatched, {}, along, lacking, room)
+
+
+def linked_texts(plan: Plan, comparison: Comparison) -> tuple[Indices, Indices] | None:
+    """The links that the rules allow, one to one. None unless texts are compared by spelling."""
+    searched = plan.y
+    if not isinstance(searched, Documents) or searched.model or searched.token == "code":
+        return None
+    if not (len(comparison.x) and len(comparison.y)):
+        return None
+    from howfar.verbs.linkage.rows import (
+        in_turn,  # loads Polars
+        link_of_rows,  # loads Polars
+        linkage,  # loads Polars
+    )
+
+    sources = [side.items if side.dataset is None else side.dataset for side in plan.operands]
+    found = linkage(prepare(sources, purpose=Purpose.LINKING))
+    rules = comparison.rules or Rules.none((len(comparison.x), len(comparison.y)))
+    keys = (
+        np.where((links < 0) | (groups < 0), -1, groups.astype(np.int64) * len(found.first) + links)
+        for links, groups in zip(link_of_rows(found, len(plan.x)), rules.same, strict=True)
+    )
+    left, right = in_turn(*keys)
+    plan.notes.add(
+        "only texts that are likely to be the same thing are paired; ",
+        Option("at_least"),
+        " sets a limit of your own",
+    )
+    is_allowed = rules.allow(left, right)
+    return left[is_allowed], right[is_allowed]
+
+
+def balance_of(
+    comparison: Comparison, left: Indices, right: Indices
+) -> dict[Hashable, tuple[float, float]]:
+    """Standardized differences, by column or "column=value". Empty unless the items are rows.
+
+    Both are the mean of x less that of y, over the pooled deviation before matching.
+    """
+    x, y = comparison.x, comparison.y
+    if not (isinstance(x, Records) and isinstance(y, Records) and len(left)):
+        return {}
+    if x.is_sparse or y.is_sparse or comparison.measure.on_earth or x.shape[1] > _MOST_COLUMNS:
+        return {}
+    found = {}
+    for at in range(x.shape[1]):
+        joined = join_columns([x.column(at), y.column(at)])
+        for name, values in _as_numbers(x.column_name(at), joined):
+            sides: list[Any] = np.split(np.ma.masked_invalid(values), [len(x)])
+            with np.errstate(all="ignore"):
+                spread = np.ma.sqrt(
+                    sum(np.ma.var(side, ddof=int(side.count() > 1)) for side in sides) / 2
+                )
+                gaps = (
+                    sides[0].mean() - sides[1].mean(),
+                    sides[0][left].mean() - sides[1][right].mean(),
+                )
+                before, after = (
+                    float(np.ma.filled(gap / spread if gap != 0 else gap, np.nan)) for gap in gaps
+                )
+            found[name] = before, after
+    return found
+
+
+def _as_numbers(name: Hashable, column: Column) -> list[tuple[Hashable, Floats]]:
+    if column.kind is not Kind.TEXT:
+        return [(name, column.numbers())]
+    counts = np.bincount(column.values[~column.missing], minlength=len(column.categories))
+    used = [code for code in np.argsort(-counts, kind="stable").tolist() if counts[code]]
+    shown = used[1:] if len(used) == 2 else used[:_MOST_CATEGORIES]
+    return [
+        (
+            f"{name}={column.categories[code]}",
+            np.where(column.missing, np.nan, column.values == code),
+        )
+        for code in shown
+    ]

@@ -10,19 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.catalogue.comparison import Goal
-from howfar.catalogue.names import MeasureLike
-from howfar.engine.reducers import Everything
-from howfar.engine.tiles import Skip
+from howfar.catalogue.registry import MeasureLike
+from howfar.core import resources
+from howfar.core.messages import HowfarError, Message, Option
+from howfar.core.resources import require_memory
+from howfar.data.grid import is_dask_array
+from howfar.engine.reducers import Everything, Skip
 from howfar.engine.to_file import matrix_file
-from howfar.errors import HowfarError, Message, Option
-from howfar.items.chunked import is_dask_array
 from howfar.prepare.preparing import prepare
-from howfar.results import Matrix
-from howfar.runtime import settings
-from howfar.runtime.settings import require_memory
-from howfar.verbs.backdrop import at_positions
+from howfar.results.found import Matrix
 from howfar.verbs.ready import ready_matrix
-from howfar.verbs.steps import question_of, report_undefined, require_similarity, run, verb
+from howfar.verbs.steps import (
+    at_positions,
+    question_of,
+    report_undefined,
+    require_similarity,
+    run,
+    verb,
+)
 
 _MOST_GATHERED_BYTES = 1_000_000_000
 _WITHOUT = "nearest and pairs find the close items without one"
@@ -85,7 +90,7 @@ def pairwise(
     if (
         is_plain
         and not similarity
-        and settings.current().client is None
+        and resources.current().client is None
         and (quick := ready_matrix(x, x if y is None else y, measure)) is not None
     ):
         return quick
@@ -116,11 +121,11 @@ def pairwise(
             report_undefined(comparison, remote[1])
             return remote[0]
         if isinstance(out, str | os.PathLike):
-            from howfar.files.destinations import writing
+            from howfar.core.writing import writing
 
             path = plan.destination(out, (".npy",))
             free = shutil.disk_usage(path.absolute().parent).free
-            settings.require_room(size, free, f"on disk, {what}", _WITHOUT)
+            resources.require_room(size, free, f"on disk, {what}", _WITHOUT)
             with writing(path) as draft, matrix_file(draft, shape, scorer.dtype, columns) as file:
                 fill(file, skip)
             values = np.load(path, mmap_mode="r" if size else None)

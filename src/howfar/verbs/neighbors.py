@@ -7,20 +7,18 @@ from typing import Any
 import numpy as np
 
 from howfar.catalogue.comparison import Comparison, Goal
-from howfar.catalogue.names import MeasureLike
+from howfar.catalogue.registry import MeasureLike
+from howfar.core.arrays import Indices
+from howfar.core.messages import HowfarError, Notes, Option, counted, listing
+from howfar.core.resources import require_places, whole_number
 from howfar.engine.best import Best, with_places
-from howfar.engine.tiles import Skip
-from howfar.errors import HowfarError, Option, counted, listing
+from howfar.engine.reducers import Skip
 from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.plan import Plan
 from howfar.prepare.preparing import prepare
-from howfar.results import Neighbors
-from howfar.runtime.arrays import Indices
-from howfar.runtime.notes import Notes
-from howfar.runtime.settings import require_places, whole_number
-from howfar.verbs.backdrop import at_positions
+from howfar.results.found import Neighbors
 from howfar.verbs.ready import ready_nearest
-from howfar.verbs.steps import question_of, run, verb
+from howfar.verbs.steps import at_positions, question_of, run, verb
 
 
 @verb

@@ -16,29 +16,28 @@ from typing import Any, cast
 import numpy as np
 
 from howfar.catalogue import registry
-from howfar.catalogue.comparison import Fitted, Goal
+from howfar.catalogue.bits import BinaryPair, Bits
+from howfar.catalogue.comparison import Fitted, Goal, RowComparison
+from howfar.catalogue.encoders import Slots
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
-from howfar.catalogue.row_comparison import RowComparison
-from howfar.catalogue.strings import StringMeasure
-from howfar.encoding.base import Slots
-from howfar.encoding.bits import BinaryPair, Bits
-from howfar.encoding.pair import Formula
+from howfar.catalogue.pair import Formula
+from howfar.catalogue.strings import StringMeasure, between_two
+from howfar.core.arrays import Indices, Scores
+from howfar.core.messages import HowfarError
+from howfar.data.base import is_dataset
+from howfar.data.columns import EXACT_INTEGERS
+from howfar.data.grid import Grid
+from howfar.engine.kernels.expr import Expr, item
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.sides import DenseSide
 from howfar.engine.staged import MOST_SOUGHT, staged_if_built
-from howfar.errors import HowfarError
-from howfar.items.base import is_dataset
-from howfar.items.columns import EXACT_INTEGERS
-from howfar.items.grid import Grid
-from howfar.kernels.expr import Expr, item
+from howfar.io.options import UNKNOWN_CODES
 from howfar.prepare import defaults
 from howfar.prepare.defaults import Purpose
-from howfar.prepare.draft import Storage
+from howfar.prepare.plan import Storage
 from howfar.prepare.preparing import prepare
-from howfar.reader.options import UNKNOWN_CODES
 from howfar.results.base import Question
 from howfar.results.found import Neighbors
-from howfar.runtime.arrays import Indices, Scores
 
 _MOST_WIDTH, _MOST_CELLS, _MOST_LAYOUTS = 8192, 100_000, 32
 _NUMBERS = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
@@ -246,8 +245,6 @@ def _for_sets(measure: Measure) -> _ReadySets | None:
 def _for_strings(measure: Measure) -> Any:
     if not isinstance(measure, StringMeasure):
         return None
-    from howfar.catalogue.string_comparison import between_two  # loads RapidFuzz
-
     return SimpleNamespace(between=partial(between_two, measure))
 
 

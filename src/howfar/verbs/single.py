@@ -7,16 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.catalogue.comparison import Comparison, Goal
-from howfar.catalogue.names import MeasureLike
-from howfar.errors import HowfarError
+from howfar.catalogue.registry import MeasureLike
+from howfar.core.arrays import Indices, Scores
+from howfar.core.messages import HowfarError
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.plan import Plan
 from howfar.prepare.preparing import prepare
-from howfar.results import Explanation
-from howfar.runtime.arrays import Indices, Scores
-from howfar.verbs.backdrop import at_positions
+from howfar.results.explanation import Explanation
 from howfar.verbs.ready import ready_score
-from howfar.verbs.steps import question_of, require_similarity, verb, warn_undefined
+from howfar.verbs.steps import at_positions, question_of, require_similarity, verb, warn_undefined
 
 
 @verb

@@ -1,29 +1,30 @@
-"""The steps that the verbs share."""
+"""The steps that the verbs share, and what a picture shows behind their results."""
 
 import functools
 import inspect
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from howfar.catalogue import registry
-from howfar.catalogue.comparison import Comparison
+from howfar.catalogue.comparison import Comparison, Goal
 from howfar.catalogue.measure import Measure
-from howfar.engine.reducers import Reducer
+from howfar.core.arrays import Floats, Indices, Scores
+from howfar.core.messages import HowfarError, listing, warn
+from howfar.engine.best import Best
+from howfar.engine.reducers import Reducer, Skip
 from howfar.engine.scorers.base import Scorer
-from howfar.engine.tiles import Skip
-from howfar.errors import HowfarError, listing, warn
+from howfar.io.options import NAMES
 from howfar.prepare.plan import Plan
-from howfar.reader.options import NAMES
-from howfar.results import Question
-from howfar.runtime.arrays import Indices
-from howfar.verbs.backdrop import ComparisonBackdrop
+from howfar.results.base import Question
 
 Takes = ParamSpec("Takes")
 Gives = TypeVar("Gives")
+_QUICK_WORK = 2e11  # a few seconds
 
 
 def question_of(plan: Plan, comparison: Comparison) -> Question:
@@ -107,3 +108,71 @@ def check_thresholds(measure: Measure, within: Any, at_least: Any) -> None:
         raise HowfarError(f"within must be a distance, 0 or more, not {within!r}")
     if at_least is not None and not (isinstance(at_least, Real) and float(at_least) <= most):
         raise HowfarError(f"at_least must be a similarity, at most {most:g}, not {at_least!r}")
+
+
+def sample_pairs(shape: tuple[int, int], alone: bool, most: int) -> tuple[Indices, Indices, int]:
+    """All pairs, or a seeded sample of them; and how many there are in all."""
+    n, m = shape
+    total = n * (n - 1) // 2 if alone else n * m
+    if total <= most:
+        rows, columns = np.triu_indices(n, 1) if alone else np.divmod(np.arange(total), m or 1)
+        return rows, columns, total
+    generator = np.random.default_rng(0)
+    rows, columns = generator.integers(n, size=most), generator.integers(m - alone, size=most)
+    return rows, columns + (alone & (columns >= rows)), total
+
+
+def at_positions(rows: Any, positions: Indices | None, size: int, empty: float = np.nan) -> Any:
+    """A row for each position of an index. Those of removed items are empty."""
+    if positions is None:
+        return rows
+    spread = np.full((size, *rows.shape[1:]), empty, rows.dtype)
+    spread[positions] = rows
+    return spread
+
+
+def allowed(comparison: Comparison, rows: Indices, columns: Indices) -> tuple[Indices, Indices]:
+    if comparison.rules is None:
+        return rows, columns
+    kept = comparison.rules.allow(rows, columns)
+    return rows[kept], columns[kept]
+
+
+@dataclass(frozen=True)
+class ComparisonBackdrop:
+    """The `Backdrop` of a search."""
+
+    comparison: Comparison
+    plan: Plan
+
+    def places(self) -> tuple[Floats, Floats] | None:
+        if (found := self.comparison.places()) is None:
+            return None
+        x, y = self.plan.operands[0], self.plan.operands[-1]
+        return at_positions(found[0], x.positions, x.size), at_positions(
+            found[1], y.positions, y.size
+        )
+
+    def distribution(self, closest: Scores) -> tuple[Scores, Scores, int]:
+        """Distances, how many pairs each stands for, and the number of all pairs.
+
+        A sample misses the few closest pairs, so those are found exactly where that is quick.
+        `closest` has the ones known already.
+        """
+        scorer = self.comparison.distances()
+        most = scorer.sample_size(100_000)
+        rows, columns, total = sample_pairs(scorer.shape, self.plan.is_alone, most)
+        sample = scorer.paired(*allowed(self.comparison, rows, columns))
+        if total <= most:
+            return sample, np.ones(len(sample)), len(sample)
+        counted_pairs = round(total * len(sample) / most)  # under rules, an estimate
+        if total * scorer.pair_work < _QUICK_WORK:
+            size = len(closest) + min(most // 2, 20 * total // most)
+            best = Best(scorer.shape, size, scorer.dtype, overall=True)
+            self.comparison.scorer(Goal.CLOSEST).run(
+                best, Skip.LOWER if self.plan.is_alone else Skip.NOTHING
+            )
+            closest = best.found()[2]
+        sample = sample[sample >= closest.max(initial=-np.inf)]
+        weights = np.repeat([1, total / most], [len(closest), len(sample)])
+        return np.append(closest, sample), weights, counted_pairs

@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.catalogue import registry
+from howfar.catalogue.balanced import Balanced
+from howfar.catalogue.gower import Mixed
 from howfar.catalogue.measure import RowMeasure, Unnamed
-from howfar.catalogue.names import MeasureLike
-from howfar.encoding.balanced import Balanced
-from howfar.encoding.mixed import Mixed
-from howfar.errors import HowfarError
+from howfar.catalogue.registry import MeasureLike
+from howfar.core.messages import HowfarError
+from howfar.core.resources import whole_number
+from howfar.data.base import is_frame
+from howfar.data.records import Records
 from howfar.index.store import Index
-from howfar.items.base import is_frame
-from howfar.items.records import Records
 from howfar.normalizers.estimator import Estimator, no_columns
-from howfar.runtime.settings import whole_number
-from howfar.verbs import nearest
+from howfar.verbs.neighbors import nearest
 
 
 class NeighborsTransformer(Estimator):

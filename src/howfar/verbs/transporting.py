@@ -5,8 +5,8 @@ from numbers import Real
 from typing import Any, cast
 
 from howfar.catalogue import registry
-from howfar.catalogue.names import MeasureLike
-from howfar.errors import HowfarError, Option
+from howfar.catalogue.registry import MeasureLike
+from howfar.core.messages import HowfarError, Option
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.preparing import prepare
 from howfar.results.transport import Transport

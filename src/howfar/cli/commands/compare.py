@@ -7,15 +7,14 @@ import typer
 
 import howfar as hf
 from howfar.catalogue.sets import SetMeasure
+from howfar.cli.delivery import deliver, is_on_screen, working
 from howfar.cli.keywords import measure_of, read_files, sides
 from howfar.cli.options import Choosing, File, Measuring, Other, Output, Reading, Tokenizing
-from howfar.cli.output.delivery import deliver, is_on_screen, working
 from howfar.cli.terminal import print_table, say
-from howfar.errors import HowfarError
-from howfar.reader.dataset import GroupedDataset, TableDataset
+from howfar.core.messages import HowfarError
+from howfar.io.dataset import GroupedDataset, TableDataset
+from howfar.jobs.groups.results import CLEAR, TwoSample
 from howfar.results.explanation import SideBySide
-from howfar.results.groups import TwoSample
-from howfar.results.screened import CLEAR
 
 
 def compare(

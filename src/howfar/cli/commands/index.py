@@ -6,23 +6,12 @@ from typing import Annotated
 import typer
 
 import howfar as hf
+from howfar.cli.delivery import working
 from howfar.cli.keywords import given, measure_of, read_addition, read_files
-from howfar.cli.options import (
-    Choosing,
-    File,
-    Many,
-    Measuring,
-    Output,
-    Reading,
-    Tokenizing,
-    without,
-)
-from howfar.cli.output.delivery import (
-    working,
-)
+from howfar.cli.options import Choosing, File, Many, Measuring, Output, Reading, Tokenizing, without
 from howfar.cli.terminal import say
-from howfar.errors import HowfarError, counted
-from howfar.files.destinations import check_destination
+from howfar.core.messages import HowfarError, counted
+from howfar.core.writing import check_destination
 
 
 @without("output", "plot", "report", "scheduler", "where_first", "where_second")

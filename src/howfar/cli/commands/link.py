@@ -7,10 +7,9 @@ from typing import Annotated
 import typer
 
 import howfar as hf
+from howfar.cli.delivery import deliver, is_on_screen, with_names, working
 from howfar.cli.keywords import read_files
 from howfar.cli.options import Choosing, File, Output, Reading, Show, without
-from howfar.cli.output.delivery import deliver, is_on_screen, working
-from howfar.cli.output.pairs import with_names
 from howfar.cli.terminal import say
 
 _REVIEWED = 100

@@ -6,25 +6,13 @@ from typing import Annotated, Any
 import typer
 
 import howfar as hf
+from howfar.cli.delivery import deliver_pairs, working
 from howfar.cli.keywords import given, measure_of, read_files, require_unit
-from howfar.cli.options import (
-    Choosing,
-    File,
-    Measuring,
-    Output,
-    Reading,
-    Ruling,
-    Show,
-    Tokenizing,
-)
-from howfar.cli.output.delivery import (
-    working,
-)
-from howfar.cli.output.pairs import deliver_pairs
+from howfar.cli.options import Choosing, File, Measuring, Output, Reading, Ruling, Show, Tokenizing
 from howfar.cli.terminal import say
-from howfar.errors import counted, listing
-from howfar.files.destinations import check_destination
-from howfar.files.write import TABLE_SUFFIXES, write_table
+from howfar.core.messages import counted, listing
+from howfar.core.writing import check_destination
+from howfar.io.formats.write import TABLE_SUFFIXES, write_table
 from howfar.results.base import as_polars
 from howfar.results.found import Matching
 

@@ -1,14 +1,16 @@
-"""howfar matrix"""
+"""howfar matrix, and howfar measures"""
 
+import sys
 from typing import Annotated
 
 import polars as pl
 import typer
 
 import howfar as hf
+from howfar.catalogue import registry
+from howfar.cli.delivery import deliver, pictures, working, write_all
 from howfar.cli.keywords import measure_of, read_files, sides
 from howfar.cli.options import Choosing, File, Measuring, Other, Output, Reading, Tokenizing
-from howfar.cli.output.delivery import deliver, pictures, working, write_all
 from howfar.cli.terminal import say
 
 
@@ -39,3 +41,12 @@ def matrix(
             return
         say("wrote {:,} by {:,} values to {}, in the files' order".format(*found.values.shape, out))
         write_all(pictures(found.to_polars() if output.report else pl.DataFrame(), output, found))
+
+
+def measures() -> None:
+    """The measures, and when to use which.
+
+    Example: howfar measures
+    """
+    table = registry.measures().to_polars()
+    deliver(table.select("measure", "family", "suits") if sys.stdout.isatty() else table, Output())

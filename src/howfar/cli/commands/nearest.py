@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import howfar as hf
+from howfar.cli.delivery import deliver_pairs, working
 from howfar.cli.keywords import given, measure_of, read_files, require_unit, sides
 from howfar.cli.options import (
     Choosing,
@@ -18,9 +19,7 @@ from howfar.cli.options import (
     Show,
     Tokenizing,
 )
-from howfar.cli.output.delivery import working
-from howfar.cli.output.pairs import deliver_pairs
-from howfar.errors import HowfarError
+from howfar.core.messages import HowfarError
 
 
 def nearest(

@@ -8,21 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
+from howfar.cli.delivery import deliver, working
 from howfar.cli.keywords import given, read_files
-from howfar.cli.options import (
-    Choosing,
-    File,
-    Output,
-    Reading,
-    without,
-)
-from howfar.cli.output.delivery import (
-    deliver,
-    working,
-)
+from howfar.cli.options import Choosing, File, Output, Reading, without
 from howfar.cli.terminal import say
-from howfar.errors import HowfarError, listing
-from howfar.files.destinations import check_destination
+from howfar.core.messages import HowfarError, listing
+from howfar.core.writing import check_destination
 from howfar.normalizers import methods
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import typer
 
 import howfar as hf
+from howfar.cli.delivery import deliver, deliver_pairs, working
+from howfar.cli.evidence import evidence_page
 from howfar.cli.keywords import given, measure_of, read_files, require_unit, sides
 from howfar.cli.options import (
     Cases,
@@ -21,18 +23,12 @@ from howfar.cli.options import (
     Show,
     Tokenizing,
 )
-from howfar.cli.output.delivery import (
-    deliver,
-    working,
-)
-from howfar.cli.output.evidence import evidence_page
-from howfar.cli.output.pairs import deliver_pairs
 from howfar.cli.terminal import say
-from howfar.errors import HowfarError, counted
-from howfar.files.write import BATCH_SUFFIXES
+from howfar.core.messages import HowfarError, counted
+from howfar.io.dataset import TextDataset
+from howfar.io.formats.write import BATCH_SUFFIXES
 from howfar.prepare.constraints import PairConstraints
-from howfar.prepare.draft import resolve
-from howfar.reader.dataset import TextDataset
+from howfar.prepare.plan import resolve
 from howfar.results.base import as_polars
 
 _DEFAULT_TOP = 20
@@ -88,7 +84,7 @@ def pairs(
             or resolve(None, datasets[-1]).name
         )
         if are_submissions and not (has_own_measure or groups):
-            from howfar.cli.output.verdicts import check_folder, deliver_verdict
+            from howfar.cli.verdicts import check_folder, deliver_verdict
             from howfar.jobs.copying.job import copied_texts
 
             check_folder(cases)

@@ -7,21 +7,11 @@ import polars as pl
 import typer
 
 import howfar as hf
+from howfar.cli.delivery import deliver, is_on_screen, working
 from howfar.cli.keywords import FOR_EACH_FILE, given, read_files
-from howfar.cli.options import (
-    Choosing,
-    Output,
-    Reading,
-    Show,
-    Tokenizing,
-)
-from howfar.cli.output.delivery import (
-    deliver,
-    is_on_screen,
-    working,
-)
+from howfar.cli.options import Choosing, Output, Reading, Show, Tokenizing
 from howfar.cli.terminal import say
-from howfar.errors import HowfarError
+from howfar.core.messages import HowfarError
 
 _NOT_FOR_A_SEARCH = {
     "weighting",
@@ -62,7 +52,7 @@ def search(
 
     Example: howfar search essays/ "river pollution" --stem english
     """
-    from howfar.jobs.search import snippets
+    from howfar.jobs.search.job import snippets
 
     if bool(words) == (queries is not None):
         raise HowfarError("give either the words to search for, or --queries FILE")

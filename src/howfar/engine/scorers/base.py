@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from howfar.engine.reducers import Everything, Reducer
-from howfar.engine.tiles import SMALL_WORK, TASK_WORK, Skip, Tile
-from howfar.kernels.dense import TILE_ROWS
-from howfar.runtime import pool, settings
-from howfar.runtime.arrays import Indices, Scores
+from howfar.core import resources
+from howfar.core.arrays import Indices, Scores
+from howfar.engine.kernels.dense import TILE_ROWS
+from howfar.engine.reducers import SMALL_WORK, TASK_WORK, Everything, Reducer, Skip, Tile
 
 _BLOCK_BYTES = 8_000_000
 
@@ -92,8 +91,8 @@ def _run_tiles(scorer: TileScorer, reducer: Reducer, skip: Skip) -> Indices:
     if scorer.row_step is not None:
         return _run_whole_rows(scorer, reducer, skip, scorer.row_step, undefined)
     work = count * columns * scorer.pair_work
-    threads = 1 if work < SMALL_WORK else pool.threads()
-    items_in_budget = settings.current().memory // (2 * threads * scorer.item_bytes)
+    threads = 1 if work < SMALL_WORK else resources.threads()
+    items_in_budget = resources.current().memory // (2 * threads * scorer.item_bytes)
     few_rows = count < _FEWEST_ROWS * threads and columns > count and not reducer.one_thread_per_row
     block_size = min(
         items_in_budget,
@@ -118,13 +117,13 @@ def _run_tiles(scorer: TileScorer, reducer: Reducer, skip: Skip) -> Indices:
             advance(tile.shape[0] * (block.stop - first))
 
         last = block.stop if skip.halves else count
-        pool.run(run_rows, _tapering(last, row_step, fewest, 1 if few_rows else threads))
+        resources.run(run_rows, _tapering(last, row_step, fewest, 1 if few_rows else threads))
 
-    blocks = pool.spans(0, columns, block_size)
-    with pool.progress("comparing", total) as advance:
+    blocks = resources.spans(0, columns, block_size)
+    with resources.progress("comparing", total) as advance:
         if few_rows and threads > 1:
             reducer.share_rows()
-            pool.run(run_block, blocks)
+            resources.run(run_block, blocks)
         else:
             for block in blocks:
                 run_block(block)
@@ -138,8 +137,8 @@ def _run_whole_rows(
         scorer.scan(Tile(rows, slice(0, scorer.shape[1]), skip, undefined[rows]), None, reducer)
         advance(rows.stop - rows.start)
 
-    with pool.progress("comparing", len(undefined)) as advance:
-        pool.run(run_rows, _tapering(len(undefined), step, _FEWEST_ROWS, pool.threads()))
+    with resources.progress("comparing", len(undefined)) as advance:
+        resources.run(run_rows, _tapering(len(undefined), step, _FEWEST_ROWS, resources.threads()))
     return undefined
 
 

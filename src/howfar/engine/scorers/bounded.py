@@ -1,22 +1,22 @@
-"""Scores pairs by a costly function, after a cheap lower bound has ruled most of them out."""
+"""Scores from outside the kernels: after a cheap lower bound, or whole tiles at a time."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
+from howfar.core import resources
+from howfar.core.arrays import Floats, Indices, Scores
 from howfar.engine.best import Best
-from howfar.engine.reducers import Reducer, collect, count_within
+from howfar.engine.kernels.expr import Parts
+from howfar.engine.reducers import TASK_WORK, Reducer, Tile, collect, count_within, positions
 from howfar.engine.scorers.base import TileScorer
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.trees import TreeScorer
-from howfar.engine.sides import DenseSide
-from howfar.engine.tiles import TASK_WORK, Tile, positions
-from howfar.kernels.expr import Parts
-from howfar.runtime import pool
-from howfar.runtime.arrays import Indices, Scores
+from howfar.engine.sides import DenseSide, Side
 
 Exact = Callable[[Indices, Indices, Scores], Scores]
 """Scores listed pairs. For a pair proved to be above its limit, it may return infinity."""
@@ -26,6 +26,7 @@ PartsFunction = Callable[[Parts, Parts], Scores]
 
 GEODESIC_WORK = 30_000
 _ROWS_THROUGH_A_TREE, _LISTED = 1024, 500_000
+_MOST_PAIRS = 1_000_000  # in a tile, all of whose scores are held
 
 
 def _batch_size(exact_work: int) -> int:
@@ -36,7 +37,9 @@ def in_batches(exact: Exact, rows: Indices, columns: Indices, exact_work: int) -
     def score(span: slice) -> Scores:
         return exact(rows[span], columns[span], np.full(len(rows[span]), np.inf))
 
-    return np.concatenate([[], *pool.run(score, pool.spans(0, len(rows), _batch_size(exact_work)))])
+    return np.concatenate(
+        [[], *resources.run(score, resources.spans(0, len(rows), _batch_size(exact_work)))]
+    )
 
 
 class Bound(NamedTuple):
@@ -121,7 +124,7 @@ class BoundedScorer(TileScorer):
     ) -> None:
         start, step = 0, min(self._batch, max(16, tile.shape[0]))
         while start < len(all_rows):  # batches grow, since limits soon stop falling
-            pool.checkpoint()
+            resources.checkpoint()
             span = slice(start, start + step)
             start, step = span.stop, min(2 * step, self._batch)
             rows, columns = all_rows[span], all_columns[span]
@@ -134,3 +137,37 @@ class BoundedScorer(TileScorer):
             reducer.deliver(
                 tile, rows, columns, self.exact(rows, columns, limits).astype(self.dtype)
             )
+
+
+class Outside(Protocol):
+    """A source of float64 scores for two sides."""
+
+    def pair_work(self, left: Any, right: Any) -> int: ...
+
+    def tile(self, left: Any, right: Any, tile: Tile, limit: float) -> Floats:
+        """A score above the limit may be given as any other that is."""
+
+    def paired(self, left: Any, right: Any, rows: Indices, columns: Indices) -> Floats: ...
+
+
+class OutsideScorer(TileScorer):
+    """Runs such a source on the engine's threads, within its memory budget."""
+
+    def __init__(self, source: Outside, left: Side, right: Side) -> None:
+        self.source, self.left, self.right = source, left, right
+        self.shape, self.dtype = (len(left), len(right)), np.dtype(np.float64)
+        most = min(_MOST_PAIRS, resources.current().memory // (64 * resources.threads()))
+        self.pair_work = max(source.pair_work(left, right), TASK_WORK // most)
+        self.item_bytes = 2000  # which keeps tiles about square
+
+    def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
+        limits = reducer.limits(positions(tile.rows))
+        limit = math.inf if limits is None else float(limits.max())
+        reducer.take_block(tile, self.source.tile(self.left, self.right, tile, limit))
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        spans = resources.spans(0, len(rows), 1 + TASK_WORK // (20 * self.pair_work))
+        scores = resources.run(
+            lambda at: self.source.paired(self.left, self.right, rows[at], columns[at]), spans
+        )
+        return np.concatenate([[], *scores])

@@ -11,22 +11,20 @@ from typing import Any
 
 import numpy as np
 
+from howfar.core import resources
+from howfar.core.arrays import Floats, Indices, Scores
 from howfar.engine.best import Best
-from howfar.engine.reducers import Reducer
+from howfar.engine.kernels import expr
+from howfar.engine.reducers import Reducer, Skip, Tile, positions
 from howfar.engine.scorers.base import Scorer, all_scores, feed_block
-from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter
+from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter, RowwiseScorer
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.leading import on_leading_axes
 from howfar.engine.scorers.repeats import mean_copies
-from howfar.engine.scorers.rowwise import RowwiseScorer
 from howfar.engine.scorers.trees import has_room_for_tree, through_tree
 from howfar.engine.shortcuts import NO_NORM, Geometry
 from howfar.engine.sides import DenseSide, spread_over
 from howfar.engine.staged import MOST_SOUGHT, staged_for
-from howfar.engine.tiles import Skip, Tile, positions
-from howfar.kernels import expr
-from howfar.runtime import pool
-from howfar.runtime.arrays import Floats, Indices, Scores
 
 _MOST_CROWDING, _GUARDED_ROWS = 4, 96
 _RESCORING_COST = 120  # a pair from a shortlist takes as long as this many pairs in a tile
@@ -216,8 +214,8 @@ class FilteredScorer(Scorer):
             reducer.deliver(tile, rows[row], own[row, place], scores[row, place])
             return rows[too_short]
 
-        step = min(1 + 20_000 // listed, -(-self.shape[0] // pool.threads()))
-        unsettled = np.concatenate(pool.run(settle, pool.spans(0, self.shape[0], step)))
+        step = min(1 + 20_000 // listed, -(-self.shape[0] // resources.threads()))
+        unsettled = np.concatenate(resources.run(settle, resources.spans(0, self.shape[0], step)))
         if len(unsettled):
             plain = self.plain.between(self.plain.left.take(unsettled), self.plain.right)
             some = FilteredScorer(plain, self.geometry, self.filters[at + 1 :])

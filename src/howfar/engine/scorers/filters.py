@@ -10,15 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from howfar.engine.scorers.folds import FoldScorer
+from howfar.core.arrays import Indices, Scores
+from howfar.engine.kernels import expr
+from howfar.engine.kernels.expr import End, Expr, Parts, cell, item
+from howfar.engine.kernels.jit import Arguments, kernel, target
+from howfar.engine.kernels.rounding import LENGTH, MOST_LANES, Rounding, write_rounded
+from howfar.engine.kernels.single import write_rowwise
+from howfar.engine.kernels.sinks import Sink
+from howfar.engine.reducers import Reducer, Skip, Tile
+from howfar.engine.scorers.base import TileScorer
+from howfar.engine.scorers.folds import FoldScorer, named
 from howfar.engine.shortcuts import NO_NORM
-from howfar.engine.sides import DenseSide, plain_array, spread_over
-from howfar.kernels import expr
-from howfar.kernels.cpu import target
-from howfar.kernels.expr import End, Expr, Parts, cell, item
-from howfar.kernels.jit import kernel
-from howfar.kernels.rounding import LENGTH, MOST_LANES, Rounding, write_rounded
-from howfar.runtime.arrays import Scores
+from howfar.engine.sides import DenseSide, plain_array, rows_of, spread_over
 
 _BYTE_WIDTHS = range(96, 60_000)  # narrower rows gain too little, and wider ones overflow
 _FEWEST_LEVELS = 60
@@ -212,3 +215,34 @@ def _for_sums(sample: Scores) -> list[Filter]:
     steps = expr.multiply_add(shared, -2, floors[0] + floors[1])
     bound = steps * expr.parameter("step", np.float32)
     return [Filter(quantize, bound, {"step": np.array([step], np.float32)}, 0.4)]
+
+
+class RowwiseScorer(TileScorer):
+    """Gives the same bounds as `tiled`, by a `formula` that has the one sum `fold`."""
+
+    def __init__(self, tiled: FoldScorer, formula: Expr, fold: Expr) -> None:
+        self.tiled, self.formula, self.fold = tiled, formula, fold
+        self.shape, self.dtype, self.pair_work = tiled.shape, tiled.dtype, tiled.pair_work
+        self.item_bytes = 8  # the items are read where they lie
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        return self.tiled.paired(rows, columns)
+
+    def start(self, reducer: Reducer, skip: Skip) -> None:
+        self._left, self._right = self.tiled.left.whole, self.tiled.right.whole
+
+    def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
+        arguments = {
+            **tile.arguments(padded=False),
+            f"width.{self.fold.detail}": self._right[self.fold.detail].shape[1],
+        }
+        arguments |= named("left", rows_of(self._left, tile.rows)) | named(
+            "right", rows_of(self._right, tile.columns)
+        )
+
+        def scan(sink: type[Sink], own: Arguments) -> None:
+            kernel(write_rowwise, self.formula, self.fold, sink, tile.skip.bars is not None)(
+                {**arguments, **own}
+            )
+
+        reducer.absorb(tile, scan)

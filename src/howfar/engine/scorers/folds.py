@@ -5,20 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from howfar.core import resources
+from howfar.core.arrays import Indices, Scores
 from howfar.engine.best import Best
-from howfar.engine.reducers import Reducer
+from howfar.engine.kernels import dense
+from howfar.engine.kernels.dense import empty_panels, pack
+from howfar.engine.kernels.expr import FOLDS, Expr, Parts
+from howfar.engine.kernels.jit import Arguments, kernel, target
+from howfar.engine.kernels.lower import Widths
+from howfar.engine.kernels.sinks import Sink
+from howfar.engine.reducers import SMALL_WORK, Reducer, Skip, Tile
 from howfar.engine.scorers.base import TileScorer, all_scores
 from howfar.engine.sides import CACHED_BYTES, DenseSide, spread_over
-from howfar.engine.tiles import SMALL_WORK, Skip, Tile
-from howfar.kernels import dense
-from howfar.kernels.cpu import target
-from howfar.kernels.expr import FOLDS, Expr, Parts
-from howfar.kernels.jit import Arguments, kernel
-from howfar.kernels.lower import Widths
-from howfar.kernels.panels import empty_panels, pack
-from howfar.kernels.sinks import Sink
-from howfar.runtime import pool, settings
-from howfar.runtime.arrays import Indices, Scores
 
 _NARROW_LANES, _MANY_ROWS = 4, 5000
 _SORTED_ROWS, _SAMPLE_STRIDE = 200, 12
@@ -61,12 +59,12 @@ class FoldScorer(TileScorer):
             and not right.lasting
         )
         self.fuses = not self._streams
-        if may_narrow and 4 * self.column_step * self._row_bytes > settings.current().memory:
+        if may_narrow and 4 * self.column_step * self._row_bytes > resources.current().memory:
             self.column_step = _NARROW_LANES
 
     def _chunk(self) -> int:
         """How many items to encode at once: their temporary copies must fit the cache."""
-        room = min(CACHED_BYTES, settings.current().memory // (8 * settings.current().threads))
+        room = min(CACHED_BYTES, resources.current().memory // (8 * resources.current().threads))
         return max(1, room // max(self._row_bytes, self.right.raw_bytes))
 
     def run(self, reducer: Reducer, skip: Skip) -> Indices:
@@ -126,7 +124,9 @@ class FoldScorer(TileScorer):
             for name, rows in self.right[span].items():
                 pack(rows, panels[name][(span.start - columns.start) // lanes :])
 
-        pool.run(fill, pool.spans(columns.start, columns.stop, -(-self._chunk() // lanes) * lanes))
+        resources.run(
+            fill, resources.spans(columns.start, columns.stop, -(-self._chunk() // lanes) * lanes)
+        )
         return named("right", panels)
 
     def scanner(self, tile: Tile, prepared: Parts) -> Callable[[type[Sink], Arguments], None]:
@@ -166,7 +166,7 @@ class FoldScorer(TileScorer):
     def paired(self, rows: Indices, columns: Indices) -> Scores:
         out = np.empty(len(rows), self.dtype)
         # Where items recur, encoding the whole side once is less work than once for each pair.
-        room = settings.current().memory // (8 * max(self._row_bytes, self.right.raw_bytes))
+        room = resources.current().memory // (8 * max(self._row_bytes, self.right.raw_bytes))
         sides = self.left, self.right
         whole = [s.whole if s.in_memory or s.size < min(len(rows), room) else None for s in sides]
 
@@ -177,7 +177,7 @@ class FoldScorer(TileScorer):
             self.paired_call(parts[0], parts[1], places[0], places[1], out[span])()
 
         step = max(1, SMALL_WORK // self.pair_work) if all(whole) else self._chunk()
-        pool.run(score, pool.spans(0, len(out), step))
+        resources.run(score, resources.spans(0, len(out), step))
         return out
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from howfar.engine.axes import Axes, axes_of
+from howfar.core import resources
+from howfar.core.arrays import Scores
+from howfar.engine.kernels.expr import End, Parts
 from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter, for_squares
 from howfar.engine.sides import DenseSide, spread_over
-from howfar.kernels.expr import End, Parts
-from howfar.runtime import pool, settings
-from howfar.runtime.arrays import Scores
+from howfar.engine.staged import Axes, axes_of
 
 _WIDTHS = (16, 24, 32, 48, 64, 96, 128, 192, 256)  # of a short row
 _FEWEST_PAIRS, _PAIRS_FOR_EACH_CELL = 10**8, 500  # of the turn, which must be found first
@@ -34,7 +34,7 @@ def on_leading_axes(left: DenseSide, right: DenseSide, reach: float, share: floa
         right.take(spread_over(right, _TRIED_COLUMNS)),
     )
     count = _best_width(axes, *sample, reach, share)
-    if count is None or 4 * count * (len(left) + len(right)) > settings.current().memory // 2:
+    if count is None or 4 * count * (len(left) + len(right)) > resources.current().memory // 2:
         return None
     short_right = _shortened(axes, count, right)
     short_left = short_right if left is right else _shortened(axes, count, left)
@@ -88,7 +88,7 @@ def _shortened(axes: Axes, count: int, side: DenseSide) -> DenseSide | None:
 
     values, doubt = (np.empty((len(side), width), np.float32) for width in (count, 1))
     for rows in side.pieces():
-        pool.checkpoint()
+        resources.checkpoint()
         if (turned := axes.turned(side[rows]["values"], count - 1)) is None:
             return None
         leading, squares = turned

@@ -1,18 +1,17 @@
-"""Searches among rows that repeat. Ties go to the lower index, so late copies are never found."""
+"""Searches a side in parts: its rows without their repeats, or an index and its additions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.engine.reducers import Reducer
+from howfar.core import resources
+from howfar.core.arrays import Indices, Scores
+from howfar.engine.kernels.expr import Parts
+from howfar.engine.reducers import Reducer, Skip
 from howfar.engine.scorers.base import Scorer, feed_block
 from howfar.engine.sides import DenseSide, Side
-from howfar.engine.tiles import Skip
-from howfar.kernels.expr import Parts
-from howfar.runtime import pool
-from howfar.runtime.arrays import Indices, Scores
 
 _MANY_COPIES = 20
 _WORTH_DROPPING = 2  # times as many copies as can be of use
@@ -27,7 +26,7 @@ def _hashes(side: DenseSide) -> NDArray[np.uint64]:
     factors = np.random.default_rng(0).integers(
         2**64, size=-(-side.item_bytes // 4), dtype=np.uint64
     )
-    return np.concatenate(pool.run(lambda rows: _words(side[rows]) @ factors, side.pieces()))
+    return np.concatenate(resources.run(lambda rows: _words(side[rows]) @ factors, side.pieces()))
 
 
 def mean_copies(side: DenseSide) -> float:
@@ -53,7 +52,7 @@ def _earlier_copies(side: DenseSide) -> Indices:
     def confirm(span: slice) -> None:
         is_copy[places[span]] = (_words(later[span]) == _words(earlier[span])).all(axis=1)
 
-    pool.run(confirm, later.pieces())
+    resources.run(confirm, later.pieces())
     each, copies = np.arange(len(side)), np.empty(len(side), np.int64)
     copies[order] = each - np.maximum.accumulate(np.where(is_copy, 0, each))
     return copies
@@ -96,4 +95,29 @@ class ThinnedScorer(Scorer):
             rows, left = columns, right
         undefined = np.full(self.shape[0], -1)
         undefined[rows] = feed_block(self.for_block(left, right), rows, columns, reducer, skip)
+        return undefined
+
+
+class GrownScorer(Scorer):
+    """`listing` scores listed pairs of the whole sides, and `for_segment` chooses for each part."""
+
+    def __init__(
+        self, listing: Scorer, for_segment: Callable[[Side], Scorer], segments: Sequence[Side]
+    ) -> None:
+        self.listing, self.for_segment, self.segments = listing, for_segment, segments
+        self.shape, self.dtype, self.pair_work = listing.shape, listing.dtype, listing.pair_work
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        return self.listing.paired(rows, columns)
+
+    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
+        rows, undefined, start = np.arange(self.shape[0]), np.full(self.shape[0], -1), 0
+        for segment in self.segments:
+            columns = np.arange(start, start + len(segment))
+            np.maximum(
+                undefined,
+                feed_block(self.for_segment(segment), rows, columns, reducer, skip),
+                out=undefined,
+            )
+            start += len(segment)
         return undefined

@@ -1,21 +1,20 @@
-"""Scores only the pairs that rules allow. Each block of them gets the scorer that suits it."""
+"""Scores only the pairs that rules allow, or that are listed."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from howfar.engine.reducers import Reducer
+from howfar.core import resources
+from howfar.core.arrays import Indices, Scores
+from howfar.engine.reducers import PAIR_BYTES, Bars, Reducer, Skip, Tile
 from howfar.engine.rules import GroupBlock, Rules
 from howfar.engine.scorers.base import Scorer, feed_block
-from howfar.engine.scorers.listed import ListedScorer
 from howfar.engine.sides import Side, members_of
-from howfar.engine.tiles import Bars, Skip
-from howfar.runtime import pool
-from howfar.runtime.arrays import Indices, Scores
 
 _LISTED_PAIRS = 2000  # a smaller block is not worth a scorer of its own
 _SHARED_PAIRS = 4_000_000  # a larger block keeps all threads busy by itself
 _LISTED_AT_ONCE = 200_000
+_MOST_AT_ONCE = 200_000
 
 
 class RuledScorer(Scorer):
@@ -58,13 +57,13 @@ class RuledScorer(Scorer):
 
         small = np.flatnonzero(sizes < _LISTED_PAIRS)
         batches = np.flatnonzero(np.diff(sizes[small].cumsum() // _LISTED_AT_ONCE)) + 1
-        with pool.progress("comparing", sizes.sum()) as advance:
+        with resources.progress("comparing", sizes.sum()) as advance:
             for batch in np.split(small, batches) if len(small) else ():
                 listed = ListedScorer(self.listing, *_every_pair([blocks[at] for at in batch]))
                 np.maximum(undefined, listed.run(reducer, skip), out=undefined)
                 advance(len(listed.rows))
             middling = np.flatnonzero((sizes >= _LISTED_PAIRS) & (sizes < _SHARED_PAIRS))
-            pool.run(score, [blocks[at] for at in middling])
+            resources.run(score, [blocks[at] for at in middling])
             for at in np.flatnonzero(sizes >= _SHARED_PAIRS):
                 score(blocks[at])
         return undefined
@@ -82,3 +81,26 @@ def _every_pair(blocks: list[GroupBlock]) -> tuple[Indices, Indices]:
     owners = np.arange(len(blocks)).repeat(heights)
     places, _ = members_of(np.append(0, widths.cumsum()), owners)
     return rows.repeat(widths[owners]), columns[places]
+
+
+class ListedScorer(Scorer):
+    """Feeds a reducer the listed pairs, as if there were no others. Each is listed once."""
+
+    def __init__(self, plain: Scorer, rows: Indices, columns: Indices) -> None:
+        self.plain, self.rows, self.columns = plain, rows, columns
+        self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        return self.plain.paired(rows, columns)
+
+    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
+        count, width = self.shape
+        whole = Tile(slice(0, count), slice(0, width), skip, np.full(count, -1))
+        step = min(_MOST_AT_ONCE, reducer.most_pairs, resources.current().memory // PAIR_BYTES)
+        with resources.progress("comparing", len(self.rows)) as advance:
+            for span in resources.spans(0, len(self.rows), step):
+                kept = skip.keeps(self.rows[span], self.columns[span])
+                rows, columns = self.rows[span][kept], self.columns[span][kept]
+                reducer.deliver(whole, rows, columns, self.paired(rows, columns))
+                advance(span.stop - span.start)
+        return whole.undefined

@@ -8,27 +8,52 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from howfar.engine.ordering import kd_order
-from howfar.engine.reducers import Reducer, count_within
+from howfar.core import resources
+from howfar.core.arrays import Indices, Scores
+from howfar.engine.kernels import expr, walking
+from howfar.engine.kernels.dense import as_panels, empty_panels, pack
+from howfar.engine.kernels.expr import Expr, Parts, cell
+from howfar.engine.kernels.jit import Arguments, kernel
+from howfar.engine.kernels.lower import Widths
+from howfar.engine.kernels.sinks import Sink
+from howfar.engine.kernels.walking import FAN
+from howfar.engine.reducers import Reducer, Skip, Tile, count_within, positions
 from howfar.engine.scorers.base import TileScorer
 from howfar.engine.scorers.folds import FoldScorer, named
 from howfar.engine.shortcuts import Geometry
 from howfar.engine.sides import DenseSide
-from howfar.engine.tiles import Skip, Tile, positions
-from howfar.kernels import expr, walking
-from howfar.kernels.expr import Expr, Parts, cell
-from howfar.kernels.jit import Arguments, kernel
-from howfar.kernels.lower import Widths
-from howfar.kernels.panels import as_panels, empty_panels, pack
-from howfar.kernels.sinks import Sink
-from howfar.kernels.walking import FAN
-from howfar.runtime import pool, settings
-from howfar.runtime.arrays import Indices, Scores
 
+_IN_CACHE = 16_384  # points that one task orders to the end
 LEAF = 16
 _ROWS_IN_A_TASK, _ROWS_UNDER_A_THRESHOLD = 32_768, 2048
 _STEPS_BETWEEN_CHECKS, _PLACES_IN_A_TASK = 1_000_000, 400_000
 _QUERIES_TOGETHER, _MOST_UNROLLED = 32, 12
+
+
+def kd_order(points: Scores, smallest: int = 1) -> Indices:
+    """An order in which every aligned run of 2^k points, down to `smallest`, is a k-d cell."""
+    points, keys = np.ascontiguousarray(points), np.arange(len(points))
+    whole = 1 << max(0, len(points) - 1).bit_length()
+    fixed = {"points": points, "width": points.shape[1], "mask": whole - 1}
+    write_keys = kernel(walking.write_split_keys, points.dtype.name)
+
+    def halve(span: slice, size: int, until: int) -> None:
+        own = keys[span]
+        while size > until:
+            write_keys({**fixed, "keys": own, "count": len(own), "size": size})
+            full = len(own) // size * size
+            own[:full].reshape(-1, size).partition(size // 2)
+            if len(own) - full > size // 2:
+                own[full:].partition(size // 2)
+            size //= 2
+
+    size = whole
+    while size > smallest:
+        until = max(smallest, size // 2 if size > _IN_CACHE else 1)
+        resources.run(partial(halve, size=size, until=until), resources.spans(0, len(keys), size))
+        size = until
+    keys &= whole - 1
+    return keys
 
 
 @dataclass(frozen=True)
@@ -79,7 +104,9 @@ def box_tree(side: DenseSide, norm: float) -> CellTree | None:
         by_lane = leaves["values"][panels].transpose(2, 0, 1).copy()
         return by_lane.min(axis=0), by_lane.max(axis=0)
 
-    ends = pool.run(fill, pool.spans(0, len(order), (1 + 30_000 // side.item_bytes) * LEAF))
+    ends = resources.run(
+        fill, resources.spans(0, len(order), (1 + 30_000 // side.item_bytes) * LEAF)
+    )
     low, high = map(np.concatenate, zip(*ends, strict=True))
     if np.isnan(low).any():
         return None
@@ -135,7 +162,7 @@ class TreeScorer(TileScorer):
         return self.plain.paired(rows, columns)
 
     def start(self, reducer: Reducer, skip: Skip) -> None:
-        in_budget = settings.current().memory // (8 * pool.threads() * self.item_bytes)
+        in_budget = resources.current().memory // (8 * resources.threads() * self.item_bytes)
         most = _ROWS_UNDER_A_THRESHOLD if reducer.shares_limit else _ROWS_IN_A_TASK
         places = min(_PLACES_IN_A_TASK, reducer.most_pairs // 16)
         by_quota = most if reducer.shares_limit else places // (reducer.row_quota or 1)
@@ -177,7 +204,7 @@ class TreeScorer(TileScorer):
             )
             position[:] = 0
             while position[0] < len(queries):
-                pool.checkpoint()
+                resources.checkpoint()
                 go_on()
             self.last_share = (
                 position[1] * self.tree.leaf_size / max(1, len(queries) * self.shape[1])
@@ -198,7 +225,7 @@ class TreeScorer(TileScorer):
 
 
 def has_room_for_tree(side: DenseSide) -> bool:
-    return (32 + 3 * side.item_bytes) * len(side) < settings.current().memory
+    return (32 + 3 * side.item_bytes) * len(side) < resources.current().memory
 
 
 def through_tree(plain: FoldScorer, geometry: Geometry) -> TreeScorer | None:

@@ -1,28 +1,27 @@
 """From the sheets of an exam to the pairs that are most alike, and how sure that is."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from howfar.core import resources
+from howfar.core.arrays import Floats, Indices
+from howfar.core.messages import HowfarError, Message, Notes, Option, counted, listing
+from howfar.core.resources import require_memory
+from howfar.data.base import Items
 from howfar.engine.best import Best
 from howfar.engine.choose import choose_scorer
-from howfar.engine.reducers import PAIR_BYTES, Within
+from howfar.engine.reducers import PAIR_BYTES, Skip, Within
 from howfar.engine.rules import Rules
-from howfar.engine.tiles import Skip
-from howfar.errors import HowfarError, Message, Option, counted, listing
-from howfar.items.base import Items
-from howfar.jobs.copying import ratio, versions
-from howfar.jobs.copying.exams import Exam
-from howfar.jobs.copying.model import Model
-from howfar.prepare.answers.sheets import Sheets
+from howfar.io.dataset import TableDataset
+from howfar.jobs.copying import versions
+from howfar.jobs.copying.model import Model, scoring, sheets_side
+from howfar.jobs.copying.results import STANDS_OUT, Copying
+from howfar.prepare.answers.reading import Answers
+from howfar.prepare.answers.sheets import Sheets, check_scores, key_from_scores
 from howfar.results.base import Question
-from howfar.results.copying import STANDS_OUT, Copying
 from howfar.results.found import connected
-from howfar.runtime import pool
-from howfar.runtime.arrays import Floats, Indices
-from howfar.runtime.notes import Notes
-from howfar.runtime.settings import require_memory
 
 _SMALL_CLASS, _ONE_OPTION, _MOST_OPTIONS, _MOST_REFITS = 10, 0.9, 26, 4
 _PAIR = np.dtype(
@@ -32,6 +31,78 @@ _PAIR = np.dtype(
         ("expected", float),
     ]
 )
+
+
+@dataclass(frozen=True)
+class Exam:
+    """The sheets, with a room, a person and a version for each."""
+
+    dataset: TableDataset
+    given: Sheets
+    rooms: Indices
+    persons: Indices
+    versions: Indices
+    knows_versions: bool
+    """Whether the user or the file has said which they are."""
+    keys: list[Indices]
+    scores: Floats | None
+    """The points for each answer, if the export has those."""
+
+    def sheets(self) -> Sheets:
+        """Each under the key of its version."""
+        answers, key, has_key = self.given.answers, self.given.key.copy(), self.given.has_key.copy()
+        members = [self.versions == version for version in np.unique(self.versions)]
+        fit = np.array(
+            [[versions.fits(answers[own], one).mean() for one in self.keys] for own in members]
+        )
+        for at, own in enumerate(members):
+            if has_key[own].all():
+                continue
+            best = int(fit[at].argmax()) if self.keys else None
+            # A key serves the version that it fits best, and any other that it fits about as well.
+            if best is not None and fit[at, best] >= 0.8 * fit[:, best].max():
+                key[own], has_key[own] = self.keys[best], True
+            elif self.scores is not None:
+                key[own], has_key[own] = key_from_scores(answers[own], self.scores[own]), True
+            else:
+                key[own] = versions.commonest(answers[own])
+        return replace(self.given, key=key, has_key=has_key)
+
+
+def exam_of(answers: Answers, is_one_version: bool) -> Exam:
+    """Settle each sheet's version, and check that the keys fit."""
+    sheets, rooms, keys = answers.sheets, answers.rooms, answers.keys
+    found, is_known = _versions(sheets, keys, answers.versions, rooms, is_one_version)
+    exam = Exam(
+        answers.dataset, sheets, rooms, answers.persons, found, is_known, keys, answers.scores
+    )
+    if keys:
+        keyed = exam.sheets()
+        check_scores(keyed.take(np.flatnonzero(keyed.has_key)))
+    return exam
+
+
+def _versions(
+    sheets: Sheets, keys: list[Indices], named: Indices | None, rooms: Indices, is_one: bool
+) -> tuple[Indices, bool]:
+    """Each sheet's version, and whether that is known and not just worked out."""
+    answers = sheets.answers
+    if is_one:
+        return np.zeros(len(answers), np.int64), True
+    if sheets.has_key.all():
+        found = np.unique(sheets.key, axis=0, return_inverse=True)[1].ravel()
+        return versions.joined_by_key(sheets.key, found), True
+    if named is not None and (named >= 0).any():
+        is_named, found = named >= 0, named.copy()
+        numbers = np.unique(named[is_named], return_inverse=True)[1]
+        found[is_named] = versions.joined_where_alike(answers[is_named], numbers)
+        kept = np.unique(found[is_named])
+        usual = [versions.commonest(answers[is_named & (found == one)]) for one in kept]
+        found[~is_named] = kept[versions.by_best_key(answers[~is_named], usual)]
+        return found, True
+    if len(keys) > 1:
+        return versions.by_best_key(answers, keys), True
+    return versions.found_in(answers, rooms), False
 
 
 def examine(exam: Exam, top: int, public: Notes) -> Copying:
@@ -105,9 +176,9 @@ def _most_alike(exam: Exam, sheets: Sheets, examined: int, top: int) -> tuple[np
         )
         has_repeats = len(set(persons.tolist())) < len(persons)
         rules = Rules((rooms, rooms), (persons, persons) if has_repeats else None)
-        side, each = ratio.sheets_side(own.answers, model.own_chances()), np.arange(len(members))
+        side, each = sheets_side(own.answers, model.own_chances()), np.arange(len(members))
         scorer, line = (
-            choose_scorer(ratio.scoring(), side, side, rules),
+            choose_scorer(scoring(), side, side, rules),
             math.log(STANDS_OUT / examined),
         )
         scorer.run(
@@ -119,7 +190,7 @@ def _most_alike(exam: Exam, sheets: Sheets, examined: int, top: int) -> tuple[np
             left, right, scores = within.found()
         part = np.empty(len(left), _PAIR)
         part["score"], part["left"], part["right"] = scores, members[left], members[right]
-        for span in pool.spans(0, len(left), 1 + 500_000 // model.weights.size):
+        for span in resources.spans(0, len(left), 1 + 500_000 // model.weights.size):
             counts, part["expected"][span] = _agreements(own, model, left[span], right[span])
             part["same"][span], part["wrong"][span] = counts
         parts.append(part)

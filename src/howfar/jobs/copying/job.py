@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from howfar.jobs.copying.examining import examine
-from howfar.jobs.copying.exams import exam_of
+from howfar.core.resources import whole_number
+from howfar.jobs.copying.examining import exam_of, examine
+from howfar.jobs.copying.results import CopiedTexts
 from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.plan import Plan
 from howfar.prepare.preparing import prepare
-from howfar.results.copying import CopiedTexts
-from howfar.runtime.settings import whole_number
 from howfar.text.documents import Documents
 
 

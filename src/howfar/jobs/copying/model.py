@@ -1,17 +1,25 @@
-"""Each person's chance of each answer, if they work alone."""
+"""Each person's chance of each answer when working alone, and the likelihood ratio of copying."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cache, reduce
 
 import numpy as np
 
+from howfar.catalogue.pair import Pair, pack_bits
+from howfar.core import resources
+from howfar.core.arrays import Floats, Indices
+from howfar.engine.choose import Scoring
+from howfar.engine.kernels.expr import End, Expr, Parts, cell, guarded, limit, maximum, total
+from howfar.engine.kernels.functions import exp, log
+from howfar.engine.sides import DenseSide
 from howfar.prepare.answers.sheets import Sheets
-from howfar.runtime import pool
-from howfar.runtime.arrays import Floats, Indices
 
 _RIDGE = 0.25  # keeps an option that nobody chose possible
 _HABITS = np.array([0, 0.3, 0.6, 0.9])
 _LONG_RUN, _IN_A_RUN = 10, 0.99
 _FEW_OPTIONS, _MOST_SHARED_OPTIONS, _IMPOSSIBLE = 6, 16, -50.0
+_SHARES_COPIED = (0.1, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9, 0.98)
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,9 @@ class Model:
             return np.where(given >= 0, found, 1)
 
         return np.vstack(
-            pool.run(own, pool.spans(0, len(self.answers), 1 + 500_000 // self.weights.size))
+            resources.run(
+                own, resources.spans(0, len(self.answers), 1 + 500_000 // self.weights.size)
+            )
         )
 
 
@@ -103,7 +113,7 @@ def _fit_logit(levels: Floats, counts: Indices) -> Floats:
         return _RIDGE / 2 * (weights**2).sum() - (counts * logs).sum()
 
     for _ in range(100):
-        pool.checkpoint()
+        resources.checkpoint()
         chances = _softmax(design @ weights)
         slope = design.T @ (chances * totals[:, None] - counts) + _RIDGE * weights
         spread = chances[:, :, None] * (np.eye(counts.shape[1]) - chances[:, None, :])
@@ -132,3 +142,46 @@ def _habits(sheets: Sheets, chances: Floats) -> Floats:
     lengths, wrong = (np.bincount(runs.ravel(), own) for own in (None, ~sheets.right.ravel()))
     is_guessing = (lengths >= _LONG_RUN) & (2 * wrong >= lengths)
     return np.where(repeats & is_guessing[runs], _IN_A_RUN, _HABITS[np.argmax(fits, axis=0), None])
+
+
+def sheets_side(answers: Indices, chances: Floats) -> DenseSide:
+    """`chances` are those of each person's own answers."""
+
+    def encode(people: slice | Indices) -> Parts:
+        answered = answers[people] >= 0
+        parts = {
+            "values": np.where(answered, answers[people], np.nan),
+            "known": pack_bits(answered),
+        }
+        for at, share in enumerate(_SHARES_COPIED):
+            parts[f"gain{at}"] = np.log1p(share / (1 - share) / chances[people])
+        return parts
+
+    return DenseSide(len(answers), encode, 8 * answers.shape[1] * (2 + len(_SHARES_COPIED)))
+
+
+def _log_ratios(copier: End) -> list[Expr]:
+    """For each share copied. A question adds log(1 - share), and its gain too if the two agree."""
+    pair = Pair("float64")
+    return [
+        total(cell(copier, f"gain{at}", np.float64), "values", pair.a == pair.b)
+        + pair.shared_columns * math.log1p(-share)
+        for at, share in enumerate(_SHARES_COPIED)
+    ]
+
+
+def _ceiling(log_ratios: list[Expr]) -> Expr:
+    """The log ratio is concave in the share, so the line through the first two bounds the rest."""
+    (low, high), (first, second) = _SHARES_COPIED[:2], log_ratios[:2]
+    return maximum(first, second + (second - first) * ((_SHARES_COPIED[-1] - high) / (high - low)))
+
+
+@cache
+def scoring() -> Scoring:
+    """Minus the natural log of the mean ratio. Tiles that cannot reach the top skip most sums."""
+    ways = _log_ratios("left"), _log_ratios("right")
+    peak = reduce(maximum, ways[0] + ways[1])
+    ratios = [exp(one - peak) for one in ways[0] + ways[1]]
+    score = -(peak + log(sum(ratios[1:], ratios[0]) / len(ratios)))
+    ceiling = maximum(_ceiling(ways[0]), _ceiling(ways[1])) + 1e-6
+    return Scoring(guarded(-ceiling <= limit(np.float64), score), {})

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from howfar.runtime.arrays import Flags, Floats, Indices
+from howfar.core.arrays import Flags, Floats, Indices
+from howfar.text.code import Located
+from howfar.text.counting import covered, shingles
 from howfar.text.documents import Documents
-from howfar.text.located import Located
-from howfar.text.scan import intern
-from howfar.text.terms import covered, shingles
-from howfar.text.tokens import Tokens
+from howfar.text.tokens import Tokens, intern
 
 _QUOTED = re.compile(
     r'["\u201c\u201e\u00ab](?=\S| \w)[^"\u201c\u201d\u00ab\u00bb]{20,700}["\u201d\u201c\u00bb]'

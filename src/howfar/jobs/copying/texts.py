@@ -7,18 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from howfar.catalogue.comparison import Goal
-from howfar.errors import HowfarError, Message, Option, counted, listing, shortened
+from howfar.core.arrays import Flags, Floats, Indices
+from howfar.core.messages import HowfarError, Message, Notes, Option, counted, listing, shortened
 from howfar.jobs.copying.passages import Passages, TokenRuns, rarities
+from howfar.jobs.copying.results import CopiedTexts
 from howfar.prepare import defaults
 from howfar.prepare.preparing import prepare
 from howfar.results.base import Question
-from howfar.results.copying import CopiedTexts
-from howfar.runtime.arrays import Flags, Floats, Indices
-from howfar.runtime.notes import Notes
+from howfar.text.counting import count_terms
 from howfar.text.documents import Documents
-from howfar.text.lookalikes import without_lookalikes
-from howfar.text.terms import count_terms
-from howfar.verbs import pairs
+from howfar.text.letters import without_lookalikes
+from howfar.verbs.joins import pairs
 
 UNITS = {"word": "word", "char": "character", "code": "token"}
 # The shortest run that counts, and how many tokens must be shared, in a class of short answers.

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from howfar.core.arrays import Flags, Floats, Indices
 from howfar.prepare.answers.sheets import NO_KEY
-from howfar.runtime.arrays import Flags, Floats, Indices
 
 _FEWEST_SHEETS, _MOST_SAMPLED, _AXES, _ROUNDS = 3, 400, 3, 10
 _SMALL_VERSION = 20

@@ -6,18 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howfar.errors import HowfarError, Option
-from howfar.items.base import as_labels
-from howfar.items.columns import Column
-from howfar.jobs.groups import chance
-from howfar.jobs.groups.tally import Tally, hellinger, tally_of
+from howfar.core import resources
+from howfar.core.arrays import Indices
+from howfar.core.messages import HowfarError, Option
+from howfar.core.resources import whole_number
+from howfar.data.base import as_labels
+from howfar.data.columns import Column
+from howfar.jobs.groups.results import CLEAR, Screening
+from howfar.jobs.groups.tally import (
+    BATCH,
+    Tally,
+    false_discovery_rates,
+    hellinger,
+    of_counts,
+    of_samples,
+    tally_of,
+)
 from howfar.jobs.groups.words import difference
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.preparing import prepare
-from howfar.results.screened import CLEAR, Screening
-from howfar.runtime import pool
-from howfar.runtime.arrays import Indices
-from howfar.runtime.settings import whole_number
 from howfar.solver import line
 
 _FEW_GROUPS, _MOST_GROUPS, _MOST_BATCHES = 10, 200, 1000
@@ -73,7 +80,7 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
         f"with {grouping}={one}" if isinstance(grouping, str) else f"in {one}" for one in labels
     ]
     rows, tallies = _screened(columns, members, names, bins)
-    is_clear = chance.false_discovery_rates(np.array([row.p_value for row in rows])) <= CLEAR
+    is_clear = false_discovery_rates(np.array([row.p_value for row in rows])) <= CLEAR
     excess, distances = np.array([(row.excess, row.hellinger) for row in rows]).reshape(-1, 2).T
     rows = [rows[at] for at in np.lexsort((-distances, -excess.clip(min=0), ~is_clear))]
     p_values = np.array([row.p_value for row in rows])
@@ -85,7 +92,7 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
         np.array([row.wasserstein for row in rows]),
         np.array([row.similarity_distance for row in rows]),
         p_values,
-        chance.false_discovery_rates(p_values),
+        false_discovery_rates(p_values),
         as_labels(row.difference for row in rows),
         list(plan.notes),
         labels,
@@ -110,26 +117,26 @@ def _screened(
             rows[position, group] = _row(tally, position, group, both, batches)
         advance(batches == 1)
 
-    with pool.progress("screening", len(columns)) as advance:
-        pool.run(partial(work, batches := 1), [(at, compared) for at in range(len(columns))])
+    with resources.progress("screening", len(columns)) as advance:
+        resources.run(partial(work, batches := 1), [(at, compared) for at in range(len(columns))])
         while batches < _MOST_BATCHES:
             unequalled = sum(row.as_far == 0 for row in rows.values())
-            least_q = 2 / (batches * chance.BATCH) * len(rows) / max(1, unequalled)
+            least_q = 2 / (batches * BATCH) * len(rows) / max(1, unequalled)
             close = [(row.position, [row.group]) for row in rows.values() if row.as_far < 3]
             if not unequalled or least_q < CLEAR / 2:
                 break
-            pool.run(partial(work, batches := batches * 4), close)
+            resources.run(partial(work, batches := batches * 4), close)
     return [rows[key] for key in sorted(rows)], tallies
 
 
 def _row(tally: Tally, position: int, group: int, names: tuple[str, str], batches: int) -> _Row:
     counts, moved, overlap, tests = tally.against_the_rest(group), np.nan, np.nan, 1
-    as_far, usual = chance.of_counts(*counts, batches)
+    as_far, usual = of_counts(*counts, batches)
     if (samples := tally.samples(group)) is not None:
         moved, overlap = line.between_samples(*samples)
         # Bins hide a change inside the last one, which the Wasserstein distance sees.
-        as_far, tests = min(as_far, chance.of_samples(*samples, batches)), 2
-    p_value = min(1, tests * (1 + as_far) / (batches * chance.BATCH))
+        as_far, tests = min(as_far, of_samples(*samples, batches)), 2
+    p_value = min(1, tests * (1 + as_far) / (batches * BATCH))
     words = difference(tally, group, names)
     distance = float(hellinger(*counts))
     return _Row(position, group, distance, moved, overlap, words, p_value, as_far, distance - usual)

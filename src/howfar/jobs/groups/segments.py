@@ -8,26 +8,26 @@ from typing import Any
 
 import numpy as np
 
+from howfar.catalogue.balanced import Balanced
 from howfar.catalogue.comparison import Comparison, Goal
-from howfar.catalogue.names import MeasureLike
-from howfar.encoding.balanced import Balanced
+from howfar.catalogue.registry import MeasureLike
+from howfar.core import resources
+from howfar.core.arrays import Floats, Indices, Scores
+from howfar.core.messages import HowfarError, Option, counted, install_hint, warn
+from howfar.core.resources import whole_number
+from howfar.data.base import Items
+from howfar.data.records import Records
 from howfar.engine.best import Best
 from howfar.engine.choose import choose_scorer
+from howfar.engine.reducers import Skip
 from howfar.engine.scorers.base import all_scores
-from howfar.engine.tiles import Skip
-from howfar.errors import HowfarError, Option, counted, install_hint, warn
 from howfar.index.store import Index
-from howfar.items.base import Items
-from howfar.items.records import Records
-from howfar.jobs.groups.portraits import outcomes, sets_apart
+from howfar.jobs.groups.results import Segments
+from howfar.jobs.groups.words import outcomes, sets_apart
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.plan import Plan
 from howfar.prepare.preparing import prepare
 from howfar.results.base import Question
-from howfar.results.groups import Segments
-from howfar.runtime import pool, settings
-from howfar.runtime.arrays import Floats, Indices, Scores
-from howfar.runtime.settings import whole_number
 from howfar.verbs.steps import question_of, warn_undefined
 
 _MAPPED = 800
@@ -119,7 +119,7 @@ def _sample(comparison: Comparison, k: int) -> Indices:
         raise HowfarError(
             f"{k:,} segments need more than {k:,} rows, and there are {len(usable):,}"
         )
-    most = math.isqrt(int(0.8 * settings.current().memory) // comparison.dtype.itemsize)
+    most = math.isqrt(int(0.8 * resources.current().memory) // comparison.dtype.itemsize)
     if len(usable) > most:
         if most <= 2 * k:
             raise HowfarError(f"{k:,} segments need more working space; raise ", Option("memory"))
@@ -153,7 +153,7 @@ def _medoids(matrix: Scores, k: int) -> Indices:
     if len(distinct) <= k:
         return distinct
     starts, runs = int(np.clip(_PAIRS_FOR_STARTS // matrix.size, _FEWEST_STARTS, _MOST_STARTS)), []
-    with pool.progress("finding segments", starts) as advance:
+    with resources.progress("finding segments", starts) as advance:
         for seed in range(starts):
             medoids, loss = np.random.default_rng(seed).choice(distinct, k, replace=False), np.inf
             while True:  # one pass at a time, which lets Ctrl-C through

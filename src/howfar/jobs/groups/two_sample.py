@@ -7,19 +7,19 @@ from typing import Any, cast
 import numpy as np
 
 from howfar.catalogue import registry
-from howfar.catalogue.names import MeasureLike
+from howfar.catalogue.registry import MeasureLike
 from howfar.catalogue.set_comparison import SetComparison
+from howfar.core import resources
+from howfar.core.arrays import Indices
+from howfar.core.messages import HowfarError
+from howfar.core.resources import whole_number
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.sides import rows_of
-from howfar.errors import HowfarError
+from howfar.jobs.groups.results import TwoSample
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.preparing import prepare
-from howfar.results.groups import TwoSample
-from howfar.runtime import pool, settings
-from howfar.runtime.arrays import Indices
-from howfar.runtime.settings import whole_number
 from howfar.solver.collection import Sets, Transporter
-from howfar.solver.given import part_of, solve_listing
+from howfar.solver.dense import part_of, solve_listing
 
 Between = Callable[[Indices, Indices], float]
 """The similarity distance between two parts of the pool."""
@@ -70,8 +70,8 @@ def two_sample(
         advance(1)
         return distance
 
-    with pool.progress("shuffling", 1 + shuffles) as advance:
-        observed, shuffled = dealt(0), np.array(pool.run(dealt, range(1, 1 + shuffles)))
+    with resources.progress("shuffling", 1 + shuffles) as advance:
+        observed, shuffled = dealt(0), np.array(resources.run(dealt, range(1, 1 + shuffles)))
     as_far = int((shuffled >= observed * (1 - 1e-9)).sum())
     p_value = (1 + as_far) / (1 + shuffles)
     return TwoSample(observed, float(shuffled.mean()), p_value, shuffled, list(plan.notes))
@@ -93,7 +93,7 @@ def _between(pooled: SetComparison) -> Between:
     # Each thread holds a quarter of the matrix besides.
     if (
         pooled.transporter.on_line
-        or total**2 * (8 + 2 * pool.threads()) > settings.current().memory
+        or total**2 * (8 + 2 * resources.threads()) > resources.current().memory
     ):
         return from_points
     matrix = all_scores(pooled.rows.distances())

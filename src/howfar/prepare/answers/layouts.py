@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from howfar.errors import counted, listing
-from howfar.files.locating import SecondHeaderError
-from howfar.files.sheet import Sheet
-from howfar.prepare.answers.exports import ExamQuestion, role_of
-from howfar.reader.categories import plain
-from howfar.reader.dataset import TableDataset, restored_dataset
-from howfar.reader.identifiers import is_named_like_id
-from howfar.reader.names import name_words
-from howfar.reader.recipe import Recipe
-from howfar.runtime.arrays import Indices
+from howfar.core.arrays import Indices
+from howfar.core.messages import counted, listing
+from howfar.io.dataset import TableDataset, restored_dataset
+from howfar.io.formats.locating import SecondHeaderError
+from howfar.io.infer.kinds import plain
+from howfar.io.infer.names import name_words
+from howfar.io.infer.roles import is_named_like_id
+from howfar.io.options import Recipe
+from howfar.io.sheet import Sheet
+from howfar.prepare.answers.columns import ExamQuestion, role_of
 
 _PERSONS = {"student", "user", "candidate", "pupil", "learner", "participant", "person", "sis"}
 _LOGINS = {"email", "mail", "username", "login"}

@@ -8,20 +8,28 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from howfar.errors import HowfarError, Option, counted, listing, options_joined
-from howfar.files.sheet import require_column
-from howfar.items.base import Items, Labels
+from howfar.core.arrays import Floats, Indices
+from howfar.core.messages import HowfarError, Notes, Option, counted, listing, options_joined
+from howfar.data.base import Items, Labels
+from howfar.io.dataset import TableDataset
+from howfar.io.infer.names import column_names, name_words
+from howfar.io.sheet import require_column
 from howfar.prepare.answers import layouts
-from howfar.prepare.answers.columns import answer_columns, is_multiple_choice, spelled
-from howfar.prepare.answers.exports import ExamQuestion, questions_among
-from howfar.prepare.answers.keys import as_keys, without_key_rows
-from howfar.prepare.answers.sheets import Sheets, keys_beside, read_sheets
+from howfar.prepare.answers.columns import (
+    ExamQuestion,
+    answer_columns,
+    is_multiple_choice,
+    questions_among,
+    spelled,
+)
+from howfar.prepare.answers.sheets import (
+    Sheets,
+    as_keys,
+    keys_beside,
+    read_sheets,
+    without_key_rows,
+)
 from howfar.prepare.constraints import Groups, PairConstraints
-from howfar.reader.dataset import TableDataset
-from howfar.reader.names import name_words
-from howfar.reader.naming import column_names
-from howfar.runtime.arrays import Floats, Indices
-from howfar.runtime.notes import Notes
 
 _VERSIONS = {"version", "form", "booklet", "variant", "paper"}
 

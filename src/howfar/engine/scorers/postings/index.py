@@ -16,15 +16,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.core import resources
+from howfar.core.arrays import Indices
+from howfar.core.compiled import compiled, inlined
+from howfar.engine.kernels import merging
+from howfar.engine.kernels.dense import empty_panels
+from howfar.engine.kernels.jit import kernel, target
 from howfar.engine.shortcuts import JACCARD, OVERLAP
-from howfar.runtime import pool
-from howfar.runtime.arrays import Indices
-from howfar.runtime.compiled import compiled, inlined
 
 LEVELS = 255  # rests are rounded up to this many steps
 
 Singles = NDArray[np.float32]
 Small = NDArray[np.int32]
+_SHARE, _MOST_BYTES = 16, 200_000_000
+_BATCH, _BATCH_CELLS = 128, 4_000_000
 
 
 class IndexRows(NamedTuple):
@@ -122,8 +127,10 @@ def _invert(rows: IndexRows, width: int, least_rest: int) -> Postings:
 
 def with_rests(rows: IndexRows, frequencies: NDArray[Any], fewest: int) -> IndexRows:
     rows = rows._replace(rests=np.zeros(len(rows.columns), np.uint8))
-    spans = pool.spans(0, len(rows.sizes), 2000)
-    pool.run(lambda span: _measure_rests(rows, frequencies, fewest, span.start, span.stop), spans)
+    spans = resources.spans(0, len(rows.sizes), 2000)
+    resources.run(
+        lambda span: _measure_rests(rows, frequencies, fewest, span.start, span.stop), spans
+    )
     return rows
 
 
@@ -131,3 +138,42 @@ def invert(rows: IndexRows, width: int, kind: int, threshold: float) -> Postings
     """Postings that no probe at this threshold would read are left out."""
     needed = 0 if kind == OVERLAP else threshold if kind == JACCARD else threshold**2
     return _invert(rows, width, max(1, int(max(0, needed) * LEVELS)))
+
+
+class Common:
+    """The commonest columns of an index, as dense panels."""
+
+    def __init__(self, postings: Postings, size: int) -> None:
+        frequencies = np.diff(postings.starts[:-1])
+        chosen = np.flatnonzero(frequencies > max(_SHARE, size // _SHARE))
+        chosen = chosen[np.argsort(-frequencies[chosen])][: _MOST_BYTES // (4 * size)]
+        self.slots = np.full(len(frequencies), -1, np.int32)
+        self.slots[chosen] = np.arange(len(chosen))
+        self._lanes = 2 * target().register_bytes  # eight registers of float32
+        self._panels = empty_panels(size, len(chosen), self._lanes, np.float32)
+        self._panels[:] = 0
+        for slot, column in enumerate(chosen):
+            own = slice(postings.starts[column], postings.starts[column + 1])
+            panel, lane = np.divmod(postings.rows[own], self._lanes)
+            self._panels[panel, slot, lane] = postings.values[own]
+
+    def room(self) -> Singles:
+        """For the sums of one batch of rows."""
+        size = len(self._panels) * self._lanes
+        return empty_panels(1, min(_BATCH, 1 + _BATCH_CELLS // size), size, np.float32)[0]
+
+    def overlaps(self, x: IndexRows, first: int, last: int, out: Singles) -> None:
+        """Each row's overlaps in these columns with every indexed row, if it has any of them."""
+        entries = slice(x.starts[first], x.starts[last])
+        slots = self.slots[x.columns[entries]]
+        kept = np.flatnonzero(slots >= 0)
+        if not len(kept):
+            return
+        arguments = {
+            "starts": np.searchsorted(kept, x.starts[first : last + 1] - entries.start),
+            "columns": slots[kept].astype(np.int64),
+            "values": x.values[entries][kept],
+        }
+        sizes = {"count": last - first, "width": self._panels.shape[1], "size": out.shape[1]}
+        products = kernel(merging.write_products, self._lanes)
+        products({**arguments, **sizes, "panels": self._panels, "out": out})

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from howfar.core.arrays import Indices
+from howfar.core.compiled import compiled, inlined
 from howfar.engine.scorers.postings.index import (
     LEVELS,
     IndexRows,
@@ -15,8 +17,6 @@ from howfar.engine.scorers.postings.index import (
     similarity,
 )
 from howfar.engine.shortcuts import JACCARD, PRODUCT
-from howfar.runtime.arrays import Indices
-from howfar.runtime.compiled import compiled, inlined
 
 _STEPS_BETWEEN_CHECKS = 30_000_000
 _STRIP = 64

@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from howfar.engine.reducers import Reducer
-from howfar.engine.scorers.merged import MergeScorer
+from howfar.core import resources
+from howfar.core.arrays import Indices
+from howfar.core.cache import Cache
+from howfar.engine.kernels.expr import Expr, Parts
+from howfar.engine.reducers import Reducer, Skip, Tile
 from howfar.engine.scorers.postings import index, probe
-from howfar.engine.scorers.postings.common import Common
-from howfar.engine.scorers.postings.index import IndexRows, Postings
+from howfar.engine.scorers.postings.index import Common, IndexRows, Postings
+from howfar.engine.scorers.sparse import MergeScorer
 from howfar.engine.shortcuts import OVERLAP, Likeness
 from howfar.engine.sides import SparseSide
-from howfar.engine.tiles import Skip, Tile
-from howfar.kernels.expr import Expr, Parts
-from howfar.runtime import pool
-from howfar.runtime.arrays import Indices
-from howfar.runtime.cache import Cache
 
 _ROWS_IN_A_TASK = 512
 
@@ -154,7 +152,7 @@ class IndexScorer(MergeScorer):
         # A search for the top pairs starts in small steps, while its threshold rises.
         step = 4 if self._rising else tile.shape[0]
         while row < tile.rows.stop:
-            pool.checkpoint()
+            resources.checkpoint()
             least, step = self._threshold(reducer), min(2 * step, _ROWS_IN_A_TASK)
             last = min(tile.rows.stop, row + step)
             if least > 0:

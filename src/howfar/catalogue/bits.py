@@ -1,0 +1,316 @@
+"""Rows as present and absent features, and the four counts between two of them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.catalogue.encoders import WEIGHTED, Aligned, Encoder, Form, scalar_constants
+from howfar.catalogue.pair import Pair, as_words, count_bits, pack_bits
+from howfar.core.arrays import Flags, Indices, Rows
+from howfar.core.messages import HowfarError, Option
+from howfar.data.columns import ABSENT, MISSING, Features, features
+from howfar.data.grid import Grid
+from howfar.data.records import Records
+from howfar.engine.kernels import expr
+from howfar.engine.kernels.expr import Expr, Parts, cell, column_constant, item, parameter
+
+_MOST_BITS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class BinaryPair(Pair):
+    """Packed 64 to a word, or with weights, as floats."""
+
+    unlearned: bool
+    """Whether some features stand for values that the reference lacks. They are no part of M00,
+    or else one query would change the answer to another."""
+
+    def _tally(self, combine: Callable[[Expr, Expr], Expr]) -> Expr:
+        if self.weighted:
+            return self.count(combine(self.a > 0, self.b > 0))
+        words = combine(self.a, self.b)
+        if self.gaps:
+            words = words & cell("left", "valid", self.dtype) & cell("right", "valid", self.dtype)
+        return count_bits(words, self.part)
+
+    @property
+    def _from_sizes(self) -> bool:
+        """Whether one count and the sizes of the rows give all four."""
+        return not (self.weighted or self.gaps)
+
+    @property
+    def both(self) -> Expr:
+        return self._tally(lambda a, b: a & b)
+
+    @property
+    def only_left(self) -> Expr:
+        size = item("left", "size", np.float64)
+        return size - self.both if self._from_sizes else self._tally(lambda a, b: a & ~b)
+
+    @property
+    def only_right(self) -> Expr:
+        size = item("right", "size", np.float64)
+        return size - self.both if self._from_sizes else self._tally(lambda a, b: ~a & b)
+
+    @property
+    def neither(self) -> Expr:
+        if self._from_sizes and not self.unlearned:
+            return parameter("features", np.float64) - self.both - self.differ
+        learned = column_constant("learned", self.dtype)
+        return self._tally(lambda a, b: ~(a | b) & (learned > 0 if self.weighted else learned))
+
+    @property
+    def differ(self) -> Expr:
+        return self.only_left + self.only_right
+
+    @property
+    def agree(self) -> Expr:
+        return self.both + self.neither
+
+    def counts(self) -> dict[str, Expr]:
+        return {
+            "M00": self.neither,
+            "M01": self.only_right,
+            "M10": self.only_left,
+            "M11": self.both,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CodedPair(BinaryPair):
+    """Some columns have very many features, of which a row has one. It keeps that one's number."""
+
+    @property
+    def _bits(self) -> BinaryPair:
+        return BinaryPair(**vars(self))
+
+    @property
+    def _codes(self) -> tuple[Expr, Expr]:
+        """NaN stands for a missing cell."""
+        return cell("left", "codes", np.float64), cell("right", "codes", np.float64)
+
+    @property
+    def _unequal(self) -> Expr:
+        a, b = self._codes
+        return expr.total(expr.constant(1, np.float64), "codes", (a < b) | (b < a))
+
+    @property
+    def both(self) -> Expr:
+        a, b = self._codes
+        return self._bits.both + expr.total(expr.constant(1, np.float64), "codes", a == b)
+
+    @property
+    def only_left(self) -> Expr:
+        return self._bits.only_left + self._unequal
+
+    @property
+    def only_right(self) -> Expr:
+        return self._bits.only_right + self._unequal
+
+    @property
+    def neither(self) -> Expr:
+        (a, b), learned = self._codes, column_constant("learned_codes", np.float64)
+        unused = learned - (a < learned) - ((b < learned) & (a != b))
+        return self._bits.neither + expr.total(unused, "codes", a == a, b == b)
+
+
+def learned_width(given: Aligned) -> int:
+    """Sets have the reference's members first, and after them those that only queries have."""
+    if given.reference is None or not given.reference.open_ended:
+        return given.width
+    return int(cast(Any, given.reference).matrix.indices.max(initial=-1)) + 1
+
+
+class Bits(Encoder):
+    """Each column of numbers is a feature, which is present where it is not 0."""
+
+    options: ClassVar[Mapping[str, Any]] = {
+        "present": None,
+        "packed": False,
+        "reference": None,
+        **WEIGHTED,
+    }
+
+    @classmethod
+    def fit(cls, given: Aligned) -> Encoder:
+        if given.options.get("packed"):
+            return PackedBits()
+        if given.options["present"] is None and all(side.is_numeric for side in given.everything):
+            return cls()
+        return FeatureBits.fit(given)
+
+    def covers(self, given: Aligned) -> bool:
+        return super().covers(given) and given.x.is_numeric
+
+    def _sources(self, width: int) -> Indices:
+        """The column that each feature comes from."""
+        return np.arange(width)
+
+    def learned(self, given: Aligned) -> Flags:
+        return np.arange(given.width) < learned_width(given)
+
+    def _present(self, items: Records, rows: Rows) -> Flags:
+        return items.nonzero(rows)
+
+    def _known(self, items: Records, rows: Rows) -> Flags:
+        return items.known(rows)
+
+    def form(self, given: Aligned) -> Form:
+        sources, learned = self._sources(given.width), self.learned(given)
+        constants = given.constants() | scalar_constants(features=len(sources))
+        if given.weights is None:
+            constants["learned"] = pack_bits(learned[None])[0]
+        else:
+            constants |= {"learned": learned.astype(np.float64), "weights": given.weights[sources]}
+        dtype = "float64" if given.weighted else "uint64"
+        pair = BinaryPair(dtype, given.weighted, given.gaps, unlearned=not learned.all())
+        from_flags = not given.weighted and given.x.dtypes | given.y.dtypes == {np.dtype(bool)}
+        return Form(pair, constants, cells=1 + len(sources) // (8 if from_flags else 1))
+
+    def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
+        present, valid = self._present(items, rows), None
+        if form.pair.gaps:
+            valid = self._known(items, rows)[:, self._sources(items.shape[1])]
+        if form.pair.weighted:
+            values = present.astype(np.float64)
+            return {"values": values if valid is None else np.where(valid, values, np.nan)}
+        words = pack_bits(present)
+        if valid is not None:
+            return {"values": words, "valid": pack_bits(valid)}
+        return _with_sizes(words)
+
+
+class PackedBits(Bits):
+    """Each byte is eight features, as `numpy.packbits` writes them. They are never unpacked."""
+
+    def admits(self, cells: NDArray[Any]) -> bool:
+        return bool((cells.round().clip(0, 255) == cells).all())
+
+    def form(self, given: Aligned) -> Form:
+        if given.weighted or given.gaps or given.options.get("present") is not None:
+            raise HowfarError(
+                Option("packed", True),
+                " takes no ",
+                Option("weights"),
+                ", no ",
+                Option("present"),
+                " and no missing cells",
+            )
+        for side in given.sides:
+            side.require_numbers("packed=True", "give bytes, as numpy.packbits makes them")
+            if side.dtypes != {np.dtype(np.uint8)}:
+                if np.dtype(bool) in side.dtypes:
+                    raise HowfarError(
+                        f"{side.title} holds booleans, not bytes; leave out ",
+                        Option("packed", True),
+                    )
+                side.refuse(
+                    lambda block: ~np.isin(block, range(256)),
+                    "is {value}, and packed=True takes bytes, from 0 to 255",
+                )
+        constants = given.constants() | scalar_constants(
+            features=8 * given.width, total_weight=8 * given.width
+        )
+        return Form(BinaryPair("uint64", unlearned=False), constants, cells=1 + given.width // 4)
+
+    def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
+        return _with_sizes(as_words(items.numbers(rows, np.uint8)))
+
+
+def _with_sizes(words: NDArray[np.uint64]) -> Parts:
+    return {
+        "values": words,
+        "size": np.bitwise_count(words).sum(axis=1, dtype=np.float64, keepdims=True),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureBits(Bits):
+    """A table whose text columns each give one feature or several."""
+
+    columns: list[Features]
+    coded: list[int]
+    """The columns with too many features for a bit each."""
+
+    @classmethod
+    def fit(cls, given: Aligned) -> Encoder:
+        present, has_reference = given.options["present"], given.reference is not None
+        if isinstance(present, Mapping):
+            for name in present:
+                given.layout.position(name, Option("present"))
+        found = [
+            features(given.x.column_name(at), given.columns_at(at), present, has_reference)
+            for at in range(given.width)
+        ]
+        if has_reference and present is not None and not isinstance(present, Mapping):
+            names = {str(name).partition("=")[2] for column in found for name in column.names}
+            for value in present if isinstance(present, list | tuple | set) else [present]:
+                if str(value) not in names:
+                    raise HowfarError(
+                        Option("present"), f" gives {value!r}, which no text column holds"
+                    )
+        return cls(
+            found,
+            [at for at, own in enumerate(found) if own.learned > _MOST_BITS and not given.weighted],
+        )
+
+    def covers(self, given: Aligned) -> bool:
+        known = (own.cover(given.x.column(at)) for at, own in enumerate(self.columns))
+        return not given.is_sparse and all(known)
+
+    def cell_codes(self, given: Aligned) -> list[dict[Any, int]] | None:
+        if given.reference is None:
+            return None
+        return [own.of_value or {0: ABSENT, 1: 0} for own in self.columns]
+
+    @cached_property
+    def _starts(self) -> Indices:
+        return np.cumsum(
+            [0, *(0 if at in self.coded else len(own.names) for at, own in enumerate(self.columns))]
+        )
+
+    def _sources(self, width: int) -> Indices:
+        return np.arange(width).repeat(np.diff(self._starts))
+
+    def learned(self, given: Aligned) -> Flags:
+        sizes = np.diff(self._starts)
+        return np.concatenate(
+            [np.arange(size) < own.learned for size, own in zip(sizes, self.columns, strict=True)]
+        )
+
+    def form(self, given: Aligned) -> Form:
+        form = super().form(given)
+        if not self.coded:
+            return form
+        learned = np.array([self.columns[at].learned for at in self.coded], np.float64)
+        return replace(
+            form,
+            pair=_CodedPair(**vars(form.pair)),
+            constants=form.constants | {"learned_codes": learned},
+            cells=form.cells + given.width,
+        )
+
+    def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
+        parts = super().parts(items, rows, form)
+        if self.coded:
+            codes = items.numbers(rows)[:, self.coded]
+            parts["codes"] = np.where(codes == MISSING, np.nan, codes)
+        return parts
+
+    def recode(self, items: Records) -> Records:
+        cells = [own.cells(items.column(at)) for at, own in enumerate(self.columns)]
+        return Grid(title="", array=np.column_stack(cells))
+
+    def _present(self, items: Records, rows: Rows) -> Flags:
+        cells = items.numbers(rows, np.int64)
+        block = np.zeros((len(cells), self._starts[-1]), bool)
+        row, column = np.nonzero((cells >= 0) & (np.diff(self._starts) > 0))
+        block[row, self._starts[column] + cells[row, column]] = True
+        return block
+
+    def _known(self, items: Records, rows: Rows) -> Flags:
+        return items.numbers(rows, np.int64) != MISSING

@@ -1,0 +1,112 @@
+"""Sparse rows that stay sparse, for formulas that pass over a column where both rows are 0."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from howfar.catalogue.bits import BinaryPair, Bits, learned_width
+from howfar.catalogue.codes import Codes, NominalPair
+from howfar.catalogue.encoders import Aligned, Encoder, Form, scalar_constants
+from howfar.catalogue.numbers import Numbers
+from howfar.catalogue.pair import NormalizedPair, Pair
+from howfar.data.records import Records
+from howfar.engine.kernels.expr import Expr, column_constant, parameter
+from howfar.engine.scorers.sparse import terms_by_entry
+from howfar.engine.sides import SparseSide
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SparseBinaryPair(BinaryPair):
+    """Counts the shared absences by what the rows leave over."""
+
+    def _tally(self, combine: Any) -> Expr:
+        return self.count(combine(self.a != 0, self.b != 0))
+
+    @property
+    def neither(self) -> Expr:
+        used = [(self.a != 0) | (self.b != 0)]
+        if self.unlearned:
+            used.append(column_constant("learned", self.dtype) > 0)
+        return parameter("learned_weight", np.float64) - self.count(*used)
+
+
+class _SparseNominalPair(NominalPair):
+    """Counts the agreements by what the differences leave over."""
+
+    @property
+    def agree(self) -> Expr:
+        return self.shared_weight - self.differ
+
+    @property
+    def differ(self) -> Expr:
+        return self.count(self.a != self.b)
+
+
+def why_dense(kind: type[Encoder], given: Aligned) -> str | None:
+    """What, in the data or the options, keeps sparse rows from staying so."""
+    if given.options.get("packed"):
+        return "packed=True"
+    if given.gaps:
+        return "a missing value"
+    if given.options.get("present") is not None or not all(s.is_numeric for s in given.sides):
+        return "categories"
+    if any(side.has_residues for side in given.sides) and issubclass(kind, Numbers | Codes):
+        return "integers beyond 2^53"
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Compressed(Encoder):
+    """Stands in for a dense encoder of the given kind."""
+
+    kind: type[Encoder]
+    dense: Encoder | None
+    """For rows of numbers: the fitted encoder, whose form serves for sparse rows too."""
+
+    @classmethod
+    def instead_of(cls, kind: type[Encoder], given: Aligned) -> "Compressed":
+        return cls(kind, None if issubclass(kind, Bits | Codes) else kind.fit(given))
+
+    def covers(self, given: Aligned) -> bool:
+        # New members of sets are new columns, of which nothing has been learned.
+        outgrown = given.y.open_ended and self.has_learned
+        return given.is_sparse and not outgrown and why_dense(self.kind, given) is None
+
+    @property
+    def has_learned(self) -> bool:
+        return self.dense is not None and self.dense.has_learned
+
+    def form(self, given: Aligned) -> Form:
+        if self.dense is not None:
+            return self.dense.form(given)
+        constants = given.constants()
+        are_flags = all(side.dtypes == {np.dtype(bool)} for side in given.sides)
+        if issubclass(self.kind, Codes) and not are_flags:
+            return Form(_SparseNominalPair("float64", given.weighted), constants)
+        learned = learned_width(given)
+        total = learned if given.weights is None else given.weights[:learned].sum()
+        constants |= scalar_constants(learned_weight=total)
+        if unlearned := learned < given.width:
+            constants["learned"] = (np.arange(given.width) < learned).astype(np.float64)
+        return Form(_SparseBinaryPair("float64", given.weighted, unlearned=unlearned), constants)
+
+    def encode(self, items: Records, form: Form) -> SparseSide:
+        from howfar.data.sparse import as_sparse  # SciPy is slow to import
+
+        matrix, pair = as_sparse(items).matrix, form.pair
+        sizes, is_rescaled = np.diff(matrix.indptr), isinstance(pair, NormalizedPair)
+        undefined = (sizes == 0) & (items.empty_is_undefined or is_rescaled)
+        # Every score has both rows' marks added to it.
+        by_row = {"size": sizes.astype(np.float64), "mark": np.where(undefined, np.nan, 0)}
+        if isinstance(pair, BinaryPair):
+            values = np.ones(matrix.nnz)
+        else:
+            values = np.ascontiguousarray(matrix.data, np.float64 if is_rescaled else pair.dtype)
+        columns = np.ascontiguousarray(matrix.indices, np.int32)
+        side = SparseSide(matrix.indptr.astype(np.int64), columns, values, items.shape[1], by_row)
+        if isinstance(pair, NormalizedPair):
+            raw = Pair("float64", pair.weighted)
+            rescaled = pair.normalize(raw.a, raw).astype(pair.dtype)
+            side.values = terms_by_entry(rescaled, side, form.constants)
+        return side

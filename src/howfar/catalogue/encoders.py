@@ -1,0 +1,437 @@
+"""The checked inputs of a row measure, and what every encoder does with them."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from howfar.catalogue.pair import Pair, pack_bits
+from howfar.core.arrays import Floats, Rows
+from howfar.core.messages import HowfarError, Message, Option, counted
+from howfar.data.collecting import align
+from howfar.data.columns import MISSING, Column, Features, Kind, features, vocabulary
+from howfar.data.grid import Chunked, Grid
+from howfar.data.records import JointColumns, Records, table_like
+from howfar.engine.kernels.expr import Parts
+from howfar.engine.scorers.bounded import PartsFunction
+from howfar.engine.shortcuts import Geometry
+from howfar.engine.sides import DenseSide, Side
+
+SKIPPING: Mapping[str, Any] = {"missing": None, "min_shared": 0.5, "reference": None}
+WEIGHTED: Mapping[str, Any] = {"weights": None, **SKIPPING}
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """Both sides and the reference, with the options of the measure that is to compare them."""
+
+    name: str
+    x: Records
+    y: Records
+    """The same object as x when x is compared with itself."""
+    reference: Records | None
+    """None for a bare pair that was given none."""
+    options: Mapping[str, Any]
+    weights: NDArray[np.float64] | None
+    gaps: bool
+    dtype: np.dtype[Any]
+    """Of the results."""
+    layout: Records
+    """The columns as options name them, before those of weight 0 were dropped."""
+    kept: Sequence[int]
+    joint: Sequence[JointColumns] = ()
+
+    @property
+    def width(self) -> int:
+        return self.x.shape[1]
+
+    @property
+    def sides(self) -> tuple[Records, ...]:
+        return (self.x,) if self.x is self.y else (self.x, self.y)
+
+    @property
+    def everything(self) -> tuple[Records, Records, Records]:
+        """The collection that leads, which is the reference if there is one, and then x and y."""
+        return self.y if self.reference is None else self.reference, self.x, self.y
+
+    @property
+    def weighted(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.x.is_sparse or self.y.is_sparse
+
+    def columns_at(self, position: int) -> list[Column]:
+        """One column of `everything`."""
+        return _each_once(lambda records: records.column(position), self.everything)
+
+    def learn_from(self, what: str) -> Records:
+        if self.reference is None:
+            raise HowfarError(
+                f"{self.name} learns {what} from data, and two items are too few; give it the "
+                f"whole collection: hf.measure({self.name!r}, reference=...)"
+            )
+        return self.reference
+
+    def narrowed(self, positions: Any) -> "Aligned":
+        """The same rows as plain tables, with only some columns."""
+
+        def narrow(records: Records) -> Records:
+            chosen = records.select(list(map(int, positions)))
+            names = [records.column_name(at) for at in positions]
+            array = chosen.numbers(
+                slice(None), next(iter(chosen.dtypes)) if len(chosen.dtypes) == 1 else float
+            )
+            return Grid(title=records.title, names=names, array=array)
+
+        reference, x, y = _each_once(narrow, self.everything)
+        weights = None if self.weights is None else self.weights[positions]
+        kept = [self.kept[at] for at in positions]
+        return replace(
+            self, x=x, y=y, reference=self.reference and reference, weights=weights, kept=kept
+        )
+
+    def per_column(self, option: str) -> NDArray[np.float64]:
+        """An option's number for each column in use, or NaN where it gives none."""
+        return _spread(self.layout, option, self.options[option], math.nan)[list(self.kept)]
+
+    def flagged(self, option: str) -> NDArray[np.bool_]:
+        """Which columns in use an option lists."""
+        listed = dict.fromkeys(self.options[option] or (), 1.0)
+        return np.asarray(_spread(self.layout, option, listed, 0)[list(self.kept)] > 0)
+
+    def constants(self, dtype: DTypeLike = np.float64, fewest_shared: int = 1) -> Parts:
+        """What `Pair` reads."""
+        needed = math.ceil(self.options.get("min_shared", 1) * self.width - 1e-9)
+        total = self.width if self.weights is None else self.weights.sum()
+        scalars = {"columns": self.width, "total_weight": total}
+        constants = scalar_constants(np.float64, **scalars, needed=max(needed, fewest_shared))
+        if self.weights is not None:
+            constants["weights"] = self.weights.astype(dtype)
+        return constants
+
+
+def scalar_constants(dtype: DTypeLike = np.float64, **values: float) -> Parts:
+    return {name: np.array([value], dtype) for name, value in values.items()}
+
+
+def align_sides(
+    name: str,
+    options: Mapping[str, Any],
+    x: Records,
+    y: Records,
+    reference: Records | None,
+    select: Callable[[Records], Records],
+    skips_gaps: Callable[[Records], bool],
+) -> Aligned:
+    # The queries come last, so that they have no say in how y's columns are laid out.
+    given = [y if reference is None else reference, y, x]
+    skips = options.get("missing") == "skip" or (
+        options.get("missing") is None and any(map(skips_gaps, given))
+    )
+    aligned = align(_each_once(select, given))
+    layout, kept, weights = aligned[0], range(aligned[0].shape[1]), None
+    if not kept and len(x) and len(y) and not layout.open_ended:
+        raise HowfarError(f"{x.title} has no columns to compare")
+    kept_columns: Sequence[int] = kept
+    if options.get("weights") is not None and kept:
+        weights = _spread(layout, "weights", options["weights"], 1)
+        if not weights.any():
+            raise HowfarError("all the weights are 0; give at least one column some weight")
+        kept_columns, weights = np.flatnonzero(weights).tolist(), weights[weights > 0]
+        aligned = _each_once(lambda records: records.select(kept_columns), aligned)
+    lead, y, x = aligned
+    for records in (lead, x, y):
+        _check_cells(records, skips, "missing" in options)
+    return Aligned(
+        name=name,
+        x=x,
+        y=y,
+        reference=None if reference is None else lead,
+        options=options,
+        weights=weights,
+        gaps=x.has_gaps or y.has_gaps,
+        dtype=np.promote_types(x.result_dtype, y.result_dtype),
+        layout=layout,
+        kept=kept_columns,
+    )
+
+
+def _each_once(change: Callable[[Records], Any], given: Sequence[Records]) -> list[Any]:
+    """Apply a change so that collections which were one object still are."""
+    distinct = {id(records): records for records in given}
+    changed = {key: change(records) for key, records in distinct.items()}
+    return [changed[id(records)] for records in given]
+
+
+def _check_cells(records: Records, skips: bool, can_skip: bool) -> None:
+    records.require_finite()
+    if records.has_gaps and not skips:
+        way_out = Message(", or give the measure ", Option("missing", "skip")) if can_skip else ""
+        records.refuse(np.isnan, Message("is missing (NaN); fill it in or drop the row", way_out))
+
+
+def _spread(
+    layout: Records,
+    option: str,
+    given: Mapping[Hashable, float] | Sequence[float] | None,
+    default: float,
+) -> NDArray[np.float64]:
+    values = np.full(layout.shape[1], default, np.float64)
+    if isinstance(given, Mapping) and layout.open_ended:
+        values[:] = [given.get(name, default) for name in layout.names or ()]
+    elif isinstance(given, Mapping):
+        for name, value in given.items():
+            values[layout.position(name, Option(option))] = value
+    elif given is not None and layout.open_ended:
+        raise HowfarError(
+            "sets have no column order; give ", Option(option), " as a dict, by member"
+        )
+    elif given is not None:
+        if len(given) != len(values):
+            raise HowfarError(
+                Option(option),
+                f" has {counted(len(given), 'value')}, but {layout.title} has "
+                f"{counted(len(values), 'column')}; give one for each column",
+            )
+        values[:] = given
+    return values
+
+
+def look_packed(items: Records, are_features: bool) -> bool:
+    """In packed bytes all eight bits are about equally common, which is rare in counts or codes.
+
+    Pixels have that property too. So unless the measure is for features, most bytes must also have
+    only one or two bits set, as in a sparse fingerprint.
+    """
+    if items.dtypes != {np.dtype(np.uint8)} or items.is_sparse or items.shape[1] < 4:
+        return False
+    sample = items.numbers(slice(0, 1 + 20_000 // items.shape[1]), np.uint8).reshape(-1, 1)
+    used = sample[sample[:, 0] > 0]
+    shares, ones = (
+        np.unpackbits(used, axis=1).sum(axis=0) / max(1, len(used)),
+        np.bitwise_count(used),
+    )
+    if len(np.unique(used)) < 8 or shares.min() < 0.25 * shares.max():
+        return False
+    return bool((ones == 8).mean() < 0.1 if are_features else (ones <= 2).mean() > 0.45)
+
+
+@dataclass(frozen=True)
+class Form:
+    """How two particular sides are laid out for a formula. Missing cells, for one, change it."""
+
+    pair: Pair
+    constants: Parts
+    cells: int = 0
+    """The room that a row takes while it is encoded, in float64s, if not one for each column."""
+    geometry: Geometry | None = None
+    """Set where it depends on the options, in place of the measure's own."""
+    exact: PartsFunction | None = None
+    """If set, the measure's formula is only a lower bound of this function."""
+
+
+class Slots(NamedTuple):
+    """Buffers in which a few rows are encoded again and again, without allocating."""
+
+    cells: NDArray[Any]
+    """The rows go here, with codes for their categories."""
+    parts: Parts
+    """What the formula reads."""
+    refresh: Callable[[], object] | None
+    """Brings the parts up to date with the cells. None if they are the same memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder(ABC):
+    """What a measure has learned, as plain arrays and dicts. It turns rows into a side."""
+
+    options: ClassVar[Mapping[str, Any]] = WEIGHTED
+    """Those that a measure with this encoder takes, and their defaults."""
+
+    @staticmethod
+    def select(items: Records) -> Records:
+        """The columns to compare, picked from each side before the sides are aligned."""
+        return items
+
+    @staticmethod
+    def skips_gaps(items: Records) -> bool:
+        """Whether missing cells in this collection are skipped by default."""
+        return items.is_table
+
+    @classmethod
+    def fit(cls, given: Aligned) -> "Encoder":
+        """Learn from the reference. The sides only add to the values that get a code."""
+        return cls()
+
+    def covers(self, given: Aligned) -> bool:
+        """Whether new queries for the same y would leave the fit as it is."""
+        return not given.is_sparse
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether the encoding of an item depends on the others."""
+        return bool(fields(self))
+
+    @abstractmethod
+    def form(self, given: Aligned) -> Form:
+        """Raises if the sides hold what the measure cannot compare."""
+
+    def recode(self, items: Records) -> Records:
+        """Whatever must be done to whole columns, before `parts` takes a block at a time."""
+        return items
+
+    def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
+        """The arrays that the formula reads, for some rows of the recoded items."""
+        parts = {"values": items.numbers(rows, form.pair.dtype)}
+        if form.pair.split:
+            parts["residues"] = items.residues(rows)
+        return parts
+
+    def encode(self, items: Records, form: Form) -> Side:
+        recoded, raw_bytes = self.recode(items), 8 * (form.cells or items.shape[1])
+        side = DenseSide(len(items), partial(self._block, form, items, recoded), raw_bytes)
+        if isinstance(recoded, Chunked):
+            side.remote = recoded, partial(self._chunk, form, raw_bytes)
+        return side
+
+    def cell_codes(self, given: Aligned) -> Sequence[Mapping[Any, int] | None] | None:
+        """For each column, the code of each value, or None for numbers, which stay as they are.
+
+        The result is None if a new pair of rows takes more than that to encode.
+        """
+        return None if self.has_learned and given.reference is None else [None] * given.width
+
+    def admits(self, cells: NDArray[Any]) -> bool:
+        """Whether these finite cells can be encoded with no new fit, and with no error."""
+        return True
+
+    def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
+        rows = Grid(title="", array=np.zeros(shape, dtype))
+        parts = {
+            name: np.array(part, order="C")
+            for name, part in self.parts(rows, slice(None), form).items()
+        }
+
+        def refresh() -> None:
+            for name, part in self.parts(rows, slice(None), form).items():
+                parts[name][:] = part
+
+        return Slots(rows.array, parts, refresh)
+
+    def shares(self, given: Aligned) -> Floats | None:
+        """Each column's part in the first pair's distance, for measures with no term by column."""
+        return None
+
+    def evidence(self, given: Aligned) -> Parts | None:
+        """The table that explains the first pair, where its rows are not just the columns."""
+        return None
+
+    def _block(self, form: Form, items: Records, recoded: Records, rows: Rows) -> Parts:
+        parts = self.parts(recoded, rows, form)
+        if form.pair.gaps:
+            parts["known"] = pack_bits(items.known(rows))
+        return parts
+
+    def _chunk(self, form: Form, raw_bytes: int, chunk: Records) -> Side:
+        side = DenseSide(len(chunk), partial(self._block, form, chunk, chunk), raw_bytes)
+        return side.block(slice(0, len(chunk)))
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How one column becomes numbers. Numbers and dates need no codes."""
+
+    kind: Kind | None
+    """None if an option says how to read it, whatever it holds."""
+    codes: dict[Any, int] | None = None
+    presence: Features | None = None
+
+    def numbers(self, column: Column) -> Column:
+        if self.presence is not None:
+            cells = self.presence.cells(column)
+            return Column.from_array(column.name, cells >= 0, cells == MISSING)
+        if self.codes is None:
+            return column
+        codes = column.codes_in(self.codes, len(self.codes))
+        return Column.from_array(column.name, codes, codes < 0)
+
+    def covers(self, column: Column) -> bool:
+        if self.presence is not None:
+            return self.presence.cover(column)
+        if self.kind is Kind.ORDERED and self.codes is not None:
+            is_category = column.kind in (Kind.ORDERED, Kind.TEXT)
+            return is_category and all(value in self.codes for value in column.factorized()[0])
+        return self.kind in (None, column.kind) or bool(column.missing.all())
+
+
+def _kind(given: Aligned, position: int) -> Kind:
+    columns = [(side, side.column(position)) for side in given.everything]
+    found = {column.kind: side.title for side, column in columns if not column.missing.all()}
+    if found.keys() == {Kind.ORDERED, Kind.TEXT}:
+        return next(iter(found))  # the reference's
+    if found.keys() == {Kind.NUMBER, Kind.BOOLEAN}:
+        return Kind.NUMBER
+    if len(found) > 1:
+        kinds = " and ".join(f"a {kind.value} column in {title}" for kind, title in found.items())
+        name = given.x.column_name(position)
+        raise HowfarError(
+            f"{name!r} is {kinds}; give it one kind, or list it in ", Option("nominal")
+        )
+    return next(iter(found), Kind.TEXT)
+
+
+def reading_of(given: Aligned, position: int, nominal: bool, asymmetric: bool) -> Coding:
+    columns, name = given.columns_at(position), given.x.column_name(position)
+    if asymmetric:
+        found = features(name, columns, given.options["present"], given.reference is not None)
+        if len(found.names) > 1:
+            raise HowfarError(
+                f"column {name!r} is in ",
+                Option("asymmetric"),
+                ", but the reference does not hold just two values; say with ",
+                Option("present"),
+                " which one counts",
+            )
+        return Coding(None, presence=found)
+    kind = None if nominal else _kind(given, position)
+    if kind not in (None, Kind.TEXT, Kind.ORDERED):
+        return Coding(kind)
+    codes, ordered = vocabulary(columns), len(columns[0].categories)
+    if kind is Kind.ORDERED and len(codes) > ordered > 0:
+        raise HowfarError(
+            f"column {name!r} holds {list(codes)[ordered]!r}, which has no place in the order of "
+            "its categories; give both sides the same categories"
+        )
+    return Coding(kind, codes)
+
+
+def has_plain_numbers(items: Records) -> bool:
+    return items.is_numeric and np.dtype(bool) not in items.dtypes and not items.has_residues
+
+
+def as_numbers(items: Records, readings: list[Coding] | None) -> Records:
+    """The rows with codes for their categories. With no readings, they are numbers already."""
+    if readings is None:
+        return items
+    return table_like(items, [one.numbers(items.column(at)) for at, one in enumerate(readings)])
+
+
+def cover(items: Records, readings: list[Coding] | None) -> bool:
+    """Whether the readings serve for these rows too."""
+    if readings is None:
+        return has_plain_numbers(items)
+    return all(one.covers(items.column(at)) for at, one in enumerate(readings))
+
+
+def codes_of(readings: list[Coding] | None, width: int) -> list[dict[Any, int] | None] | None:
+    """See `Encoder.cell_codes`."""
+    if readings is None:
+        return [None] * width
+    return None if any(one.presence for one in readings) else [one.codes for one in readings]

@@ -1,0 +1,221 @@
+"""The terms of a table under `balanced`: each one's mean gap, and its learned weight."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.catalogue.pair import Pair
+from howfar.catalogue.places import EARTH_RADIUS, unit_vectors
+from howfar.core import resources
+from howfar.core.arrays import Floats, Indices, Rows
+from howfar.core.messages import HowfarError, Option
+from howfar.data.columns import Column, Kind
+from howfar.data.records import JointColumns, Records
+from howfar.engine.kernels.expr import sqrt
+from howfar.engine.scorers.base import all_scores
+from howfar.engine.scorers.folds import FoldScorer
+from howfar.engine.sides import DenseSide
+
+_EXACT_ROWS, _LONGEST_TRACK = 2000, 720
+_MOST_ASKED, _MOST_GAPS = 1000, 60_000_000
+_FEWEST_ROWS, _MOST_CLASSES = 10, 10
+_RIDGE = 5.0  # over the number of rows, so that a small table earns less trust
+_START, _LEAST_WEIGHT, _FARTHEST = 4.0, 1e-3, 1000
+
+
+class Gap(Enum):
+    """How two rows differ in a term."""
+
+    NUMBER = auto()
+    CATEGORY = auto()
+    VECTOR = auto()
+    PLACE = auto()
+
+
+@dataclass(frozen=True)
+class Term:
+    """One column, or the several columns of an embedding or a place."""
+
+    name: Hashable
+    gap: Gap
+    positions: list[int]
+    mean: float = 1
+    """Its gap between two rows that are picked at random. For a place, in km."""
+    weight: float = 1
+
+    def points(self, rows: Records, chosen: Rows) -> Floats:
+        """These rows of an embedding, or the unit vectors of these places."""
+        numbers = rows.select(self.positions).numbers(chosen)
+        return unit_vectors(numbers) if self.gap is Gap.PLACE else numbers
+
+    def gaps(self, left: Records, right: Records) -> Floats:
+        """Between every left row and every right row, with NaN where either lacks the term."""
+        if self.gap in (Gap.VECTOR, Gap.PLACE):
+            lengths = _lengths(self.points(left, slice(None)), self.points(right, slice(None)))
+            if self.gap is Gap.VECTOR:
+                return lengths
+            return 2 * EARTH_RADIUS * np.arcsin((lengths / 2).clip(max=1))
+        a, b = (side.column(self.positions[0]) for side in (left, right))
+        apart = a.numbers()[:, None] - b.numbers()
+        if a.has_residues or b.has_residues:
+            apart += a.residues()[:, None] - b.residues()
+        return np.abs(np.sign(apart) if self.gap is Gap.CATEGORY else apart)
+
+    def measured_on(self, reference: Records) -> "Term":
+        """The term, with its mean over all ordered pairs of the rows that have it."""
+        if self.gap in (Gap.NUMBER, Gap.CATEGORY):
+            mean_of = _mean_gap if self.gap is Gap.NUMBER else _mean_mismatch
+            return self.with_mean(mean_of(reference.column(self.positions[0])))
+        columns = reference.select(self.positions)
+        rows = np.flatnonzero(np.concatenate(columns.survey(lambda block: ~np.isnan(block).any(1))))
+        if len(rows) > _EXACT_ROWS:
+            rows = np.sort(np.random.default_rng(0).choice(rows, _EXACT_ROWS, replace=False))
+        sample = reference.take(rows)
+        return self.with_mean(float(self.gaps(sample, sample).mean()) if len(rows) else 0)
+
+    def with_mean(self, mean: float) -> "Term":
+        """A column that never differs has no unit, so any difference in it counts as 1."""
+        gap = Gap.CATEGORY if self.gap is Gap.NUMBER and mean < 1e-300 else self.gap
+        return replace(self, gap=gap, mean=0 if mean < 1e-300 else mean)
+
+    @property
+    def scale(self) -> float:
+        """What its gap is multiplied by."""
+        return self.weight / (self.mean or 1)
+
+
+def terms_of(rows: Records, is_category: list[bool], joint: Sequence[JointColumns]) -> list[Term]:
+    """The terms in the order of their first columns. `rows` has codes for its categories."""
+    names = [rows.column_name(at) for at in range(rows.shape[1])]
+    numbers = {name: at for at, name in enumerate(names) if not is_category[at]}
+    terms = []
+    for name, is_place, members in joint:
+        positions = [numbers[member] for member in members if member in numbers]
+        term = Term(name, Gap.PLACE if is_place else Gap.VECTOR, positions)
+        if len(positions) > 1 and (not is_place or _are_degrees(rows, term)):
+            terms.append(term)
+    joined = {at for term in terms for at in term.positions}
+    terms += [
+        Term(name, Gap.CATEGORY if is_category[at] else Gap.NUMBER, [at])
+        for at, name in enumerate(names)
+        if at not in joined
+    ]
+    return sorted(terms, key=lambda term: min(term.positions))
+
+
+def _are_degrees(rows: Records, term: Term) -> bool:
+    reaches = [np.nanmax(np.abs(rows.column(at).numbers()), initial=0) for at in term.positions]
+    return bool(reaches[0] <= 90 and reaches[1] <= _LONGEST_TRACK)
+
+
+def _lengths(left: Floats, right: Floats) -> Floats:
+    pair = Pair("float64")
+    sides = DenseSide.of({"values": left}), DenseSide.of({"values": right})
+    return all_scores(FoldScorer(sqrt(pair.total(pair.difference**2)), *sides, {}))
+
+
+def _mean_gap(column: Column) -> float:
+    """Each step between two sorted values is crossed by every pair with one value on each side."""
+    values = column.numbers()[~column.missing]
+    if column.has_residues:
+        values = (values - values[0]) + column.residues()[~column.missing]
+    values.sort()
+    below = np.arange(1, len(values)) / max(1, len(values))
+    crossing = 2 * below * (1 - below)
+    return min(2 * float((np.diff(values / 2) * crossing).sum()), math.nextafter(math.inf, 0))
+
+
+def _mean_mismatch(column: Column) -> float:
+    counts = np.bincount(column.values[~column.missing].astype(np.int64))
+    total = int(counts.sum())
+    return (total**2 - int(counts @ counts)) / max(1, total) ** 2
+
+
+# Learns how much each term should count, so that a row's neighbors share its outcome.
+#
+# It is neighborhood components analysis with one weight for each term. On a sample, each row's
+# outcome is foretold by the other rows, of which the nearer count for more. The weights that make
+# the
+# squared error least are found by L-BFGS.
+
+
+def learned_weights(terms: list[Term], rows: Records, outcome: Column) -> Floats:
+    """A weight for each term, with a mean of about 1. The same input gives the same weights."""
+    from scipy.optimize import minimize
+
+    asked, voters = _sample(outcome, len(terms))
+    gaps = _gaps(terms, rows.take(asked), rows.take(voters))
+    truth, votes = np.split(_targets(outcome.take(np.append(asked, voters))), [len(asked)])
+    barred = np.where(asked[:, None] == voters, np.float32(np.inf), np.float32(0))
+    ridge = _RIDGE / len(asked)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        resources.checkpoint()
+        distances = (weights.astype(np.float32) @ gaps).reshape(barred.shape) + barred
+        say = np.exp((distances.min(axis=1, keepdims=True) - distances).clip(min=-60))
+        say /= say.sum(axis=1, keepdims=True)
+        foretold = say @ votes
+        error = foretold - truth
+        # A voter who moves away loses say, which helps if its vote adds to the error.
+        harm = error @ votes.T - (error * foretold).sum(axis=1, keepdims=True)
+        slope = -2 * (gaps @ (say * harm).ravel()) / len(asked)
+        total = float((error**2).sum()) / len(asked) + ridge * float(weights @ weights)
+        return total, slope + 2 * ridge * weights
+
+    start, bounds = np.full(len(terms), _START / len(terms)), [(0, None)] * len(terms)
+    limits = {"maxiter": 40, "ftol": 1e-6}
+    weights = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=limits).x
+    if not weights.any():
+        return np.ones(len(terms))
+    # A term that tells nothing still breaks ties.
+    return (weights / weights.mean()).round(3).clip(min=_LEAST_WEIGHT)
+
+
+def _is_quantity(outcome: Column) -> bool:
+    if outcome.kind in (Kind.NUMBER, Kind.DATE):
+        return len(outcome.factorized()[0]) > _MOST_CLASSES
+    return outcome.kind is Kind.ORDERED
+
+
+def _sample(outcome: Column, terms: int) -> tuple[Indices, Indices]:
+    """The rows whose outcome is to be foretold, and those that vote on it."""
+    known = np.flatnonzero(~outcome.missing)
+    codes = outcome.factorized()[1][known]
+    counts = np.bincount(codes)
+    has_nothing_shared = counts.max(initial=0) < 2 and not _is_quantity(outcome)
+    if len(known) < _FEWEST_ROWS or np.count_nonzero(counts) < 2 or has_nothing_shared:
+        raise HowfarError(
+            Option("outcome"),
+            f" needs at least {_FEWEST_ROWS} rows to learn from, with outcomes that differ and "
+            "that some rows share",
+        )
+    room = min(_MOST_GAPS, resources.current().memory // 8)
+    most = min(_MOST_ASKED, max(_FEWEST_ROWS, math.isqrt(2 * room // terms)))
+    # A rare outcome is drawn more often, or the sample could miss it.
+    reluctance = 1 if _is_quantity(outcome) else np.sqrt(counts[codes])
+    draws = np.random.default_rng(0).exponential(size=(2, len(known))) * reluctance
+    asked, voters = known[draws.argsort(axis=1)]
+    return np.sort(asked[:most]), np.sort(voters[: most // 2])
+
+
+def _gaps(terms: list[Term], asked: Records, voters: Records) -> NDArray[np.float32]:
+    """By term and pair. A missing cell is as far as a row that is picked at random."""
+    gaps = np.empty((len(terms), len(asked) * len(voters)), np.float32)
+    for row, term in zip(gaps, terms, strict=True):
+        scaled = term.gaps(asked, voters).ravel() / (term.mean or 1)
+        row[:] = np.where(np.isnan(scaled), 1, scaled.clip(max=_FARTHEST))
+    return gaps
+
+
+def _targets(outcome: Column) -> NDArray[Any]:
+    """A column for each class; or for a quantity, its ranks with the variance of two classes."""
+    _, codes, counts = np.unique(outcome.values, return_inverse=True, return_counts=True)
+    if not _is_quantity(outcome):
+        return (codes[:, None] == np.arange(len(counts))).astype(np.float32)
+    ranks = (counts.cumsum() - counts / 2)[codes] / len(codes)
+    return (ranks * math.sqrt(6)).astype(np.float32)[:, None]

@@ -1,0 +1,191 @@
+"""Sends a result where the options say: to the terminal or a pipe, a file, a picture, a page."""
+
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from howfar.cli import terminal
+from howfar.cli.evidence import ends_of, evidence_page
+from howfar.cli.options import Output
+from howfar.core.messages import HowfarError, counted
+from howfar.core.resources import config, current
+from howfar.core.writing import check_destination, writing
+from howfar.data.base import LazyLabels
+from howfar.engine.workers import connected
+from howfar.io.dataset import Dataset, GroupedDataset
+from howfar.io.formats.maps import GEOJSON, lines_between
+from howfar.io.formats.write import TABLE_SUFFIXES, write_table
+from howfar.io.infer.roles import name_column
+from howfar.results.base import cell_text
+from howfar.results.explanation import Explanation
+from howfar.results.found import Neighbors, Pairs
+from howfar.results.pictures.page import render
+
+_PAGE_ROWS, _PAGE_COLUMNS = 500, 40
+
+
+@contextmanager
+def working(output: Output, inputs: Sequence[Path | None], spreads: bool = False) -> Iterator[None]:
+    """Check where the result is to go, and apply the options on resources.
+
+    `spreads` is for the commands that can run on a cluster.
+    """
+    destinations = (
+        (output.output, (*TABLE_SUFFIXES, GEOJSON) if spreads else TABLE_SUFFIXES),
+        (output.plot, (".png", ".svg", ".pdf")),
+        (output.report, (".html", ".htm")),
+    )
+    for path, suffixes in destinations:
+        if path is not None:
+            check_destination(path, [source for source in inputs if source is not None], suffixes)
+    if output.scheduler is not None and not spreads:
+        raise HowfarError("--scheduler is for matrix, nearest, pairs and match; leave it out")
+    with ExitStack() as stack:
+        resources: dict[str, Any] = {"threads": output.threads, "memory": output.memory}
+        stack.enter_context(config(**resources, progress=sys.stderr.isatty()))
+        if output.scheduler is not None:
+            client = stack.enter_context(connected(output.scheduler, current().threads))
+            stack.enter_context(config(client=client))
+        yield
+
+
+Page = Callable[[], tuple[str, dict[str, Any]]]
+"""Gives a report's template, and what it shows besides the picture, the notes and the table."""
+
+
+def deliver(
+    table: pl.DataFrame,
+    output: Output,
+    result: Any = None,
+    page: Page | None = None,
+) -> None:
+    """`result` draws the picture, and gives the page its heading."""
+    if is_map(output):
+        raise HowfarError("GeoJSON is for pairs of places, from nearest, pairs or match")
+    files = pictures(table, output, result, page)  # first, so that a failure writes nothing
+    if output.output is not None:
+        write_table(table, output.output)
+        terminal.say(f"wrote {counted(len(table), 'row')} to {output.output}")
+    write_all(files)
+    if output.output is None:
+        terminal.show(table, _unit(result))
+
+
+def _unit(result: Any) -> str | None:
+    return getattr(getattr(result, "question", None), "unit", None)
+
+
+def is_on_screen(output: Output) -> bool:
+    """Whether a person reads the result, and not a file or a pipe."""
+    return output.output is None and sys.stdout.isatty()
+
+
+def is_map(output: Output) -> bool:
+    return output.output is not None and output.output.suffix.lower() == GEOJSON
+
+
+def write_all(files: dict[Path, bytes]) -> None:
+    for path, content in files.items():
+        with writing(path) as draft:
+            draft.write_bytes(content)
+        terminal.say(f"wrote {path}")
+
+
+def pictures(
+    table: pl.DataFrame,
+    output: Output,
+    result: Any,
+    page: Page | None = None,
+) -> dict[Path, bytes]:
+    if output.plot is None and output.report is None:
+        return {}
+    if result is None:
+        raise HowfarError("this result has no picture; leave out --plot and --report")
+    picture, files, unit = result.plot(), {}, _unit(result)
+    if output.plot is not None:
+        files[output.plot] = picture.rendered(output.plot.suffix)
+    if output.report is not None:
+        shown = table[:_PAGE_ROWS, :_PAGE_COLUMNS]
+        sizes = f"The first {len(shown):,} of {counted(len(table), 'row')}"
+        if shown.width < table.width:
+            sizes += f", and {shown.width} of {table.width:,} columns"
+        content = {
+            "heading": result.heading(),
+            "command": shlex.join(["howfar", *terminal.transcript.arguments]),
+            "notes": terminal.transcript.notes,
+            "cut": "" if shown.shape == table.shape else f"{sizes}.",
+            "columns": [terminal.heading(name, unit) for name in shown.columns],
+            "may_accuse": isinstance(result, Pairs | Neighbors | Explanation) and unit is None,
+            "rows": [list(map(cell_text, row)) for row in shown.iter_rows()],
+        }
+        template, own = ("page.html", {}) if page is None else page()
+        files[output.report] = render(template, picture.rendered("png"), **content | own)
+    return files
+
+
+def page_table(title: str, table: pl.DataFrame) -> dict[str, Any]:
+    """One of the `tables` that a report shows above the result."""
+    rows = [list(map(cell_text, row)) for row in table.head(_PAGE_ROWS).iter_rows()]
+    return {"title": title, "columns": list(map(cell_text, table.columns)), "rows": rows}
+
+
+def deliver_summary(
+    table: pl.DataFrame, summary: pl.DataFrame, output: Output, result: Any, content: dict[str, Any]
+) -> None:
+    """A terminal gets the summary, and a file or a pipe the table. `content` is for the report."""
+    write_all(pictures(table, output, result, lambda: ("page.html", content)))
+    deliver(
+        summary if is_on_screen(output) else table, replace(output, plot=None, report=None), result
+    )
+
+
+def deliver_pairs(found: Neighbors | Pairs, output: Output, paragraphs: Sequence[str] = ()) -> None:
+    if not (is_on_screen(output) or output.report or output.plot or is_map(output)):
+        deliver(found.to_polars(), output)
+        return
+    backdrop: Any = found.question.source
+    datasets = [backdrop.plan.operands[side].dataset for side in (0, -1)]
+    shown, labels = zip(*map(with_names, datasets), strict=True)
+    named = replace(found, question=replace(found.question, shown=shown)).to_polars()
+    drawn = replace(found, question=replace(found.question, labels=labels))
+    files = pictures(named, output, drawn, partial(evidence_page, found, paragraphs))
+    if output.output is not None and is_map(output):
+        if (places := backdrop.places()) is None:
+            raise HowfarError(
+                f"GeoJSON is for places, and {found.question.measure} does not compare those"
+            )
+        left, right, _ = ends_of(found)
+        unserved = found.unserved if isinstance(found, Neighbors) else left[:0]
+        ends = np.vstack([places[1][right], np.full((len(unserved), 2), np.nan)])
+        starts = places[0][np.append(left, unserved)]
+        write_all({output.output: lines_between(starts, ends, named), **files})
+        return
+    write_all(files)
+    deliver(
+        named if is_on_screen(output) else found.to_polars(),
+        replace(output, plot=None, report=None),
+        found,
+    )
+
+
+def with_names(dataset: Dataset) -> tuple[Any, Any]:
+    """For people, a name goes beside a bare id in a table, and in its place in a picture."""
+    is_grouped = isinstance(dataset, GroupedDataset)
+    name = None if is_grouped else name_column(dataset.reader, dataset.label)
+    if name is None:
+        return dataset.shown, dataset.labels
+
+    def names(items: np.ndarray) -> np.ndarray:
+        return dataset.typed(name, items).to_numpy()
+
+    return lambda items: {name: names(items)} | dataset.shown(items), LazyLabels(
+        len(dataset), names
+    )

@@ -1,0 +1,181 @@
+"""What the report shows of each top pair."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+
+import howfar as hf
+from howfar.catalogue.strings import StringMeasure
+from howfar.core.arrays import Indices, Scores
+from howfar.core.messages import shortened
+from howfar.io.dataset import Dataset, GroupedDataset
+from howfar.results.base import cell_text
+from howfar.results.found import Neighbors, Pairs
+from howfar.results.pictures.page import Evidence, Excerpt, Mark, numbered_lines, pieces
+from howfar.text.documents import Documents
+from howfar.text.evidence import Shingled
+from howfar.verbs.steps import ComparisonBackdrop
+
+_MOST_PAIRS, _MOST_COLUMNS = 20, 300
+_UNITS = {"word": "words", "char": "characters", "code": "tokens"}
+_TELLING = {"word": 8, "char": 45, "code": 20}
+_MOST_LINES, _MOST_PASSAGES = 400, 40
+
+
+def ends_of(found: Neighbors | Pairs) -> tuple[Indices, Indices, Scores]:
+    """The two items and the distance in each row of the result's table."""
+    if isinstance(found, Pairs):
+        return found.left, found.right, found.distances
+    filled = np.nonzero(found.indices >= 0)
+    return filled[0], found.indices[filled], found.distances[filled]
+
+
+def evidence_page(
+    found: Neighbors | Pairs, paragraphs: Sequence[str] = ()
+) -> tuple[str, dict[str, Any]]:
+    """The template, and what it shows of the closest pairs."""
+    (left, right, distances), backdrop = (
+        ends_of(found),
+        cast(ComparisonBackdrop, found.question.source),
+    )
+    distinct: dict[tuple[int, ...], int] = {}
+    for at in np.argsort(distances, kind="stable")[: 2 * _MOST_PAIRS].tolist():
+        ends = int(left[at]), int(right[at])
+        # Within one file, two rows are often each other's nearest.
+        distinct.setdefault(tuple(sorted(ends)) if backdrop.plan.is_alone else ends, at)
+    shown = list(distinct.values())[:_MOST_PAIRS]
+    evidence = [
+        _one(backdrop, left[at : at + 1], right[at : at + 1], distances[at]) for at in shown
+    ]
+    return "page.html", {"evidence": evidence, "paragraphs": [*paragraphs, *_for_scale(backdrop)]}
+
+
+def _for_scale(backdrop: ComparisonBackdrop) -> list[str]:
+    """The top of a list looks damning without the score of an ordinary pair beside it."""
+    measure = backdrop.comparison.measure
+    if not (isinstance(backdrop.plan.x, Documents) and measure.has_similarity):
+        return []
+    distances, weights, total = backdrop.distribution(np.empty(0))
+    defined = ~np.isnan(distances)
+    if total < 6 or not defined.any():
+        return []
+    typical = 1 - np.quantile(
+        distances[defined], 0.5, weights=weights[defined], method="inverted_cdf"
+    )
+    return [
+        f"For scale: a typical pair of these documents has a similarity of {typical:.2f}, where 1 "
+        "means the same. Some pairs always come top, so being listed is no evidence by itself."
+    ]
+
+
+def _one(backdrop: ComparisonBackdrop, left: Indices, right: Indices, distance: float) -> Evidence:
+    plan, measure = backdrop.plan, backdrop.comparison.measure
+    first, last = (cast(Dataset, plan.operands[at].dataset) for at in (0, -1))
+    a, b = plan.x.take(left), plan.y.take(right)
+    score = f"distance {distance:.4g} {measure.unit or ''}"
+    if measure.has_similarity and measure.one_order:
+        score = f"similarity {1 - distance:.4g}"
+    heading = cell_text(a.labels[0]), cell_text(b.labels[0]), score
+    if isinstance(last, GroupedDataset):
+        (moved,) = hf.compare(first, last, measure, rows=(a.labels[0], b.labels[0])).explanations
+        return Evidence(*heading, summary=f"By row: {moved.summary() or 'nothing moves'}.")
+    if "bins" in measure.options:
+        return Evidence(*heading)
+    if isinstance(measure, StringMeasure):
+        texts = a.strings[0], b.strings[0]
+        edits = ", ".join(map(str, hf.explain(*texts, measure).shares)) or "they are equal"
+        return Evidence(
+            *heading, texts=[[(one, "")] for one in texts], summary=shortened(edits, 400)
+        )
+    if isinstance(a, Documents):
+        return passage_evidence(heading, a, b)
+    cells = []
+    for at, pairing in enumerate(plan.pairing[:_MOST_COLUMNS]):
+        (ours,), (theirs,) = pairing.columns[0], pairing.columns[-1]
+        value = a.column(at).cell(0)
+        agree = value is not None and bool(value == b.column(at).cell(0))
+        cells.append((str(theirs), first.typed(ours, left)[0], last.typed(theirs, right)[0], agree))
+    return Evidence(*heading, cells)
+
+
+def passage_evidence(
+    heading: tuple[str, str, str], first: Documents, second: Documents, both: Shingled | None = None
+) -> Evidence:
+    both = both or Shingled(Documents.joined([first, second]))
+    runs, sizes = [both.shared(0), both.shared(1)], np.diff(both.tokens.bounds)
+    if not runs[0]:
+        return Evidence(*heading, summary="They have no passage in common.")
+    matches, unit = both.matches(), _UNITS[first.token]
+    longest = max(end - start for (start, end), _ in matches)
+    parts = [
+        f"{sum(end - start for start, end in own):,} of the {size:,} {unit} of {name}"
+        for own, size, name in zip(runs, sizes, heading, strict=False)
+    ]
+    summary = f"Shared stretches hold {' and '.join(parts)}. The longest has {longest} {unit}"
+    summary += ", which is common in honest work." if longest < _TELLING[first.token] else "."
+    if both.ignored.any():
+        summary += " Grey text was set aside, and is not counted."
+    marks = [
+        [(*both.span(run), "shared") for run in runs[at]]
+        + [(*span, "ignored") for span in both.ignored_spans(at)]
+        for at in (0, 1)
+    ]
+    if first.token != "code":
+        texts = [
+            pieces(one.texts[0], _longest(own))
+            for one, own in zip((first, second), marks, strict=True)
+        ]
+        if max(map(len, runs)) > _MOST_PASSAGES:
+            summary += f" The {_MOST_PASSAGES} longest are shown."
+        return Evidence(*heading, texts=texts, summary=summary)
+    summary += " Names, comments and layout do not count. Short programs are often alike."
+    listings = [_Listing(first, marks[0]), _Listing(second, marks[1])]
+    side_by_side = [
+        (listings[0].excerpt(both.span(ours)), listings[1].excerpt(both.span(theirs)))
+        for ours, theirs in matches
+    ]
+    return Evidence(
+        *heading, matches=side_by_side, files=[own.whole() for own in listings], summary=summary
+    )
+
+
+def _longest(marks: Sequence[Mark]) -> list[Mark]:
+    """A long text is shown only around its longest shared passages."""
+    by_length = sorted(marks, key=lambda mark: mark[0] - mark[1])
+    shared, ignored = (
+        [mark for mark in by_length if mark[2] == kind] for kind in ("shared", "ignored")
+    )
+    return shared[:_MOST_PASSAGES] + ignored[: _MOST_PASSAGES // 4]
+
+
+class _Listing:
+    """One submission's files, as marked lines."""
+
+    def __init__(self, document: Documents, marks: Sequence[Mark]) -> None:
+        self.text, self.files = document.texts[0], document.stretches[0]
+        self.lines = {}
+        for file in self.files:
+            own = [
+                (max(0, start - file.start), end - file.start, kind)
+                for start, end, kind in marks
+                if start < file.end and end > file.start
+            ]
+            self.lines[file] = numbered_lines(self.text[file.start : file.end].rstrip(), own)
+
+    def excerpt(self, span: tuple[int, int]) -> Excerpt:
+        file = next(file for file in self.files if span[0] < file.end)
+        first, last = (self.text.count("\n", file.start, at) for at in (span[0], span[1] - 1))
+        return Excerpt(
+            f"{file.name} lines {first + 1} to {last + 1}", self.lines[file][first : last + 1]
+        )
+
+    def whole(self) -> list[Excerpt]:
+        return [
+            Excerpt(
+                file.name
+                + (f" (the first {_MOST_LINES} lines)" if len(lines) > _MOST_LINES else ""),
+                lines[:_MOST_LINES],
+            )
+            for file, lines in self.lines.items()
+        ]

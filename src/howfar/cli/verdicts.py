@@ -1,0 +1,136 @@
+"""Delivers a verdict on copying. A page names only the people of its own cases."""
+
+import math
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from howfar.cli.delivery import deliver, write_all
+from howfar.cli.evidence import passage_evidence
+from howfar.cli.options import Output
+from howfar.cli.terminal import say, spelled
+from howfar.core.arrays import Indices
+from howfar.core.messages import HowfarError, counted, listing, shortened
+from howfar.jobs.copying.results import CopiedTexts, Copying
+from howfar.results.base import cell_text
+from howfar.results.pictures.page import Evidence, render
+from howfar.text.documents import Documents
+from howfar.text.evidence import Shingled
+
+_MOST_IN_FULL = 50
+_CASE_FILE, _OUR_MARK = re.compile(r"case-[0-9]+\.html"), b'name="generator" content="howfar"'
+
+Verdict = Copying | CopiedTexts
+
+
+def check_folder(folder: Path | None) -> None:
+    if folder is not None and (folder.is_file() or not folder.absolute().parent.is_dir()):
+        raise HowfarError(f"cannot make the folder {folder}")
+
+
+def deliver_verdict(found: Verdict, output: Output, cases: Path | None) -> None:
+    if found.stands_out.any():
+        say(f"{found.heading()}: a lead, not proof")
+    else:
+        say(f"{found.heading()}: the pairs listed are no more alike than honest work can be")
+    if cases is not None:
+        _write_cases(found, cases)
+    leads = np.flatnonzero(found.stands_out)
+    deliver(found.to_polars(), output, found, page=partial(_page, found, leads))
+
+
+def _write_cases(found: Verdict, folder: Path) -> None:
+    pages = {}
+    for number, pairs in enumerate(found.cases(), 1):
+        template, content = _page(found, pairs)
+        content |= {
+            "heading": f"case {number}: {listing(_people(found, pairs), 12)}",
+            "command": "",
+        }
+        pages[folder / f"case-{number:02}.html"] = render(template, b"", **content)
+    folder.mkdir(exist_ok=True)
+    write_all(pages)
+    for path in folder.iterdir():  # a case of an earlier run must not pass for one of this
+        if path not in pages and _CASE_FILE.fullmatch(path.name) and _OUR_MARK in path.read_bytes():
+            path.unlink()
+            say(f"removed {path}, from an earlier run")
+    say(f"{counted(len(pages), 'case')} in {folder}")
+
+
+def _people(found: Verdict, pairs: Indices) -> list[str]:
+    positions = np.unique([found.left[pairs], found.right[pairs]])
+    return list(dict.fromkeys(map(cell_text, found.question.name(0, positions))))
+
+
+def _page(found: Verdict, pairs: Indices) -> tuple[str, dict[str, Any]]:
+    """The template, and what it shows of these pairs."""
+    names = [
+        found.question.name(0, ends[pairs[_MOST_IN_FULL:]]) for ends in (found.left, found.right)
+    ]
+    content: dict[str, Any] = {
+        "notes": [cell_text(spelled(note)) for note in found.public_notes],
+        "examined": f"{found.examined:,}",
+        "further": [f"{cell_text(a)} and {cell_text(b)}" for a, b in zip(*names, strict=True)],
+    }
+    shown = pairs[:_MOST_IN_FULL].tolist()
+    if isinstance(found, CopiedTexts):
+        content["set_aside"] = [shortened(passage, 1500) for passage in found.set_aside]
+        content["is_code"] = found.unit == "token"
+        return "copied.html", content | {"evidence": [_of_texts(found, at) for at in shown]}
+    table = found.to_polars()
+    content["questions"] = len(found.questions)
+    content["has_key"] = bool(found.sheets.has_key[found.left[pairs]].all())
+    return "exam.html", content | {
+        "leads": [_of_sheets(found, at, table.row(at, named=True)) for at in shown]
+    }
+
+
+def _of_texts(found: CopiedTexts, at: int) -> Evidence:
+    (documents, passages, length), ends = found.texts, (found.left[at], found.right[at])
+    compared = Documents.joined([passages.documents[end] for end in ends])
+    both = Shingled(compared, length, np.concatenate([passages.ignored_in(end) for end in ends]))
+    first, second = (documents[end] for end in ends)
+    score = f"{counted(found.shared[at], found.unit)} in shared runs"
+    heading = cell_text(first.labels[0]), cell_text(second.labels[0]), score
+    return passage_evidence(heading, first, second, both)
+
+
+def _chance(p_value: float) -> str:
+    if p_value < 1e-6:
+        return "less than 1 in a million"
+    step = 10 ** math.floor(math.log10(1 / p_value) - 1)  # two digits, rounded in their favour
+    return f"at most 1 in {math.floor(1 / p_value / step) * step:,}"
+
+
+def _of_sheets(found: Copying, at: int, row: dict[str, Any]) -> dict[str, Any]:
+    sheets, people = found.sheets, [found.left[at], found.right[at]]
+    options = [
+        option.upper() if len(option) == 1 or option[1] == "," else option
+        for option in sheets.options
+    ] + ["\N{EN DASH}"]
+    (first, second), key = sheets.answers[people], sheets.key[people[0]].clip(min=-1)
+    kinds = np.where((first != second) | (first < 0), "", np.where(first == key, "right", "wrong"))
+    both_wrong = (sheets.answered[people] & ~sheets.right[people]).all(axis=0)
+    return {
+        **row,
+        "names": [cell_text(row["left"]), cell_text(row["right"])],
+        "shown": [
+            ", ".join(
+                f"{name.removeprefix(end)} {value}"
+                for name, value in row.items()
+                if name.startswith(end)
+            )
+            for end in ("left_", "right_")
+        ],
+        "scores": sheets.right[people].sum(axis=1).tolist(),
+        "both": int(sheets.answered[people].all(axis=0).sum()),
+        "both_wrong": int(both_wrong.sum()),
+        "chance": _chance(row["p_value"]),
+        "cells": [
+            (shortened(str(name), 12), *(options[code] for code in codes), kind)
+            for name, *codes, kind in zip(sheets.questions, key, first, second, kinds, strict=True)
+        ],
+    }

@@ -1,0 +1,1 @@
+"""What every package uses: messages, threads, settings, caches and files."""

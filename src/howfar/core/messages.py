@@ -1,0 +1,162 @@
+"""Errors, warnings and notes, and the phrases that they share."""
+
+import difflib
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from inspect import currentframe
+from typing import Self
+
+LOGGER = logging.getLogger("howfar.notes")
+"""Gets each note when it is made, so that the command can print it before a long wait."""
+
+
+@dataclass(frozen=True)
+class Option:
+    """An option that a message names, perhaps with a value. Each door spells it in its own way."""
+
+    name: str
+    value: object = None
+
+    def __str__(self) -> str:
+        return f"{self.name}=" if self.value is None else f"{self.name}={self.value!r}"
+
+
+class Message(str):
+    """A sentence whose options are kept as data. As a string, it spells them as keywords."""
+
+    parts: tuple[str | Option, ...]
+
+    def __new__(cls, *parts: str | Option) -> Self:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        message.parts = tuple(
+            inner
+            for part in parts
+            for inner in (part.parts if isinstance(part, Message) else [part])
+        )
+        return message
+
+    def spelled(self, spell: Callable[[Option], str]) -> str:
+        """The sentence, with each option as `spell` writes it."""
+        return "".join(spell(part) if isinstance(part, Option) else part for part in self.parts)
+
+
+def options_joined(names: Iterable[str], word: str = "and") -> Message:
+    """The options in a row, as in: same= and among=."""
+    parts: list[str | Option] = []
+    for name in names:
+        parts += [f" {word} ", Option(name)]
+    return Message(*parts[1:])
+
+
+class HowfarError(ValueError):
+    """Input that howfar cannot use. The message names the place and the way out.
+
+    `options` has the names of the options that the message mentions.
+
+    >>> try:
+    ...     hf.pairs([[0], [1]])
+    ... except hf.HowfarError as error:
+    ...     error.options
+    ['within', 'at_least', 'top']
+    """
+
+    def __init__(self, *parts: str | Option) -> None:
+        self.message = Message(*parts)
+        super().__init__(self.message)
+
+    @property
+    def options(self) -> list[str]:
+        return [part.name for part in self.message.parts if isinstance(part, Option)]
+
+
+class HowfarWarning(UserWarning):
+    """A result was returned, but part of it needs a look.
+
+    >>> issubclass(hf.HowfarWarning, UserWarning)
+    True
+    """
+
+
+def warn(*parts: str | Option) -> None:
+    """Warn from the caller's line, however deep in the package the cause was found."""
+    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
+    frame, level = currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(Message(*parts), HowfarWarning, stacklevel=level)
+
+
+def listing(items: Sequence[object], most: int = 8) -> str:
+    """The first few items, and how many more there are."""
+    shown = ", ".join(str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(typed: object, known: Iterable[object]) -> str:
+    """The way out of a mistyped name: the nearest known one, or else the choices."""
+    names = {str(name).casefold(): str(name) for name in known}
+    near = difflib.get_close_matches(str(typed).casefold(), names, n=1)
+    if near:
+        return f"did you mean {names[near[0]]!r}?"
+    return f"choose from {listing(list(names.values()), 40)}" if names else "there are none"
+
+
+def one_of(option: str, value: object, *choices: object) -> None:
+    if value not in choices:
+        raise HowfarError(f"{option} cannot be {value!r}; {suggestion(value, choices)}")
+
+
+def install_hint(extra: str) -> str:
+    return f'the {extra!r} extra: pip install "howfar[{extra}]"'
+
+
+def printable(text: str) -> str:
+    """On one line, and with nothing that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
+class Notes:
+    """Sentences for the user, each kept once. A result shows them in its `repr`."""
+
+    def __init__(self, *earlier: "Notes") -> None:
+        self.is_omission: dict[Message, bool] = {}
+        for notes in earlier:
+            self.is_omission |= notes.is_omission
+
+    def add(self, *parts: str | Option, is_omission: bool = False) -> None:
+        message = Message(*parts)
+        if message not in self.is_omission:
+            self.is_omission[message] = is_omission
+            LOGGER.info(message)
+
+    def add_all(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            self.add(message)
+
+    def omit(self, *parts: str | Option) -> None:
+        """Note that rows or columns were left out which the user may expect to count."""
+        self.add(*parts, is_omission=True)
+
+    @property
+    def has_omissions(self) -> bool:
+        return any(self.is_omission.values())
+
+    def warn_of_omissions(self) -> None:
+        """For a bare number or array, which has nowhere to show its notes."""
+        for message, is_omission in self.is_omission.items():
+            if is_omission:
+                warn(message)
+
+    def __iter__(self) -> Iterator[Message]:
+        return iter(self.is_omission)

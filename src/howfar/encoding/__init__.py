@@ -1,1 +1,0 @@
-"""Encoders: what a measure learns from its reference, and how items then become a side."""

@@ -1,1 +1,0 @@
-"""Runs the engine on a dask.distributed cluster: the same scorers, on blocks of the sides."""

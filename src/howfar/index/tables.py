@@ -1,0 +1,323 @@
+"""A dataset as an index holds it: in memory of its own, and ready to be added to."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from howfar.core.arrays import Flags, Indices, Rows
+from howfar.core.messages import HowfarError, Option, listing
+from howfar.data.base import Items, Labels, joined_labels
+from howfar.data.collecting import has_named_columns
+from howfar.data.columns import Column, Kind, join_columns
+from howfar.data.grid import Grid
+from howfar.data.records import Records, require_same_kind
+from howfar.io.dataset import (
+    Dataset,
+    GroupedDataset,
+    TableDataset,
+    TextDataset,
+    restored_dataset,
+    texts_of,
+)
+from howfar.io.infer.columns import as_text, is_text
+from howfar.io.infer.roles import with_a_part
+from howfar.io.opening import read_one, read_query
+from howfar.io.options import ReadOptions
+from howfar.io.sheet import Cells, GridBlock, InBlock, Sheet
+from howfar.io.texts import as_dataset
+from howfar.text.documents import Documents
+
+# These have done their work once the cells are there, and the texts have their templates.
+_SPENT_OPTIONS = ("header", "encoding", "sheet", "skip", "all_lines", "separator", "ignore")
+_KIND_OPTIONS = ("by", "weight", "nominal", "numeric", "cased", "ordinal")
+_SHEET_FIELDS = ("size", "positions", "labels", "labels_are_counts", "is_file", "has_header")
+
+
+@dataclass(frozen=True, eq=False)
+class StoredDataset(Items):
+    """Numbers and dates that are compared are kept as they were read, and all else as typed."""
+
+    stored_as = "dataset"
+
+    dataset: Dataset
+
+    def __post_init__(self) -> None:
+        vars(self).update(title=self.dataset.title, labels=self.dataset.labels)
+
+    def __reduce__(self) -> Any:
+        return StoredDataset, (self.dataset,)
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def as_source(self) -> Dataset:
+        return self.dataset
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(self.dataset.take(rows))
+
+    @property
+    def _texts(self) -> Documents | None:
+        return texts_of(self.dataset)
+
+    @classmethod
+    def of(cls, dataset: Dataset, with_carried: bool, needed: Sequence[Hashable] = ()) -> Self:
+        """A copy. Without `with_carried`, it has only what it needs and what is `needed`."""
+        sheet, features = dataset.sheet, dataset.features
+        used = {dataset.label, *features, *with_a_part(dataset.reader), *needed}
+        floats = _floats(dataset)
+        in_block = {} if floats is None else _in_block(floats, features)
+        columns = {
+            name: in_block.get(name) or _copied_cells(dataset, name)
+            for name in sheet.columns
+            if with_carried or name in used
+        }
+        labels = None if sheet.labels is None else np.array(sheet.labels[:])
+        kept = replace(sheet, columns=columns, labels=labels, lines=None, notes=[], repeated={})
+        spent: dict[str, Any] = dict.fromkeys(_SPENT_OPTIONS)
+        options = replace(
+            dataset.options,
+            **spent,
+            columns=features if dataset.options.columns else (),
+        )
+        stored = restored_dataset(kept, replace(dataset.recipe, options=options), texts_of(dataset))
+        stored.learned = dict(dataset.learned)
+        return cls(stored)
+
+    def conformed(self, added: Any) -> Self:
+        """New rows, read by this recipe. Only those from `hf.read` bring columns of their own."""
+        incoming = self._read_addition(added)
+        source = incoming.sheet
+        names = {name: source.find(name) for name in self.dataset.sheet.columns}
+        if not (source.has_header and self.dataset.sheet.has_header):
+            names |= zip(self.dataset.features, incoming.features, strict=False)
+        if self.dataset.label is not None:
+            names[self.dataset.label] = incoming.label
+        if lacking := [name for name in self.dataset.features if names[name] is None]:
+            raise HowfarError(
+                f"{source.title} lacks columns that the index has: {listing(lacking)}"
+            )
+        columns: dict[Hashable, Cells] = {
+            name: self._cells_like(name, incoming, theirs)
+            for name, theirs in names.items()
+            if theirs is not None
+        }
+        if isinstance(added, Dataset):
+            others = [name for name in source.columns if name not in names.values()]
+            columns |= {name: incoming.reader.typed(name) for name in others}
+        labels = source.labels
+        if self.dataset.label is not None and incoming.label is None and labels is not None:
+            columns[self.dataset.label] = Column.from_array(self.dataset.label, labels[:])
+        if self.dataset.label is not None or (
+            self.dataset.sheet.labels is None and source.labels_are_counts
+        ):
+            labels = None
+        sheet = replace(
+            self.dataset.sheet,
+            columns=columns,
+            size=len(source),
+            positions=source.positions,
+            labels=labels,
+        )
+        marks: dict[str, Any] = {
+            name: tuple(
+                dict.fromkeys(getattr(self.dataset.options, name) + getattr(incoming.options, name))
+            )
+            for name in ("na", "not_na")
+        }
+        options = replace(self.dataset.options, **marks)
+        return type(self)(self.dataset.with_cells(sheet, texts_of(incoming), options=options))
+
+    def _read_addition(self, added: Any) -> Dataset:
+        if self._texts is not None and not has_named_columns(added):
+            texts = added if isinstance(added, Documents) else self._texts.conformed(added)
+            column = self.dataset.options.text[0] if len(self.dataset.options.text) == 1 else None
+            return as_dataset(texts, "the new items", {}, column)
+        incoming = read_query(added, "the new items", self.dataset)
+        for option, value in incoming.options.given(*_KIND_OPTIONS).items():
+            if value != getattr(self.dataset.options, option):
+                raise HowfarError(
+                    "the index keeps how its columns are read; leave out ",
+                    Option(option),
+                    ", or make it anew",
+                )
+        is_folder = isinstance(incoming, TextDataset) and not incoming.options.text
+        if self.dataset.options.where and not incoming.options.where and not is_folder:
+            incoming.log.add(
+                f"the index takes only rows where {' and '.join(self.dataset.options.where)}; ",
+                Option("where"),
+                " gives another condition",
+            )
+            return read_one(incoming, incoming.title, ReadOptions(where=self.dataset.options.where))
+        return incoming
+
+    def _cells_like(self, name: Hashable, incoming: Dataset, theirs: Hashable) -> Cells:
+        cells, is_kept_as_text = (
+            incoming.sheet.cells(theirs),
+            is_text(self.dataset.sheet.columns[name]),
+        )
+        if name not in self.dataset.features or self.dataset.reader.kind(name) is None:
+            return as_text(cells) if is_kept_as_text else _copied_cells(incoming, theirs)
+        is_number = self.dataset.reader.is_stored_number(name)
+        model = (
+            Column.from_array(name, np.zeros(1)) if is_number else self.dataset.reader.column(name)
+        )
+        column = incoming.reader.like(theirs, self.dataset.reader, model)
+        require_same_kind(model, column)
+        if is_kept_as_text:
+            return cells if is_text(cells) else as_text(column)
+        return column.take(np.arange(len(column)))
+
+    def numbered_from(self, start: int, earlier: Any) -> Self:
+        """The rows go on from the last number of the earlier ones, which may have gaps."""
+        last = earlier.dataset.sheet.positions_of(np.arange(len(earlier.dataset.sheet))[-1:])
+        positions = max([start, *(last + 1)]) + self.dataset.sheet.positions_of()
+        sheet = replace(self.dataset.sheet, positions=positions)
+        return type(self)(self.dataset.with_cells(sheet, self._texts))
+
+    def join(self, others: Sequence[Any]) -> Self:
+        parts = [part.dataset for part in (self, *others)]
+        sheets, in_block = [part.sheet for part in parts], _joined_floats(parts)
+        names = dict.fromkeys(name for sheet in sheets for name in sheet.columns)
+        positions = np.concatenate([sheet.positions_of() for sheet in sheets])
+        has_labels = any(sheet.labels is not None for sheet in sheets)
+        sheet = replace(
+            self.dataset.sheet,
+            columns={name: in_block.get(name) or _joined_cells(sheets, name) for name in names},
+            size=len(positions),
+            positions=None if np.array_equal(positions, np.arange(len(positions))) else positions,
+            labels=joined_labels(parts) if has_labels else None,
+        )
+        texts = None if self._texts is None else self._texts.join(list(map(texts_of, parts[1:])))
+        return type(self)(self.dataset.with_cells(sheet, texts, options=parts[-1].options))
+
+    def compact(self, rows: Indices) -> Self:
+        kept = self.dataset.take(rows)
+        columns = {
+            name: cells.without_unused() if isinstance(cells, Column) else cells
+            for name, cells in kept.sheet.columns.items()
+        }
+        return type(self)(kept.with_cells(replace(kept.sheet, columns=columns), texts_of(kept)))
+
+    def labelled(self, labels: Labels) -> Self:
+        """A dataset's rows keep their numbers through every change, and need no labels for it."""
+        return self
+
+    def equals(self, others: Any) -> Flags:
+        if not isinstance(self.dataset, GroupedDataset):
+            return super().equals(others)
+        both, offset = self.join([others]), len(self.dataset.sheet)
+        pairs = zip(self.dataset.groups.values(), others.dataset.groups.values(), strict=True)
+        return np.array(
+            [len(a) == len(b) and both.are_equal(a, b + offset).all() for a, b in pairs], bool
+        )
+
+    def are_equal(self, first: Indices, second: Indices) -> Flags:
+        equal = (
+            np.ones(len(first), bool)
+            if self._texts is None
+            else self._texts.are_equal(first, second)
+        )
+        for name in self.dataset.sheet.columns:
+            equal &= (
+                self.dataset.reader.typed(name, first) == self.dataset.reader.typed(name, second)
+            ).to_numpy()
+        return equal
+
+    def to_arrays(self) -> dict[str, Any]:
+        floats = _stored_features(self.dataset)
+        held_elsewhere = set(() if floats is None else self.dataset.features)
+        if len(self.dataset.options.text) == 1:
+            held_elsewhere |= set(self.dataset.options.text)
+        columns: dict[Hashable, Any] = {}
+        for name in self.dataset.sheet.columns:
+            cells = None if name in held_elsewhere else self.dataset.sheet.cells(name)
+            columns[name] = cells.to_list() if isinstance(cells, pl.Series) else cells
+        return {
+            "recipe": self.dataset.recipe,
+            "columns": columns,
+            "floats": None if floats is None else replace(floats, labels=None),
+            "texts": self._texts,
+            "learned": self.dataset.learned,
+            **{name: getattr(self.dataset.sheet, name) for name in _SHEET_FIELDS},
+        }
+
+    @classmethod
+    def from_arrays(cls, **fields: Any) -> Self:
+        recipe, floats, texts = fields["recipe"], fields["floats"], fields["texts"]
+        in_block = {} if floats is None else _in_block(floats, recipe.features)
+        columns = {}
+        for name, stored in fields["columns"].items():
+            if name in in_block:
+                columns[name], stored = in_block[name], floats
+            elif isinstance(stored, Column):
+                columns[name] = stored
+            else:
+                stored = texts.texts if stored is None else stored
+                columns[name] = pl.Series(stored, dtype=pl.String)
+            if len(stored) != fields["size"]:
+                raise ValueError(f"column {name!r} does not fit the others")
+        sheet = Sheet(fields["title"], columns, **{name: fields[name] for name in _SHEET_FIELDS})
+        stored = restored_dataset(sheet, recipe, texts)
+        stored.learned = fields["learned"]
+        return cls(stored)
+
+
+def _in_block(grid: Grid, names: Sequence[Hashable]) -> dict[Hashable, Any]:
+    block = GridBlock(replace(grid, labels=None, names=None))
+    return {name: InBlock(block, at) for at, name in enumerate(names)}
+
+
+def _stored_features(dataset: Dataset) -> Records | None:
+    if not isinstance(dataset, TableDataset):
+        return None
+    return dataset.stored_numbers(dataset.features, dataset.features)
+
+
+def _floats(dataset: Dataset) -> Grid | None:
+    """A copy of the compared columns as one array, which is faster to search and can be mapped."""
+    names, reader = dataset.features, dataset.reader
+    if isinstance(grid := _stored_features(dataset), Grid):
+        return grid.own_copy()
+    if not (names and isinstance(dataset, TableDataset)) or any(
+        reader.kind(name) is not Kind.NUMBER for name in names
+    ):
+        return None
+    table = dataset.table_of(list(map(reader.column, names)), names)
+    if table.dtypes not in ({np.dtype(np.float32)}, {np.dtype(np.float64)}):
+        return None
+    return Grid(title=dataset.title, array=table.numbers(slice(None), *table.dtypes))
+
+
+def _copied_cells(dataset: Dataset, name: Hashable) -> Cells:
+    reader, cells = dataset.reader, dataset.sheet.cells(name)
+    is_typed = name in dataset.features or not is_text(cells)
+    kind = reader.kind(name) if is_typed else None
+    if kind is None or (is_text(cells) and kind in (Kind.TEXT, Kind.ORDERED)):
+        return as_text(cells)
+    return reader.column(name).take(np.arange(len(cells)))
+
+
+def _joined_floats(parts: Sequence[Any]) -> dict[Hashable, Any]:
+    names = parts[0].features
+    if not isinstance(grid := _stored_features(parts[0]), Grid):
+        return {}
+    grid = replace(grid, labels=None)
+    tables = [part.table_of(list(map(part.reader.column, names)), names) for part in parts[1:]]
+    whole = grid.join([grid.conformed(replace(table, labels=None)) for table in tables])
+    return _in_block(whole, names) if isinstance(whole, Grid) else {}
+
+
+def _joined_cells(sheets: Sequence[Sheet], name: Hashable) -> Cells:
+    """A column that only some of the sheets have is empty in the others."""
+    parts = [sheet.cells(name) if name in sheet.columns else None for sheet in sheets]
+    columns = [cells for cells in parts if isinstance(cells, Column)]
+    if len(columns) == len(parts):
+        return join_columns(columns)
+    return pl.concat(
+        pl.repeat("", len(sheet), eager=True) if cells is None else as_text(cells)
+        for sheet, cells in zip(sheets, parts, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""From files, folders and frames to datasets, and from results to files."""

@@ -1,0 +1,214 @@
+"""Conditions on rows. Each is a column, a sign and a value, and is never run as code."""
+
+import math
+import operator
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from howfar.core.arrays import Flags
+from howfar.core.messages import (
+    HowfarError,
+    Message,
+    Notes,
+    Option,
+    counted,
+    options_joined,
+    suggestion,
+)
+from howfar.data.columns import Column, Kind
+from howfar.io.infer.columns import ColumnReader, of_unknown_codes
+from howfar.io.infer.kinds import Vocabulary, plain
+from howfar.io.options import ReadOptions
+from howfar.io.sheet import Sheet, require_column
+
+_SIGN = re.compile(r"==|!=|<>|<=|>=|=<|=>|[=<>~]")
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_SAME_AS = {"==": "=", "<>": "!=", "=<": "<=", "=>": ">="}
+_AMOUNT = r"(\d[\d,]*\.?\d*)"
+_BETWEEN = re.compile(rf"{_AMOUNT} ?(?:-|\u2013|\u2014|\.\.|to) ?{_AMOUNT}")
+_OPEN_RANGES = {
+    re.compile(
+        rf"(?:>=|\u2265|at least) ?{_AMOUNT}|{_AMOUNT} ?(?:\+|(?:or|and) (?:more|over|above|up))"
+    ): ">=",
+    re.compile(rf"(?:>|over|above|more than) ?{_AMOUNT}"): ">",
+    re.compile(
+        rf"(?:<=|\u2264|up to|at most) ?{_AMOUNT}|{_AMOUNT} (?:or|and) (?:less|fewer|under|below)"
+    ): "<=",
+    re.compile(rf"(?:<|under|below|less than|fewer than) ?{_AMOUNT}"): "<",
+}
+
+
+class Condition(NamedTuple):
+    """Such as BEDS >= 100, and the option that gave it."""
+
+    option: str
+    column: str
+    sign: str
+    value: str
+
+
+def parse(text: str, option: str, sheets: Sequence[Sheet]) -> Condition:
+    """The sign is the first that follows a column's name, since names may hold signs too."""
+    readings = []
+    for found in _SIGN.finditer(text):
+        column, value = text[: found.start()].strip(), text[found.end() :].strip()
+        readings.append(Condition(option, column, _SAME_AS.get(found[0], found[0]), value))
+    if not readings:
+        raise HowfarError(
+            Option(option),
+            f" takes COLUMN=VALUE, not {text!r}; in a shell, put one with < or > in quotes",
+        )
+    known = (one for one in readings if any(sheet.found([one.column]) for sheet in sheets))
+    condition = next(known, readings[0])
+    require_column(sheets, condition.column, option)
+    return condition
+
+
+def meeting(reader: ColumnReader, conditions: Sequence[Condition], notes: Notes) -> Flags:
+    """Which rows meet the conditions.
+
+    On one column, those with = or ~ are alternatives. All else must hold together.
+    """
+    groups: dict[Any, Flags] = {}
+    for at, condition in enumerate(conditions):
+        name = reader.sheet.find(condition.column)
+        key = (name, condition.option) if condition.sign in "=~" else at
+        groups[key] = groups.get(key, np.False_) | _Test(reader, name, condition, notes).holds()
+    kept, title = np.logical_and.reduce(list(groups.values())), reader.sheet.title
+    options = options_joined(dict.fromkeys(condition.option for condition in conditions))
+    if not kept.any():
+        raise HowfarError(f"no row of {title} meets every ", options)
+    notes.add(options, f" keeps {kept.sum():,} of the {counted(len(kept), 'row')} of {title}")
+    return kept
+
+
+class _Test(NamedTuple):
+    """One condition, on one sheet."""
+
+    reader: ColumnReader
+    name: Hashable
+    condition: Condition
+    notes: Notes
+
+    def _about_column(self, *parts: str | Option) -> Message:
+        column = f": column {self.name!r} of {self.reader.sheet.title} "
+        return Message(Option(self.condition.option), column, *parts)
+
+    def holds(self) -> Flags:
+        """A missing cell fails every condition but one that asks for its very spelling."""
+        sign, value = self.condition.sign, self.condition.value
+        if sign in _ORDERS:
+            return self._in_order()
+        column = self.reader.categories(self.name)
+        found = self._containing(column) if sign == "~" else self._equal(column)
+        if not found.any():
+            problem = self._about_column(
+                f"never {'contains' if sign == '~' else 'holds'} {value!r}; ",
+                suggestion(value, column.categories[:10_000]),
+            )
+            if sign != "!=":
+                raise HowfarError(problem)
+            self.notes.omit(problem)
+        return ~found & ~column.missing if sign == "!=" else found
+
+    def _containing(self, column: Column) -> Flags:
+        wanted = plain(self.condition.value)
+        return _by_category(column, [wanted in plain(value) for value in column.categories])
+
+    def _equal(self, column: Column) -> Flags:
+        value = self.condition.value
+        if (code := Vocabulary(column.categories).find(value)) is not None:
+            found = column.values == code
+        else:
+            spelled = self.reader.typed(self.name).str.to_lowercase()
+            found = column.missing & (spelled == plain(value)).to_numpy()
+        if (quantities := self._quantities()) is not None:
+            found = found | np.ma.filled(quantities[0] == quantities[1], False)
+        elif self.reader.kind(self.name) is Kind.NUMBER and (ends := _as_range(plain(value))):
+            numbers = self.reader.column(self.name).numbers()
+            found = (ends[0] <= numbers) & (numbers <= ends[1])
+        return found
+
+    def _quantities(self) -> tuple[np.ma.MaskedArray, Any] | None:
+        """A column of numbers or dates, and the value as one of them. None if it is not."""
+        if self.reader.kind(self.name) not in (Kind.NUMBER, Kind.DATE):
+            return None
+        typed = Sheet("the condition", {self.name: pl.Series([self.condition.value])}, 1)
+        spelling = ReadOptions(**self.reader.options.given("decimal", "dates", "latest_year"))
+        known = {self.name: self.reader.format(self.name)}
+        value_reader = ColumnReader(typed, spelling, known)
+        if value_reader.kind(self.name) is None or value_reader.column(self.name).missing[0]:
+            return None
+        column = self.reader.column(self.name)
+        # A plain Python number takes the column's type, so 0.1 equals a float32's 0.1.
+        value = value_reader.column(self.name).cell(0)
+        return np.ma.array(column.values, mask=column.missing), value
+
+    def _in_order(self) -> Flags:
+        column, value = self.reader.column(self.name), self.condition.value
+        compare = _ORDERS[self.condition.sign]
+        if column.kind is Kind.ORDERED:
+            if (rank := Vocabulary(column.categories).find(value)) is None:
+                way_out = suggestion(value, column.categories)
+                raise HowfarError(self._about_column(f"has no {value!r} in its order; {way_out}"))
+            return compare(column.values, rank) & ~column.missing
+        if column.kind not in (Kind.NUMBER, Kind.DATE):
+            return self._text_in_order(self.reader.categories(self.name))
+        if (quantities := self._quantities()) is None:
+            problem = f"holds {column.kind.value}s, and {value!r} is not one"
+            problem += ", as 2024-01-31 is" * (column.kind is Kind.DATE)
+            raise HowfarError(self._about_column(problem))
+        of_unknown_codes(self.reader, [self.name], self.notes)
+        return np.ma.filled(compare(*quantities), False)
+
+    def _text_in_order(self, column: Column) -> Flags:
+        compare, wanted = _ORDERS[self.condition.sign], plain(self.condition.value)
+        texts = list(map(plain, column.categories))
+        limit, ranges = _as_range(wanted), list(map(_as_range, texts))
+        if limit is None and not all(ranges):
+            return _by_category(column, [compare(text, wanted) for text in texts])
+        if limit is None or limit[0] != limit[1]:
+            raise HowfarError(
+                self._about_column(f"cannot be ordered by {wanted!r}; give one number")
+            )
+        holds = []
+        for category, ends in zip(column.categories, ranges, strict=True):
+            if ends is None or compare(ends[0], limit[0]) != compare(ends[1], limit[0]):
+                why = (
+                    "which is no number"
+                    if ends is None
+                    else f"which lies on both sides of {wanted}"
+                )
+                way_out = "; ask for its values with =, or give it to "
+                raise HowfarError(
+                    self._about_column(f"holds text, {category!r}, {why}{way_out}", Option("na"))
+                )
+            holds.append(compare(ends[0], limit[0]))
+        return _by_category(column, holds)
+
+
+def _as_range(text: str) -> tuple[float, float] | None:
+    """The least and the greatest value that a text such as 7, 10-19 or 500+ allows."""
+
+    def amounts(found: re.Match[str]) -> list[float]:
+        return [float(one.replace(",", "")) for one in found.groups() if one]
+
+    if (number := pl.Series([text]).cast(pl.Float64, strict=False)[0]) is not None:
+        return number, number
+    if found := _BETWEEN.fullmatch(text):
+        low, high = amounts(found)
+        return (low, high) if low <= high else None
+    for pattern, sign in _OPEN_RANGES.items():
+        if found := pattern.fullmatch(text):
+            far = math.inf if ">" in sign else -math.inf
+            near = amounts(found)[0] if "=" in sign else math.nextafter(amounts(found)[0], far)
+            return min(near, far), max(near, far)
+    return None
+
+
+def _by_category(column: Column, holds: Sequence[bool]) -> Flags:
+    return np.array([*holds, False])[column.values]

@@ -1,0 +1,151 @@
+"""A .npz file whose arrays can be mapped in place, and are checked when they are first read."""
+
+import io
+import json
+import os
+import struct
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.core.arrays import InPieces
+from howfar.core.messages import HowfarError
+from howfar.core.writing import writing
+
+_ALIGNMENT, _PADDING_FIELD = 64, 0xD935  # the field that other zip tools use for alignment
+_LOCAL_HEADER = struct.Struct("<26xHH")
+_ZIP64_FIELD = 20
+_MAPPED_BYTES, _PIECE_BYTES = 16_000_000, 16_000_000
+_UNREADABLE = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    EOFError,
+    RuntimeError,
+    SyntaxError,
+    struct.error,
+    zipfile.BadZipFile,
+    tokenize.TokenError,
+)
+
+
+def write_archive(path: Path, arrays: Mapping[str, NDArray[Any] | InPieces]) -> None:
+    """Uncompressed and little-endian. The file is on the disk before it takes its name."""
+    with writing(path) as draft, draft.open("wb") as stream:
+        with zipfile.ZipFile(stream, "w") as archive:
+            for name, array in arrays.items():
+                entry = zipfile.ZipInfo(f"{name}.npy")
+                before = stream.tell() + _LOCAL_HEADER.size + len(entry.filename) + _ZIP64_FIELD + 4
+                entry.extra = struct.pack("<HH", _PADDING_FIELD, -before % _ALIGNMENT) + bytes(
+                    -before % _ALIGNMENT
+                )
+                with archive.open(entry, "w", force_zip64=True) as member:
+                    _write_array(
+                        member,
+                        array
+                        if isinstance(array, InPieces)
+                        else InPieces(array.shape, array.dtype, [array]),
+                    )
+        stream.flush()
+        if draft.is_file():
+            os.fsync(stream.fileno())
+
+
+def _write_array(member: IO[bytes], array: InPieces) -> None:
+    dtype = array.dtype.newbyteorder("<")
+    np.lib.format.write_array_header_1_0(
+        member, {"descr": dtype.str, "fortran_order": False, "shape": array.shape}
+    )
+    for block in array.blocks:
+        member.write(np.ascontiguousarray(block, dtype).reshape(-1).view(np.uint8).data)
+
+
+class Archive:
+    """It holds the file's map, so that saving anew under the same name does not disturb it."""
+
+    def __init__(self, path: Path, damaged: HowfarError) -> None:
+        self.path, self.damaged = path, damaged
+        try:
+            stream = path.open("rb")
+        except OSError as error:
+            raise HowfarError(f"cannot read {path}: {error.strerror}") from None
+        with stream, self.reading(), zipfile.ZipFile(stream) as archive:
+            self.state = file_state(os.fstat(stream.fileno()))
+            self._entries = {entry.filename: entry for entry in archive.infolist()}
+            self._bytes = np.memmap(stream, np.uint8, "r")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Whatever goes wrong in making sense of the file means that it is damaged."""
+        try:
+            yield
+        except HowfarError:
+            raise
+        except _UNREADABLE:
+            raise self.damaged from None
+
+    def array(self, name: str) -> NDArray[Any]:
+        """A small one is a copy, and a large one a view of the file."""
+        with self.reading():
+            entry = self._entries[f"{name}.npy"]
+            start = entry.header_offset + _LOCAL_HEADER.size
+            start += sum(_LOCAL_HEADER.unpack(self._bytes[entry.header_offset : start].tobytes()))
+            stored = np.asarray(self._bytes[start : start + entry.file_size])
+            if entry.compress_type != zipfile.ZIP_STORED or _checksum(stored) != entry.CRC:
+                raise self.damaged
+            header = io.BytesIO(stored[:4096].tobytes())
+            np.lib.format.read_magic(header)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(header)
+            array = stored[header.tell() :].view(dtype).reshape(shape)  # no view can hold objects
+            return (
+                array
+                if array.nbytes >= _MAPPED_BYTES and dtype.isnative
+                else array.astype(dtype.newbyteorder("="))
+            )
+
+    def text(self, name: str) -> Any:
+        """A member that holds JSON."""
+        with self.reading():
+            return json.loads(self.array(name).tobytes())
+
+
+def file_state(status: os.stat_result) -> tuple[int, ...]:
+    """It changes whenever the file is written anew."""
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def as_member(value: Any) -> NDArray[np.uint8]:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def _checksum(stored: NDArray[Any]) -> int:
+    checksum = 0
+    for start in range(0, len(stored), _PIECE_BYTES):  # in pieces, for Ctrl-C
+        checksum = zlib.crc32(stored[start : start + _PIECE_BYTES].data, checksum)
+    return checksum
+
+
+def is_archive_with(path: Path, name: str) -> bool:
+    if not path.is_file():  # a pipe must not be read twice
+        return False
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return f"{name}.npy" in archive.namelist()
+    except _UNREADABLE:
+        return False
+
+
+def require_version(path: object, found: int, known: int) -> None:
+    if found > known:
+        raise HowfarError(
+            f"{path} has format version {found}, and this howfar reads up to {known}; upgrade "
+            "howfar"
+        )

@@ -1,0 +1,1 @@
+"""Every guess about what cells and columns mean."""

@@ -1,0 +1,337 @@
+"""Finds the places in a table, however their coordinates are written."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from howfar.core.arrays import Floats
+from howfar.core.messages import HowfarError, Option, counted, listing
+from howfar.data.columns import Column, Kind
+from howfar.data.records import JointColumns, Records, table_like
+from howfar.io.infer.names import name_words, vectors_among
+
+LATITUDE, LONGITUDE = 0, 1
+# As in the Census's INTPTLAT, or in LATDD.
+_AFFIXES = re.compile(
+    "^(intpt|dec|geo|cent|centroid|site|fac|rec|gps|pt|point|addr)?"
+    "(lat|long?|lng)(dd|deg|dec|wgs|gps)?$"
+)
+_SURE = (
+    "lat lati latitudes latitud latitudine latitudinea lattitude breitengrad breedtegraad "
+    "breddegrad "
+    "breiddegrad leveysaste enlem широта",
+    "lon lng long longi longitudes longitud longitudine longitudinea longtitude langengrad "
+    "laengengrad "
+    "lengtegraad lengdegrad længdegrad langdegrad pituusaste boylam долгота довгота",
+)
+# These also mean a width and a length, unless the name says that they are geographic.
+_LIKELY = (
+    "y ycoord ycoordinate pointy northing north nord breite breedte bredd szerokosc sirka "
+    "szelesseg πλατος",
+    "x xcoord xcoordinate pointx easting east ost lange laenge lengte langd długosc delka "
+    "hosszusag μηκος",
+)
+_AMOUNT = r"\d+(?:[.,]\d+)?"
+_ANGLE = re.compile(
+    rf"(?P<before>[NSEWO])?\s*(?P<sign>[-+])?\s*(?P<degrees>{_AMOUNT})\s*(?:°|o(?=\s*\d)|deg|d|:|-(?=\d)|\s|$|(?=[NSEWO]))"
+    rf"(?:\s*(?P<minutes>{_AMOUNT})\s*(?:'|m|:|-|\s|$|(?=[NSEWO]))"
+    rf"(?:\s*(?P<seconds>{_AMOUNT})\s*(?:\"|'')?)?)?\s*(?P<after>[NSEWO])?",
+    re.IGNORECASE,
+)
+_WELL_KNOWN = re.compile(
+    r"(?i)(?:srid=\d+;)?\s*point\s*z?m?\s*\(\s*([^\s,)]+),?\s+([^\s,)]+)[^)]*\)"
+)
+_MARKS = str.maketrans(
+    dict.fromkeys("\u2032\u2019\u2018\u00b4`", "'")
+    | dict.fromkeys("\u2033\u201d\u201c", '"')
+    | dict.fromkeys("\u00ba\u02da", "°")
+    | dict.fromkeys("\u2212\u2013", "-")
+)
+_POINT_NAMES = {
+    "location",
+    "coordinates",
+    "coordinate",
+    "coords",
+    "position",
+    "geolocation",
+    "gps",
+    "geo",
+    "point",
+}
+_TRIED = 20
+
+
+def _unaccented(text: str) -> str:
+    return "".join(
+        one for one in unicodedata.normalize("NFD", text) if not unicodedata.combining(one)
+    ).casefold()
+
+
+@lru_cache(maxsize=65_536)
+def axes_named(name: Hashable, expected: bool = False) -> tuple[int, ...]:
+    """In the name's order. Where places are `expected`, names such as X and Y count too."""
+    words = [_unaccented(word) for word in name_words(unicodedata.normalize("NFC", str(name)))]
+    expected = expected or any(word.startswith(("geogra", "zemepis", "γεωγραφ")) for word in words)
+    axes = []
+    for word in words:
+        word = _AFFIXES.sub(r"\2", word)
+        if joined := re.fullmatch("(lat)?(lng|long?)(lat)?", word):
+            axes += [axis for axis, part in zip((0, 1, 0), joined.groups(), strict=True) if part]
+            continue
+        for axis, ending in ((LATITUDE, "latitude"), (LONGITUDE, "longitude")):
+            spellings = f"{_SURE[axis]} {_LIKELY[axis] if expected else ''}".casefold().split()
+            if word in spellings or word.endswith(ending):
+                axes.append(axis)
+    return tuple(dict.fromkeys(axes))
+
+
+def is_coordinate(name: Hashable) -> bool:
+    return bool(axes_named(name))
+
+
+def find_coordinates(
+    names: Sequence[Hashable], title: str, expected: bool = False
+) -> tuple[int, int] | None:
+    """The positions of latitude and longitude, if both are there. The plainest name wins."""
+    found = [
+        [at for at, name in enumerate(names) if axes_named(name, expected) == (axis,)]
+        for axis in (0, 1)
+    ]
+    if not all(found):
+        return _spelled_alike(names)
+    chosen = []
+    for axis, positions in zip(("latitude", "longitude"), found, strict=True):
+        fewest = min(len(name_words(names[at])) for at in positions)
+        plainest = [at for at in positions if len(name_words(names[at])) == fewest]
+        if len(plainest) > 1:
+            raise HowfarError(
+                f"{title} has several columns that may be the {axis}: "
+                f"{listing([repr(names[at]) for at in plainest])}; choose the two columns to use"
+            )
+        chosen.append(plainest[0])
+    return chosen[0], chosen[1]
+
+
+def _spelled_alike(names: Sequence[Hashable]) -> tuple[int, int] | None:
+    """Two names that differ only in "lat" and "lon", as HOSPLAT and HOSPLONG do."""
+    positions = {str(name).casefold(): at for at, name in enumerate(names)}
+    for name, at in positions.items():
+        for longitude in ("lon", "long", "lng") if "lat" in name else ():
+            if (other := positions.get(name.replace("lat", longitude))) is not None:
+                return at, other
+    return None
+
+
+def places_among(names: Iterable[Hashable]) -> dict[str, list[Hashable]]:
+    """Each latitude with its longitude, such as pickup_lat and pickup_lon, by the place's name."""
+    by_rest: dict[tuple[str, ...], dict[int, Hashable]] = {}
+    for name in names:
+        if len(axes := axes_named(name)) == 1:
+            rest = tuple(word for word in name_words(name) if not axes_named(word))
+            by_rest.setdefault(rest, {})[axes[0]] = name
+    return {
+        " ".join([*rest, "place"]): [axes[LATITUDE], axes[LONGITUDE]]
+        for rest, axes in by_rest.items()
+        if len(axes) == 2
+    }
+
+
+@lru_cache(maxsize=16)
+def joint_columns(names: tuple[Hashable, ...]) -> tuple[JointColumns, ...]:
+    """The embeddings and the places among these columns."""
+    return tuple(
+        JointColumns(name, is_place, tuple(members))
+        for is_place, found in ((False, vectors_among(names)), (True, places_among(names)))
+        for name, members in found.items()
+    )
+
+
+class Angle(NamedTuple):
+    """Degrees, and the axis if a hemisphere's letter gives it."""
+
+    degrees: float
+    axis: int | None = None
+
+
+def parse_angle(text: str) -> Angle | None:
+    """Such as -10.5, 10.5 S, S 10 30 or 10°30'00"S."""
+    found = _ANGLE.fullmatch(text.translate(_MARKS).strip())
+    if found is None or (found["before"] and found["after"]):
+        return None
+    degrees, minutes, seconds = (
+        float((found[part] or "0").replace(",", ".")) for part in ("degrees", "minutes", "seconds")
+    )
+    letter = (found["before"] or found["after"] or "").upper()
+    # O is east in German and west in French or Spanish.
+    if minutes > 60 or seconds > 60 or letter == "O" or (found["minutes"] and degrees % 1):
+        return None
+    sign = -1 if found["sign"] == "-" or letter in ("S", "W") else 1
+    axis = None if not letter else LATITUDE if letter in "NS" else LONGITUDE
+    return Angle(sign * (degrees + minutes / 60 + seconds / 3600), axis)
+
+
+def parse_point(text: str, longitude_first: bool = False) -> tuple[float, float] | None:
+    """Latitude and longitude, from both in one cell. Well-known text has them the other way
+    round."""
+    if known := _WELL_KNOWN.fullmatch(text.strip()):
+        with suppress(ValueError):
+            return float(known[2]), float(known[1])
+    text = text.strip().removeprefix("geo:").strip("()[] ")
+    for cut in (
+        r"\s*[;/|]\s*",
+        r",\s+",
+        ",",
+        r"(?<=[NSEW])\s*(?=[-\d])",
+        r"\s+(?=[NSEW]\s*\d)",
+        r"\s+",
+    ):
+        angles = list(map(parse_angle, re.split(cut, text)))
+        if len(angles) == 2 and angles[0] and angles[1]:
+            first, second = angles[0], angles[1]
+            if first.axis is not None and first.axis == second.axis:
+                return None
+            swapped = (
+                first.axis == LONGITUDE
+                or second.axis == LATITUDE
+                or (longitude_first and first.axis is second.axis)
+            )
+            return (second.degrees, first.degrees) if swapped else (first.degrees, second.degrees)
+    return None
+
+
+@dataclass(frozen=True)
+class Finder:
+    """The columns of a file or a table. `texts` gives a column's cells, or None if they are
+    numbers."""
+
+    title: str
+    names: Sequence[Hashable]
+    texts: Callable[[int], Sequence[str | None] | None]
+    place: Callable[[int, int], str]
+    """How messages call a row and a column."""
+    order: str | None = None
+    """"latlon" or "lonlat", for both in one cell."""
+
+    def positions(self, expected: bool) -> tuple[int, ...] | None:
+        """Of latitude and longitude, or of one column with both. `expected` allows more
+        guessing."""
+        if found := find_coordinates(self.names, self.title):
+            return found
+        points = [at for at in range(len(self.names)) if self._holds_points(at, expected)]
+        if len(points) > 1:
+            raise HowfarError(
+                f"{self.title} has several columns of places: "
+                f"{listing([repr(self.names[at]) for at in points])}; choose the one to use"
+            )
+        if points or not expected:
+            return tuple(points) or None
+        if found := find_coordinates(self.names, self.title, expected=True):
+            return found
+        if len(self.names) != 2:
+            return None
+        first, second = self._axis(0), self._axis(1)
+        return (1, 0) if first == LONGITUDE or second == LATITUDE else (0, 1)
+
+    def _sample(self, position: int) -> list[str]:
+        return list(islice(filter(None, self.texts(position) or ()), _TRIED))
+
+    def _axis(self, position: int) -> int | None:
+        if axes := axes_named(self.names[position], True):
+            return axes[0]
+        return next(
+            (angle.axis for angle in map(parse_angle, self._sample(position)) if angle), None
+        )
+
+    def _holds_points(self, position: int, expected: bool) -> bool:
+        name = self.names[position]
+        words = set(name_words(name))
+        is_named = bool(words & _POINT_NAMES) or len(axes_named(name)) == 2
+        if not (
+            expected or is_named or words & {"geometry", "geom", "wkt", "shape", "georeference"}
+        ):
+            return False
+        sample = self._sample(position)
+        # Unless places are expected, "3, 4" may be an aisle and a shelf.
+        sure = [cell for cell in sample if expected or re.search(r"(?i)\d\.\d|°|point", cell)]
+        return 2 * sum(parse_point(cell) is not None for cell in sure) > len(sample)
+
+    def degrees(self, positions: tuple[int, ...]) -> list[Floats | None]:
+        """Latitudes and longitudes. None for a column that holds plain numbers already."""
+        if len(positions) == 2:
+            return [self._angles(position, axis) for axis, position in enumerate(positions)]
+        (position,) = positions
+        cells, axes = self.texts(position) or (), axes_named(self.names[position], True)
+        longitude_first = self.order == "lonlat" if self.order else axes == (LONGITUDE, LATITUDE)
+        if self.order is None and len(axes) < 2 and self._sample(position)[0].startswith("["):
+            raise HowfarError(
+                f"{self.place(0, position)} is a list, which may have either coordinate first; "
+                "give ",
+                Option("point_order", "latlon"),
+                " or lonlat, or put that in the column's name",
+            )
+        points = np.full((len(cells), 2), np.nan)
+        for row, cell in enumerate(cells):
+            if cell and cell.upper() != "POINT EMPTY":
+                points[row] = parse_point(cell, longitude_first) or self._refuse(
+                    row, position, cell, "place"
+                )
+        return list(points.T)
+
+    def _angles(self, position: int, axis: int) -> Floats | None:
+        if (cells := self.texts(position)) is None:
+            return None
+        degrees = np.full(len(cells), np.nan)
+        for row, cell in enumerate(cells):
+            if cell:
+                angle = parse_angle(cell)
+                if angle is None or angle.axis not in (None, axis):
+                    self._refuse(row, position, cell, ("latitude", "longitude")[axis])
+                degrees[row] = angle.degrees
+        return degrees
+
+    def _refuse(self, row: int, position: int, cell: str, what: str) -> NoReturn:
+        raise HowfarError(
+            f"{self.place(row, position)} holds {cell!r}, which is no {what}; write degrees such "
+            "as -10.5 or 10°30'S, with N, S, E or W, or if it means missing, give it to ",
+            Option("na"),
+        )
+
+
+def as_places(items: Records) -> Records:
+    """Just latitude and longitude, as numbers."""
+
+    def texts(position: int) -> list[str | None] | None:
+        if items.is_numeric or (column := items.column(position)).kind is not Kind.TEXT:
+            return None
+        return [None if code < 0 else str(column.categories[code]) for code in column.values]
+
+    finder = Finder(items.title, items.names or range(items.shape[1]), texts, items.place)
+    is_bare = items.names is None and items.is_numeric
+    if (
+        positions := (0, 1)
+        if is_bare and items.shape[1] == 2
+        else None
+        if is_bare
+        else finder.positions(True)
+    ) is None:
+        raise HowfarError(
+            f"a place is (latitude, longitude), but {items.title} has "
+            f"{counted(items.shape[1], 'column')}; keep those two, or name them lat and lon"
+        )
+    parsed = finder.degrees(positions)
+    if all(own is None for own in parsed):
+        return items.select(positions)
+    columns = [
+        items.column(positions[axis])
+        if own is None
+        else Column.from_array(("latitude", "longitude")[axis], own)
+        for axis, own in enumerate(parsed)
+    ]
+    return replace(table_like(items, columns), namer=items.namer)

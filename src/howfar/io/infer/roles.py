@@ -1,0 +1,154 @@
+"""Which columns only name the rows, which gives the labels, and which are compared."""
+
+import re
+from collections.abc import Collection, Hashable, Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from howfar.data.columns import Column, Kind
+from howfar.io.infer.columns import ColumnReader, is_text
+from howfar.io.infer.names import name_words
+from howfar.io.infer.places import is_coordinate, parse_angle, parse_point
+from howfar.io.options import Names
+
+# Row names as R and pandas save them, and ids written as one word, as "paid" and "valid" are not.
+_ID = re.compile(
+    r"row ?names?|unnamed \d+|index level \d+|(uu|gu|user|customer|client|student|patient|object"
+    r"|employee|person|passenger|member|account|order|product|item|sample|record|case|row|doc)id"
+)
+_NUMBERING = re.compile(r"(^| )(no|nr|num|number|code|index|idx|row|serial|obs)$")
+_NEARLY_ALL, _FEWEST_TO_TELL = 0.9, 10
+_SAMPLED_ROWS = 1000
+
+
+@lru_cache(maxsize=65_536)
+def is_named_like_id(name: Hashable) -> bool:
+    words = name_words(name)
+    spaced = " ".join(words)
+    return not str(name).strip() or "id" in words[:1] + words[-1:] or bool(_ID.fullmatch(spaced))
+
+
+@lru_cache(maxsize=65_536)
+def is_named_like_numbering(name: Hashable) -> bool:
+    """Such as "Seat No". Only the values tell it from a count, such as "page number"."""
+    return "#" in str(name) or bool(_NUMBERING.search(" ".join(name_words(name))))
+
+
+def _distinct_share(column: Column) -> float:
+    present = column.values[~column.missing]
+    return len(np.unique(present)) / max(1, len(present))
+
+
+def is_unique_text(column: Column) -> bool:
+    """As a table's first column, such a one holds its ids, whatever its name."""
+    return column.kind is Kind.TEXT and _distinct_share(column) == 1
+
+
+def numbers_the_rows(column: Column) -> bool:
+    """Whether it has another whole number for each of enough rows."""
+    is_whole = column.kind is Kind.NUMBER and not (column.values[~column.missing] % 1).any()
+    return is_whole and (~column.missing).sum() >= _FEWEST_TO_TELL and _distinct_share(column) == 1
+
+
+def may_be_id(column: Column) -> bool:
+    """Text with nearly a value for each row, or unique numbers under a name like "Seat No"."""
+    present = int((~column.missing).sum())
+    if present <= 2:
+        return False
+    if column.kind is Kind.TEXT:
+        has_enough = len(column.categories) > _NEARLY_ALL * present
+        return has_enough and _distinct_share(column) > _NEARLY_ALL
+    return is_named_like_numbering(column.name) and _distinct_share(column) == 1
+
+
+def names_rows(column: Column) -> bool:
+    """A ward_id with a few values is a category like any other."""
+    return may_be_id(column) or (is_named_like_id(column.name) and _distinct_share(column) > 0.5)
+
+
+def with_a_part(reader: ColumnReader) -> list[Hashable]:
+    """The columns to which an option gives a part of their own."""
+    options = reader.options
+    named = [options.id, options.by, options.weight, *options.text]
+    return reader.sheet.found([name for name in named if name is not None])
+
+
+def identifiers(reader: ColumnReader, by_values: bool) -> list[Hashable]:
+    """The columns that only name the rows, best first. A few rows do not tell `by_values`."""
+    sheet = reader.sheet
+    found = [*sheet.index, *filter(is_named_like_id, sheet.columns)]
+    if by_values and sheet.columns:
+        first = next(iter(sheet.columns))
+        if first not in found and _is_unique_text(reader, first):
+            found.insert(len(sheet.index), first)
+        found += [
+            name
+            for name in filter(is_named_like_numbering, sheet.columns)
+            if name not in reader.known
+            and reader.kind(name) is Kind.NUMBER
+            and numbers_the_rows(reader.column(name))
+        ]
+    return list(dict.fromkeys(found))
+
+
+def _head(reader: ColumnReader) -> ColumnReader:
+    is_short = len(reader.sheet) <= _SAMPLED_ROWS
+    return reader if is_short else reader.take(np.arange(_SAMPLED_ROWS))
+
+
+def _is_unique_text(reader: ColumnReader, name: Hashable) -> bool:
+    sheet = reader.sheet
+    has_labels = sheet.labels is not None and not sheet.labels_are_counts
+    if has_labels or name in reader.known or len(sheet.columns) == 1 or not len(sheet):
+        return False
+    if reader.is_stored_number(name) or not is_text(sheet.cells(name, np.arange(1))):
+        return False
+    head = _head(reader)
+    if head.kind(name) is not Kind.TEXT:
+        return False
+    column = head.column(name)
+    if len(column.categories) < (~column.missing).sum():
+        return False
+    example = column.categories[0]
+    if parse_point(example) or (is_coordinate(name) and parse_angle(example)):
+        return False
+    cells = reader.typed(name)
+    return head is reader or not cells.filter(cells != "").is_duplicated().any()
+
+
+def features(reader: ColumnReader, ids: Collection[Hashable]) -> Names:
+    """The columns to compare: those that `columns` names, or else all that have no other part."""
+    sheet, options = reader.sheet, reader.options
+    left_out = set(sheet.found([*options.exclude, options.by, options.weight]))
+    if options.text:
+        return ()
+    if options.columns:
+        return tuple(name for name in sheet.found(options.columns) if name not in left_out)
+    left_out |= {*ids, *with_a_part(reader), *sheet.found(options.show)}
+    return tuple(name for name in sheet.columns if name not in left_out)
+
+
+def telling_text(reader: ColumnReader, spare: Iterable[Hashable]) -> Hashable | None:
+    """The first of the columns whose text mostly differs from row to row, as names do."""
+    head, names = _head(reader), list(spare)
+    head.read_ahead(names)
+    for name in names:
+        is_words = head.kind(name) is Kind.TEXT
+        if is_words and 2 * len(head.column(name).categories) > len(head.sheet):
+            return name
+    return None
+
+
+def name_column(reader: ColumnReader, label: Hashable | None) -> Hashable | None:
+    """A column that tells a person more than the labels do, where those are bare ids."""
+    if label is not None and "name" in name_words(label):
+        return None
+    named = [
+        name
+        for name in reader.sheet.columns
+        if name != label and name_words(name)[-1:] in (["name"], ["title"])
+    ]
+    head = _head(reader) if named else reader
+    texts = [name for name in named if head.kind(name) is Kind.TEXT]
+    return min(texts, key=lambda name: len(name_words(name)), default=None)

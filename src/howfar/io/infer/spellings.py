@@ -1,0 +1,398 @@
+"""How columns of text spell their numbers, dates and durations."""
+
+import re
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from howfar.core.arrays import Flags, Indices
+from howfar.core.cache import Cache
+from howfar.data.columns import Column
+from howfar.io.sheet import end_to_end
+
+_EXPONENT = r"([eE][-+]?[0-9]+)?"
+_GROUP_MARKS = " \u00a0\u202f\u2009'\u2019"
+MISSING_MARKS = ("", "na", "n/a", "nan", "null", "#n/a")
+TELLING_ROWS = 50  # the first so many of a column show whether its numbers may be plain
+# No point that marks thousands stands in one of these ways.
+SURELY_DECIMAL = r"\.([0-9]{4}|[0-9]{0,2}($|[eE]))|^[-+]?(0?|[0-9]{4,})\."
+
+# Only known codes count, since "SKU 100" is no amount.
+_CURRENCY_CODES = (
+    "AED ARS AUD BDT BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP GHS HKD HUF IDR ILS INR ISK "
+    "JPY KES KRW MAD MXN MYR NGN NOK NZD PEN PHP PKR PLN QAR RMB RON RSD RUB SAR SEK SGD THB TRY "
+    "TWD UAH USD VND ZAR kr Kr zł Kč Ft lei лв \u0440\u0443\u0431 грн Rs Rp RM Fr SFr TL Ksh KSh "
+    "S/ 円 元 원"
+)
+_CURRENCY = rf"(?:[A-Z]{{0,3}}\p{{Sc}}|(?:{_CURRENCY_CODES.replace(' ', '|')})\.?|R\s)"
+_DATE_SHAPE = (
+    r"^([0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}"
+    r"|[0-9]{1,2}\.?[- ][A-Za-z]{3,9}\.?[- ,]+[0-9]{2,4}|[A-Za-z]{3,9}\.? [0-9]{1,2},? [0-9]{4})"
+)
+_TIMES = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z", " %H:%M%#z"]
+_CLEAR_DATES = ["%Y-%m-%d", "%d-%B-%y", "%d-%B-%Y", "%B-%d-%Y"]
+_ORDERS = {"dmy": ["%d-%m-%y", "%d-%m-%Y"], "mdy": ["%m-%d-%y", "%m-%d-%Y"], "ymd": ["%y-%m-%d"]}
+
+
+def _number_pattern(point: str, group: str) -> str:
+    marks = f"[{group}{_GROUP_MARKS}]"
+    grouped = (
+        f"[1-9][0-9]{{0,2}}({marks}[0-9]{{3}})+|[1-9][0-9]?({marks}[0-9]{{2}})+{marks}[0-9]{{3}}"
+    )
+    return f"^[-+]?(({grouped}|[0-9]+)([{point}][0-9]*)?|[{point}][0-9]+){_EXPONENT}$"
+
+
+_PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def has_leading_zero(cells: pl.Series) -> pl.Series:
+    """As codes such as 007 have. Comparing is faster than matching."""
+    return (cells >= "00") & (cells < "0:")
+
+
+def currencies(cells: pl.Series) -> pl.Series:
+    """The currency that each cell names, or null."""
+    return cells.str.extract(f"({_CURRENCY})").str.strip_chars(". ")
+
+
+def bare_numbers(cells: pl.Series) -> pl.Series:
+    """The cells without currencies, with a plain minus sign in front, and with 5% as 5e-2."""
+    bare = cells.str.replace("[\u2212\u2013\u2014]", "-")
+    bare = bare.str.replace(rf"^([-+(]?)\s*{_CURRENCY}\s*", "${1}")
+    bare = bare.str.replace(rf"\s*{_CURRENCY}(\)?)$", "${1}")
+    # Accountants write a dash for 0, brackets or a last dash for minus, and 12,- for 12.
+    bare = pl.select(
+        pl.when(
+            (bare == "-")
+            & (bare.str.len_bytes() < cells.str.len_bytes())
+            & (cells.str.len_chars() > 1)
+        )
+        .then(pl.lit("0"))
+        .otherwise(bare)
+    ).to_series()
+    bare = bare.str.replace(r"([0-9])[.,]--?$", "${1}").str.replace(
+        r"^([0-9.,]+[.,][0-9]{2})-$", "-${1}"
+    )
+    bare = bare.str.replace(r"^\(\s*(.*[0-9].*?)\s*\)$", "-${1}")
+    return bare.str.replace(r"^([^eE]*[0-9])\s*%$", "${1}e-2")
+
+
+def could_be_number(cell: str) -> bool:
+    """Loosely: it has a digit, and no word but a currency."""
+    return bool(re.search("[0-9]", cell)) and not re.search(
+        r"[^\W\d]{4}|[^\W\d][0-9]|[(\[]", cell.lstrip("($")
+    )
+
+
+def plain_digits(bare: pl.Series, decimal: str) -> pl.Series:
+    """The numbers that have this decimal mark, as programs write them. Any other cell is null."""
+    digits = bare.str.replace_all(f"[{'.,'.replace(decimal, '')}{_GROUP_MARKS}]", "")
+    digits = digits.str.replace(",", ".", literal=True)
+    is_number = bare.str.contains(_PATTERNS[decimal]) | bare.str.contains("(?i)^[-+]?inf(inity)?$")
+    return pl.select(pl.when(is_number).then(digits)).to_series()
+
+
+def looks_like_date(cells: pl.Series) -> pl.Series:
+    return cells.str.contains(_DATE_SHAPE)
+
+
+def parse_dates(cells: pl.Series, order: str) -> pl.Series:
+    """The moments, in UTC, with day and month read in this order; null for any other cell."""
+    if cells.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}$").all():  # the usual case needs no trials
+        return cells.str.to_date("%Y-%m-%d", strict=False).cast(pl.Datetime("us"))
+    day = cells.str.extract(_DATE_SHAPE).str.replace_all(r"[-/., ]+", "-")
+    time = cells.str.replace(_DATE_SHAPE, "").str.replace(r"^(T|,?\s+)", " ")
+    year_first = day.str.contains("^[0-9]{4}-")
+    found = pl.Series([None] * len(cells), dtype=pl.Datetime("us"))
+    for date_format in [*_CLEAR_DATES, *_ORDERS[order]]:
+        # %Y would also take 1 or 12 for a year.
+        fits = year_first == date_format.startswith("%Y")
+        if date_format.endswith("%Y"):
+            fits &= day.str.contains("-[0-9]{4}$")
+        text = pl.select(pl.when(fits & found.is_null()).then(day + time)).to_series()
+        for time_format in _TIMES if time.str.len_bytes().sum() else [""]:
+            if text.null_count() < len(text):
+                read = text.str.to_datetime(date_format + time_format, strict=False, time_unit="us")
+                found = found.fill_null(read.dt.replace_time_zone(None))
+    return found
+
+
+def has_short_year(cells: pl.Series) -> pl.Series:
+    return ~cells.str.extract(_DATE_SHAPE).str.contains("[0-9]{4}").fill_null(True)
+
+
+def in_century(dates: pl.Series, short: pl.Series, latest: int) -> pl.Series:
+    """Moves the years that had two digits into the hundred that end with `latest`."""
+    shift = ((latest - dates.dt.year()) // 100 * 100 * short).fill_null(0)
+    return dates.dt.offset_by(shift.cast(pl.String) + "y")
+
+
+_MONTHS = "january february march april may june july august september october november december"
+_DAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_MONTH_NAME = "(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
+
+
+def months_as_dates(cells: pl.Series) -> pl.Series:
+    """Months and quarters, such as 2026-01, Jan 2026 and Q1 2026, as their first days."""
+    year = "((?:1[89]|2[01])[0-9]{2})"
+    cells = cells.str.replace(f"(?i)^Q([1-4])[-/ ]?{year}$", "${2}Q${1}")
+    for quarter in range(4):
+        cells = cells.str.replace(
+            f"(?i)^{year}[-/ ]?Q{quarter + 1}$", f"${{1}}-{3 * quarter + 1:02}"
+        )
+    return (
+        cells.str.replace(f"^{year}[-/M](0?[1-9]|1[0-2])$", "${1}-${2}-01")
+        .str.replace(f"^(0?[1-9]|1[0-2])[-/]{year}$", "${2}-${1}-01")
+        .str.replace(f"^{_MONTH_NAME}[-/ ,']+([0-9]{{2}}|[0-9]{{4}})$", "01-${1}-${2}")
+        .str.replace(f"^{year}[-/ ]{_MONTH_NAME}$", "01-${2}-${1}")
+    )
+
+
+def calendar_order(values: Collection[str]) -> list[str] | None:
+    """The names of the months or weekdays, if all these lower-case values are such."""
+    for names in (_MONTHS.split(), _DAYS.split()):
+        for spelled in (names, [name[:3] for name in names]):
+            if len(values) > 2 and set(values) <= set(spelled):
+                return spelled
+    return None
+
+
+_AMOUNT = r"([0-9]+(?:\.[0-9]+)?)"
+_CLOCK = (
+    r"(?i)^(?:(-?[0-9]+)(?: days?,? \+?|\.|d ))?(-?)([0-9]+)[:h]([0-5][0-9])"
+    r"(?::([0-5][0-9](?:[.,][0-9]+)?)|(\.[0-9]+))? ?(?:([ap])\.?m\.?)?$"
+)
+_UNITS = {
+    "d(?:ays?)?": 86_400,
+    "h(?:rs?|ours?)?": 3600,
+    "m(?:ins?|inutes?)?": 60,
+    "s(?:ecs?|econds?)?": 1,
+}
+_SPELLED_OUT = "(?i)^P?" + "".join(f"T?(?:{_AMOUNT} ?{unit},? ?)?" for unit in _UNITS) + "$"
+# Alone, 5m may be metres or millions, and 3D or 4S a name.
+SURELY_TIME = r"(?i)[0-9]:[0-9]|day|[0-9] ?h|min|sec|^PT?[0-9].*[HMS]$|m ?[0-9]+s"
+
+
+def parse_durations(cells: pl.Series) -> pl.Series:
+    """Times of day and durations, such as 8:30 PM, 36:15:00 and 1h 30m; null for any other cell."""
+
+    def number(text: pl.Series) -> pl.Series:
+        return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+
+    days, sign, hours, minutes, seconds, fraction, half = cells.str.extract_groups(
+        _CLOCK
+    ).struct.unnest()
+    hours = pl.select(
+        pl.when(half.is_null())
+        .then(number(hours))
+        .otherwise(number(hours) % 12 + 12 * (half.str.to_lowercase() == "p").cast(pl.Int8))
+    ).to_series()
+    clock = hours * 3600 + number(minutes) * 60 + number(seconds).fill_null(0)
+    # With a fraction, as in 4:05.3, the two numbers are minutes and seconds.
+    clock = (clock / 60 + number(fraction)).fill_null(clock) * (1 - 2 * (sign == "-").cast(pl.Int8))
+    found = clock + number(days).fill_null(0) * 86_400
+    parts = cells.str.extract_groups(_SPELLED_OUT).struct.unnest()
+    amounts = [number(part) * size for part, size in zip(parts, _UNITS.values(), strict=True)]
+    is_spelled_out = pl.any_horizontal(amount.is_not_null() for amount in amounts)
+    spelled_out = pl.select(pl.when(is_spelled_out).then(pl.sum_horizontal(amounts)))
+    found = found.fill_null(spelled_out.to_series())
+    return (found * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
+
+
+# Columns of text, read many at a time.
+#
+# A step costs Polars as much for ten cells as for a thousand, so the columns of a wide table are
+# laid
+# end to end. What is not a plain number is then read once for each distinct spelling.
+
+
+def _flags(condition: pl.Series) -> Flags:
+    return condition.fill_null(False).to_numpy()
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """Texts under one reading, such as numbers with a decimal comma."""
+
+    values: NDArray[Any]
+    fits: Flags
+    whole: "Parsed | None" = None
+    """The same as integers, which keep all their digits."""
+
+    @classmethod
+    def of(cls, parsed: pl.Series) -> "Parsed":
+        fits = parsed.is_not_null().to_numpy()
+        return cls((parsed.fill_null(0) if parsed.dtype.is_numeric() else parsed).to_numpy(), fits)
+
+    @classmethod
+    def of_numbers(cls, digits: pl.Series, may_be_whole: bool = True) -> "Parsed":
+        floats = cls.of(digits.cast(pl.Float64, strict=False))
+        whole = cls.of(digits.cast(pl.Int64, strict=False)) if may_be_whole else None
+        return cls(floats.values, floats.fits, whole)
+
+    def column(self, name: Hashable, rows: slice | Indices) -> Column:
+        fits = self.fits[rows]
+        is_whole = self.whole is not None and np.array_equal(self.whole.fits[rows], fits)
+        values = (self.whole if is_whole and self.whole else self).values[rows]
+        return Column.from_array(name, values, ~fits)
+
+
+def plain_numbers(
+    names: Sequence[Hashable], columns: Sequence[pl.Series]
+) -> dict[Hashable, Column]:
+    """Those of the columns that hold only blanks and numbers as programs write them."""
+    count, size = len(columns), len(columns[0])
+
+    def by_column(flags: Flags) -> Flags:
+        return flags.reshape(count, -1)
+
+    cells, telling = end_to_end(columns), np.arange(min(size, TELLING_ROWS))
+    heads = cells.gather((np.arange(count)[:, None] * size + telling).ravel())
+    head_numbers = heads.cast(pl.Float64, strict=False)
+    is_plain = by_column(_flags(head_numbers.is_not_null() | (heads == ""))).all(axis=1)
+    if not is_plain.any():
+        return {}
+    has_point = by_column(_flags(heads.str.contains(SURELY_DECIMAL))).any(axis=1)
+    numbers = Parsed.of_numbers(cells, may_be_whole=not has_point.all())
+    is_code = has_leading_zero(cells)
+    is_plain &= by_column((numbers.fits | _flags(cells == "")) & ~_flags(is_code)).all(1)
+    if not has_point.all():  # 1.234 may be over a thousand
+        is_plain &= has_point | ~by_column(_flags(cells.str.contains(".", literal=True))).any(1)
+    return {
+        names[at]: numbers.column(names[at], slice(at * size, (at + 1) * size))
+        for at in np.flatnonzero(is_plain).tolist()
+    }
+
+
+class Spellings:
+    """Distinct texts. Each reading of them is made when a column first asks for it."""
+
+    def __init__(self, distinct: pl.Series, marks: Collection[str]) -> None:
+        self._trimmed, self._marks = distinct.str.strip_chars(), list(marks)
+        self.cache = Cache()
+
+    @cached_property
+    def texts(self) -> NDArray[Any]:
+        return self._trimmed.to_numpy()
+
+    @cached_property
+    def is_present(self) -> Flags:
+        return ~_flags(self._trimmed.str.to_lowercase().is_in(self._marks))
+
+    @cached_property
+    def _present(self) -> pl.Series:
+        return self._trimmed.clone().scatter(np.flatnonzero(~self.is_present), None)
+
+    @cached_property
+    def are_all_words(self) -> bool:
+        """Whether none has a digit or is a truth value, so that their columns are categories."""
+        return not self.matching("(?i)[0-9]|^(true|false)$").any()
+
+    def matching(self, pattern: str) -> Flags:
+        return self.cache.once(pattern, lambda: _flags(self._present.str.contains(pattern)))
+
+    @cached_property
+    def _bare(self) -> pl.Series:
+        return bare_numbers(self._present)
+
+    def numbers(self, decimal: str) -> Parsed:
+        def read() -> Parsed:
+            return Parsed.of_numbers(plain_digits(self._bare, decimal))
+
+        return self.cache.once(("numbers", decimal), read)
+
+    @cached_property
+    def currencies(self) -> NDArray[Any]:
+        return currencies(self._present).fill_null("").to_numpy()
+
+    @cached_property
+    def _days(self) -> pl.Series:
+        """With months and quarters as their first days."""
+        return months_as_dates(self._present)
+
+    @cached_property
+    def is_month(self) -> Flags:
+        return _flags(self._days != self._present)
+
+    @cached_property
+    def is_like_date(self) -> Flags:
+        return _flags(looks_like_date(self._present))
+
+    @cached_property
+    def has_short_year(self) -> Flags:
+        return _flags(has_short_year(self._days))
+
+    def dates(self, order: str, latest_year: int | None) -> Parsed:
+        def read() -> Parsed:
+            dates = parse_dates(self._days, order)
+            if latest_year is not None:
+                dates = in_century(dates, pl.Series(self.has_short_year), latest_year)
+            return Parsed.of(dates)
+
+        return self.cache.once(("dates", order, latest_year), read)
+
+    @cached_property
+    def durations(self) -> Parsed:
+        return Parsed.of(parse_durations(self._present))
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """A column as positions among its own distinct spellings, which are in order of appearance."""
+
+    spellings: Spellings
+    used: Indices
+    """Where its own spellings are among all."""
+    codes: Indices
+
+    @cached_property
+    def _counts(self) -> Indices:
+        return np.bincount(self.codes, minlength=len(self.used))
+
+    @cached_property
+    def present(self) -> int:
+        return self.count(self.spellings.is_present)
+
+    def count(self, flags: Flags) -> int:
+        """How many cells have a spelling that is flagged."""
+        return int(self._counts @ flags[self.used])
+
+    def is_mostly(self, flags: Flags) -> bool:
+        return 2 * self.count(flags) >= self.present
+
+    def texts(self, flags: Flags | None = None) -> list[str]:
+        """Its distinct spellings: all, or those that are flagged."""
+        return self.spellings.texts[self.used[... if flags is None else flags[self.used]]].tolist()
+
+    def first(self, flags: Flags) -> tuple[int, int]:
+        """The first row whose spelling is flagged, and where that spelling is among all."""
+        row = int(flags[self.used][self.codes].argmax())
+        return row, int(self.used[self.codes[row]])
+
+    def read_as(self, name: Hashable, parsed: Parsed) -> Column:
+        return parsed.column(name, self.used).take(self.codes)
+
+
+def text_columns(columns: Sequence[pl.Series], marks: Collection[str]) -> list[TextColumn]:
+    """The columns, which are equally long, over one list of spellings."""
+    cells = end_to_end(columns).fill_null("")
+    distinct = cells.unique(maintain_order=True)
+    codes = cells.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
+    spellings = Spellings(distinct, marks)
+    if len(columns) == 1:
+        return [TextColumn(spellings, np.arange(len(distinct)), codes)]
+    # A key stands for one spelling in one column. They go in order of appearance.
+    count, size = len(columns), len(columns[0])
+    keys = pl.Series(codes + np.arange(count).repeat(size) * len(distinct))
+    owners, used = np.divmod((own := keys.unique(maintain_order=True)).to_numpy(), len(distinct))
+    starts = owners.searchsorted(np.arange(count + 1))
+    places = keys.replace_strict(own, np.arange(len(own)) - starts[owners], return_dtype=pl.Int64)
+    return [
+        TextColumn(spellings, used[starts[at] : starts[at + 1]], own_codes)
+        for at, own_codes in enumerate(places.to_numpy().reshape(count, size))
+    ]

@@ -1,0 +1,491 @@
+"""The one reader: from files, folders and frames to datasets."""
+
+import os
+import re
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+
+from howfar.core.messages import HowfarError, Notes, Option, counted, listing, options_joined
+from howfar.data import frames
+from howfar.data.base import is_frame
+from howfar.data.collecting import as_records, is_lazy_frame
+from howfar.data.columns import Column, Kind, is_missing
+from howfar.data.grid import Grid
+from howfar.data.records import Records
+from howfar.io import texts
+from howfar.io.conditions import Condition, meeting, parse
+from howfar.io.dataset import Dataset, TableDataset, TextDataset, dataset_of, texts_of
+from howfar.io.formats.locating import Layout
+from howfar.io.formats.maps import with_places
+from howfar.io.formats.parquet import collected
+from howfar.io.formats.registry import are_texts, is_document, read_table
+from howfar.io.infer import roles
+from howfar.io.infer.columns import ColumnReader, as_series
+from howfar.io.infer.names import column_names
+from howfar.io.infer.places import is_coordinate, parse_point
+from howfar.io.options import (
+    COLUMN_LISTS,
+    NAMES,
+    TERM_OPTIONS,
+    ColumnFormat,
+    ReadOptions,
+    Recipe,
+    as_tuple,
+)
+from howfar.io.sheet import Cells, GridBlock, InBlock, Sheet, folded, grid_sheet, require_column
+from howfar.text.documents import Documents
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_NEEDED_IN_EACH = ("columns", "text", "by")
+_NOT_KEPT_ON_REREADING = ("where", "exclude")
+
+
+class Unread(NamedTuple):
+    """Rows whose strings are to be read as the text of a file would be."""
+
+    records: Records
+
+
+def sheet_of(source: Any, title: str, options: ReadOptions) -> Sheet:
+    """The cells of a file, a frame, or anything else that holds rows."""
+    if isinstance(source, str | os.PathLike):
+        return read_table(Path(source), _layout(options))
+    if is_lazy_frame(source):
+        source = collected(source, title)
+    if getattr(source, "active_geometry_name", None) is not None:
+        return _map_sheet(source, title)
+    if is_frame(source) and hasattr(source, "columns"):
+        return _frame_sheet(frames.wrap(source, title), title)
+    if isinstance(source, Records):
+        return records_sheet(source)
+    sheet = records_sheet(
+        source.records if isinstance(source, Unread) else as_records(source, title)
+    )
+    return replace(sheet, columns={name: _unread(one) for name, one in sheet.columns.items()})
+
+
+def records_sheet(records: Records) -> Sheet:
+    """A sheet whose cells are all believed as they are."""
+    if records.is_sparse:
+        raise HowfarError(
+            f"{records.title} holds sets or sparse rows, which have no columns to read"
+        )
+    if isinstance(records, Grid):
+        sheet = grid_sheet(records)
+    else:
+        width = records.shape[1]
+        names = records.names or [f"column {at + 1}" for at in range(width)]
+        columns: dict[Hashable, Cells] = {names[at]: records.column(at) for at in range(width)}
+        sheet = Sheet(records.title, columns, len(records), has_header=records.names is not None)
+    return replace(sheet, labels=records.labels, is_file=False)
+
+
+def _unread(cells: Cells) -> Cells:
+    """Strings as text that has yet to be read. Numbers among them are text too, as in a file."""
+    if not isinstance(cells, Column) or cells.kind is not Kind.TEXT:
+        return cells
+    return (
+        as_series(cells) if all(isinstance(one, str | Real) for one in cells.categories) else cells
+    )
+
+
+def _map_sheet(frame: Any, title: str) -> Sheet:
+    """Of a GeoDataFrame."""
+    sheet = _frame_sheet(frames.wrap(frame.select_dtypes(exclude="geometry"), title), title)
+    columns, notes = with_places(sheet.columns, np.array(frame.geometry), frame.crs, title)
+    return replace(sheet, columns=columns, notes=notes, size=len(frame))
+
+
+def _frame_sheet(frame: Any, title: str) -> Sheet:
+    columns: dict[Hashable, Cells] = {}
+    floats = _float_block(frame, title)
+    for name in frame.columns:
+        if name in floats:
+            columns[name] = floats[name]
+        elif (texts := _as_texts(series := frame.get_column(name))) is not None:
+            columns[name] = texts
+        elif (vectors := frames.stacked_vectors(name, series)) is not None:
+            block = GridBlock(Grid(title=title, array=vectors))
+            columns |= {f"{name}.{at}": InBlock(block, at) for at in range(vectors.shape[1])}
+        else:
+            columns[name] = _cells(name, series)
+    index, labels = nw.maybe_get_index(frame), frames.index_labels(frame)
+    are_counts = index is not None and index.name is None and index.dtype.kind in "iu"
+    if are_counts and labels is not None and np.array_equal(labels, np.arange(len(frame))):
+        labels = None
+    return Sheet(
+        title, columns, len(frame), labels=labels, labels_are_counts=are_counts, is_file=False
+    )
+
+
+def _float_block(frame: Any, title: str) -> Mapping[Hashable, InBlock]:
+    """pandas keeps columns of one type in one array, which is quicker to take whole."""
+    if not frame.implementation.is_pandas():
+        return {}
+    native = frame.to_native()
+    dtypes = native.dtypes.tolist()
+    commonest = max((np.dtype(np.float64), np.dtype(np.float32)), key=dtypes.count)
+    positions = [at for at, dtype in enumerate(dtypes) if dtype == commonest]
+    if len(positions) < 2:
+        return {}
+    chosen = native if len(positions) == len(dtypes) else native.iloc[:, positions]
+    block = GridBlock(Grid(title=title, array=chosen.to_numpy()))
+    return {name: InBlock(block, at) for at, name in enumerate(chosen.columns)}
+
+
+def _as_texts(series: Any) -> pl.Series | None:
+    """The column, if it holds nothing but strings and missing cells."""
+    if frames.holds_objects(series):
+        cells = series.to_native().tolist()
+        return pl.Series(cells, dtype=pl.String) if set(map(type, cells)) == {str} else None
+    if series.implementation.is_polars() or series.dtype != nw.String:
+        return None
+    if "pyarrow" in sys.modules:
+        return pl.Series(series.to_arrow())
+    return pl.Series([None if is_missing(one) else one for one in series], dtype=pl.String)
+
+
+def _cells(name: Hashable, series: Any) -> Cells:
+    if series.implementation.is_polars() and series.dtype != nw.Object:
+        return series.to_native()
+    try:
+        column = frames.from_series(name, series)
+    except HowfarError:  # such as lists, which matter only if the column is used
+        return pl.Series(series.to_list(), dtype=pl.Object)
+    return column if series.dtype in (nw.Categorical, nw.Enum) else _unread(column)
+
+
+def _layout(options: ReadOptions) -> Layout:
+    separator = options.separator and _SEPARATOR_NAMES.get(
+        options.separator.lower(), options.separator
+    )
+    if separator is not None and (len(separator) != 1 or separator in '"\n\r'):
+        raise HowfarError(
+            Option("separator"), f" takes one character, or tab or space, not {separator!r}"
+        )
+    sheet = None if options.sheet is None else str(options.sheet)
+    lines = _line_ranges(options.skip)
+    return Layout(
+        options.header, options.encoding, sheet, lines, separator, bool(options.all_lines)
+    )
+
+
+def _line_ranges(skip: Any) -> tuple[range, ...]:
+    spans = []
+    for entry in () if skip in (None, "") else ",".join(map(str, as_tuple(skip))).split(","):
+        found = re.fullmatch(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?", entry)
+        if found is None or not 1 <= int(found[1]) <= int(found[2] or found[1]):
+            raise HowfarError(
+                Option("skip"), f" takes line numbers from 1, as in 1,3-5, not {entry!r}"
+            )
+        spans.append(range(int(found[1]), int(found[2] or found[1]) + 1))
+    return tuple(spans)
+
+
+def read_one(source: Any, title: str, options: ReadOptions | None = None) -> Dataset:
+    if isinstance(source, Dataset) and options is None:
+        return source
+    return read_together([source], [options or ReadOptions()], [title])[0]
+
+
+def read_query(source: Any, title: str, searched: Dataset) -> Dataset:
+    """The source, read by the recipe of the side that it is compared with."""
+    if source is searched or (isinstance(source, Dataset) and source.follows is searched):
+        return source
+    if isinstance(source, Dataset):
+        options = _following(source.options, searched, source.sheet, texts_of(source) is not None)
+        opened = _Opened(source.sheet, options, source.log, texts_of(source), source.file)
+        return opened.dataset(searched, source)
+    options = _for_queries(ReadOptions(), searched)
+    opened = _open(source, title, options, [source], is_text=texts_of(searched) is not None)
+    opened.options = _following(opened.options, searched, opened.sheet, opened.texts is not None)
+    return opened.dataset(searched)
+
+
+def read_together(
+    sources: Sequence[Any],
+    options: Sequence[ReadOptions],
+    titles: Sequence[str] = ("x", "y"),
+    own_conditions: Sequence[Mapping[str, Sequence[str]]] = ({}, {}),
+    may_be_text: bool = False,
+    apart: Sequence[Path] = (),
+) -> list[Dataset]:
+    """A dataset for each source. The last is the side searched, by whose recipe the rest are read.
+
+    A column that an option names has to be in only one of the sources. `own_conditions` has those
+    that hold for one source alone, by the option that gave them. With `may_be_text`, a .txt file is
+    a document. Folders in `apart` are left out of any folder that holds them.
+    """
+    last = sources[-1]
+    is_text = may_be_text or any(one.text for one in options) or any(map(are_texts, sources))
+    if isinstance(last, Dataset):
+        options = [*(_for_queries(one, last) for one in options[:-1]), options[-1]]
+    opened = [
+        _open(source, title, given, [*sources, *apart], is_text)
+        for source, title, given in zip(sources, titles, options, strict=False)
+    ]
+    sheets = [one.sheet for one in opened]
+    for one in opened:
+        one.options = _with_columns_found(one.options, one.sheet, sheets)
+    _filter_rows(opened, own_conditions)
+    searched = opened[-1].dataset(None, last if isinstance(last, Dataset) else None)
+    queries = []
+    for one in opened[:-1]:
+        one.options = _following(one.options, searched, one.sheet, one.texts is not None)
+        queries.append(one.dataset(searched))
+    return [*queries, searched]
+
+
+class _Opened:
+    """A source whose cells are there, and whose columns have no roles yet."""
+
+    def __init__(
+        self,
+        sheet: Sheet,
+        options: ReadOptions,
+        notes: Notes,
+        texts: Documents | None = None,
+        file: Path | None = None,
+    ) -> None:
+        self.sheet, self.options, self.texts, self.file = sheet, options, texts, file
+        self.notes = Notes(notes)
+        self.known: dict[Hashable, ColumnFormat] = {}
+
+    def keep(self, rows: np.ndarray) -> None:
+        self.sheet = self.sheet.take(rows)
+        self.texts = None if self.texts is None else self.texts.take(rows)
+
+    def dataset(self, searched: Dataset | None, before: Dataset | None = None) -> Dataset:
+        """`before` is what the source was, if it has been read already."""
+        self._drop_rows_without_an_item()
+        known = self.known | ({} if searched is None else _formats_of(searched, self.sheet))
+        reader = ColumnReader(self.sheet, self.options, known)
+        if self.options.text and self.texts is None:
+            self.texts = texts.from_columns(reader)
+            if self.options.by_folder:
+                self.notes.omit(Option("by_folder"), " has no effect on a table")
+        elif self.texts is None and (given := self.options.given(*TERM_OPTIONS, "by_folder")):
+            raise HowfarError(
+                Option(next(iter(given))),
+                " is for documents; give a folder, or name the column in ",
+                Option("text"),
+            )
+        recipe = _recipe(reader, searched, before, is_text=self.texts is not None)
+        dataset: Dataset = dataset_of(reader, recipe, self.notes, self.texts)
+        dataset.file = self.file
+        dataset.measure = None if before is None else before.measure
+        if before is not None and before.sheet is self.sheet:
+            dataset.learned = before.learned
+        dataset = dataset if self.texts is None else dataset.comparing(())
+        dataset.follows = searched
+        return dataset
+
+    def _drop_rows_without_an_item(self) -> None:
+        options, reader = self.options, ColumnReader(self.sheet, self.options, {})
+        if options.text and self.texts is None:
+            lacking, what = (texts.joined_cells(reader) == "").to_numpy(), "with no text"
+        elif options.by is not None and self.texts is None:
+            require_column([self.sheet], options.by, "by")
+            lacking, what = reader.categories(self.sheet.find(options.by)).missing, "in no group"
+        else:
+            return
+        if lacking.any():
+            ids = roles.identifiers(reader, by_values=False)
+            rows = np.flatnonzero(lacking)
+            names = reader.typed(ids[0], rows) if ids else self.sheet.positions_of(rows) + 1
+            self.notes.omit(
+                f"left out {counted(len(rows), 'row')} of {self.sheet.title} {what}: "
+                + listing(list(names))
+            )
+            self.keep(np.flatnonzero(~lacking))
+
+
+def _open(
+    source: Any, title: str, options: ReadOptions, all_sources: Sequence[Any], is_text: bool
+) -> _Opened:
+    notes = Notes()
+    if isinstance(source, Dataset):
+        return _reopened(source, options)
+    file = Path(source) if isinstance(source, str | os.PathLike) else None
+    if file is not None and is_text and is_document(file):
+        sheet, documents, options = texts.from_disk(file, options, all_sources, notes)
+        return _Opened(sheet, options, notes, documents, file)
+    sheet = sheet_of(source, title, options)
+    notes.add_all(sheet.notes)
+    return _Opened(sheet, options, notes, None, file)
+
+
+def _reopened(dataset: Dataset, given: ReadOptions) -> _Opened:
+    """An option that is given again replaces the one that the dataset was read with."""
+    kept = [name for name in NAMES if name not in _NOT_KEPT_ON_REREADING]
+    options, documents = given.filled_from(dataset.options, kept), texts_of(dataset)
+    if documents is not None:
+        options = replace(options, text=dataset.options.text)
+        documents = texts.with_options(documents, options)
+    opened = _Opened(dataset.sheet, options, dataset.log, documents, dataset.file)
+    opened.known = dict(dataset.known_formats)
+    return opened
+
+
+def _with_columns_found(options: ReadOptions, sheet: Sheet, sheets: Sequence[Sheet]) -> ReadOptions:
+    """The options with their lists and patterns spelled out as columns of this sheet."""
+    found: dict[str, Any] = {}
+    for option, given in options.given(*COLUMN_LISTS, "id", "by", "weight").items():
+        among = [sheet] if option in _NEEDED_IN_EACH else sheets
+        if option in COLUMN_LISTS:
+            found[option] = tuple(dict.fromkeys(sheet.found(column_names(given, among, option))))
+        else:
+            require_column(among, given, option)
+            found[option] = sheet.find(given)
+    found["ordinal"] = {
+        name: order
+        for listed, order in options.ordinal.items()
+        for name in sheet.found(column_names([listed], sheets, "ordinal"))
+    }
+    return replace(options, **found)
+
+
+def _filter_rows(
+    opened: Sequence[_Opened], own_conditions: Sequence[Mapping[str, Sequence[str]]]
+) -> None:
+    sheets, alone = [one.sheet for one in opened], []
+    for one, by_option in zip(opened, own_conditions, strict=False):
+        parsed = [parse(text, "where", sheets) for text in one.options.where]
+        shared = [condition for condition in parsed if one.sheet.found([condition.column])]
+        in_all = [c.column for c in shared if all(sheet.found([c.column]) for sheet in sheets)]
+        if in_all and one is not opened[-1]:
+            one.notes.add(
+                f"both files have {listing(list(dict.fromkeys(in_all)))}, so ",
+                Option("where"),
+                " filters both; ",
+                options_joined(["where_first", "where_second"], "or"),
+                " filters one",
+            )
+        alone.append(
+            [parse(text, name, [one.sheet]) for name, given in by_option.items() for text in given]
+        )
+        if conditions := shared + alone[-1]:
+            reader = ColumnReader(one.sheet, one.options, one.known)
+            one.keep(np.flatnonzero(meeting(reader, conditions, one.notes)))
+            one.known = reader.formats
+    _exclude_the_split(opened, alone)
+
+
+def _exclude_the_split(opened: Sequence[_Opened], alone: list[list[Condition]]) -> None:
+    """A column that parts one file into cases and controls would make every pair differ."""
+    if len(opened) < 2 or opened[-1].options.columns:
+        return
+    first, second = ({folded(condition.column) for condition in side} for side in alone)
+    split = opened[-1].sheet.found(sorted(first & second))
+    if split := [name for name in split if not is_coordinate(name)]:
+        opened[-1].notes.add(
+            f"{listing(split)} only tells the two sides apart, and is not compared"
+        )
+        for one in opened:
+            one.options = replace(one.options, exclude=(*one.options.exclude, *split))
+
+
+def _for_queries(options: ReadOptions, searched: Dataset) -> ReadOptions:
+    """An index no longer has the files of its templates, so they come from its texts."""
+    templates = searched.texts.templates if isinstance(searched, TextDataset) else None
+    recorded = searched.options
+    return options.for_queries_of(recorded.filled_from(ReadOptions(ignore=templates), ["ignore"]))
+
+
+def _following(options: ReadOptions, searched: Dataset, sheet: Sheet, is_text: bool) -> ReadOptions:
+    """A query's options, with those of the side searched where it has none."""
+    options = _for_queries(options, searched)
+    if texts_of(searched) is not None and not is_text and not options.text:
+        if not searched.options.text:
+            raise HowfarError(
+                f"{sheet.title} is a table; say which column holds the texts, with ", Option("text")
+            )
+        options = replace(options, text=tuple(column_names(searched.options.text, [sheet], "text")))
+    if texts_of(searched) is None and (is_text or options.text):
+        raise HowfarError(
+            f"{searched.title} has rows, and {sheet.title} has texts; for a table of texts, name "
+            "the column in ",
+            Option("text"),
+        )
+    if options.id is None and searched.options.id is not None:
+        options = replace(options, id=sheet.find(searched.options.id))
+    return options
+
+
+def _formats_of(searched: Dataset, sheet: Sheet) -> dict[Hashable, ColumnFormat]:
+    """What the side searched holds in the columns that this sheet has too."""
+    shared = [name for name in searched.features if sheet.find(name) is not None]
+    reader = searched.reader
+    reader.read_ahead(shared)
+    return {
+        sheet.find(name): reader.format(name)
+        for name in shared
+        if reader.kind(name) not in (None, Kind.BOOLEAN)
+        and (reader.is_stored_number(name) or not _is_blank(searched, name))
+    }
+
+
+def _is_blank(dataset: Dataset, name: Hashable) -> bool:
+    return dataset.cache.once(
+        ("blank", name), lambda: bool(dataset.reader.column(name).missing.all())
+    )
+
+
+def _recipe(
+    reader: ColumnReader, searched: Dataset | None, before: Dataset | None, is_text: bool
+) -> Recipe:
+    sheet, options = reader.sheet, reader.options
+    if before is not None and searched is None:
+        ids = [name for name in sheet.columns if name not in before.features]
+    else:
+        ids = roles.identifiers(reader, by_values=True)
+    label_choices = ids
+    if searched is not None:  # a few rows do not tell an id from a category, so that side decides
+        compared = set(sheet.found(searched.features))
+        ids += sheet.found([searched.label]) if searched.label_is_id else []
+        ids = [name for name in ids if name not in compared]
+        label_choices = [*ids, *sheet.found([searched.label])]
+    features = () if is_text else roles.features(reader, ids)
+    taken = {*features, *roles.with_a_part(reader)}
+    if options.id is not None:
+        label = sheet.find(options.id)
+    elif before is not None and before.label not in features and searched is None:
+        return Recipe(options, before.label, features, reader.known, before.label_is_id)
+    elif sheet.labels is not None and not sheet.labels_are_counts:
+        label = None
+    else:
+        label = next((name for name in label_choices if name not in taken), None)
+    return Recipe(options, label, features, reader.known)
+
+
+def typed_places(places: Any) -> Dataset:
+    """Places such as "46.9,7.4" or (46.9, 7.4), each labelled as it was given."""
+    is_one = isinstance(places, str) or all(isinstance(one, Real) for one in places)
+    typed = [
+        one if isinstance(one, str) else ",".join(map(str, one))
+        for one in ([places] if is_one else places)
+    ]
+    points = list(map(parse_point, typed))
+    if None in points:
+        raise HowfarError(
+            Option("at"),
+            " takes LATITUDE,LONGITUDE in degrees, such as 46.9,7.4, not "
+            f"{typed[points.index(None)]!r}",
+        )
+    degrees = pl.DataFrame(points, ["latitude", "longitude"], orient="row")
+    return read_one(degrees.with_columns(id=pl.Series(typed)), "the places given")
+
+
+def read_rows(source: Any, title: str) -> TableDataset:
+    """The source as rows with columns. Texts are refused."""
+    if not isinstance(dataset := read_one(source, title), TableDataset):
+        raise HowfarError(f"{dataset.title} has texts, where a table is needed")
+    return dataset

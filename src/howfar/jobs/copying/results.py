@@ -1,0 +1,139 @@
+"""The result of looking for copied answers."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from howfar.core.arrays import Flags, Floats, Indices
+from howfar.core.messages import counted
+from howfar.results.base import Columns, Question, Result
+from howfar.results.found import Pairs, connected
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from howfar.prepare.answers.sheets import Sheets
+
+STANDS_OUT = 0.05
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Copying(Result):
+    """Pairs of answer sheets, the most suspicious first. Only those that stand out are leads.
+
+    `left` and `right` are positions. `same_wrong` counts the agreements that differ from the key,
+    and `expected_same` those that two such people have when they work alone. `p_value` bounds the
+    chance that any honest pair, of all those examined, has so high a `log10_ratio`.
+
+    >>> hf.copying([list("AB"), list("AC")], key="AB").same_answers
+    array([1])
+    """
+
+    left: Indices
+    right: Indices
+    same_answers: Indices
+    same_wrong: Indices
+    expected_same: Floats
+    log10_ratio: Floats
+    p_value: Floats
+    questions: list[Hashable]
+    notes: list[str]
+    question: Question
+    examined: int
+    sheets: "Sheets"
+    public_notes: list[str]
+    """Those that name nobody."""
+    _persons: Indices
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    @property
+    def stands_out(self) -> Flags:
+        """For each pair, whether its p-value is under 0.05."""
+        return self.p_value < STANDS_OUT
+
+    def heading(self) -> str:
+        return _verdict(self.stands_out, self.examined)
+
+    def cases(self) -> list[Indices]:
+        """For each case, the positions of its pairs."""
+        return _cases(self._persons[self.left], self._persons[self.right], self.stands_out)
+
+    def table_columns(self) -> Columns:
+        names = "same_answers", "same_wrong", "expected_same", "log10_ratio", "p_value"
+        ends = self.question.named("left", 0, self.left) | self.question.named(
+            "right", 1, self.right
+        )
+        return ends | {name: getattr(self, name) for name in names}
+
+    def plot(self) -> "Figure":
+        from howfar.results.pictures import charts
+
+        columns, line = self.table_columns(), math.log10(self.examined / STANDS_OUT)
+        names = list(zip(columns["left"], columns["right"], strict=True))
+        label = "strength of the evidence (log10 ratio)"
+        return charts.verdicts(
+            names, self.log10_ratio, self.stands_out, line, label, self.heading()
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CopiedTexts(Pairs):
+    """Pairs of essays or programs, the strongest evidence first. Those that stand out are leads.
+
+    `shared` counts the words, or a program's tokens, in the runs that both have. `set_aside` has
+    the longest passages that were not counted, because much of the class shares them.
+
+    >>> hf.copying("examples/essays").stands_out.sum()
+    np.int64(1)
+    """
+
+    shared: Indices
+    stands_out: Flags
+    set_aside: list[str]
+    examined: int
+    _needed: int
+    unit: str
+    public_notes: list[str]
+    _is_new: Flags
+    texts: Any
+    """The documents, their `Passages`, and the shortest run that counts."""
+
+    def heading(self) -> str:
+        return _verdict(self.stands_out, self.examined)
+
+    def cases(self) -> list[Indices]:
+        """Two people who took from one source have no part in each other's case."""
+        return _cases(
+            self.left, np.where(self._is_new[self.right], self.right, self.left), self.stands_out
+        )
+
+    def table_columns(self) -> Columns:
+        return super().table_columns() | {"shared": self.shared, "stands_out": self.stands_out}
+
+    def plot(self) -> "Figure":
+        from howfar.results.pictures import charts
+
+        names = list(
+            zip(self.question.name(0, self.left), self.question.name(1, self.right), strict=True)
+        )
+        line = None if self.unit == "token" else self._needed
+        label = f"{self.unit}s in shared runs"
+        return charts.verdicts(names, self.shared, self.stands_out, line, label, self.heading())
+
+
+def _verdict(stands_out: Flags, examined: int) -> str:
+    count, among = int(stands_out.sum()), f"among the {examined:,} examined"
+    if not count:
+        return f"no pair stands out {among}"
+    return f"{counted(count, 'pair')} {'stands' if count == 1 else 'stand'} out {among}"
+
+
+def _cases(left: Indices, right: Indices, stands_out: Flags) -> list[Indices]:
+    """A case is the people who are joined by pairs that stand out. The strongest comes first."""
+    groups = connected(left[stands_out], right[stands_out])
+    return sorted((np.flatnonzero(stands_out & np.isin(left, group)) for group in groups), key=min)

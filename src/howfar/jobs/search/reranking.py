@@ -1,0 +1,139 @@
+"""Reorders hits by transport between the query's words and each document's."""
+
+import gzip
+from collections.abc import Callable, Container, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import svds
+
+from howfar.catalogue.pair import Pair
+from howfar.catalogue.vectors import euclidean
+from howfar.core.arrays import Indices, Scores
+from howfar.core.messages import HowfarError, Option
+from howfar.data.weighting import inverse_frequencies, to_unit_length
+from howfar.engine.scorers.bounded import in_batches
+from howfar.solver.collection import Sets, solve_listed
+from howfar.solver.ground import Ground
+from howfar.text.documents import Documents
+from howfar.text.tokens import fold
+
+_DIMENSIONS = 150
+
+
+def _corpus_vectors(weights: Any) -> Scores:
+    """The rows of V Sigma, at unit length."""
+    matrix = weights.copy()
+    matrix.data = to_unit_length(matrix.data, matrix.indptr)
+    if min(matrix.shape) > 2 * _DIMENSIONS:
+        _, lengths, axes = svds(matrix, _DIMENSIONS, rng=0, return_singular_vectors="vh")
+    else:
+        _, lengths, axes = np.linalg.svd(matrix.toarray(), full_matrices=False)
+    vectors = np.ascontiguousarray(axes[:_DIMENSIONS].T * lengths[:_DIMENSIONS])
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-300)
+
+
+def _given_vectors(corpus: Documents, given: Any) -> Scores:
+    """A row for each term, or NaN. A stem takes its own vector, or that of a word that it stems."""
+    terms, forms = list(corpus.terms.counts[0]), corpus.terms.tokens.forms
+    if isinstance(given, str | Path):
+        given = read_vectors(Path(given), {*terms, *forms}, fold)
+    elif isinstance(given, Mapping):
+        given = {fold(str(word)): vector for word, vector in given.items()} | dict(given)
+    found = {stem: given[word] for word, stem in reversed(forms.items()) if word in given}
+    found |= {term: given[term] for term in terms if term in given}
+    try:
+        table = np.asarray_chkfinite([found[term] for term in terms if term in found], np.float64)
+    except (TypeError, ValueError):
+        raise HowfarError("the word vectors must be finite numbers, all of one length") from None
+    if table.ndim != 2:
+        raise HowfarError(Option("vectors"), " has a vector for none of the corpus's words")
+    vectors = np.full((len(terms), table.shape[1]), np.nan)
+    vectors[[term in found for term in terms]] = table
+    return vectors
+
+
+def _standardized(values: Scores) -> Scores:
+    masked = np.ma.masked_invalid(values)
+    deviations = masked - masked.mean(axis=1, keepdims=True)
+    spread = masked.std(axis=1, keepdims=True)
+    varies = (spread > 1e-12 * abs(masked).max(axis=1, keepdims=True)).filled(False)
+    return (deviations / np.where(varies, spread.filled(1), np.inf)).filled(np.nan)
+
+
+def reranked(
+    corpus: Documents, queries: Any, indices: Indices, scores: Scores, relative: bool, given: Any
+) -> tuple[Indices, Scores]:
+    """By standardized score minus standardized distance."""
+    counts = corpus.terms.counts[1]
+    if not (indices >= 0).any():
+        return indices, scores
+    rarity = inverse_frequencies(corpus.terms.frequencies, len(corpus))
+    if given is None:
+        vectors = corpus.cache.once(
+            "vectors", lambda: _corpus_vectors(counts @ sparse.diags_array(rarity))
+        )
+    else:
+        vectors = _given_vectors(corpus, given)
+    usable = sparse.diags_array(rarity * ~np.isnan(vectors[:, 0]))
+
+    def word_sets(matrix: Any) -> Sets:
+        weights = sparse.csr_array(matrix @ usable).sorted_indices()
+        weights.eliminate_zeros()
+        return Sets(
+            {"values": weights.indices.astype(np.int64)},
+            weights.data,
+            weights.indptr.astype(np.int64),
+        )
+
+    x, y, table = word_sets(queries), word_sets(counts), {"values": vectors}
+    ground = Ground(euclidean(Pair("float64")), {}, symmetric=True)
+
+    def between(left: Indices, right: Indices) -> Scores:
+        return ground.distances(table, table, x.points["values"][left], y.points["values"][right])
+
+    def exact(rows: Indices, columns: Indices, limits: Scores) -> Scores:
+        flips = x.sizes[rows] < y.sizes[columns]
+        return solve_listed(between, x, y, rows, columns, limits, flips, 1, relative)
+
+    solvable = np.nonzero((indices >= 0) & (x.sizes[:, None] > 0) & (y.sizes[indices] > 0))
+    distances = np.full(indices.shape, np.nan)
+    distances[solvable] = in_batches(exact, solvable[0], indices[solvable], 2_000_000)
+    combined = _standardized(scores) - np.nan_to_num(_standardized(distances))
+    order = np.lexsort((indices, -combined), axis=1)
+    return np.take_along_axis(indices, order, 1), np.take_along_axis(combined, order, 1)
+
+
+def read_vectors(
+    path: Path, wanted: Container[str], fold: Callable[[str], str]
+) -> dict[str, list[float]]:
+    """The wanted words' vectors. Of several spellings, the first counts: it is the commonest."""
+    found: dict[str, list[float]] = {}
+    width = number = 0
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig", errors="replace"
+        ) as lines:
+            for number, line in enumerate(lines, 1):
+                fields = line.split(None, 1)
+                if not fields or (
+                    number == 1 and len(fields) == 2 and all(f.strip().isdigit() for f in fields)
+                ):
+                    continue  # word2vec begins with the table's size
+                width = width or len(line.split()) - 1
+                if (word := fold(fields[0])) in wanted and word not in found:
+                    cells = line.split()
+                    values = [float(cell) for cell in cells[-width:]]
+                    if len(cells) <= width or not width:
+                        raise ValueError(line)
+                    if len(cells) == width + 1:  # else it is a phrase that begins with the word
+                        found[word] = values
+    except (OSError, EOFError) as error:
+        raise HowfarError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+    except ValueError:
+        raise HowfarError(f"line {number} of {path} is not a word and {width} numbers") from None
+    return found

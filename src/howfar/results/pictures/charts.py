@@ -1,0 +1,247 @@
+"""Charts of scores, each with a bounded number of marks. Users' text stays text on them."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from howfar.core.arrays import Indices, Scores
+from howfar.core.messages import printable
+
+FIRST, SECOND, MUTED = "#1f6fb4", "#d9601a", "#9aa3ab"
+_STYLE: Any = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "legend.frameon": False,
+}
+_MOST_NAMED, _MOST_CELLS = 50, 1200
+
+
+class Picture(Figure):
+    """A Matplotlib figure that a notebook shows without pyplot."""
+
+    def rendered(self, suffix: str) -> bytes:
+        buffer = io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "Glyph .* missing|Matplotlib currently does not support"
+            )
+            self.savefig(buffer, format=suffix.lower().lstrip("."), dpi=120)
+        return buffer.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.rendered("png")
+
+
+@contextmanager
+def picture(width: float = 8, height: float = 5) -> Iterator[Picture]:
+    with matplotlib.rc_context(_STYLE):
+        figure = Picture(figsize=(width, height), layout="constrained")
+        FigureCanvasAgg(figure)  # so that text can be measured
+        yield figure
+
+
+def short(label: Any, most: int = 26) -> str:
+    text = printable(f"{label:.4g}" if isinstance(label, float) else str(label))
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def name_ticks(axis: Any, labels: Any, **style: Any) -> None:
+    axis.set_ticks(
+        range(len(labels)), [short(label) for label in labels], parse_math=False, **style
+    )
+
+
+def count_axis(axes: Any) -> None:
+    """A log scale whose labels are plain numbers, since math text is off."""
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else "")
+    axes.yaxis.set_minor_formatter(lambda value, _: "")
+
+
+Namer = Callable[[int, Indices], NDArray[Any]]
+"""The labels of some items of the first side (0) or the second (1)."""
+
+
+def thinned(count: int, most: int) -> NDArray[np.int64]:
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def bars(axes: Any, names: Any, values: Any, colours: Any = FIRST) -> None:
+    axes.barh(np.arange(len(values)), values, color=colours)
+    name_ticks(axes.yaxis, names)
+    axes.invert_yaxis()
+
+
+def _clustered(profiles: NDArray[Any]) -> NDArray[np.int64]:
+    from scipy.cluster.hierarchy import leaves_list, linkage
+    from scipy.spatial.distance import pdist
+
+    if min(profiles.shape) < 1 or len(profiles) < 3:
+        return np.arange(len(profiles))
+    finite = np.where(np.isfinite(profiles), profiles, 0)[:, thinned(profiles.shape[1], 200)]
+    return leaves_list(linkage(pdist(finite / (np.abs(finite).max() or 1)), "average"))
+
+
+def heat_map(
+    matrix: Scores, name: Namer, alone: bool, similar: bool, measure: str, title: str
+) -> Picture:
+    rows, columns = (thinned(size, _MOST_CELLS) for size in matrix.shape)
+    values = np.asarray(matrix[np.ix_(rows, columns)], np.float64)
+    down = _clustered(values)
+    across = down if alone else _clustered(values.T)
+    with picture(8, 7) as figure:
+        axes = figure.subplots()
+        colours = colormaps["viridis" if similar else "viridis_r"].with_extremes(bad=MUTED)
+        image = axes.imshow(
+            values[np.ix_(down, across)] if values.size else [[np.nan]], colours, aspect="auto"
+        )
+        kind = "similarity" if similar else "distance"
+        figure.colorbar(image, label=f"{measure} {kind} (bright is alike)")
+        for side, axis, shown in ((0, axes.yaxis, rows[down]), (1, axes.xaxis, columns[across])):
+            named: Any = name(side, shown) if len(shown) <= _MOST_NAMED else []
+            name_ticks(axis, named, rotation=90 * side)
+        sampled = (
+            ""
+            if values.shape == matrix.shape
+            else "; a sample of {:,} by {:,}".format(*values.shape)
+        )
+        axes.set_title(f"{title}, clustered{sampled}")
+    return figure
+
+
+def bin_edges(values: NDArray[Any], count: int = 50) -> list[float]:
+    finite = values[np.isfinite(values)].astype(np.float64)
+    low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
+    pad = max(1e-9 * abs(high), 0.5 * (low == high))
+    return np.linspace(low - pad, high + pad, count + 1).tolist()
+
+
+def among_all_pairs(
+    listed: Scores, behind: tuple[Scores, Scores, int] | None, measure: str, title: str
+) -> Picture:
+    """`behind` has distances of all pairs, how many pairs each stands for, and their number."""
+    sample, weights, total = behind or (listed[:0], np.empty(0), 0)
+    edges = bin_edges(np.append(sample, listed))
+    with picture() as figure:
+        axes = figure.subplots()
+        if len(sample):
+            estimated = ", the farther ones estimated" if weights.max() > 1 else ""
+            label = f"all {total:,} pairs{estimated}"
+            axes.hist(sample, edges, weights=weights, color=MUTED, label=label)
+        axes.hist(listed, edges, color=SECOND, label=f"the {len(listed):,} listed")
+        axes.set_ylim(0.7, 30 * max(1, total, len(listed)))
+        count_axis(axes)
+        axes.set(xlabel=f"{measure} distance (left is more alike)", ylabel="pairs", title=title)
+        axes.legend(loc="upper left")
+    return figure
+
+
+def by_rank(values: NDArray[Any], label: str, title: str) -> Picture:
+    with picture() as figure:
+        axes, ranks = figure.subplots(), np.arange(1, values.shape[1] + 1)
+        shown = values[thinned(len(values), 300)]
+        faint = np.clip(8 / max(1, len(shown)), 0.06, 1)
+        axes.plot(
+            ranks,
+            shown.T if len(shown) else ranks * np.nan,
+            color=FIRST,
+            alpha=faint,
+            marker="." if len(ranks) < 30 else "",
+        )
+        axes.locator_params("x", integer=True)
+        axes.set(
+            xlabel="rank", ylabel=label, title=f"{title}; a line for each of {len(shown):,} queries"
+        )
+    return figure
+
+
+def parts(named: list[tuple[str, float]], label: str, title: str) -> Picture:
+    with picture(7, 1.5 + 0.25 * len(named)) as figure:
+        axes = figure.subplots()
+        bars(axes, [name for name, _ in named], [value for _, value in named])
+        axes.set(xlabel=label, title=short(title, 70))
+    return figure
+
+
+def before_and_after(title: str, names: list[Any], before: Any, after: Any) -> Picture:
+    with picture(8, 0.8 + 1.7 * len(names)) as figure:
+        for panels, name, *sides in zip(
+            figure.subplots(len(names), 2, squeeze=False), names, before.T, after.T, strict=True
+        ):
+            for axes, values, colour, when in zip(
+                panels, sides, (MUTED, FIRST), ("before", "after"), strict=True
+            ):
+                axes.hist(values[np.isfinite(values)], bin_edges(values, 40), color=colour)
+                axes.set_title(f"{short(name)}, {when}")
+        figure.suptitle(title)
+    return figure
+
+
+def verdicts(
+    pairs: list[tuple[Any, Any]],
+    evidence: Any,
+    stands_out: Any,
+    line: float | None,
+    label: str,
+    title: str,
+) -> Picture:
+    """Only a pair that stands out is coloured and named."""
+    evidence, stands_out = evidence[:30], stands_out[:30]
+    with picture(8, 1.6 + 0.2 * len(evidence)) as figure:
+        axes, rows = figure.subplots(), range(len(evidence))
+        names = [
+            f"{short(left, 16)} and {short(right, 16)}" if is_lead else ""
+            for (left, right), is_lead in zip(pairs, stands_out, strict=False)
+        ]
+        axes.scatter(evidence, rows, c=[SECOND if is_lead else MUTED for is_lead in stands_out])
+        axes.set_yticks(rows, names)
+        axes.invert_yaxis()
+        axes.set(xlabel=label, ylabel="most alike first", title=title)
+        if line is not None:
+            axes.axvline(line, color="black", linestyle="--", label="a pair stands out beyond this")
+            figure.legend(loc="outside lower center")
+    return figure
+
+
+def balance(differences: dict[Any, tuple[float, float]], title: str) -> Picture:
+    names = sorted(differences, key=lambda name: -np.nan_to_num(abs(differences[name][0])))[:40]
+    before, after = np.array([differences[name] for name in names]).T
+    with picture(8, 1.8 + 0.25 * len(names)) as figure:
+        axes = figure.subplots()
+        axes.axvspan(-0.1, 0.1, color="#eef1f4", label="within 0.1, which counts as balanced")
+        axes.scatter(before, range(len(names)), c=MUTED, label="before matching")
+        axes.scatter(after, range(len(names)), c=FIRST, label="after")
+        name_ticks(axes.yaxis, names)
+        axes.invert_yaxis()
+        axes.set(xlabel="difference of the means, in standard deviations", title=short(title, 70))
+        figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+def chances(linked: NDArray[Any], left_out: NDArray[Any], title: str) -> Picture:
+    edges = np.linspace(0, 1, 21).tolist()
+    with picture() as figure:
+        axes = figure.subplots()
+        axes.hist(linked, edges, color=FIRST, label="linked")
+        if len(left_out):
+            axes.hist(left_out, edges, color=MUTED, label="not linked")
+        axes.set_ylim(0.7, 3 * max(1, len(linked), len(left_out)))
+        count_axis(axes)
+        axes.set(xlabel="chance of being the same thing", ylabel="pairs", title=short(title, 80))
+        axes.legend(loc="upper left")
+    return figure

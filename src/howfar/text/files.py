@@ -1,0 +1,227 @@
+"""The text of documents on disk, and the language of programs."""
+
+import json
+import re
+from functools import cache
+from pathlib import PurePath
+from typing import NamedTuple
+
+from howfar.core import resources
+from howfar.core.messages import HowfarError, Option, listing, warn
+from howfar.core.reading import decode
+from howfar.text.listing import Listing
+from howfar.text.prose import READERS
+
+# Pygments also knows these families, which hold data, prose or settings.
+_NO_PROGRAMS = (
+    "configs",
+    "css",
+    "data",
+    "diff",
+    "html",
+    "make",
+    "markup",
+    "special",
+    "templates",
+    "textfmts",
+)
+# Where several languages share a suffix, the one that is taught.
+_TAUGHT = {
+    ".h": "cpp",
+    ".m": "matlab",
+    ".pl": "perl",
+    ".r": "r",
+    ".sql": "sql",
+    ".v": "verilog",
+    ".s": "gas",
+    ".fs": "fsharp",
+    ".vue": "vue",
+    ".ipynb": "python",
+    ".rmd": "r",
+    ".qmd": "r",
+}
+# The others, and a line that gives each away.
+_RIVALS = {
+    ".pl": {"prolog": r"^:-|^[a-z]\w*(\(.*\))?\s*(:-|-->)|^[a-z]\w*\(.*\)\.\s*$"},
+    ".m": {"objective-c": r"^\s*(#import|#include|@interface|@implementation)\b"},
+    ".fs": {"glsl": r"^\s*(#version|uniform|void\s+main)\b", "forth": r"^: \S+ "},
+    ".v": {"coq": r"^(Theorem|Lemma|Require|Definition|Fixpoint)\b"},
+}
+NOTEBOOKS = (".ipynb", ".rmd", ".qmd")
+_CHUNK = re.compile(r"^[ \t]*(`{3,})[ \t]*\{(\w+).*?\n(.*?)^[ \t]*\1[ \t\r]*$", re.M | re.S)
+_FRONT_MATTER = re.compile(r"\A---\s*\n.*?\n---\s*\n", re.S)
+_MAGIC = re.compile(r"^[ \t]*[%!].*$", re.M)
+# These come with programs, and do not make a folder one of prose.
+_BESIDE_PROGRAMS = re.compile(r"(?i)readme|licen[cs]e|requirements|cmakelists|changelog|authors")
+
+
+def language_of(path: PurePath, programs_only: bool = True) -> str | None:
+    return _by_suffix(path.suffix.lower(), programs_only) if path.suffix else None
+
+
+def language_shown_by(text: str, suffix: str) -> str | None:
+    """Another language than the usual one for this suffix, if the program is plainly in it."""
+    signs = _RIVALS.get(suffix, {})
+    return next((name for name, sign in signs.items() if re.search(sign, text, re.M)), None)
+
+
+@cache
+def _by_suffix(suffix: str, programs_only: bool) -> str | None:
+    from pygments.lexers import find_lexer_class_for_filename
+
+    if suffix in _TAUGHT:
+        return _TAUGHT[suffix]
+    lexer = find_lexer_class_for_filename(f"file{suffix}")
+    if lexer is None or not lexer.aliases or suffix in (".txt", ".md") or suffix[1:].isdigit():
+        return None
+    is_program = lexer.__module__.rpartition(".")[2] not in _NO_PROGRAMS
+    return lexer.aliases[0] if is_program or not programs_only else None
+
+
+class Notebook(NamedTuple):
+    """Its cells of each kind, end to end. Outputs are no part of it."""
+
+    prose: str
+    code: str
+    language: str
+
+
+def read_notebook(text: str, suffix: str) -> Notebook:
+    if suffix != ".ipynb":
+        chunks = _CHUNK.findall(text)
+        prose = _FRONT_MATTER.sub("", _CHUNK.sub("", text))
+        language = chunks[0][1].lower() if chunks else "r"
+        return Notebook(prose, "\n".join(code for _, _, code in chunks), language)
+    notebook = json.loads(text)
+    about = notebook.get("metadata", {})
+    named = about.get("language_info", {}).get("name") or about.get("kernelspec", {}).get(
+        "language"
+    )
+    prose, code = (
+        "\n\n".join("".join(one["source"]) for one in notebook["cells"] if one["cell_type"] == kind)
+        for kind in ("markdown", "code")
+    )
+    language = (named or "python").lower()
+    return Notebook(prose, _MAGIC.sub("", code) if language == "python" else code, language)
+
+
+class Stretch(NamedTuple):
+    """The part of a document's text that came from one file."""
+
+    name: str
+    start: int
+    end: int
+    language: str | None
+
+
+class Read(NamedTuple):
+    """Documents from disk. One may be several files, end to end."""
+
+    labels: list[str]
+    texts: list[str]
+    files: list[list[Stretch]]
+
+
+def prose_among(files: dict[str, Listing]) -> int:
+    """How many of the files are prose in their own right."""
+    paths = [file.path for file in files.values()]
+    return sum(
+        one.suffix.lower() in READERS and not _BESIDE_PROGRAMS.match(one.name) for one in paths
+    )
+
+
+def are_programs(files: dict[str, Listing]) -> bool:
+    """Whether at least as many of the files are programs as are prose."""
+    others = [file.path for file in files.values() if file.path.suffix.lower() not in READERS]
+    return sum(language_of(path) is not None for path in others) >= max(1, prose_among(files))
+
+
+def _languages(files: dict[str, Listing], language: str | None) -> dict[str, str | None]:
+    """The files that are read as code, each with its language."""
+    found = {label: language_of(path) for label, (path, _, _) in files.items()}
+    if language is not None:
+        return {
+            label: language
+            for label, (path, inside, _) in files.items()
+            if found[label]
+            or inside is None
+            or path.suffix.lower() in ("", ".txt")
+            or not any(found.values())
+        }
+    if not any(found.values()):  # such as a course in HTML and CSS
+        found = {
+            label: language_of(path, programs_only=False) for label, (path, _, _) in files.items()
+        }
+    if not any(found.values()):
+        raise HowfarError(
+            "no file's name says which language it is in; give that as ", Option("language")
+        )
+    return {label: own for label, own in found.items() if own}
+
+
+def _text_of(
+    file: Listing, encoding: str | None, language: str | None, is_told: bool
+) -> tuple[str, str | None]:
+    """The text, and for code its language, which the text itself may settle."""
+    raw, suffix = file.read(), file.path.suffix.lower()
+    if suffix in NOTEBOOKS:
+        notebook = read_notebook(decode(raw, "it", encoding), suffix)
+        if language is None:
+            return notebook.prose, None
+        return notebook.code, language if is_told else notebook.language
+    if language is None:
+        return READERS.get(suffix, decode)(raw, "it", encoding), None
+    text = decode(raw, "it", encoding)
+    return text, language if is_told else language_shown_by(text, suffix) or language
+
+
+def read_documents(
+    files: dict[str, Listing],
+    title: str,
+    encoding: str | None,
+    code: bool,
+    language: str | None,
+    by_folder: bool,
+) -> Read:
+    """With `by_folder`, the files under each top folder are one document."""
+    if code and files:
+        chosen = _languages(files, language)
+    else:
+        chosen = {
+            label: None
+            for label, (path, inside, _) in files.items()
+            if inside is None or path.suffix.lower() in (*READERS, *NOTEBOOKS)
+        }
+    texts: dict[str, str] = {}
+    stretches: dict[str, list[Stretch]] = {}
+    failures = []
+    with resources.progress("reading", len(chosen)) as advance:
+        for label, own in chosen.items():
+            inside, name = files[label].inside, label.encode(errors="backslashreplace").decode()
+            try:
+                text, own = _text_of(files[label], encoding, own, language is not None)
+            except Exception as error:  # parsers raise all sorts; the rest go on
+                failures.append(f"{name} ({error or type(error).__name__})")
+                continue
+            if not text.strip():
+                failures.append(f"{name} (no text)")
+                continue
+            owner = name.rsplit("/", len(inside.parts) - 1)[0] if by_folder and inside else name
+            before = texts[owner] + "\n" if owner in texts else ""
+            texts[owner] = before + text
+            stretches.setdefault(owner, []).append(
+                Stretch(name, len(before), len(texts[owner]), own)
+            )
+            advance(1)
+    if not texts:
+        found = (
+            f"could not read {listing(failures)}"
+            if failures
+            else f"found no {', '.join(READERS)} file, and no program"
+        )
+        raise HowfarError(f"there are no documents in {title}: {found}")
+    if failures:
+        warn(f"left out as unread: {listing(failures, 50)}")
+    if others := [label for label in files if label not in chosen]:
+        warn(f"passed over files of other kinds: {listing(others)}")
+    return Read(list(texts), list(texts.values()), list(stretches.values()))

@@ -1,0 +1,136 @@
+"""The files in a folder or a zip archive. An archive is read in memory, and never unpacked."""
+
+import io
+import re
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePath
+from typing import IO, NamedTuple
+
+from howfar.core.messages import HowfarError, listing, warn
+from howfar.core.reading import is_zip, read_bytes
+
+MOST_UNPACKED_BYTES, MOST_PACKED_FILES, MOST_NESTED = 2_000_000_000, 50_000, 3
+_GENERATED = {"__pycache__", "__MACOSX", "node_modules", "site-packages"}
+# What teaching platforms write beside the work: a time, a receipt, or the teacher's comments.
+_PAPERWORK = re.compile(
+    r"timestamp\.txt|submission_metadata\.ya?ml|feedbackText\.html|.+_attempt_[0-9-]{19}\.txt"
+)
+
+
+class Listing(NamedTuple):
+    """A file, and its path within the folder given. A file given by name has none."""
+
+    path: PurePath
+    inside: PurePath | None
+    read: Callable[[], bytes]
+
+
+def listed_files(sources: Sequence[Path], left_out: Sequence[Path] = ()) -> dict[str, Listing]:
+    """By label. Hidden files, what tools generate, and a platform's paperwork are passed over."""
+    files, unpacker = {}, _Unpacker()
+    for source in sources:
+        if not source.exists() and len(sources) == 1:
+            raise HowfarError(f"cannot read {source}: there is no such file or folder")
+        if source.is_dir():
+            found = _in_folder(source, left_out, unpacker)
+        elif is_zip(source):
+            found = unpacker.members(source, PurePath(), str(source))
+        else:
+            files[source.as_posix()] = Listing(source, None, partial(read_bytes, source))
+            continue
+        for inside, read in found:
+            label = (inside if len(sources) == 1 else source / inside).as_posix()
+            files[label] = Listing(source / inside, inside, read)
+    if unpacker.refused:
+        warn(f"left out {listing(unpacker.refused, 50)}")
+    return files
+
+
+Found = Iterator[tuple[PurePath, Callable[[], bytes]]]
+
+
+def _is_passed_over(inside: PurePath) -> bool:
+    is_hidden = any(part.startswith((".", "~$")) or part in _GENERATED for part in inside.parts)
+    return is_hidden or bool(_PAPERWORK.fullmatch(inside.name))
+
+
+def _in_folder(folder: Path, left_out: Sequence[Path], unpacker: "_Unpacker") -> Found:
+    root = folder.resolve()
+    apart = [path.resolve() for path in left_out]
+    apart = [path for path in apart if path.is_relative_to(root) and path != root]
+    for path in sorted(folder.rglob("*")):
+        inside, real = path.relative_to(folder), path.resolve()
+        if path.is_dir() or _is_passed_over(inside) or any(map(real.is_relative_to, apart)):
+            continue
+        if not real.is_relative_to(root):
+            unpacker.refused.append(f"{inside} (a link that leads out of the folder)")
+        elif path.exists() and not path.is_file():  # a pipe would never end
+            unpacker.refused.append(f"{inside} (no plain file)")
+        elif is_zip(path):
+            yield from unpacker.members(path, inside, str(path))
+        else:
+            yield inside, partial(read_bytes, path)
+
+
+@dataclass
+class _Unpacker:
+    """Keeps count of all the archives of one source. `zipfile` reads no more than a member says."""
+
+    size: int = 0
+    count: int = 0
+
+    def __post_init__(self) -> None:
+        self.refused: list[str] = []
+
+    def members(self, file: Path | IO[bytes], under: PurePath, title: str, depth: int = 1) -> Found:
+        try:
+            archive = zipfile.ZipFile(
+                io.BytesIO(read_bytes(file)) if isinstance(file, Path) else file
+            )
+        except (zipfile.BadZipFile, ValueError, NotImplementedError):
+            if not under.parts:
+                raise HowfarError(f"{title} is damaged, or is no zip archive") from None
+            self.refused.append(f"{under} (damaged)")
+            return
+        members = {}
+        for member in archive.infolist():
+            parts = [
+                one for one in re.split(r"[/\\]", member.filename) if one not in ("", ".", "..")
+            ]
+            if parts and not member.is_dir() and not _is_passed_over(PurePath(*parts)):
+                members[under.joinpath(*parts)] = member
+        self._count(list(members.values()), title)
+        for inside, member in sorted(members.items()):
+            if not is_zip(inside):
+                yield inside, partial(archive.read, member)
+            elif depth == MOST_NESTED:
+                self.refused.append(f"{inside} (archives are opened only {MOST_NESTED} deep)")
+            else:
+                yield from self._inner(archive, member, inside, title, depth)
+
+    def _inner(
+        self,
+        archive: zipfile.ZipFile,
+        member: zipfile.ZipInfo,
+        inside: PurePath,
+        title: str,
+        depth: int,
+    ) -> Found:
+        try:
+            packed = io.BytesIO(archive.read(member))
+        except Exception as error:  # such as a password, or damage
+            self.refused.append(f"{inside} ({error})")
+        else:
+            yield from self.members(packed, inside, title, depth + 1)
+
+    def _count(self, members: list[zipfile.ZipInfo], title: str) -> None:
+        self.size += sum(member.file_size for member in members)
+        self.count += len(members)
+        if self.size > MOST_UNPACKED_BYTES or self.count > MOST_PACKED_FILES:
+            raise HowfarError(
+                f"{title} passes the limit for archives, which is {MOST_UNPACKED_BYTES / 1e9:g} GB "
+                f"unpacked and {MOST_PACKED_FILES:,} files; unpack what is to be compared"
+            )

@@ -1,0 +1,251 @@
+"""A sentence model's files, and how its publisher pools token vectors into one."""
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howfar.core.messages import HowfarError, shortened, warn
+
+Step = Callable[[NDArray[Any]], NDArray[Any]]
+
+_USUAL_WINDOW, _MOST_WINDOW = 512, 8192
+# By their names in the newer layout of the settings. Each takes the tokens and their places from 1.
+_POOLINGS: dict[str, Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]] = {
+    "cls": lambda tokens, _: tokens[0],
+    "max": lambda tokens, _: tokens.max(axis=0),
+    "mean": lambda tokens, _: tokens.mean(axis=0),
+    "mean_sqrt_len_tokens": lambda tokens, _: tokens.sum(axis=0) / len(tokens) ** 0.5,
+    "weightedmean": lambda tokens, places: np.average(tokens, 0, places),
+    "lasttoken": lambda tokens, _: tokens[-1],
+}
+_OLDER_FLAGS = (
+    "cls_token",
+    "max_tokens",
+    "mean_tokens",
+    "mean_sqrt_len_tokens",
+    "weightedmean_tokens",
+    "lasttoken",
+)
+_ACTIVATIONS: dict[str, Step] = {
+    "Identity": lambda x: x,
+    "Tanh": np.tanh,
+    "ReLU": lambda x: x.clip(min=0),
+}
+_WITHOUT_MODULES = [{"type": "Pooling", "path": "1_Pooling"}]
+
+
+class NoSuchModelError(HowfarError):
+    """The hub answers that it has no such model, or no such revision of it."""
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logger = logging.getLogger("huggingface_hub")  # it would report each of its tries
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+class ModelFiles:
+    """A file that the model lacks is None. One that cannot be fetched is an error."""
+
+    def __init__(self, name: str, commit: str | None = None) -> None:
+        self.name, self.is_folder, self._commit = name, Path(name).is_dir(), commit
+        self._used: list[Path] = []
+
+    @property
+    def revision(self) -> str:
+        """The hub's commit; or of a folder, a checksum of the files that have been used."""
+        if not self.is_folder:
+            return str(self._commit)
+        digest = hashlib.sha256()
+        for path in self._used:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def path(self, *choices: str) -> Path | None:
+        for choice in choices:
+            found = Path(self.name, choice) if self.is_folder else self._download(choice)
+            if found is not None and found.is_file():
+                self._used.append(found)
+                return found
+        return None
+
+    def _download(self, file: str) -> Path | None:
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+        try:
+            with _quietly():
+                found = Path(hf_hub_download(self.name, file, revision=self._commit))
+        except (
+            errors.RepositoryNotFoundError,
+            errors.RevisionNotFoundError,
+            errors.HFValidationError,
+        ):
+            raise NoSuchModelError(
+                self._cannot_get(file, "check its name on the Hugging Face hub")
+            ) from None
+        except Exception as error:  # the hub's client lets the errors of several libraries through
+            is_absent = isinstance(error, errors.EntryNotFoundError)
+            if is_absent and not isinstance(error, errors.LocalEntryNotFoundError):
+                return None
+            # A mirror's 404 lacks the hub's own mark, and comes as the cause of another error.
+            answers = (getattr(one, "response", None) for one in (error, error.__cause__))
+            if any(getattr(answer, "status_code", None) == 404 for answer in answers):
+                return None
+            if try_to_load_from_cache(self.name, file, revision=self._commit) is not None:
+                return None  # an earlier answer of the hub's says so
+            problem = f"check its name and the connection ({shortened(str(error), 100)})"
+            raise HowfarError(self._cannot_get(file, problem)) from None
+        # All the files are to be of one revision, which the cache names its folder for.
+        self._commit = self._commit or found.parents[file.count("/")].name
+        return found
+
+    def _cannot_get(self, file: str, advice: str) -> str:
+        return f"cannot get {file} of the model {self.name!r}, which is no folder here; {advice}"
+
+    def required(self, *choices: str) -> Path:
+        if (found := self.path(*choices)) is None:
+            raise HowfarError(
+                f"the model {self.name} has no {' or '.join(choices)}, which it needs"
+            )
+        return found
+
+    def settings(self, file: str, kind: type = dict) -> Any:
+        """The content of a JSON file, or an empty one."""
+        found = self.path(file)
+        try:
+            return kind() if found is None else kind(json.loads(found.read_bytes()))
+        except (ValueError, TypeError):
+            raise HowfarError(f"{file} of the model {self.name} is damaged") from None
+
+
+def at_unit_length(vectors: NDArray[Any]) -> NDArray[Any]:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What a model does before and after its network."""
+
+    window: int
+    prompts: dict[str, str]
+    """For a "query", and for a "document"."""
+    is_lower_case: bool
+    poolings: list[str]
+    pools_prompt: bool
+    steps: list[Step]
+    """What follows the pooling."""
+    width: int | None
+    """How many of the leading dimensions are kept."""
+
+    @classmethod
+    def of(cls, files: ModelFiles, pools_itself: bool) -> "Conventions":
+        """With `pools_itself`, the network has the pooling and the steps after it built in."""
+        config, name = files.settings("config.json"), files.name
+        files = _with_the_settings(files, str(config.get("_name_or_path", "")))
+        pooling, steps = {}, []
+        for module in files.settings("modules.json", list) or _WITHOUT_MODULES:
+            kind, folder = str(module.get("type")).rpartition(".")[2], str(module.get("path"))
+            if kind == "Pooling":
+                pooling = files.settings(f"{folder}/config.json")
+            elif kind not in ("Transformer", "Normalize", "Dense", "Dropout") and not pools_itself:
+                raise _unsupported(name, f"the module {kind}")
+            elif kind in ("Normalize", "Dense") and not pools_itself:
+                steps.append(_dense(files, folder) if kind == "Dense" else at_unit_length)
+        if not pooling and not pools_itself:
+            warn(
+                f"the model {name} does not say how it pools (in 1_Pooling/config.json), so its "
+                "tokens are averaged"
+            )
+        own, general = map(
+            files.settings, ("sentence_bert_config.json", "config_sentence_transformers.json")
+        )
+        window = own.get("max_seq_length") or files.settings("tokenizer_config.json").get(
+            "model_max_length"
+        )
+        room = config.get("max_position_embeddings") or _USUAL_WINDOW
+        if "roberta" in config.get("model_type", "") or config.get("model_type") == "mpnet":
+            room -= 2  # these count their positions from 2
+        return cls(
+            int(min(window or room, room, _MOST_WINDOW)),
+            _prompts(general),
+            bool(own.get("do_lower_case")),
+            _poolings(pooling, name),
+            pooling.get("include_prompt", True),
+            steps,
+            general.get("truncate_dim"),
+        )
+
+    def pooled(self, tokens: NDArray[Any], prompt_length: int) -> NDArray[Any]:
+        """One window's vector."""
+        first = 0 if self.pools_prompt else min(prompt_length, len(tokens) - 1)
+        places = np.arange(first, len(tokens)) + 1
+        return np.concatenate([_POOLINGS[mode](tokens[first:], places) for mode in self.poolings])
+
+
+def _unsupported(name: str, what: str) -> HowfarError:
+    return HowfarError(f"the model {name} uses {what}, which howfar cannot apply; choose another")
+
+
+def _with_the_settings(files: ModelFiles, original: str) -> ModelFiles:
+    """An ONNX copy on the hub often lacks them, and names the model that has them."""
+    is_a_copy = not files.is_folder and re.fullmatch(r"\w[\w.-]*/[\w.-]+", original)
+    if is_a_copy and files.path("modules.json", "1_Pooling/config.json") is None:
+        with suppress(NoSuchModelError):
+            if (source := ModelFiles(original)).path("modules.json", "1_Pooling/config.json"):
+                return source
+    return files
+
+
+def _poolings(settings: dict[str, Any], name: str) -> list[str]:
+    flags = zip(_POOLINGS, _OLDER_FLAGS, strict=True)
+    named = settings.get("pooling_mode") or [
+        mode for mode, flag in flags if settings.get(f"pooling_mode_{flag}")
+    ]
+    modes = [named] if isinstance(named, str) else named
+    for mode in set(modes) - _POOLINGS.keys():
+        raise _unsupported(name, f"the pooling {mode!r}")
+    return modes or ["mean"]
+
+
+def _prompts(settings: dict[str, Any]) -> dict[str, str]:
+    known = settings.get("prompts") or {}
+    usual = known.get(settings.get("default_prompt_name")) or ""
+    for_documents = filter(None, map(known.get, ("document", "passage", "corpus")))
+    return {"query": known.get("query") or usual, "document": next(for_documents, usual)}
+
+
+def _dense(files: ModelFiles, folder: str) -> Step:
+    from safetensors.numpy import load_file
+
+    settings = files.settings(f"{folder}/config.json")
+    activation = str(settings.get("activation_function", "Tanh")).rpartition(".")[2]
+    is_plain = not settings.get("use_residual") and settings.get("module_input_name") in (
+        None,
+        "sentence_embedding",
+    )
+    stored = files.path(f"{folder}/model.safetensors")
+    if activation not in _ACTIVATIONS or not is_plain or stored is None:
+        raise _unsupported(
+            files.name, f"a Dense layer that is not plain, or not in safetensors ({folder})"
+        )
+    try:
+        weights = load_file(stored)
+    except Exception as error:  # such as a type that NumPy lacks
+        raise _unsupported(files.name, f"the weights in {folder} ({error})") from None
+    matrix, bias = weights["linear.weight"].T, weights.get("linear.bias", 0)
+    return lambda vectors: _ACTIVATIONS[activation](vectors @ matrix + bias)

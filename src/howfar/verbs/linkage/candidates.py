@@ -1,0 +1,195 @@
+"""The distinct records of one table or two, and the few pairs that are worth weighing."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import polars as pl
+from rapidfuzz.distance import OSA
+from rapidfuzz.process import cpdist
+from scipy import sparse
+
+from howfar.catalogue.comparison import Goal
+from howfar.core import resources
+from howfar.core.arrays import Floats, Indices
+from howfar.engine.best import Best
+from howfar.engine.reducers import Skip
+from howfar.prepare import fields
+from howfar.prepare import fields as profiles
+from howfar.prepare.fields import Field
+from howfar.prepare.preparing import prepare
+
+_LONGEST_TYPED = 24  # beyond this, a value is a text of several words, and not one with a slip
+_PAIRS_AT_ONCE = 200_000
+_FOR_EACH, _FOR_EACH_IN_ONE_TABLE = 6, 12
+_PAIRED_WORDS = 6
+# A record is looked up by its rarest terms, until they lead to this many records in all.
+# That is why the time grows with the number of records, and not with its square.
+_MOST_LOOKED_UP = 2000
+_TERMS_AT_ONCE = 2_000_000
+
+
+class Values:
+    """The values of one field."""
+
+    def __init__(self, field: Field, trigrams: sparse.csr_array) -> None:
+        self.holders = np.bincount(field.codes[field.codes >= 0], minlength=len(field.values))
+        """How many rows have each."""
+        self._texts = field.values.to_numpy()
+        self._is_short = (field.values.str.len_chars() <= _LONGEST_TYPED).to_numpy()
+        self._ranks = None
+        if field.numbers is None:
+            self._cosines = profiles.Cosines(profiles.by_rarity(trigrams, self.holders))
+        else:
+            order = field.numbers.argsort()
+            self._ranks = np.empty(len(order))
+            self._ranks[order] = np.cumsum(self.holders[order]) - self.holders[order] / 2
+
+    def likeness(self, first: Indices, second: Indices) -> Floats:
+        """From 0 to 1, which only equal values have. It is NaN where either is unknown."""
+        is_known = (first >= 0) & (second >= 0)
+        alike = np.where(is_known, np.float32(1), np.nan)
+        differing = np.flatnonzero(is_known & (first != second))
+        for span in resources.spans(0, len(differing), _PAIRS_AT_ONCE):
+            at = differing[span]
+            alike[at] = np.minimum(0.99, self._partly_alike(first[at], second[at]))
+        return alike
+
+    def _partly_alike(self, first: Indices, second: Indices) -> Floats:
+        if self._ranks is None:
+            alike = self._cosines(first, second)
+        else:  # two numbers are close if few others lie between them
+            between = np.abs(self._ranks[first] - self._ranks[second]) / self.holders.sum()
+            alike = np.minimum(0.9, -0.3 * np.log10(between))
+        short = np.flatnonzero(self._is_short[first] & self._is_short[second])
+        typed = (self._texts[own[short]] for own in (first, second))
+        by_edits = cpdist(*typed, scorer=OSA.normalized_similarity, workers=resources.threads())
+        # Unrelated words share a third of their letters, so that much counts for nothing.
+        alike[short] = np.maximum(alike[short], 1.5 * by_edits - 0.5)
+        return alike
+
+
+class DistinctRecords:
+    """Rows of one table that agree in every cell are one record. Those of the first come first."""
+
+    def __init__(self, fields: Sequence[Field], sizes: Sequence[int]) -> None:
+        table_of_row = np.arange(len(sizes)).repeat(sizes)
+        codes = np.array([field.codes for field in fields])
+        # Two rows that both say only "john" are not known to be the same.
+        known = (codes >= 0).sum(axis=0)
+        is_sketchy = (known == 0) | (3 * known < 2 * np.median(known))
+        keys = table_of_row * (len(known) + 1) + np.where(is_sketchy, np.arange(len(known)), -1) + 1
+        for own in codes:
+            keys = keys * (own.max(initial=0) + 2) + own + 1
+            _, firsts, keys = np.unique(keys, return_index=True, return_inverse=True)
+        self.of_row: Indices = keys
+        """The record of each row."""
+        self.codes: Indices = codes[:, firsts]
+        """For each field, each record's value."""
+        self.sizes = np.bincount(table_of_row[firsts], minlength=len(sizes)).tolist()
+
+        values = pl.concat([field.values for field in fields])
+        starts = np.cumsum([0, *(len(field.values) for field in fields)])
+        cut: list[Any] = resources.run(
+            lambda into: into(values), [profiles.trigrams, profiles.words]
+        )
+        trigrams, (words, has_digit) = cut
+        self.values = [
+            Values(field, trigrams[start:stop])
+            for field, start, stop in zip(fields, starts, starts[1:], strict=False)
+        ]
+        field, record = np.nonzero(self.codes >= 0)
+        held = np.ones(len(record), np.float32), (record, self.codes[field, record] + starts[field])
+        holding = sparse.csr_array(held, shape=(len(self), len(values)))
+        self.trigrams, self.words = (profiles.by_rarity(holding @ own) for own in (trigrams, words))
+        self.words_with_digits = self.words[:, has_digit]
+
+    def __len__(self) -> int:
+        return int(self.codes.shape[1])
+
+    @property
+    def is_one_table(self) -> bool:
+        return len(self.sizes) == 1
+
+    def likeness(self, first: Indices, second: Indices) -> Floats:
+        """For each field, how alike these pairs of records are in it."""
+        by_field = zip(self.values, self.codes, strict=True)
+        return np.array(
+            [values.likeness(codes[first], codes[second]) for values, codes in by_field]
+        )
+
+    def overall(self, first: Indices, second: Indices) -> list[Floats]:
+        """Whatever field they stand in: how alike the trigrams, the words and the numbers are."""
+        wholes = self.trigrams, self.words, self.words_with_digits
+        return resources.run(lambda whole: profiles.Cosines(whole)(first, second), wholes)
+
+    def at_random(self, count: int) -> tuple[Indices, Indices]:
+        """Pairs that could have been candidates. Nearly all are of unrelated records."""
+        generator, start = np.random.default_rng(0), len(self) - self.sizes[-1]
+        first = generator.integers(self.sizes[0], size=count)
+        second = generator.integers(start, len(self), size=count)
+        return first[first != second], second[first != second]
+
+
+def candidates(records: DistinctRecords) -> tuple[Indices, Indices]:
+    """Pairs of records, the earlier first."""
+    keys = sparse.hstack([records.trigrams, records.words, _word_pairs(records.words)], "csr")
+    if records.is_one_table:
+        first, second = np.sort(_sharing_most(keys, keys, _FOR_EACH_IN_ONE_TABLE + 1), axis=0)
+    else:
+        count = records.sizes[0]
+        left, right = keys[:count], keys[count:]
+        del keys
+        forth = _sharing_most(left, right, _FOR_EACH)
+        back = _sharing_most(right, left, _FOR_EACH)
+        first, second = np.append(forth[0], back[1]), np.append(forth[1], back[0]) + count
+    return np.divmod(np.unique((first * len(records) + second)[first != second]), len(records))
+
+
+def _word_pairs(words: sparse.csr_array) -> sparse.csr_array:
+    """In a large table a first name and a surname are both common, and together they are rare."""
+    rows = np.arange(words.shape[0]).repeat(np.diff(words.indptr))
+    holders = np.bincount(words.indices)[words.indices]
+    rows, shared, holders = (one[holders > 1] for one in (rows, words.indices, holders))
+    order = np.lexsort((shared, holders, rows))
+    places = np.arange(len(rows)) - rows.searchsorted(rows)
+    kept = places < _PAIRED_WORDS
+    rarest = np.full((_PAIRED_WORDS, words.shape[0]), -1)
+    rarest[places[kept], rows[kept]] = shared[order][kept]
+    keys = np.array(
+        [np.where(b < 0, -1, a * words.shape[1] + b) for a, b in combinations(rarest, 2)]
+    )
+    distinct, columns = np.unique(keys[keys >= 0], return_inverse=True)
+    held = np.ones(len(columns), np.float32), (np.nonzero(keys >= 0)[1], columns)
+    return fields.by_rarity(sparse.csr_array(held, shape=(words.shape[0], len(distinct)))) / 2
+
+
+def _sharing_most(
+    queries: sparse.csr_array, searched: sparse.csr_array, count: int
+) -> tuple[Indices, Indices]:
+    if not (queries.nnz and searched.nnz):
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    holders = np.bincount(searched.indices, minlength=searched.shape[1])
+    step = 1 + _TERMS_AT_ONCE * queries.shape[0] // queries.nnz
+    parts = [_rarest(queries[at : at + step], holders) for at in range(0, queries.shape[0], step)]
+    comparison = prepare([sparse.vstack(parts, "csr"), searched], "cosine").bind()
+    scorer = comparison.scorer(Goal.CLOSEST)
+    best = Best(scorer.shape, min(count, scorer.shape[1]), scorer.dtype)
+    scorer.run(best, Skip.NOTHING)
+    found, distances = best.by_row()
+    rows, places = np.nonzero(distances < 1)
+    return rows, found[rows, places]
+
+
+def _rarest(queries: sparse.csr_array, holders: Indices) -> sparse.csr_array:
+    """Each row with only its rarest terms, by how many of the records searched have them."""
+    rows = np.arange(queries.shape[0]).repeat(np.diff(queries.indptr))
+    costs = holders[queries.indices]
+    order = np.argsort(rows << 32 | costs)
+    before = np.append(0, np.cumsum(costs[order]))
+    spent = np.empty(len(order), np.int64)
+    spent[order] = before[:-1] - before[queries.indptr[rows]]
+    queries.data[(spent > _MOST_LOOKED_UP) | (costs == 0)] = 0
+    queries.eliminate_zeros()
+    return queries

@@ -1,0 +1,167 @@
+"""The entities of one table, where a record may have any number of duplicates."""
+
+import heapq
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from howfar.core.arrays import Floats, Indices
+from howfar.verbs.linkage.evidence import PairEvidence, Regression, as_odds
+
+# No one pair outweighs many. A pair that was no candidate counts as the lowest.
+_LOWEST, _HIGHEST = -4, 6
+_ROUNDS, _SLACK = 8, 4  # the second is how far learning may raise the log odds over a first guess
+_USUAL_SPREAD, _MOST_SPREADS = 0.15, 5
+_WORDY, _LEAST_OF_NUMBERS = 3, 0.45
+
+
+class Merged(NamedTuple):
+    """Groups of records, and the merges that made them."""
+
+    groups: Indices
+    pairs: Indices
+    """For each merge, the strongest pair across it."""
+    log_odds: Floats
+    """For each merge, the mean over all the pairs across it."""
+
+
+def _components(count: int, first: Indices, second: Indices) -> Indices:
+    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    return connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+def merged(count: int, first: Indices, second: Indices, log_odds: Floats) -> Merged:
+    """Average linkage, for as long as the mean log odds between two groups is above 0."""
+    reach = _components(count, first[log_odds > 0], second[log_odds > 0])
+    inside = np.flatnonzero(reach[first] == reach[second])
+    is_lone_pair = np.bincount(reach)[reach[first[inside]]] == 2
+    lone, tangled = inside[is_lone_pair], inside[~is_lone_pair]
+    chosen, means = _merges(first[tangled], second[tangled], log_odds[tangled])
+    pairs = np.append(lone, tangled[chosen])
+    groups = _components(count, first[pairs], second[pairs])
+    return Merged(groups, pairs, np.append(log_odds[lone], means))
+
+
+def _merges(first: Indices, second: Indices, log_odds: Floats) -> tuple[list[int], list[float]]:
+    # Between two groups: the sum of the log odds above the lowest, the best of them, and its pair.
+    between: dict[int, dict[int, tuple[float, float, int]]] = {}
+    above = (log_odds.clip(_LOWEST, _HIGHEST) - _LOWEST).tolist()
+    for pair, (a, b, best) in enumerate(
+        zip(first.tolist(), second.tolist(), log_odds.tolist(), strict=True)
+    ):
+        between.setdefault(a, {})[b] = between.setdefault(b, {})[a] = above[pair], best, pair
+    sizes = dict.fromkeys(between, 1)
+
+    def mean(a: int, b: int) -> float:
+        return between[a][b][0] / (sizes[a] * sizes[b]) + _LOWEST
+
+    waiting = [(-mean(a, b), a, b) for a in between for b in between[a] if a < b]
+    waiting = sorted(entry for entry in waiting if entry[0] < 0)
+    pairs, means = [], []
+    while waiting:
+        negated, a, b = heapq.heappop(waiting)
+        if b not in between.get(a, ()) or mean(a, b) != -negated:
+            continue  # one of the two has grown since
+        pairs.append(between[a].pop(b)[2])
+        means.append(-negated)
+        sizes[a] += sizes[b]
+        for other, (total, *strongest) in between.pop(b).items():
+            if other != a:
+                del between[other][b]
+                own_total, *own = between[a].get(other, (0, -np.inf, -1))
+                best, at = max(own, strongest)
+                between[a][other] = between[other][a] = total + own_total, best, int(at)
+        for other in between[a]:
+            if mean(a, other) > 0:
+                heapq.heappush(waiting, (-mean(a, other), a, other))
+    return pairs, means
+
+
+# The entities of one table, where a record may have any number of duplicates.
+#
+# A record belongs to one entity at most, so its candidates in other entities show what a false link
+# looks like. That says less than it does between two tables. Relatives, such as two hospitals of
+# one
+# town, form groups too, so what is learned stays under several ceilings.
+
+
+def entities(evidence: PairEvidence, advance: Callable[[float], None]) -> Merged:
+    count, first, second = len(evidence.records), evidence.first, evidence.second
+    prior, ceiling, share = _first_guess(evidence)
+    regression = Regression(prior, [*evidence.features(), 4 * share, np.zeros(len(prior))])
+    log_odds = prior
+    for _ in range(_ROUNDS):
+        groups = merged(count, first, second, log_odds).groups
+        chances, with_duplicates = _chances(evidence, groups, log_odds)
+        regression.features[-1] = 4 * evidence.crowding(
+            range(1, 5), groups[first] != groups[second]
+        )
+        regression.step_toward(chances)
+        regression.step_toward(chances)
+        log_odds = np.minimum(regression.log_odds - np.log(1 - 0.95 * with_duplicates), ceiling)
+        advance(1 / _ROUNDS)
+    return merged(count, first, second, log_odds)
+
+
+def _independence(fields: Floats) -> Floats:
+    """1 for a field that varies alone, and a third for each of three that say the same."""
+    centred = fields - fields.mean(axis=1, keepdims=True) if fields.size else fields
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9
+    return (1 / np.maximum(1, np.square(centred @ centred.T).sum(axis=1)))[:, None]
+
+
+def _information(holders: Indices) -> float:
+    """How much a value of this field usually narrows the rows down."""
+    rows = max(1, holders.sum())
+    return float(1e-6 - holders @ np.log((holders - 0.5) / rows) / rows)
+
+
+def _first_guess(evidence: PairEvidence) -> tuple[Floats, Floats, Floats]:
+    """Log odds to start from, the most that they may become, and each pair's share of agreement."""
+    count = len(evidence.records)
+    weights = evidence.weights * _independence(np.nan_to_num(evidence.at_random) ** 3)
+    no_coincidence = weights.sum(axis=0) - np.log(count) + evidence.extra_words
+
+    worth = np.array([[_information(values.holders)] for values in evidence.records.values])
+    worth = worth * _independence(evidence.likeness) * evidence.is_known + 1e-9
+    share = (worth * evidence.likeness).sum(axis=0) / worth.sum(axis=0)
+    agreement = (share + evidence.trigrams) / 2
+    # The fewer the fields that count, the more closely they must agree.
+    needed = 0.45 + 0.3 * np.square(worth).sum(axis=0) / np.square(worth.sum(axis=0))
+    no_relative = 14 * (agreement - needed) + 3 * (evidence.numbers - evidence.have_numbers / 2)
+
+    prior = -np.logaddexp(-no_coincidence, -no_relative)
+    limit = 30 * (agreement - _least_agreement(evidence, agreement, prior))
+    if evidence.extra_words > _WORDY:  # such as two models of one product, or two years' editions
+        by_numbers = 20 * (evidence.numbers - _LEAST_OF_NUMBERS)
+        limit = np.where(evidence.have_numbers, np.minimum(limit, by_numbers), limit)
+    ceiling = np.minimum(np.minimum(no_coincidence, no_relative) + _SLACK, limit)
+    return np.minimum(prior, limit), ceiling, share
+
+
+def _least_agreement(evidence: PairEvidence, agreement: Floats, log_odds: Floats) -> float:
+    """Where duplicates are all nearly exact, a pair that is far less alike is none."""
+    closest, is_likely = np.zeros(len(evidence.records)), log_odds > 0
+    for ends in (evidence.first, evidence.second):
+        np.maximum.at(closest, ends[is_likely], agreement[is_likely])
+    if not len(closest := closest[closest > 0]):
+        return 0
+    variance = np.average([closest.var(), _USUAL_SPREAD**2], weights=[len(closest), 10])
+    return float(closest.mean() - _MOST_SPREADS * np.sqrt(variance))
+
+
+def _chances(evidence: PairEvidence, groups: Indices, log_odds: Floats) -> tuple[Floats, float]:
+    """Each record chooses one group, or none. Also gives the share of records that choose one."""
+    count, unlisted = len(groups), -6
+    choosers = np.append(evidence.first, evidence.second)
+    offered = groups[np.append(evidence.second, evidence.first)]
+    options, option_of_pair = np.unique(choosers * count + offered, return_inverse=True)
+    chooser, group = np.divmod(options, count)
+    others = np.bincount(groups)[group] - (groups[chooser] == group)
+    above = np.bincount(option_of_pair, np.tile(log_odds.clip(unlisted, 12) - unlisted, 2))
+    odds = as_odds(above / others + unlisted) * np.sqrt(others) * (above > 0)
+    chosen = odds / (1 + np.bincount(chooser, odds)[chooser])
+    return chosen[option_of_pair].reshape(2, -1).mean(axis=0), float(chosen.sum() / count)
