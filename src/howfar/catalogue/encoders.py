@@ -214,10 +214,8 @@ def look_packed(items: Records, are_features: bool) -> bool:
         return False
     sample = items.numbers(slice(0, 1 + 20_000 // items.shape[1]), np.uint8).reshape(-1, 1)
     used = sample[sample[:, 0] > 0]
-    shares, ones = (
-        np.unpackbits(used, axis=1).sum(axis=0) / max(1, len(used)),
-        np.bitwise_count(used),
-    )
+    shares = np.unpackbits(used, axis=1).sum(axis=0) / max(1, len(used))
+    ones = np.bitwise_count(used)
     if len(np.unique(used)) < 8 or shares.min() < 0.25 * shares.max():
         return False
     return bool((ones == 8).mean() < 0.1 if are_features else (ones <= 2).mean() > 0.45)

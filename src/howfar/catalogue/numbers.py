@@ -189,10 +189,8 @@ def _deviations(given: Aligned, position: int, way_out: str) -> tuple[Floats, fl
 
 def _learn_whitening(given: Aligned) -> Floats:
     """W, such that the distance is the length of W (x - y)."""
-    way_out, count = (
-        "give the inverse covariance as VI=",
-        len(given.learn_from("the spread of each column")),
-    )
+    way_out = "give the inverse covariance as VI="
+    count = len(given.learn_from("the spread of each column"))
     singular = HowfarError(
         f"mahalanobis cannot invert the covariance of {counted(count, 'row')} by {given.width} "
         "columns, since some columns follow from the others; leave those out, add rows, or "

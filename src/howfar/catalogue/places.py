@@ -66,11 +66,9 @@ def _cos_sin(degrees: Floats) -> tuple[Floats, Floats]:
 def unit_vectors(degrees: Floats) -> Floats:
     cos, sin = _cos_sin(degrees)
     vectors = np.empty((len(degrees), 3))
-    vectors[:, 0], vectors[:, 1], vectors[:, 2] = (
-        cos[:, 0] * cos[:, 1],
-        cos[:, 0] * sin[:, 1],
-        sin[:, 0],
-    )
+    vectors[:, 0] = cos[:, 0] * cos[:, 1]
+    vectors[:, 1] = cos[:, 0] * sin[:, 1]
+    vectors[:, 2] = sin[:, 0]
     return vectors
 
 

@@ -35,10 +35,8 @@ def evidence_page(
     found: Neighbors | Pairs, paragraphs: Sequence[str] = ()
 ) -> tuple[str, dict[str, Any]]:
     """The template, and what it shows of the closest pairs."""
-    (left, right, distances), backdrop = (
-        ends_of(found),
-        cast(ComparisonBackdrop, found.question.source),
-    )
+    left, right, distances = ends_of(found)
+    backdrop = cast(ComparisonBackdrop, found.question.source)
     distinct: dict[tuple[int, ...], int] = {}
     for at in np.argsort(distances, kind="stable")[: 2 * _MOST_PAIRS].tolist():
         ends = int(left[at]), int(right[at])

@@ -1,6 +1,7 @@
 """The command's flags, as the library's keywords."""
 
 from collections.abc import Sequence
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,11 @@ _OWN_CONDITIONS = ("where_first", "where_second")
 
 def given(*groups: Any) -> dict[str, Any]:
     """The flags of these groups that were typed."""
-    return {name: one for group in groups for name, one in vars(group).items() if one is not None}
+    flags: dict[str, Any] = {}
+    for name, value in (entry for group in groups for entry in vars(group).items()):
+        if value is not None:
+            flags |= given(value) if is_dataclass(value) else {name: value}
+    return flags
 
 
 def read_files(

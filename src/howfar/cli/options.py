@@ -229,6 +229,16 @@ Cases = Annotated[Path | None, _out("--cases", "FOLDER", "Write a page for each 
 Show = Annotated[Many, _out("--show", "A,B", "Show these columns, and do not compare them.")]
 
 
+@dataclass
+class Comparing:
+    """All the options of a command that compares items under a measure."""
+
+    choosing: Choosing
+    measuring: Measuring
+    tokenizing: Tokenizing
+    reading: Reading
+
+
 def without(*names: str) -> Callable[[Command], Command]:
     """Keeps a group's options that do not act on this command out of it."""
 

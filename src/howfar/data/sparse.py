@@ -53,10 +53,8 @@ class SparseRows(Records):
 
     def column(self, position: int) -> Column:
         stored = self._by_column
-        own, values = (
-            slice(*stored.indptr[position : position + 2]),
-            np.zeros(len(self), stored.dtype),
-        )
+        own = slice(*stored.indptr[position : position + 2])
+        values = np.zeros(len(self), stored.dtype)
         values[stored.indices[own]] = stored.data[own]
         return Column.from_array(self.column_name(position), values)
 

@@ -87,13 +87,11 @@ class Cheapest(Reducer):
         keys: tuple[Indices, Indices],
     ) -> None:
         """`keys` are `shuffled_keys` for the rows and for the columns."""
-        self.ceilings, self.duals, self.size, self.dtype, self.keys = (
-            ceilings,
-            duals,
-            size,
-            dtype,
-            keys,
-        )
+        self.ceilings = ceilings
+        self.duals = duals
+        self.size = size
+        self.dtype = dtype
+        self.keys = keys
         self._padded = np.append(duals, np.zeros(64))  # a last panel has spare lanes
         self._column_keys, self._highest = keys[1] + np.arange(len(duals)), duals.max()
         self._heaps = Heaps(len(ceilings), size, np.dtype(np.float64), 0)

@@ -33,10 +33,8 @@ class Geometry:
 
     def reach_of_limit(self, scored_in: np.dtype[Any], dtype: DTypeLike) -> Expr:
         """In a kernel: a norm above this, in `dtype`, is of no use to the row's reducer."""
-        limit, underflow = (
-            expr.limit(scored_in),
-            max(np.finfo(own).tiny for own in (scored_in, dtype)),
-        )
+        limit = expr.limit(scored_in)
+        underflow = max(np.finfo(own).tiny for own in (scored_in, dtype))
         slack = max(self.slack(np.dtype(own)) for own in (scored_in, dtype))
         reach = self.reach(limit.astype(dtype)) * slack + float(underflow) * 1e8
         return expr.where(limit == -math.inf, -math.inf, reach)

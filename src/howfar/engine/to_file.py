@@ -66,10 +66,8 @@ def matrix_file(
 def in_order(records: PairRecords) -> PairRecords:
     """By distance, then left, then right."""
     # Plain integers sort fastest: a distance's leading bits, and then the record's position.
-    bits, mask = (
-        (records["distance"].astype(np.float64) + 0).view(np.int64),
-        2 ** len(records).bit_length() - 1,
-    )
+    bits = (records["distance"].astype(np.float64) + 0).view(np.int64)
+    mask = 2 ** len(records).bit_length() - 1
     keys = (bits ^ ((bits >> 63) & (2**63 - 1))) & ~mask | np.arange(len(records))
     keys.sort()
     records, is_close = records.take(keys & mask), np.zeros(len(records) + 1, bool)

@@ -215,11 +215,11 @@ _READERS: dict[str, Callable[..., Any]] = {
 }
 # By name, since an index of arrays should not wait for SciPy or Polars to load.
 _ITEMS = {
-    "grid": "items.grid.Grid",
-    "table": "items.table.Table",
-    "sparse": "items.sparse.SparseRows",
-    "strings": "items.strings.Strings",
-    "runs": "items.runs.Runs",
+    "grid": "data.grid.Grid",
+    "table": "data.records.Table",
+    "sparse": "data.sparse.SparseRows",
+    "strings": "data.runs.Strings",
+    "runs": "data.runs.Runs",
     "documents": "text.documents.Documents",
-    "dataset": "reader.storing.StoredDataset",
+    "dataset": "index.tables.StoredDataset",
 }

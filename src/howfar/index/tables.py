@@ -155,10 +155,8 @@ class StoredDataset(Items):
         return incoming
 
     def _cells_like(self, name: Hashable, incoming: Dataset, theirs: Hashable) -> Cells:
-        cells, is_kept_as_text = (
-            incoming.sheet.cells(theirs),
-            is_text(self.dataset.sheet.columns[name]),
-        )
+        cells = incoming.sheet.cells(theirs)
+        is_kept_as_text = is_text(self.dataset.sheet.columns[name])
         if name not in self.dataset.features or self.dataset.reader.kind(name) is None:
             return as_text(cells) if is_kept_as_text else _copied_cells(incoming, theirs)
         is_number = self.dataset.reader.is_stored_number(name)

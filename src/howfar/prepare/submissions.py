@@ -118,10 +118,8 @@ def _are_personal(folders: dict[str, list[str]], are_programs: bool) -> bool:
         return False
     if all(name.lower().endswith(".zip") for name in folders):
         return True
-    size, seen = (
-        median(map(len, folders.values())),
-        Counter(f for own in folders.values() for f in own),
-    )
+    size = median(map(len, folders.values()))
+    seen = Counter(f for own in folders.values() for f in own)
     alike = sum(any(seen[name] > 1 for name in own) for own in folders.values())
     if 2 * alike > len(folders) and (are_programs or size <= 2 * _FEW_FILES):
         return True

@@ -175,10 +175,8 @@ class Question:
     def ranked(self, indices: Indices) -> tuple[Any, Columns]:
         """The places that are filled, and the columns that name them."""
         filled = np.nonzero(indices >= 0)
-        queries, matches = (
-            self.named("query", 0, filled[0]),
-            self.named("match", 1, indices[filled]),
-        )
+        queries = self.named("query", 0, filled[0])
+        matches = self.named("match", 1, indices[filled])
         return filled, {**queries, "rank": filled[1] + 1, **matches}
 
     def sparse(self, rows: Indices, columns: Indices, values: NDArray[Any]) -> Any:

@@ -69,17 +69,13 @@ class Convexity:
         half, slope = (cell("right", part, np.float64) for part in ("half", "slope"))
         gap, outside = centre - own, maximum(abs(centre - own) - half, 0)
         if (self.norm, self.radius, order * self.power) == (2, None, 2):
-            at_centre, gradient, at_corner = (
-                total(gap * gap, "values"),
-                2 * gap,
-                total(outside * outside, "values"),
-            )
+            at_centre = total(gap * gap, "values")
+            gradient = 2 * gap
+            at_corner = total(outside * outside, "values")
         else:
             length = self._length(gap)
-            (at_centre, rise), at_corner = (
-                self._tangent(length, order),
-                self._tangent(self._length(outside), order)[0],
-            )
+            at_centre, rise = self._tangent(length, order)
+            at_corner = self._tangent(self._length(outside), order)[0]
             by_norm_2 = gap * where(length > 1e-140, rise / length, 0)
             gradient = by_norm_2 if self.norm == 2 else where(gap < 0, -rise, rise)
         loss = total(abs(gradient + slope) * half, "values")

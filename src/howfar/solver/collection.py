@@ -54,10 +54,8 @@ def solve(ground: Ground, problem: Problem) -> Shipment:
         return multiscale.solve(ground, problem)
 
     plan = with_all_duals(ground, plan, problem, sources, sinks)
-    rows, columns = (
-        np.delete(np.arange(size(problem.x)), sources),
-        np.delete(np.arange(size(problem.y)), sinks),
-    )
+    rows = np.delete(np.arange(size(problem.x)), sources)
+    columns = np.delete(np.arange(size(problem.y)), sinks)
     masses = np.concatenate(
         [
             plan.masses,

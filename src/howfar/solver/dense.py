@@ -13,7 +13,7 @@ from howfar.solver.masses import equal_masses
 from howfar.solver.plan import fits, powered
 from howfar.solver.simplex import OPTIMAL, TOLERANCE, optimize
 from howfar.solver.tour import optimize_patiently
-from howfar.solver.tree import Arcs, Tree, share, star, star_of
+from howfar.solver.tree import Arcs, Tree, joined_arcs, share, star, star_of
 
 _ROUNDING = 1 - 1e-9
 _FEW_PAIRS = 3000  # so few are all offered
@@ -182,7 +182,7 @@ def solve_listing(costs: Floats) -> float:
             if not feasible:
                 raise simplex.stuck()
             return cost
-        arcs = Arcs._make(np.append(added[field], arcs[field]) for field in range(3))
+        arcs = joined_arcs(added, arcs)
 
 
 @inlined
@@ -222,11 +222,9 @@ def _promising(costs: Floats, high: Floats, low: Floats, ceiling: float, count: 
         for partner in partners[node]:
             if partner >= 0:
                 source, sink = min(node, partner), max(node, partner)
-                ends[0, found], ends[1, found], listed[found] = (
-                    source,
-                    sink,
-                    costs[source, sink - n],
-                )
+                ends[0, found] = source
+                ends[1, found] = sink
+                listed[found] = costs[source, sink - n]
                 found += 1
     return Arcs(ends[0, :found], ends[1, :found], listed[:found])
 

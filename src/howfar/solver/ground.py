@@ -246,10 +246,8 @@ class Ground:
         little."""
         axes = "turned" if "turned" in scorer.right.whole else "values"
         bound = cast(Convexity, self.convexity).bound(self.order, axes) - own
-        tree, walk = (
-            plane_tree(scorer.right.whole, values, axes),
-            Walk(scorer.formula, bound, expr.limit(np.float64)),
-        )
+        tree = plane_tree(scorer.right.whole, values, axes)
+        walk = Walk(scorer.formula, bound, expr.limit(np.float64))
         trial = TreeScorer(
             scorer.between(scorer.left.take(spread_over(scorer.left, 32)), scorer.right), tree, walk
         )

@@ -107,10 +107,8 @@ def solve_many(
     """As `dense.solve_many`, for sets whose points are sorted."""
     found, no_steps = np.empty(len(left), np.float64), np.empty((0, 5), np.float64)
     for problem in range(len(left)):
-        a, b = (
-            slice(left[problem, 0], left[problem, 1]),
-            slice(right[problem, 0], right[problem, 1]),
-        )
+        a = slice(left[problem, 0], left[problem, 1])
+        b = slice(right[problem, 0], right[problem, 1])
         scale = 1.0
         while True:
             cost, longest = staircase(

@@ -24,7 +24,17 @@ from howfar.solver import simplex
 from howfar.solver.ground import Ground, size
 from howfar.solver.plan import HIGHEST_COST, Shipment, at_fitting_scale
 from howfar.solver.tour import improve, optimize_patiently
-from howfar.solver.tree import Arcs, Nodes, Tree, duals, flows, raise_penalty, rethread, star
+from howfar.solver.tree import (
+    Arcs,
+    Nodes,
+    Tree,
+    duals,
+    flows,
+    joined_arcs,
+    raise_penalty,
+    rethread,
+    star,
+)
 
 _COARSEST_PAIRS = 60_000
 _FEWEST_SOURCES, _SMALLEST_REGION = 3000, 2500
@@ -209,12 +219,12 @@ def _tightest(arcs: Arcs, u: Floats, v: Floats) -> Arcs:
     both = np.append(u, v)
     reduced = arcs.cost - both[arcs.source] - both[arcs.sink]
     kept = np.flatnonzero(reduced <= np.quantile(reduced[:: 1 + len(reduced) // 2000], _KEPT))
-    return Arcs._make(field[kept] for field in arcs)
+    return Arcs(arcs.source[kept], arcs.sink[kept], arcs.cost[kept])
 
 
 def _extended(arcs: Arcs, ground: Ground, level: Problem, sinks: Indices) -> Arcs:
     added = _arcs(ground, level, (np.arange(len(sinks))[:, None], sinks))
-    return Arcs._make(np.append(added[field], arcs[field]) for field in range(3))
+    return joined_arcs(added, arcs)
 
 
 def _arcs(ground: Ground, level: Problem, *ends: tuple[Any, Any]) -> Arcs:
@@ -337,11 +347,9 @@ def optimize_regions(tree: Tree, arcs: Arcs, regions: Indices) -> None:
         inside = by_region[arc_starts[region] : arc_starts[region + 1]]
         own, whole = _part_of(tree, nodes, sources, local), np.append(nodes, root)
         improve(own, Arcs(local[arcs.source[inside]], local[arcs.sink[inside]], arcs.cost[inside]))
-        tree.parent[nodes], tree.flow[nodes], tree.step[nodes] = (
-            whole[own.parent[:-1]],
-            own.flow[:-2],
-            own.step[:-1],
-        )
+        tree.parent[nodes] = whole[own.parent[:-1]]
+        tree.flow[nodes] = own.flow[:-2]
+        tree.step[nodes] = own.step[:-1]
 
     resources.run(optimize, range(count))
     rethread(tree)

@@ -31,11 +31,9 @@ class Candidates:
         self.shape = len(rules.same[0]), len(rules.same[1])
         self._listing = scorer(rules)
         self._keys = shuffled_keys(self.shape[0], 0), shuffled_keys(self.shape[1], 1)
-        self.rows, self.columns, self.costs = (
-            np.empty(0, np.int64),
-            np.empty(0, np.int64),
-            np.empty(0),
-        )
+        self.rows = np.empty(0, np.int64)
+        self.columns = np.empty(0, np.int64)
+        self.costs = np.empty(0)
         self._known = np.empty(0, np.int64)
         self.undefined = np.full(self.shape[0], -1)
         """For each row, a column with which it has no cost, or -1."""
@@ -51,10 +49,8 @@ class Candidates:
         rows, columns = np.divmod(keys, self.shape[1])
         costs = self._listing.paired(rows, columns).astype(np.float64)
         finite = np.isfinite(costs)
-        self.rows, self.columns = (
-            np.append(self.rows, rows[finite]),
-            np.append(self.columns, columns[finite]),
-        )
+        self.rows = np.append(self.rows, rows[finite])
+        self.columns = np.append(self.columns, columns[finite])
         self.costs = np.append(self.costs, costs[finite])
         return int(finite.sum())
 
@@ -183,11 +179,9 @@ def _spare_arcs(n: int, m: int, kept: tuple[float, float], keeping: float | None
         rows, columns, costs = [np.arange(n)], [np.full(n, m)], [np.full(n, keeping or 0.0)]
     if kept[1]:
         count = m if keeping is None else m + 1
-        rows, columns, costs = (
-            [*rows, np.full(count, n)],
-            [*columns, np.arange(count)],
-            [*costs, np.zeros(count)],
-        )
+        rows = [*rows, np.full(count, n)]
+        columns = [*columns, np.arange(count)]
+        costs = [*costs, np.zeros(count)]
     empty = np.empty(0, np.int64)
     return (
         np.concatenate([empty, *rows]),

@@ -97,22 +97,16 @@ def optimize(tree: Tree, arcs: Arcs) -> tuple[int, float]:
     Each round measures all arcs against precise potentials, and pivots among the nearly tight
     ones. A round resolves some ten digits, so costs of very different size take more rounds.
     """
-    ends, reals = (
-        np.empty((2, len(arcs.cost)), np.uint32),
-        np.empty((2, len(arcs.cost)), np.float64),
-    )
-    near, paths = (
-        Near(ends[0], ends[1], reals[0], reals[1]),
-        np.empty((2, len(tree.parent)), np.uint32),
-    )
+    ends = np.empty((2, len(arcs.cost)), np.uint32)
+    reals = np.empty((2, len(arcs.cost)), np.float64)
+    near = Near(ends[0], ends[1], reals[0], reals[1])
+    paths = np.empty((2, len(tree.parent)), np.uint32)
     while True:
         state, cost, scale, reach = survey(tree, arcs)
         if state != VIOLATED:
             return state, cost
-        count, fresh = (
-            list_near(tree, arcs, reach, near),
-            Round(0, 0, scale, TOLERANCE * cost / 2, 0, 0),
-        )
+        count = list_near(tree, arcs, reach, near)
+        fresh = Round(0, 0, scale, TOLERANCE * cost / 2, 0, 0)
         if not Round(*pivot(tree, paths, near, count, fresh, np.int64(_UNLIMITED))).pivots:
             return STUCK, cost
 
@@ -126,11 +120,9 @@ def pivot(
     Gives the fields of the next `Round`.
     """
     start, idle, scale, least, pivots, moved = before
-    nodes, change, block = (
-        len(tree.parent),
-        tree.change,
-        min(max(16, int(count**0.5) // 5), LONGEST_SCAN),
-    )
+    nodes = len(tree.parent)
+    change = tree.change
+    block = min(max(16, int(count**0.5) // 5), LONGEST_SCAN)
     while idle < count and budget > 0:
         stop, best, entering = min(start + block, count), -max(least, DRIFT * scale), -1
         for arc in range(start, stop):

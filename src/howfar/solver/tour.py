@@ -192,10 +192,8 @@ def _climb(
     while source != sink:
         paths[0, Node(from_source)], paths[1, Node(from_sink)] = source, sink
         is_source = size[source] < size[sink]
-        source, sink = (
-            tree.parent[source] if is_source else source,
-            sink if is_source else tree.parent[sink],
-        )
+        source = tree.parent[source] if is_source else source
+        sink = sink if is_source else tree.parent[sink]
         from_source, from_sink = from_source + is_source, from_sink + (not is_source)
     return from_source, from_sink
 

@@ -4,7 +4,7 @@ Nodes are numbered in that order. Each node stores the arc to its parent, which 
 source and down to a sink. Arc (i, j) has the reduced cost: cost - potential[i] + potential[j].
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -185,3 +185,8 @@ def duals(tree: Tree, cost: float) -> tuple[Floats, Floats]:
     middle = np.partition(tree.high[:-1], len(tree.high) // 2 - 1)[len(tree.high) // 2 - 1]
     potentials = ((tree.high - middle) + tree.low + tree.change) * (cost > 0)
     return potentials[: tree.sources], -potentials[tree.sources : -1]
+
+
+def joined_arcs(first: Arcs, second: Arcs) -> Arcs:
+    fields: list[Any] = [np.append(first[field], second[field]) for field in range(3)]
+    return Arcs(*fields)

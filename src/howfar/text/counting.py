@@ -79,10 +79,8 @@ def in_templates(tokens: Tokens, count: int, ngram: int) -> Flags:
 
 def _matrix(starts: Indices, columns: Ids, counts: Any, width: int) -> sparse.csr_array:
     def sort(rows: slice) -> None:  # SciPy sorts the shared arrays in place, without the GIL
-        own, bounds = (
-            slice(starts[rows.start], starts[rows.stop]),
-            starts[rows.start : rows.stop + 1],
-        )
+        own = slice(starts[rows.start], starts[rows.stop])
+        bounds = starts[rows.start : rows.stop + 1]
         parts = counts[own], columns[own], (bounds - bounds[0]).astype(np.int32)
         block = sparse.csr_array(parts, shape=(len(bounds) - 1, max(width, 1)))
         block.sort_indices()
@@ -191,10 +189,8 @@ def as_rows(sides: dict[str, "Documents"], name_terms: bool = False) -> dict[str
             terms, counts[title] = count_against(terms, side.terms.tokens, side.ngram, pooled)
     rows = {}
     for title, side in sides.items():
-        matrix, weigh = (
-            widened(counts[title], max(1, len(terms))),
-            partial(_weighted, counts[title], reference),
-        )
+        matrix = widened(counts[title], max(1, len(terms)))
+        weigh = partial(_weighted, counts[title], reference)
         matrix.data = reference.cache.once("weights", weigh) if side is reference else weigh()
         rows[title] = SparseRows(
             title=title,

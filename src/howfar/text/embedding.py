@@ -81,10 +81,8 @@ class SentenceModel:
         prompt_length, found = len(self._token_ids([prompt.rstrip()])[0]), []
         room = self._conventions.window - len(self._opening) - len(self._closing) - prompt_length
         for ids in self._token_ids([prompt + text for text in texts]):
-            opening, rest = (
-                self._opening + ids[:prompt_length],
-                np.array(ids[prompt_length:], np.int64),
-            )
+            opening = self._opening + ids[:prompt_length]
+            rest = np.array(ids[prompt_length:], np.int64)
             pieces = np.array_split(rest, max(1, -(-len(rest) // max(1, room))))
             found.append([opening + piece.tolist() + self._closing for piece in pieces])
         return found

@@ -23,10 +23,8 @@ class Shingled:
         self.located, in_templates = documents.terms.located()
         self.ignored = in_templates if ignored is None else ignored
         self.tokens = self.located.tokens.without(self.ignored)
-        self.begins, self.ends = (
-            self.located.starts[~self.ignored],
-            self.located.ends[~self.ignored],
-        )
+        self.begins = self.located.starts[~self.ignored]
+        self.ends = self.located.ends[~self.ignored]
         usual = max(documents.ngram, _SHORTEST_PASSAGE[documents.token])
         self.length = length or max(1, min(usual, *np.diff(self.tokens.bounds).tolist()))
         self.starts, self.lengths, self.bounds = shingles(self.tokens, self.length)

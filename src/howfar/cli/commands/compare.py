@@ -9,7 +9,12 @@ import howfar as hf
 from howfar.catalogue.sets import SetMeasure
 from howfar.cli.delivery import deliver, is_on_screen, working
 from howfar.cli.keywords import measure_of, read_files, sides
-from howfar.cli.options import Choosing, File, Measuring, Other, Output, Reading, Tokenizing
+from howfar.cli.options import (
+    Comparing,
+    File,
+    Other,
+    Output,
+)
 from howfar.cli.terminal import print_table, say
 from howfar.core.messages import HowfarError
 from howfar.io.dataset import GroupedDataset, TableDataset
@@ -32,10 +37,7 @@ def compare(
         int | None, typer.Option(metavar="N", help="Test two tables against chance: 199 will do.")
     ] = None,
     *,
-    choosing: Choosing,
-    measuring: Measuring,
-    tokenizing: Tokenizing,
-    reading: Reading,
+    comparing: Comparing,
     output: Output,
 ) -> None:
     """Two rows, two tables or two clusterings, by every measure that suits them, and why.
@@ -43,10 +45,11 @@ def compare(
     Example: howfar compare patients.csv --rows 01 02
     """
     with working(output, [file, other]):
-        is_about_cells = any((rows, clusterings, choosing.columns, shuffles, choosing.by))
-        groups = choosing, measuring, tokenizing, reading
-        datasets = read_files([file, other], *groups, may_be_text=not is_about_cells)
-        measure = measure_of(measuring, datasets[-1])
+        is_about_cells = any(
+            (rows, clusterings, comparing.choosing.columns, shuffles, comparing.choosing.by)
+        )
+        datasets = read_files([file, other], comparing, may_be_text=not is_about_cells)
+        measure = measure_of(comparing.measuring, datasets[-1])
         x, y = sides(datasets)
         if shuffles is not None:
             rows = _groups_to_test(datasets, rows, clusterings)

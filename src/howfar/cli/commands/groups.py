@@ -10,13 +10,12 @@ from howfar.cli.delivery import deliver_summary, is_on_screen, page_table, worki
 from howfar.cli.keywords import measure_of, read_files, sides
 from howfar.cli.options import (
     Choosing,
+    Comparing,
     File,
     Many,
-    Measuring,
     Other,
     Output,
     Reading,
-    Tokenizing,
     without,
 )
 from howfar.cli.terminal import say, transcript
@@ -97,10 +96,7 @@ def segments(
     file: File,
     k: Annotated[int, typer.Option("-k", "--k", help="How many segments.")],
     *,
-    choosing: Choosing,
-    measuring: Measuring,
-    tokenizing: Tokenizing,
-    reading: Reading,
+    comparing: Comparing,
     output: Output,
     show: Annotated[
         Many, typer.Option(metavar="A,B", help="Outcomes: shown, but not compared.")
@@ -111,8 +107,8 @@ def segments(
     Example: howfar segments customers.csv -k 4 --show left --report segments.html
     """
     with working(output, [file]):
-        (rows,) = read_files([file], choosing, measuring, tokenizing, reading, show=show)
-        found = hf.segments(rows, k, measure_of(measuring, rows))
+        (rows,) = read_files([file], comparing, show=show)
+        found = hf.segments(rows, k, measure_of(comparing.measuring, rows))
         summary = found.describe().to_polars().with_columns(pl.col("silhouette").round(2))
         say(found.heading())
         notes = list(transcript.notes)

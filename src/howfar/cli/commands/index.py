@@ -8,7 +8,13 @@ import typer
 import howfar as hf
 from howfar.cli.delivery import working
 from howfar.cli.keywords import given, measure_of, read_addition, read_files
-from howfar.cli.options import Choosing, File, Many, Measuring, Output, Reading, Tokenizing, without
+from howfar.cli.options import (
+    Comparing,
+    File,
+    Many,
+    Output,
+    without,
+)
 from howfar.cli.terminal import say
 from howfar.core.messages import HowfarError, counted
 from howfar.core.writing import check_destination
@@ -31,10 +37,7 @@ def index(
         Many, typer.Option(metavar="ID", help="Take this item out of the index FILE.")
     ] = None,
     *,
-    choosing: Choosing,
-    measuring: Measuring,
-    tokenizing: Tokenizing,
-    reading: Reading,
+    comparing: Comparing,
     output: Output,
 ) -> None:
     """Saves FILE with its labels and options. NAME.npz then stands for OTHER or CORPUS.
@@ -52,20 +55,20 @@ def index(
             if remove
             else f"{file} is an index already; give a table or a folder of documents"
         )
-    path, groups = to or add_to or file, (choosing, measuring, tokenizing, reading)
+    path = to or add_to or file
     check_destination(path, [] if remove else [file], (".npz",))
     with working(output, [file]):
         if to:
-            saved = hf.Index(read_files([file], *groups)[0], measure_of(measuring))
+            saved = hf.Index(read_files([file], comparing)[0], measure_of(comparing.measuring))
             saved.save(path)
         else:
-            for flag in given(measuring):
+            for flag in given(comparing.measuring):
                 raise HowfarError(f"{path} keeps its measure; leave out --{flag.replace('_', '-')}")
             with hf.Index.editing(path) as saved:
                 before = len(saved)
                 if remove:
                     saved.remove(remove)
                 else:
-                    saved.add(read_addition(file, saved, *groups), replace)
+                    saved.add(read_addition(file, saved, comparing), replace)
             say(f"{'removed' if remove else 'added'} {counted(abs(len(saved) - before), 'item')}")
         say(f"{path} has {counted(len(saved), 'item')}")

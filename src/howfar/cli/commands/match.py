@@ -8,7 +8,13 @@ import typer
 import howfar as hf
 from howfar.cli.delivery import deliver_pairs, working
 from howfar.cli.keywords import given, measure_of, read_files, require_unit
-from howfar.cli.options import Choosing, File, Measuring, Output, Reading, Ruling, Show, Tokenizing
+from howfar.cli.options import (
+    Comparing,
+    File,
+    Output,
+    Ruling,
+    Show,
+)
 from howfar.cli.terminal import say
 from howfar.core.messages import counted, listing
 from howfar.core.writing import check_destination
@@ -39,10 +45,7 @@ def match(
         Path | None, typer.Option(metavar="FILE", help="Write the rows left over here.")
     ] = None,
     *,
-    choosing: Choosing,
-    measuring: Measuring,
-    tokenizing: Tokenizing,
-    reading: Reading,
+    comparing: Comparing,
     ruling: Ruling,
     output: Output,
     show: Show = None,
@@ -54,8 +57,8 @@ def match(
     with working(output, [file, other], spreads=True):
         if unmatched is not None:
             check_destination(unmatched, [file, other], TABLE_SUFFIXES)
-        x, y = read_files([file, other], choosing, measuring, tokenizing, reading, show=show)
-        measure = measure_of(measuring, y)
+        x, y = read_files([file, other], comparing, show=show)
+        measure = measure_of(comparing.measuring, y)
         require_unit(measure, "--within", within)
         amounts = {
             "capacity": _column_or_number(capacity, y),

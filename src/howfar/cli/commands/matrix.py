@@ -10,7 +10,12 @@ import howfar as hf
 from howfar.catalogue import registry
 from howfar.cli.delivery import deliver, pictures, working, write_all
 from howfar.cli.keywords import measure_of, read_files, sides
-from howfar.cli.options import Choosing, File, Measuring, Other, Output, Reading, Tokenizing
+from howfar.cli.options import (
+    Comparing,
+    File,
+    Other,
+    Output,
+)
 from howfar.cli.terminal import say
 
 
@@ -21,10 +26,7 @@ def matrix(
         bool, typer.Option("--similarity", help="Give similarities, not distances.")
     ] = False,
     *,
-    choosing: Choosing,
-    measuring: Measuring,
-    tokenizing: Tokenizing,
-    reading: Reading,
+    comparing: Comparing,
     output: Output,
 ) -> None:
     """The distance from every row to every other. A .npy file may be larger than memory.
@@ -32,8 +34,8 @@ def matrix(
     Example: howfar matrix cities.csv --unit mi -o miles.csv
     """
     with working(output, [file, other], spreads=True):
-        datasets = read_files([file, other], choosing, measuring, tokenizing, reading)
-        path, measure = output.output, measure_of(measuring, datasets[-1])
+        datasets = read_files([file, other], comparing)
+        path, measure = output.output, measure_of(comparing.measuring, datasets[-1])
         out = path if path is not None and path.suffix.lower() == ".npy" else None
         found = hf.pairwise(*sides(datasets), measure, similarity=similarity, out=out, labeled=True)
         if out is None:

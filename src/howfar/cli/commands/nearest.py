@@ -8,16 +8,13 @@ import howfar as hf
 from howfar.cli.delivery import deliver_pairs, working
 from howfar.cli.keywords import given, measure_of, read_files, require_unit, sides
 from howfar.cli.options import (
-    Choosing,
+    Comparing,
     File,
     Many,
-    Measuring,
     Other,
     Output,
-    Reading,
     Ruling,
     Show,
-    Tokenizing,
 )
 from howfar.core.messages import HowfarError
 
@@ -34,10 +31,7 @@ def nearest(
         float | None, typer.Option(metavar="D", help="Only rows whose nearest is farther.")
     ] = None,
     *,
-    choosing: Choosing,
-    measuring: Measuring,
-    tokenizing: Tokenizing,
-    reading: Reading,
+    comparing: Comparing,
     ruling: Ruling,
     output: Output,
     show: Show = None,
@@ -52,12 +46,10 @@ def nearest(
                 "--at and --rows search FILE itself; with two files, give --where-first"
             )
         # The rows that are asked about need not meet the conditions themselves.
-        among = choosing.where if rows and not choosing.by else None
-        where = None if among else choosing.where
-        datasets = read_files(
-            [file, other], choosing, measuring, tokenizing, reading, show=show, where=where
-        )
-        measure = measure_of(measuring, datasets[-1])
+        among = comparing.choosing.where if rows and not comparing.choosing.by else None
+        where = None if among else comparing.choosing.where
+        datasets = read_files([file, other], comparing, show=show, where=where)
+        measure = measure_of(comparing.measuring, datasets[-1])
         require_unit(measure, "--beyond", beyond)
         most = max(1, len(datasets[-1]))
         found = hf.nearest(

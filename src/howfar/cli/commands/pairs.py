@@ -13,15 +13,12 @@ from howfar.cli.evidence import evidence_page
 from howfar.cli.keywords import given, measure_of, read_files, require_unit, sides
 from howfar.cli.options import (
     Cases,
-    Choosing,
+    Comparing,
     File,
-    Measuring,
     Other,
     Output,
-    Reading,
     Ruling,
     Show,
-    Tokenizing,
 )
 from howfar.cli.terminal import say
 from howfar.core.messages import HowfarError, counted
@@ -52,10 +49,7 @@ def pairs(
         typer.Option(metavar="FOLDER", help="Earlier work, which is not compared with itself."),
     ] = None,
     *,
-    choosing: Choosing,
-    measuring: Measuring,
-    tokenizing: Tokenizing,
-    reading: Reading,
+    comparing: Comparing,
     ruling: Ruling,
     output: Output,
     show: Show = None,
@@ -68,10 +62,8 @@ def pairs(
     if groups and other is not None:
         raise HowfarError("--groups finds families within one file or folder; leave out the second")
     with working(output, [file, other], spreads=True):
-        datasets = read_files(
-            [file, other], choosing, measuring, tokenizing, reading, show=show, apart=archive
-        )
-        measure = measure_of(measuring, datasets[-1])
+        datasets = read_files([file, other], comparing, show=show, apart=archive)
+        measure = measure_of(comparing.measuring, datasets[-1])
         require_unit(measure, "--within", within)
         has_no_limit = (top, at_least, within) == (None, None, None)
         top = _DEFAULT_TOP if has_no_limit else top
@@ -79,7 +71,7 @@ def pairs(
             cases or not datasets[0].options.text
         )
         has_own_measure = (
-            given(measuring)
+            given(comparing.measuring)
             or datasets[-1].options.given("model", "weighting")
             or resolve(None, datasets[-1]).name
         )

@@ -60,10 +60,8 @@ def write_rounded(program: Program, given: str, to_unit_length: bool, rounding: 
     Each row also gets its `step`, its `floor` and the `total` of its cells. See `_floor`.
     """
     builder, width, dtype = program.builder, program.integer("width"), np.dtype(given)
-    lanes, whole_type = (
-        target().register_bytes // 2,
-        np.int16 if rounding.levels is None else np.int8,
-    )
+    lanes = target().register_bytes // 2
+    whole_type = np.int16 if rounding.levels is None else np.int8
     moved = program.array("moved", np.float32)
     known: dict[str, Any] = {}
 
@@ -226,10 +224,8 @@ def _floor(dtype: np.dtype[Any], to_unit_length: bool) -> tuple[Expr, Expr]:
         # The measure's own unit row lies within `drift` of ours.
         drift, length = parameter("drift", np.float32), _given("raw_squares", dtype)
         has_length = (length > 1e-25) & (length < 1e30)
-        is_safe, floor = (
-            is_safe & has_length,
-            where(has_length, floor - 4 * drift * (sqrt(squares) + drift), -math.inf),
-        )
+        is_safe = is_safe & has_length
+        floor = where(has_length, floor - 4 * drift * (sqrt(squares) + drift), -math.inf)
         floor = where(_given("raw_peak", dtype) == 0, math.nan, floor)
     return where(is_safe, step, 0), floor
 
@@ -239,8 +235,6 @@ def _sizes() -> dict[str, Expr]:
     squares, length = _given("squares"), sqrt(_given("squares"))
     error = sqrt(_given("lost")) * _given("step") * 1.01
     sizes = {"length": length + error, "error": error + length * parameter("slack", np.float32)}
-    is_safe, unsafe = (
-        (squares > 1e-25) & (squares < 1e30),
-        where(squares < 1, 1e-12, constant(math.inf, np.float32)),
-    )
+    is_safe = (squares > 1e-25) & (squares < 1e30)
+    unsafe = where(squares < 1, 1e-12, constant(math.inf, np.float32))
     return {name: where(is_safe, size, unsafe) for name, size in sizes.items()}

@@ -21,16 +21,12 @@ def write_rowwise(
     program: Program, formula: Expr, fold: Expr, sink_type: type[Sink], barred: bool
 ) -> None:
     """Score `rows` rows against `columns` items. `fold` is the one sum in the formula."""
-    builder, sink, lanes = (
-        program.builder,
-        sink_type(program, formula.dtype, 1),
-        target().register_bytes // 4,
-    )
-    part, width, columns = (
-        fold.detail,
-        program.integer(f"width.{fold.detail}"),
-        program.integer("columns"),
-    )
+    builder = program.builder
+    sink = sink_type(program, formula.dtype, 1)
+    lanes = target().register_bytes // 4
+    part = fold.detail
+    width = program.integer(f"width.{fold.detail}")
+    columns = program.integer("columns")
     listed, count = program.scratch(np.int64, _LISTED), program.scratch(np.int64)
     numbers = llvm_type(np.int64, lanes)(list(range(lanes)))
     in_last_vector = builder.icmp_signed("<", numbers, program.splat(width & (lanes - 1), lanes))
@@ -39,10 +35,8 @@ def write_rowwise(
         return program.array(f"{side}.{part}", np.int32) + item * width
 
     def summed(items: dict[End, Scalar], upcoming: Scalar) -> Scalar:
-        total, running = (
-            program.variable(llvm_type(np.int32, lanes)(None)),
-            Expr("running", np.int32, *fold.args),
-        )
+        total = program.variable(llvm_type(np.int32, lanes)(None))
+        running = Expr("running", np.int32, *fold.args)
 
         def add(at: Scalar, mask: Any) -> None:
             def read(side: End, *_: Any) -> Any:

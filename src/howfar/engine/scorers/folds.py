@@ -149,10 +149,8 @@ class FoldScorer(TileScorer):
             reducer.absorb(tile, self.scanner(tile, prepared))
             return
         rows, columns = tile.every_pair()
-        scores, sides = (
-            np.empty(len(rows), self.dtype),
-            (self.left[tile.rows], self.right[tile.columns]),
-        )
+        scores = np.empty(len(rows), self.dtype)
+        sides = (self.left[tile.rows], self.right[tile.columns])
         self.paired_call(*sides, rows - tile.rows.start, columns - tile.columns.start, scores)()
         reducer.deliver(tile, rows, columns, scores)
 

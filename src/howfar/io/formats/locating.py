@@ -113,10 +113,8 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
         rows = rows[first:]
         kept = _without_footer(cells, filled, rows, blanks_above)
         if len(left_out := rows[~np.isin(rows, kept, kind="table")]):
-            lines, start = (
-                listing(cells.lines[left_out].tolist(), 4),
-                shortened(cells.row(left_out[0])[0], 30),
-            )
+            lines = listing(cells.lines[left_out].tolist(), 4)
+            start = shortened(cells.row(left_out[0])[0], 30)
             notes.append(
                 Message(
                     f"{title}: left out line {lines} as a note or total ({start!r}); ",

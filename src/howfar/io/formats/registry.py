@@ -23,10 +23,8 @@ from howfar.io.sheet import Sheet
 from howfar.text.files import language_of
 from howfar.text.prose import READERS
 
-_JSON, _JSON_SUFFIXES = (
-    re.compile(r'\s*(\{\s*"|\[\s*[\[{])'),
-    {".json", ".jsonl", ".ndjson", ".geojson"},
-)
+_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{])')
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".geojson"}
 _BY_LINE = "header", "skip", "all_lines"
 
 

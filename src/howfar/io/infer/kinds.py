@@ -297,10 +297,8 @@ class KindFinder:
         is_short = self.text.spellings.has_short_year & dates.fits
         if not self.text.count(is_short):
             return
-        years, now = (
-            dates.values.astype("M8[Y]").astype(np.int64) + 1970,
-            datetime.date.today().year,
-        )
+        years = dates.values.astype("M8[Y]").astype(np.int64) + 1970
+        now = datetime.date.today().year
         latest = now + (1 if self.text.count(is_short & (years < 2000)) else 15)
         if self.text.count(is_late := is_short & (years > latest)):
             cell, at = self._cell(is_late)

@@ -40,11 +40,6 @@ def _distinct_share(column: Column) -> float:
     return len(np.unique(present)) / max(1, len(present))
 
 
-def is_unique_text(column: Column) -> bool:
-    """As a table's first column, such a one holds its ids, whatever its name."""
-    return column.kind is Kind.TEXT and _distinct_share(column) == 1
-
-
 def numbers_the_rows(column: Column) -> bool:
     """Whether it has another whole number for each of enough rows."""
     is_whole = column.kind is Kind.NUMBER and not (column.values[~column.missing] % 1).any()

@@ -118,10 +118,8 @@ def examine(exam: Exam, top: int, public: Notes) -> Copying:
         exam = replace(exam, versions=split)
     _describe(exam, sheets, public)
     private.add_all(doubts := _doubtful_groups(exam, first_versions))
-    on_sheets, on_size = (
-        _on_sheets(sheets, exam.dataset, exam.rooms),
-        _on_size(sheets, doubles, examined),
-    )
+    on_sheets = _on_sheets(sheets, exam.dataset, exam.rooms)
+    on_size = _on_size(sheets, doubles, examined)
     private.add_all(map(Message, on_sheets))
     public.add_all(map(Message, on_size))
     found, dataset = found[: max(top, len(leads))], exam.dataset
@@ -170,17 +168,13 @@ def _most_alike(exam: Exam, sheets: Sheets, examined: int, top: int) -> tuple[np
             continue
         model = Model.fit(own)
         # A blank sheet has a ratio of 1 with everyone, which would put it above most honest pairs.
-        rooms, persons = (
-            np.where(own.answered.any(axis=1), exam.rooms[members], -1),
-            exam.persons[members],
-        )
+        rooms = np.where(own.answered.any(axis=1), exam.rooms[members], -1)
+        persons = exam.persons[members]
         has_repeats = len(set(persons.tolist())) < len(persons)
         rules = Rules((rooms, rooms), (persons, persons) if has_repeats else None)
         side, each = sheets_side(own.answers, model.own_chances()), np.arange(len(members))
-        scorer, line = (
-            choose_scorer(scoring(), side, side, rules),
-            math.log(STANDS_OUT / examined),
-        )
+        scorer = choose_scorer(scoring(), side, side, rules)
+        line = math.log(STANDS_OUT / examined)
         scorer.run(
             best := Best(scorer.shape, min(top, examined), scorer.dtype, overall=True), Skip.LOWER
         )

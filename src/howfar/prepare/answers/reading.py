@@ -105,10 +105,8 @@ def read_answers(dataset: TableDataset, key: Any, same: Any, version: Any, notes
 
 def _named_columns(dataset: TableDataset, given: Any, option: str, size: int) -> list[Hashable]:
     """The columns that an option names. None, if it has a label for each sheet."""
-    names, sheet = (
-        PairConstraints(None if given is False else given).named().get("same", []),
-        dataset.sheet,
-    )
+    names = PairConstraints(None if given is False else given).named().get("same", [])
+    sheet = dataset.sheet
     if isinstance(given, list) and len(given) == size and not sheet.found(given):
         return []
     if not sheet.has_header:

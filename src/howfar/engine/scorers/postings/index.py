@@ -79,10 +79,8 @@ def _measure_rests(rows: IndexRows, frequencies: Small, fewest: int, first: int,
             keys = np.empty(2 * (rows.starts[row + 1] - start), np.int64)
         for entry in range(start, rows.starts[row + 1]):
             frequency = np.int64(frequencies[rows.columns[entry]])
-            keys[count], size = (
-                frequency << 32 | (entry - start),
-                size + float(rows.values[entry]) ** 2,
-            )
+            keys[count] = frequency << 32 | (entry - start)
+            size = size + float(rows.values[entry]) ** 2
             count += 1 if frequency >= fewest else 0
         keys[:count].sort()
         rest = 0.0
