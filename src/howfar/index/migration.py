@@ -39,7 +39,7 @@ def from_version_1(items: Items, command: dict[str, Any] | None, removed: Flags 
 
 
 def with_bytes_settled(items: Items, measure: Measure) -> Items:
-    """That version took bytes for numbers where they may be packed bits, so they stay numbers."""
+    """The items with bytes kept as numbers, as version 1 took them even if like packed bits."""
     rows = items.as_source()
     rows = rows.all_features() if isinstance(rows, TableDataset) else rows
     if "packed" in measure.options or not isinstance(rows, Grid):
@@ -51,20 +51,20 @@ def with_bytes_settled(items: Items, measure: Measure) -> Items:
 
 def _from_the_command(items: Items, command: dict[str, Any]) -> Dataset:
     sheet, label = _sheet(items, command), command["label"]
-    given = {name: value for group in command["options"].values() for name, value in group.items()}
-    given = {name: value for name, value in given.items() if name in NAMES}
-    given |= {"where": command.get("where"), "count_from": 1}
-    given["not_na"] = [
-        *(given.get("not_na") or ()),
-        *set(_NUMBERS_THEN) - set(given.get("na") or ()),
+    groups = command["options"].values()
+    settings = {name: value for group in groups for name, value in group.items() if name in NAMES}
+    settings |= {"where": command.get("where"), "count_from": 1}
+    settings["not_na"] = [
+        *(settings.get("not_na") or ()),
+        *set(_NUMBERS_THEN) - set(settings.get("na") or ()),
     ]
     if isinstance(items, Documents):
         terms = {name: getattr(items, name) for name in ("ngram", "token", "stem", "weighting")}
-        options = ReadOptions.of(**given | terms | {"model": command.get("model")})
+        options = ReadOptions.of(**settings | terms | {"model": command.get("model")})
         texts = items.relabelled(items.title, None, model=options.model)
         options = replace(options, text=tuple(sheet.found(_split(options.text, sheet))))
         return restored_dataset(sheet, Recipe(options, label), texts)
-    compared, options = tuple(command["compared"]), ReadOptions.of(**given)
+    compared, options = tuple(command["compared"]), ReadOptions.of(**settings)
     formats = {}
     if isinstance(items, Records):
         kinds = {name: items.take(slice(0, 1)).column(at).kind for at, name in enumerate(compared)}
@@ -84,7 +84,7 @@ def _split(listed: tuple[Any, ...], sheet: Sheet) -> list[str]:
 
 
 def _sheet(items: Items, command: dict[str, Any]) -> Sheet:
-    """Items that the library added later have only their labels, and what is compared."""
+    """The command's table. Items that the library added have only labels and compared cells."""
     numbers, added = command["numbers"], len(items) - command["size"]
     numbers = np.append(numbers, numbers.max() + np.arange(1, added + 1))
     columns: dict[Any, Any] = {

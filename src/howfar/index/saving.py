@@ -38,7 +38,7 @@ _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
 
 
 def write_index(path: Path, snapshot: Snapshot) -> None:
-    """Of a removed item, the file has only that its position is vacant."""
+    """Write a snapshot. Of a removed item, the file has only that its position is vacant."""
     writer, removed = Writer(), snapshot.removed
     header = {
         "format": FORMAT,
@@ -48,9 +48,8 @@ def write_index(path: Path, snapshot: Snapshot) -> None:
         "removed": writer.value(None if removed is None else np.flatnonzero(removed)),
     }
     texts = {"header": header, "items": writer.value(snapshot.contents.items)}
-    write_archive(
-        path, {**{name: as_member(text) for name, text in texts.items()}, **writer.arrays}
-    )
+    members = {name: as_member(text) for name, text in texts.items()}
+    write_archive(path, {**members, **writer.arrays})
 
 
 def open_index(path: Path) -> tuple[Snapshot, Any]:
@@ -98,7 +97,7 @@ class Writer:
         if type(value) in _PLAIN:
             return value
         if isinstance(value, list):
-            return value if set(map(type, value)) <= _PLAIN else [self.value(one) for one in value]
+            return value if set(map(type, value)) <= _PLAIN else list(map(self.value, value))
         if isinstance(value, np.ndarray) and value.dtype == object:
             return _tagged("objects", values=self.value(value.tolist()))
         if isinstance(value, np.ndarray | InPieces):
@@ -121,12 +120,12 @@ class Writer:
         for kind, collection in _COLLECTIONS.items():
             if isinstance(value, collection):
                 return _tagged(kind, values=self.value(list(value)))
-        for kind, (own, _) in _AS_TEXT.items():
-            if isinstance(value, own):
+        for kind, (text_type, _) in _AS_TEXT.items():
+            if isinstance(value, text_type):
                 return _tagged(kind, text=str(value))
         if isinstance(value, Measure | Items | Column | Recipe | ReadOptions | ColumnFormat):
             kind, fields = _fields(value)
-            return _tagged(kind, **{name: self.value(own) for name, own in fields.items()})
+            return _tagged(kind, **{name: self.value(field) for name, field in fields.items()})
         raise HowfarError(
             f"an index cannot be saved with a {type(value).__name__} in it; use text, numbers or "
             "dates"
@@ -157,7 +156,7 @@ def _options(measure: Measure) -> dict[str, Any]:
         )
     options = dict(measure.options)
     reference: Any = options.get("reference")
-    is_text = isinstance(reference, list) and all(isinstance(one, str) for one in reference)
+    is_text = isinstance(reference, list) and all(isinstance(entry, str) for entry in reference)
     outcome = [options["outcome"]] if np.isscalar(options.get("outcome")) else []
     if options.get("outcome") is not None and not outcome:
         options["outcome"] = as_column(options["outcome"], "outcome")
@@ -176,7 +175,7 @@ def read_value(stored: Any, archive: Archive) -> Any:
     """The value that `Writer.value` made this of."""
     if isinstance(stored, list):
         is_plain = set(map(type, stored)) <= _PLAIN
-        return stored if is_plain else [read_value(one, archive) for one in stored]
+        return stored if is_plain else [read_value(entry, archive) for entry in stored]
     if not isinstance(stored, dict):
         return stored
     fields = {name: read_value(field, archive) for name, field in stored.items()}

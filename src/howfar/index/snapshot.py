@@ -34,7 +34,7 @@ class Contents:
     positions: Indices | None = None
     """Where each item stands among all that were ever added, if some have been removed."""
     earlier: Fitted | None = None
-    """From before the last additions, if nothing has been removed since."""
+    """The fit from before the last additions, if nothing has been removed since."""
     cache: Cache = field(default_factory=Cache)
 
     @property
@@ -51,7 +51,7 @@ class Contents:
         return self.fitted_on(self.plan.measure, self.plan.x)
 
     def fitted_on(self, measure: Measure, searched: Any) -> Fitted | None:
-        """For a search under the index's own measure. None if it compares other columns."""
+        """The fit for a search under the index's measure. None if it compares other columns."""
         # An index of texts with no measure of its own has other terms for each job.
         if not isinstance(self.measure, Unnamed) and searched is not self.plan.x:
             return None
@@ -99,13 +99,16 @@ class _Additions(NamedTuple):
 
 @dataclass(eq=False)
 class Snapshot:
-    """Changes are carried out, and a file is read, only when a search first needs the items."""
+    """An index's measure, items and pending changes.
+
+    Changes are carried out, and a file is read, only when a search first needs the items.
+    """
 
     measure: Measure
     size: int
     """The number of positions, with those of removed items."""
     removed: Flags | None
-    """By position. It may be shorter than that, since adding leaves it as it is."""
+    """Which positions are vacant. It may be shorter than `size`, as adding does not extend it."""
     base: Callable[[], Contents]
     additions: _Additions | None = None
     _is_changed: bool = False
@@ -138,7 +141,7 @@ class Snapshot:
     def on_demand(
         cls, measure: Measure, size: int, removed: Flags | None, read: Callable[[], Items]
     ) -> "Snapshot":
-        """`read` gives the items that are left."""
+        """A snapshot that calls `read` for the items that are left, when it first needs them."""
         cache = Cache()
 
         def contents() -> Contents:
@@ -185,7 +188,7 @@ class Snapshot:
         return Contents(joined.items.compact(kept), self.measure, positions)
 
     def _joined(self) -> Contents:
-        """With the additions, but with the items that have been removed since, too."""
+        """The contents with the additions, and still with the items that were removed since."""
         return self.base() if self.additions is None else self.cache.once("joined", self._join)
 
     def _join(self) -> Contents:
@@ -202,20 +205,20 @@ class Snapshot:
         return Contents(items.join(added[::-1]), self.measure, positions, base.built)
 
     def _settled(self) -> "Snapshot":
-        """The same, starting from whatever of its changes has been carried out."""
+        """An equal snapshot that starts from whatever of the changes has been carried out."""
         if (changed := self.cache.get("changed")) is not None:
             return Snapshot(self.measure, self.size, self.removed, lambda: changed)
         if (joined := self.cache.get("joined")) is not None:
             return Snapshot(self.measure, self.size, self.removed, lambda: joined, None, True)
         return self
 
-    def conformed(self, given: Any) -> Items:
+    def conformed(self, items: Any) -> Items:
         """New items, laid out and labelled as those that are there."""
         now = self._settled()
         stored = now.base().items
         if isinstance(stored, Records | Strings | Runs):
-            given = _own_items(_plan_here(given, self.measure, "the new items"))
-        added = stored.conformed(given)
+            items = _own_items(_plan_here(items, self.measure, "the new items"))
+        added = stored.conformed(items)
         if added is None:
             raise HowfarError("the new items must be of the same kind as the index has")
         return added.numbered_from(
@@ -223,7 +226,7 @@ class Snapshot:
         )
 
     def with_added(self, added: Items) -> "Snapshot":
-        """What is wrong with the items shows now, while the index is still as it was."""
+        """Return a snapshot with the items added. Raises first if they are invalid."""
         if not len(added):
             return self
         now = self._settled()
@@ -290,8 +293,8 @@ class Directory:
     def known(self, items: Items) -> tuple[Indices, Indices]:
         """Which of the items have an id that is there already, and where those are."""
         labels = items.labels[:].tolist() if self.has_ids and items.labels is not None else []
-        found = [(at, self._positions.get(str(label))) for at, label in enumerate(labels)]
-        pairs = [(at, positions[0]) for at, positions in found if positions]
+        matches = [(at, self._positions.get(str(label))) for at, label in enumerate(labels)]
+        pairs = [(at, positions[0]) for at, positions in matches if positions]
         new, old = np.array(pairs, np.int64).reshape(-1, 2).T
         return new, old
 
@@ -305,26 +308,25 @@ class Directory:
 
 
 def _has_ids(items: Items) -> bool:
-    """A name that stands in for an id does not count, since two items may well share it."""
+    """Whether the labels are ids. A name that stands in is none, as items may share it."""
     source = items.as_source()
     return items.labels is not None and (not is_dataset(source) or source.label_is_id)
 
 
 def listed_ids(ids: Any, directory: Directory) -> list[Any]:
-    """One id, or several. A tuple may be either."""
+    """One id or several, as a list. A tuple may be either."""
     is_one = isinstance(ids, str | bytes) or not isinstance(ids, Iterable)
-    if (
-        is_one
-        or (isinstance(ids, tuple) and directory.is_label(ids))
-        or getattr(ids, "ndim", 1) == 0
-    ):
+    is_label = isinstance(ids, tuple) and directory.is_label(ids)
+    if is_one or is_label or getattr(ids, "ndim", 1) == 0:
         return [ids]
     return ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
 
 
 def checked_positions(ids: list[Any], snapshot: Snapshot) -> Indices:
-    """For an index without labels, whose items go by their positions."""
-    if not all(isinstance(one, int | np.integer) and not isinstance(one, bool) for one in ids):
+    """The positions to remove from an index without labels. Raises if one has no item."""
+    if not all(
+        isinstance(entry, int | np.integer) and not isinstance(entry, bool) for entry in ids
+    ):
         raise HowfarError(
             "this index has no labels, so remove takes positions, as whole numbers; "
             "numpy.flatnonzero gives those of a mask"

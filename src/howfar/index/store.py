@@ -178,14 +178,14 @@ class Index(Storage):
         with self._lock:
             directory = self._labels()
             ids = listed_ids(positions, directory)
-            if ids:
-                found = (
-                    directory.positions_of(ids)
-                    if directory.has_labels
-                    else checked_positions(ids, self.snapshot)
-                )
-                self.snapshot = self.snapshot.without(found)
-                directory.strike(ids)
+            if not ids:
+                return
+            if directory.has_labels:
+                removed = directory.positions_of(ids)
+            else:
+                removed = checked_positions(ids, self.snapshot)
+            self.snapshot = self.snapshot.without(removed)
+            directory.strike(ids)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write it for `hf.load`. An earlier file stays whole until the new one is complete.

@@ -38,7 +38,10 @@ _SHEET_FIELDS = ("size", "positions", "labels", "labels_are_counts", "is_file", 
 
 @dataclass(frozen=True, eq=False)
 class StoredDataset(Items):
-    """Numbers and dates that are compared are kept as they were read, and all else as typed."""
+    """A dataset as the items of an index.
+
+    Numbers and dates that are compared are kept as they were read, and all else as typed.
+    """
 
     stored_as = "dataset"
 
@@ -65,7 +68,7 @@ class StoredDataset(Items):
 
     @classmethod
     def of(cls, dataset: Dataset, with_carried: bool, needed: Sequence[Hashable] = ()) -> Self:
-        """A copy. Without `with_carried`, it has only what it needs and what is `needed`."""
+        """A copy of a dataset. Without `with_carried`, only the columns in use or in `needed`."""
         sheet, features = dataset.sheet, dataset.features
         used = {dataset.label, *features, *with_a_part(dataset.reader), *needed}
         floats = _floats(dataset)
@@ -79,9 +82,7 @@ class StoredDataset(Items):
         kept = replace(sheet, columns=columns, labels=labels, lines=None, notes=[], repeated={})
         spent: dict[str, Any] = dict.fromkeys(_SPENT_OPTIONS)
         options = replace(
-            dataset.options,
-            **spent,
-            columns=features if dataset.options.columns else (),
+            dataset.options, **spent, columns=features if dataset.options.columns else ()
         )
         stored = restored_dataset(kept, replace(dataset.recipe, options=options), texts_of(dataset))
         stored.learned = dict(dataset.learned)
@@ -89,34 +90,33 @@ class StoredDataset(Items):
 
     def conformed(self, added: Any) -> Self:
         """New rows, read by this recipe. Only those from `hf.read` bring columns of their own."""
+        stored = self.dataset
         incoming = self._read_addition(added)
         source = incoming.sheet
-        names = {name: source.find(name) for name in self.dataset.sheet.columns}
-        if not (source.has_header and self.dataset.sheet.has_header):
-            names |= zip(self.dataset.features, incoming.features, strict=False)
-        if self.dataset.label is not None:
-            names[self.dataset.label] = incoming.label
-        if lacking := [name for name in self.dataset.features if names[name] is None]:
+        names = {name: source.find(name) for name in stored.sheet.columns}
+        if not (source.has_header and stored.sheet.has_header):
+            names |= zip(stored.features, incoming.features, strict=False)
+        if stored.label is not None:
+            names[stored.label] = incoming.label
+        if lacking := [name for name in stored.features if names[name] is None]:
             raise HowfarError(
                 f"{source.title} lacks columns that the index has: {listing(lacking)}"
             )
         columns: dict[Hashable, Cells] = {
-            name: self._cells_like(name, incoming, theirs)
-            for name, theirs in names.items()
-            if theirs is not None
+            name: self._cells_like(name, incoming, incoming_name)
+            for name, incoming_name in names.items()
+            if incoming_name is not None
         }
         if isinstance(added, Dataset):
             others = [name for name in source.columns if name not in names.values()]
             columns |= {name: incoming.reader.typed(name) for name in others}
         labels = source.labels
-        if self.dataset.label is not None and incoming.label is None and labels is not None:
-            columns[self.dataset.label] = Column.from_array(self.dataset.label, labels[:])
-        if self.dataset.label is not None or (
-            self.dataset.sheet.labels is None and source.labels_are_counts
-        ):
+        if stored.label is not None and incoming.label is None and labels is not None:
+            columns[stored.label] = Column.from_array(stored.label, labels[:])
+        if stored.label is not None or (stored.sheet.labels is None and source.labels_are_counts):
             labels = None
         sheet = replace(
-            self.dataset.sheet,
+            stored.sheet,
             columns=columns,
             size=len(source),
             positions=source.positions,
@@ -124,53 +124,53 @@ class StoredDataset(Items):
         )
         marks: dict[str, Any] = {
             name: tuple(
-                dict.fromkeys(getattr(self.dataset.options, name) + getattr(incoming.options, name))
+                dict.fromkeys(getattr(stored.options, name) + getattr(incoming.options, name))
             )
             for name in ("na", "not_na")
         }
-        options = replace(self.dataset.options, **marks)
-        return type(self)(self.dataset.with_cells(sheet, texts_of(incoming), options=options))
+        options = replace(stored.options, **marks)
+        return type(self)(stored.with_cells(sheet, texts_of(incoming), options=options))
 
     def _read_addition(self, added: Any) -> Dataset:
+        stored = self.dataset
         if self._texts is not None and not has_named_columns(added):
             texts = added if isinstance(added, Documents) else self._texts.conformed(added)
-            column = self.dataset.options.text[0] if len(self.dataset.options.text) == 1 else None
+            column = stored.options.text[0] if len(stored.options.text) == 1 else None
             return as_dataset(texts, "the new items", {}, column)
-        incoming = read_query(added, "the new items", self.dataset)
+        incoming = read_query(added, "the new items", stored)
         for option, value in incoming.options.given(*_KIND_OPTIONS).items():
-            if value != getattr(self.dataset.options, option):
+            if value != getattr(stored.options, option):
                 raise HowfarError(
                     "the index keeps how its columns are read; leave out ",
                     Option(option),
                     ", or make it anew",
                 )
         is_folder = isinstance(incoming, TextDataset) and not incoming.options.text
-        if self.dataset.options.where and not incoming.options.where and not is_folder:
+        if stored.options.where and not incoming.options.where and not is_folder:
             incoming.log.add(
-                f"the index takes only rows where {' and '.join(self.dataset.options.where)}; ",
+                f"the index takes only rows where {' and '.join(stored.options.where)}; ",
                 Option("where"),
                 " gives another condition",
             )
-            return read_one(incoming, incoming.title, ReadOptions(where=self.dataset.options.where))
+            return read_one(incoming, incoming.title, ReadOptions(where=stored.options.where))
         return incoming
 
-    def _cells_like(self, name: Hashable, incoming: Dataset, theirs: Hashable) -> Cells:
-        cells = incoming.sheet.cells(theirs)
-        is_kept_as_text = is_text(self.dataset.sheet.columns[name])
-        if name not in self.dataset.features or self.dataset.reader.kind(name) is None:
-            return as_text(cells) if is_kept_as_text else _copied_cells(incoming, theirs)
-        is_number = self.dataset.reader.is_stored_number(name)
-        model = (
-            Column.from_array(name, np.zeros(1)) if is_number else self.dataset.reader.column(name)
-        )
-        column = incoming.reader.like(theirs, self.dataset.reader, model)
+    def _cells_like(self, name: Hashable, incoming: Dataset, incoming_name: Hashable) -> Cells:
+        stored = self.dataset
+        cells = incoming.sheet.cells(incoming_name)
+        is_kept_as_text = is_text(stored.sheet.columns[name])
+        if name not in stored.features or stored.reader.kind(name) is None:
+            return as_text(cells) if is_kept_as_text else _copied_cells(incoming, incoming_name)
+        is_number = stored.reader.is_stored_number(name)
+        model = Column.from_array(name, np.zeros(1)) if is_number else stored.reader.column(name)
+        column = incoming.reader.like(incoming_name, stored.reader, model)
         require_same_kind(model, column)
         if is_kept_as_text:
             return cells if is_text(cells) else as_text(column)
         return column.take(np.arange(len(column)))
 
     def numbered_from(self, start: int, earlier: Any) -> Self:
-        """The rows go on from the last number of the earlier ones, which may have gaps."""
+        """These rows, numbered on from the last of the earlier ones, which may have gaps."""
         last = earlier.dataset.sheet.positions_of(np.arange(len(earlier.dataset.sheet))[-1:])
         positions = max([start, *(last + 1)]) + self.dataset.sheet.positions_of()
         sheet = replace(self.dataset.sheet, positions=positions)
@@ -201,7 +201,7 @@ class StoredDataset(Items):
         return type(self)(kept.with_cells(replace(kept.sheet, columns=columns), texts_of(kept)))
 
     def labelled(self, labels: Labels) -> Self:
-        """A dataset's rows keep their numbers through every change, and need no labels for it."""
+        """Itself, since a dataset's rows keep their numbers through every change."""
         return self
 
     def equals(self, others: Any) -> Flags:
@@ -214,33 +214,29 @@ class StoredDataset(Items):
         )
 
     def are_equal(self, first: Indices, second: Indices) -> Flags:
-        equal = (
-            np.ones(len(first), bool)
-            if self._texts is None
-            else self._texts.are_equal(first, second)
-        )
+        texts, typed = self._texts, self.dataset.reader.typed
+        equal = np.ones(len(first), bool) if texts is None else texts.are_equal(first, second)
         for name in self.dataset.sheet.columns:
-            equal &= (
-                self.dataset.reader.typed(name, first) == self.dataset.reader.typed(name, second)
-            ).to_numpy()
+            equal &= (typed(name, first) == typed(name, second)).to_numpy()
         return equal
 
     def to_arrays(self) -> dict[str, Any]:
-        floats = _stored_features(self.dataset)
-        held_elsewhere = set(() if floats is None else self.dataset.features)
-        if len(self.dataset.options.text) == 1:
-            held_elsewhere |= set(self.dataset.options.text)
+        stored = self.dataset
+        floats = _stored_features(stored)
+        held_elsewhere = set(() if floats is None else stored.features)
+        if len(stored.options.text) == 1:
+            held_elsewhere |= set(stored.options.text)
         columns: dict[Hashable, Any] = {}
-        for name in self.dataset.sheet.columns:
-            cells = None if name in held_elsewhere else self.dataset.sheet.cells(name)
+        for name in stored.sheet.columns:
+            cells = None if name in held_elsewhere else stored.sheet.cells(name)
             columns[name] = cells.to_list() if isinstance(cells, pl.Series) else cells
         return {
-            "recipe": self.dataset.recipe,
+            "recipe": stored.recipe,
             "columns": columns,
             "floats": None if floats is None else replace(floats, labels=None),
             "texts": self._texts,
-            "learned": self.dataset.learned,
-            **{name: getattr(self.dataset.sheet, name) for name in _SHEET_FIELDS},
+            "learned": stored.learned,
+            **{name: getattr(stored.sheet, name) for name in _SHEET_FIELDS},
         }
 
     @classmethod
@@ -310,7 +306,7 @@ def _joined_floats(parts: Sequence[Any]) -> dict[Hashable, Any]:
 
 
 def _joined_cells(sheets: Sequence[Sheet], name: Hashable) -> Cells:
-    """A column that only some of the sheets have is empty in the others."""
+    """One column of all the sheets, end to end. It is empty in those that lack it."""
     parts = [sheet.cells(name) if name in sheet.columns else None for sheet in sheets]
     columns = [cells for cells in parts if isinstance(cells, Column)]
     if len(columns) == len(parts):

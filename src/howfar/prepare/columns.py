@@ -25,23 +25,23 @@ _MOST_SHOWN = 40
 def shared_columns(
     datasets: Sequence[TableDataset], numbers_only: bool, notes: Notes
 ) -> list[Names]:
-    """For each dataset, the columns to compare, in matching order. The last one leads."""
-    lead = datasets[-1]
-    lead.reader.read_ahead(lead.features)
-    by_name = [dataset for dataset in datasets if not _goes_by_position(dataset, lead)]
-    kept = list(lead.features)
-    for dataset in by_name[:-1]:
+    """For each dataset, the columns to compare, in matching order. The last is the model."""
+    model = datasets[-1]
+    model.reader.read_ahead(model.features)
+    named = [dataset for dataset in datasets if not _goes_by_position(dataset, model)]
+    kept = list(model.features)
+    for dataset in named[:-1]:
         offered, find = set(dataset.features), dataset.sheet.find
         lone = [name for name in kept if find(name) is None]
-        lone += [name for name in dataset.features if lead.sheet.find(name) is None]
+        lone += [name for name in dataset.features if model.sheet.find(name) is None]
         kept = [name for name in kept if find(name) in offered]
         if lone and kept:
             notes.omit(f"left out the columns that only one side has: {listing(lone)}")
-    if numbers_only and not lead.options.columns:
-        kept = _numbers_among(kept, lead, notes)
+    if numbers_only and not model.options.columns:
+        kept = _numbers_among(kept, model, notes)
     if not kept:
         titles = " and ".join(dict.fromkeys(dataset.title for dataset in datasets))
-        has_coordinate = any(map(is_coordinate, lead.features))
+        has_coordinate = any(map(is_coordinate, model.features))
         raise HowfarError(
             f"found no columns{' of numbers' * numbers_only} to compare in {titles}; name them "
             "with ",
@@ -49,7 +49,7 @@ def shared_columns(
             " (a place needs two, latitude and longitude)" * has_coordinate,
         )
     return [
-        tuple(dataset.sheet.found(kept)) if dataset in by_name else _in_order(dataset, lead, kept)
+        tuple(dataset.sheet.found(kept)) if dataset in named else _in_order(dataset, model, kept)
         for dataset in datasets
     ]
 
@@ -64,41 +64,39 @@ def have_shared_columns(datasets: Sequence[TableDataset], besides: Names = ()) -
 
 
 def by_name(values: list[float], dataset: TableDataset) -> dict[Hashable, float]:
-    """A value for each column that is compared, or for each that there is."""
+    """The weights by name, from one for each compared column or for each of the sheet's."""
     names = dataset.features if len(values) == len(dataset.features) else dataset.sheet.columns
     if len(values) != len(names):
-        found = (
-            f" has {counted(len(values), 'value')} for {counted(len(dataset.features), 'column')}"
-        )
-        raise HowfarError(Option("weights"), found)
+        sizes = f"{counted(len(values), 'value')} for {counted(len(dataset.features), 'column')}"
+        raise HowfarError(Option("weights"), f" has {sizes}")
     return dict(zip(names, values, strict=True))
 
 
-def _goes_by_position(dataset: TableDataset, lead: TableDataset) -> bool:
-    if dataset is lead:
+def _goes_by_position(dataset: TableDataset, model: TableDataset) -> bool:
+    if dataset is model:
         return False
-    if not (dataset.sheet.has_header and lead.sheet.has_header):
+    if not (dataset.sheet.has_header and model.sheet.has_header):
         return True
-    are_both_named = bool(dataset.options.columns and lead.options.columns)
-    return are_both_named and set(dataset.sheet.found(lead.features)) != set(dataset.features)
+    are_both_named = bool(dataset.options.columns and model.options.columns)
+    return are_both_named and set(dataset.sheet.found(model.features)) != set(dataset.features)
 
 
-def _in_order(dataset: TableDataset, lead: TableDataset, kept: Sequence[Hashable]) -> Names:
+def _in_order(dataset: TableDataset, model: TableDataset, kept: Sequence[Hashable]) -> Names:
     if len(dataset.features) == len(kept):
         return dataset.features
-    if len(dataset.features) == len(lead.features):
-        return tuple(dataset.features[lead.features.index(name)] for name in kept)
+    if len(dataset.features) == len(model.features):
+        return tuple(dataset.features[model.features.index(name)] for name in kept)
     raise HowfarError(
-        f"{dataset.title} has {counted(len(dataset.features), 'column')} and {lead.title} has "
+        f"{dataset.title} has {counted(len(dataset.features), 'column')} and {model.title} has "
         f"{len(kept)}; compare the same columns on both sides, or name as many for each in ",
         Option("columns"),
     )
 
 
-def _numbers_among(names: list[Hashable], lead: TableDataset, notes: Notes) -> list[Hashable]:
+def _numbers_among(names: list[Hashable], model: TableDataset, notes: Notes) -> list[Hashable]:
     def is_number(name: Hashable) -> bool:
-        kind = lead.reader.kind(name)
-        is_given_an_order = kind is Kind.ORDERED and name in lead.options.ordinal
+        kind = model.reader.kind(name)
+        is_given_an_order = kind is Kind.ORDERED and name in model.options.ordinal
         return kind not in (Kind.TEXT, Kind.DATE, Kind.ORDERED) or is_given_an_order
 
     def sort_out() -> tuple[list[Hashable], list[Hashable], bool]:
@@ -107,7 +105,7 @@ def _numbers_among(names: list[Hashable], lead: TableDataset, notes: Notes) -> l
         others = set(names) - set(kept)
         return kept, [name for name in names if name in others], bool(in_vectors)
 
-    kept, others, has_vector = lead.cache.once(("numbers among", *names), sort_out)
+    kept, others, has_vector = model.cache.once(("numbers among", *names), sort_out)
     if others and kept:
         what = "no part of the embedding" if has_vector else "not numbers"
         notes.omit(f"left out the columns that are {what}: {listing(others)}")
@@ -118,76 +116,82 @@ def named_by_options(measure: Measure, dataset: TableDataset) -> list[Hashable]:
     """The columns to which the measure's options give a part, even if they look like ids."""
     named: list[Hashable] = []
     for option in (*_BY_COLUMN, *_COLUMN_LISTS):
-        given = measure.options.get(option)
-        if isinstance(given, Mapping):
-            named += [name for name in given if option != "weights" or given[name]]
+        setting = measure.options.get(option)
+        if isinstance(setting, Mapping):
+            named += [name for name in setting if option != "weights" or setting[name]]
         elif option in _COLUMN_LISTS:
-            named += given or ()
+            named += setting or ()
     options = dataset.options
     left_out = {*options.exclude, options.id, options.by, options.weight}
-    return [] if options.columns else [n for n in dataset.sheet.found(named) if n not in left_out]
+    if options.columns:
+        return []
+    return [name for name in dataset.sheet.found(named) if name not in left_out]
 
 
-def with_own_columns(measure: Measure, lead: TableDataset, compared: Names) -> Measure:
+def with_own_columns(measure: Measure, dataset: TableDataset, compared: Names) -> Measure:
     """The measure, with the columns in its options spelled as the dataset spells them."""
 
-    def found(name: Hashable, option: str, value: Any = None) -> list[Hashable]:
-        if isinstance(name, int) and not lead.sheet.has_header and 0 <= name < len(compared):
+    def columns_for(name: Hashable, option: str, value: Any = None) -> list[Hashable]:
+        if isinstance(name, int) and not dataset.sheet.has_header and 0 <= name < len(compared):
             return [compared[name]]
-        names = lead.sheet.found(column_names([name], [lead.sheet], option))
-        if (others := [one for one in names if one not in compared]) and value != 0:
+        names = dataset.sheet.found(column_names([name], [dataset.sheet], option))
+        if (others := [column for column in names if column not in compared]) and value != 0:
             raise HowfarError(
                 Option(option), f" names the column {others[0]!r}, which is not being compared"
             )
-        return [one for one in names if one in compared]
+        return [column for column in names if column in compared]
 
     changed: dict[str, Any] = {}
-    for option, given in measure.options.items():
-        is_for_each = option in _BY_COLUMN and isinstance(given, list) and option != "present"
-        if is_for_each and len(compared) != len(given) == len(lead.sheet.columns):
-            given = dict(zip(lead.sheet.columns, given, strict=True))
-        if option in _BY_COLUMN and isinstance(given, Mapping):
-            own: Any = {
-                one: value for name, value in given.items() for one in found(name, option, value)
+    for option, setting in measure.options.items():
+        is_for_each = option in _BY_COLUMN and isinstance(setting, list) and option != "present"
+        if is_for_each and len(compared) != len(setting) == len(dataset.sheet.columns):
+            setting = dict(zip(dataset.sheet.columns, setting, strict=True))
+        if option in _BY_COLUMN and isinstance(setting, Mapping):
+            respelled: Any = {
+                column: value
+                for name, value in setting.items()
+                for column in columns_for(name, option, value)
             }
         elif option in _COLUMN_LISTS:
-            own = [one for name in given for one in found(name, option)]
+            respelled = [column for name in setting for column in columns_for(name, option)]
         else:
             continue
-        if own != measure.options[option]:
-            changed[option] = own
+        if respelled != measure.options[option]:
+            changed[option] = respelled
     return measure if isinstance(measure, Unnamed) else registry.measure(measure, **changed)
 
 
-def column_named(measure: Measure, lead: Dataset) -> list[Hashable]:
+def column_named(measure: Measure, dataset: Dataset) -> list[Hashable]:
     """The outcome's column, if the measure names one."""
     if not np.isscalar(outcome := measure.options.get("outcome")):
         return []
-    return [lead.named_column(outcome, "outcome")]
+    return [dataset.named_column(outcome, "outcome")]
 
 
-def with_learned_weights(measure: Measure, lead: Dataset, table: Records, notes: Notes) -> Measure:
+def with_learned_weights(
+    measure: Measure, dataset: Dataset, table: Records, notes: Notes
+) -> Measure:
     """The measure with weights in place of its outcome. The dataset keeps them."""
-    if not (named := column_named(measure, lead)):
+    if not (named := column_named(measure, dataset)):
         return measure
-    rest = {name: value for name, value in measure.options.items() if name != "outcome"}
-    settled = {name: value for name, value in rest.items() if name != "reference"}
+    options = {name: value for name, value in measure.options.items() if name != "outcome"}
+    settled = {name: value for name, value in options.items() if name != "reference"}
     kinds = [table.column(at).kind.value for at in range(table.shape[1])]
-    weighing = [rest.get(name) for name in ("weights", "scales")]
-    key = repr((named, table.names, kinds, weighing, lead.options.normalize))
-    if key not in lead.learned:
-        outcome = lead.reader.column(named[0])
+    weighing = [options.get(name) for name in ("weights", "scales")]
+    key = repr((named, table.names, kinds, weighing, dataset.options.normalize))
+    if key not in dataset.learned:
+        outcome = dataset.reader.column(named[0])
         joint = joint_columns(tuple(table.names or ()))
         learner: Any = replace(measure, options=settled | {"outcome": outcome}, joint=joint)
-        given = aligned_for(learner, table, table, table)
-        lead.learned[key] = {
-            term.name: (term.weight, [given.x.column_name(at) for at in term.positions])
-            for term in Balanced.fit(given).terms
+        aligned = aligned_for(learner, table, table, table)
+        dataset.learned[key] = {
+            term.name: (term.weight, [aligned.x.column_name(at) for at in term.positions])
+            for term in Balanced.fit(aligned).terms
         }
-    learned = lead.learned[key]
+    learned = dataset.learned[key]
     heaviest = sorted(learned, key=lambda name: -learned[name][0])
     shown = [f"{name} {learned[name][0]:.2f}" for name in heaviest]
     notes.add(f"weights learned from {named[0]!r}: {listing(shown, _MOST_SHOWN)}")
     weights = dict.fromkeys(table.names or (), 0.0)
     weights |= {name: weight for weight, names in learned.values() for name in names}
-    return replace(measure, options=rest | {"weights": weights})
+    return replace(measure, options=options | {"weights": weights})

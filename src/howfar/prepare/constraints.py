@@ -42,10 +42,10 @@ class PairConstraints:
 
     def named(self) -> dict[str, list[Any]]:
         """The rules that may be given as the names of columns, and those names."""
-        given = {"same": self.same, "different": self.different}
+        rules = {"same": self.same, "different": self.different}
         return {
             rule: names if isinstance(names, list) else [names]
-            for rule, names in given.items()
+            for rule, names in rules.items()
             if _may_be_names(names)
         }
 
@@ -58,7 +58,7 @@ class PairConstraints:
     def without_columns(
         self, measure: Measure, sides: list[Any]
     ) -> tuple["PairConstraints", Measure, list[Any]]:
-        """For plain rows: turns the numbers of columns into labels, and takes those columns out."""
+        """Turn the rules' columns of plain rows into labels, and take those columns out."""
         named = self.named()
         are_texts = any(isinstance(side, Documents) for side in sides)
         if not named or not isinstance(measure, RowMeasure) or are_texts:
@@ -110,17 +110,13 @@ class PairConstraints:
             same = same[0], np.where(_mask(self.among, y, positions[1]), same[1], -1)
         rules = Rules(same, different)
         each = np.arange(len(x))
-        own_pairs = int(rules.allow(each, each).sum()) if is_alone else 0
-        if (
-            len(x)
-            and len(y) > (is_alone)
-            and rules.count() == own_pairs
-            and not self.may_leave_none
-        ):
-            given = options_joined(
+        self_pairs = int(rules.allow(each, each).sum()) if is_alone else 0
+        has_pairs = len(x) > 0 and len(y) > is_alone
+        if has_pairs and rules.count() == self_pairs and not self.may_leave_none:
+            options = options_joined(
                 name for name in ("same", "different", "among") if getattr(self, name) is not None
             )
-            raise HowfarError("under ", given, ", no pair is left to compare")
+            raise HowfarError("under ", options, ", no pair is left to compare")
         return rules
 
 
@@ -134,10 +130,10 @@ class Groups:
     columns: list[Column]
 
 
-def _may_be_names(given: Any) -> bool:
-    if isinstance(given, list):
-        return len(given) > 0 and all(isinstance(name, str | int) for name in given)
-    return isinstance(given, str | int)
+def _may_be_names(setting: Any) -> bool:
+    if isinstance(setting, list):
+        return len(setting) > 0 and all(isinstance(name, str | int) for name in setting)
+    return isinstance(setting, str | int)
 
 
 def _without(items: Records, names: list[Any]) -> Records:
@@ -146,37 +142,39 @@ def _without(items: Records, names: list[Any]) -> Records:
 
 
 def _groups(
-    option: Option, given: Any, x: Items, y: Items, positions: Positions
+    option: Option, labels: Any, x: Items, y: Items, positions: Positions
 ) -> tuple[Indices, Indices]:
     """A number for each item's group, or -1 where its label is missing."""
-    if isinstance(given, str | int):
+    if isinstance(labels, str | int):
         raise HowfarError(option, " names a column, which these items lack; give a label for each")
-    is_two = (
-        isinstance(given, tuple)
-        and len(given) == 2
-        and not any(np.isscalar(one) or one is None for one in given)
+    is_per_side = (
+        isinstance(labels, tuple)
+        and len(labels) == 2
+        and not any(np.isscalar(part) or part is None for part in labels)
     )
     sides = []
-    for own, items, left in zip(
-        given if is_two else (given, given), (x, y), positions, strict=True
+    for side, items, kept in zip(
+        labels if is_per_side else (labels, labels), (x, y), positions, strict=True
     ):
-        sides.append(own.columns if isinstance(own, Groups) else [of_those_left(own, option, left)])
+        sides.append(
+            side.columns if isinstance(side, Groups) else [of_those_left(side, option, kept)]
+        )
         if (count := len(sides[-1][0].values)) != len(items):
-            way_out = "" if is_two or x is y else "; give a tuple of two, for x and for y"
+            way_out = "" if is_per_side or x is y else "; give a tuple of two, for x and for y"
             sizes = f"{counted(count, 'label')} for the {counted(len(items), 'item')}"
             raise HowfarError(option, f" has {sizes} of {items.title}{way_out}")
     groups = np.zeros(len(x) + len(y), np.int64)
     for columns in zip(*sides, strict=True):
         _require_one_kind(option, columns)
         values, codes = joint_codes(columns)
-        own = np.concatenate(codes)
-        joined = np.unique(groups * (len(values) + 1) + own, return_inverse=True)[1]
-        groups = np.where((groups < 0) | (own < 0), -1, joined)
+        all_codes = np.concatenate(codes)
+        joined = np.unique(groups * (len(values) + 1) + all_codes, return_inverse=True)[1]
+        groups = np.where((groups < 0) | (all_codes < 0), -1, joined)
     return groups[: len(x)], groups[len(x) :]
 
 
 def _require_one_kind(option: Option, columns: Sequence[Column]) -> None:
-    """Text never equals a number, so every pair would count as different."""
+    """Raise if text meets numbers, since every pair would then count as different."""
     text = {
         isinstance(column.cell(int(column.missing.argmin())), str)
         for column in columns
@@ -188,15 +186,15 @@ def _require_one_kind(option: Option, columns: Sequence[Column]) -> None:
         )
 
 
-def of_those_left(given: Any, option: Option, positions: Indices | None) -> Column:
+def of_those_left(values: Any, option: Option, positions: Indices | None) -> Column:
     """A value for each item. For an index, those of removed items may still be among them."""
-    column = as_column(given, option)
+    column = as_column(values, option)
     has_all = positions is not None and len(column) > max(len(positions), positions.max(initial=0))
     return column.take(positions) if has_all and positions is not None else column
 
 
-def _mask(given: Any, y: Items, positions: Indices | None) -> Flags:
-    column = of_those_left(given, Option("among"), positions)
+def _mask(among: Any, y: Items, positions: Indices | None) -> Flags:
+    column = of_those_left(among, Option("among"), positions)
     if len(column.values) != len(y) or (len(y) and column.kind is not Kind.BOOLEAN):
         raise HowfarError(
             Option("among"),

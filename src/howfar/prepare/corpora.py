@@ -39,12 +39,6 @@ def settle_search(draft: Draft) -> None:
 
 
 def _read_texts(source: Any, searched: Any = None) -> Any:
-    from howfar.io.dataset import TextDataset
-    from howfar.io.opening import (
-        read_one,  # loads Polars
-        read_query,  # loads Polars
-    )
-
     dataset = (
         read_one(source, "the corpus")
         if searched is None
@@ -100,10 +94,10 @@ def with_archive(x: Any, archive: Any) -> tuple[Dataset, Indices]:
 
 
 def labels_in_archive(source: Any, items: Items) -> NDArray[Any]:
-    """With the name of their folder in front, which tells them from the new work."""
+    """The labels with their folder's name in front, which tells them from the new work."""
     is_folder = isinstance(source, str | PathLike) and Path(source).is_dir()
     return as_labels(
-        f"{Path(source).as_posix()}/{one}" if is_folder else one for one in _labels(items)
+        f"{Path(source).as_posix()}/{label}" if is_folder else label for label in _labels(items)
     )
 
 

@@ -92,27 +92,27 @@ def _read(sides: list[Any], measure: Measure, titles: str) -> list[Dataset | Non
     ):
         return list(read_together(sides, [ReadOptions()] * len(sides), titles))
     searched = read_one(sides[-1], titles[len(sides) - 1]) if is_read[-1] else None
-    lead = reference if isinstance(reference, Dataset) and searched is None else searched
+    model = reference if isinstance(reference, Dataset) and searched is None else searched
     datasets: list[Dataset | None] = []
     for side, title, is_named in zip(sides, titles, is_read, strict=False):
         if searched is not None and side is sides[-1]:
             datasets.append(searched)
-        elif lead is not None and (is_named or _needs_the_recipe(side, lead)):
-            datasets.append(read_query(side, title, lead))
+        elif model is not None and (is_named or _needs_the_recipe(side, model)):
+            datasets.append(read_query(side, title, model))
         else:
             datasets.append(read_one(side, title) if is_named else None)
     return datasets
 
 
-def _needs_the_recipe(rows: Any, lead: Dataset) -> bool:
+def _needs_the_recipe(rows: Any, model: Dataset) -> bool:
     """Whether plain rows are compared with a table that has more than numbers."""
-    is_plain_table = not isinstance(lead, TextDataset) and not isinstance(lead, GroupedDataset)
+    is_plain_table = not isinstance(model, TextDataset | GroupedDataset)
     if not is_plain_table or is_dask_array(rows) or isinstance(rows, Documents):
         return False
     is_numeric = isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"
-    if is_numeric and not lead.options.normalize:
-        kinds = lead.cache.once("has words", lambda: set(map(lead.reader.kind, lead.features)))
-        return Kind.TEXT in kinds and rows.shape[1:] == (len(lead.features),)
+    if is_numeric and not model.options.normalize:
+        kinds = model.cache.once("has words", lambda: set(map(model.reader.kind, model.features)))
+        return Kind.TEXT in kinds and rows.shape[1:] == (len(model.features),)
     return not hasattr(rows, "tocsr") and not isinstance(rows, Items)
 
 
@@ -132,31 +132,31 @@ def _require_rows(dataset: Dataset, measure: Measure) -> None:
 
 def _settle_texts(draft: Draft) -> None:
     datasets, measure, notes = draft.read, draft.measure, draft.notes
-    lead = datasets[-1]
+    searched = datasets[-1]
     if isinstance(measure, StringMeasure):
-        for option in lead.options.given(*TERM_OPTIONS):
+        for option in searched.options.given(*TERM_OPTIONS):
             raise HowfarError(f"{measure.name} takes each text whole; leave out ", Option(option))
         datasets = list(map(_as_one_text, datasets))
         notes.add(f"{measure.name} on whole texts, in their own letter case")
         draft.settle(measure, datasets, [dataset.documents() for dataset in datasets])
         return
-    for option in lead.options.given("by", "weight", "normalize", "normalize_each"):
+    for option in searched.options.given("by", "weight", "normalize", "normalize_each"):
         raise HowfarError(Option(option), " does not apply to documents")
-    given = lead.options.given(*TERM_OPTIONS)
+    options = searched.options.given(*TERM_OPTIONS)
     for side in draft.sides:
-        given = given | side.options if isinstance(side, Documents) else given
-    if lead.texts.token == "code":
-        given["token"] = "code"
-    are_records = draft.purpose is Purpose.PARTNERS and bool(lead.options.text)
-    if isinstance(measure, Unnamed) and given.get("weighting") in ("unit", "tfidf"):
+        options = options | side.options if isinstance(side, Documents) else options
+    if searched.texts.token == "code":
+        options["token"] = "code"
+    are_records = draft.purpose is Purpose.PARTNERS and bool(searched.options.text)
+    if isinstance(measure, Unnamed) and options.get("weighting") in ("unit", "tfidf"):
         notes.add(Option("weighting"), " is for measures of weighted terms, so cosine is used")
-    measure, terms = defaults.for_texts(given, measure, are_records)
+    measure, terms = defaults.for_texts(options, measure, are_records)
     terms |= {
-        name: given[name] for name in ("ngram", "token", "stem", "weighting") if name in given
+        name: options[name] for name in ("ngram", "token", "stem", "weighting") if name in options
     }
-    are_names = are_records and terms.get("token") == "char" and "model" not in given
+    are_names = are_records and terms.get("token") == "char" and "model" not in options
     documents = [dataset.documents(are_names, **terms) for dataset in datasets]
-    is_weighted = given.get("weighting", "count") != "count"
+    is_weighted = options.get("weighting", "count") != "count"
     if isinstance(measure, RowMeasure) and measure.encoder is Bits and is_weighted:
         why = f" has no effect under {measure.name}, which only asks whether a term is there"
         notes.add(Option("weighting"), why)
@@ -167,7 +167,7 @@ def _settle_texts(draft: Draft) -> None:
 
 
 def _as_one_text(dataset: Dataset) -> Any:
-    """A table that has one column to offer, or only one."""
+    """The dataset as texts. A table must have one column to offer, or only one at all."""
     if isinstance(dataset, TextDataset):
         return dataset
     names = dataset.features or tuple(dataset.sheet.columns)
@@ -178,38 +178,39 @@ def _as_one_text(dataset: Dataset) -> Any:
     )
 
 
-def rule_columns(asked: PairConstraints, datasets: list[Dataset]) -> dict[str, list[Hashable]]:
-    """For each rule that names columns, those. A list may also be a label for each item."""
+def rule_columns(
+    constraints: PairConstraints, datasets: list[Dataset]
+) -> dict[str, list[Hashable]]:
+    """The columns of each rule that names some. A list may also be a label for each item."""
     rules = {}
-    for rule, given in asked.named().items():
-        is_labels = isinstance(getattr(asked, rule), list) and len(given) == len(datasets[0])
-        if not is_labels or len(datasets[0].sheet.found(given)) == len(given):
+    for rule, names in constraints.named().items():
+        is_labels = isinstance(getattr(constraints, rule), list) and len(names) == len(datasets[0])
+        if not is_labels or len(datasets[0].sheet.found(names)) == len(names):
             for dataset in datasets:
-                rules[rule] = column_names(given, [dataset.sheet], rule)
+                rules[rule] = column_names(names, [dataset.sheet], rule)
     return rules
 
 
 def with_columns_read(draft: Draft, rules: dict[str, list[Hashable]]) -> PairConstraints:
     """The rules with groups in place of the names of columns, and flags in place of conditions."""
-    asked, first, lead = draft.constraints, draft.datasets[0], draft.datasets[-1]
-    if lead is not None and asked.has_conditions:
-        conditions = [parse(text, "among", [lead.sheet]) for text in as_tuple(asked.among)]
-        meets = meeting(lead.reader, conditions, draft.notes)
-        asked = replace(asked, among=meets[lead.first_rows(np.arange(len(lead)))])
+    constraints, x, y = draft.constraints, draft.datasets[0], draft.datasets[-1]
+    if y is not None and constraints.has_conditions:
+        conditions = [parse(text, "among", [y.sheet]) for text in as_tuple(constraints.among)]
+        meets = meeting(y.reader, conditions, draft.notes)
+        constraints = replace(constraints, among=meets[y.first_rows(np.arange(len(y)))])
     for rule, names in rules.items():
-        own = [_group_column(lead, name) for name in lead.sheet.found(names)]
-        theirs = own
-        if first is not lead:
-            pairs = zip(first.sheet.found(names), own, strict=True)
-            theirs = [first.reader.like(name, lead.reader, model) for name, model in pairs]
+        x_columns = y_columns = [_group_column(y, name) for name in y.sheet.found(names)]
+        if x is not y:
+            pairs = zip(x.sheet.found(names), y_columns, strict=True)
+            x_columns = [x.reader.like(name, y.reader, model) for name, model in pairs]
         sides = [
             Groups([column.take(dataset.first_rows(np.arange(len(dataset)))) for column in columns])
-            for dataset, columns in ((first, theirs), (lead, own))
+            for dataset, columns in ((x, x_columns), (y, y_columns))
         ]
-        asked = asked.with_rule(rule, tuple(sides))
+        constraints = constraints.with_rule(rule, tuple(sides))
         kind = "the same" if rule == "same" else "a different"
         draft.notes.add(f"only pairs with {kind} {' and '.join(map(str, names))}")
-    return asked
+    return constraints
 
 
 def _group_column(dataset: Dataset, name: Hashable) -> Any:
@@ -218,7 +219,10 @@ def _group_column(dataset: Dataset, name: Hashable) -> Any:
 
 
 def _as_collections(a: Any, b: Any, measure: Measure) -> list[Any]:
-    """Two records are read as one table, unless a reference has the recipe for them."""
+    """Two single items as sides.
+
+    Two records are read as one table, unless a reference has the recipe for them.
+    """
     if isinstance(measure, StringMeasure):
         return [
             item
@@ -226,22 +230,23 @@ def _as_collections(a: Any, b: Any, measure: Measure) -> list[Any]:
             else measure.collect_one(item, title)
             for item, title in ((a, "a"), (b, "b"))
         ]
-    rows = [one if is_table(one) else as_record(one, title) for one, title in ((a, "a"), (b, "b"))]
+    rows = [
+        item if is_table(item) else as_record(item, title) for item, title in ((a, "a"), (b, "b"))
+    ]
+    sources = [row if is_table(row) else Unread(row) for row in rows]
     reference = measure.options.get("reference")
     if isinstance(reference, Dataset):
-        unread = [one if is_table(one) else Unread(one) for one in rows]
-        return [read_query(one, title, reference) for one, title in zip(unread, "ab", strict=True)]
+        return [read_query(sources[0], "a", reference), read_query(sources[1], "b", reference)]
     if any(map(is_table, rows)):
-        sides = [one if is_table(one) else Unread(one) for one in rows]
-        searched = read_one(sides[1], "b")
-        return [read_query(sides[0], "a", searched), searched]
+        searched = read_one(sources[1], "b")
+        return [read_query(sources[0], "a", searched), searched]
     both = read_one(Unread(replace(joined_columns(align(rows)), title="a and b")), "a and b")
     both.reader.read_ahead(both.features)
     return [both.take(slice(0, 1)), both.take(slice(1, 2))]
 
 
 def _for_a_bare_pair(sides: list[Any], measure: Measure) -> Measure:
-    """Two records are too few to learn scales from."""
+    """The measure for two records alone, which are too few to learn scales from."""
     if not isinstance(measure, Unnamed) or measure.options.keys() & {"reference", "scales"}:
         return measure
     if any(isinstance(side, TextDataset) for side in sides) or sides[-1].place(expected=False):

@@ -19,7 +19,7 @@ from howfar.text.documents import Documents
 MEMBERS, SETS, CLUSTERINGS = "jaccard", "similarity_distance", "cdistance"
 TABLES, PLACES, VECTORS = "balanced", "great_circle", "euclidean"
 OF_GOWER = {"ranges", "asymmetric", "present"}
-"""The options that ask for that measure."""
+"""The options that ask for `gower`."""
 SHINGLES = {"word": 3, "char": 5, "code": 5}
 """How many tokens in a row tell a copy from a text on the same subject."""
 
@@ -30,7 +30,7 @@ class Purpose(Enum):
     NEIGHBORS = auto()
     """What lies close. Of a table with a place, that is the place."""
     PARTNERS = auto()
-    """The same, where texts are records of one thing that differ in spelling."""
+    """What lies close, where texts are records of one thing that differ in spelling."""
     GROUPS = auto()
     """How rows differ over all their columns."""
     PAIR = auto()
@@ -77,25 +77,25 @@ def is_nominal(column: Column) -> bool:
     return column.kind in (Kind.TEXT, Kind.BOOLEAN)
 
 
-def for_documents(given: Mapping[str, Any]) -> str:
+def for_documents(options: Mapping[str, Any]) -> str:
     """The measure for documents with these options."""
-    has_weights = given.get("weighting") in ("unit", "tfidf") or given.get("model") is not None
+    has_weights = options.get("weighting") in ("unit", "tfidf") or options.get("model") is not None
     return "cosine" if has_weights else "jaccard"
 
 
 def for_texts(
-    given: Mapping[str, Any], measure: Measure, are_records: bool
+    options: Mapping[str, Any], measure: Measure, are_records: bool
 ) -> tuple[Measure, dict[str, Any]]:
-    """The measure for texts, and the terms to use where the `given` options do not say."""
-    token = given.get("token", "word")
+    """The measure for texts, and the terms to use where the `options` do not say."""
+    token = options.get("token", "word")
     if isinstance(measure, Unnamed) and are_records and token != "code":
         # Short runs of letters forgive a difference in spelling.
-        token = given.get("token", "word" if "stem" in given else "char")
+        token = options.get("token", "word" if "stem" in options else "char")
         terms = {"token": token, "ngram": 3 if token == "char" else 1, "weighting": "tfidf"}
         return with_default(measure, "cosine"), terms
-    finds_copies = isinstance(measure, Unnamed) and "weighting" not in given
+    finds_copies = isinstance(measure, Unnamed) and "weighting" not in options
     ngram = SHINGLES.get(token, 1) if finds_copies or token == "code" else 1
-    return with_default(measure, for_documents(given)), {"ngram": ngram}
+    return with_default(measure, for_documents(options)), {"ngram": ngram}
 
 
 def _first(side: Any) -> Any:

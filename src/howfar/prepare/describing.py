@@ -26,12 +26,12 @@ def of_rows(
     is_chosen: bool,
     notes: Notes,
 ) -> None:
-    lead, table = datasets[-1], tables[-1]
+    searched, table = datasets[-1], tables[-1]
     if measure.on_earth:
         columns = "; ".join(dict.fromkeys(listing(dataset.features) for dataset in datasets))
         what = f"{measure.name} in {measure.unit}, from {columns}"
     else:
-        what = f"{measure.name} on {lead.cache.once('kinds', lambda: _kinds(lead))}"
+        what = f"{measure.name} on {searched.cache.once('kinds', lambda: _kinds(searched))}"
     notes.add(what, *(() if is_chosen else ("; ", Option("measure"), " picks another")))
     for dataset in datasets:
         of_unknown_codes(dataset.reader, dataset.features, notes)
@@ -40,11 +40,11 @@ def of_rows(
     if gaps and not measure.on_earth and measure.options.get("missing") != "error":
         notes.add(f"skipping {counted(gaps, 'missing cell')}")
     if not measure.on_earth:
-        notes.add_all(lead.cache.once("hints", lambda: _hints(table)))
-    options = lead.options
+        notes.add_all(searched.cache.once("hints", lambda: _hints(table)))
+    options = searched.options
     has_one_scale = options.normalize or options.normalize_each or "weights" in measure.options
     if isinstance(measure, RowMeasure) and measure.needs_one_scale and not has_one_scale:
-        notes.add_all(lead.cache.once("scales", lambda: _on_scales(table)))
+        notes.add_all(searched.cache.once("scales", lambda: _on_scales(table)))
     if isinstance(measure, RowMeasure) and measure.encoder is Rarities:
         notes.add("for copied exams, howfar exam is far more reliable, and says how sure it is")
 
@@ -61,7 +61,8 @@ def _kinds(dataset: Dataset) -> str:
 def _hints(table: Records) -> list[Message]:
     hints, columns = [], table.columns if isinstance(table, Table) else ()
     # In a short table, any text may happen not to repeat.
-    telling = [one for one in columns if one.kind is not Kind.TEXT or len(table) >= _FEWEST_TO_TELL]
+    is_long = len(table) >= _FEWEST_TO_TELL
+    telling = [column for column in columns if is_long or column.kind is not Kind.TEXT]
     if naming := list(filter(may_be_id, telling)):
         has_text = any(column.kind is Kind.TEXT for column in naming)
         by_wording = Message(", or ", Option("text"), " to compare it by its wording")
@@ -102,23 +103,22 @@ def _on_scales(table: Records) -> list[Message]:
 
 def of_labels(datasets: Sequence[Dataset], notes: Notes) -> None:
     labelled = [
-        one
-        for one in datasets
-        if one.label is not None
-        and not isinstance(one, GroupedDataset)
-        and len(one.sheet.columns) > 1
+        dataset
+        for dataset in datasets
+        if dataset.label is not None
+        and not isinstance(dataset, GroupedDataset)
+        and len(dataset.sheet.columns) > 1
     ]
     if labelled:
         labels = (
-            "row numbers" if one not in labelled else f"column {one.label!r}" for one in datasets
+            "row numbers" if side not in labelled else f"column {side.label!r}" for side in datasets
         )
         notes.add(f"labels are {' and '.join(dict.fromkeys(labels))}")
     for dataset in labelled:
         if repeated := dataset.cache.once("repeated labels", dataset.repeated_labels):
             notes.add(
                 f"{counted(len(repeated), 'label')} in column {dataset.label!r} of "
-                f"{dataset.title} "
-                f"stand for several rows ({listing(repeated, 2)}); ",
+                f"{dataset.title} stand for several rows ({listing(repeated, 2)}); ",
                 Option("show"),
                 " tells them apart",
             )

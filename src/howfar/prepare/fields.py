@@ -33,6 +33,8 @@ TEXT = "text"
 """The name of the one field of texts that came with no table."""
 
 Columns = dict[Hashable, pl.Series]
+_Group = tuple[tuple[Hashable, ...], ...]
+"""For each table, the columns that make up one field."""
 
 
 def trigrams(values: pl.Series) -> sparse.csr_array:
@@ -54,7 +56,7 @@ def _present(counts: Any) -> sparse.csr_array:
 
 
 def by_rarity(terms: sparse.csr_array, copies: Indices | None = None) -> sparse.csr_array:
-    """Rare terms weigh more. `copies` has how many records each row stands for."""
+    """The terms weighted so that rare ones count more. Each row stands for `copies` records."""
     copies = np.ones(terms.shape[0], np.int64) if copies is None else copies
     holders = np.bincount(terms.indices, copies.repeat(np.diff(terms.indptr)), terms.shape[1])
     weights = inverse_frequencies(holders, copies.sum()).astype(np.float32)
@@ -103,7 +105,7 @@ class Field(Pairing):
 
     @property
     def name(self) -> str:
-        names = (" + ".join(map(str, own)) for own in self.columns)
+        names = (" + ".join(map(str, columns)) for columns in self.columns)
         return " / ".join({folded(name): name for name in names}.values())
 
 
@@ -118,7 +120,7 @@ def settle_linking(draft: Draft) -> None:
 
 
 def _fields_of(tables: Sequence[Dataset], notes: Notes) -> list[Field]:
-    """For one table, or for what two have in common."""
+    """The fields of one table, or those that two have in common."""
     sides = list(map(_columns_of, tables))
     for table, columns in zip(tables, sides, strict=True):
         if not columns:
@@ -146,14 +148,12 @@ def _fields_of(tables: Sequence[Dataset], notes: Notes) -> list[Field]:
     return fields
 
 
-def _field(
-    tables: Sequence[Dataset], sides: list[Columns], group: tuple[tuple[Hashable, ...], ...]
-) -> Field:
+def _field(tables: Sequence[Dataset], sides: list[Columns], group: _Group) -> Field:
     by_table = [
         pl.select(pl.concat_str([side[name] for name in names], separator=" ", ignore_nulls=True))
         for side, names in zip(sides, group, strict=True)
     ]
-    cells = pl.concat([one.to_series() for one in by_table]).replace("", None)
+    cells = pl.concat([frame.to_series() for frame in by_table]).replace("", None)
     values = cells.drop_nulls().unique(maintain_order=True)
     codes = cells.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
     are_numbers = all(
@@ -179,7 +179,7 @@ def _columns_of(table: Dataset) -> Columns:
 
 
 def _is_labelled_by_names(table: Dataset) -> bool:
-    """A first column of unique text gives the labels. If those are names, they are evidence too."""
+    """Whether the labels, from a first column of unique text, are names, and so evidence too."""
     label, options = table.label, table.options
     if label is None or options.columns or is_named_like_id(label) or label in table.sheet.index:
         return False
@@ -199,7 +199,7 @@ def _cells(reader: ColumnReader, name: Hashable) -> pl.Series:
 
 
 def _mostly_dates(reader: ColumnReader, name: Hashable) -> pl.Series:
-    """A column with slips of typing. Its dates are read, and any other cell stays as it is."""
+    """The cells of a column with slips of typing: dates are read, and others stay as typed."""
     typed, options = reader.typed(name), reader.options
     (text,) = text_columns([typed], reader.marks)
     if not text.is_mostly(text.spellings.is_like_date):
@@ -212,7 +212,7 @@ def _mostly_dates(reader: ColumnReader, name: Hashable) -> pl.Series:
 
 
 def _in_one_spelling(cells: pl.Series, reader: ColumnReader) -> pl.Series:
-    """Marks inside a word go, so that PS-LX350 is pslx350. Other marks part words."""
+    """The cells without marks: PS-LX350 is pslx350, and marks outside a word part words."""
     marks = pl.Series([*reader.marks, *_UNKNOWN], dtype=pl.String)
     kept = pl.Series(reader.options.not_na, dtype=pl.String)
     # In one call, since compiling the patterns takes longer than a short column does.
@@ -224,13 +224,11 @@ def _in_one_spelling(cells: pl.Series, reader: ColumnReader) -> pl.Series:
     return plain.scatter(plain.is_in(list(unknown)).arg_true(), None)
 
 
-def _paired(
-    tables: Sequence[Dataset], left: Columns, right: Columns
-) -> list[tuple[tuple[Hashable, ...], ...]]:
-    """Columns go together by name, and the rest by what they hold: a full name with its parts."""
+def _paired(tables: Sequence[Dataset], left: Columns, right: Columns) -> list[_Group]:
+    """Pair columns by name, and the rest by what they hold: a full name with its parts."""
     by_name = {folded(name): name for name in right}
     named = {name: by_name[folded(name)] for name in left if folded(name) in by_name}
-    groups: list[tuple[tuple[Hashable, ...], ...]] = [((a,), (b,)) for a, b in named.items()]
+    groups: list[_Group] = [((a,), (b,)) for a, b in named.items()]
     lefts = [name for name in left if name not in named]
     rights = [name for name in right if name not in named.values()]
     if not (lefts and rights):
@@ -250,6 +248,7 @@ def _paired(
     best = np.maximum(alike.max(axis=0), alike.max(axis=1, keepdims=True))
     rows, columns = np.nonzero(is_best & (alike >= np.maximum(_LEAST_PROFILE_LIKENESS, best / 2)))
     for members in connected(rows, columns + len(lefts)):
-        own = tuple(lefts[at] for at in members if at < len(lefts))
-        groups.append((own, tuple(rights[at - len(lefts)] for at in members[len(own) :])))
+        left_names = tuple(lefts[at] for at in members if at < len(lefts))
+        right_names = tuple(rights[at - len(lefts)] for at in members[len(left_names) :])
+        groups.append((left_names, right_names))
     return groups

@@ -115,7 +115,7 @@ class Plan:
             comparison.elsewhere = None  # a result may outlive the cluster, and still be drawn
 
     def question(self, by: str | None = None, backdrop: Backdrop | None = None) -> Question:
-        """How a result names the items. `by` takes the place of the measure's name."""
+        """The `Question` by which a result names the items. `by` replaces the measure's name."""
         x, y = self.operands[0], self.operands[-1]
         shown = [None if side.dataset is None else side.dataset.shown for side in (x, y)]
         return Question(
@@ -195,11 +195,11 @@ def resolve(measure: MeasureLike, searched: Any) -> Measure:
             f"{searched!r} is a measure, but it stands where the second input goes; write "
             f"measure={searched!r}"
         )
-    brought = searched.measure if isinstance(searched, Storage) or is_dataset(searched) else None
-    if brought is None:
+    stored = searched.measure if isinstance(searched, Storage) or is_dataset(searched) else None
+    if stored is None:
         return chosen
-    is_named_so = isinstance(measure, str) and chosen.name == brought.name
-    return brought if is_named_so else with_default(chosen, brought)
+    is_named_so = isinstance(measure, str) and chosen.name == stored.name
+    return stored if is_named_so else with_default(chosen, stored)
 
 
 @dataclass
@@ -245,13 +245,13 @@ class Draft:
 
     def regroup(self, sides: Sequence[Any], dataset: Any = None) -> None:
         """Go on with other sides than were given. `dataset` is that of the first."""
-        self.notes = Notes(*(one.log for one in self.read), self.notes)
+        self.notes = Notes(*(side.log for side in self.read), self.notes)
         self.offers, self.sides = list(map(Offer, sides)), list(sides)
         self.datasets = [dataset, *[None] * (len(sides) - 1)]
 
 
 def goes_to_the_reader(side: Any, measure: Measure) -> bool:
-    """Tables do. Arrays, sets and the like are taken as they are."""
+    """Whether a side is read as a table. Arrays, sets and the like are taken as they are."""
     if isinstance(measure, StringMeasure):  # one column of a frame is just its strings
         return is_table(side) and not (is_frame(side) and len(getattr(side, "columns", ())) == 1)
     return is_table(side) if isinstance(measure, SetMeasure) else has_named_columns(side)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +25,9 @@ from howfar.prepare.tables import Compared, compared_rows, normalizer_for
 
 def settle_groups(draft: Draft, set_aside: Sequence[Hashable]) -> None:
     """Make a point set of each group of rows."""
-    measure = with_default(draft.measure, SETS)
-    measure, datasets, tables = _as_points(draft.read, measure, draft.notes, set_aside)
-    if cast(SetMeasure, measure).nested:
+    set_measure = require_set_measure(with_default(draft.measure, SETS))
+    measure, datasets, tables = _as_points(draft.read, set_measure, draft.notes, set_aside)
+    if set_measure.nested:
         raise HowfarError("cdistance compares two labelings; name them in ", Option("clusterings"))
     runs = list(map(_runs_by_group, datasets, tables))
     sizes = " and ".join(counted(len(sets), "set") for sets in runs)
@@ -47,13 +47,13 @@ def settle_pair(draft: Draft) -> None:
     ]
     are_samples = draft.purpose is Purpose.SAMPLES
     measure, datasets, tables = _as_points(
-        draft.read, draft.measure, draft.notes, columns, are_samples
+        draft.read, require_set_measure(draft.measure), draft.notes, columns, are_samples
     )
     items: list[Any]
     if columns:
         items = list(map(partial(_clustering, draft.notes), datasets, tables, columns))
     elif labels is not None:
-        if len(labels) != 2 or not all(isinstance(one, GroupedDataset) for one in draft.datasets):
+        if len(labels) != 2 or not all(isinstance(side, GroupedDataset) for side in draft.datasets):
             raise HowfarError(Option("rows"), " names two groups; make them with ", Option("by"))
         items = list(map(_group, datasets, tables, labels))
     else:
@@ -73,7 +73,7 @@ def require_set_measure(measure: Measure) -> SetMeasure:
 
 def _as_points(
     datasets: Sequence[TableDataset],
-    measure: Measure,
+    measure: SetMeasure,
     notes: Notes,
     set_aside: Sequence[Hashable] = (),
     are_samples: bool = False,
@@ -82,19 +82,19 @@ def _as_points(
 
     The points of groups and clusters are their numbers. `are_samples` takes all their columns.
     """
-    measure = require_set_measure(measure)
     notes.add(f"{measure.name} between sets of points")
     are_sets = measure.nested or isinstance(datasets[-1], GroupedDataset)
     numbers_only = are_sets and not are_samples
     purpose = Purpose.NEIGHBORS if numbers_only else Purpose.GROUPS
-    found = compared_rows(datasets, measure.ground, purpose, notes, set_aside, numbers_only)
+    points = compared_rows(datasets, measure.ground, purpose, notes, set_aside, numbers_only)
     usable = [
-        dataset.cache.once(("points", id(table)), partial(_usable, dataset, table, found.measure))
-        for dataset, table in zip(found.datasets, found.tables, strict=True)
+        dataset.cache.once(("points", id(table)), partial(_usable, dataset, table, points.measure))
+        for dataset, table in zip(points.datasets, points.tables, strict=True)
     ]
-    if found.measure is not measure.ground:
-        measure = registry.measure(measure, ground=found.measure)
-    return Compared(measure, [dataset for dataset, _ in usable], [table for _, table in usable])
+    grounded: Measure = measure
+    if points.measure is not measure.ground:
+        grounded = registry.measure(measure, ground=points.measure)
+    return Compared(grounded, [dataset for dataset, _ in usable], [table for _, table in usable])
 
 
 def _weights(dataset: TableDataset) -> Column | None:
@@ -103,7 +103,7 @@ def _weights(dataset: TableDataset) -> Column | None:
 
 
 def _too_blank(table: Records, ground: Measure) -> Flags:
-    """Two rows that each have over half of the columns always have one in common."""
+    """Which rows have too many gaps. Two with over half of the columns always share one."""
     known = table.known(slice(None)).mean(axis=1)
     if ground.options.get("min_shared") == 0:
         return known <= 0.5
@@ -111,7 +111,7 @@ def _too_blank(table: Records, ground: Measure) -> Flags:
 
 
 def _usable(dataset: TableDataset, table: Records, ground: Measure) -> tuple[TableDataset, Records]:
-    """Without the rows that are no points, and with each set normalized if that is asked for."""
+    """The dataset and table without rows that are no points, each set normalized if asked."""
     lacking = np.zeros(len(table), bool)
     if ground.options.get("missing") != "error":
         if table.has_gaps and not ground.by_terms:

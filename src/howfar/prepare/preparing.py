@@ -84,15 +84,15 @@ def _begin(
 ) -> Draft:
     """Open the indexes among the sources, and take over the measure that one brings."""
     chosen, is_pair = registry.measure(measure), purpose in (Purpose.PAIR, Purpose.SAMPLES)
-    given = list(sources if is_pair or sources[-1] is not None else sources[:1])
+    inputs = list(sources if is_pair or sources[-1] is not None else sources[:1])
     if not is_pair or isinstance(chosen, SetMeasure):  # other single items may be any text
         first = 1 if purpose is Purpose.SEARCH else 0  # and so may a query
-        given[first:] = map(load_if_index, given[first:])
+        inputs[first:] = map(load_if_index, inputs[first:])
     if purpose not in _OF_JOBS:
-        chosen = resolve(measure, given[-1])
-    is_own = isinstance(given[-1], Storage) and chosen is given[-1].measure
-    may_mask = constraints.may_mask_removed and constraints.is_empty and is_own and len(given) > 1
-    offers = [*map(offer_of, given[:-1]), offer_of(given[-1], may_mask)]
+        chosen = resolve(measure, inputs[-1])
+    uses_store = isinstance(inputs[-1], Storage) and chosen is inputs[-1].measure
+    may_mask = constraints.may_mask_removed and constraints.is_empty and len(inputs) > 1
+    offers = [*map(offer_of, inputs[:-1]), offer_of(inputs[-1], may_mask and uses_store)]
     if offers[-1].allowed is not None:
         constraints = replace(constraints, among=offers[-1].allowed)
     if is_pair and isinstance(chosen, SetMeasure) and isinstance(offers[-1].measure, RowMeasure):
@@ -201,14 +201,14 @@ def _with_joint_columns(measure: Any, sides: list[Records]) -> tuple[Any, list[R
 def _read_amounts(draft: Draft) -> None:
     """Give `capacity=` and `demand=` a value for each item, from a column or as they came."""
     for name, side in _AMOUNTS.items():
-        given, dataset, count = draft.uses.get(name), draft.datasets[side], len(draft.sides[side])
-        if isinstance(given, str) and dataset is None:
+        amount, dataset, count = draft.uses.get(name), draft.datasets[side], len(draft.sides[side])
+        if isinstance(amount, str) and dataset is None:
             raise HowfarError(
                 Option(name), " names a column, which these items lack; give a number for each"
             )
-        if isinstance(given, str):
-            column = dataset.reader.column(dataset.named_column(given, name))
+        if isinstance(amount, str):
+            column = dataset.reader.column(dataset.named_column(amount, name))
             draft.columns[name] = column.take(dataset.first_rows(np.arange(count)))
-        elif given is not None:
-            values = np.full(count, given) if np.isscalar(given) else given
+        elif amount is not None:
+            values = np.full(count, amount) if np.isscalar(amount) else amount
             draft.columns[name] = of_those_left(values, Option(name), draft.offers[side].positions)

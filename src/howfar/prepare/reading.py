@@ -111,7 +111,7 @@ def read(
 
 
 def read_sides(sources: Sequence[Any], options: Sequence[ReadOptions], **how: Any) -> list[Dataset]:
-    """As `read_together`, where a source may also be an index."""
+    """A dataset for each source, as from `read_together`. A source may also be an index."""
     offers = [offer_of(load_if_index(source)) for source in sources]
     readable = [offer.source if offer.size is None else stored_dataset(offer) for offer in offers]
     return read_together(readable, options, ("the table", "the other table")[: len(sources)], **how)
@@ -187,9 +187,5 @@ def queries_for(
         )
     ]
     positions = np.array([dataset.position_of(label) for label in dict.fromkeys(labels)])
-    return (
-        dataset.take(positions),
-        searched if isinstance(searched, Storage) else dataset,
-        measure,
-        positions,
-    )
+    searched = searched if isinstance(searched, Storage) else dataset
+    return dataset.take(positions), searched, measure, positions

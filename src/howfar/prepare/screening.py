@@ -15,7 +15,7 @@ from howfar.prepare.plan import Draft
 
 
 class _Grouped(NamedTuple):
-    """`groups` has each row's position in `labels`."""
+    """Columns with their rows' groups. `groups` has each row's position in `labels`."""
 
     columns: list[Column]
     groups: Indices
@@ -26,17 +26,17 @@ class _Grouped(NamedTuple):
 
 def settle_screening(draft: Draft) -> None:
     """Make one table of the columns to screen, with each row's group as the column of `by`."""
-    given, by, notes = draft.sides, draft.uses["by"], draft.notes
-    if (by is None) == (len(given) == 1):
+    sources, by, notes = draft.sides, draft.uses["by"], draft.notes
+    if (by is None) == (len(sources) == 1):
         raise HowfarError(
             "screen needs the groups: either a column in ", Option("by"), ", or a second table"
         )
     titles, keeps_ids = ("the table", "the other table"), False
     left_out: list[Hashable] = []
-    if all(map(has_named_columns, given)):
-        sides, by, left_out, keeps_ids = _read(given, titles, by, notes)
+    if all(map(has_named_columns, sources)):
+        sides, by, left_out, keeps_ids = _read(sources, titles, by, notes)
     else:
-        sides = list(map(as_columns, given, titles))
+        sides = list(map(as_columns, sources, titles))
     grouped = _split_by(sides[0], by, notes) if len(sides) == 1 else _stacked(*sides, notes=notes)
     ids = [column.name for column in grouped.columns if not keeps_ids and names_rows(column)]
     if left_out or ids:
@@ -54,29 +54,29 @@ def settle_screening(draft: Draft) -> None:
 
 
 def _read(
-    given: list[Any], titles: tuple[str, str], by: Any, notes: Notes
+    sources: list[Any], titles: tuple[str, str], by: Any, notes: Notes
 ) -> tuple[list[Records], Any, list[Hashable], bool]:
     """The tables, the groups, the id that is left out, and whether the user chose the columns."""
     from howfar.io.opening import read_query, read_rows
     from howfar.prepare.tables import tables_of
 
-    lead = read_rows(given[-1], titles[len(given) - 1])
-    if lead.options.weight is not None:
+    model = read_rows(sources[-1], titles[len(sources) - 1])
+    if model.options.weight is not None:
         raise HowfarError("screen counts every row once; leave out ", Option("weight"))
     grouping = None
-    if isinstance(by, str) or (isinstance(by, int) and by in lead.sheet.columns):
-        by = lead.reader.categories(grouping := lead.named_column(by, "by"))
-    is_id = lead.label is not None and not lead.options.columns and not lead.repeated_labels()
-    left_out = [lead.label] if is_id and lead.label != grouping else []
-    lead = lead.comparing(_offered(lead, [grouping, *left_out]))
-    queries: list[Any] = [read_query(side, titles[0], lead) for side in given[:-1]]
-    datasets = [*(one.comparing(_offered(one, left_out)) for one in queries), lead]
+    if isinstance(by, str) or (isinstance(by, int) and by in model.sheet.columns):
+        by = model.reader.categories(grouping := model.named_column(by, "by"))
+    is_id = model.label is not None and not model.options.columns and not model.repeated_labels()
+    left_out = [model.label] if is_id and model.label != grouping else []
+    model = model.comparing(_offered(model, [grouping, *left_out]))
+    queries: list[Any] = [read_query(side, titles[0], model) for side in sources[:-1]]
+    datasets = [*(query.comparing(_offered(query, left_out)) for query in queries), model]
     notes.add_all(Message(note) for dataset in datasets for note in dataset.log)
-    return tables_of(datasets, notes), by, left_out, bool(lead.options.columns)
+    return tables_of(datasets, notes), by, left_out, bool(model.options.columns)
 
 
 def _offered(dataset: Any, taken: list[Hashable]) -> list[Hashable]:
-    """A column that is only named like an id may be a category, as ward_id is."""
+    """The columns to screen. One that is only named like an id, as ward_id is, stays."""
     options, sheet = dataset.options, dataset.sheet
     apart = set(sheet.found([*taken, options.id, *options.exclude, *options.show]))
     names = dataset.features if options.columns else sheet.columns
@@ -84,7 +84,7 @@ def _offered(dataset: Any, taken: list[Hashable]) -> list[Hashable]:
 
 
 def _codes_as_categories(column: Column) -> Column:
-    """Ward 8 is not more than ward 7."""
+    """The column as categories if it is named like an id: ward 8 is not more than ward 7."""
     if column.kind is not Kind.NUMBER or not is_named_like_id(column.name):
         return column
     values, codes = column.factorized()
@@ -94,7 +94,8 @@ def _codes_as_categories(column: Column) -> Column:
 def _checked_columns(records: Records, positions: list[int]) -> list[Column]:
     chosen = records.select(positions)
     columns = [chosen.column(at) for at in range(len(positions))]
-    if any(np.isinf(c.values[~c.missing]).any() for c in columns if c.values.dtype.kind == "f"):
+    floats = (column for column in columns if column.values.dtype.kind == "f")
+    if any(np.isinf(column.values[~column.missing]).any() for column in floats):
         chosen.require_finite()
     return columns
 

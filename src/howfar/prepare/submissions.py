@@ -29,7 +29,10 @@ _FEW_FILES, _DEEPEST = 3, 3
 
 
 def settle_copying(draft: Draft) -> None:
-    """For texts, x has the new submissions, and y those of a second source and of the archives."""
+    """Read the answer sheets or the submissions.
+
+    For texts, x has the new submissions, and y those of a second source and of the archives.
+    """
     dataset, archive = _read(draft.offers[0]), draft.uses.get("archive")
     key, version, constraints = draft.uses.get("key"), draft.uses.get("version"), draft.constraints
     if isinstance(dataset, TableDataset):
@@ -96,31 +99,34 @@ def owners_of(paths: list[str], are_programs: bool) -> list[str] | None:
     for depth in range(1, _DEEPEST + 1):
         parts = [path.split("/", depth) for path in paths]
         folders = defaultdict(list)
-        for *folder, rest in parts:
+        for *folder, inner_path in parts:
             if len(folder) == depth:
-                folders["/".join(folder)].append(rest)
+                folders["/".join(folder)].append(inner_path)
         is_most = 2 * sum(map(len, folders.values())) > len(paths)
         if is_most and _are_personal(folders, are_programs):
-            return ["/".join(own[:depth]) for own in parts]
+            return ["/".join(steps[:depth]) for steps in parts]
     return None
 
 
 def _named_by_platform(path: str) -> str | None:
     for part in path.split("/"):
-        if found := _PLATFORMS.fullmatch(part):
-            return found[found.lastindex or 0]
+        if match := _PLATFORMS.fullmatch(part):
+            return match[match.lastindex or 0]
     return None
 
 
 def _are_personal(folders: dict[str, list[str]], are_programs: bool) -> bool:
-    """A class's folder holds many files, named for its people. A person's holds the usual few."""
+    """Whether each folder is one person's.
+
+    A class's folder holds many files, named for its people. A person's holds the usual few.
+    """
     if len(folders) < 2:
         return False
     if all(name.lower().endswith(".zip") for name in folders):
         return True
     size = median(map(len, folders.values()))
-    seen = Counter(f for own in folders.values() for f in own)
-    alike = sum(any(seen[name] > 1 for name in own) for own in folders.values())
+    seen = Counter(file for files in folders.values() for file in files)
+    alike = sum(any(seen[name] > 1 for name in files) for files in folders.values())
     if 2 * alike > len(folders) and (are_programs or size <= 2 * _FEW_FILES):
         return True
     return size < len(folders) and (are_programs or size <= _FEW_FILES or 3 * size < len(folders))
@@ -131,7 +137,7 @@ def by_owner(documents: Documents, owners: list[str]) -> Documents:
     texts: dict[str, str] = {}
     files: dict[str, list[Stretch]] = defaultdict(list)
     labels = owners if documents.labels is None else documents.labels
-    for owner, label, text, own in zip(
+    for owner, label, text, stretches in zip(
         owners, labels, documents.texts, documents.stretches, strict=True
     ):
         before = texts[owner] + "\n" if owner in texts else ""
@@ -142,7 +148,7 @@ def by_owner(documents: Documents, owners: list[str]) -> Documents:
                 start=file.start + len(before),
                 end=file.end + len(before),
             )
-            for file in own
+            for file in stretches
         ]
     joined = Documents(texts, **documents.options)
     joined.files = list(files.values())

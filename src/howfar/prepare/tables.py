@@ -53,39 +53,43 @@ def compared_rows(
     set_aside: Sequence[Hashable] = (),
     numbers_only: bool = False,
 ) -> Compared:
-    """The last dataset leads, unless the measure has a table as its reference.
+    """Choose the measure and the columns, and build the rows of each dataset.
 
+    The last dataset is the model for the others, unless the measure has a table as its reference.
     The columns in `set_aside` have another part, such as a rule's, and are not compared.
     """
     count, is_chosen = len(datasets), not isinstance(measure, Unnamed)
-    everyone = _with_reference(datasets, measure)
-    set_aside = [*set_aside, *column_named(measure, everyone[-1])]
-    everyone = [_offering(one, measure, set_aside) for one in everyone]
-    places = _places(everyone, measure, purpose)
+    sides = _with_reference(datasets, measure)
+    set_aside = [*set_aside, *column_named(measure, sides[-1])]
+    sides = [_offering(side, measure, set_aside) for side in sides]
+    places = _places(sides, measure, purpose)
     if not places and not is_chosen and not measure.options.keys() - _OF_PLACES:
-        places, measure, everyone = _by_their_values(everyone, measure, purpose, notes, set_aside)
-    if places and (measure.on_earth or _is_about_place(everyone, places, measure, purpose)):
+        places, measure, sides = _by_their_values(sides, measure, purpose, notes, set_aside)
+    if places and (measure.on_earth or _is_about_place(sides, places, measure, purpose)):
         measure = defaults.with_default(measure, defaults.PLACES)
-        everyone = [
-            one.comparing(own, set_aside) for one, own in zip(everyone, places, strict=True)
-        ]
-        tables = list(map(_place_table, everyone))
+        sides = _narrowed(sides, places, set_aside)
+        tables = list(map(_place_table, sides))
     elif places:
-        measure, everyone, tables = _with_place_as_a_term(
-            everyone, places, measure, notes, set_aside
-        )
+        measure, sides, tables = _with_place_as_a_term(sides, places, measure, notes, set_aside)
     else:
-        measure, everyone, tables = _by_columns(everyone, measure, notes, set_aside, numbers_only)
+        measure, sides, tables = _by_columns(sides, measure, notes, set_aside, numbers_only)
     has_blanks = purpose is Purpose.GROUPS and any(table.has_gaps for table in tables)
     if has_blanks and "min_shared" in measure.accepted_options():  # no row is to be lost for those
-        unset = {name: one for name, one in _LENIENT.items() if name not in measure.options}
+        unset = {name: value for name, value in _LENIENT.items() if name not in measure.options}
         measure = registry.measure(measure, **unset)
-    describing.of_rows(everyone[:count], tables[:count], measure, is_chosen, notes)
-    tables = _normalized(everyone, tables, measure, notes)
-    measure = with_learned_weights(measure, everyone[-1], tables[-1], notes)
-    if len(everyone) > count:
+    describing.of_rows(sides[:count], tables[:count], measure, is_chosen, notes)
+    tables = _normalized(sides, tables, measure, notes)
+    measure = with_learned_weights(measure, sides[-1], tables[-1], notes)
+    if len(sides) > count:
         measure = registry.measure(measure, reference=tables[-1])
-    return Compared(measure, everyone[:count], tables[:count])
+    return Compared(measure, sides[:count], tables[:count])
+
+
+def _narrowed(
+    datasets: Sequence[TableDataset], columns: Sequence[Names], set_aside: Sequence[Hashable]
+) -> list[TableDataset]:
+    """Each dataset, comparing only its entry of `columns`."""
+    return [side.comparing(names, set_aside) for side, names in zip(datasets, columns, strict=True)]
 
 
 def _by_columns(
@@ -98,24 +102,24 @@ def _by_columns(
     is_unnamed = isinstance(measure, Unnamed)
     numbers_only = numbers_only if is_unnamed else measure.family != "records"
     names = shared_columns(datasets, numbers_only, notes)
-    datasets = [one.comparing(own, set_aside) for one, own in zip(datasets, names, strict=True)]
-    lead = datasets[-1]
-    nominal = tuple(lead.sheet.found(measure.options.get("nominal", ())))
+    datasets = _narrowed(datasets, names, set_aside)
+    model = datasets[-1]
+    nominal = tuple(model.sheet.found(measure.options.get("nominal", ())))
     if is_unnamed:
-        default = defaults.for_rows(_table(lead, lead, nominal), measure.options)
+        default = defaults.for_rows(_table(model, model, nominal), measure.options)
         is_space = numbers_only or (default == defaults.TABLES and _are_bare(datasets, measure))
         measure = defaults.with_default(measure, defaults.VECTORS if is_space else default)
-    measure = with_own_columns(measure, lead, names[-1])
-    tables = [_table(one, lead, nominal, measure.family != "records") for one in datasets]
+    measure = with_own_columns(measure, model, names[-1])
+    tables = [_table(side, model, nominal, measure.family != "records") for side in datasets]
     return Compared(measure, datasets, tables)
 
 
 def _are_bare(datasets: list[TableDataset], measure: Measure) -> bool:
     """Whether these are numbers with no names, or just two rows, which show no scales."""
-    lead, is_one_pair = datasets[-1], list(map(len, datasets)) == [1, 1]
-    if (lead.sheet.has_header and not is_one_pair) or defaults.asks_for_terms(measure.options):
+    model, is_one_pair = datasets[-1], list(map(len, datasets)) == [1, 1]
+    if (model.sheet.has_header and not is_one_pair) or defaults.asks_for_terms(measure.options):
         return False
-    return _table(lead, lead, ()).is_numeric
+    return _table(model, model, ()).is_numeric
 
 
 def _with_place_as_a_term(
@@ -125,17 +129,15 @@ def _with_place_as_a_term(
     notes: Notes,
     set_aside: Sequence[Hashable],
 ) -> Compared:
-    """The other columns, and then latitude and longitude, however each dataset spells those."""
-    measure, weights = (
-        defaults.with_default(measure, defaults.TABLES),
-        measure.options.get("weights"),
-    )
+    """Compare the other columns, and then latitude and longitude, however those are spelled."""
+    weights = measure.options.get("weights")
+    measure = defaults.with_default(measure, defaults.TABLES)
     if isinstance(weights, list):
         weights = by_name(weights, datasets[-1])
 
     def is_of_place(name: Hashable) -> bool:
-        found = datasets[-1].sheet.find(name)
-        return found in places[-1] or (found is None and name in ("place", *_DEGREES))
+        column = datasets[-1].sheet.find(name)
+        return column in places[-1] or (column is None and name in ("place", *_DEGREES))
 
     of_place = {
         degrees: weight
@@ -147,27 +149,27 @@ def _with_place_as_a_term(
         of_others = {name: weight for name, weight in weights.items() if not is_of_place(name)}
         measure = registry.measure(measure, weights=of_others)
     others = [
-        one.comparing([name for name in one.features if name not in own], [*set_aside, *own])
-        for one, own in zip(datasets, places, strict=True)
+        side.comparing([name for name in side.features if name not in place], [*set_aside, *place])
+        for side, place in zip(datasets, places, strict=True)
     ]
-    rests: Sequence[Records | None] = [None] * len(datasets)
+    other_tables: Sequence[Records | None] = [None] * len(datasets)
     if have_shared_columns(others):
-        aside = [*set_aside, *(name for own in places for name in own)]
-        measure, others, rests = _by_columns(others, measure, notes, aside, False)
+        aside = [*set_aside, *(name for place in places for name in place)]
+        measure, others, other_tables = _by_columns(others, measure, notes, aside, False)
     joined, tables = [], []
-    for dataset, other, rest, own in zip(datasets, others, rests, places, strict=True):
-        names = () if rest is None else other.features
-        joined.append(dataset.comparing([*names, *own], set_aside))
-        build = partial(_beside_place, joined[-1], rest, own)
-        tables.append(joined[-1].cache.once(("beside place", id(rest)), build))
+    for dataset, other, table, place in zip(datasets, others, other_tables, places, strict=True):
+        names = () if table is None else other.features
+        joined.append(dataset.comparing([*names, *place], set_aside))
+        build = partial(_beside_place, joined[-1], table, place)
+        tables.append(joined[-1].cache.once(("beside place", id(table)), build))
     if of_place:
         measure = registry.measure(measure, weights={**measure.options["weights"], **of_place})
     return Compared(measure, joined, tables)
 
 
-def _beside_place(dataset: TableDataset, rest: Records | None, place: Names) -> Records:
+def _beside_place(dataset: TableDataset, other_table: Records | None, place: Names) -> Records:
     degrees = Sphere.select(dataset.table_of(dataset.degrees(place), _DEGREES))  # which checks them
-    parts = [degrees] if rest is None else [rest, degrees]
+    parts = [degrees] if other_table is None else [other_table, degrees]
     columns = [part.column(at) for part in parts for at in range(part.shape[1])]
     return dataset.table_of(columns, [name for part in parts for name in part.names or ()])
 
@@ -175,7 +177,7 @@ def _beside_place(dataset: TableDataset, rest: Records | None, place: Names) -> 
 def tables_of(datasets: Sequence[TableDataset], notes: Notes) -> list[Records]:
     """The columns that all the datasets have, read as the last one reads them."""
     names = shared_columns(datasets, False, notes)
-    narrowed = [dataset.comparing(own) for dataset, own in zip(datasets, names, strict=True)]
+    narrowed = [side.comparing(columns) for side, columns in zip(datasets, names, strict=True)]
     return [_table(dataset, narrowed[-1], ()) for dataset in narrowed]
 
 
@@ -196,7 +198,7 @@ def _offering(
     dataset: TableDataset, measure: Measure, set_aside: Sequence[Hashable]
 ) -> TableDataset:
     aside = dataset.sheet.found(set_aside)
-    added = [n for n in named_by_options(measure, dataset) if n not in dataset.features]
+    added = [name for name in named_by_options(measure, dataset) if name not in dataset.features]
     if not aside and not added:
         return dataset
     offered = [name for name in (*dataset.features, *added) if name not in aside]
@@ -223,20 +225,23 @@ def _by_their_values(
     notes: Notes,
     set_aside: Sequence[Hashable],
 ) -> tuple[list[Names] | None, Measure, list[TableDataset]]:
-    """Columns such as X and Y are a place, or on a map's grid, all that is compared."""
+    """The places, measure and datasets, as the values of columns such as X and Y suggest.
+
+    Those are a place, or on a map's grid, all that is compared.
+    """
     if measure.options.keys() & {"unit", "radius"} and all(map(axes_of, datasets)):
         return places_in(datasets, registry.measure(defaults.PLACES)), measure, datasets
-    found = None if purpose is Purpose.GROUPS else surface_of(datasets)
-    if found is None:
+    surface_and_axes = None if purpose is Purpose.GROUPS else surface_of(datasets)
+    if surface_and_axes is None:
         return None, measure, datasets
-    surface, axes = found
+    surface, axes = surface_and_axes
     y, x = axes[-1]
     if surface is Surface.EARTH:
         notes.add(f"took {y!r} and {x!r} for latitude and longitude, to judge by their values")
         return axes, measure, datasets
     notes.add(f"{x!r} and {y!r} are a map's grid, so distances and limits are in its unit")
-    narrowed = [one.comparing(own, set_aside) for one, own in zip(datasets, axes, strict=True)]
-    return None, defaults.with_default(measure, defaults.VECTORS), narrowed
+    measure = defaults.with_default(measure, defaults.VECTORS)
+    return None, measure, _narrowed(datasets, axes, set_aside)
 
 
 def _is_about_place(
@@ -244,14 +249,12 @@ def _is_about_place(
 ) -> bool:
     if not isinstance(measure, Unnamed) or defaults.asks_for_terms(measure.options):
         return False
-    with_more = [
-        dataset
-        for dataset, place in zip(datasets, places, strict=True)
-        if len(dataset.features) > len(place)
-    ]
     if purpose is Purpose.GROUPS and "unit" not in measure.options:
         return not have_shared_columns(datasets, places[-1])
-    return not any(dataset.options.columns for dataset in with_more)
+    return not any(
+        dataset.options.columns and len(dataset.features) > len(place)
+        for dataset, place in zip(datasets, places, strict=True)
+    )
 
 
 def _place_table(dataset: TableDataset) -> Records:
@@ -264,33 +267,34 @@ def _place_table(dataset: TableDataset) -> Records:
 
 
 def _table(
-    dataset: TableDataset, lead: TableDataset, nominal: Names, as_numbers: bool = False
+    dataset: TableDataset, model: TableDataset, nominal: Names, as_numbers: bool = False
 ) -> Records:
-    """The dataset's features, under the names that the lead has for them."""
-    reader, names, headings = dataset.reader, dataset.features, lead.features
+    """The dataset's features, under the names that the model has for them."""
+    reader, names, headings = dataset.reader, dataset.features, model.features
 
     def column(name: Hashable, heading: Hashable) -> Column:
-        if dataset is not lead and lead.reader.is_stored_number(heading) and heading not in nominal:
+        is_query = dataset is not model
+        if is_query and model.reader.is_stored_number(heading) and heading not in nominal:
             return reader.column(name)
-        is_nominal = heading in nominal and lead.reader.kind(heading) is not Kind.TEXT
-        found = (lead.reader.categories if is_nominal else lead.reader.column)(heading)
-        if dataset is not lead:
-            found = reader.like(name, lead.reader, found)
-        is_rank = as_numbers and found.kind is Kind.ORDERED  # a place in an order is a number
-        return Column.from_array(name, found.numbers()) if is_rank else found
+        is_nominal = heading in nominal and model.reader.kind(heading) is not Kind.TEXT
+        cells = (model.reader.categories if is_nominal else model.reader.column)(heading)
+        if is_query:
+            cells = reader.like(name, model.reader, cells)
+        is_rank = as_numbers and cells.kind is Kind.ORDERED  # a place in an order is a number
+        return Column.from_array(name, cells.numbers()) if is_rank else cells
 
     def build() -> Records:
         if not dataset.options.columns:
             dataset.sheet.require_unrepeated(names)
-        kinds = dict(zip(names, map(lead.reader.kind, headings), strict=True))
+        kinds = dict(zip(names, map(model.reader.kind, headings), strict=True))
         may_be_array = not nominal and set(kinds.values()) == {Kind.NUMBER}
         if may_be_array and (stored := dataset.stored_numbers(names, headings)) is not None:
             return stored
         reader.read_ahead([name for name in names if kinds[name] is not Kind.TEXT])
         return dataset.table_of(list(map(column, names, headings)), headings)
 
-    has_order = any(one.kind is Kind.ORDERED for one in lead.reader.formats.values())
-    key = "table", None if dataset is lead else lead, nominal, as_numbers and has_order
+    has_order = any(spec.kind is Kind.ORDERED for spec in model.reader.formats.values())
+    key = "table", None if dataset is model else model, nominal, as_numbers and has_order
     return dataset.cache.once(key, build)
 
 
@@ -307,8 +311,8 @@ def normalizer_for(method: str, measure: Measure) -> Normalizer:
 def _normalized(
     datasets: Sequence[TableDataset], tables: list[Records], measure: Measure, notes: Notes
 ) -> list[Records]:
-    """By a normalizer that is fitted on the lead."""
-    lead, model = datasets[-1], tables[-1]
+    """The tables under a normalizer that is fitted on the last, if one is asked for."""
+    searched, model = datasets[-1], tables[-1]
     method = next(filter(None, (dataset.options.normalize for dataset in datasets[::-1])), None)
     if method is None:
         return tables
@@ -317,8 +321,8 @@ def _normalized(
         if not (plain := _plain_numbers(model)):
             return tables
         normalizer.set_params(columns=None if len(plain) == model.shape[1] else plain)
-    fitted = lead.cache.once(("fitted", method, id(model)), lambda: normalizer.fit(model))
-    notes.add(f"normalized by {fitted!r}, fitted on {lead.title}")
+    fitted = searched.cache.once(("fitted", method, id(model)), lambda: normalizer.fit(model))
+    notes.add(f"normalized by {fitted!r}, fitted on {searched.title}")
 
     def transformed(dataset: TableDataset, table: Records) -> Records:
         key = "normalized", id(table), fitted

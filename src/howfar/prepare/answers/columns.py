@@ -23,18 +23,8 @@ _OTHERS = {
     *("name", "surname", "student", "candidate", "pupil", "email", "age", "gender", "sex"),
     *("seat", "row", "desk", "room", "hall", "centre", "center", "site", "school", "class"),
     *("section", "group", "teacher", "proctor", "session", "version", "form", "booklet"),
-    *(
-        "time",
-        "timestamp",
-        "date",
-        "duration",
-        "year",
-        "attempt",
-        "rank",
-        "username",
-        "submitted",
-        "state",
-    ),
+    *("time", "timestamp", "date", "duration", "year", "attempt", "rank", "username"),
+    *("submitted", "state"),
 }
 _QUESTION_WORDS = {"q", "question", "item", "answer", "response"}
 _NO_ANSWER = ("blank", "omit", "omitted", "skipped", "no answer")
@@ -107,7 +97,10 @@ def answer_columns(columns: Sequence[Column]) -> list[int]:
     A column is told by its name, by having too many values, or by being unlike the others.
     """
     answers = [spelled(column)[0] for column in columns]
-    options = {at: min(_options_in(own), set(own), key=len) for at, own in enumerate(answers)}
+    options = {
+        at: min(_options_in(distinct), set(distinct), key=len)
+        for at, distinct in enumerate(answers)
+    }
     series = Counter(series_of(column.name) for column in columns)
 
     def in_series(at: int) -> bool:
@@ -126,8 +119,8 @@ def answer_columns(columns: Sequence[Column]) -> list[int]:
         if (options[at] or in_series(at))
         and is_multiple_choice(answers[at])
         and not is_named_otherwise(at)
+        and columns[at].kind is not Kind.DATE
     ]
-    kept = [at for at in kept if columns[at].kind is not Kind.DATE]
     numbered = [at for at in kept if series_of(columns[at].name) is not None]
     if len(numbered) >= max(3, 0.7 * len(kept)):
         kept = numbered
@@ -169,12 +162,12 @@ class ExamQuestion:
 
 
 def questions_among(names: Sequence[Hashable]) -> list[ExamQuestion] | None:
-    """None unless each question has several columns."""
+    """The questions, or None unless each has several columns."""
     return _by_number(names) or _by_next_column(names) or None
 
 
 def _by_number(names: Sequence[Hashable]) -> list[ExamQuestion]:
-    """Such as Response 1, Right answer 1, Response 2 and so on."""
+    """The questions of numbered columns, such as Response 1, Right answer 1, Response 2."""
     families = defaultdict(list)
     for name in names:
         families[series_of(name)].append(name)
@@ -190,7 +183,7 @@ def _by_number(names: Sequence[Hashable]) -> list[ExamQuestion]:
         return [ExamQuestion(name) for family in answers for name in family]
     for role in ("key", "score", "wording"):
         # A wording tells questions apart better than an id that only counts them.
-        for family in sorted(by_role.get(role, ()), key=lambda one: "id" in name_words(one[0])):
+        for family in sorted(by_role.get(role, ()), key=lambda group: "id" in name_words(group[0])):
             for name in family:
                 if (question := questions.get(_number(name))) is not None:
                     question.beside.setdefault(role, name)
@@ -202,7 +195,7 @@ def _number(name: Hashable) -> tuple[int, ...]:
 
 
 def _by_next_column(names: Sequence[Hashable]) -> list[ExamQuestion]:
-    """Each wording is followed by its score, as in "Why? [Score]", or by the points on offer."""
+    """The questions whose wording is followed by a score ("Why? [Score]") or by its points."""
     questions = []
     for name, after in pairwise(names):
         wording, following = str(name), str(after)

@@ -19,17 +19,11 @@ from howfar.io.sheet import Sheet
 from howfar.prepare.answers.columns import ExamQuestion, role_of
 
 _PERSONS = {"student", "user", "candidate", "pupil", "learner", "participant", "person", "sis"}
+_NAME_PARTS = {"first", "last", "surname"}
 _LOGINS = {"email", "mail", "username", "login"}
 _NOT_OF_PERSONS = {
-    "question",
-    "item",
-    "quiz",
-    "exam",
-    "test",
-    "section",
-    "course",
-    "class",
-    "group",
+    *("question", "item", "quiz", "exam", "test"),
+    *("section", "course", "class", "group"),
 }
 _TIMES = {"timestamp", "time", "date", "submitted", "started", "completed"}
 _NO_SHEETS = {
@@ -40,7 +34,10 @@ _MOST_ATTEMPTS = 10
 
 
 def with_row_of_points(read: Callable[..., Any]) -> Any:
-    """`read` takes options. A row of points under the header is kept, and is left out later."""
+    """Call `read`, which takes options, so that it keeps a row of points under the header.
+
+    That row is left out later.
+    """
     try:
         return read()
     except SecondHeaderError:
@@ -55,12 +52,8 @@ def person_columns(dataset: TableDataset) -> list[Hashable]:
         words = set(name_words(name))
         if name == dataset.options.id:
             return 0
-        if (
-            len(words) > 4
-            or words & (_TIMES | _NOT_OF_PERSONS)
-            or role_of(name)
-            or "?" in str(name)
-        ):
+        is_of_question = len(words) > 4 or role_of(name) or "?" in str(name)
+        if is_of_question or words & (_TIMES | _NOT_OF_PERSONS):
             return None
         if is_named_like_id(name):
             is_counter = dataset.reader.typed(name).head(3).to_list() == ["1", "2", "3"]
@@ -69,9 +62,9 @@ def person_columns(dataset: TableDataset) -> list[Hashable]:
             return 2
         if words <= {"name", "full", *_PERSONS} and words:
             return 3
-        return 3 if name == label and not words & {"first", "last", "surname"} else None
+        return 3 if name == label and not words & _NAME_PARTS else None
 
-    ranks = {name: found for name in sheet.columns if (found := rank(name)) is not None}
+    ranks = {name: order for name in sheet.columns if (order := rank(name)) is not None}
     usable = [name for name in ranks if not ranks[name] or _tells_people_apart(dataset, name)]
     return sorted(usable, key=lambda name: (ranks[name], name != label))
 
@@ -82,20 +75,27 @@ def _tells_people_apart(dataset: TableDataset, name: Hashable) -> bool:
 
 
 def labelled_by_people(dataset: TableDataset) -> TableDataset:
-    """A form's first column is the time, and its people may only have a first and a last name."""
+    """The dataset with people as its labels.
+
+    A form's first column is the time, and its people may only have a first and a last name.
+    """
     sheet, people = dataset.sheet, person_columns(dataset)
     has_labels = sheet.labels is not None and not sheet.labels_are_counts
     if has_labels and dataset.options.id is None:
         return dataset
     if people:
         return dataset.changed(label=people[0])
-    parts = [n for n in sheet.columns if set(name_words(n)) & {"first", "last", "surname"}]
-    parts = [name for name in parts if len(name_words(name)) <= 2][:2]
+    parts = [name for name in sheet.columns if _is_part_of_name(name)][:2]
     if len(parts) < 2:
         return dataset.changed(label=None)
     names = dataset.reader.typed(parts[0]) + " " + dataset.reader.typed(parts[1])
     named = replace(sheet, columns={**sheet.columns, "full name": names})
     return _like(dataset, named, "full name", dataset.features)
+
+
+def _is_part_of_name(name: Hashable) -> bool:
+    words = name_words(name)
+    return len(words) <= 2 and bool(set(words) & _NAME_PARTS)
 
 
 def _like(
@@ -126,7 +126,7 @@ def persons_of(dataset: TableDataset) -> Indices:
 
 
 def without_other_rows(dataset: TableDataset, questions: list[Hashable]) -> TableDataset:
-    """Without a row of points, units or wordings under the header, or of averages at the end."""
+    """Drop a row of points, units or wordings under the header, or of averages at the end."""
     size, reader = len(dataset), dataset.reader
     edges = np.unique(np.array([0, 1, size - 1]).clip(0, max(0, size - 1)))[:size]
     is_lone = np.zeros((len(questions), len(edges)), bool)
@@ -136,7 +136,7 @@ def without_other_rows(dataset: TableDataset, questions: list[Hashable]) -> Tabl
     others = [name for name in dataset.sheet.columns if name not in questions][:5]
     names = [reader.typed(name, edges).to_list() for name in others]
     names += [] if dataset.labels is None else [dataset.labels[edges].tolist()]
-    is_named = [any(plain(one[at]) in _NO_SHEETS for one in names) for at in range(len(edges))]
+    is_named = [any(plain(cells[at]) in _NO_SHEETS for cells in names) for at in range(len(edges))]
     is_unlike_all = (is_lone.sum(axis=0) > 0.8 * len(questions)) & (edges < 2) & (size > 8)
     rows = edges[np.array(is_named, bool) | is_unlike_all]
     if not len(rows):
@@ -147,13 +147,13 @@ def without_other_rows(dataset: TableDataset, questions: list[Hashable]) -> Tabl
 
 
 def one_row_for_each_sheet(dataset: TableDataset) -> tuple[TableDataset, list[ExamQuestion]] | None:
-    """For a table with a row for each answer. None if it is not one."""
+    """The sheets and questions of a table with a row for each answer. None for other tables."""
     by_role: dict[str | None, list[Hashable]] = {}
     for name in dataset.sheet.columns:
         by_role.setdefault(role_of(name), []).append(name)
     people, typed = person_columns(dataset), dataset.reader.typed
-    asked, given = by_role.get("wording", []), by_role.get("answer", [])
-    if not (asked and given) or any(word.isdigit() for word in name_words(given[0])):
+    wordings, answers = by_role.get("wording", []), by_role.get("answer", [])
+    if not (wordings and answers) or any(word.isdigit() for word in name_words(answers[0])):
         return None
     repeating = [name for name in people if 2 * typed(name).n_unique() <= len(dataset)]
     if not repeating:
@@ -164,8 +164,8 @@ def one_row_for_each_sheet(dataset: TableDataset) -> tuple[TableDataset, list[Ex
     beside: dict[str, pl.Series] = {
         role: typed(by_role[role][0]) for role in ("key", "score") if role in by_role
     }
-    wording = max(map(typed, asked), key=pl.Series.n_unique)
-    columns, questions = _spread(owners, wording, typed(given[0]), beside)
+    wording = max(map(typed, wordings), key=pl.Series.n_unique)
+    columns, questions = _spread(owners, wording, typed(answers[0]), beside)
     firsts = np.unique(owners, return_index=True)[1]
     about = {
         name: typed(name, firsts)
@@ -174,35 +174,33 @@ def one_row_for_each_sheet(dataset: TableDataset) -> tuple[TableDataset, list[Ex
     }
     dataset.log.add(f"{counted(len(dataset), 'row')}, with one answer each")
     sheet = Sheet(dataset.title, {**about, **columns}, len(firsts))
-    return _like(dataset, sheet, repeating[0], tuple(one.answer for one in questions)), questions
+    features = tuple(question.answer for question in questions)
+    return _like(dataset, sheet, repeating[0], features), questions
 
 
 def by_wording(
     dataset: TableDataset, questions: list[ExamQuestion]
 ) -> tuple[TableDataset, list[ExamQuestion]]:
-    """Where each sheet has the questions in its own order, a column for each wording."""
-    typed, first = dataset.reader.typed, questions[0]
-    if not all(one.beside.keys() == first.beside.keys() >= {"wording"} for one in questions):
+    """Make a column for each wording, where each sheet has the questions in its own order."""
+    typed, roles = dataset.reader.typed, questions[0].beside.keys()
+    if "wording" not in roles or any(question.beside.keys() != roles for question in questions):
         return dataset, questions
-    if all(
-        typed(one.beside["wording"]).replace("", None).drop_nulls().n_unique() < 2
-        for one in questions
-    ):
+    cells = {role: [typed(question.beside[role]) for question in questions] for role in roles}
+    if all(column.replace("", None).drop_nulls().n_unique() < 2 for column in cells["wording"]):
         return dataset, questions
-    beside = {
-        role: pl.concat(typed(one.beside[role]) for one in questions) for role in first.beside
-    }
+    beside = {role: pl.concat(parts) for role, parts in cells.items()}
     owners = np.tile(np.arange(len(dataset)), len(questions))
-    answers = pl.concat(typed(one.answer) for one in questions)
+    answers = pl.concat(typed(question.answer) for question in questions)
     columns, spread = _spread(owners, beside.pop("wording"), answers, beside)
-    used = {name for one in questions for name in (one.answer, *one.beside.values())}
-    about = {name: cells for name, cells in dataset.sheet.columns.items() if name not in used}
+    used = {name for question in questions for name in (question.answer, *question.beside.values())}
+    about = {name: column for name, column in dataset.sheet.columns.items() if name not in used}
     sheet = replace(dataset.sheet, columns=about | columns)
-    return _like(dataset, sheet, dataset.label, tuple(one.answer for one in spread)), spread
+    features = tuple(question.answer for question in spread)
+    return _like(dataset, sheet, dataset.label, features), spread
 
 
 def _codes(cells: pl.Series) -> Indices:
-    """In order of appearance."""
+    """A number for each cell's value, in order of appearance."""
     return (
         cells.cast(pl.Enum(cells.unique(maintain_order=True))).to_physical().to_numpy().astype(int)
     )
@@ -217,7 +215,7 @@ def _spread(
         "wording", "owner", maintain_order=True
     )
     merged = grouped.agg(
-        pl.col("answer").unique().str.join(";"), *(pl.first(one) for one in beside)
+        pl.col("answer").unique().str.join(";"), *(pl.first(extra) for extra in beside)
     )
     blank, columns, questions = pl.repeat("", int(owners.max()) + 1, eager=True), {}, []
     for (wording,), rows in merged.partition_by("wording", as_dict=True).items():

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,8 +31,6 @@ from howfar.prepare.answers.sheets import (
 from howfar.prepare.constraints import Groups, PairConstraints
 
 _VERSIONS = {"version", "form", "booklet", "variant", "paper"}
-
-
 _BESIDE_VERSIONS = {"key", "test", "exam", "quiz", "code", "id", "no", "number"}
 
 
@@ -68,7 +65,7 @@ def read_answers(dataset: TableDataset, key: Any, same: Any, version: Any, notes
     )
     taken = [*room_columns, *version_columns, *layouts.person_columns(dataset)]
     dataset, questions = _with_questions(dataset, questions, taken)
-    names = [one.answer for one in questions]
+    names = [question.answer for question in questions]
     if not names:
         raise HowfarError(
             f"found no columns of answers in {dataset.title}; name them with ", Option("columns")
@@ -81,33 +78,32 @@ def read_answers(dataset: TableDataset, key: Any, same: Any, version: Any, notes
         raise HowfarError(
             f"{dataset.title} has {counted(len(dataset), 'sheet')}, and a pair takes two"
         )
-    used = {name for one in questions for name in (one.answer, *one.beside.values())}
+    used = {name for question in questions for name in (question.answer, *question.beside.values())}
     others = [name for name in dataset.sheet.columns if name not in used]
     _describe(dataset, names, others, notes)
     keys = as_keys(key, dataset.options.encoding, names, others) or keys
     headings = names if dataset.sheet.has_header else range(len(names))
     records = dataset.table_of(list(map(dataset.reader.categories, names)), headings)
     sheets, codes = read_sheets(records.columns, keys, notes)
-    rooms, named = (
-        _groups(dataset, *one) for one in ((room_columns, same), (version_columns, version))
-    )
-    if not codes and all("key" in one.beside for one in questions):
+    rooms = _groups(dataset, room_columns, same)
+    versions = _groups(dataset, version_columns, version)
+    if not codes and all("key" in question.beside for question in questions):
         inside = keys_beside(
-            [dataset.reader.categories(one.beside["key"]) for one in questions], sheets
+            [dataset.reader.categories(question.beside["key"]) for question in questions], sheets
         )
         sheets = replace(sheets, key=inside, has_key=np.ones(len(dataset), bool))
     rooms = np.zeros(len(dataset), np.int64) if rooms is None else rooms
     persons, scores = layouts.persons_of(dataset), _scores(dataset, questions)
     return Answers(
-        dataset.title, dataset.labels, dataset, sheets, rooms, persons, named, codes, scores
+        dataset.title, dataset.labels, dataset, sheets, rooms, persons, versions, codes, scores
     )
 
 
-def _named_columns(dataset: TableDataset, given: Any, option: str, size: int) -> list[Hashable]:
-    """The columns that an option names. None, if it has a label for each sheet."""
-    names = PairConstraints(None if given is False else given).named().get("same", [])
+def _named_columns(dataset: TableDataset, setting: Any, option: str, size: int) -> list[Hashable]:
+    """The columns that an option names. Empty if it has a label for each sheet."""
+    names = PairConstraints(None if setting is False else setting).named().get("same", [])
     sheet = dataset.sheet
-    if isinstance(given, list) and len(given) == size and not sheet.found(given):
+    if isinstance(setting, list) and len(setting) == size and not sheet.found(setting):
         return []
     if not sheet.has_header:
         names = [list(sheet.columns)[at] if isinstance(at, int) else at for at in names]
@@ -116,13 +112,13 @@ def _named_columns(dataset: TableDataset, given: Any, option: str, size: int) ->
     return sheet.found(column_names(names, [sheet], option))
 
 
-def _version_column(dataset: TableDataset, given: Any) -> list[Hashable]:
-    def is_one(name: Hashable) -> bool:
+def _version_column(dataset: TableDataset, setting: Any) -> list[Hashable]:
+    def names_versions(name: Hashable) -> bool:
         words = set(name_words(name))
         is_named = bool(words & _VERSIONS) and words <= _VERSIONS | _BESIDE_VERSIONS
         return is_named and 0 < 2 * len(dataset.reader.categories(name).categories) <= len(dataset)
 
-    return [] if given is not None else list(filter(is_one, dataset.sheet.columns))[:1]
+    return [] if setting is not None else list(filter(names_versions, dataset.sheet.columns))[:1]
 
 
 def _with_questions(
@@ -140,7 +136,9 @@ def _with_questions(
         dataset, questions = layouts.by_wording(dataset, questions)
     categories = dataset.reader.categories
     return dataset, [
-        one for one in questions if is_multiple_choice(spelled(categories(one.answer))[0])
+        question
+        for question in questions
+        if is_multiple_choice(spelled(categories(question.answer))[0])
     ]
 
 
@@ -157,9 +155,9 @@ def _describe(
         )
 
 
-def _groups(dataset: TableDataset, columns: list[Hashable], given: Any) -> Indices | None:
+def _groups(dataset: TableDataset, columns: list[Hashable], setting: Any) -> Indices | None:
     """A number for each sheet's group, or -1."""
-    groups = Groups(list(map(dataset.reader.categories, columns))) if columns else given
+    groups = Groups(list(map(dataset.reader.categories, columns))) if columns else setting
     if groups is None or groups is False:
         return None
     rules = PairConstraints(groups).rules(dataset, None)
@@ -167,13 +165,13 @@ def _groups(dataset: TableDataset, columns: list[Hashable], given: Any) -> Indic
 
 
 def _scores(dataset: TableDataset, questions: list[ExamQuestion]) -> Floats | None:
-    if not all("score" in one.beside for one in questions):
+    if not all("score" in question.beside for question in questions):
         return None
-    return np.column_stack(list(map(partial(_points, dataset), questions)))
+    return np.column_stack([_points(dataset, question) for question in questions])
 
 
 def _points(dataset: TableDataset, question: ExamQuestion) -> Floats:
-    """From cells such as 1, 0,5, "1.00 / 1" or TRUE."""
+    """Each sheet's points for a question, from cells such as 1, 0,5, "1.00 / 1" or TRUE."""
     cells = dataset.reader.typed(question.beside["score"]).str.to_lowercase()
     cells = cells.str.replace("^(true|yes|y|correct|c)$", "1").str.replace(",", ".", literal=True)
     return cells.str.extract(r"^(-?[0-9.]+)").cast(pl.Float64, strict=False).fill_null(0).to_numpy()

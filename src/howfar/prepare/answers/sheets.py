@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Hashable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ _ANSWER_HEADINGS = {"key", "answer", "correct", "solution", "right"}
 
 @dataclass(frozen=True)
 class Sheets:
-    """A row for each person, and a column for each question."""
+    """Answers and keys, with a row for each person and a column for each question."""
 
     answers: Indices
     """Positions in `options`, or -1 for no answer."""
@@ -59,30 +60,31 @@ def read_sheets(
 ) -> tuple[Sheets, list[Indices]]:
     """The sheets, under their commonest answers for now, and the keys as codes."""
     questions, read = [column.name for column in columns], [spelled(column) for column in columns]
-    for name, (own, _) in zip(questions, read, strict=True):
-        if not is_multiple_choice(own):
+    for name, (distinct, _) in zip(questions, read, strict=True):
+        if not is_multiple_choice(distinct):
             raise HowfarError(
-                f"column {name!r} has {len(own)} different answers, so it is no multiple-choice "
-                "question; leave it out"
+                f"column {name!r} has {len(distinct)} different answers, so it is no "
+                "multiple-choice question; leave it out"
             )
-    chosen = {option for own, _ in read for option in own}
+    chosen = {option for distinct, _ in read for option in distinct}
     if not chosen:
         raise HowfarError("every answer is blank")
     rights = [_key_for(questions, key, chosen) for key in keys]
-    usual = [_commonest(*own) or min(chosen) for own in read]
+    usual = [_commonest(distinct, cells) or min(chosen) for distinct, cells in read]
     options = sorted(chosen.union(*rights))
-    for code in _codes_for_blank(options, [one for right in rights or [usual] for one in right]):
+    for code in _codes_for_blank(options, list(chain(*(rights or [usual])))):
         notes.add(f"took {code} for no answer, since it is never the right one")
         options.remove(code)
     codes = {option: at for at, option in enumerate(options)}
-    answers = np.column_stack(
-        [np.array([*(codes.get(one, -1) for one in own), -1])[cells] for own, cells in read]
-    )
-    first, *given = (np.array([codes.get(one, NO_KEY) for one in key]) for key in (usual, *rights))
+
+    def coded(texts: list[str], unknown: int) -> Indices:
+        return np.array([codes.get(text, unknown) for text in texts])
+
+    answers = np.column_stack([coded([*distinct, ""], -1)[cells] for distinct, cells in read])
     has_key = np.zeros(len(answers), bool)
-    return Sheets(
-        answers, np.broadcast_to(first, answers.shape), options, questions, has_key
-    ), given
+    usual_key = np.broadcast_to(coded(usual, NO_KEY), answers.shape)
+    sheets = Sheets(answers, usual_key, options, questions, has_key)
+    return sheets, [coded(key, NO_KEY) for key in rights]
 
 
 def keys_beside(columns: Sequence[Column], sheets: Sheets) -> Indices:
@@ -90,9 +92,9 @@ def keys_beside(columns: Sequence[Column], sheets: Sheets) -> Indices:
     codes = {option: at for at, option in enumerate(sheets.options)}
     by_question = []
     for column in columns:
-        own, cells = spelled(column)
+        distinct, cells = spelled(column)
         # A right answer that nobody chose has no code, and must still tell two keys apart.
-        known = [codes.get(one, NO_KEY - 1 - at) for at, one in enumerate(own)]
+        known = [codes.get(answer, NO_KEY - 1 - at) for at, answer in enumerate(distinct)]
         by_question.append(np.array([*known, known[0] if len(known) == 1 else NO_KEY])[cells])
     return np.column_stack(by_question)
 
@@ -100,29 +102,33 @@ def keys_beside(columns: Sequence[Column], sheets: Sheets) -> Indices:
 def key_from_scores(answers: Indices, scores: Floats) -> Indices:
     """For each question, the answer that earns the most points."""
     key = np.full(answers.shape[1], NO_KEY)
-    for at, (given, points) in enumerate(zip(answers.T, scores.T, strict=True)):
-        earned = (given >= 0) & (points > 0)
+    for at, (chosen, points) in enumerate(zip(answers.T, scores.T, strict=True)):
+        earned = (chosen >= 0) & (points > 0)
         if earned.any():
-            key[at] = np.bincount(given[earned & (points == points[earned].max())]).argmax()
+            key[at] = np.bincount(chosen[earned & (points == points[earned].max())]).argmax()
     return key
 
 
 def _commonest(options: list[str], cells: Indices) -> str | None:
-    """On a tie, the first in alphabetical order."""
+    """The answer given most often. On a tie, the first in alphabetical order."""
     counts = np.bincount(cells[cells >= 0], minlength=len(options))
     return min(zip(-counts, options, strict=True))[1] if options else None
 
 
 def _codes_for_blank(options: list[str], right: list[str]) -> list[str]:
-    """Scanners write 0 or 9 for no answer. As options, they would make slow workers look alike."""
+    """The options, such as 0 or 9, that a scanner wrote for no answer.
+
+    As options, they would make slow workers look alike.
+    """
     if len(right) < _FEWEST_TO_TELL or len(set(right)) < 3:
         return []
     codes = {"0", "-1", "-9", "-99", "99"} | (set() if "8" in options else {"9"})
-    return [one for one in options if one in codes and one not in right]
+    return [option for option in options if option in codes and option not in right]
 
 
 def check_scores(sheets: Sheets) -> None:
-    guessing = np.mean([1 / max(1, len(set(own[own >= 0].tolist()))) for own in sheets.answers.T])
+    counts = [len(np.unique(answers[answers >= 0])) for answers in sheets.answers.T]
+    guessing = np.mean([1 / max(1, count) for count in counts])
     share = sheets.right.sum() / sheets.answered.sum()
     if len(sheets.answers) >= 10 and len(sheets.questions) >= 10 and share < guessing + 0.05:
         warn(
@@ -133,51 +139,44 @@ def check_scores(sheets: Sheets) -> None:
 
 def _entries(key: Any) -> tuple[list[Any] | None, list[Any]]:
     """The questions that a key names, if it does, and its answers."""
+    if isinstance(key, str) and re.search("[,;]", key):
+        return None, re.split(r"[\s,;]+", key.strip())
     if isinstance(key, str):
-        return None, re.split(r"[\s,;]+", key.strip()) if re.search("[,;]", key) else list(
-            "".join(key.split())
-        )
+        return None, list("".join(key.split()))
     row = as_record(key, "the key")
-    return None if row.names is None else list(row.names), [
-        row.column(at).cell(0) for at in range(row.shape[1])
-    ]
+    names = None if row.names is None else list(row.names)
+    return names, [row.column(at).cell(0) for at in range(row.shape[1])]
 
 
 def _key_for(questions: list[Hashable], key: Any, chosen: set[str]) -> list[str]:
     """The right answer to each question: by name, or where the key has other names, in order."""
     names, values = _entries(key)
     by_name = {folded(str(name)): value for name, value in zip(names or (), values, strict=False)}
-    asked = [folded(str(name)) for name in questions]
-    if any(name in by_name for name in asked if not name.isdigit()) or set(asked) <= set(by_name):
-        if lacking := [
-            name for name, own in zip(questions, asked, strict=True) if own not in by_name
-        ]:
+    wanted = [folded(str(name)) for name in questions]
+    if any(name in by_name for name in wanted if not name.isdigit()) or set(wanted) <= set(by_name):
+        if lacking := [name for name in questions if folded(str(name)) not in by_name]:
             raise HowfarError(
                 f"the key has no answer to {listing(lacking)}; add them, or leave those columns out"
             )
-        others = [
-            name
-            for name in by_name
-            if name not in asked and series_of(name) in map(series_of, asked)
-        ]
-        if others := [name for name in others if series_of(name) is not None]:
+        series = set(map(series_of, wanted)) - {None}
+        if others := [name for name in by_name if name not in wanted and series_of(name) in series]:
             raise HowfarError(f"the key has questions that the sheets lack: {listing(others)}")
-        values = [by_name[name] for name in asked]
+        values = [by_name[name] for name in wanted]
     elif len(values) != len(questions):
         raise HowfarError(
             f"the key has {counted(len(values), 'answer')}, and the sheets have "
             f"{counted(len(questions), 'question')} ({listing(questions, 3)})"
         )
     right = ["" if value is None else spelling(value) for value in values]
-    listed = [",".join(sorted(one)) for one in right]  # AC for the answers A and C
+    listed = [",".join(sorted(answer)) for answer in right]  # AC for the answers A and C
     right = [
         b if a not in chosen and b in chosen else a for a, b in zip(right, listed, strict=True)
     ]
-    if blank := [name for name, one in zip(questions, right, strict=True) if not one]:
+    if blank := [name for name, answer in zip(questions, right, strict=True) if not answer]:
         raise HowfarError(
             f"the key is blank for {listing(blank)}; fill it in, or leave those columns out"
         )
-    if 2 * sum(one in chosen for one in right) < len(right):
+    if 2 * sum(answer in chosen for answer in right) < len(right):
         raise HowfarError(
             f"the key has answers such as {listing(sorted(set(right) - chosen), 4)}, and the "
             f"sheets have {listing(sorted(chosen), 4)}; write both in the same way"
@@ -198,12 +197,12 @@ def as_keys(
         isinstance(listed, list | tuple)
         and len(listed) < len(questions)
         and all(
-            is_path(one) or (isinstance(one, Sized) and len(one) >= len(questions))
-            for one in listed
+            is_path(entry) or (isinstance(entry, Sized) and len(entry) >= len(questions))
+            for entry in listed
         )
     )
     if is_several and listed:
-        return [one for given in listed for one in as_keys(given, encoding, questions, others)]
+        return [row for entry in listed for row in as_keys(entry, encoding, questions, others)]
     return [] if key is None else [key]
 
 
@@ -215,17 +214,14 @@ def _read_keys(
     if sheet.has_header:  # the format keeps names apart
         columns = [[str(name), *cells] for name, cells in zip(sheet.columns, columns, strict=True)]
     # The questions run along the longer side.
-    lines = (
-        columns
-        if len(columns[0]) > len(columns)
-        else [list(row) for row in zip(*columns, strict=True)]
-    )
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    lines = columns if len(columns[0]) > len(columns) else rows
     if len(lines) == 1:
         return [_in_order(lines[0], len(questions))]
     headed = [line for line in lines[1:] if _ANSWER_HEADINGS & set(name_words(line[0]))]
     keys = headed or [line for line in lines[1:] if not SCORES & set(name_words(line[0]))]
-    left_out, asked = set(map(folded, others)), set(map(folded, questions))
-    has_heading = folded(lines[0][0]) not in asked and (
+    left_out, wanted = set(map(folded, others)), set(map(folded, questions))
+    has_heading = folded(lines[0][0]) not in wanted and (
         headed or len(lines[0]) == len(questions) + 1
     )
     places = [
@@ -246,7 +242,7 @@ def _in_order(cells: list[str], count: int) -> Any:
 def without_key_rows(
     dataset: TableDataset, questions: Sequence[Hashable]
 ) -> tuple[TableDataset, list[Any]]:
-    """Scanners put the keys among the sheets, where they would pass for perfect students."""
+    """The sheets, and the keys that a scanner put among them as if of perfect students."""
     labels = [] if dataset.labels is None else list(dataset.labels)
     rows = np.flatnonzero([_KEY_LABEL.fullmatch(plain(label)) is not None for label in labels])
     if not len(rows):
