@@ -29,7 +29,7 @@ def is_lazy_frame(value: Any) -> bool:
 
 
 def is_path(value: Any) -> bool:
-    """A string counts if it names something on disk, or has a suffix."""
+    """Whether this is a path. A string counts if it names something on disk, or has a suffix."""
     if not isinstance(value, str):
         return isinstance(value, os.PathLike)
     return value == "-" or os.path.exists(value) or os.path.splitext(value)[1][1:].isalpha()
@@ -55,7 +55,7 @@ def is_named_row(value: Any) -> bool:
 
 
 def has_named_columns(value: Any) -> bool:
-    """As `is_table`, and also for structured arrays and collections of named rows."""
+    """Whether this is a table, a structured array or a collection of named rows."""
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None
     if isinstance(value, list | tuple | Mapping):
@@ -156,28 +156,28 @@ def as_column(values: Any, name: str | Option) -> Column:
     return Column.from_objects(0, list(values))
 
 
-def as_columns(given: Any, title: str) -> Records:
+def as_columns(values: Any, title: str) -> Records:
     """As `as_records`, but a flat sequence is one column."""
-    if is_frame(given) and not hasattr(given, "columns"):
-        column = as_column(given, title)
+    if is_frame(values) and not hasattr(values, "columns"):
+        column = as_column(values, title)
         return Table(title=title, columns=[column], size=len(column.values))
-    given = unwrapped(given, title)
-    if isinstance(given, Sequence) and not isinstance(given, str) and len(given):
-        given = given if isinstance(given[0], Iterable) else np.array(given)
-    if isinstance(given, np.ndarray) and given.ndim == 1 and not given.dtype.names:
-        given = given[:, None]
-    return as_records(given, title)
+    values = unwrapped(values, title)
+    if isinstance(values, Sequence) and not isinstance(values, str) and len(values):
+        values = values if isinstance(values[0], Iterable) else np.array(values)
+    if isinstance(values, np.ndarray) and values.ndim == 1 and not values.dtype.names:
+        values = values[:, None]
+    return as_records(values, title)
 
 
-def column_for(records: Records, given: Any, option: str | Option) -> tuple[Column, int | None]:
+def column_for(records: Records, argument: Any, option: str | Option) -> tuple[Column, int | None]:
     """The column that an option names, and its position; or the values that it gives by row."""
-    if isinstance(given, str) or not isinstance(given, Iterable | Column):
-        position = records.position(given, option)
+    if isinstance(argument, str) or not isinstance(argument, Iterable | Column):
+        position = records.position(argument, option)
         return records.column(position), position
-    column = as_column(given, option)
+    column = as_column(argument, option)
     if len(column.values) != len(records):
-        found = counted(len(column.values), "value")
-        raise HowfarError(option, f" has {found} for {counted(len(records), 'row')}")
+        count = counted(len(column.values), "value")
+        raise HowfarError(option, f" has {count} for {counted(len(records), 'row')}")
     return column, None
 
 
@@ -228,9 +228,9 @@ def _from_array(array: NDArray[Any], title: str, labels: Labels = None) -> Recor
     return Table(title=title, labels=labels, columns=columns, size=len(array))
 
 
-def _not_rows(title: str, found: str) -> HowfarError:
+def _not_rows(title: str, contents: str) -> HowfarError:
     return HowfarError(
-        f"{title} must have rows and columns, but it has {found}. Reshape your data: write "
+        f"{title} must have rows and columns, but it has {contents}. Reshape your data: write "
         f"[{title}] for one row, or np.reshape({title}, (-1, 1)) for one column. For strings, "
         f"name a measure such as levenshtein, or give hf.Documents({title})"
     )
@@ -287,12 +287,14 @@ def _stack(rows: list[Any], title: str) -> NDArray[Any]:
     return np.array(rows, object) if array.dtype.kind in "US" else array
 
 
-def own_copy(given: Any) -> Any:
+def own_copy(source: Any) -> Any:
     """A copy that the caller cannot change. Data on disk or on a cluster stays where it is."""
-    stays = is_dask_array(given) or is_lazy_frame(given) or is_read_only(given)
-    if stays or isinstance(given, Items):
-        return given
-    return copy.deepcopy(list(given) if isinstance(given, Iterator) else unwrapped(given, "this"))
+    stays = is_dask_array(source) or is_lazy_frame(source) or is_read_only(source)
+    if stays or isinstance(source, Items):
+        return source
+    return copy.deepcopy(
+        list(source) if isinstance(source, Iterator) else unwrapped(source, "this")
+    )
 
 
 def read_npy(source: Any, title: str) -> np.ndarray:
@@ -315,8 +317,8 @@ def align(collections: Sequence[Records]) -> list[Records]:
     elif any(records.open_ended for records in filled):
         aligned = _over_all_members(filled)
     else:
-        lead = next((records for records in filled if records.names is not None), filled[0])
-        aligned = [records.with_columns_of(lead) for records in filled]
+        reference = next((records for records in filled if records.names is not None), filled[0])
+        aligned = [records.with_columns_of(reference) for records in filled]
     by_id = dict(zip(map(id, filled), aligned, strict=True))
     empty = aligned[0].take(np.empty(0, np.int64)) if len(filled) < len(distinct) else aligned[0]
     return [

@@ -35,7 +35,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Column:
-    """For text and ordered categories, `values` holds positions in `categories`."""
+    """A column of one kind. For categories, `values` holds positions in `categories`."""
 
     name: Hashable
     kind: Kind
@@ -60,7 +60,7 @@ class Column:
     def from_codes(
         cls, name: Hashable, codes: NDArray[Any], categories: Sequence[Any], ordered: bool = False
     ) -> "Column":
-        """A code of -1 is a missing cell."""
+        """A column of categories, from their codes. A code of -1 is a missing cell."""
         return cls(name, Kind.ORDERED if ordered else Kind.TEXT, codes, codes < 0, categories)
 
     @classmethod
@@ -125,7 +125,10 @@ class Column:
         return values.astype(np.int64), _TICKS.get(unit, 1.0)
 
     def numbers(self, rows: Rows = slice(None), dtype: DTypeLike = np.float64) -> NDArray[Any]:
-        """NaN where missing. Dates give whole seconds, and categories their codes."""
+        """The cells as floats, NaN where missing.
+
+        Dates give whole seconds, and categories their codes.
+        """
         values, ticks = self._numeric(rows)
         numbers = (values if ticks == 1 else values // int(ticks)).astype(dtype)
         if self.has_gaps:
@@ -135,8 +138,8 @@ class Column:
     def residues(self, rows: Rows = slice(None)) -> NDArray[np.float64]:
         """What `numbers` leaves out: parts of a second, and the last digits of huge integers."""
         values, ticks = self._numeric(rows)
-        found = residues_of(values) if ticks == 1 else values % int(ticks) / ticks
-        return np.where(self.missing[rows], 0.0, found)
+        remainders = residues_of(values) if ticks == 1 else values % int(ticks) / ticks
+        return np.where(self.missing[rows], 0.0, remainders)
 
     @cached_property
     def has_residues(self) -> bool:
@@ -207,7 +210,7 @@ def _as_typed_array(cells: list[Any]) -> NDArray[Any] | None:
     types = set(map(type, cells))
 
     def all_are(*classes: type) -> bool:
-        return all(issubclass(found, classes) for found in types)
+        return all(issubclass(cell_type, classes) for cell_type in types)
 
     if types and all_are(bool, np.bool_):
         return np.array(cells, bool)
@@ -229,7 +232,7 @@ def _as_typed_array(cells: list[Any]) -> NDArray[Any] | None:
 
 
 def join_columns(columns: list[Column]) -> Column:
-    """One after the other. Columns of different kinds join as categories."""
+    """The columns end to end. Columns of different kinds join as categories."""
     name, kinds = columns[0].name, {column.kind for column in columns if not column.missing.all()}
     if len(kinds) > 1 or kinds & {Kind.TEXT, Kind.ORDERED}:
         values, codes = joint_codes(columns)
@@ -282,9 +285,8 @@ def _answer(value: Any) -> bool | None:
 def chosen_value(present: Any, name: Hashable, values: Sequence[Any]) -> Any:
     """The value that `present=` picks in a column: by the column's name, or by being in it."""
     if not isinstance(present, Mapping):
-        return _first_among(
-            values, present if isinstance(present, list | tuple | set) else [present]
-        )
+        choices = present if isinstance(present, list | tuple | set) else [present]
+        return _first_among(values, choices)
     if name not in present:
         return None
     chosen = _first_among(values, [present[name]])
@@ -314,14 +316,13 @@ def features(
     values, codes = joint_codes(columns)
     tally = np.bincount(codes[0][codes[0] >= 0], minlength=len(values))
     seen = sorted(np.flatnonzero(tally).tolist(), key=lambda code: str(values[code]))
+    telling = seen if has_reference else range(len(values))
     feature_of: dict[int, int]
     names: list[Hashable]
     if (chosen := chosen_value(present, name, values)) is not None:
         feature_of = {code: 0 if value == chosen else ABSENT for code, value in enumerate(values)}
         names = [f"{name}={chosen}"]
-    elif all(
-        _answer(values[at]) is not None for at in (seen if has_reference else range(len(values)))
-    ):
+    elif all(_answer(values[code]) is not None for code in telling):
         answers = {code: _answer(value) for code, value in enumerate(values)}
         feature_of = {at: 0 if yes else ABSENT for at, yes in answers.items() if yes is not None}
         names = [name]

@@ -47,7 +47,7 @@ def stacked_vectors(name: Hashable, series: Any) -> NDArray[Any] | None:
     if not may_hold_lists:
         return None
     missing = np.asarray(series.is_null().to_numpy(), bool)
-    cells = (series.filter(~series.is_null()) if missing.any() else series).to_numpy()
+    cells = _present(series, missing)
     if not len(cells) or not isinstance(cells[0], np.ndarray | list):
         return None
     if np.asarray(cells[0], object).ndim != 1 or not all(isinstance(v, Real) for v in cells[0]):
@@ -67,6 +67,10 @@ def stacked_vectors(name: Hashable, series: Any) -> NDArray[Any] | None:
     return filled
 
 
+def _present(series: Any, missing: NDArray[np.bool_]) -> Any:
+    return (series.filter(~series.is_null()) if missing.any() else series).to_numpy()
+
+
 def from_series(name: Hashable, series: Any) -> Column:
     dtype = series.dtype
     if dtype == nw.Object or holds_objects(series):
@@ -79,8 +83,7 @@ def from_series(name: Hashable, series: Any) -> Column:
     if dtype == nw.Datetime and dtype.time_zone is not None:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype.is_numeric() or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
-        present = (series.filter(~series.is_null()) if missing.any() else series).to_numpy()
-        return Column.from_array(name, spread(present, missing), missing)
+        return Column.from_array(name, spread(_present(series, missing), missing), missing)
     if nw.is_ordered_categorical(series):
         order = _categories(series)
         codes = {category: code for code, category in enumerate(order)}
@@ -90,9 +93,8 @@ def from_series(name: Hashable, series: Any) -> Column:
         present = series.filter(~series.is_null())
         distinct = present.unique(maintain_order=True).to_list()
         coded = present.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
-        return Column.from_codes(
-            name, spread(coded.to_numpy().astype(np.int64), missing) - missing, distinct
-        )
+        positions = spread(coded.to_numpy().astype(np.int64), missing) - missing
+        return Column.from_codes(name, positions, distinct)
     column = Column.from_objects(name, series.to_list())
     if dtype in (nw.Categorical, nw.Enum):  # nominal, even if the categories are numbers
         categories, positions = column.factorized()
@@ -101,7 +103,10 @@ def from_series(name: Hashable, series: Any) -> Column:
 
 
 def holds_objects(series: Any) -> bool:
-    """Narwhals judges a pandas column of objects by its first cells, and the rest may differ."""
+    """Whether this is a pandas column of objects.
+
+    Narwhals judges one by its first cells, and the rest may differ.
+    """
     return bool(series.implementation.is_pandas_like() and series.to_native().dtype == object)
 
 
@@ -134,6 +139,5 @@ def rebuild_series(series: Any, values: NDArray[Any]) -> Any:
     if series.implementation.is_pandas_like():
         native = series.to_native()
         return type(native)(values, index=native.index, name=native.name)
-    return (
-        nw.new_series(series.name, values, backend=series.implementation).fill_nan(None).to_native()
-    )
+    rebuilt = nw.new_series(series.name, values, backend=series.implementation)
+    return rebuilt.fill_nan(None).to_native()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,10 +14,8 @@ from howfar.core.arrays import InPieces, Rows
 from howfar.core.messages import HowfarError
 from howfar.data.base import joined_labels, positions_of
 from howfar.data.columns import Column, loses_digits, residues_of
-from howfar.data.records import Records, joined_columns, require_same_kind
+from howfar.data.records import Found, Records, joined_columns, require_same_kind
 from howfar.engine.kernels.dense import all_finite
-
-Found = TypeVar("Found")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +66,7 @@ class Grid(Records):
         return self.block(rows)
 
     def blocks(self) -> list[slice]:
-        """Sized by the columns stored, since those are read whichever are chosen."""
+        """Spans of rows, sized by the columns stored, since all are read whichever are chosen."""
         return Records.blocks(self if self.chosen is None else replace(self, chosen=None))
 
     def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -199,7 +197,10 @@ def is_dask_array(value: Any) -> bool:
 
 
 def holds_plain_numbers(array: Any) -> bool:
-    """Masked or sparse chunks need the care that only `as_records` takes."""
+    """Whether a Dask array's chunks are plain numbers.
+
+    Masked or sparse chunks need the care that only `as_records` takes.
+    """
     return array.dtype.kind in "biuf" and type(array._meta) in (np.ndarray, np.memmap)
 
 
@@ -226,9 +227,8 @@ class Chunked(Grid):
             return np.empty(array.shape, array.dtype)
         return np.asarray(self.client.compute(array).result())
 
-    def block(self, rows: Rows) -> NDArray[Any]:
-        block = self._fetch(self.array[rows])
-        return block if self.chosen is None else block[:, self.chosen]
+    def _read(self, array: Any, rows: Rows) -> NDArray[Any]:
+        return self._fetch(array[rows])
 
     def column(self, position: int) -> Column:
         values = self.array[:, position if self.chosen is None else self.chosen[position]]
@@ -256,4 +256,4 @@ class Chunked(Grid):
     def survey(self, look: Callable[[NDArray[Any]], Found]) -> list[Found]:
         spans = self.cut(self.array.numblocks[0]) if len(self) else []
         futures = self.submit(lambda grid: grid.survey(look), spans) if spans else []
-        return [found for own in self.client.gather(futures) for found in own]
+        return [finding for findings in self.client.gather(futures) for finding in findings]

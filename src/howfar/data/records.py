@@ -74,28 +74,26 @@ class Records(Items, ABC):
     def conformed(self, added: Any) -> Any:
         if not isinstance(added, Records) or added.open_ended != self.open_ended:
             return None
-        if self.open_ended:
-            return added
-        return added.with_columns_of(self)
+        return added if self.open_ended else added.with_columns_of(self)
 
-    def with_columns_of(self, lead: "Records") -> Self:
-        """These rows, with the columns of `lead`: by name if both have names, else by position."""
-        if self.names is None or lead.names is None:
-            if self.shape[1] != lead.shape[1]:
+    def with_columns_of(self, reference: "Records") -> Self:
+        """These rows in the reference's columns: by name if both have names, else by position."""
+        if self.names is None or reference.names is None:
+            if self.shape[1] != reference.shape[1]:
                 raise HowfarError(
-                    f"{self.title} has {counted(self.shape[1], 'column')} and {lead.title} has "
-                    f"{lead.shape[1]}; compare the same columns on both sides"
+                    f"{self.title} has {counted(self.shape[1], 'column')} and {reference.title} "
+                    f"has {reference.shape[1]}; compare the same columns on both sides"
                 )
-            return self if lead.names is None else replace(self, names=lead.names)
-        for one, other in ((self, lead), (lead, self)):
+            return self if reference.names is None else replace(self, names=reference.names)
+        for side, other in ((self, reference), (reference, self)):
             theirs = set(other.names or ())
-            if lone := [repr(name) for name in one.names or () if name not in theirs]:
+            if lone := [repr(name) for name in side.names or () if name not in theirs]:
                 raise HowfarError(
-                    f"{one.title} has columns that {other.title} lacks: {listing(lone)}; "
+                    f"{side.title} has columns that {other.title} lacks: {listing(lone)}; "
                     "columns are matched by name, so rename them or leave them out"
                 )
         positions = {name: position for position, name in enumerate(self.names)}
-        return self.select([positions[name] for name in lead.names])
+        return self.select([positions[name] for name in reference.names])
 
     def are_equal(self, first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.bool_]:
         numbers = self.numbers(first), self.numbers(second)
@@ -150,8 +148,8 @@ class Records(Items, ABC):
             present = block[~np.isnan(block)].astype(np.float64)
             return present.min(initial=np.inf), present.max(initial=-np.inf), block.size > 0
 
-        found = [(np.inf, -np.inf, False), *self.survey(look)]
-        least, greatest, gaps = zip(*found, strict=True)
+        extents = [(np.inf, -np.inf, False), *self.survey(look)]
+        least, greatest, gaps = zip(*extents, strict=True)
         return min(least), max(greatest), any(gaps)
 
     @cached_property
@@ -344,10 +342,10 @@ def table_like(records: Records, columns: Sequence[Column]) -> Table:
 
 def joined_columns(parts: Sequence[Records]) -> Table:
     """The rows of all the parts, which have the same columns in the same order."""
-    lead = parts[0]
-    columns = [join_columns([part.column(at) for part in parts]) for at in range(lead.shape[1])]
+    first = parts[0]
+    columns = [join_columns([part.column(at) for part in parts]) for at in range(first.shape[1])]
     labels, size = joined_labels(parts), sum(map(len, parts))
-    return Table(title=lead.title, labels=labels, names=lead.names, columns=columns, size=size)
+    return Table(title=first.title, labels=labels, names=first.names, columns=columns, size=size)
 
 
 def require_same_kind(column: Column, added: Column) -> None:

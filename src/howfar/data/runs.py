@@ -30,9 +30,8 @@ class Runs(Items):
     @property
     def points(self) -> Records:
         """The rows of all the sets, end to end."""
-        return (
-            self.members.points if isinstance(self.members, Runs) else cast(Records, self.members)
-        )
+        members = self.members
+        return members.points if isinstance(members, Runs) else cast(Records, members)
 
     def with_points(self, points: Records) -> Self:
         """The same sets, with other columns."""
@@ -72,8 +71,8 @@ class Runs(Items):
         return Runs(self.title, joined_labels(parts), members, weights, np.cumsum([0, *sizes]))
 
     def are_equal(self, first: Indices, second: Indices) -> Flags:
-        def are_same(one: int, other: int) -> bool:
-            ours, theirs = (np.arange(*self.starts[at : at + 2]) for at in (one, other))
+        def are_same(run: int, other: int) -> bool:
+            ours, theirs = (np.arange(*self.starts[at : at + 2]) for at in (run, other))
             return np.array_equal(self.weights[ours], self.weights[theirs]) and bool(
                 self.members.are_equal(ours, theirs).all()
             )

@@ -53,9 +53,9 @@ class SparseRows(Records):
 
     def column(self, position: int) -> Column:
         stored = self._by_column
-        own = slice(*stored.indptr[position : position + 2])
+        span = slice(*stored.indptr[position : position + 2])
         values = np.zeros(len(self), stored.dtype)
-        values[stored.indices[own]] = stored.data[own]
+        values[stored.indices[span]] = stored.data[span]
         return Column.from_array(self.column_name(position), values)
 
     def _extent(self) -> tuple[float, float, bool]:
@@ -83,7 +83,7 @@ class SparseRows(Records):
         return np.diff((self.matrix[first] != self.matrix[second]).indptr) == 0
 
     def to_arrays(self) -> dict[str, Any]:
-        """Of sets, only the members that some row still has."""
+        """The fields that a file keeps. Of sets, those have only the members still in use."""
         kept = self.select(np.unique(self.matrix.indices).tolist()) if self.open_ended else self
         return Records.to_arrays(kept) | {
             "values": kept.matrix.data,
@@ -130,12 +130,12 @@ def from_sets(sets: Sequence[AbstractSet[Any]], title: str, labels: Labels) -> S
     )
 
 
-def from_scipy(given: Any, title: str) -> SparseRows:
-    if given.ndim != 2 or given.dtype.kind == "c":
+def from_scipy(source: Any, title: str) -> SparseRows:
+    if source.ndim != 2 or source.dtype.kind == "c":
         raise HowfarError(f"{title} must be a sparse matrix of real numbers, with rows and columns")
     # Narrow integers are widened, since adding up repeated entries must not overflow.
-    is_narrow = given.dtype.kind in "iu" and given.dtype.itemsize < 8
-    matrix = sparse.csr_array(given.astype(np.float64 if is_narrow else given.dtype, copy=True))
+    is_narrow = source.dtype.kind in "iu" and source.dtype.itemsize < 8
+    matrix = sparse.csr_array(source.astype(np.float64 if is_narrow else source.dtype, copy=True))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     if matrix.dtype.kind in "iu" and not loses_digits(matrix.data):

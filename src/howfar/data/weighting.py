@@ -13,7 +13,7 @@ def inverse_frequencies(using: Any, count: Any) -> Floats:
 
 
 def to_unit_length(values: Floats, starts: NDArray[Any], power: int = 2) -> Floats:
-    """NaN stays, and does not count. A row of zeros stays too."""
+    """Scale each row to length 1. NaN stays, and does not count. A row of zeros stays too."""
     sizes = np.diff(starts)
     firsts, sizes = starts[:-1][sizes > 0], sizes[sizes > 0]
     if not len(firsts):

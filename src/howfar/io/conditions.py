@@ -52,17 +52,22 @@ class Condition(NamedTuple):
 
 
 def parse(text: str, option: str, sheets: Sequence[Sheet]) -> Condition:
-    """The sign is the first that follows a column's name, since names may hold signs too."""
+    """Parse a condition.
+
+    Names may hold signs too, so its sign is the first after a column's name.
+    """
     readings = []
-    for found in _SIGN.finditer(text):
-        column, value = text[: found.start()].strip(), text[found.end() :].strip()
-        readings.append(Condition(option, column, _SAME_AS.get(found[0], found[0]), value))
+    for match in _SIGN.finditer(text):
+        column, value = text[: match.start()].strip(), text[match.end() :].strip()
+        readings.append(Condition(option, column, _SAME_AS.get(match[0], match[0]), value))
     if not readings:
         raise HowfarError(
             Option(option),
             f" takes COLUMN=VALUE, not {text!r}; in a shell, put one with < or > in quotes",
         )
-    known = (one for one in readings if any(sheet.found([one.column]) for sheet in sheets))
+    known = (
+        reading for reading in readings if any(sheet.found([reading.column]) for sheet in sheets)
+    )
     condition = next(known, readings[0])
     require_column(sheets, condition.column, option)
     return condition
@@ -99,13 +104,13 @@ class _Test(NamedTuple):
         return Message(Option(self.condition.option), column, *parts)
 
     def holds(self) -> Flags:
-        """A missing cell fails every condition but one that asks for its very spelling."""
+        """Which rows pass. A missing cell does only if the condition asks for its very spelling."""
         sign, value = self.condition.sign, self.condition.value
         if sign in _ORDERS:
             return self._in_order()
         column = self.reader.categories(self.name)
-        found = self._containing(column) if sign == "~" else self._equal(column)
-        if not found.any():
+        matches = self._containing(column) if sign == "~" else self._equal(column)
+        if not matches.any():
             problem = self._about_column(
                 f"never {'contains' if sign == '~' else 'holds'} {value!r}; ",
                 suggestion(value, column.categories[:10_000]),
@@ -113,7 +118,7 @@ class _Test(NamedTuple):
             if sign != "!=":
                 raise HowfarError(problem)
             self.notes.omit(problem)
-        return ~found & ~column.missing if sign == "!=" else found
+        return ~matches & ~column.missing if sign == "!=" else matches
 
     def _containing(self, column: Column) -> Flags:
         wanted = plain(self.condition.value)
@@ -122,16 +127,16 @@ class _Test(NamedTuple):
     def _equal(self, column: Column) -> Flags:
         value = self.condition.value
         if (code := Vocabulary(column.categories).find(value)) is not None:
-            found = column.values == code
+            matches = column.values == code
         else:
             spelled = self.reader.typed(self.name).str.to_lowercase()
-            found = column.missing & (spelled == plain(value)).to_numpy()
+            matches = column.missing & (spelled == plain(value)).to_numpy()
         if (quantities := self._quantities()) is not None:
-            found = found | np.ma.filled(quantities[0] == quantities[1], False)
+            matches = matches | np.ma.filled(quantities[0] == quantities[1], False)
         elif self.reader.kind(self.name) is Kind.NUMBER and (ends := _as_range(plain(value))):
             numbers = self.reader.column(self.name).numbers()
-            found = (ends[0] <= numbers) & (numbers <= ends[1])
-        return found
+            matches = (ends[0] <= numbers) & (numbers <= ends[1])
+        return matches
 
     def _quantities(self) -> tuple[np.ma.MaskedArray, Any] | None:
         """A column of numbers or dates, and the value as one of them. None if it is not."""
@@ -178,11 +183,7 @@ class _Test(NamedTuple):
         holds = []
         for category, ends in zip(column.categories, ranges, strict=True):
             if ends is None or compare(ends[0], limit[0]) != compare(ends[1], limit[0]):
-                why = (
-                    "which is no number"
-                    if ends is None
-                    else f"which lies on both sides of {wanted}"
-                )
+                why = f"which lies on both sides of {wanted}" if ends else "which is no number"
                 way_out = "; ask for its values with =, or give it to "
                 raise HowfarError(
                     self._about_column(f"holds text, {category!r}, {why}{way_out}", Option("na"))
@@ -194,18 +195,18 @@ class _Test(NamedTuple):
 def _as_range(text: str) -> tuple[float, float] | None:
     """The least and the greatest value that a text such as 7, 10-19 or 500+ allows."""
 
-    def amounts(found: re.Match[str]) -> list[float]:
-        return [float(one.replace(",", "")) for one in found.groups() if one]
+    def amounts(match: re.Match[str]) -> list[float]:
+        return [float(digits.replace(",", "")) for digits in match.groups() if digits]
 
     if (number := pl.Series([text]).cast(pl.Float64, strict=False)[0]) is not None:
         return number, number
-    if found := _BETWEEN.fullmatch(text):
-        low, high = amounts(found)
+    if match := _BETWEEN.fullmatch(text):
+        low, high = amounts(match)
         return (low, high) if low <= high else None
     for pattern, sign in _OPEN_RANGES.items():
-        if found := pattern.fullmatch(text):
+        if match := pattern.fullmatch(text):
             far = math.inf if ">" in sign else -math.inf
-            near = amounts(found)[0] if "=" in sign else math.nextafter(amounts(found)[0], far)
+            near = amounts(match)[0] if "=" in sign else math.nextafter(amounts(match)[0], far)
             return min(near, far), max(near, far)
     return None
 

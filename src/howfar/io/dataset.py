@@ -70,15 +70,15 @@ class Dataset(Items):
         """For each column: label, number, date, category, place, vector, text, group, weight, or
         carried for one that is kept but not compared."""
         options, find = self.options, self.sheet.find
-        found = dict.fromkeys(self.sheet.columns, "carried")
-        found |= self._roles_of_features()
-        found |= dict.fromkeys(self.sheet.found(options.text), "text")
+        by_column = dict.fromkeys(self.sheet.columns, "carried")
+        by_column |= self._roles_of_features()
+        by_column |= dict.fromkeys(self.sheet.found(options.text), "text")
         parts = {self.label: "label", find(options.by): "group", find(options.weight): "weight"}
-        found |= {name: role for name, role in parts.items() if name is not None}
+        by_column |= {name: role for name, role in parts.items() if name is not None}
         for stem, names in vectors_among(self.sheet.columns).items():
-            role, *_ = map(found.pop, names)
-            found[stem] = "vector" if role in ("number", "category") else role
-        return found
+            role, *_ = map(by_column.pop, names)
+            by_column[stem] = "vector" if role in ("number", "category") else role
+        return by_column
 
     def __len__(self) -> int:
         return len(self.sheet)
@@ -162,7 +162,7 @@ class Dataset(Items):
         return cast(Labels, LazyLabels(len(sheet), partial(_labels, self.reader, self.label)))
 
     def repeated_labels(self) -> list[str]:
-        """Those of a table that is too large to hold are not looked at."""
+        """The labels that several rows have. A table too large to hold is not looked at."""
         if isinstance(cells := self.sheet.columns[self.label], InBlock) and not is_text(cells):
             return []
         labels = self.reader.typed(self.label)
@@ -172,18 +172,18 @@ class Dataset(Items):
     def position_of(self, label: Any) -> int:
         """Where the one item is that has this label, as it is or as text."""
         labels = np.arange(len(self)) if self.labels is None else self.labels[:]
-        found = np.flatnonzero([str(one) == str(label) for one in labels.tolist()])
-        if len(found) > 1:
+        positions = np.flatnonzero([str(candidate) == str(label) for candidate in labels.tolist()])
+        if len(positions) > 1:
             raise HowfarError(
-                f"{len(found)} rows of {self.title} are labelled {label!r}; use another ",
+                f"{len(positions)} rows of {self.title} are labelled {label!r}; use another ",
                 Option("id"),
             )
-        if not len(found):
+        if not len(positions):
             raise HowfarError(
                 f"nothing in {self.title} is labelled {label!r}; "
                 + suggestion(label, labels[:10_000])
             )
-        return int(found[0])
+        return int(positions[0])
 
     def named_column(self, name: Hashable, option: str) -> Hashable:
         """The column that an option names, in the source's spelling. Raises if there is none."""
@@ -278,9 +278,8 @@ class TableDataset(Dataset):
             return stored
         read = self.features if wanted is None else sheet.found(wanted)
         if wanted is not None:
-            reader = ColumnReader(
-                sheet, self.options, dict.fromkeys(read, ColumnFormat(Kind.NUMBER))
-            )
+            formats = dict.fromkeys(read, ColumnFormat(Kind.NUMBER))
+            reader = ColumnReader(sheet, self.options, formats)
         reader.read_ahead(read)
         columns = dict.fromkeys(names, Column.from_codes("", np.broadcast_to(-1, len(sheet)), ()))
         columns |= {name: reader.column(name) for name in read}
@@ -290,16 +289,17 @@ class TableDataset(Dataset):
         """All the cells as they were typed, with null for an empty one."""
         cells = {str(name): self.sheet.cells(name) for name in self.sheet.columns}
         columns = {
-            n: as_series(one) if isinstance(one, Column) else one for n, one in cells.items()
+            n: as_series(column) if isinstance(column, Column) else column
+            for n, column in cells.items()
         }
-        if names := [name for name, one in columns.items() if is_text(one)]:
+        if names := [name for name, column in columns.items() if is_text(column)]:
             texts, size = end_to_end([columns[name] for name in names]), len(self.sheet)
             texts = texts.replace("", None)
             columns |= {name: texts.slice(at * size, size) for at, name in enumerate(names)}
-        return pl.DataFrame([one.alias(name) for name, one in columns.items()])
+        return pl.DataFrame([column.alias(name) for name, column in columns.items()])
 
     def _finder(self) -> Finder:
-        """It looks for a place among the columns that are compared."""
+        """The finder of a place among the columns that are compared."""
         reader, names = self.reader, self.features
 
         def texts(position: int) -> list[str | None] | None:
@@ -307,9 +307,9 @@ class TableDataset(Dataset):
             if reader.is_stored_number(name):
                 return None
             typed, kind = reader.typed(name), reader.kind(name)
-            if kind is Kind.NUMBER or not (
-                kind is Kind.TEXT or typed.str.contains("[°NSEW]").any()
-            ):
+            if kind is Kind.NUMBER:
+                return None
+            if kind is not Kind.TEXT and not typed.str.contains("[°NSEW]").any():
                 return None
             is_missing = typed.str.to_lowercase().is_in(list(reader.marks))
             return typed.scatter(is_missing.arg_true(), None).to_list()
@@ -324,8 +324,8 @@ class TableDataset(Dataset):
 
     def place(self, expected: bool) -> tuple[Hashable, ...] | None:
         """The columns of latitude and longitude, or the one with both."""
-        found = self.cache.once(("place", expected), lambda: self._finder().positions(expected))
-        return found and tuple(self.features[at] for at in found)
+        positions = self.cache.once(("place", expected), lambda: self._finder().positions(expected))
+        return positions and tuple(self.features[at] for at in positions)
 
     def degrees(self, place: Sequence[Hashable]) -> list[Column]:
         """Latitude and longitude, as numbers."""
@@ -397,9 +397,8 @@ class TextDataset(Dataset):
         def make() -> Documents:
             documents = self.texts.relabelled(self.title, self.labels, **options)
             if folds_accents:
-                documents.texts = without_accents(
-                    pl.Series(documents.texts, dtype=pl.String)
-                ).to_list()
+                texts = pl.Series(documents.texts, dtype=pl.String)
+                documents.texts = without_accents(texts).to_list()
             return documents
 
         return self.cache.once(("documents", folds_accents, *sorted(options.items())), make)
@@ -424,7 +423,7 @@ def restored_dataset(sheet: Sheet, recipe: Recipe, texts: Documents | None = Non
 
 
 def _labels(reader: ColumnReader, label: Hashable | None, rows: Indices) -> NDArray[Any]:
-    """Labels keep their type. The numbers of a file's rows are text, as its ids are."""
+    """The rows' labels, which keep their type. A file's row numbers are text, as its ids are."""
     sheet = reader.sheet
     numbers = sheet.positions_of(rows) + (reader.options.count_from or 0)
     if label is None:

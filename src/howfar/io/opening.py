@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,7 +40,16 @@ from howfar.io.options import (
     Recipe,
     as_tuple,
 )
-from howfar.io.sheet import Cells, GridBlock, InBlock, Sheet, folded, grid_sheet, require_column
+from howfar.io.sheet import (
+    Cells,
+    GridBlock,
+    InBlock,
+    Sheet,
+    folded,
+    grid_sheet,
+    numbered_names,
+    require_column,
+)
 from howfar.text.documents import Documents
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -66,10 +75,9 @@ def sheet_of(source: Any, title: str, options: ReadOptions) -> Sheet:
         return _frame_sheet(frames.wrap(source, title), title)
     if isinstance(source, Records):
         return records_sheet(source)
-    sheet = records_sheet(
-        source.records if isinstance(source, Unread) else as_records(source, title)
-    )
-    return replace(sheet, columns={name: _unread(one) for name, one in sheet.columns.items()})
+    records = source.records if isinstance(source, Unread) else as_records(source, title)
+    sheet = records_sheet(records)
+    return replace(sheet, columns={name: _unread(cells) for name, cells in sheet.columns.items()})
 
 
 def records_sheet(records: Records) -> Sheet:
@@ -82,7 +90,7 @@ def records_sheet(records: Records) -> Sheet:
         sheet = grid_sheet(records)
     else:
         width = records.shape[1]
-        names = records.names or [f"column {at + 1}" for at in range(width)]
+        names = records.names or numbered_names(width)
         columns: dict[Hashable, Cells] = {names[at]: records.column(at) for at in range(width)}
         sheet = Sheet(records.title, columns, len(records), has_header=records.names is not None)
     return replace(sheet, labels=records.labels, is_file=False)
@@ -92,13 +100,12 @@ def _unread(cells: Cells) -> Cells:
     """Strings as text that has yet to be read. Numbers among them are text too, as in a file."""
     if not isinstance(cells, Column) or cells.kind is not Kind.TEXT:
         return cells
-    return (
-        as_series(cells) if all(isinstance(one, str | Real) for one in cells.categories) else cells
-    )
+    are_plain = all(isinstance(value, str | Real) for value in cells.categories)
+    return as_series(cells) if are_plain else cells
 
 
 def _map_sheet(frame: Any, title: str) -> Sheet:
-    """Of a GeoDataFrame."""
+    """The sheet of a GeoDataFrame."""
     sheet = _frame_sheet(frames.wrap(frame.select_dtypes(exclude="geometry"), title), title)
     columns, notes = with_places(sheet.columns, np.array(frame.geometry), frame.crs, title)
     return replace(sheet, columns=columns, notes=notes, size=len(frame))
@@ -127,7 +134,7 @@ def _frame_sheet(frame: Any, title: str) -> Sheet:
 
 
 def _float_block(frame: Any, title: str) -> Mapping[Hashable, InBlock]:
-    """pandas keeps columns of one type in one array, which is quicker to take whole."""
+    """A pandas frame's float columns as one block, since their array is quicker to take whole."""
     if not frame.implementation.is_pandas():
         return {}
     native = frame.to_native()
@@ -150,7 +157,7 @@ def _as_texts(series: Any) -> pl.Series | None:
         return None
     if "pyarrow" in sys.modules:
         return pl.Series(series.to_arrow())
-    return pl.Series([None if is_missing(one) else one for one in series], dtype=pl.String)
+    return pl.Series([None if is_missing(cell) else cell for cell in series], dtype=pl.String)
 
 
 def _cells(name: Hashable, series: Any) -> Cells:
@@ -164,29 +171,27 @@ def _cells(name: Hashable, series: Any) -> Cells:
 
 
 def _layout(options: ReadOptions) -> Layout:
-    separator = options.separator and _SEPARATOR_NAMES.get(
-        options.separator.lower(), options.separator
-    )
+    separator = options.separator
+    if separator:
+        separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
     if separator is not None and (len(separator) != 1 or separator in '"\n\r'):
         raise HowfarError(
             Option("separator"), f" takes one character, or tab or space, not {separator!r}"
         )
     sheet = None if options.sheet is None else str(options.sheet)
-    lines = _line_ranges(options.skip)
-    return Layout(
-        options.header, options.encoding, sheet, lines, separator, bool(options.all_lines)
-    )
+    lines, all_lines = _line_ranges(options.skip), bool(options.all_lines)
+    return Layout(options.header, options.encoding, sheet, lines, separator, all_lines)
 
 
 def _line_ranges(skip: Any) -> tuple[range, ...]:
     spans = []
     for entry in () if skip in (None, "") else ",".join(map(str, as_tuple(skip))).split(","):
-        found = re.fullmatch(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?", entry)
-        if found is None or not 1 <= int(found[1]) <= int(found[2] or found[1]):
+        match = re.fullmatch(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?", entry)
+        if match is None or not 1 <= int(match[1]) <= int(match[2] or match[1]):
             raise HowfarError(
                 Option("skip"), f" takes line numbers from 1, as in 1,3-5, not {entry!r}"
             )
-        spans.append(range(int(found[1]), int(found[2] or found[1]) + 1))
+        spans.append(range(int(match[1]), int(match[2] or match[1]) + 1))
     return tuple(spans)
 
 
@@ -202,7 +207,7 @@ def read_query(source: Any, title: str, searched: Dataset) -> Dataset:
         return source
     if isinstance(source, Dataset):
         options = _following(source.options, searched, source.sheet, texts_of(source) is not None)
-        opened = _Opened(source.sheet, options, source.log, texts_of(source), source.file)
+        opened = _Opened(source.sheet, options, Notes(source.log), texts_of(source), source.file)
         return opened.dataset(searched, source)
     options = _for_queries(ReadOptions(), searched)
     opened = _open(source, title, options, [source], is_text=texts_of(searched) is not None)
@@ -225,46 +230,42 @@ def read_together(
     a document. Folders in `apart` are left out of any folder that holds them.
     """
     last = sources[-1]
-    is_text = may_be_text or any(one.text for one in options) or any(map(are_texts, sources))
+    is_text = may_be_text or any(side.text for side in options) or any(map(are_texts, sources))
     if isinstance(last, Dataset):
-        options = [*(_for_queries(one, last) for one in options[:-1]), options[-1]]
+        options = [*(_for_queries(side, last) for side in options[:-1]), options[-1]]
     opened = [
-        _open(source, title, given, [*sources, *apart], is_text)
-        for source, title, given in zip(sources, titles, options, strict=False)
+        _open(source, title, side_options, [*sources, *apart], is_text)
+        for source, title, side_options in zip(sources, titles, options, strict=False)
     ]
-    sheets = [one.sheet for one in opened]
-    for one in opened:
-        one.options = _with_columns_found(one.options, one.sheet, sheets)
+    sheets = [side.sheet for side in opened]
+    for side in opened:
+        side.options = _with_columns_found(side.options, side.sheet, sheets)
     _filter_rows(opened, own_conditions)
     searched = opened[-1].dataset(None, last if isinstance(last, Dataset) else None)
     queries = []
-    for one in opened[:-1]:
-        one.options = _following(one.options, searched, one.sheet, one.texts is not None)
-        queries.append(one.dataset(searched))
+    for side in opened[:-1]:
+        side.options = _following(side.options, searched, side.sheet, side.texts is not None)
+        queries.append(side.dataset(searched))
     return [*queries, searched]
 
 
+@dataclass(eq=False)
 class _Opened:
     """A source whose cells are there, and whose columns have no roles yet."""
 
-    def __init__(
-        self,
-        sheet: Sheet,
-        options: ReadOptions,
-        notes: Notes,
-        texts: Documents | None = None,
-        file: Path | None = None,
-    ) -> None:
-        self.sheet, self.options, self.texts, self.file = sheet, options, texts, file
-        self.notes = Notes(notes)
-        self.known: dict[Hashable, ColumnFormat] = {}
+    sheet: Sheet
+    options: ReadOptions
+    notes: Notes
+    texts: Documents | None
+    file: Path | None
+    known: dict[Hashable, ColumnFormat] = field(default_factory=dict)
 
     def keep(self, rows: np.ndarray) -> None:
         self.sheet = self.sheet.take(rows)
         self.texts = None if self.texts is None else self.texts.take(rows)
 
     def dataset(self, searched: Dataset | None, before: Dataset | None = None) -> Dataset:
-        """`before` is what the source was, if it has been read already."""
+        """Give the columns their roles. `before` is the source as it was read earlier, if so."""
         self._drop_rows_without_an_item()
         known = self.known | ({} if searched is None else _formats_of(searched, self.sheet))
         reader = ColumnReader(self.sheet, self.options, known)
@@ -272,9 +273,11 @@ class _Opened:
             self.texts = texts.from_columns(reader)
             if self.options.by_folder:
                 self.notes.omit(Option("by_folder"), " has no effect on a table")
-        elif self.texts is None and (given := self.options.given(*TERM_OPTIONS, "by_folder")):
+        elif self.texts is None and (
+            text_options := self.options.given(*TERM_OPTIONS, "by_folder")
+        ):
             raise HowfarError(
-                Option(next(iter(given))),
+                Option(next(iter(text_options))),
                 " is for documents; give a folder, or name the column in ",
                 Option("text"),
             )
@@ -323,46 +326,45 @@ def _open(
     return _Opened(sheet, options, notes, None, file)
 
 
-def _reopened(dataset: Dataset, given: ReadOptions) -> _Opened:
-    """An option that is given again replaces the one that the dataset was read with."""
+def _reopened(dataset: Dataset, new_options: ReadOptions) -> _Opened:
+    """Open a dataset again. An option given now replaces the one that it was read with."""
     kept = [name for name in NAMES if name not in _NOT_KEPT_ON_REREADING]
-    options, documents = given.filled_from(dataset.options, kept), texts_of(dataset)
+    options, documents = new_options.filled_from(dataset.options, kept), texts_of(dataset)
     if documents is not None:
         options = replace(options, text=dataset.options.text)
         documents = texts.with_options(documents, options)
-    opened = _Opened(dataset.sheet, options, dataset.log, documents, dataset.file)
-    opened.known = dict(dataset.known_formats)
-    return opened
+    notes, known = Notes(dataset.log), dict(dataset.known_formats)
+    return _Opened(dataset.sheet, options, notes, documents, dataset.file, known)
 
 
 def _with_columns_found(options: ReadOptions, sheet: Sheet, sheets: Sequence[Sheet]) -> ReadOptions:
     """The options with their lists and patterns spelled out as columns of this sheet."""
-    found: dict[str, Any] = {}
-    for option, given in options.given(*COLUMN_LISTS, "id", "by", "weight").items():
+    resolved: dict[str, Any] = {}
+    for option, value in options.given(*COLUMN_LISTS, "id", "by", "weight").items():
         among = [sheet] if option in _NEEDED_IN_EACH else sheets
         if option in COLUMN_LISTS:
-            found[option] = tuple(dict.fromkeys(sheet.found(column_names(given, among, option))))
+            resolved[option] = tuple(dict.fromkeys(sheet.found(column_names(value, among, option))))
         else:
-            require_column(among, given, option)
-            found[option] = sheet.find(given)
-    found["ordinal"] = {
+            require_column(among, value, option)
+            resolved[option] = sheet.find(value)
+    resolved["ordinal"] = {
         name: order
         for listed, order in options.ordinal.items()
         for name in sheet.found(column_names([listed], sheets, "ordinal"))
     }
-    return replace(options, **found)
+    return replace(options, **resolved)
 
 
 def _filter_rows(
-    opened: Sequence[_Opened], own_conditions: Sequence[Mapping[str, Sequence[str]]]
+    opened: Sequence[_Opened], side_conditions: Sequence[Mapping[str, Sequence[str]]]
 ) -> None:
-    sheets, alone = [one.sheet for one in opened], []
-    for one, by_option in zip(opened, own_conditions, strict=False):
-        parsed = [parse(text, "where", sheets) for text in one.options.where]
-        shared = [condition for condition in parsed if one.sheet.found([condition.column])]
+    sheets, alone = [side.sheet for side in opened], []
+    for side, by_option in zip(opened, side_conditions, strict=False):
+        parsed = [parse(text, "where", sheets) for text in side.options.where]
+        shared = [condition for condition in parsed if side.sheet.found([condition.column])]
         in_all = [c.column for c in shared if all(sheet.found([c.column]) for sheet in sheets)]
-        if in_all and one is not opened[-1]:
-            one.notes.add(
+        if in_all and side is not opened[-1]:
+            side.notes.add(
                 f"both files have {listing(list(dict.fromkeys(in_all)))}, so ",
                 Option("where"),
                 " filters both; ",
@@ -370,31 +372,37 @@ def _filter_rows(
                 " filters one",
             )
         alone.append(
-            [parse(text, name, [one.sheet]) for name, given in by_option.items() for text in given]
+            [
+                parse(text, name, [side.sheet])
+                for name, clauses in by_option.items()
+                for text in clauses
+            ]
         )
         if conditions := shared + alone[-1]:
-            reader = ColumnReader(one.sheet, one.options, one.known)
-            one.keep(np.flatnonzero(meeting(reader, conditions, one.notes)))
-            one.known = reader.formats
+            reader = ColumnReader(side.sheet, side.options, side.known)
+            side.keep(np.flatnonzero(meeting(reader, conditions, side.notes)))
+            side.known = reader.formats
     _exclude_the_split(opened, alone)
 
 
 def _exclude_the_split(opened: Sequence[_Opened], alone: list[list[Condition]]) -> None:
-    """A column that parts one file into cases and controls would make every pair differ."""
+    """Exclude a column that parts one file into cases and controls, as every pair would differ."""
     if len(opened) < 2 or opened[-1].options.columns:
         return
     first, second = ({folded(condition.column) for condition in side} for side in alone)
     split = opened[-1].sheet.found(sorted(first & second))
     if split := [name for name in split if not is_coordinate(name)]:
-        opened[-1].notes.add(
-            f"{listing(split)} only tells the two sides apart, and is not compared"
-        )
-        for one in opened:
-            one.options = replace(one.options, exclude=(*one.options.exclude, *split))
+        note = f"{listing(split)} only tells the two sides apart, and is not compared"
+        opened[-1].notes.add(note)
+        for source in opened:
+            source.options = replace(source.options, exclude=(*source.options.exclude, *split))
 
 
 def _for_queries(options: ReadOptions, searched: Dataset) -> ReadOptions:
-    """An index no longer has the files of its templates, so they come from its texts."""
+    """The options, filled from the side searched.
+
+    An index no longer has the files of its templates, so they come from its texts.
+    """
     templates = searched.texts.templates if isinstance(searched, TextDataset) else None
     recorded = searched.options
     return options.for_queries_of(recorded.filled_from(ReadOptions(ignore=templates), ["ignore"]))
@@ -425,18 +433,16 @@ def _formats_of(searched: Dataset, sheet: Sheet) -> dict[Hashable, ColumnFormat]
     shared = [name for name in searched.features if sheet.find(name) is not None]
     reader = searched.reader
     reader.read_ahead(shared)
+
+    def is_blank(name: Hashable) -> bool:
+        return searched.cache.once(("blank", name), lambda: bool(reader.column(name).missing.all()))
+
     return {
         sheet.find(name): reader.format(name)
         for name in shared
         if reader.kind(name) not in (None, Kind.BOOLEAN)
-        and (reader.is_stored_number(name) or not _is_blank(searched, name))
+        and (reader.is_stored_number(name) or not is_blank(name))
     }
-
-
-def _is_blank(dataset: Dataset, name: Hashable) -> bool:
-    return dataset.cache.once(
-        ("blank", name), lambda: bool(dataset.reader.column(name).missing.all())
-    )
 
 
 def _recipe(
@@ -468,10 +474,10 @@ def _recipe(
 
 def typed_places(places: Any) -> Dataset:
     """Places such as "46.9,7.4" or (46.9, 7.4), each labelled as it was given."""
-    is_one = isinstance(places, str) or all(isinstance(one, Real) for one in places)
+    is_single = isinstance(places, str) or all(isinstance(place, Real) for place in places)
     typed = [
-        one if isinstance(one, str) else ",".join(map(str, one))
-        for one in ([places] if is_one else places)
+        place if isinstance(place, str) else ",".join(map(str, place))
+        for place in ([places] if is_single else places)
     ]
     points = list(map(parse_point, typed))
     if None in points:

@@ -75,19 +75,19 @@ class ReadOptions:
     @classmethod
     def of(cls, **keywords: Any) -> "ReadOptions":
         """The checked options. A single name stands for a list of one, and None for no option."""
-        given = {name: value for name, value in keywords.items() if value is not None}
-        for name, value in given.items():
+        values = {name: value for name, value in keywords.items() if value is not None}
+        for name, value in values.items():
             if name not in NAMES:
                 raise HowfarError(f"there is no option {name!r}; {suggestion(name, NAMES)}")
             if name in _CHOICES:
                 one_of(name, value, *_CHOICES[name])
             elif name in COLUMN_LISTS:
-                given[name] = as_tuple(value)
+                values[name] = as_tuple(value)
             elif name in _TEXT_LISTS:
-                given[name] = tuple(map(str, as_tuple(value)))
+                values[name] = tuple(map(str, as_tuple(value)))
             elif name == "ordinal":
-                given[name] = _orders(value)
-        return cls(**given)
+                values[name] = _orders(value)
+        return cls(**values)
 
     def given(self, *names: str) -> dict[str, Any]:
         """Those of the named options that were given. With no names, all that were."""
@@ -114,12 +114,12 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
-def _orders(given: Any) -> dict[Hashable, list[Any]]:
+def _orders(ordinal: Any) -> dict[Hashable, list[Any]]:
     """Each column's values from low to high, from a dict or from texts such as size=S,M,L."""
-    if isinstance(given, Mapping):
-        orders = {name: list(as_tuple(values)) for name, values in given.items()}
+    if isinstance(ordinal, Mapping):
+        orders = {name: list(as_tuple(values)) for name, values in ordinal.items()}
     else:
-        split = (str(text).partition("=") for text in as_tuple(given))
+        split = (str(text).partition("=") for text in as_tuple(ordinal))
         orders = {
             name.strip(): [value.strip() for value in values.split(",")]
             for name, _, values in split
@@ -148,7 +148,7 @@ class ColumnFormat:
 
 @dataclass(frozen=True)
 class Recipe:
-    """An Index keeps its recipe, and its queries and additions are read by it."""
+    """How a source was read. An Index keeps it, and reads its queries and additions by it."""
 
     options: ReadOptions
     """As they were given, with the columns spelled as the source spells them."""

@@ -17,13 +17,16 @@ from howfar.data.records import Records, Table
 from howfar.data.runs import Runs
 
 
-def _as_points(given: Any, title: str, needed: Sequence[str] = ()) -> Records:
-    """A table goes through the reader, which leaves its ids out unless they are `needed`."""
-    if not is_table(given):
-        return as_columns(given, title)
+def _as_points(points: Any, title: str, needed: Sequence[str] = ()) -> Records:
+    """The points as rows.
+
+    A table goes through the reader, which leaves its ids out unless they are `needed`.
+    """
+    if not is_table(points):
+        return as_columns(points, title)
     from howfar.io.opening import read_rows  # loads Polars, which arrays do without
 
-    return read_rows(given, title).all_features(needed)
+    return read_rows(points, title).all_features(needed)
 
 
 class PointSet:
@@ -66,9 +69,8 @@ class PointSet:
         return len(self.records)
 
     def __repr__(self) -> str:
-        return (
-            f"PointSet({counted(len(self), 'point')}, {counted(self.records.shape[1], 'column')})"
-        )
+        width = self.records.shape[1]
+        return f"PointSet({counted(len(self), 'point')}, {counted(width, 'column')})"
 
     @property
     def points(self) -> Floats:
@@ -77,7 +79,7 @@ class PointSet:
 
     @property
     def weights(self) -> Floats:
-        weights = np.ones(len(self)) if self.given_weights is None else self.given_weights
+        weights = _unscaled_weights(self)
         return weights / weights.sum()
 
     @classmethod
@@ -91,28 +93,30 @@ class PointSet:
         >>> list(hf.PointSet.group([[0], [1], [2]], by=["a", "b", "a"]))
         ['a', 'b']
         """
-        named = [one for one in (by, weights) if isinstance(one, str)]
+        named = [argument for argument in (by, weights) if isinstance(argument, str)]
         records = _as_points(table, "the table", named)
         keys, key_at = column_for(records, by, Option("by"))
-        masses, mass_at = (
-            (None, None) if weights is None else column_for(records, weights, Option("weights"))
-        )
-        points = records.select(
-            [at for at in range(records.shape[1]) if at not in (key_at, mass_at)]
-        )
+        masses, mass_at = None, None
+        if weights is not None:
+            masses, mass_at = column_for(records, weights, Option("weights"))
+        others = [at for at in range(records.shape[1]) if at not in (key_at, mass_at)]
+        points = records.select(others)
         if points.labels is None:
             points = replace(points, labels=np.arange(len(points)))
         if keys.has_gaps:
             warn(f"left out {counted(keys.missing.sum(), 'row')} that belong to no group")
         groups = {}
         for label, rows in rows_by_value(keys).items():
+            group_masses = None if masses is None else masses.take(rows)
             try:
-                groups[label] = cls(
-                    points.take(rows), None if masses is None else masses.take(rows)
-                )
+                groups[label] = cls(points.take(rows), group_masses)
             except HowfarError as error:
                 raise HowfarError(f"in the group {label!r}, ", error.message) from None
         return groups
+
+
+def _unscaled_weights(points: PointSet) -> Floats:
+    return np.ones(len(points)) if points.given_weights is None else points.given_weights
 
 
 class Clustering:
@@ -164,44 +168,41 @@ def as_runs(collection: Any, title: str, nested: bool) -> Runs:
 
 def _name_point(runs: Runs, labels: list[Labels], row: int) -> str:
     position = int(np.searchsorted(runs.starts, row, "right")) - 1
-    own = name_of(labels[position], row - runs.starts[position])
-    return own if len(labels) == 1 else f"{own} of set {runs.row_name(position)}"
+    point = name_of(labels[position], row - runs.starts[position])
+    return point if len(labels) == 1 else f"{point} of set {runs.row_name(position)}"
 
 
 def _as_point_sets(collection: Any, title: str) -> Runs:
     listed, labels = _listed(collection, title, "point set")
     runs = Runs(title, labels, Items(), np.empty(0), np.zeros(1, np.int64))
     sets = []
-    for position, given in enumerate(listed):
+    for position, entry in enumerate(listed):
         name = title if len(listed) == 1 else f"set {runs.row_name(position)} of {title}"
         try:
-            sets.append(given if isinstance(given, PointSet) else PointSet(given))
+            sets.append(entry if isinstance(entry, PointSet) else PointSet(entry))
         except HowfarError as error:
             raise HowfarError(f"in {name}, ", error.message) from None
     runs = replace(runs, starts=np.cumsum([0, *map(len, sets)]))
-    name_point = partial(_name_point, runs, [one.records.labels for one in sets])
-    points = _concatenate([one.records for one in sets], runs)
-    weights = [
-        np.ones(len(one)) if one.given_weights is None else one.given_weights for one in sets
-    ]
-    points = replace(
-        points, namer=name_point, labels=sets[0].records.labels if len(sets) == 1 else None
-    )
-    return replace(runs, members=points, weights=np.concatenate([[], *weights]))
+    name_point = partial(_name_point, runs, [point_set.records.labels for point_set in sets])
+    points = _concatenate([point_set.records for point_set in sets], runs)
+    point_labels = sets[0].records.labels if len(sets) == 1 else None
+    points = replace(points, namer=name_point, labels=point_labels)
+    weights = np.concatenate([[], *map(_unscaled_weights, sets)])
+    return replace(runs, members=points, weights=weights)
 
 
 def _as_clusterings(collection: Any, title: str) -> Runs:
     listed, labels = _listed(collection, title, "clustering")
-    for given in listed:
-        if not isinstance(given, Clustering):
+    for clustering in listed:
+        if not isinstance(clustering, Clustering):
             raise HowfarError(
                 f"cdistance compares hf.Clustering(points, labels), but {title} has a "
-                f"{type(given).__name__}"
+                f"{type(clustering).__name__}"
             )
-    named = [entry for given in listed for entry in given.clusters.items()]
+    named = [entry for clustering in listed for entry in clustering.clusters.items()]
     clusters = _as_point_sets([cluster for _, cluster in named], title)
     clusters = replace(clusters, labels=as_labels(label for label, _ in named))
-    starts = np.cumsum([0, *(len(given.clusters) for given in listed)])
+    starts = np.cumsum([0, *(len(clustering.clusters) for clustering in listed)])
     return Runs(title, labels, clusters, np.diff(clusters.starts).astype(np.float64), starts)
 
 

@@ -86,7 +86,10 @@ Cells = pl.Series | Column | InBlock
 
 
 def end_to_end(columns: Sequence[pl.Series]) -> pl.Series:
-    """Each step has a price for every piece of a series, so short columns are joined in one."""
+    """The columns as one series.
+
+    Short ones are copied into one piece, since each step has a price for every piece.
+    """
     return pl.concat(columns, rechunk=len(columns[0]) < 10_000)
 
 
@@ -134,10 +137,17 @@ class Sheet:
 
     def found(self, names: Collection[Hashable]) -> list[Hashable]:
         """Those of the names that this sheet has, in its own spelling."""
-        return [own for name in names if (own := self.find(name)) is not None]
+        return [column for name in names if (column := self.find(name)) is not None]
 
     def copies(self, name: Hashable) -> list[str]:
-        return next((own for one, own in self.repeated.items() if folded(one) == folded(name)), [])
+        return next(
+            (
+                copies
+                for original, copies in self.repeated.items()
+                if folded(original) == folded(name)
+            ),
+            [],
+        )
 
     def cells(self, name: Hashable, rows: Indices | None = None) -> pl.Series | Column:
         cells = self.columns[name]
@@ -150,8 +160,8 @@ class Sheet:
     def numbers(self, name: Hashable) -> Column | None:
         """See `Block.numbers`."""
         cells = self.columns[name]
-        found = cells.block.numbers(cells.position) if isinstance(cells, InBlock) else None
-        return None if found is None else replace(found, name=name)
+        column = cells.block.numbers(cells.position) if isinstance(cells, InBlock) else None
+        return None if column is None else replace(column, name=name)
 
     def grid(self, names: Sequence[Hashable]) -> Grid | None:
         """These columns as one array, if they are stored as one."""
@@ -185,8 +195,8 @@ class Sheet:
 
     def require_unrepeated(self, names: Collection[Hashable]) -> None:
         for name, copies in self.repeated.items():
-            if any(one in names for one in copies):
-                places = [str(at + 1) for at, one in enumerate(self.columns) if one in copies]
+            if any(column in names for column in copies):
+                places = [str(at + 1) for at, column in enumerate(self.columns) if column in copies]
                 raise HowfarError(
                     f"columns {' and '.join(places)} of {self.title} are all named {name!r}; "
                     "rename them, give them to ",
@@ -223,7 +233,7 @@ def require_width(width: int, title: str) -> None:
 
 
 def named_sheet(
-    title: str, names: Sequence[str], columns: Sequence[Cells], size: int, **rest: Any
+    title: str, names: Sequence[str], columns: Sequence[Cells], size: int, **fields: Any
 ) -> Sheet:
     """A file's sheet. Names are trimmed, and those that repeat are numbered."""
     require_width(len(names), title)
@@ -243,12 +253,17 @@ def named_sheet(
             repeated[name].append(names[at])
     if len(set(names)) < len(names):
         raise HowfarError(f"several columns of {title} have one name; rename them")
-    return Sheet(title, dict(zip(names, columns, strict=True)), size, repeated=repeated, **rest)
+    return Sheet(title, dict(zip(names, columns, strict=True)), size, repeated=repeated, **fields)
+
+
+def numbered_names(count: int) -> list[str]:
+    """Names for columns that have none: "column 1", "column 2" and so on."""
+    return [f"column {at + 1}" for at in range(count)]
 
 
 def grid_sheet(grid: Grid) -> Sheet:
-    """An array's sheet. Columns without names are called "column 1", "column 2" and so on."""
+    """An array's sheet. Columns without names are numbered."""
     block = GridBlock(replace(grid, labels=None))
-    names = grid.names or [f"column {at + 1}" for at in range(grid.shape[1])]
+    names = grid.names or numbered_names(grid.shape[1])
     columns: dict[Hashable, Cells] = {name: InBlock(block, at) for at, name in enumerate(names)}
     return Sheet(grid.title, columns, len(grid), has_header=grid.names is not None)

@@ -26,7 +26,7 @@ def from_disk(
     path: Path, options: ReadOptions, all_sources: Sequence[Any], notes: Notes
 ) -> tuple[Sheet, Documents, ReadOptions]:
     """A sheet of the documents' names, their texts, and the options with the tokens settled."""
-    others = [Path(one) for one in all_sources if isinstance(one, str | os.PathLike)]
+    others = [Path(source) for source in all_sources if isinstance(source, str | os.PathLike)]
     if len(others) == len(all_sources) and all(map(is_document, others)):
         for option in options.given("text", *_FOR_TABLES):
             raise HowfarError(Option(option), " names columns, which a folder of documents lacks")
@@ -46,13 +46,13 @@ def from_disk(
 
 def joined_cells(reader: ColumnReader) -> pl.Series:
     """Each row's text. A cell that is marked as missing adds nothing to it."""
-    texts = pl.repeat("", len(reader.sheet), eager=True)
+    joined = pl.repeat("", len(reader.sheet), eager=True)
     for name in reader.sheet.found(reader.options.text):
         cells = reader.typed(name)
         is_short = cells.str.len_bytes() <= max(map(len, reader.marks), default=0)
         is_missing = is_short & cells.str.head(20).str.to_lowercase().is_in(list(reader.marks))
-        texts = (texts + " " + cells.scatter(is_missing.arg_true(), "")).str.strip_chars()
-    return texts
+        joined = (joined + " " + cells.scatter(is_missing.arg_true(), "")).str.strip_chars()
+    return joined
 
 
 def from_columns(reader: ColumnReader) -> Documents:

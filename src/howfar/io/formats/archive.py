@@ -38,38 +38,37 @@ _UNREADABLE = (
 
 
 def write_archive(path: Path, arrays: Mapping[str, NDArray[Any] | InPieces]) -> None:
-    """Uncompressed and little-endian. The file is on the disk before it takes its name."""
+    """Write the arrays, uncompressed and little-endian.
+
+    The file is on the disk before it takes its name.
+    """
     with writing(path) as draft, draft.open("wb") as stream:
         with zipfile.ZipFile(stream, "w") as archive:
             for name, array in arrays.items():
                 entry = zipfile.ZipInfo(f"{name}.npy")
                 before = stream.tell() + _LOCAL_HEADER.size + len(entry.filename) + _ZIP64_FIELD + 4
-                entry.extra = struct.pack("<HH", _PADDING_FIELD, -before % _ALIGNMENT) + bytes(
-                    -before % _ALIGNMENT
-                )
+                padding = -before % _ALIGNMENT
+                entry.extra = struct.pack("<HH", _PADDING_FIELD, padding) + bytes(padding)
                 with archive.open(entry, "w", force_zip64=True) as member:
-                    _write_array(
-                        member,
-                        array
-                        if isinstance(array, InPieces)
-                        else InPieces(array.shape, array.dtype, [array]),
-                    )
+                    _write_array(member, array)
         stream.flush()
         if draft.is_file():
             os.fsync(stream.fileno())
 
 
-def _write_array(member: IO[bytes], array: InPieces) -> None:
+def _write_array(member: IO[bytes], array: NDArray[Any] | InPieces) -> None:
     dtype = array.dtype.newbyteorder("<")
-    np.lib.format.write_array_header_1_0(
-        member, {"descr": dtype.str, "fortran_order": False, "shape": array.shape}
-    )
-    for block in array.blocks:
+    header = {"descr": dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(member, header)
+    for block in array.blocks if isinstance(array, InPieces) else [array]:
         member.write(np.ascontiguousarray(block, dtype).reshape(-1).view(np.uint8).data)
 
 
 class Archive:
-    """It holds the file's map, so that saving anew under the same name does not disturb it."""
+    """An open archive.
+
+    It holds the file's map, so saving anew under its name does not disturb it.
+    """
 
     def __init__(self, path: Path, damaged: HowfarError) -> None:
         self.path, self.damaged = path, damaged
@@ -84,7 +83,7 @@ class Archive:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Whatever goes wrong in making sense of the file means that it is damaged."""
+        """Report as damage whatever goes wrong in making sense of the file."""
         try:
             yield
         except HowfarError:
@@ -93,7 +92,7 @@ class Archive:
             raise self.damaged from None
 
     def array(self, name: str) -> NDArray[Any]:
-        """A small one is a copy, and a large one a view of the file."""
+        """The named array: a copy if it is small, and a view of the file if it is large."""
         with self.reading():
             entry = self._entries[f"{name}.npy"]
             start = entry.header_offset + _LOCAL_HEADER.size
@@ -105,20 +104,18 @@ class Archive:
             np.lib.format.read_magic(header)
             shape, _, dtype = np.lib.format.read_array_header_1_0(header)
             array = stored[header.tell() :].view(dtype).reshape(shape)  # no view can hold objects
-            return (
-                array
-                if array.nbytes >= _MAPPED_BYTES and dtype.isnative
-                else array.astype(dtype.newbyteorder("="))
-            )
+            if array.nbytes >= _MAPPED_BYTES and dtype.isnative:
+                return array
+            return array.astype(dtype.newbyteorder("="))
 
     def text(self, name: str) -> Any:
-        """A member that holds JSON."""
+        """The value of a member that holds JSON."""
         with self.reading():
             return json.loads(self.array(name).tobytes())
 
 
 def file_state(status: os.stat_result) -> tuple[int, ...]:
-    """It changes whenever the file is written anew."""
+    """A stamp that changes whenever the file is written anew."""
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
@@ -143,9 +140,9 @@ def is_archive_with(path: Path, name: str) -> bool:
         return False
 
 
-def require_version(path: object, found: int, known: int) -> None:
-    if found > known:
+def require_version(path: object, version: int, newest: int) -> None:
+    if version > newest:
         raise HowfarError(
-            f"{path} has format version {found}, and this howfar reads up to {known}; upgrade "
+            f"{path} has format version {version}, and this howfar reads up to {newest}; upgrade "
             "howfar"
         )

@@ -1,4 +1,4 @@
-"""Formats that carry their own structure: Parquet, JSON, JSON Lines and NumPy's."""
+"""Formats that carry their own structure: JSON, JSON Lines and NumPy's."""
 
 import json
 from collections import Counter
@@ -11,7 +11,14 @@ from howfar.core.messages import HowfarError
 from howfar.data.grid import Grid
 from howfar.io.formats.locating import Layout, RawRows, locate_table
 from howfar.io.formats.maps import feature_record, is_feature, require_degrees
-from howfar.io.sheet import MOST_CELLS, Sheet, grid_sheet, named_sheet, require_width
+from howfar.io.sheet import (
+    MOST_CELLS,
+    Sheet,
+    grid_sheet,
+    named_sheet,
+    numbered_names,
+    require_width,
+)
 
 MOST_NESTING = 20
 
@@ -20,8 +27,10 @@ def array_sheet(array: np.ndarray, title: str) -> Sheet:
     if array.dtype.names or array.dtype.kind not in "biuf":
         by_column = np.atleast_2d(array.T)
         columns = [array[name] for name in array.dtype.names or ()] or list(by_column)
-        names = array.dtype.names or [f"column {at + 1}" for at in range(len(columns))]
-        native = (np.ascontiguousarray(one, one.dtype.newbyteorder("=")) for one in columns)
+        names = array.dtype.names or numbered_names(len(columns))
+        native = (
+            np.ascontiguousarray(column, column.dtype.newbyteorder("=")) for column in columns
+        )
         cells = list(map(pl.Series, native))
         return named_sheet(title, names, cells, len(array), has_header=bool(array.dtype.names))
     if not array.size:
@@ -30,16 +39,15 @@ def array_sheet(array: np.ndarray, title: str) -> Sheet:
 
 
 def _object(entries: list[tuple[str, Any]]) -> dict[str, Any]:
-    made = dict(entries)
-    if len(made) < len(entries):
-        raise ValueError(
-            f"the name {Counter(name for name, _ in entries).most_common(1)[0][0]!r} is repeated"
-        )
-    return made
+    record = dict(entries)
+    if len(record) < len(entries):
+        repeated = Counter(name for name, _ in entries).most_common(1)[0][0]
+        raise ValueError(f"the name {repeated!r} is repeated")
+    return record
 
 
 def _flattened(record: dict[str, Any], depth: int = 1) -> dict[str, Any]:
-    """Nested objects and lists become columns such as address.city and scores.0."""
+    """The record with nested objects and lists as columns, such as address.city and scores.0."""
     if depth > MOST_NESTING:
         raise RecursionError
     flat: dict[str, Any] = {}
@@ -90,9 +98,8 @@ def read_json(text: str, title: str, layout: Layout) -> Sheet:
         records = _records(text, title)
         if records and all(isinstance(record, list) for record in records):
             cells = [list(map(_text, record)) for record in records]
-            return locate_table(
-                RawRows.of_rows(cells, range(1, len(cells) + 1), title), title, layout
-            )
+            raw_rows = RawRows.of_rows(cells, range(1, len(cells) + 1), title)
+            return locate_table(raw_rows, title, layout)
         if records and all(map(is_feature, records)):
             records = [
                 feature_record(feature, number, title) for number, feature in enumerate(records, 1)

@@ -13,7 +13,7 @@ from howfar.core import resources
 from howfar.core.arrays import Flags, Indices
 from howfar.core.messages import HowfarError, Message, Option, counted, listing, shortened
 from howfar.io.infer import spellings
-from howfar.io.sheet import MOST_CELLS, Sheet, named_sheet, require_width
+from howfar.io.sheet import MOST_CELLS, Sheet, named_sheet, numbered_names, require_width
 
 _TITLE_ROWS, _SAMPLE_ROWS, _SAMPLE_COLUMNS = 60, 240, 60
 _CELLS_AT_ONCE = 500_000
@@ -23,7 +23,7 @@ _COMMENT = r"^#(\s|#|$)"
 
 
 class SecondHeaderError(HowfarError):
-    """The row under the header may be data, or may be units."""
+    """Raised when the row under the header may be data, or may be units."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class RawRows:
 
 
 def _is_filled(column: pl.Series) -> Flags:
-    """A cell that starts with a printable ASCII character needs no closer look."""
+    """Which cells are not blank. One that starts with printable ASCII needs no closer look."""
     filled = ((column >= "!") & (column < "\x7f")).to_numpy().copy()
     if len(others := np.flatnonzero(~filled)):
         filled[others] = column.gather(others).str.contains(r"\S").to_numpy()
@@ -90,7 +90,7 @@ def _is_filled(column: pl.Series) -> Flags:
 
 
 def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | None = None) -> Sheet:
-    """Empty rows and columns are left out too."""
+    """The table among the cells, without titles, notes, totals, and empty rows and columns."""
     pieces = [cells.cells[span] for span in resources.spans(0, len(cells.cells), _CELLS_AT_ONCE)]
     filled = np.concatenate([np.empty(0, bool), *resources.run(_is_filled, pieces)])
     filled = filled.reshape(len(filled) // max(1, len(cells.lines)), len(cells.lines))
@@ -103,25 +103,15 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
         blanks_above = np.cumsum(is_blank.astype(np.int64))
         first = _first_row(cells, filled, rows[:_SAMPLE_ROWS], blanks_above)
         if first:
-            notes.append(
-                Message(
-                    f"{title}: passed over {counted(first, 'line')} above the table; ",
-                    Option("all_lines", True),
-                    " keeps them",
-                )
-            )
+            note = f"{title}: passed over {counted(first, 'line')} above the table; "
+            notes.append(Message(note, Option("all_lines", True), " keeps them"))
         rows = rows[first:]
         kept = _without_footer(cells, filled, rows, blanks_above)
         if len(left_out := rows[~np.isin(rows, kept, kind="table")]):
             lines = listing(cells.lines[left_out].tolist(), 4)
             start = shortened(cells.row(left_out[0])[0], 30)
-            notes.append(
-                Message(
-                    f"{title}: left out line {lines} as a note or total ({start!r}); ",
-                    Option("all_lines", True),
-                    " keeps it",
-                )
-            )
+            note = f"{title}: left out line {lines} as a note or total ({start!r}); "
+            notes.append(Message(note, Option("all_lines", True), " keeps it"))
         rows = kept
 
     width = _width(cells, filled, rows, title)
@@ -133,18 +123,14 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
     if layout.header is None:
         _require_names(names, title)
         sample = cells.columns(rows[:_SAMPLE_ROWS], used[:_SAMPLE_COLUMNS])
-        if not (has_header := not _starts_with_data(sample, title)):
-            notes.append(
-                Message(
-                    f"{title} has no header, so its first row is data; ",
-                    Option("header", True),
-                    " takes it for one",
-                )
-            )
-    if not has_header:
-        names = [f"column {at + 1}" for at in range(len(used))]
-    else:
+        has_header = not _starts_with_data(sample, title)
+        if not has_header:
+            note = f"{title} has no header, so its first row is data; "
+            notes.append(Message(note, Option("header", True), " takes it for one"))
+    if has_header:
         rows = rows[1:]
+    else:
+        names = numbered_names(len(used))
     columns = cells.columns(rows, used)
     if layout.header is None and has_header and len(rows) > 2:
         _require_one_header(columns, int(cells.lines[rows[0]]), title)
@@ -161,7 +147,7 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
 
 
 def _width(cells: RawRows, filled: Flags, rows: Indices, title: str) -> int:
-    """Rows may differ only in the empty cells at their ends."""
+    """The number of columns. Raises unless rows differ only in the empty cells at their ends."""
     width, lengths = int(cells.lengths[rows[0]]), cells.lengths[rows]
     named = int(np.flatnonzero(filled[:, rows[0]])[-1]) + 1
     if (ragged := (lengths < named) | filled[width:, rows].any(axis=0)).any():
@@ -180,7 +166,7 @@ def _is_number(cell: str) -> bool:
 
 
 def could_be_header(row: Sequence[str]) -> bool:
-    """Its numbers, if any, count up as years and question numbers do."""
+    """Whether the row's numbers, if any, count up as years and question numbers do."""
     numbers = [cell.strip() for cell in row if _is_number(cell)]
     if not numbers:
         return True
@@ -223,12 +209,11 @@ def _first_row(cells: RawRows, filled: Flags, rows: Indices, blanks_above: Indic
 
 
 def _without_footer(cells: RawRows, filled: Flags, rows: Indices, blanks_above: Indices) -> Indices:
-    """Without comments, notes after an empty line at the end, and a last row of totals."""
+    """The rows without comments, notes after an empty line at the end, and a last row of totals."""
     counts = filled.sum(axis=0, dtype=np.int32)[rows]
     if counts[0] > 1:
-        odd = np.flatnonzero((cells.lengths[rows] != cells.lengths[rows[0]]) | (counts == 1))[
-            :10_000
-        ]
+        is_odd = (cells.lengths[rows] != cells.lengths[rows[0]]) | (counts == 1)
+        odd = np.flatnonzero(is_odd)[:10_000]
         starts = cells.at(rows[odd], np.arange(1)).str.strip_chars()
         comments = odd[starts.str.contains(_COMMENT).to_numpy()]
         rows, counts = np.delete(rows, comments), np.delete(counts, comments)
@@ -241,8 +226,10 @@ def _without_footer(cells: RawRows, filled: Flags, rows: Indices, blanks_above: 
 
 
 def _require_one_header(columns: list[pl.Series], line: int, title: str) -> None:
-    """A row of units or questions has words wherever the rows below have numbers or a few
-    values."""
+    """Raise if the first row looks like units or questions.
+
+    Such a row has words wherever the rows below have numbers or a few values.
+    """
     odd = []
     for column in columns[:300]:
         first, *below = (cell.strip().casefold() for cell in column.head(_SAMPLE_ROWS))
@@ -295,25 +282,23 @@ def _starts_with_data(columns: list[pl.Series], title: str) -> bool:
         return False
     are_steps = len(values) > 2 and (values.diff().drop_nulls() > 0).all() and (values >= 0).all()
     if are_steps and not any(recurring):  # as doses and wavelengths are
-        raise HowfarError(
-            f"the first row of {title} has numbers above numbers; give ",
-            Option("header", False),
-            " if it is data, or ",
-            Option("header", True),
-            " if it names the columns",
-        )
+        raise _header_in_doubt(title, "has numbers above numbers")
     return True
 
 
 def _require_names(top: list[str], title: str) -> None:
-    """A first row of numbers is data, unless it counts up as question numbers or years do."""
+    """Raise if the first row is only numbers, unless they count up as questions or years do."""
     cells = pl.Series(top).str.strip_chars().str.replace(",", ".", literal=True)
     numbers = cells.filter(cells != "").cast(pl.Float64, strict=False)
     if numbers.null_count() == 0 and (len(numbers) < 3 or (numbers.diff().drop_nulls() != 1).any()):
-        raise HowfarError(
-            f"the first row of {title} holds only numbers; give ",
-            Option("header", False),
-            " if it is data, or ",
-            Option("header", True),
-            " if it names the columns",
-        )
+        raise _header_in_doubt(title, "holds only numbers")
+
+
+def _header_in_doubt(title: str, reason: str) -> HowfarError:
+    return HowfarError(
+        f"the first row of {title} {reason}; give ",
+        Option("header", False),
+        " if it is data, or ",
+        Option("header", True),
+        " if it names the columns",
+    )

@@ -42,7 +42,7 @@ def beside_a_place(name: Any, place: Collection[str] = ()) -> Any:
 
 
 def feature_record(feature: dict[str, Any], number: int, title: str) -> dict[str, Any]:
-    """Its properties, and its point as the columns latitude and longitude."""
+    """A feature's properties, and its point as the columns latitude and longitude."""
     geometry, properties = feature["geometry"] or {"type": "Point"}, feature.get("properties") or {}
     if not isinstance(geometry, dict) or not isinstance(properties, dict):
         raise HowfarError(f"feature {number} of {title} is not valid GeoJSON")
@@ -55,7 +55,10 @@ def feature_record(feature: dict[str, Any], number: int, title: str) -> dict[str
 
 
 def _geometry(start: list[float], end: list[float]) -> dict[str, Any] | None:
-    """The format wants a line that crosses the 180th meridian cut in two."""
+    """A point, or a line.
+
+    One that crosses the 180th meridian is cut in two, as the format wants.
+    """
     (west, south), (east, north) = start, end
     if math.isnan(east):
         return None if math.isnan(west + south) else {"type": "Point", "coordinates": start}
@@ -76,10 +79,9 @@ def lines_between(starts: Floats, ends: Floats, table: pl.DataFrame) -> bytes:
     """
 
     def positions(places: Floats) -> list[list[float]]:
-        longitudes = np.where(
-            np.abs(places[:, 1]) > 180, (places[:, 1] + 180) % 360 - 180, places[:, 1]
-        )
-        return np.column_stack([longitudes, places[:, 0]]).tolist()
+        latitudes, longitudes = places[:, 0], places[:, 1]
+        wrapped = np.where(np.abs(longitudes) > 180, (longitudes + 180) % 360 - 180, longitudes)
+        return np.column_stack([wrapped, latitudes]).tolist()
 
     features = [
         {"type": "Feature", "geometry": _geometry(start, end), "properties": row}
@@ -87,9 +89,8 @@ def lines_between(starts: Floats, ends: Floats, table: pl.DataFrame) -> bytes:
             positions(starts), positions(ends), table.iter_rows(named=True), strict=True
         )
     ]
-    return json.dumps(
-        {"type": "FeatureCollection", "features": features}, ensure_ascii=False
-    ).encode()
+    collection = {"type": "FeatureCollection", "features": features}
+    return json.dumps(collection, ensure_ascii=False).encode()
 
 
 @contextmanager
@@ -113,31 +114,33 @@ def read_map(source: Path | bytes, title: str, layer: str | None) -> Sheet:
                 pyogrio.raw.read(located, layer=name, force_2d=True, datetime_as_string=True)
                 for name in _layers(located, title, layer)
             ]
-        shapes = shapely.from_wkb(
-            np.concatenate([layer[2] for layer in layers]), on_invalid="ignore"
-        )
+        geometries = np.concatenate([geometry for _, _, geometry, _ in layers])
+        shapes = shapely.from_wkb(geometries, on_invalid="ignore")
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeError) as error:
         raise HowfarError(f"cannot read {title} as a map: {error}") from None
     tables = [
         pl.DataFrame(list(map(_as_text, meta["fields"], fields))) for meta, _, _, fields in layers
     ]
     table = pl.concat(tables, how="diagonal")
-    filled = {one.name: one.fill_null("") for one in table if (one.fill_null("") != "").any()}
+    filled = {
+        column.name: column.fill_null("") for column in table if (column.fill_null("") != "").any()
+    }
     columns, notes = with_places(filled, shapes, layers[0][0]["crs"], title)
-    return named_sheet(
-        title, list(map(str, columns)), list(columns.values()), len(shapes), notes=notes
-    )
+    names = list(map(str, columns))
+    return named_sheet(title, names, list(columns.values()), len(shapes), notes=notes)
 
 
 def _as_text(name: str, values: np.ndarray) -> pl.Series:
-    """Attributes are read as the cells of any other file are."""
+    """An attribute as text, to be read as the cells of any other file are."""
     if values.dtype == object:
-        return pl.Series(name, [None if one is None else str(one) for one in values], pl.String)
+        return pl.Series(
+            name, [None if value is None else str(value) for value in values], pl.String
+        )
     return pl.Series(name, values, nan_to_null=values.dtype.kind == "f").cast(pl.String)
 
 
 def _located(source: Path | bytes, title: str, layer: str | None) -> str | bytes:
-    """How GDAL is to find it. In a zip, a map may lie in a folder."""
+    """The path or bytes by which GDAL finds the map. In a zip, a map may lie in a folder."""
     if isinstance(source, bytes) or source.suffix.lower() != ".zip":
         return source if isinstance(source, bytes) else str(source.absolute())
     with zipfile.ZipFile(source) as archive:
@@ -152,25 +155,28 @@ def _located(source: Path | bytes, title: str, layer: str | None) -> str | bytes
     return f"/vsizip/{source.absolute().as_posix()}/{chosen[0]}"
 
 
-def _layers(source: str | bytes, title: str, asked: str | None) -> list[Any]:
+def _layers(source: str | bytes, title: str, layer: str | None) -> list[Any]:
     import pyogrio
 
     if isinstance(source, bytes):
         return [0]
 
     names = [name for name, kind in pyogrio.list_layers(source).tolist() if kind is not None]
-    if asked in names:
-        return [str(asked)]
-    if asked is None and len(names) > 1:
+    if layer in names:
+        return [str(layer)]
+    if layer is None and len(names) > 1:
         about = {name: pyogrio.read_info(source, name, force_feature_count=True) for name in names}
-        driver, names = about[names[0]]["driver"], [one for one in names if about[one]["features"]]
+        driver, names = (
+            about[names[0]]["driver"],
+            [name for name in names if about[name]["features"]],
+        )
         if driver == "GPX":
             names = [name for name in _POINTS_OF_A_GPX if name in names][:1]
         if names and "KML" in driver:  # whose layers are only folders
             return names
     if not names:
         raise HowfarError(f"{title} has no places")
-    if len(names) > 1 or asked is not None:
+    if len(names) > 1 or layer is not None:
         raise HowfarError(
             f"{title} has the layers {listing(names)}; choose one with ", Option("sheet")
         )
@@ -194,9 +200,8 @@ def with_places(
         )
     system = None if crs is None else pyproj.CRS(crs)
     if system is not None and (system.is_projected or system.is_geographic):
-        x, y = pyproj.Transformer.from_crs(system, "OGC:CRS84", always_xy=True).transform(
-            x.tolist(), y.tolist()
-        )
+        transformer = pyproj.Transformer.from_crs(system, "OGC:CRS84", always_xy=True)
+        x, y = transformer.transform(x.tolist(), y.tolist())
         if not system.is_geographic:
             notes.append(Message(f"{title}: turned {system.name} into latitude and longitude"))
         place = {"latitude": y, "longitude": x}
@@ -206,6 +211,6 @@ def with_places(
     columns: dict[Hashable, Cells] = {
         beside_a_place(name, place): cells for name, cells in attributes.items()
     }
-    return columns | {
-        name: pl.Series(one, dtype=pl.Float64).fill_nan(None) for name, one in place.items()
-    }, notes
+    for name, values in place.items():
+        columns[name] = pl.Series(values, dtype=pl.Float64).fill_nan(None)
+    return columns, notes

@@ -1,4 +1,9 @@
-"""Parquet, as other programs write it. It is scanned, so that it can be read a block at a time."""
+"""Parquet files and lazy frames, which may be larger than memory.
+
+A search reads its side several times, and in part at random, which Parquet does not suit. So the
+numbers of a large table are decoded once, block by block, into a temporary file that is then
+mapped.
+"""
 
 import io
 import json
@@ -9,7 +14,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,19 +25,10 @@ from howfar.core.messages import HowfarError, Option, warn
 from howfar.core.reading import parts_of
 from howfar.data.columns import EXACT_INTEGERS
 from howfar.data.grid import Grid
-from howfar.io.sheet import Block, InBlock, Sheet, named_sheet
+from howfar.io.sheet import Block, Cells, InBlock, Sheet, named_sheet
 
 _SLICE_BYTES = 50_000_000
 _FETCHED_ROWS = 200_000
-
-
-@dataclass(frozen=True)
-class Scan:
-    """A file or a folder of them."""
-
-    frame: pl.LazyFrame
-    index: list[str]
-    """The columns in which pandas has put its index."""
 
 
 @contextmanager
@@ -43,24 +39,27 @@ def reading_parquet(title: str) -> Iterator[None]:
         raise HowfarError(f"cannot read {title} as Parquet: {str(error).splitlines()[0]}") from None
 
 
-def scan_parquet(source: Path | bytes, title: str) -> Scan:
-    """Folders named COLUMN=VALUE give a column."""
-    is_folder = isinstance(source, Path) and source.is_dir()
-    files: Any = parts_of(cast(Path, source)) if is_folder else [source]
+def _scan(source: Path | bytes, title: str) -> tuple[pl.LazyFrame, list[str]]:
+    """A scan, and the columns that hold pandas' index. Folders named COLUMN=VALUE give a column."""
+    folder = source if isinstance(source, Path) and source.is_dir() else None
+    files: Any = [source] if folder is None else parts_of(folder)
     with reading_parquet(title):
-        frame = pl.scan_parquet(files, glob=False, hive_partitioning=is_folder)
-        if isinstance(source, Path) and is_folder:
-            outside = {part.partition("=")[0] for part in source.parts if "=" in part}
+        frame = pl.scan_parquet(files, glob=False, hive_partitioning=folder is not None)
+        if folder is not None:
+            outside = {part.partition("=")[0] for part in folder.parts if "=" in part}
             frame = frame.drop(outside - set(pl.read_parquet_schema(files[0])), strict=False)
         written = pl.read_parquet_metadata(files[0]).get("pandas", "{}")
         frame = _with_orders(_with_lists_spread(frame), files, written, title)
         names = frame.collect_schema()
     index = json.loads(written).get("index_columns", [])
-    return Scan(frame, [name for name in index if isinstance(name, str) and name in names])
+    return frame, [name for name in index if isinstance(name, str) and name in names]
 
 
 def _with_orders(frame: pl.LazyFrame, files: list[Any], written: str, title: str) -> pl.LazyFrame:
-    """Polars drops the order of categories that Arrow wrote, so Arrow is asked for it."""
+    """The frame with its categories in order.
+
+    Polars drops the order that Arrow wrote, so Arrow is asked for it.
+    """
     names = [name for name, dtype in frame.collect_schema().items() if dtype == pl.Categorical]
     if not names:
         return frame
@@ -78,27 +77,20 @@ def _with_orders(frame: pl.LazyFrame, files: list[Any], written: str, title: str
         order: dict[str, None] = {}
         for file in files:
             opened = parquet.ParquetFile(io.BytesIO(file) if isinstance(file, bytes) else file)
-            if name not in opened.schema_arrow.names or not getattr(
-                opened.schema_arrow.field(name).type, "ordered", False
-            ):
+            schema = opened.schema_arrow
+            if name not in schema.names or not getattr(schema.field(name).type, "ordered", False):
                 break
             for chunk in opened.read([name]).column(0).chunks:
                 order |= dict.fromkeys(chunk.dictionary.to_pylist())
         if order:
-            frame = frame.with_columns(
-                frame_column(frame, name).cast(pl.String).cast(pl.Enum(list(order)))
-            )
+            # By position, since Polars takes some names for patterns.
+            cells = pl.nth(frame.collect_schema().names().index(name))
+            frame = frame.with_columns(cells.cast(pl.String).cast(pl.Enum(list(order))))
     return frame
 
 
-def frame_column(frame: pl.LazyFrame, name: str) -> pl.Expr:
-    """By position, since Polars takes some names for patterns."""
-    return pl.nth(frame.collect_schema().names().index(name))
-
-
 def _with_lists_spread(frame: pl.LazyFrame) -> pl.LazyFrame:
-    """A column of equally long lists of numbers, as embeddings are stored, becomes name.0,
-    name.1..."""
+    """The frame with each embedding (equally long lists of numbers) as name.0, name.1..."""
     columns = []
     for position, (name, dtype) in enumerate(frame.collect_schema().items()):
         cells, widths = pl.nth(position), []
@@ -113,22 +105,18 @@ def _with_lists_spread(frame: pl.LazyFrame) -> pl.LazyFrame:
     return frame.select(columns)
 
 
-def rows_at_once(frame: pl.LazyFrame) -> int:
+def _rows_at_once(frame: pl.LazyFrame) -> int:
     room = min(_SLICE_BYTES, resources.current().memory // 4)
     return max(1, room // (8 * max(1, len(frame.collect_schema()))))
 
 
-def slices(frame: pl.LazyFrame, step: int | None = None) -> Iterator[pl.DataFrame]:
-    """For a plain scan, which can be entered anywhere. Polars' own batches read far ahead."""
-    size, step = frame.select(pl.len()).collect().item(), step or rows_at_once(frame)
+def _slices(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """The slices of a plain scan, which can be entered anywhere.
+
+    Polars' own batches read far ahead.
+    """
+    size, step = frame.select(pl.len()).collect().item(), _rows_at_once(frame)
     return (frame.slice(start, step).collect() for start in range(0, size, step))
-
-
-# Parquet and lazy frames, which may be larger than memory.
-#
-# A search reads its side several times, and in part at random, which Parquet does not suit. So the
-# numbers of a large table are decoded once, block by block, into a temporary file that is then
-# mapped.
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +143,7 @@ class _Scanned(Block):
         with reading_parquet(self.title):
             if not _fits_floats(chosen):
                 return None
-            return _spilled(slices(chosen), chosen.collect_schema(), self.title)
+            return _spilled(_slices(chosen), chosen.collect_schema(), self.title)
 
     def take(self, rows: Indices) -> Block:
         with reading_parquet(self.title):
@@ -165,31 +153,31 @@ class _Scanned(Block):
 def _fetched(frame: pl.LazyFrame, rows: Indices) -> pl.DataFrame:
     """These rows, in this order. Only the stretches of the file that hold them are read."""
     wanted, places = np.unique(rows, return_inverse=True)
-    found = [frame.clear().collect()]
+    pieces = [frame.clear().collect()]
     for start in np.unique(wanted // _FETCHED_ROWS * _FETCHED_ROWS).tolist():
         inside = wanted[slice(*wanted.searchsorted([start, start + _FETCHED_ROWS]))]
-        found.append(frame.slice(start, _FETCHED_ROWS).collect()[inside - start])
-    return pl.concat(found)[places]
+        pieces.append(frame.slice(start, _FETCHED_ROWS).collect()[inside - start])
+    return pl.concat(pieces)[places]
 
 
 def read_parquet(source: Path | bytes, title: str) -> Sheet:
-    scan = scan_parquet(source, title)
+    frame, index = _scan(source, title)
+    columns: Sequence[Cells]
     with reading_parquet(title):
-        names = scan.frame.collect_schema().names()
-        size = scan.frame.select(pl.len()).collect().item()
-        if not resources.is_large(8 * size * len(names)):
-            columns = scan.frame.collect().get_columns()
-            return named_sheet(title, names, columns, size, index=scan.index)
-    block = _Scanned(scan.frame, title)
-    stored = [InBlock(block, position) for position in range(len(names))]
-    return named_sheet(title, names, stored, size, index=scan.index)
+        names, size = frame.collect_schema().names(), frame.select(pl.len()).collect().item()
+        if resources.is_large(8 * size * len(names)):
+            block = _Scanned(frame, title)
+            columns = [InBlock(block, position) for position in range(len(names))]
+        else:
+            columns = frame.collect().get_columns()
+        return named_sheet(title, names, columns, size, index=index)
 
 
 def collected(frame: pl.LazyFrame, title: str) -> pl.DataFrame | Grid:
     """A lazy frame's rows. It is run only once, since a second run may give another order."""
     schema, held, size = frame.collect_schema(), [], 0.0
     fits = cache(lambda: _fits_floats(frame))
-    for batch in (batches := iter(frame.collect_batches(chunk_size=rows_at_once(frame)))):
+    for batch in (batches := iter(frame.collect_batches(chunk_size=_rows_at_once(frame)))):
         held.append(batch)
         size += batch.estimated_size()
         if resources.is_large(size) and fits():

@@ -26,6 +26,7 @@ from howfar.text.prose import READERS
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{])')
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".geojson"}
 _BY_LINE = "header", "skip", "all_lines"
+_OF_TEXT = *_BY_LINE, "encoding", "separator"
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,6 @@ def _delimited(file: TableFile) -> Sheet:
     return read_delimited(file.text, file.title, file.layout)
 
 
-_OF_TEXT = *_BY_LINE, "encoding", "separator"
 FORMATS = (
     Format(_parquet_on_disk, suffixes=(".parquet",)),
     Format(_array_on_disk, suffixes=(".npy",)),
@@ -136,7 +136,8 @@ def is_document(path: Path) -> bool:
         return False
     if path.is_dir() or is_zip(path):
         return not is_parquet(path)
-    return suffix in READERS or (not is_named_like_table(path) and language_of(path) is not None)
+    is_named_like_table = any(suffix in entry.suffixes for entry in FORMATS)
+    return suffix in READERS or (not is_named_like_table and language_of(path) is not None)
 
 
 def are_texts(source: Any) -> bool:
@@ -148,13 +149,11 @@ def are_texts(source: Any) -> bool:
     return is_document(Path(source)) and Path(source).suffix.lower() != ".txt"
 
 
-def is_named_like_table(path: Path) -> bool:
-    return any(path.suffix.lower() in entry.suffixes for entry in FORMATS)
-
-
 def read_table(path: Path, layout: Layout) -> Sheet:
     file = TableFile(path, layout)
-    entry, sheet = next((one, sheet) for one in FORMATS if (sheet := one.read(file)) is not None)
+    entry, sheet = next(
+        (candidate, sheet) for candidate in FORMATS if (sheet := candidate.read(file)) is not None
+    )
     _note_unused(sheet, layout, [option for option in vars(layout) if option not in entry.options])
     return sheet
 

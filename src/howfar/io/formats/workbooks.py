@@ -6,6 +6,7 @@ import io
 import math
 import zipfile
 import zlib
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -21,7 +22,10 @@ _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
 def _require_compact(raw: bytes, title: str) -> None:
-    """The reader fills the whole rectangle around the cells, however few they are."""
+    """Raise if the cells lie too far apart.
+
+    The reader fills the whole rectangle around the cells, however few they are.
+    """
     from xlsxwriter.utility import xl_cell_to_rowcol, xl_col_to_name
 
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
@@ -30,10 +34,8 @@ def _require_compact(raw: bytes, title: str) -> None:
             for _, element in ElementTree.iterparse(archive.open(name)):
                 tag = element.tag.rpartition("}")[2]
                 if tag == "dimension" and ":" in (span := element.get("ref", "")):
-                    if (
-                        math.prod(at + 1 for at in xl_cell_to_rowcol(span.partition(":")[2]))
-                        <= MOST_CELLS
-                    ):
+                    corner = xl_cell_to_rowcol(span.partition(":")[2])
+                    if math.prod(at + 1 for at in corner) <= MOST_CELLS:
                         break  # a larger one may only be formatted, so then the cells are counted
                 elif tag == "c" and len(element):
                     row, column = xl_cell_to_rowcol(element.get("r", ""))
@@ -57,26 +59,15 @@ def read_workbook(raw: bytes, title: str, layout: Layout) -> Sheet:
             _require_compact(raw, title)
         book = fastexcel.read_excel(raw)
         names = book.sheet_names
-        tried = names
-        if wanted is not None:
-            numbered = {str(at): name for at, name in enumerate(names, 1)}
-            found = (numbered | {folded(name): name for name in names}).get(folded(wanted))
-            if found is None:
-                raise HowfarError(f"{title} has no sheet {wanted!r}; {suggestion(wanted, names)}")
-            tried = [found]
-        sheets = (
-            book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in tried
-        )
-        sheet = next(
-            (sheet for sheet in sheets if sheet.width and (wanted or sheet.visible == "visible")),
-            None,
-        )
+        tried = names if wanted is None else [_sheet_named(wanted, names, title)]
+        load = partial(book.load_sheet, header_row=None, skip_rows=0)
+        sheets = (load(name, dtypes="string") for name in tried)
+        usable = (tab for tab in sheets if tab.width and (wanted or tab.visible == "visible"))
+        sheet = next(usable, None)
         if sheet is None:
             raise HowfarError(f"{title} is empty")
         texts = sheet.to_polars()
-        numbers = book.load_sheet(
-            sheet.name, header_row=None, skip_rows=0, dtypes="float"
-        ).to_polars()
+        numbers = load(sheet.name, dtypes="float").to_polars()
     except (
         fastexcel.FastExcelError,
         zipfile.BadZipFile,
@@ -86,9 +77,8 @@ def read_workbook(raw: bytes, title: str, layout: Layout) -> Sheet:
         RuntimeError,
         EOFError,
     ) as error:
-        raise HowfarError(
-            f"cannot read {title} as a workbook: {str(error).splitlines()[0]}"
-        ) from None
+        reason = str(error).splitlines()[0]
+        raise HowfarError(f"cannot read {title} as a workbook: {reason}") from None
     columns = list(map(_with_durations, map(_in_full, texts.get_columns(), numbers.get_columns())))
     cells = RawRows(
         end_to_end(columns or [pl.Series(dtype=pl.String)]),
@@ -97,18 +87,25 @@ def read_workbook(raw: bytes, title: str, layout: Layout) -> Sheet:
     )
     table = locate_table(cells, title, layout)
     if wanted is None and len(names) > 1:
-        table.notes.append(
-            Message(
-                f"{title}: read the sheet {sheet.name!r} of {listing(names)}; ",
-                Option("sheet"),
-                " picks another",
-            )
-        )
+        choice = f"{title}: read the sheet {sheet.name!r} of {listing(names)}; "
+        table.notes.append(Message(choice, Option("sheet"), " picks another"))
     return table
 
 
+def _sheet_named(wanted: str, names: list[str], title: str) -> str:
+    """The name of the sheet that has this name, or else this number."""
+    numbered = {str(at): name for at, name in enumerate(names, 1)}
+    known = numbered | {folded(name): name for name in names}
+    if folded(wanted) not in known:
+        raise HowfarError(f"{title} has no sheet {wanted!r}; {suggestion(wanted, names)}")
+    return known[folded(wanted)]
+
+
 def _in_full(texts: pl.Series, numbers: pl.Series) -> pl.Series:
-    """As text, the reader rounds numbers to nine decimals, and gives every date a time."""
+    """The cells as text, in full.
+
+    The reader's own text rounds numbers to nine decimals, and gives every date a time.
+    """
     rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     return (
         numbers.cast(pl.String)
@@ -119,7 +116,10 @@ def _in_full(texts: pl.Series, numbers: pl.Series) -> pl.Series:
 
 
 def _with_durations(cells: pl.Series) -> pl.Series:
-    """A workbook holds times and durations as dates that count from the last day of 1899."""
+    """The cells with times and durations as h:mm:ss.
+
+    A workbook holds those as dates that count from the last day of 1899.
+    """
     if not cells.str.contains(r"^(1899-12-31|1900-0[12]-\d\d \d)").any():
         return cells
     padded = cells.str.replace(r"^(\d{4}-\d\d-\d\d)$", "${1} 00:00:00")
@@ -130,17 +130,17 @@ def _with_durations(cells: pl.Series) -> pl.Series:
     for row, moment in enumerate(moments):
         if moment is not None:
             # Workbooks count a 29 February 1900, which never was.
-            elapsed = moment - datetime.datetime(
-                1899, 12, 30 if moment >= datetime.datetime(1900, 3, 1) else 31
-            )
-            spelled[row] = f"{elapsed.days * 24 + moment.hour}:{moment:%M:%S.%f}".removesuffix(
-                ".000000"
-            )
+            last_day = 30 if moment >= datetime.datetime(1900, 3, 1) else 31
+            hours = (moment - datetime.datetime(1899, 12, last_day)).days * 24 + moment.hour
+            spelled[row] = f"{hours}:{moment:%M:%S.%f}".removesuffix(".000000")
     return pl.Series(spelled, dtype=pl.String)
 
 
 def _require_short(text: str, row: int, name: str) -> None:
-    """The writer would cut it without a word. Excel counts an emoji as two characters."""
+    """Raise if the text is too long for a cell.
+
+    The writer would cut it without a word. Excel counts an emoji as two characters.
+    """
     if 2 * len(text) > _EXCEL_CHARACTERS and len(text.encode("utf-16-le")) > 2 * _EXCEL_CHARACTERS:
         raise HowfarError(
             f"row {row + 1}, column {shortened(name, 40)!r} has {len(text):,} characters, and a "

@@ -18,7 +18,7 @@ _CELLS_AT_ONCE = 2_000_000
 
 
 def _inert(cells: pl.Series) -> pl.Series:
-    """An apostrophe goes before text that a spreadsheet would run as a formula."""
+    """The cells, with an apostrophe before text that a spreadsheet would run as a formula."""
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return cells
     cells = cells.cast(pl.String)
@@ -49,7 +49,10 @@ def _write_delimited(batches: Iterable[pl.DataFrame], path: Path, separator: str
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], path: Path) -> None:
-    """Polars cannot append to Parquet, so the batches wait in files of their own."""
+    """Write the batches as one file.
+
+    Polars cannot append to Parquet, so they wait in files of their own.
+    """
     beside = path.parent if path.is_file() else None  # a pipe has no folder to write in
     with tempfile.TemporaryDirectory(prefix=path.name, dir=beside) as folder:
         parts: list[Path] = []
@@ -60,7 +63,7 @@ def _write_parquet(batches: Iterable[pl.DataFrame], path: Path) -> None:
 
 
 def _write_npy(table: pl.DataFrame, path: Path) -> None:
-    """A plain array if all columns are numbers; else a structured one, which needs no pickle."""
+    """Write a plain array of numbers, or else a structured one, which needs no pickle."""
     numeric = all(dtype.is_numeric() for dtype in table.dtypes)
     if not numeric:
         table = table.with_columns(pl.col(pl.String).fill_null(""))
@@ -92,7 +95,7 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
 
 
 def write_batches(batches: Iterable[pl.DataFrame], path: Path) -> int:
-    """Returns the number of rows."""
+    """Write the batches as one table, and return the number of rows."""
     count = 0
 
     def counted() -> Iterator[pl.DataFrame]:

@@ -53,12 +53,12 @@ def as_series(column: Column) -> pl.Series:
 
 
 class ColumnReader:
-    """Text is read for what it spells. Cells that have a type already are believed."""
+    """Reads a sheet's columns: text for what it spells, and typed cells as they are."""
 
     def __init__(
         self, sheet: Sheet, options: ReadOptions, known: Mapping[Hashable, ColumnFormat]
     ) -> None:
-        """`known` has the columns whose kind is settled. Options come before it."""
+        """Make a reader. `known` has the columns whose kind is settled. Options come before it."""
         self.sheet, self.options = sheet, options
         self.known = {
             **known,
@@ -79,8 +79,8 @@ class ColumnReader:
     @property
     def formats(self) -> dict[Hashable, ColumnFormat]:
         """What each column that has been read turned out to hold."""
-        read = {name: found[1] for name, found in self._read.items() if isinstance(found, tuple)}
-        return {name: found for name, found in (self.known | read).items() if name is not None}
+        read = {name: entry[1] for name, entry in self._read.items() if isinstance(entry, tuple)}
+        return {name: entry for name, entry in (self.known | read).items() if name is not None}
 
     def take(self, rows: Indices) -> "ColumnReader":
         """A reader of some of the rows. Columns that have been read keep their kind."""
@@ -93,7 +93,7 @@ class ColumnReader:
         return ColumnFormat(Kind.NUMBER) if self.is_stored_number(name) else self._reading(name)[1]
 
     def kind(self, name: Hashable) -> Kind | None:
-        """None for a column with a fault, which matters only if the column is used."""
+        """The column's kind, or None if it has a fault, which matters only if it is used."""
         try:
             return self.format(name).kind
         except HowfarError:
@@ -116,26 +116,29 @@ class ColumnReader:
     def _reading(self, name: Hashable) -> Reading:
         if name not in self._read:
             self._read_batch([name])
-        if isinstance(found := self._read[name], HowfarError):
-            raise found
-        return found
+        if isinstance(reading := self._read[name], HowfarError):
+            raise reading
+        return reading
 
     def read_ahead(self, names: Sequence[Hashable]) -> None:
         """Read these columns together, which is much faster than one by one."""
         unread = [n for n in names if n not in self._read and is_text(self.sheet.columns[n])]
         step = max(1, _CELLS_AT_ONCE // max(1, len(self.sheet)))
-        resources.run(
-            self._read_batch, [unread[span] for span in resources.spans(0, len(unread), step)]
-        )
+        batches = [unread[span] for span in resources.spans(0, len(unread), step)]
+        resources.run(self._read_batch, batches)
 
     def _read_batch(self, names: Sequence[Hashable]) -> None:
         may_be_plain = [name for name in names if self._may_be_plain(name)]
-        found = {n: one for n in may_be_plain if (one := self.sheet.numbers(n)) is not None}
-        cells = {name: self.sheet.cells(name) for name in names if name not in found}
-        texts = {n: one for n, one in cells.items() if isinstance(one, pl.Series) and is_text(one)}
+        numbers = {n: values for n in may_be_plain if (values := self.sheet.numbers(n)) is not None}
+        cells = {name: self.sheet.cells(name) for name in names if name not in numbers}
+        texts = {
+            n: values
+            for n, values in cells.items()
+            if isinstance(values, pl.Series) and is_text(values)
+        }
         if unparsed := [name for name in may_be_plain if name in texts]:
-            found |= plain_numbers(unparsed, [texts[name] for name in unparsed])
-        for name, column in found.items():
+            numbers |= plain_numbers(unparsed, [texts[name] for name in unparsed])
+        for name, column in numbers.items():
             decimal = "." if column.values.dtype.kind == "f" else None
             self._read[name] = self._without_marks(column), ColumnFormat(Kind.NUMBER, decimal)
             texts.pop(name, None)
@@ -161,8 +164,8 @@ class ColumnReader:
             finder = KindFinder(
                 self.sheet, self.options, name, text, known, lambda: self._agreed_decimal
             )
-            if (found := finder.read()) is not None:
-                return self._without_marks(found[0]), found[1]
+            if (reading := finder.read()) is not None:
+                return self._without_marks(reading[0]), reading[1]
         column = self._merged(name, text)
         order = known.order if known else None
         if known is None and len(column.categories) <= _MONTHS_IN_A_YEAR:
@@ -210,13 +213,12 @@ class ColumnReader:
                 "place in the order of its categories; list them all in ",
                 Option("ordinal"),
             )
-        return Column.from_codes(column.name, ranks, order, True), ColumnFormat(
-            Kind.ORDERED, order=order
-        )
+        ranked = Column.from_codes(column.name, ranks, order, ordered=True)
+        return ranked, ColumnFormat(Kind.ORDERED, order=order)
 
     @cached_property
     def _missing_numbers(self) -> np.ndarray:
-        """The mark 0 also takes 0.0, and works where a source stores numbers as numbers."""
+        """The missing marks as numbers, so that 0 also takes 0.0, and numbers stored as such."""
         if not self.options.na:
             return np.empty(0)
         return pl.Series(self.options.na).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
@@ -237,7 +239,9 @@ class ColumnReader:
         """The decimal mark of the columns that can be read in only one way, if they agree."""
         rows = np.arange(min(len(self.sheet), max(50, _SAMPLED_CELLS // len(self.sheet.columns))))
         head, marks = self.sheet.take(rows), set()
-        heads: list[Any] = [head.cells(name) for name, one in head.columns.items() if is_text(one)]
+        heads: list[Any] = [
+            head.cells(name) for name, cells in head.columns.items() if is_text(cells)
+        ]
         for text in text_columns(heads, self.marks) if heads else ():
             fitting = [
                 m for m in ".," if text.count(text.spellings.numbers(m).fits) == text.present
@@ -270,7 +274,7 @@ class ColumnReader:
 
 
 def _code_for_unknown(column: Column) -> int | None:
-    """Such as -999, far below all the other values."""
+    """The number that stands for unknown, if any: one such as -999, far below all the others."""
     least = np.fmin.reduce(column.values) if len(column) and column.values.dtype.kind in "if" else 0
     if least not in UNKNOWN_CODES:
         return None

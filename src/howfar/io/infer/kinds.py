@@ -75,7 +75,7 @@ def merged_categories(
     `codes` are positions in `spellings`, and `marks` the plain spellings of a missing cell.
     """
     keys = list(map(_plain_text if len(spellings) < _FEW else plain, spellings))
-    present = [one for one, key in zip(spellings, keys, strict=True) if key not in marks]
+    present = [written for written, key in zip(spellings, keys, strict=True) if key not in marks]
     keeps_case = cased or (len(set(keys)) < len(keys) and capitals_matter(present))
     categories: list[str] = []
     code_of_key: dict[str, int] = {}
@@ -105,7 +105,7 @@ class Vocabulary:
 
     @cached_property
     def _by_key(self) -> dict[Any, int]:
-        """By plain text, and by number: a frame may hold 2134 where a file has 02134."""
+        """The codes by plain text and by number: a frame may hold 2134 where a file has 02134."""
         codes: dict[Any, int] = {}
         for code, value in enumerate(self.categories):
             codes.setdefault(plain(value, self._keeps_case), code)
@@ -144,7 +144,7 @@ def _as_number(value: Any) -> float | None:
 
 @dataclass(frozen=True)
 class KindFinder:
-    """A column has a kind if most of its cells do, and then all must."""
+    """Finds what a column of text holds. It has a kind if most cells do, and then all must."""
 
     sheet: Sheet
     options: ReadOptions
@@ -159,13 +159,13 @@ class KindFinder:
         text, spellings = self.text, self.text.spellings
         kind = self.known and self.known.kind
         if kind is Kind.NUMBER or not text.present:
-            return self.stored_numbers(must=True)
+            return self._numbers(required=True)
         if kind is Kind.DATE:
             return self._moments() or self._refuse(spellings.is_present, "date")
         if spellings.are_all_words:
             return None
         if text.is_mostly(spellings.matching("[0-9]")):
-            return self.stored_numbers(must=False) or self._moments()
+            return self._numbers(required=False) or self._moments()
         is_boolean = spellings.matching("(?i)^(true|false)$")
         if text.count(is_boolean) < text.present:
             return None
@@ -177,26 +177,25 @@ class KindFinder:
         row, at = self.text.first(flags)
         return f"{self.sheet.place(row, self.name)} holds {self.text.spellings.texts[at]!r}", at
 
-    def stored_numbers(self, must: bool) -> Reading | None:
+    def _numbers(self, required: bool) -> Reading | None:
         text, spellings = self.text, self.text.spellings
-        if not must and not text.is_mostly(
-            spellings.matching(r"^\D{0,6}[0-9][^\p{L}]*\D{0,5}$|[0-9][eE]")
-        ):
+        loosely_numbers = r"^\D{0,6}[0-9][^\p{L}]*\D{0,5}$|[0-9][eE]"
+        if not required and not text.is_mostly(spellings.matching(loosely_numbers)):
             return None  # spares the exact readings for text that merely has digits in it
         point, comma = spellings.numbers("."), spellings.numbers(",")
-        if not must:
+        if not required:
             is_mostly_numbers = text.is_mostly(point.fits) or text.is_mostly(comma.fits)
             if not is_mostly_numbers or text.count(spellings.matching("^0[0-9]+$")):
                 return None  # digits with leading zeros are codes
         decimal = self._decimal(point, comma)
         numbers = comma if decimal == "," else point
-        others = spellings.is_present & ~numbers.fits & ~spellings.matching(_UNKNOWN)
+        others = self._misfits(numbers)
         if text.count(others):
-            if not must and self._are_classes_or_codes(others):
+            if not required and self._are_classes_or_codes(others):
                 return None
             self._refuse(others, "number")
         currencies = list(filter(None, dict.fromkeys(spellings.currencies[text.used])))
-        if len(currencies) > 1 and not must:
+        if len(currencies) > 1 and not required:
             raise HowfarError(
                 f"column {self.name!r} of {self.sheet.title} has amounts in "
                 f"{listing(currencies, 3)}; convert them to one currency, or give the column to ",
@@ -206,8 +205,11 @@ class KindFinder:
         return text.read_as(self.name, numbers), ColumnFormat(Kind.NUMBER, decimal=decimal)
 
     def _are_classes_or_codes(self, others: Flags) -> bool:
-        """Whether the cells that are no numbers belong: as 3+ does after 0, 1 and 2, or as A5 and
-        PC17 do among the numbers of tickets. A slip of typing or a mark for missing does not."""
+        """Whether the cells that are no numbers belong in the column.
+
+        So does 3+ after 0, 1 and 2, and so do A5 and PC17 among the numbers of tickets. A slip of
+        typing or a mark for missing does not.
+        """
         text, spellings = self.text, self.text.spellings
         distinct = len(text.texts(others))
         is_common = text.count(others) >= max(3 * distinct, 0.02 * text.present)
@@ -258,9 +260,8 @@ class KindFinder:
         return text.read_as(self.name, spellings.durations), ColumnFormat(Kind.DATE)
 
     def _dates(self) -> Reading | None:
-        text, spellings, order = self.text, self.text.spellings, self.options.dates
-        if order is None:
-            order = self._date_order()
+        text, spellings = self.text, self.text.spellings
+        order = self.options.dates or self._date_order()
         dates = spellings.dates(order or "dmy", self.options.latest_year)
         if not text.is_mostly(dates.fits):
             return None
@@ -293,7 +294,10 @@ class KindFinder:
         )
 
     def _require_clear_century(self, dates: Parsed) -> None:
-        """By custom, 69 to 99 are in the 1900s. That is doubted where it splits a column."""
+        """Raise if a two-digit year may be in either century.
+
+        By custom, 69 to 99 are in the 1900s. That is doubted where it splits a column.
+        """
         is_short = self.text.spellings.has_short_year & dates.fits
         if not self.text.count(is_short):
             return
@@ -308,9 +312,13 @@ class KindFinder:
                 Option("latest_year", now),
             )
 
-    def _require_all(self, parsed: Parsed, kind: str) -> None:
+    def _misfits(self, parsed: Parsed) -> Flags:
+        """The spellings that do not fit this reading, and do not mean missing either."""
         spellings = self.text.spellings
-        others = spellings.is_present & ~parsed.fits & ~spellings.matching(_UNKNOWN)
+        return spellings.is_present & ~parsed.fits & ~spellings.matching(_UNKNOWN)
+
+    def _require_all(self, parsed: Parsed, kind: str) -> None:
+        others = self._misfits(parsed)
         if self.text.count(others):
             self._refuse(others, kind)
 

@@ -44,7 +44,9 @@ def are_one_space(names: Sequence[Hashable]) -> bool:
     return set(spelled) <= set("xyz") or (len(prefixes) == 1 and None not in prefixes)
 
 
-def column_names(given: Iterable[Hashable], sheets: Sequence[Sheet], option: str) -> list[Hashable]:
+def column_names(
+    entries: Iterable[Hashable], sheets: Sequence[Sheet], option: str
+) -> list[Hashable]:
     """The columns that an option lists. Each must be in at least one of the sheets.
 
     An entry is a name, a list such as A,B, a pattern such as Q*, or the name of a vector. An
@@ -55,22 +57,24 @@ def column_names(given: Iterable[Hashable], sheets: Sequence[Sheet], option: str
         return any(sheet.find(name) is not None for sheet in sheets)
 
     names: list[Hashable] = []
-    for entry in given:
-        is_one = is_exact(entry) or not isinstance(entry, str)
-        for name in [entry] if is_one else map(str.strip, str(entry).split(",")):
-            found = [] if is_exact(name) else _standing_for(name, sheets, option)
-            if not found:
+    for entry in entries:
+        is_single = is_exact(entry) or not isinstance(entry, str)
+        for name in [entry] if is_single else map(str.strip, str(entry).split(",")):
+            matches = [] if is_exact(name) else _standing_for(name, sheets, option)
+            if not matches:
                 require_column(sheets, name, option)
-            names += found or [name]
+            names += matches or [name]
     return list(dict.fromkeys(names))
 
 
 def _standing_for(pattern: Hashable, sheets: Sequence[Sheet], option: str) -> list[Hashable]:
-    found: list[Hashable] = []
+    matches: list[Hashable] = []
     for sheet in sheets:
-        found += [one for one in sheet.columns if fnmatch.fnmatchcase(folded(one), folded(pattern))]
+        matches += [
+            name for name in sheet.columns if fnmatch.fnmatchcase(folded(name), folded(pattern))
+        ]
         for stem, parts in vectors_among(sheet.columns).items():
-            found += parts if folded(stem) == folded(pattern) else []
+            matches += parts if folded(stem) == folded(pattern) else []
         if option in ("exclude", "show"):
-            found += sheet.copies(pattern)
-    return found
+            matches += sheet.copies(pattern)
+    return matches

@@ -25,11 +25,9 @@ _AFFIXES = re.compile(
 )
 _SURE = (
     "lat lati latitudes latitud latitudine latitudinea lattitude breitengrad breedtegraad "
-    "breddegrad "
-    "breiddegrad leveysaste enlem широта",
+    "breddegrad breiddegrad leveysaste enlem широта",
     "lon lng long longi longitudes longitud longitudine longitudinea longtitude langengrad "
-    "laengengrad "
-    "lengtegraad lengdegrad længdegrad langdegrad pituusaste boylam долгота довгота",
+    "laengengrad lengtegraad lengdegrad længdegrad langdegrad pituusaste boylam долгота довгота",
 )
 # These also mean a width and a length, unless the name says that they are geographic.
 _LIKELY = (
@@ -54,29 +52,28 @@ _MARKS = str.maketrans(
     | dict.fromkeys("\u00ba\u02da", "°")
     | dict.fromkeys("\u2212\u2013", "-")
 )
-_POINT_NAMES = {
-    "location",
-    "coordinates",
-    "coordinate",
-    "coords",
-    "position",
-    "geolocation",
-    "gps",
-    "geo",
-    "point",
-}
+_POINT_NAMES = {"location", "position", "geolocation", "gps", "geo", "point"}
+_POINT_NAMES |= {"coordinates", "coordinate", "coords"}
+_SHAPE_NAMES = {"geometry", "geom", "wkt", "shape", "georeference"}
+_POINT_SEPARATORS = (
+    r"\s*[;/|]\s*",
+    r",\s+",
+    ",",
+    r"(?<=[NSEW])\s*(?=[-\d])",
+    r"\s+(?=[NSEW]\s*\d)",
+    r"\s+",
+)
 _TRIED = 20
 
 
 def _unaccented(text: str) -> str:
-    return "".join(
-        one for one in unicodedata.normalize("NFD", text) if not unicodedata.combining(one)
-    ).casefold()
+    letters = unicodedata.normalize("NFD", text)
+    return "".join(letter for letter in letters if not unicodedata.combining(letter)).casefold()
 
 
 @lru_cache(maxsize=65_536)
 def axes_named(name: Hashable, expected: bool = False) -> tuple[int, ...]:
-    """In the name's order. Where places are `expected`, names such as X and Y count too."""
+    """The axes that a name mentions, in order. Where places are `expected`, X and Y count too."""
     words = [_unaccented(word) for word in name_words(unicodedata.normalize("NFC", str(name)))]
     expected = expected or any(word.startswith(("geogra", "zemepis", "γεωγραφ")) for word in words)
     axes = []
@@ -100,14 +97,14 @@ def find_coordinates(
     names: Sequence[Hashable], title: str, expected: bool = False
 ) -> tuple[int, int] | None:
     """The positions of latitude and longitude, if both are there. The plainest name wins."""
-    found = [
+    candidates = [
         [at for at, name in enumerate(names) if axes_named(name, expected) == (axis,)]
         for axis in (0, 1)
     ]
-    if not all(found):
+    if not all(candidates):
         return _spelled_alike(names)
     chosen = []
-    for axis, positions in zip(("latitude", "longitude"), found, strict=True):
+    for axis, positions in zip(("latitude", "longitude"), candidates, strict=True):
         fewest = min(len(name_words(names[at])) for at in positions)
         plainest = [at for at in positions if len(name_words(names[at])) == fewest]
         if len(plainest) > 1:
@@ -120,7 +117,7 @@ def find_coordinates(
 
 
 def _spelled_alike(names: Sequence[Hashable]) -> tuple[int, int] | None:
-    """Two names that differ only in "lat" and "lon", as HOSPLAT and HOSPLONG do."""
+    """The positions of two names that differ only in "lat" and "lon", as HOSPLAT and HOSPLONG."""
     positions = {str(name).casefold(): at for at, name in enumerate(names)}
     for name, at in positions.items():
         for longitude in ("lon", "long", "lng") if "lat" in name else ():
@@ -131,14 +128,14 @@ def _spelled_alike(names: Sequence[Hashable]) -> tuple[int, int] | None:
 
 def places_among(names: Iterable[Hashable]) -> dict[str, list[Hashable]]:
     """Each latitude with its longitude, such as pickup_lat and pickup_lon, by the place's name."""
-    by_rest: dict[tuple[str, ...], dict[int, Hashable]] = {}
+    by_place: dict[tuple[str, ...], dict[int, Hashable]] = {}
     for name in names:
         if len(axes := axes_named(name)) == 1:
-            rest = tuple(word for word in name_words(name) if not axes_named(word))
-            by_rest.setdefault(rest, {})[axes[0]] = name
+            words = tuple(word for word in name_words(name) if not axes_named(word))
+            by_place.setdefault(words, {})[axes[0]] = name
     return {
-        " ".join([*rest, "place"]): [axes[LATITUDE], axes[LONGITUDE]]
-        for rest, axes in by_rest.items()
+        " ".join([*words, "place"]): [axes[LATITUDE], axes[LONGITUDE]]
+        for words, axes in by_place.items()
         if len(axes) == 2
     }
 
@@ -148,8 +145,8 @@ def joint_columns(names: tuple[Hashable, ...]) -> tuple[JointColumns, ...]:
     """The embeddings and the places among these columns."""
     return tuple(
         JointColumns(name, is_place, tuple(members))
-        for is_place, found in ((False, vectors_among(names)), (True, places_among(names)))
-        for name, members in found.items()
+        for is_place, groups in ((False, vectors_among(names)), (True, places_among(names)))
+        for name, members in groups.items()
     )
 
 
@@ -161,38 +158,30 @@ class Angle(NamedTuple):
 
 
 def parse_angle(text: str) -> Angle | None:
-    """Such as -10.5, 10.5 S, S 10 30 or 10°30'00"S."""
-    found = _ANGLE.fullmatch(text.translate(_MARKS).strip())
-    if found is None or (found["before"] and found["after"]):
+    """Parse an angle such as -10.5, 10.5 S, S 10 30 or 10°30'00"S. None if it is not one."""
+    match = _ANGLE.fullmatch(text.translate(_MARKS).strip())
+    if match is None or (match["before"] and match["after"]):
         return None
     degrees, minutes, seconds = (
-        float((found[part] or "0").replace(",", ".")) for part in ("degrees", "minutes", "seconds")
+        float((match[part] or "0").replace(",", ".")) for part in ("degrees", "minutes", "seconds")
     )
-    letter = (found["before"] or found["after"] or "").upper()
+    letter = (match["before"] or match["after"] or "").upper()
     # O is east in German and west in French or Spanish.
-    if minutes > 60 or seconds > 60 or letter == "O" or (found["minutes"] and degrees % 1):
+    if minutes > 60 or seconds > 60 or letter == "O" or (match["minutes"] and degrees % 1):
         return None
-    sign = -1 if found["sign"] == "-" or letter in ("S", "W") else 1
+    sign = -1 if match["sign"] == "-" or letter in ("S", "W") else 1
     axis = None if not letter else LATITUDE if letter in "NS" else LONGITUDE
     return Angle(sign * (degrees + minutes / 60 + seconds / 3600), axis)
 
 
 def parse_point(text: str, longitude_first: bool = False) -> tuple[float, float] | None:
-    """Latitude and longitude, from both in one cell. Well-known text has them the other way
-    round."""
+    """Latitude and longitude, from one cell. Well-known text has them the other way round."""
     if known := _WELL_KNOWN.fullmatch(text.strip()):
         with suppress(ValueError):
             return float(known[2]), float(known[1])
     text = text.strip().removeprefix("geo:").strip("()[] ")
-    for cut in (
-        r"\s*[;/|]\s*",
-        r",\s+",
-        ",",
-        r"(?<=[NSEW])\s*(?=[-\d])",
-        r"\s+(?=[NSEW]\s*\d)",
-        r"\s+",
-    ):
-        angles = list(map(parse_angle, re.split(cut, text)))
+    for separator in _POINT_SEPARATORS:
+        angles = list(map(parse_angle, re.split(separator, text)))
         if len(angles) == 2 and angles[0] and angles[1]:
             first, second = angles[0], angles[1]
             if first.axis is not None and first.axis == second.axis:
@@ -208,8 +197,10 @@ def parse_point(text: str, longitude_first: bool = False) -> tuple[float, float]
 
 @dataclass(frozen=True)
 class Finder:
-    """The columns of a file or a table. `texts` gives a column's cells, or None if they are
-    numbers."""
+    """Finds and parses the places among columns.
+
+    `texts` gives a column's cells, or None if they are numbers.
+    """
 
     title: str
     names: Sequence[Hashable]
@@ -220,10 +211,12 @@ class Finder:
     """"latlon" or "lonlat", for both in one cell."""
 
     def positions(self, expected: bool) -> tuple[int, ...] | None:
-        """Of latitude and longitude, or of one column with both. `expected` allows more
-        guessing."""
-        if found := find_coordinates(self.names, self.title):
-            return found
+        """The positions of latitude and longitude, or of one column with both.
+
+        `expected` allows more guessing.
+        """
+        if pair := find_coordinates(self.names, self.title):
+            return pair
         points = [at for at in range(len(self.names)) if self._holds_points(at, expected)]
         if len(points) > 1:
             raise HowfarError(
@@ -232,8 +225,8 @@ class Finder:
             )
         if points or not expected:
             return tuple(points) or None
-        if found := find_coordinates(self.names, self.title, expected=True):
-            return found
+        if pair := find_coordinates(self.names, self.title, expected=True):
+            return pair
         if len(self.names) != 2:
             return None
         first, second = self._axis(0), self._axis(1)
@@ -253,9 +246,7 @@ class Finder:
         name = self.names[position]
         words = set(name_words(name))
         is_named = bool(words & _POINT_NAMES) or len(axes_named(name)) == 2
-        if not (
-            expected or is_named or words & {"geometry", "geom", "wkt", "shape", "georeference"}
-        ):
+        if not (expected or is_named or words & _SHAPE_NAMES):
             return False
         sample = self._sample(position)
         # Unless places are expected, "3, 4" may be an aisle and a shelf.
@@ -313,25 +304,23 @@ def as_places(items: Records) -> Records:
         return [None if code < 0 else str(column.categories[code]) for code in column.values]
 
     finder = Finder(items.title, items.names or range(items.shape[1]), texts, items.place)
-    is_bare = items.names is None and items.is_numeric
-    if (
-        positions := (0, 1)
-        if is_bare and items.shape[1] == 2
-        else None
-        if is_bare
-        else finder.positions(True)
-    ) is None:
+    positions: tuple[int, ...] | None
+    if items.names is None and items.is_numeric:
+        positions = (0, 1) if items.shape[1] == 2 else None
+    else:
+        positions = finder.positions(expected=True)
+    if positions is None:
         raise HowfarError(
             f"a place is (latitude, longitude), but {items.title} has "
             f"{counted(items.shape[1], 'column')}; keep those two, or name them lat and lon"
         )
     parsed = finder.degrees(positions)
-    if all(own is None for own in parsed):
+    if all(degrees is None for degrees in parsed):
         return items.select(positions)
     columns = [
         items.column(positions[axis])
-        if own is None
-        else Column.from_array(("latitude", "longitude")[axis], own)
-        for axis, own in enumerate(parsed)
+        if degrees is None
+        else Column.from_array(("latitude", "longitude")[axis], degrees)
+        for axis, degrees in enumerate(parsed)
     ]
     return replace(table_like(items, columns), namer=items.namer)

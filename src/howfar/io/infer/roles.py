@@ -31,7 +31,10 @@ def is_named_like_id(name: Hashable) -> bool:
 
 @lru_cache(maxsize=65_536)
 def is_named_like_numbering(name: Hashable) -> bool:
-    """Such as "Seat No". Only the values tell it from a count, such as "page number"."""
+    """Whether the name is like "Seat No".
+
+    Only the values tell that from a count, such as "page number".
+    """
     return "#" in str(name) or bool(_NUMBERING.search(" ".join(name_words(name))))
 
 
@@ -47,7 +50,7 @@ def numbers_the_rows(column: Column) -> bool:
 
 
 def may_be_id(column: Column) -> bool:
-    """Text with nearly a value for each row, or unique numbers under a name like "Seat No"."""
+    """Whether this is nearly unique text, or unique numbers under a name like "Seat No"."""
     present = int((~column.missing).sum())
     if present <= 2:
         return False
@@ -58,7 +61,7 @@ def may_be_id(column: Column) -> bool:
 
 
 def names_rows(column: Column) -> bool:
-    """A ward_id with a few values is a category like any other."""
+    """Whether the column names the rows. A ward_id with a few values is a plain category."""
     return may_be_id(column) or (is_named_like_id(column.name) and _distinct_share(column) > 0.5)
 
 
@@ -72,19 +75,19 @@ def with_a_part(reader: ColumnReader) -> list[Hashable]:
 def identifiers(reader: ColumnReader, by_values: bool) -> list[Hashable]:
     """The columns that only name the rows, best first. A few rows do not tell `by_values`."""
     sheet = reader.sheet
-    found = [*sheet.index, *filter(is_named_like_id, sheet.columns)]
+    ids = [*sheet.index, *filter(is_named_like_id, sheet.columns)]
     if by_values and sheet.columns:
         first = next(iter(sheet.columns))
-        if first not in found and _is_unique_text(reader, first):
-            found.insert(len(sheet.index), first)
-        found += [
+        if first not in ids and _is_unique_text(reader, first):
+            ids.insert(len(sheet.index), first)
+        ids += [
             name
             for name in filter(is_named_like_numbering, sheet.columns)
             if name not in reader.known
             and reader.kind(name) is Kind.NUMBER
             and numbers_the_rows(reader.column(name))
         ]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(ids))
 
 
 def _head(reader: ColumnReader) -> ColumnReader:

@@ -1,4 +1,8 @@
-"""How columns of text spell their numbers, dates and durations."""
+"""How columns of text spell their numbers, dates and durations.
+
+A step costs Polars as much for ten cells as for a thousand, so the columns of a wide table are laid
+end to end. What is not a plain number is then read once for each distinct spelling.
+"""
 
 import re
 from collections.abc import Collection, Hashable, Sequence
@@ -37,6 +41,23 @@ _DATE_SHAPE = (
 _TIMES = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z", " %H:%M%#z"]
 _CLEAR_DATES = ["%Y-%m-%d", "%d-%B-%y", "%d-%B-%Y", "%B-%d-%Y"]
 _ORDERS = {"dmy": ["%d-%m-%y", "%d-%m-%Y"], "mdy": ["%m-%d-%y", "%m-%d-%Y"], "ymd": ["%y-%m-%d"]}
+_MONTHS = "january february march april may june july august september october november december"
+_DAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_MONTH_NAME = "(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
+_AMOUNT = r"([0-9]+(?:\.[0-9]+)?)"
+_CLOCK = (
+    r"(?i)^(?:(-?[0-9]+)(?: days?,? \+?|\.|d ))?(-?)([0-9]+)[:h]([0-5][0-9])"
+    r"(?::([0-5][0-9](?:[.,][0-9]+)?)|(\.[0-9]+))? ?(?:([ap])\.?m\.?)?$"
+)
+_UNITS = {
+    "d(?:ays?)?": 86_400,
+    "h(?:rs?|ours?)?": 3600,
+    "m(?:ins?|inutes?)?": 60,
+    "s(?:ecs?|econds?)?": 1,
+}
+_SPELLED_OUT = "(?i)^P?" + "".join(f"T?(?:{_AMOUNT} ?{unit},? ?)?" for unit in _UNITS) + "$"
+# Alone, 5m may be metres or millions, and 3D or 4S a name.
+SURELY_TIME = r"(?i)[0-9]:[0-9]|day|[0-9] ?h|min|sec|^PT?[0-9].*[HMS]$|m ?[0-9]+s"
 
 
 def _number_pattern(point: str, group: str) -> str:
@@ -51,13 +72,8 @@ _PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def has_leading_zero(cells: pl.Series) -> pl.Series:
-    """As codes such as 007 have. Comparing is faster than matching."""
+    """Which cells start as codes such as 007 do. Comparing is faster than matching."""
     return (cells >= "00") & (cells < "0:")
-
-
-def currencies(cells: pl.Series) -> pl.Series:
-    """The currency that each cell names, or null."""
-    return cells.str.extract(f"({_CURRENCY})").str.strip_chars(". ")
 
 
 def bare_numbers(cells: pl.Series) -> pl.Series:
@@ -66,24 +82,16 @@ def bare_numbers(cells: pl.Series) -> pl.Series:
     bare = bare.str.replace(rf"^([-+(]?)\s*{_CURRENCY}\s*", "${1}")
     bare = bare.str.replace(rf"\s*{_CURRENCY}(\)?)$", "${1}")
     # Accountants write a dash for 0, brackets or a last dash for minus, and 12,- for 12.
-    bare = pl.select(
-        pl.when(
-            (bare == "-")
-            & (bare.str.len_bytes() < cells.str.len_bytes())
-            & (cells.str.len_chars() > 1)
-        )
-        .then(pl.lit("0"))
-        .otherwise(bare)
-    ).to_series()
-    bare = bare.str.replace(r"([0-9])[.,]--?$", "${1}").str.replace(
-        r"^([0-9.,]+[.,][0-9]{2})-$", "-${1}"
-    )
+    was_cut = (bare.str.len_bytes() < cells.str.len_bytes()) & (cells.str.len_chars() > 1)
+    bare = pl.select(pl.when((bare == "-") & was_cut).then(pl.lit("0")).otherwise(bare)).to_series()
+    bare = bare.str.replace(r"([0-9])[.,]--?$", "${1}")
+    bare = bare.str.replace(r"^([0-9.,]+[.,][0-9]{2})-$", "-${1}")
     bare = bare.str.replace(r"^\(\s*(.*[0-9].*?)\s*\)$", "-${1}")
     return bare.str.replace(r"^([^eE]*[0-9])\s*%$", "${1}e-2")
 
 
 def could_be_number(cell: str) -> bool:
-    """Loosely: it has a digit, and no word but a currency."""
+    """Whether the cell is loosely a number: it has a digit, and no word but a currency."""
     return bool(re.search("[0-9]", cell)) and not re.search(
         r"[^\W\d]{4}|[^\W\d][0-9]|[(\[]", cell.lstrip("($")
     )
@@ -97,10 +105,6 @@ def plain_digits(bare: pl.Series, decimal: str) -> pl.Series:
     return pl.select(pl.when(is_number).then(digits)).to_series()
 
 
-def looks_like_date(cells: pl.Series) -> pl.Series:
-    return cells.str.contains(_DATE_SHAPE)
-
-
 def parse_dates(cells: pl.Series, order: str) -> pl.Series:
     """The moments, in UTC, with day and month read in this order; null for any other cell."""
     if cells.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}$").all():  # the usual case needs no trials
@@ -108,33 +112,18 @@ def parse_dates(cells: pl.Series, order: str) -> pl.Series:
     day = cells.str.extract(_DATE_SHAPE).str.replace_all(r"[-/., ]+", "-")
     time = cells.str.replace(_DATE_SHAPE, "").str.replace(r"^(T|,?\s+)", " ")
     year_first = day.str.contains("^[0-9]{4}-")
-    found = pl.Series([None] * len(cells), dtype=pl.Datetime("us"))
+    moments = pl.Series([None] * len(cells), dtype=pl.Datetime("us"))
     for date_format in [*_CLEAR_DATES, *_ORDERS[order]]:
         # %Y would also take 1 or 12 for a year.
         fits = year_first == date_format.startswith("%Y")
         if date_format.endswith("%Y"):
             fits &= day.str.contains("-[0-9]{4}$")
-        text = pl.select(pl.when(fits & found.is_null()).then(day + time)).to_series()
+        text = pl.select(pl.when(fits & moments.is_null()).then(day + time)).to_series()
         for time_format in _TIMES if time.str.len_bytes().sum() else [""]:
             if text.null_count() < len(text):
                 read = text.str.to_datetime(date_format + time_format, strict=False, time_unit="us")
-                found = found.fill_null(read.dt.replace_time_zone(None))
-    return found
-
-
-def has_short_year(cells: pl.Series) -> pl.Series:
-    return ~cells.str.extract(_DATE_SHAPE).str.contains("[0-9]{4}").fill_null(True)
-
-
-def in_century(dates: pl.Series, short: pl.Series, latest: int) -> pl.Series:
-    """Moves the years that had two digits into the hundred that end with `latest`."""
-    shift = ((latest - dates.dt.year()) // 100 * 100 * short).fill_null(0)
-    return dates.dt.offset_by(shift.cast(pl.String) + "y")
-
-
-_MONTHS = "january february march april may june july august september october november december"
-_DAYS = "monday tuesday wednesday thursday friday saturday sunday"
-_MONTH_NAME = "(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
+                moments = moments.fill_null(read.dt.replace_time_zone(None))
+    return moments
 
 
 def months_as_dates(cells: pl.Series) -> pl.Series:
@@ -142,9 +131,8 @@ def months_as_dates(cells: pl.Series) -> pl.Series:
     year = "((?:1[89]|2[01])[0-9]{2})"
     cells = cells.str.replace(f"(?i)^Q([1-4])[-/ ]?{year}$", "${2}Q${1}")
     for quarter in range(4):
-        cells = cells.str.replace(
-            f"(?i)^{year}[-/ ]?Q{quarter + 1}$", f"${{1}}-{3 * quarter + 1:02}"
-        )
+        month = 3 * quarter + 1
+        cells = cells.str.replace(f"(?i)^{year}[-/ ]?Q{quarter + 1}$", f"${{1}}-{month:02}")
     return (
         cells.str.replace(f"^{year}[-/M](0?[1-9]|1[0-2])$", "${1}-${2}-01")
         .str.replace(f"^(0?[1-9]|1[0-2])[-/]{year}$", "${2}-${1}-01")
@@ -162,31 +150,14 @@ def calendar_order(values: Collection[str]) -> list[str] | None:
     return None
 
 
-_AMOUNT = r"([0-9]+(?:\.[0-9]+)?)"
-_CLOCK = (
-    r"(?i)^(?:(-?[0-9]+)(?: days?,? \+?|\.|d ))?(-?)([0-9]+)[:h]([0-5][0-9])"
-    r"(?::([0-5][0-9](?:[.,][0-9]+)?)|(\.[0-9]+))? ?(?:([ap])\.?m\.?)?$"
-)
-_UNITS = {
-    "d(?:ays?)?": 86_400,
-    "h(?:rs?|ours?)?": 3600,
-    "m(?:ins?|inutes?)?": 60,
-    "s(?:ecs?|econds?)?": 1,
-}
-_SPELLED_OUT = "(?i)^P?" + "".join(f"T?(?:{_AMOUNT} ?{unit},? ?)?" for unit in _UNITS) + "$"
-# Alone, 5m may be metres or millions, and 3D or 4S a name.
-SURELY_TIME = r"(?i)[0-9]:[0-9]|day|[0-9] ?h|min|sec|^PT?[0-9].*[HMS]$|m ?[0-9]+s"
-
-
 def parse_durations(cells: pl.Series) -> pl.Series:
     """Times of day and durations, such as 8:30 PM, 36:15:00 and 1h 30m; null for any other cell."""
 
     def number(text: pl.Series) -> pl.Series:
         return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
-    days, sign, hours, minutes, seconds, fraction, half = cells.str.extract_groups(
-        _CLOCK
-    ).struct.unnest()
+    clock_parts = cells.str.extract_groups(_CLOCK).struct.unnest()
+    days, sign, hours, minutes, seconds, fraction, half = clock_parts
     hours = pl.select(
         pl.when(half.is_null())
         .then(number(hours))
@@ -195,20 +166,13 @@ def parse_durations(cells: pl.Series) -> pl.Series:
     clock = hours * 3600 + number(minutes) * 60 + number(seconds).fill_null(0)
     # With a fraction, as in 4:05.3, the two numbers are minutes and seconds.
     clock = (clock / 60 + number(fraction)).fill_null(clock) * (1 - 2 * (sign == "-").cast(pl.Int8))
-    found = clock + number(days).fill_null(0) * 86_400
+    total = clock + number(days).fill_null(0) * 86_400
     parts = cells.str.extract_groups(_SPELLED_OUT).struct.unnest()
     amounts = [number(part) * size for part, size in zip(parts, _UNITS.values(), strict=True)]
     is_spelled_out = pl.any_horizontal(amount.is_not_null() for amount in amounts)
     spelled_out = pl.select(pl.when(is_spelled_out).then(pl.sum_horizontal(amounts)))
-    found = found.fill_null(spelled_out.to_series())
-    return (found * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
-
-
-# Columns of text, read many at a time.
-#
-# A step costs Polars as much for ten cells as for a thousand, so the columns of a wide table are
-# laid
-# end to end. What is not a plain number is then read once for each distinct spelling.
+    total = total.fill_null(spelled_out.to_series())
+    return (total * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
 
 
 def _flags(condition: pl.Series) -> Flags:
@@ -308,11 +272,13 @@ class Spellings:
 
     @cached_property
     def currencies(self) -> NDArray[Any]:
-        return currencies(self._present).fill_null("").to_numpy()
+        """The currency that each text names, or the empty string."""
+        named = self._present.str.extract(f"({_CURRENCY})").str.strip_chars(". ")
+        return named.fill_null("").to_numpy()
 
     @cached_property
     def _days(self) -> pl.Series:
-        """With months and quarters as their first days."""
+        """The texts, with months and quarters as their first days."""
         return months_as_dates(self._present)
 
     @cached_property
@@ -321,17 +287,20 @@ class Spellings:
 
     @cached_property
     def is_like_date(self) -> Flags:
-        return _flags(looks_like_date(self._present))
+        return self.matching(_DATE_SHAPE)
 
     @cached_property
     def has_short_year(self) -> Flags:
-        return _flags(has_short_year(self._days))
+        return _flags(~self._days.str.extract(_DATE_SHAPE).str.contains("[0-9]{4}"))
 
     def dates(self, order: str, latest_year: int | None) -> Parsed:
         def read() -> Parsed:
             dates = parse_dates(self._days, order)
             if latest_year is not None:
-                dates = in_century(dates, pl.Series(self.has_short_year), latest_year)
+                # Years of two digits move into the hundred that end with the latest.
+                shift = (latest_year - dates.dt.year()) // 100 * 100
+                shift = (shift * pl.Series(self.has_short_year)).fill_null(0)
+                dates = dates.dt.offset_by(shift.cast(pl.String) + "y")
             return Parsed.of(dates)
 
         return self.cache.once(("dates", order, latest_year), read)
@@ -389,10 +358,14 @@ def text_columns(columns: Sequence[pl.Series], marks: Collection[str]) -> list[T
     # A key stands for one spelling in one column. They go in order of appearance.
     count, size = len(columns), len(columns[0])
     keys = pl.Series(codes + np.arange(count).repeat(size) * len(distinct))
-    owners, used = np.divmod((own := keys.unique(maintain_order=True)).to_numpy(), len(distinct))
+    owners, used = np.divmod(
+        (distinct_keys := keys.unique(maintain_order=True)).to_numpy(), len(distinct)
+    )
     starts = owners.searchsorted(np.arange(count + 1))
-    places = keys.replace_strict(own, np.arange(len(own)) - starts[owners], return_dtype=pl.Int64)
+    places = keys.replace_strict(
+        distinct_keys, np.arange(len(distinct_keys)) - starts[owners], return_dtype=pl.Int64
+    )
     return [
-        TextColumn(spellings, used[starts[at] : starts[at + 1]], own_codes)
-        for at, own_codes in enumerate(places.to_numpy().reshape(count, size))
+        TextColumn(spellings, used[starts[at] : starts[at + 1]], column_codes)
+        for at, column_codes in enumerate(places.to_numpy().reshape(count, size))
     ]
