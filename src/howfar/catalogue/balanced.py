@@ -12,15 +12,12 @@ import numpy as np
 from howfar.catalogue.encoders import (
     WEIGHTED,
     Aligned,
-    Coding,
-    Encoder,
     Form,
     Slots,
+    TableEncoder,
     as_numbers,
-    codes_of,
-    cover,
-    has_plain_numbers,
-    reading_of,
+    column_ends,
+    readings_of,
     scalar_constants,
 )
 from howfar.catalogue.measure import RowMeasure
@@ -57,7 +54,7 @@ _WITHIN_OUTLINE = Geometry(1, lambda score: score + _SLACK)
 
 @dataclass(frozen=True, kw_only=True)
 class BalancedPair(Pair):
-    """Says which parts the rows have. The weights are worked into the scales."""
+    """A pair that knows which parts its rows have. The weights are worked into the scales."""
 
     has_numbers: bool
     has_categories: bool
@@ -69,9 +66,10 @@ class BalancedPair(Pair):
 
 
 @dataclass(frozen=True, eq=False)
-class Balanced(Encoder):
-    """The formula reads the parts "numbers", "categories" and one for each embedding or place.
+class Balanced(TableEncoder):
+    """The terms of a table, each with its mean gap and its weight.
 
+    The formula reads the parts "numbers", "categories" and one for each embedding or place.
     The part "values" is an outline for the tree and the filter: its Manhattan distance is never
     more than the distance itself.
     """
@@ -81,47 +79,41 @@ class Balanced(Encoder):
         **WEIGHTED,
         "min_shared": 0.5,
     }
-    readings: list[Coding] | None
-    """None if all columns are plain numbers. They then stay on disk, or on a cluster."""
     terms: list[Term]
     centres: Floats
     """A value of each column of numbers, from which its outline is counted."""
     reach: float
     """How far from those the side searched reaches, in the outline."""
 
-    @staticmethod
-    def skips_gaps(items: Records) -> bool:
-        return True
-
     @classmethod
-    def fit(cls, given: Aligned) -> "Balanced":
-        nominal, readings = given.flagged("nominal"), None
-        is_category = [False] * given.width
-        if nominal.any() or not all(map(has_plain_numbers, given.everything)):
-            readings = [reading_of(given, at, nominal[at], False) for at in range(given.width)]
-            is_category = [one.kind in (None, Kind.TEXT) for one in readings]
-        lead = as_numbers(given.everything[0], readings)
+    def fit(cls, aligned: Aligned) -> "Balanced":
+        nominal = aligned.flagged("nominal")
+        readings = readings_of(aligned, nominal, np.zeros_like(nominal))
+        is_category = [False] * aligned.width
+        if readings is not None:
+            is_category = [coding.kind in (None, Kind.TEXT) for coding in readings]
+        reference = as_numbers(aligned.everything[0], readings)
         # One row shows no spread, so the queries have to.
-        is_lone = len(lead) == 1 and given.options["reference"] is None
-        teacher = as_numbers(given.x, readings) if is_lone else lead
-        terms = _with_means(terms_of(lead, is_category, given.joint), teacher, given)
-        if given.weights is not None:
-            weights = given.weights
+        is_lone = len(reference) == 1 and aligned.options["reference"] is None
+        teacher = as_numbers(aligned.x, readings) if is_lone else reference
+        terms = _with_means(terms_of(reference, is_category, aligned.joint), teacher, aligned)
+        if aligned.weights is not None:
+            weights = aligned.weights
             terms = [replace(term, weight=float(weights[term.positions].mean())) for term in terms]
-        if given.options["outcome"] is not None:
-            terms = _with_learned_weights(terms, lead, given)
+        if aligned.options["outcome"] is not None:
+            terms = _with_learned_weights(terms, reference, aligned)
         numbers = [term for term in terms if term.gap is Gap.NUMBER]
-        searched = lead if given.y is given.everything[0] else as_numbers(given.y, readings)
-        low, high = _ends(searched.select([term.positions[0] for term in numbers]))
+        searched = (
+            reference if aligned.y is aligned.everything[0] else as_numbers(aligned.y, readings)
+        )
+        positions = [term.positions[0] for term in numbers]
+        low, high = np.nan_to_num(column_ends(searched.select(positions)))
         scales = np.array([term.scale for term in numbers]) / sum(term.weight for term in terms)
         with np.errstate(over="ignore"):
             return cls(readings, terms, low, float((high - low) @ scales))
 
-    def covers(self, given: Aligned) -> bool:
-        return len(given.y) > 1 and not given.is_sparse and cover(given.x, self.readings)
-
-    def recode(self, items: Records) -> Records:
-        return as_numbers(items, self.readings)
+    def covers(self, aligned: Aligned) -> bool:
+        return len(aligned.y) > 1 and super().covers(aligned)
 
     def _of(self, *gaps: Gap) -> list[Term]:
         return [term for term in self.terms if term.gap in gaps]
@@ -142,32 +134,33 @@ class Balanced(Encoder):
             named = {"scale": scale, "weight": term.weight, "most": math.inf}
             if not term.mean:  # any difference then counts in full
                 named |= {"scale": 1e300, "most": term.weight}
-            constants |= {f"joint{at}_{key}": np.array([one], float) for key, one in named.items()}
+            for key, value in named.items():
+                constants[f"joint{at}_{key}"] = np.array([value], float)
         return constants
 
-    def form(self, given: Aligned) -> Form:
-        numbers, share = self._positions[Gap.NUMBER], given.options["min_shared"]
+    def form(self, aligned: Aligned) -> Form:
+        numbers, share = self._positions[Gap.NUMBER], aligned.options["min_shared"]
         pair = BalancedPair(
             "float64",
-            gaps=given.gaps,
-            split=bool(numbers) and any(side.has_residues for side in given.sides),
+            gaps=aligned.gaps,
+            split=bool(numbers) and aligned.has_residues,
             has_numbers=bool(numbers),
             has_categories=bool(self._positions[Gap.CATEGORY]),
             joint=tuple(term.gap for term in self._of(Gap.VECTOR, Gap.PLACE)),
         )
         constants = self._constants | scalar_constants(
-            needed=math.ceil(share * given.width - 1e-9),
+            needed=math.ceil(share * aligned.width - 1e-9),
             needed_weight=share * self._constants["total_weight"][0] * (1 - 1e-9),
         )
         # With many categories, the outline takes longer to compare than the rows themselves.
-        is_narrow = len(numbers) + len(self._indicators[0]) <= 2.5 * given.width + 1
+        is_narrow = len(numbers) + len(self._indicators[0]) <= 2.5 * aligned.width + 1
         has_outline = is_narrow and self.reach < _LARGEST_OUTLINE and not pair.joint
-        cells = 3 * given.width + len(self._indicators[0])
+        cells = 3 * aligned.width + len(self._indicators[0])
         return Form(pair, constants, cells, _WITHIN_OUTLINE if has_outline else None)
 
     @cached_property
     def _indicators(self) -> tuple[list[int], Floats, Floats]:
-        """For each column of the outline that marks one category: where it is, its code, its size.
+        """The position, code and size of each column of the outline that marks one category.
 
         Two rows differ in at most two of a column's marks, so each has half of the scale.
         """
@@ -195,9 +188,6 @@ class Balanced(Encoder):
             parts["has_blank"] = np.isnan(cells).any(axis=1, keepdims=True).astype(np.float64)
         return parts
 
-    def cell_codes(self, given: Aligned) -> list[dict[Any, int] | None] | None:
-        return codes_of(self.readings, given.width)
-
     def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
         cells, parts, refresh_all = super().slots(shape, np.dtype(np.float64), form)
         taken = [
@@ -223,12 +213,12 @@ class Balanced(Encoder):
         outline /= self._constants["total_weight"][0]
         return np.nan_to_num(outline, copy=False, posinf=1e100, neginf=-1e100)
 
-    def evidence(self, given: Aligned) -> Parts:
-        x, y = (self.recode(side.take(slice(0, 1))) for side in (given.x, given.y))
+    def evidence(self, aligned: Aligned) -> Parts:
+        x, y = (self.recode(side.take(slice(0, 1))) for side in (aligned.x, aligned.y))
         gaps = np.nan_to_num([term.gaps(x, y)[0, 0] for term in self.terms])
         is_constant = np.array([not term.mean for term in self.terms])
         table = {"column": as_labels(term.name for term in self.terms)}
-        for heading, side in (("left", given.x), ("right", given.y)):
+        for heading, side in (("left", aligned.x), ("right", aligned.y)):
             table[heading] = as_labels(_shown(term, side) for term in self.terms)
         if any(term.weight != 1 for term in self.terms):
             table["weight"] = np.array([term.weight for term in self.terms])
@@ -243,53 +233,42 @@ def _shown(term: Term, side: Records) -> Any:
     return cells[0] if len(cells) == 1 else tuple(cells)
 
 
-def _with_means(terms: list[Term], lead: Records, given: Aligned) -> list[Term]:
-    """Those that `scales=` gives, and else those of the reference."""
-    fixed: Mapping[Hashable, float] = given.options["scales"] or {}
+def _with_means(terms: list[Term], reference: Records, aligned: Aligned) -> list[Term]:
+    """The terms with their mean gaps: from `scales=`, and else from the reference."""
+    fixed: Mapping[Hashable, float] = aligned.options["scales"] or {}
     names = [term.name for term in terms]
     if not isinstance(fixed, Mapping):
         raise HowfarError(Option("scales"), " takes a dict, with a number for each term's name")
-    for name in fixed.keys() - {*names, *(given.layout.names or ())}:
+    for name in fixed.keys() - {*names, *(aligned.layout.names or ())}:
         problem = f" names {name!r}, which is no term; {suggestion(name, names)}"
         raise HowfarError(Option("scales"), problem)
     if set(names) - fixed.keys():
-        given.learn_from("the usual gap in each column")
+        aligned.learn_from("the usual gap in each column")
     return [
-        term.with_mean(fixed[term.name]) if term.name in fixed else term.measured_on(lead)
+        term.with_mean(fixed[term.name]) if term.name in fixed else term.measured_on(reference)
         for term in terms
     ]
 
 
-def _with_learned_weights(terms: list[Term], lead: Records, given: Aligned) -> list[Term]:
-    outcome, size = given.options["outcome"], len(given.learn_from("its weights"))
+def _with_learned_weights(terms: list[Term], reference: Records, aligned: Aligned) -> list[Term]:
+    outcome, size = aligned.options["outcome"], len(aligned.learn_from("its weights"))
     if np.isscalar(outcome):
         raise HowfarError(
             Option("outcome"), " names a column, which these items lack; give a value for each row"
         )
     column = as_column(outcome, Option("outcome"))
     if len(column) != size:
-        found = f" has {counted(len(column), 'value')} for the {counted(size, 'row')} searched"
-        raise HowfarError(Option("outcome"), found)
-    weights = learned_weights(terms, lead, column).tolist()
+        problem = f" has {counted(len(column), 'value')} for the {counted(size, 'row')} searched"
+        raise HowfarError(Option("outcome"), problem)
+    weights = learned_weights(terms, reference, column).tolist()
     return [
         replace(term, weight=term.weight * weight)
         for term, weight in zip(terms, weights, strict=True)
     ]
 
 
-def _ends(numbers: Records) -> tuple[Floats, Floats]:
-    """Each column's least and greatest value, or 0 if it has none."""
-
-    def ends_of(block: Floats) -> Floats:
-        return np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
-
-    found = numbers.survey(ends_of) if numbers.shape[1] else []
-    low, high = np.nan_to_num(ends_of(np.vstack([np.full(numbers.shape[1], np.nan), *found])))
-    return low, high
-
-
 def _sums(pair: BalancedPair) -> tuple[Expr, Expr]:
-    """Of the scaled gaps, and of the weights, over the terms that both rows have."""
+    """The sums of the scaled gaps, and of the weights, over the terms that both rows have."""
     gaps, weights = [], []
     if pair.has_numbers:
         numbers = Pair("float64", gaps=pair.gaps, split=pair.split, part="numbers")

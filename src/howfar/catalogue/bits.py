@@ -23,7 +23,7 @@ _MOST_BITS = 256
 
 @dataclass(frozen=True, kw_only=True)
 class BinaryPair(Pair):
-    """Packed 64 to a word, or with weights, as floats."""
+    """Two rows of features: packed 64 to a word, or with weights, as floats."""
 
     unlearned: bool
     """Whether some features stand for values that the reference lacks. They are no part of M00,
@@ -82,7 +82,7 @@ class BinaryPair(Pair):
 
 @dataclass(frozen=True, kw_only=True)
 class _CodedPair(BinaryPair):
-    """Some columns have very many features, of which a row has one. It keeps that one's number."""
+    """A pair in which a column with very many features holds the number of the row's one."""
 
     @property
     def _bits(self) -> BinaryPair:
@@ -90,7 +90,7 @@ class _CodedPair(BinaryPair):
 
     @property
     def _codes(self) -> tuple[Expr, Expr]:
-        """NaN stands for a missing cell."""
+        """The codes of the two rows. NaN stands for a missing cell."""
         return cell("left", "codes", np.float64), cell("right", "codes", np.float64)
 
     @property
@@ -118,15 +118,15 @@ class _CodedPair(BinaryPair):
         return self._bits.neither + expr.total(unused, "codes", a == a, b == b)
 
 
-def learned_width(given: Aligned) -> int:
-    """Sets have the reference's members first, and after them those that only queries have."""
-    if given.reference is None or not given.reference.open_ended:
-        return given.width
-    return int(cast(Any, given.reference).matrix.indices.max(initial=-1)) + 1
+def learned_width(aligned: Aligned) -> int:
+    """How many columns the reference has. In sets, members that only queries have come after."""
+    if aligned.reference is None or not aligned.reference.open_ended:
+        return aligned.width
+    return int(cast(Any, aligned.reference).matrix.indices.max(initial=-1)) + 1
 
 
 class Bits(Encoder):
-    """Each column of numbers is a feature, which is present where it is not 0."""
+    """Features from columns of numbers. Each is present where it is not 0."""
 
     options: ClassVar[Mapping[str, Any]] = {
         "present": None,
@@ -136,22 +136,24 @@ class Bits(Encoder):
     }
 
     @classmethod
-    def fit(cls, given: Aligned) -> Encoder:
-        if given.options.get("packed"):
+    def fit(cls, aligned: Aligned) -> Encoder:
+        if aligned.options.get("packed"):
             return PackedBits()
-        if given.options["present"] is None and all(side.is_numeric for side in given.everything):
+        if aligned.options["present"] is None and all(
+            side.is_numeric for side in aligned.everything
+        ):
             return cls()
-        return FeatureBits.fit(given)
+        return FeatureBits.fit(aligned)
 
-    def covers(self, given: Aligned) -> bool:
-        return super().covers(given) and given.x.is_numeric
+    def covers(self, aligned: Aligned) -> bool:
+        return super().covers(aligned) and aligned.x.is_numeric
 
     def _sources(self, width: int) -> Indices:
         """The column that each feature comes from."""
         return np.arange(width)
 
-    def learned(self, given: Aligned) -> Flags:
-        return np.arange(given.width) < learned_width(given)
+    def learned(self, aligned: Aligned) -> Flags:
+        return np.arange(aligned.width) < learned_width(aligned)
 
     def _present(self, items: Records, rows: Rows) -> Flags:
         return items.nonzero(rows)
@@ -159,16 +161,21 @@ class Bits(Encoder):
     def _known(self, items: Records, rows: Rows) -> Flags:
         return items.known(rows)
 
-    def form(self, given: Aligned) -> Form:
-        sources, learned = self._sources(given.width), self.learned(given)
-        constants = given.constants() | scalar_constants(features=len(sources))
-        if given.weights is None:
+    def form(self, aligned: Aligned) -> Form:
+        sources, learned = self._sources(aligned.width), self.learned(aligned)
+        constants = aligned.constants() | scalar_constants(features=len(sources))
+        if aligned.weights is None:
             constants["learned"] = pack_bits(learned[None])[0]
         else:
-            constants |= {"learned": learned.astype(np.float64), "weights": given.weights[sources]}
-        dtype = "float64" if given.weighted else "uint64"
-        pair = BinaryPair(dtype, given.weighted, given.gaps, unlearned=not learned.all())
-        from_flags = not given.weighted and given.x.dtypes | given.y.dtypes == {np.dtype(bool)}
+            constants |= {
+                "learned": learned.astype(np.float64),
+                "weights": aligned.weights[sources],
+            }
+        dtype = "float64" if aligned.weighted else "uint64"
+        pair = BinaryPair(dtype, aligned.weighted, aligned.gaps, unlearned=not learned.all())
+        from_flags = not aligned.weighted and aligned.x.dtypes | aligned.y.dtypes == {
+            np.dtype(bool)
+        }
         return Form(pair, constants, cells=1 + len(sources) // (8 if from_flags else 1))
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
@@ -185,13 +192,13 @@ class Bits(Encoder):
 
 
 class PackedBits(Bits):
-    """Each byte is eight features, as `numpy.packbits` writes them. They are never unpacked."""
+    """Features at eight to a byte, as `numpy.packbits` writes them. They are never unpacked."""
 
     def admits(self, cells: NDArray[Any]) -> bool:
         return bool((cells.round().clip(0, 255) == cells).all())
 
-    def form(self, given: Aligned) -> Form:
-        if given.weighted or given.gaps or given.options.get("present") is not None:
+    def form(self, aligned: Aligned) -> Form:
+        if aligned.weighted or aligned.gaps or aligned.options.get("present") is not None:
             raise HowfarError(
                 Option("packed", True),
                 " takes no ",
@@ -200,7 +207,7 @@ class PackedBits(Bits):
                 Option("present"),
                 " and no missing cells",
             )
-        for side in given.sides:
+        for side in aligned.sides:
             side.require_numbers("packed=True", "give bytes, as numpy.packbits makes them")
             if side.dtypes != {np.dtype(np.uint8)}:
                 if np.dtype(bool) in side.dtypes:
@@ -212,20 +219,17 @@ class PackedBits(Bits):
                     lambda block: ~np.isin(block, range(256)),
                     "is {value}, and packed=True takes bytes, from 0 to 255",
                 )
-        constants = given.constants() | scalar_constants(
-            features=8 * given.width, total_weight=8 * given.width
-        )
-        return Form(BinaryPair("uint64", unlearned=False), constants, cells=1 + given.width // 4)
+        bits = 8 * aligned.width
+        constants = aligned.constants() | scalar_constants(features=bits, total_weight=bits)
+        return Form(BinaryPair("uint64", unlearned=False), constants, cells=1 + aligned.width // 4)
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         return _with_sizes(as_words(items.numbers(rows, np.uint8)))
 
 
 def _with_sizes(words: NDArray[np.uint64]) -> Parts:
-    return {
-        "values": words,
-        "size": np.bitwise_count(words).sum(axis=1, dtype=np.float64, keepdims=True),
-    }
+    sizes = np.bitwise_count(words).sum(axis=1, dtype=np.float64, keepdims=True)
+    return {"values": words, "size": sizes}
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,53 +241,55 @@ class FeatureBits(Bits):
     """The columns with too many features for a bit each."""
 
     @classmethod
-    def fit(cls, given: Aligned) -> Encoder:
-        present, has_reference = given.options["present"], given.reference is not None
+    def fit(cls, aligned: Aligned) -> Encoder:
+        present, has_reference = aligned.options["present"], aligned.reference is not None
         if isinstance(present, Mapping):
             for name in present:
-                given.layout.position(name, Option("present"))
-        found = [
-            features(given.x.column_name(at), given.columns_at(at), present, has_reference)
-            for at in range(given.width)
+                aligned.layout.position(name, Option("present"))
+        columns = [
+            features(aligned.x.column_name(at), aligned.columns_at(at), present, has_reference)
+            for at in range(aligned.width)
         ]
         if has_reference and present is not None and not isinstance(present, Mapping):
-            names = {str(name).partition("=")[2] for column in found for name in column.names}
+            names = {str(name).partition("=")[2] for column in columns for name in column.names}
             for value in present if isinstance(present, list | tuple | set) else [present]:
                 if str(value) not in names:
                     raise HowfarError(
                         Option("present"), f" gives {value!r}, which no text column holds"
                     )
-        return cls(
-            found,
-            [at for at, own in enumerate(found) if own.learned > _MOST_BITS and not given.weighted],
-        )
+        coded = [at for at, column in enumerate(columns) if column.learned > _MOST_BITS]
+        return cls(columns, [] if aligned.weighted else coded)
 
-    def covers(self, given: Aligned) -> bool:
-        known = (own.cover(given.x.column(at)) for at, own in enumerate(self.columns))
-        return not given.is_sparse and all(known)
+    def covers(self, aligned: Aligned) -> bool:
+        known = (column.cover(aligned.x.column(at)) for at, column in enumerate(self.columns))
+        return not aligned.is_sparse and all(known)
 
-    def cell_codes(self, given: Aligned) -> list[dict[Any, int]] | None:
-        if given.reference is None:
+    def cell_codes(self, aligned: Aligned) -> list[dict[Any, int]] | None:
+        if aligned.reference is None:
             return None
-        return [own.of_value or {0: ABSENT, 1: 0} for own in self.columns]
+        return [column.of_value or {0: ABSENT, 1: 0} for column in self.columns]
 
     @cached_property
     def _starts(self) -> Indices:
-        return np.cumsum(
-            [0, *(0 if at in self.coded else len(own.names) for at, own in enumerate(self.columns))]
+        sizes = (
+            0 if at in self.coded else len(column.names) for at, column in enumerate(self.columns)
         )
+        return np.cumsum([0, *sizes])
 
     def _sources(self, width: int) -> Indices:
         return np.arange(width).repeat(np.diff(self._starts))
 
-    def learned(self, given: Aligned) -> Flags:
+    def learned(self, aligned: Aligned) -> Flags:
         sizes = np.diff(self._starts)
         return np.concatenate(
-            [np.arange(size) < own.learned for size, own in zip(sizes, self.columns, strict=True)]
+            [
+                np.arange(size) < column.learned
+                for size, column in zip(sizes, self.columns, strict=True)
+            ]
         )
 
-    def form(self, given: Aligned) -> Form:
-        form = super().form(given)
+    def form(self, aligned: Aligned) -> Form:
+        form = super().form(aligned)
         if not self.coded:
             return form
         learned = np.array([self.columns[at].learned for at in self.coded], np.float64)
@@ -291,7 +297,7 @@ class FeatureBits(Bits):
             form,
             pair=_CodedPair(**vars(form.pair)),
             constants=form.constants | {"learned_codes": learned},
-            cells=form.cells + given.width,
+            cells=form.cells + aligned.width,
         )
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
@@ -302,7 +308,7 @@ class FeatureBits(Bits):
         return parts
 
     def recode(self, items: Records) -> Records:
-        cells = [own.cells(items.column(at)) for at, own in enumerate(self.columns)]
+        cells = [column.cells(items.column(at)) for at, column in enumerate(self.columns)]
         return Grid(title="", array=np.column_stack(cells))
 
     def _present(self, items: Records, rows: Rows) -> Flags:

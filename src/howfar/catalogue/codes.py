@@ -61,27 +61,29 @@ class Codes(Encoder):
     vocabularies: list[dict[Any, int]]
 
     @classmethod
-    def fit(cls, given: Aligned) -> Encoder:
-        if given.options["packed"]:
+    def fit(cls, aligned: Aligned) -> Encoder:
+        if aligned.options["packed"]:
             return PackedBits()
-        if all(map(_is_binary, given.sides)):
+        if all(map(_is_binary, aligned.sides)):
             return _BinaryCodes()
-        if all(side.is_numeric for side in given.sides):
-            least = min(side.extent[0] for side in given.sides)
-            greatest = max(side.extent[1] for side in given.sides)
+        if all(side.is_numeric for side in aligned.sides):
+            least = min(side.extent[0] for side in aligned.sides)
+            greatest = max(side.extent[1] for side in aligned.sides)
             few = -EXACT_INTEGERS < least <= greatest < min(EXACT_INTEGERS, least + 2**16 - 1)
-            if few and all(_are_whole_numbers(side, least, greatest) for side in given.sides):
+            if few and all(_are_whole_numbers(side, least, greatest) for side in aligned.sides):
                 return _WholeNumbers(least, greatest)
-        return cls(_vocabularies(given))
+        return cls(_vocabularies(aligned))
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
         return np.min_scalar_type(max(map(len, self.vocabularies), default=0) + 1)
 
-    def form(self, given: Aligned) -> Form:
-        return Form(NominalPair(self.dtype.name, given.weighted, given.gaps), given.constants())
+    def form(self, aligned: Aligned) -> Form:
+        return Form(
+            NominalPair(self.dtype.name, aligned.weighted, aligned.gaps), aligned.constants()
+        )
 
-    def cell_codes(self, given: Aligned) -> list[dict[Any, int]]:
+    def cell_codes(self, aligned: Aligned) -> list[dict[Any, int]]:
         return [{value: at + 1 for value, at in known.items()} for known in self.vocabularies]
 
     def recode(self, items: Records) -> Grid:
@@ -91,15 +93,15 @@ class Codes(Encoder):
         return Grid(title="", array=codes)
 
 
-def _vocabularies(given: Aligned) -> list[dict[Any, int]]:
-    return [vocabulary(given.columns_at(at)) for at in range(given.width)]
+def _vocabularies(aligned: Aligned) -> list[dict[Any, int]]:
+    return [vocabulary(aligned.columns_at(at)) for at in range(aligned.width)]
 
 
 class _BinaryCodes(Bits):
     """Zeros and ones, which are compared 64 at a time."""
 
-    def covers(self, given: Aligned) -> bool:
-        return super().covers(given) and _is_binary(given.x)
+    def covers(self, aligned: Aligned) -> bool:
+        return super().covers(aligned) and _is_binary(aligned.x)
 
     def admits(self, cells: NDArray[Any]) -> bool:
         return bool((cells * cells == cells).all())
@@ -107,23 +109,23 @@ class _BinaryCodes(Bits):
 
 @dataclass(frozen=True, eq=False)
 class _WholeNumbers(Encoder):
-    """Numbers in a narrow range are their own codes, so they can be read block by block."""
+    """Numbers in a narrow range, as their own codes, so that they can be read block by block."""
 
     least: float
     greatest: float
 
-    def covers(self, given: Aligned) -> bool:
-        return super().covers(given) and _are_whole_numbers(given.x, self.least, self.greatest)
+    def covers(self, aligned: Aligned) -> bool:
+        return super().covers(aligned) and _are_whole_numbers(aligned.x, self.least, self.greatest)
 
-    def cell_codes(self, given: Aligned) -> list[None]:
-        return [None] * given.width
+    def cell_codes(self, aligned: Aligned) -> list[None]:
+        return [None] * aligned.width
 
     def admits(self, cells: NDArray[Any]) -> bool:
         return bool((cells.round().clip(self.least, self.greatest) == cells).all())
 
-    def form(self, given: Aligned) -> Form:
+    def form(self, aligned: Aligned) -> Form:
         dtype = np.min_scalar_type(int(self.greatest - self.least) + 1)
-        return Form(NominalPair(dtype.name, given.weighted, given.gaps), given.constants())
+        return Form(NominalPair(dtype.name, aligned.weighted, aligned.gaps), aligned.constants())
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         codes = np.fmax(items.numbers(rows) - (self.least - 1), 0)
@@ -137,15 +139,15 @@ class Rarities(Codes):
     # Nothing is scaled up for missing cells here, so no pair has too few columns by default.
     options: ClassVar[Mapping[str, Any]] = {"reference": None, **WEIGHTED, "min_shared": 0}
     rarity: Floats
-    """Of every column's codes, end to end."""
+    """The rarity of every column's codes, end to end."""
     starts: Indices
     rarest: float
 
     @classmethod
-    def fit(cls, given: Aligned) -> Encoder:
-        size = max(1, len(given.learn_from("how common each value is")))
-        codes = Codes(_vocabularies(given))
-        reference = codes.recode(given.everything[0])
+    def fit(cls, aligned: Aligned) -> Encoder:
+        size = max(1, len(aligned.learn_from("how common each value is")))
+        codes = Codes(_vocabularies(aligned))
+        reference = codes.recode(aligned.everything[0])
         starts = np.cumsum([0, *(len(known) + 2 for known in codes.vocabularies)])
         tally = np.zeros(starts[-1], np.int64)
         for rows in reference.blocks():
@@ -153,10 +155,10 @@ class Rarities(Codes):
         # A value that the reference lacks counts as seen once.
         return cls(codes.vocabularies, np.log(size / tally.clip(1)), starts[:-1], math.log(size))
 
-    def form(self, given: Aligned) -> Form:
-        constants = given.constants(fewest_shared=0)
+    def form(self, aligned: Aligned) -> Form:
+        constants = aligned.constants(fewest_shared=0)
         constants |= scalar_constants(rarest=constants["total_weight"][0] * self.rarest)
-        return Form(super().form(given).pair, constants, cells=3 * given.width)
+        return Form(super().form(aligned).pair, constants, cells=3 * aligned.width)
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         codes = items.numbers(rows, self.dtype)

@@ -60,15 +60,16 @@ class Fitted:
     size: int = 0
     """How many items an Index has fitted it on, or 0 if it is for one call."""
     earlier: "Fitted | None" = None
-    """From before the last items were added, if the encoder has learned nothing from any."""
+    """The fit from before the last items were added, if the encoder has learned nothing."""
     buffers: threading.local = field(default_factory=threading.local)
-    """Each thread's own, for single queries."""
+    """Each thread's buffers, for single queries."""
     _sides: Cache = field(default_factory=Cache)
 
     def side(self, items: Records, form: Form) -> Side:
-        """Queries may change the form, as one with a missing cell does, so each has its own.
+        """The side searched, encoded once for each form.
 
-        The encoder and the form's pair must therefore decide all of the encoding.
+        Queries may change the form, as one with a missing cell does. The encoder and the form's
+        pair must therefore decide all of the encoding.
         """
 
         def encode() -> Side:
@@ -100,9 +101,9 @@ class Comparison(ABC):
     right: Side
     """The same object as `left` when x is compared with itself."""
     rules: Rules | None = None
-    """They hold for searches, and not for listed pairs."""
+    """Which pairs count. The rules hold for searches, and not for listed pairs."""
     elsewhere: Callable[[Scoring, Side, Side], Scorer] | None = None
-    """Set while a cluster does the scoring."""
+    """Makes the scorers while a cluster does the scoring."""
 
     @abstractmethod
     def scoring(self, goal: Goal) -> Scoring: ...
@@ -115,7 +116,7 @@ class Comparison(ABC):
         return self.scorer(Goal.DISTANCE)
 
     def similarities_of(self, rows: Indices, columns: Indices, distances: Scores) -> Scores:
-        """For pairs whose distances are known."""
+        """The similarities of pairs whose distances are known."""
         return self.scorer(Goal.SIMILARITY).paired(rows, columns)
 
     def places(self) -> tuple[Floats, Floats] | None:
@@ -136,13 +137,12 @@ class Comparison(ABC):
 
 @lru_cache(maxsize=1024)
 def _traced(formula: Formula, pair: Pair, dtype: np.dtype[Any], marked: bool) -> Expr:
-    """A sparse row's mark is 0, or NaN if the row is undefined."""
+    """The formula as an expression, plus any sparse rows' marks: 0, or NaN if undefined."""
     score = pair.score(formula).astype(dtype)
     if not marked:
         return score
-    return score + (item("left", "mark", np.float64) + item("right", "mark", np.float64)).astype(
-        dtype
-    )
+    marks = item("left", "mark", np.float64) + item("right", "mark", np.float64)
+    return score + marks.astype(dtype)
 
 
 def aligned_for(
@@ -152,22 +152,19 @@ def aligned_for(
     reference: Records | None,
     are_texts: bool = False,
 ) -> Aligned:
-    """`reference` is learned from, unless the measure has its own."""
+    """Align both sides for a measure. It learns from `reference`, unless it has its own."""
     if "reference" in measure.options and not are_texts:  # whose reference is read beforehand
         reference = measure.reference_rows
-    kind = measure.encoder
-    aligned = align_sides(
-        measure.name, measure.all_options, x, y, reference, kind.select, kind.skips_gaps
-    )
+    aligned = align_sides(measure.name, measure.all_options, x, y, reference, measure.encoder)
     return replace(aligned, joint=measure.joint) if measure.joint else aligned
 
 
-def _require_known_bytes(measure: "RowMeasure", given: Aligned) -> None:
-    takes_bits = "packed" in given.options
-    if "packed" not in measure.options and look_packed(given.y, takes_bits):
+def _require_known_bytes(measure: "RowMeasure", aligned: Aligned) -> None:
+    takes_bits = "packed" in aligned.options
+    if "packed" not in measure.options and look_packed(aligned.y, takes_bits):
         raise HowfarError(
-            f"the bytes of {given.y.title} may be packed bits or small numbers; for fingerprints, "
-            f"give the measure {measure.name if takes_bits else 'jaccard'} ",
+            f"the bytes of {aligned.y.title} may be packed bits or small numbers; for "
+            f"fingerprints, give the measure {measure.name if takes_bits else 'jaccard'} ",
             Option("packed", True),
             ", and for numbers, give ",
             Option("packed", False),
@@ -182,15 +179,19 @@ class RowComparison(Comparison):
     x: Records
     y: Records
 
-    def __init__(self, measure: "RowMeasure", given: Aligned, fitted: Fitted | None = None) -> None:
-        if fitted is None or not fitted.encoder.covers(given):
-            _require_known_bytes(measure, given)
-            fitted = Fitted(measure.fit(given))
-        self.measure, self.given, self.encoder = measure, given, fitted.encoder
-        self.x, self.y, self.dtype = given.x, given.y, given.dtype
-        self.form = self.encoder.form(given)
-        self.right = fitted.side(given.y, self.form)
-        self.left = self.right if given.x is given.y else self.encoder.encode(given.x, self.form)
+    def __init__(
+        self, measure: "RowMeasure", aligned: Aligned, fitted: Fitted | None = None
+    ) -> None:
+        if fitted is None or not fitted.encoder.covers(aligned):
+            _require_known_bytes(measure, aligned)
+            fitted = Fitted(measure.fit(aligned))
+        self.measure, self.given, self.encoder = measure, aligned, fitted.encoder
+        self.x, self.y, self.dtype = aligned.x, aligned.y, aligned.dtype
+        self.form = self.encoder.form(aligned)
+        self.right = fitted.side(aligned.y, self.form)
+        self.left = (
+            self.right if aligned.x is aligned.y else self.encoder.encode(aligned.x, self.form)
+        )
         self._is_sparse = isinstance(self.right, SparseSide)
 
     def scoring(self, goal: Goal) -> Scoring:
@@ -237,8 +238,7 @@ class RowComparison(Comparison):
         def against_themselves(side: Side) -> Indices:
             each = np.arange(len(side))
             scorer = choose_scorer(self.scoring(Goal.DISTANCE), side, side, None, self.elsewhere)
-            scores = scorer.paired(each, each)
-            return np.flatnonzero(np.isnan(scores))
+            return np.flatnonzero(np.isnan(scorer.paired(each, each)))
 
         return against_themselves(self.left), against_themselves(self.right)
 
@@ -330,24 +330,22 @@ class DocumentComparison(RowComparison):
 
             rows = as_rows(documents, name_terms=bare or "weights" in measure.options)
         else:
-            lead = next(iter(documents.values()))
-            lead.vectors_by(model.model)
+            leading = next(iter(documents.values()))
+            leading.vectors_by(model.model)
             for side in documents.values():  # all vectors must be from one revision of the model
                 if not side.embeddings.vectors:
-                    side.embeddings.revisions.update(lead.embeddings.revisions)
+                    side.embeddings.revisions.update(leading.embeddings.revisions)
             rows = {title: _as_vectors(side, title) for title, side in documents.items()}
         left, right = rows[first], rows.get(second, rows[first])
         if bare and (len(left), len(right)) != (1, 1):
             raise HowfarError("a and b must be one document each, such as documents[3]")
         self.documents = documents[first], documents.get(second, documents[first])
-        super().__init__(
-            measure,
-            aligned_for(measure, left, right, next(iter(rows.values())), are_texts=True),
-            fitted,
-        )
+        reference = next(iter(rows.values()))
+        aligned = aligned_for(measure, left, right, reference, are_texts=True)
+        super().__init__(measure, aligned, fitted)
 
     def explain(self, distance: float, similarity: float | None) -> Explanation:
-        """The table lists the shared terms, by the product of their weights."""
+        """The shared passages, and the shared terms by the product of their weights."""
         from howfar.text.evidence import shared_passages
 
         if not self.x.is_sparse:
@@ -358,16 +356,11 @@ class DocumentComparison(RowComparison):
         shared = shared[np.argsort(-(a * b)[shared], kind="stable")]
         terms = [self.x.column_name(term) for term in shared.tolist()]
         shares = (a * b)[shared] / (a @ b or 1)
-        first, second = self.documents
+        table = {"term": as_labels(terms), "left": a[shared], "right": b[shared], "share": shares}
         return replace(
             super().explain(distance, similarity),
-            _table={
-                "term": as_labels(terms),
-                "left": a[shared],
-                "right": b[shared],
-                "share": shares,
-            },
+            _table=table,
             shares=dict(zip(terms, shares.tolist(), strict=True)),
-            passages=shared_passages(first, second),
+            passages=shared_passages(*self.documents),
             _whole="similarity",
         )

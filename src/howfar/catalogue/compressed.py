@@ -18,7 +18,7 @@ from howfar.engine.sides import SparseSide
 
 @dataclass(frozen=True, kw_only=True)
 class _SparseBinaryPair(BinaryPair):
-    """Counts the shared absences by what the rows leave over."""
+    """A sparse pair that counts the shared absences by what the rows leave over."""
 
     def _tally(self, combine: Any) -> Expr:
         return self.count(combine(self.a != 0, self.b != 0))
@@ -32,7 +32,7 @@ class _SparseBinaryPair(BinaryPair):
 
 
 class _SparseNominalPair(NominalPair):
-    """Counts the agreements by what the differences leave over."""
+    """A sparse pair that counts the agreements by what the differences leave over."""
 
     @property
     def agree(self) -> Expr:
@@ -43,53 +43,53 @@ class _SparseNominalPair(NominalPair):
         return self.count(self.a != self.b)
 
 
-def why_dense(kind: type[Encoder], given: Aligned) -> str | None:
+def why_dense(kind: type[Encoder], aligned: Aligned) -> str | None:
     """What, in the data or the options, keeps sparse rows from staying so."""
-    if given.options.get("packed"):
+    if aligned.options.get("packed"):
         return "packed=True"
-    if given.gaps:
+    if aligned.gaps:
         return "a missing value"
-    if given.options.get("present") is not None or not all(s.is_numeric for s in given.sides):
+    if aligned.options.get("present") is not None or not all(s.is_numeric for s in aligned.sides):
         return "categories"
-    if any(side.has_residues for side in given.sides) and issubclass(kind, Numbers | Codes):
+    if aligned.has_residues and issubclass(kind, Numbers | Codes):
         return "integers beyond 2^53"
     return None
 
 
 @dataclass(frozen=True, eq=False)
 class Compressed(Encoder):
-    """Stands in for a dense encoder of the given kind."""
+    """An encoder of sparse rows, which stands in for a dense one of the given kind."""
 
     kind: type[Encoder]
     dense: Encoder | None
     """For rows of numbers: the fitted encoder, whose form serves for sparse rows too."""
 
     @classmethod
-    def instead_of(cls, kind: type[Encoder], given: Aligned) -> "Compressed":
-        return cls(kind, None if issubclass(kind, Bits | Codes) else kind.fit(given))
+    def instead_of(cls, kind: type[Encoder], aligned: Aligned) -> "Compressed":
+        return cls(kind, None if issubclass(kind, Bits | Codes) else kind.fit(aligned))
 
-    def covers(self, given: Aligned) -> bool:
+    def covers(self, aligned: Aligned) -> bool:
         # New members of sets are new columns, of which nothing has been learned.
-        outgrown = given.y.open_ended and self.has_learned
-        return given.is_sparse and not outgrown and why_dense(self.kind, given) is None
+        outgrown = aligned.y.open_ended and self.has_learned
+        return aligned.is_sparse and not outgrown and why_dense(self.kind, aligned) is None
 
     @property
     def has_learned(self) -> bool:
         return self.dense is not None and self.dense.has_learned
 
-    def form(self, given: Aligned) -> Form:
+    def form(self, aligned: Aligned) -> Form:
         if self.dense is not None:
-            return self.dense.form(given)
-        constants = given.constants()
-        are_flags = all(side.dtypes == {np.dtype(bool)} for side in given.sides)
+            return self.dense.form(aligned)
+        constants = aligned.constants()
+        are_flags = all(side.dtypes == {np.dtype(bool)} for side in aligned.sides)
         if issubclass(self.kind, Codes) and not are_flags:
-            return Form(_SparseNominalPair("float64", given.weighted), constants)
-        learned = learned_width(given)
-        total = learned if given.weights is None else given.weights[:learned].sum()
+            return Form(_SparseNominalPair("float64", aligned.weighted), constants)
+        learned = learned_width(aligned)
+        total = learned if aligned.weights is None else aligned.weights[:learned].sum()
         constants |= scalar_constants(learned_weight=total)
-        if unlearned := learned < given.width:
-            constants["learned"] = (np.arange(given.width) < learned).astype(np.float64)
-        return Form(_SparseBinaryPair("float64", given.weighted, unlearned=unlearned), constants)
+        if unlearned := learned < aligned.width:
+            constants["learned"] = (np.arange(aligned.width) < learned).astype(np.float64)
+        return Form(_SparseBinaryPair("float64", aligned.weighted, unlearned=unlearned), constants)
 
     def encode(self, items: Records, form: Form) -> SparseSide:
         from howfar.data.sparse import as_sparse  # SciPy is slow to import

@@ -1,4 +1,4 @@
-"""The checked inputs of a row measure, and what every encoder does with them."""
+"""The checked inputs of a row measure, the base encoders, and how columns become numbers."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from howfar.catalogue.pair import Pair, pack_bits
-from howfar.core.arrays import Floats, Rows
+from howfar.core.arrays import Flags, Floats, Rows
 from howfar.core.messages import HowfarError, Message, Option, counted
 from howfar.data.collecting import align
 from howfar.data.columns import MISSING, Column, Features, Kind, features, vocabulary
@@ -37,7 +37,7 @@ class Aligned:
     reference: Records | None
     """None for a bare pair that was given none."""
     options: Mapping[str, Any]
-    weights: NDArray[np.float64] | None
+    weights: Floats | None
     gaps: bool
     dtype: np.dtype[Any]
     """Of the results."""
@@ -56,12 +56,16 @@ class Aligned:
 
     @property
     def everything(self) -> tuple[Records, Records, Records]:
-        """The collection that leads, which is the reference if there is one, and then x and y."""
+        """The reference, or y if there is none, and then x and y."""
         return self.y if self.reference is None else self.reference, self.x, self.y
 
     @property
     def weighted(self) -> bool:
         return self.weights is not None
+
+    @property
+    def has_residues(self) -> bool:
+        return self.x.has_residues or self.y.has_residues
 
     @property
     def is_sparse(self) -> bool:
@@ -85,10 +89,8 @@ class Aligned:
         def narrow(records: Records) -> Records:
             chosen = records.select(list(map(int, positions)))
             names = [records.column_name(at) for at in positions]
-            array = chosen.numbers(
-                slice(None), next(iter(chosen.dtypes)) if len(chosen.dtypes) == 1 else float
-            )
-            return Grid(title=records.title, names=names, array=array)
+            dtype = next(iter(chosen.dtypes)) if len(chosen.dtypes) == 1 else float
+            return Grid(title=records.title, names=names, array=chosen.numbers(slice(None), dtype))
 
         reference, x, y = _each_once(narrow, self.everything)
         weights = None if self.weights is None else self.weights[positions]
@@ -97,21 +99,21 @@ class Aligned:
             self, x=x, y=y, reference=self.reference and reference, weights=weights, kept=kept
         )
 
-    def per_column(self, option: str) -> NDArray[np.float64]:
+    def per_column(self, option: str) -> Floats:
         """An option's number for each column in use, or NaN where it gives none."""
         return _spread(self.layout, option, self.options[option], math.nan)[list(self.kept)]
 
-    def flagged(self, option: str) -> NDArray[np.bool_]:
+    def flagged(self, option: str) -> Flags:
         """Which columns in use an option lists."""
         listed = dict.fromkeys(self.options[option] or (), 1.0)
-        return np.asarray(_spread(self.layout, option, listed, 0)[list(self.kept)] > 0)
+        return _spread(self.layout, option, listed, 0)[list(self.kept)] > 0
 
     def constants(self, dtype: DTypeLike = np.float64, fewest_shared: int = 1) -> Parts:
-        """What `Pair` reads."""
+        """The constants that `Pair` reads."""
         needed = math.ceil(self.options.get("min_shared", 1) * self.width - 1e-9)
         total = self.width if self.weights is None else self.weights.sum()
-        scalars = {"columns": self.width, "total_weight": total}
-        constants = scalar_constants(np.float64, **scalars, needed=max(needed, fewest_shared))
+        needed = max(needed, fewest_shared)
+        constants = scalar_constants(columns=self.width, total_weight=total, needed=needed)
         if self.weights is not None:
             constants["weights"] = self.weights.astype(dtype)
         return constants
@@ -127,47 +129,44 @@ def align_sides(
     x: Records,
     y: Records,
     reference: Records | None,
-    select: Callable[[Records], Records],
-    skips_gaps: Callable[[Records], bool],
+    encoder: type["Encoder"],
 ) -> Aligned:
     # The queries come last, so that they have no say in how y's columns are laid out.
-    given = [y if reference is None else reference, y, x]
-    skips = options.get("missing") == "skip" or (
-        options.get("missing") is None and any(map(skips_gaps, given))
-    )
-    aligned = align(_each_once(select, given))
-    layout, kept, weights = aligned[0], range(aligned[0].shape[1]), None
+    inputs, missing = [y if reference is None else reference, y, x], options.get("missing")
+    skips = missing == "skip" or (missing is None and any(map(encoder.skips_gaps, inputs)))
+    aligned = align(_each_once(encoder.select, inputs))
+    layout, weights = aligned[0], None
+    kept: Sequence[int] = range(layout.shape[1])
     if not kept and len(x) and len(y) and not layout.open_ended:
         raise HowfarError(f"{x.title} has no columns to compare")
-    kept_columns: Sequence[int] = kept
     if options.get("weights") is not None and kept:
         weights = _spread(layout, "weights", options["weights"], 1)
         if not weights.any():
             raise HowfarError("all the weights are 0; give at least one column some weight")
-        kept_columns, weights = np.flatnonzero(weights).tolist(), weights[weights > 0]
-        aligned = _each_once(lambda records: records.select(kept_columns), aligned)
-    lead, y, x = aligned
-    for records in (lead, x, y):
+        kept, weights = np.flatnonzero(weights).tolist(), weights[weights > 0]
+        aligned = _each_once(lambda records: records.select(kept), aligned)
+    learned_from, y, x = aligned
+    for records in (learned_from, x, y):
         _check_cells(records, skips, "missing" in options)
     return Aligned(
         name=name,
         x=x,
         y=y,
-        reference=None if reference is None else lead,
+        reference=None if reference is None else learned_from,
         options=options,
         weights=weights,
         gaps=x.has_gaps or y.has_gaps,
         dtype=np.promote_types(x.result_dtype, y.result_dtype),
         layout=layout,
-        kept=kept_columns,
+        kept=kept,
     )
 
 
-def _each_once(change: Callable[[Records], Any], given: Sequence[Records]) -> list[Any]:
+def _each_once(change: Callable[[Records], Any], collections: Sequence[Records]) -> list[Any]:
     """Apply a change so that collections which were one object still are."""
-    distinct = {id(records): records for records in given}
+    distinct = {id(records): records for records in collections}
     changed = {key: change(records) for key, records in distinct.items()}
-    return [changed[id(records)] for records in given]
+    return [changed[id(records)] for records in collections]
 
 
 def _check_cells(records: Records, skips: bool, can_skip: bool) -> None:
@@ -180,33 +179,34 @@ def _check_cells(records: Records, skips: bool, can_skip: bool) -> None:
 def _spread(
     layout: Records,
     option: str,
-    given: Mapping[Hashable, float] | Sequence[float] | None,
+    setting: Mapping[Hashable, float] | Sequence[float] | None,
     default: float,
-) -> NDArray[np.float64]:
+) -> Floats:
     values = np.full(layout.shape[1], default, np.float64)
-    if isinstance(given, Mapping) and layout.open_ended:
-        values[:] = [given.get(name, default) for name in layout.names or ()]
-    elif isinstance(given, Mapping):
-        for name, value in given.items():
+    if isinstance(setting, Mapping) and layout.open_ended:
+        values[:] = [setting.get(name, default) for name in layout.names or ()]
+    elif isinstance(setting, Mapping):
+        for name, value in setting.items():
             values[layout.position(name, Option(option))] = value
-    elif given is not None and layout.open_ended:
+    elif setting is not None and layout.open_ended:
         raise HowfarError(
             "sets have no column order; give ", Option(option), " as a dict, by member"
         )
-    elif given is not None:
-        if len(given) != len(values):
+    elif setting is not None:
+        if len(setting) != len(values):
             raise HowfarError(
                 Option(option),
-                f" has {counted(len(given), 'value')}, but {layout.title} has "
+                f" has {counted(len(setting), 'value')}, but {layout.title} has "
                 f"{counted(len(values), 'column')}; give one for each column",
             )
-        values[:] = given
+        values[:] = setting
     return values
 
 
 def look_packed(items: Records, are_features: bool) -> bool:
-    """In packed bytes all eight bits are about equally common, which is rare in counts or codes.
+    """Whether the bytes look like packed bits.
 
+    In packed bytes all eight bits are about equally common, which is rare in counts or codes.
     Pixels have that property too. So unless the measure is for features, most bytes must also have
     only one or two bits set, as in a sparse fingerprint.
     """
@@ -230,9 +230,9 @@ class Form:
     cells: int = 0
     """The room that a row takes while it is encoded, in float64s, if not one for each column."""
     geometry: Geometry | None = None
-    """Set where it depends on the options, in place of the measure's own."""
+    """A geometry that depends on the options, in place of the measure's own."""
     exact: PartsFunction | None = None
-    """If set, the measure's formula is only a lower bound of this function."""
+    """The exact score, if the measure's formula is only a lower bound of it."""
 
 
 class Slots(NamedTuple):
@@ -251,7 +251,7 @@ class Encoder(ABC):
     """What a measure has learned, as plain arrays and dicts. It turns rows into a side."""
 
     options: ClassVar[Mapping[str, Any]] = WEIGHTED
-    """Those that a measure with this encoder takes, and their defaults."""
+    """The options that a measure with this encoder takes, and their defaults."""
 
     @staticmethod
     def select(items: Records) -> Records:
@@ -264,13 +264,13 @@ class Encoder(ABC):
         return items.is_table
 
     @classmethod
-    def fit(cls, given: Aligned) -> "Encoder":
+    def fit(cls, aligned: Aligned) -> "Encoder":
         """Learn from the reference. The sides only add to the values that get a code."""
         return cls()
 
-    def covers(self, given: Aligned) -> bool:
+    def covers(self, aligned: Aligned) -> bool:
         """Whether new queries for the same y would leave the fit as it is."""
-        return not given.is_sparse
+        return not aligned.is_sparse
 
     @property
     def has_learned(self) -> bool:
@@ -278,11 +278,11 @@ class Encoder(ABC):
         return bool(fields(self))
 
     @abstractmethod
-    def form(self, given: Aligned) -> Form:
-        """Raises if the sides hold what the measure cannot compare."""
+    def form(self, aligned: Aligned) -> Form:
+        """The layout of these sides. Raises if they hold what the measure cannot compare."""
 
     def recode(self, items: Records) -> Records:
-        """Whatever must be done to whole columns, before `parts` takes a block at a time."""
+        """The items after any work on whole columns. `parts` then takes a block at a time."""
         return items
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
@@ -299,12 +299,12 @@ class Encoder(ABC):
             side.remote = recoded, partial(self._chunk, form, raw_bytes)
         return side
 
-    def cell_codes(self, given: Aligned) -> Sequence[Mapping[Any, int] | None] | None:
+    def cell_codes(self, aligned: Aligned) -> Sequence[Mapping[Any, int] | None] | None:
         """For each column, the code of each value, or None for numbers, which stay as they are.
 
         The result is None if a new pair of rows takes more than that to encode.
         """
-        return None if self.has_learned and given.reference is None else [None] * given.width
+        return None if self.has_learned and aligned.reference is None else [None] * aligned.width
 
     def admits(self, cells: NDArray[Any]) -> bool:
         """Whether these finite cells can be encoded with no new fit, and with no error."""
@@ -323,11 +323,11 @@ class Encoder(ABC):
 
         return Slots(rows.array, parts, refresh)
 
-    def shares(self, given: Aligned) -> Floats | None:
+    def shares(self, aligned: Aligned) -> Floats | None:
         """Each column's part in the first pair's distance, for measures with no term by column."""
         return None
 
-    def evidence(self, given: Aligned) -> Parts | None:
+    def evidence(self, aligned: Aligned) -> Parts | None:
         """The table that explains the first pair, where its rows are not just the columns."""
         return None
 
@@ -369,27 +369,29 @@ class Coding:
         return self.kind in (None, column.kind) or bool(column.missing.all())
 
 
-def _kind(given: Aligned, position: int) -> Kind:
-    columns = [(side, side.column(position)) for side in given.everything]
-    found = {column.kind: side.title for side, column in columns if not column.missing.all()}
-    if found.keys() == {Kind.ORDERED, Kind.TEXT}:
-        return next(iter(found))  # the reference's
-    if found.keys() == {Kind.NUMBER, Kind.BOOLEAN}:
+def _kind(aligned: Aligned, position: int) -> Kind:
+    columns = [(side, side.column(position)) for side in aligned.everything]
+    titles = {column.kind: side.title for side, column in columns if not column.missing.all()}
+    if titles.keys() == {Kind.ORDERED, Kind.TEXT}:
+        return next(iter(titles))  # the reference's
+    if titles.keys() == {Kind.NUMBER, Kind.BOOLEAN}:
         return Kind.NUMBER
-    if len(found) > 1:
-        kinds = " and ".join(f"a {kind.value} column in {title}" for kind, title in found.items())
-        name = given.x.column_name(position)
+    if len(titles) > 1:
+        kinds = " and ".join(f"a {kind.value} column in {title}" for kind, title in titles.items())
+        name = aligned.x.column_name(position)
         raise HowfarError(
             f"{name!r} is {kinds}; give it one kind, or list it in ", Option("nominal")
         )
-    return next(iter(found), Kind.TEXT)
+    return next(iter(titles), Kind.TEXT)
 
 
-def reading_of(given: Aligned, position: int, nominal: bool, asymmetric: bool) -> Coding:
-    columns, name = given.columns_at(position), given.x.column_name(position)
+def _reading_of(aligned: Aligned, position: int, nominal: bool, asymmetric: bool) -> Coding:
+    columns, name = aligned.columns_at(position), aligned.x.column_name(position)
     if asymmetric:
-        found = features(name, columns, given.options["present"], given.reference is not None)
-        if len(found.names) > 1:
+        presence = features(
+            name, columns, aligned.options["present"], aligned.reference is not None
+        )
+        if len(presence.names) > 1:
             raise HowfarError(
                 f"column {name!r} is in ",
                 Option("asymmetric"),
@@ -397,8 +399,8 @@ def reading_of(given: Aligned, position: int, nominal: bool, asymmetric: bool) -
                 Option("present"),
                 " which one counts",
             )
-        return Coding(None, presence=found)
-    kind = None if nominal else _kind(given, position)
+        return Coding(None, presence=presence)
+    kind = None if nominal else _kind(aligned, position)
     if kind not in (None, Kind.TEXT, Kind.ORDERED):
         return Coding(kind)
     codes, ordered = vocabulary(columns), len(columns[0].categories)
@@ -410,26 +412,59 @@ def reading_of(given: Aligned, position: int, nominal: bool, asymmetric: bool) -
     return Coding(kind, codes)
 
 
-def has_plain_numbers(items: Records) -> bool:
+def _has_plain_numbers(items: Records) -> bool:
     return items.is_numeric and np.dtype(bool) not in items.dtypes and not items.has_residues
+
+
+def readings_of(aligned: Aligned, nominal: Flags, asymmetric: Flags) -> list[Coding] | None:
+    """How each column becomes numbers, or None if all are plain numbers already."""
+    if not (nominal | asymmetric).any() and all(map(_has_plain_numbers, aligned.everything)):
+        return None
+    return [_reading_of(aligned, at, nominal[at], asymmetric[at]) for at in range(aligned.width)]
 
 
 def as_numbers(items: Records, readings: list[Coding] | None) -> Records:
     """The rows with codes for their categories. With no readings, they are numbers already."""
     if readings is None:
         return items
-    return table_like(items, [one.numbers(items.column(at)) for at, one in enumerate(readings)])
+    columns = [coding.numbers(items.column(at)) for at, coding in enumerate(readings)]
+    return table_like(items, columns)
 
 
-def cover(items: Records, readings: list[Coding] | None) -> bool:
-    """Whether the readings serve for these rows too."""
-    if readings is None:
-        return has_plain_numbers(items)
-    return all(one.covers(items.column(at)) for at, one in enumerate(readings))
+def column_ends(numbers: Records) -> Floats:
+    """Each column's least value, and in a second row its greatest. NaN if it has none."""
+
+    def ends_of(block: NDArray[Any]) -> Floats:
+        return np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
+
+    by_block = numbers.survey(ends_of) if numbers.shape[1] else []
+    return ends_of(np.vstack([np.full(numbers.shape[1], np.nan), *by_block]))
 
 
-def codes_of(readings: list[Coding] | None, width: int) -> list[dict[Any, int] | None] | None:
-    """See `Encoder.cell_codes`."""
-    if readings is None:
-        return [None] * width
-    return None if any(one.presence for one in readings) else [one.codes for one in readings]
+@dataclass(frozen=True, eq=False)
+class TableEncoder(Encoder):
+    """An encoder for columns of any kinds, each of which is read as numbers."""
+
+    readings: list[Coding] | None
+    """None if all columns are plain numbers. They then stay on disk, or on a cluster."""
+
+    @staticmethod
+    def skips_gaps(items: Records) -> bool:
+        return True
+
+    def covers(self, aligned: Aligned) -> bool:
+        if aligned.is_sparse:
+            return False
+        if self.readings is None:
+            return _has_plain_numbers(aligned.x)
+        return all(coding.covers(aligned.x.column(at)) for at, coding in enumerate(self.readings))
+
+    def recode(self, items: Records) -> Records:
+        return as_numbers(items, self.readings)
+
+    def cell_codes(self, aligned: Aligned) -> list[dict[Any, int] | None] | None:
+        if self.readings is None:
+            return [None] * aligned.width
+        if any(coding.presence for coding in self.readings):
+            return None
+        return [coding.codes for coding in self.readings]

@@ -5,20 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from howfar.catalogue.encoders import (
     WEIGHTED,
     Aligned,
-    Coding,
     Encoder,
     Form,
     Slots,
-    as_numbers,
-    codes_of,
-    cover,
-    has_plain_numbers,
-    reading_of,
+    TableEncoder,
+    column_ends,
+    readings_of,
 )
 from howfar.catalogue.measure import RowMeasure
 from howfar.catalogue.pair import Pair
@@ -42,7 +38,7 @@ _HUGE, _TINY = 1e280, 1e-300  # beyond these, a range or its inverse could overf
 
 @dataclass(frozen=True, kw_only=True)
 class MixedPair(Pair):
-    """Nominal columns hold whole-number codes with a range of 1, so one term serves all kinds."""
+    """Two rows of mixed columns. Nominal ones hold codes of range 1, so one term serves all."""
 
     asymmetric: bool
     may_leave_range: bool
@@ -87,11 +83,7 @@ def _is_huge(items: Records) -> bool:
     return max(-items.extent[0], items.extent[1]) > _HUGE
 
 
-def _block_ends(block: NDArray[Any]) -> Floats:
-    return np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
-
-
-def _column_ends(column: Column) -> Floats:
+def _exact_ends(column: Column) -> Floats:
     """The least and the greatest value, or NaN; and then what float64 loses of each."""
     present = np.flatnonzero(~column.missing)
     if not len(present):
@@ -101,44 +93,34 @@ def _column_ends(column: Column) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Mixed(Encoder):
+class Mixed(TableEncoder):
     """Each column's kind and codes, and its range in the reference."""
 
     options: ClassVar[Mapping[str, Any]] = {
         **dict.fromkeys(("nominal", "asymmetric", "present", "ranges", "reference")),
         **WEIGHTED,
     }
-    readings: list[Coding] | None
-    """None if all columns are plain numbers. They then stay on disk, or on a cluster."""
     factors: Floats | None
     """Powers of two that bring extreme columns to a size at which nothing overflows."""
     constants: Parts
 
-    @staticmethod
-    def skips_gaps(items: Records) -> bool:
-        return True
-
     @classmethod
-    def fit(cls, given: Aligned) -> Encoder:
-        nominal, asymmetric = given.flagged("nominal"), given.flagged("asymmetric")
-        ranges, readings = given.per_column("ranges"), None
-        if (nominal | asymmetric).any() or not all(map(has_plain_numbers, given.everything)):
-            readings = [
-                reading_of(given, at, nominal[at], asymmetric[at]) for at in range(given.width)
-            ]
-            ranges[[own.kind in (None, Kind.TEXT, Kind.BOOLEAN) for own in readings]] = 1
+    def fit(cls, aligned: Aligned) -> Encoder:
+        nominal, asymmetric = aligned.flagged("nominal"), aligned.flagged("asymmetric")
+        ranges, readings = aligned.per_column("ranges"), readings_of(aligned, nominal, asymmetric)
+        if readings is not None:
+            ranges[[coding.kind in (None, Kind.TEXT, Kind.BOOLEAN) for coding in readings]] = 1
         learned = np.isnan(ranges)  # where neither ranges= nor the column's kind gives one
-        ends = np.zeros((4, given.width))  # as `_column_ends` gives them
+        ends = np.zeros((4, aligned.width))  # as `_exact_ends` gives them
         if learned.any():
-            reference = given.learn_from("the range of each column")
+            reference = aligned.learn_from("the range of each column")
             if readings is None:
-                surveyed = [np.full(given.width, np.nan), *reference.survey(_block_ends)]
-                ends[:2] = _block_ends(np.vstack(surveyed))
+                ends[:2] = column_ends(reference)
             else:
                 for at in np.flatnonzero(learned).tolist():
-                    ends[:, at] = _column_ends(readings[at].numbers(reference.column(at)))
-        factors = np.ones(given.width)
-        if any(map(_is_huge, given.everything)):
+                    ends[:, at] = _exact_ends(readings[at].numbers(reference.column(at)))
+        factors = np.ones(aligned.width)
+        if any(map(_is_huge, aligned.everything)):
             factors[:] = 2.0**-8
         else:
             factors[(ends[1] > ends[0]) & (ends[1] - ends[0] < _TINY)] = 2.0**64
@@ -146,35 +128,32 @@ class Mixed(Encoder):
         rescaling = None if (factors == 1).all() else factors
         return cls(readings, rescaling, constants | {"symmetric": np.where(asymmetric, 0.0, 1.0)})
 
-    def covers(self, given: Aligned) -> bool:
-        return not (given.is_sparse or _is_huge(given.x)) and cover(given.x, self.readings)
+    def covers(self, aligned: Aligned) -> bool:
+        return not (aligned.is_sparse or _is_huge(aligned.x)) and super().covers(aligned)
 
-    def form(self, given: Aligned) -> Form:
-        is_alone = given.x is given.y is given.reference
+    def form(self, aligned: Aligned) -> Form:
+        is_alone = aligned.x is aligned.y is aligned.reference
         pair = MixedPair(
             "float64",
-            given.weighted,
-            given.gaps,
-            split=given.x.has_residues or given.y.has_residues or self._ends_have_residues,
+            aligned.weighted,
+            aligned.gaps,
+            split=aligned.has_residues or self._ends_have_residues,
             asymmetric=not self.constants["symmetric"].all(),
             may_leave_range=not is_alone and bool(np.isfinite(self.constants["low"]).any()),
         )
-        return Form(pair, given.constants() | self.constants)
+        return Form(pair, aligned.constants() | self.constants)
 
     @property
     def _ends_have_residues(self) -> bool:
         return bool(self.constants["low_residue"].any() or self.constants["high_residue"].any())
 
-    def cell_codes(self, given: Aligned) -> list[dict[Any, int] | None] | None:
-        return codes_of(self.readings, given.width) if self.factors is None else None
+    def cell_codes(self, aligned: Aligned) -> list[dict[Any, int] | None] | None:
+        return super().cell_codes(aligned) if self.factors is None else None
 
     def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
         # The formula for rows outside the reference's range is right for those inside it too.
         cells = np.zeros(shape)
         return Slots(cells, {"values": cells, "outside": np.ones((len(cells), 1))}, None)
-
-    def recode(self, items: Records) -> Records:
-        return as_numbers(items, self.readings)
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         parts = super().parts(items, rows, form)
@@ -190,7 +169,7 @@ class Mixed(Encoder):
 
 
 def _range_constants(fixed: Floats, ends: Floats) -> Parts:
-    """What `MixedPair` reads. `fixed` has the ranges that are not learned, and else NaN."""
+    """The constants that `MixedPair` reads. `fixed` has the ranges not learned, and else NaN."""
     low, high, low_residue, high_residue = ends
     learned = np.isnan(fixed)
     ranges = np.where(learned, np.nan_to_num((high - low) + (high_residue - low_residue)), fixed)

@@ -57,7 +57,7 @@ _positive = _number("a finite number above 0", lambda value: 0 < value < math.in
 
 
 def _by_column(check_one: Callable[[str, Any], float]) -> Callable[[str, Any], Any]:
-    """A number for each column: as a list, or by name in a dict or a Series."""
+    """A check of a number for each column: as a list, or by name in a dict or a Series."""
 
     def check(option: str, values: Any) -> dict[Hashable, float] | list[float]:
         values = values.to_dict() if hasattr(values, "to_dict") else values
@@ -79,8 +79,8 @@ def _range(option: str, value: Any) -> float:
     return _not_negative(option, value)
 
 
-def _edges(option: str, given: Any) -> list[float]:
-    edges = np.asarray(given)
+def _edges(option: str, value: Any) -> list[float]:
+    edges = np.asarray(value)
     is_list = edges.ndim == 1 and len(edges) > 1 and edges.dtype.kind in "iuf"
     if not (is_list and np.isfinite(edges).all() and (edges[1:] > edges[:-1]).all()):
         raise HowfarError(f"{option} takes the edges of the bins: finite numbers, in rising order")
@@ -97,13 +97,13 @@ def _names(_: str, names: Any) -> list[Hashable]:
     return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
 
 
-def _reference(_: str, given: Any) -> Any:
-    """A table is read at once, and then gives its recipe to both sides."""
-    if isinstance(given, Items) or not has_named_columns(given):
-        return own_copy(given)
+def _reference(_: str, source: Any) -> Any:
+    """Copy the reference. A table is read at once, and then gives its recipe to both sides."""
+    if isinstance(source, Items) or not has_named_columns(source):
+        return own_copy(source)
     from howfar.io.opening import read_one  # loads Polars, which arrays do without
 
-    return read_one(own_copy(given), "the reference")
+    return read_one(own_copy(source), "the reference")
 
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
@@ -123,10 +123,6 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "ground": lambda _, measure: measure,
     "asymmetric": _names,
 }
-
-
-def check_option(option: str, value: Any) -> Any:
-    return _CHECKS[option](option, value) if option in _CHECKS else own_copy(value)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -164,7 +160,7 @@ class Measure(Cached, ABC):
     @abstractmethod
     def has_similarity(self) -> bool: ...
 
-    def collect(self, given: Any, title: str) -> Items:
+    def collect(self, source: Any, title: str) -> Items:
         """Convert a collection to the kind of items that this measure compares."""
         raise NotImplementedError
 
@@ -194,14 +190,15 @@ class Measure(Cached, ABC):
         checked = dict(self.options)
         for option, value in options.items():
             if value is not None:
-                checked[option] = check_option(option, value)
+                check = _CHECKS.get(option)
+                checked[option] = own_copy(value) if check is None else check(option, value)
         configured = replace(self, options=checked)
         configured.validate()
         return configured
 
     @cached_property
     def reference_rows(self) -> Records:
-        """Read and checked once, however many pairs the measure is used for."""
+        """The reference as rows, read and checked once, however many pairs are compared."""
         return as_records(self.options["reference"], "the reference")
 
     @property
@@ -215,9 +212,8 @@ class Measure(Cached, ABC):
         shown = [repr(self.name or None)]
         for option, value in self.options.items():
             short = isinstance(value, str | float | int | list) and len(repr(value)) < 60
-            shown.append(
-                f"{option}={repr(value) if short or isinstance(value, Measure) else '...'}"
-            )
+            text = repr(value) if short or isinstance(value, Measure) else "..."
+            shown.append(f"{option}={text}")
         return f"measure({', '.join(shown)})"
 
 
@@ -234,9 +230,9 @@ class RowMeasure(Measure):
     undefined: str = ""
     """What makes a row undefined, if anything does."""
     geometry: Geometry | None = None
-    """Set if the distance rises with a norm between the encoded rows. Searches then skip pairs."""
+    """The norm of the encoded rows that the distance rises with. Searches then skip pairs."""
     likeness: Likeness | None = None
-    """Set if the inverted index can search sparse rows by it."""
+    """What the inverted index can search sparse rows by, if anything."""
     ignores_zeros: bool = False
     """Whether a column where both rows are 0 can be passed over, so that sparse rows stay so."""
     is_norm: bool = False
@@ -255,11 +251,11 @@ class RowMeasure(Measure):
     def accepted_options(self) -> Mapping[str, Any]:
         return {**self.encoder.options, **self.defaults}
 
-    def collect(self, given: Any, title: str) -> Items:
+    def collect(self, source: Any, title: str) -> Items:
         client = resources.current().client
-        if client is not None and is_dask_array(given) and holds_plain_numbers(given):
-            return Chunked.of(given, title, client)
-        return as_records(given, title)
+        if client is not None and is_dask_array(source) and holds_plain_numbers(source):
+            return Chunked.of(source, title, client)
+        return as_records(source, title)
 
     def collect_one(self, item: Any, title: str) -> Items:
         return as_record(item, title)
@@ -271,25 +267,25 @@ class RowMeasure(Measure):
         aligned = aligned_for(self, x, searched, None if is_pair else searched)
         return RowComparison(self, aligned, fitted)
 
-    def fit(self, given: Aligned) -> Encoder:
+    def fit(self, aligned: Aligned) -> Encoder:
         """Learn from the reference. Measures between sets have their ground do it."""
-        if not given.is_sparse:
-            return self.encoder.fit(given)
-        cause = why_dense(self.encoder, given) if self.ignores_zeros else self.name
+        if not aligned.is_sparse:
+            return self.encoder.fit(aligned)
+        cause = why_dense(self.encoder, aligned) if self.ignores_zeros else self.name
         if cause is None:
-            return Compressed.instead_of(self.encoder, given)
-        cells = sum(len(side) * given.width for side in given.sides)
-        if cells > _MOST_DENSE_CELLS or given.x.empty_is_undefined:
+            return Compressed.instead_of(self.encoder, aligned)
+        cells = sum(len(side) * aligned.width for side in aligned.sides)
+        if cells > _MOST_DENSE_CELLS or aligned.x.empty_is_undefined:
             raise HowfarError(
                 f"with {cause}, every zero of these sparse rows would have to be read; choose a "
                 "measure such as cosine, jaccard or euclidean"
             )
-        return self.encoder.fit(given)
+        return self.encoder.fit(aligned)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Unnamed(Measure):
-    """Stands for whichever measure suits the data, and holds the options that it is to get."""
+    """A stand-in for whichever measure suits the data, with the options that it is to get."""
 
     @property
     def has_similarity(self) -> bool:

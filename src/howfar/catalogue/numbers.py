@@ -28,20 +28,19 @@ from howfar.engine.scorers.folds import FoldScorer, terms_by_column, terms_call
 from howfar.engine.sides import DenseSide, Side
 
 
-def require_numbers(given: Aligned) -> None:
+def require_numbers(aligned: Aligned) -> None:
     way_out = "correct it, leave the column out, or use balanced, which takes mixed columns"
-    for records in (*given.sides, given.everything[0]):
-        records.require_numbers(given.name, way_out)
+    for records in (*aligned.sides, aligned.everything[0]):
+        records.require_numbers(aligned.name, way_out)
 
 
 class Numbers(Encoder):
     """Numbers as they are."""
 
-    def form(self, given: Aligned) -> Form:
-        require_numbers(given)
-        split = any(records.has_residues for records in given.sides)
-        pair = Pair(given.dtype.name, given.weighted, given.gaps, split)
-        return Form(pair, given.constants(given.dtype))
+    def form(self, aligned: Aligned) -> Form:
+        require_numbers(aligned)
+        pair = Pair(aligned.dtype.name, aligned.weighted, aligned.gaps, aligned.has_residues)
+        return Form(pair, aligned.constants(aligned.dtype))
 
     def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
         cells = np.zeros(shape, form.pair.dtype)
@@ -49,7 +48,7 @@ class Numbers(Encoder):
 
 
 class UnweightedNumbers(Numbers):
-    """For a maximum over the columns, where weights would mean nothing."""
+    """Numbers for a maximum over the columns, where weights would mean nothing."""
 
     options = SKIPPING
 
@@ -67,11 +66,11 @@ class NumbersWithOrder(Numbers):
 
     options: ClassVar[Mapping[str, Any]] = {"p": 2, **WEIGHTED}
 
-    def form(self, given: Aligned) -> Form:
-        plain, p = super().form(given), given.options["p"]
+    def form(self, aligned: Aligned) -> Form:
+        plain, p = super().form(aligned), aligned.options["p"]
         own_kernel = p == math.inf or (p == int(p) and p <= 8)
         pair = OrderedPair(**vars(plain.pair), order=float(p) if own_kernel else None)
-        return Form(pair, plain.constants | scalar_constants(given.dtype, p=p))
+        return Form(pair, plain.constants | scalar_constants(aligned.dtype, p=p))
 
 
 def _unit_length(value: Expr, row: Pair) -> Expr:
@@ -100,10 +99,12 @@ class Directions(Encoder):
 
     rescale = staticmethod(_unit_length)
 
-    def form(self, given: Aligned) -> Form:
-        require_numbers(given)
-        pair = NormalizedPair(given.dtype.name, given.weighted, given.gaps, normalize=self.rescale)
-        return Form(pair, given.constants())
+    def form(self, aligned: Aligned) -> Form:
+        require_numbers(aligned)
+        pair = NormalizedPair(
+            aligned.dtype.name, aligned.weighted, aligned.gaps, normalize=self.rescale
+        )
+        return Form(pair, aligned.constants())
 
     def encode(self, items: Records, form: Form) -> Side:
         side = cast(DenseSide, super().encode(items, form))
@@ -114,9 +115,8 @@ class Directions(Encoder):
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         dtype = "float64" if form.pair.gaps else form.pair.dtype
         raw = {"raw": items.numbers(rows, dtype)}
-        values = terms_by_column(
-            _rescaled(form.pair, dtype), items.shape[1], raw, {}, form.constants
-        )
+        rescaled = _rescaled(form.pair, dtype)
+        values = terms_by_column(rescaled, items.shape[1], raw, {}, form.constants)
         return {"values": values, **raw} if form.pair.gaps else {"values": values}
 
     def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
@@ -127,10 +127,10 @@ class Directions(Encoder):
 
 
 @cache
-def _rescaled(pair: NormalizedPair, given: str) -> Expr:
-    """The kernel widens the cells itself, which spares a copy."""
+def _rescaled(pair: NormalizedPair, dtype: str) -> Expr:
+    """A raw cell's rescaled value. The kernel widens the cells itself, which spares a copy."""
     raw = replace(pair.raw, gaps=False)
-    return pair.normalize(cell("left", raw.part, given).astype(raw.dtype), raw).astype(pair.dtype)
+    return pair.normalize(cell("left", raw.part, dtype).astype(raw.dtype), raw).astype(pair.dtype)
 
 
 class Profiles(Directions):
@@ -147,10 +147,10 @@ class Shares(Directions):
     def admits(self, cells: NDArray[Any]) -> bool:
         return bool(cells.min() >= 0)
 
-    def form(self, given: Aligned) -> Form:
-        form = super().form(given)
-        problem = f"is {{value}}, but {given.name} compares counts or probabilities"
-        for records in given.sides:
+    def form(self, aligned: Aligned) -> Form:
+        form = super().form(aligned)
+        problem = f"is {{value}}, but {aligned.name} compares counts or probabilities"
+        for records in aligned.sides:
             if records.extent[0] < 0:
                 records.refuse(lambda block: block < 0, f"{problem}; none may be negative")
         return form
@@ -171,41 +171,41 @@ class _ScaledPair(Pair):
         return super().difference * column_constant("scales", self.dtype)
 
 
-def _deviations(given: Aligned, position: int, way_out: str) -> tuple[Floats, float]:
+def _deviations(aligned: Aligned, position: int, way_out: str) -> tuple[Floats, float]:
     """A reference column less its mean, and its standard deviation, at any offset and scale."""
-    reference = given.learn_from("the spread of each column")
+    reference = aligned.learn_from("the spread of each column")
     column = reference.column(position)
     values, residues = column.numbers()[~column.missing], column.residues()[~column.missing]
     shifted = (values - values[:1]) + (residues - residues[:1])
     peak = np.abs(shifted).max(initial=0)
     if not peak:
         raise HowfarError(
-            f"{given.name} divides by each column's spread, but column "
+            f"{aligned.name} divides by each column's spread, but column "
             f"{reference.column_name(position)!r} of {reference.title} has none; leave it out, or "
             f"{way_out}"
         )
     return shifted - shifted.mean(), float((shifted / peak).std(ddof=1) * peak)
 
 
-def _learn_whitening(given: Aligned) -> Floats:
+def _learn_whitening(aligned: Aligned) -> Floats:
     """W, such that the distance is the length of W (x - y)."""
     way_out = "give the inverse covariance as VI="
-    count = len(given.learn_from("the spread of each column"))
+    count = len(aligned.learn_from("the spread of each column"))
     singular = HowfarError(
-        f"mahalanobis cannot invert the covariance of {counted(count, 'row')} by {given.width} "
+        f"mahalanobis cannot invert the covariance of {counted(count, 'row')} by {aligned.width} "
         "columns, since some columns follow from the others; leave those out, add rows, or "
         f"{way_out}"
     )
-    if count <= given.width:
+    if count <= aligned.width:
         raise singular
-    learned = [_deviations(given, position, way_out) for position in range(given.width)]
+    learned = [_deviations(aligned, position, way_out) for position in range(aligned.width)]
     standard = np.column_stack([deviations / spread for deviations, spread in learned])
     # The data's own singular values keep twice the digits that its covariance matrix would.
     _, lengths, axes = np.linalg.svd(np.linalg.qr(standard, mode="r"))
     if lengths[-1] < 1e-10 * lengths[0]:
         raise singular
     spreads = np.array([spread for _, spread in learned])
-    return np.asarray(axes * (np.sqrt(count - 1) / lengths)[:, None] / spreads)
+    return axes * (np.sqrt(count - 1) / lengths)[:, None] / spreads
 
 
 def _given_whitening(inverse: Any, width: int) -> Floats:
@@ -217,21 +217,26 @@ def _given_whitening(inverse: Any, width: int) -> Floats:
     values, axes = np.linalg.eigh((inverse + inverse.T) / 2 / sizes / sizes[:, None])
     if values[0] < -1e-10 * abs(values[-1]):
         raise HowfarError("VI must be positive semi-definite, as an inverse covariance is")
-    return np.asarray((axes * np.sqrt(values.clip(0))).T * sizes)
+    return (axes * np.sqrt(values.clip(0))).T * sizes
+
+
+def between_all(score: Expr, left: Floats, right: Floats) -> Floats:
+    """The score of every left row against every right row."""
+    sides = DenseSide.of({"values": left}), DenseSide.of({"values": right})
+    return all_scores(FoldScorer(score, *sides, {}))
 
 
 def _products(left: Floats, right: Floats) -> Floats:
     """left @ right.T on our own kernels: a BLAS rounds a row by where it lies in the block."""
-    sides = DenseSide.of({"values": left}), DenseSide.of({"values": right})
     pair = Pair("float64")
-    return all_scores(FoldScorer(pair.total(pair.a * pair.b), *sides, {}))
+    return between_all(pair.total(pair.a * pair.b), left, right)
 
 
 def _leading_bits(rows: Floats) -> Floats:
     """Each row rounded to a grid so coarse that products of two such rows add up exactly."""
     bits = (52 - rows.shape[1].bit_length()) // 2
     exponents = np.frexp(np.abs(rows).max(axis=1, keepdims=True, initial=0))[1] - bits
-    return np.asarray(np.ldexp(np.rint(np.ldexp(rows, -exponents)), exponents))
+    return np.ldexp(np.rint(np.ldexp(rows, -exponents)), exponents)
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,16 +247,16 @@ class Standardized(Numbers):
     spreads: Floats
 
     @classmethod
-    def fit(cls, given: Aligned) -> Encoder:
-        require_numbers(given)
-        spreads = np.sqrt(given.per_column("V"))
-        if len(given.y):
+    def fit(cls, aligned: Aligned) -> Encoder:
+        require_numbers(aligned)
+        spreads = np.sqrt(aligned.per_column("V"))
+        if len(aligned.y):
             for position in np.flatnonzero(np.isnan(spreads)).tolist():
-                spreads[position] = _deviations(given, position, "give the variances as V=")[1]
+                spreads[position] = _deviations(aligned, position, "give the variances as V=")[1]
         return cls(spreads)
 
-    def form(self, given: Aligned) -> Form:
-        plain, scales = super().form(given), (1 / self.spreads).astype(given.dtype)
+    def form(self, aligned: Aligned) -> Form:
+        plain, scales = super().form(aligned), (1 / self.spreads).astype(aligned.dtype)
         return Form(_ScaledPair(**vars(plain.pair)), plain.constants | {"scales": scales})
 
 
@@ -266,13 +271,13 @@ class Whitened(Encoder):
     origin: Floats
 
     @classmethod
-    def fit(cls, given: Aligned) -> Encoder:
-        require_numbers(given)
-        if given.options["VI"] is not None:
-            whitening = _given_whitening(given.options["VI"], given.width)
+    def fit(cls, aligned: Aligned) -> Encoder:
+        require_numbers(aligned)
+        if aligned.options["VI"] is not None:
+            whitening = _given_whitening(aligned.options["VI"], aligned.width)
         else:
-            whitening = _learn_whitening(given) if len(given.y) else np.eye(given.width)
-        origin = (given.reference or given.y).numbers(slice(0, 1)).sum(axis=0)
+            whitening = _learn_whitening(aligned) if len(aligned.y) else np.eye(aligned.width)
+        origin = (aligned.reference or aligned.y).numbers(slice(0, 1)).sum(axis=0)
         scales = np.ldexp(1.0, np.frexp(np.abs(whitening).max(axis=0, initial=0))[1])
         return cls(whitening / scales, scales, origin)
 
@@ -280,9 +285,9 @@ class Whitened(Encoder):
     def _coarse(self) -> Floats:
         return _leading_bits(self.balanced)
 
-    def form(self, given: Aligned) -> Form:
-        require_numbers(given)
-        return Form(Pair("float64", split=True), {}, cells=8 * given.width)
+    def form(self, aligned: Aligned) -> Form:
+        require_numbers(aligned)
+        return Form(Pair("float64", split=True), {}, cells=8 * aligned.width)
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         values = items.numbers(rows)
@@ -290,11 +295,11 @@ class Whitened(Encoder):
         back = moved - values
         lost = (values - (moved - back)) - (self.origin + back) + items.residues(rows)
         leading = _leading_bits(moved * self.scales)
-        rest = (moved * self.scales - leading) + lost * self.scales
-        residues = _products(rest, self.balanced) + _products(leading, self.balanced - self._coarse)
+        tail = (moved * self.scales - leading) + lost * self.scales
+        residues = _products(tail, self.balanced) + _products(leading, self.balanced - self._coarse)
         return {"values": _products(leading, self._coarse), "residues": residues}
 
-    def shares(self, given: Aligned) -> Floats:
+    def shares(self, aligned: Aligned) -> Floats:
         whitening = self.balanced * self.scales
-        difference = (given.x.numbers(slice(0, 1)) - given.y.numbers(slice(0, 1)))[0]
+        difference = (aligned.x.numbers(slice(0, 1)) - aligned.y.numbers(slice(0, 1)))[0]
         return difference * (whitening.T @ (whitening @ difference))

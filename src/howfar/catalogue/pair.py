@@ -12,7 +12,7 @@ from howfar.engine.kernels import expr
 from howfar.engine.kernels.expr import End, Expr, cell, column_constant, parameter, where
 
 Formula = Callable[[Any], Expr]
-"""Takes a `Pair` of the class that the measure's encoder gives."""
+"""A function of a `Pair` of the class that the measure's encoder gives."""
 
 
 def as_words(packed: NDArray[np.uint8]) -> NDArray[np.uint64]:
@@ -31,7 +31,7 @@ def count_bits(words: Expr, part: str) -> Expr:
 
 @dataclass(frozen=True)
 class Pair:
-    """Gives a formula the two rows' values, and folds that apply weights and skip missing cells."""
+    """Two rows' values for a formula, with folds that apply weights and skip missing cells."""
 
     dtype: str
     weighted: bool = False
@@ -47,7 +47,7 @@ class Pair:
         return not (self.weighted or self.gaps or self.split)
 
     def counts(self) -> dict[str, Expr]:
-        """What explains a pair, if that is not each column's share."""
+        """The counts that explain a pair. Empty if each column's share explains it."""
         return {}
 
     def value(self, side: End) -> Expr:
@@ -112,7 +112,7 @@ class Pair:
         return where(self.incomplete, self.count(), full) if self.weighted else self.shared_columns
 
     def sum(self, term: Expr) -> Expr:
-        """As `total`, scaled up to the full width."""
+        """The `total`, scaled up to the full width."""
         total = self.total(term)
         if not self.gaps:
             return total

@@ -22,7 +22,7 @@ from howfar.engine.shortcuts import Geometry
 
 EARTH_RADIUS = 6371.0088
 _COSINES, _SINES = np.array([[1.0, 0, -1, 0], [0, 1, 0, -1]])  # of whole right angles
-_MOST_LONGITUDE = 720  # a track may wind past 360, but -999 marks a missing value
+MOST_LONGITUDE = 720  # a track may wind past 360, but -999 marks a missing value
 # The WGS84 ellipsoid curves nowhere more tightly than 6335.44 km, so no path on it is shorter
 # than the same path on this sphere. The slack, of a millimetre, covers rounding.
 _INNER_RADIUS, _SLACK = 6335.4, 1e-6
@@ -34,15 +34,16 @@ def _coordinates(items: Records) -> Records:
     if items.is_sparse:
         items = Grid(title=items.title, array=items.numbers(slice(None)))
     items.require_numbers("a place", "give degrees as decimal numbers")
-    if max(-items.extent[0], items.extent[1]) > 90:
+    reach = max(-items.extent[0], items.extent[1])
+    if reach > 90:
         items.refuse(
             lambda block: (np.abs(block) > 90) & [True, False],
             "is {value}, but a latitude is from -90 to 90; are latitude and longitude swapped, "
             "or not in degrees, or does it mean missing?",
         )
-    if max(-items.extent[0], items.extent[1]) > _MOST_LONGITUDE:
+    if reach > MOST_LONGITUDE:
         items.refuse(
-            lambda block: np.abs(block) > _MOST_LONGITUDE,
+            lambda block: np.abs(block) > MOST_LONGITUDE,
             Message(
                 "is {value}, which is no longitude; if it means missing, give ",
                 Option("na", "{value}"),
@@ -53,13 +54,21 @@ def _coordinates(items: Records) -> Records:
 
 
 def _cos_sin(degrees: Floats) -> tuple[Floats, Floats]:
-    """Whole right angles come off exactly, so that poles and wrapped longitudes coincide."""
+    """The cosines and sines of angles in degrees.
+
+    Whole right angles come off exactly, so that poles and wrapped longitudes coincide.
+    """
     if (np.abs(degrees) >= 360).any():
         degrees = np.fmod(degrees, 360)
     quarters = np.floor(degrees / 90 + 0.5)
-    rest = np.radians(degrees - 90 * quarters)
-    turn = np.fmax(quarters, -8).astype(np.int64) & 3  # a missing coordinate stays NaN in `rest`
-    cos, sin, along, across = np.cos(rest), np.sin(rest), _COSINES.take(turn), _SINES.take(turn)
+    radians = np.radians(degrees - 90 * quarters)
+    turn = np.fmax(quarters, -8).astype(np.int64) & 3  # a missing one stays NaN in `radians`
+    cos, sin, along, across = (
+        np.cos(radians),
+        np.sin(radians),
+        _COSINES.take(turn),
+        _SINES.take(turn),
+    )
     return cos * along - sin * across, sin * along + cos * across
 
 
@@ -83,12 +92,12 @@ class Sphere(Encoder):
     options: ClassVar[Mapping[str, Any]] = {"radius": None, "missing": None}
     select = staticmethod(_coordinates)
 
-    def form(self, given: Aligned) -> Form:
-        unit, radius = given.options["unit"], given.options["radius"]
+    def form(self, aligned: Aligned) -> Form:
+        unit, radius = aligned.options["unit"], aligned.options["radius"]
         if unit == "rad" and radius is not None:
             raise HowfarError(
                 Option("radius"),
-                f" has no effect on {given.name} in radians; give ",
+                f" has no effect on {aligned.name} in radians; give ",
                 Option("unit"),
                 " as well",
             )
@@ -96,17 +105,15 @@ class Sphere(Encoder):
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         degrees = items.numbers(rows).reshape(-1, 2)
-        vectors = unit_vectors(degrees)
-        return (
-            {"values": vectors} if form.exact is None else {"values": vectors, "degrees": degrees}
-        )
+        parts = {"values": unit_vectors(degrees)}
+        return parts if form.exact is None else parts | {"degrees": degrees}
 
     def admits(self, cells: NDArray[Any]) -> bool:
-        return bool((np.abs(cells) <= (90, _MOST_LONGITUDE)).all())
+        return bool((np.abs(cells) <= (90, MOST_LONGITUDE)).all())
 
-    def shares(self, given: Aligned) -> Floats:
+    def shares(self, aligned: Aligned) -> Floats:
         """The two terms of the haversine formula: north-south, and east-west."""
-        a, b = (np.radians(side.numbers(slice(0, 1))[0]) for side in (given.x, given.y))
+        a, b = (np.radians(side.numbers(slice(0, 1))[0]) for side in (aligned.x, aligned.y))
         return np.sin((a - b) / 2) ** 2 * [1, np.cos(a[0]) * np.cos(b[0])]
 
 
@@ -115,14 +122,14 @@ class Ellipsoid(Sphere):
 
     options: ClassVar[Mapping[str, Any]] = {"unit": "km", "missing": None}
 
-    def form(self, given: Aligned) -> Form:
-        if given.options["unit"] == "rad":
+    def form(self, aligned: Aligned) -> Form:
+        if aligned.options["unit"] == "rad":
             raise HowfarError("geodesic is a length; choose a unit from km, m, mi and nmi")
         try:
             from pyproj import Geod
         except ImportError:
             raise HowfarError(f"geodesic needs {install_hint('geo')}") from None
-        unit = KILOMETRES[given.options["unit"]]
+        unit = KILOMETRES[aligned.options["unit"]]
         bound = _on_sphere(_INNER_RADIUS / unit, _SLACK / unit)
         return replace(bound, exact=partial(_geodesics, Geod(ellps="WGS84"), 1000 * unit))
 

@@ -60,7 +60,7 @@ _BY_NAME = {name: entry for entry in _MEASURES for name in (entry.name, *entry.a
 
 
 def _pickled(entry: Measure) -> Any:
-    """Formulas are lambdas, so a measure of the catalogue is pickled as its name and options."""
+    """Reduce a measure to its name and options for pickling, since its formulas are lambdas."""
     return partial(measure, entry.name or None, **entry.options), ()
 
 
@@ -96,21 +96,21 @@ def measure(name: MeasureLike = None, /, **options: Any) -> Measure:
         )
     if not is_measure(name):
         raise HowfarError(f"there is no measure {name!r}; {suggestion(name, _BY_NAME)}")
-    found = _BY_NAME[_spelling(name)] if isinstance(name, str) else name
+    chosen = _BY_NAME[_spelling(name)] if isinstance(name, str) else name
     if not options:
-        return found
+        return chosen
     if isinstance(options.get("ground"), str):
         options["ground"] = measure(options["ground"])
-    lacking = {key: value for key, value in options.items() if key not in found.accepted_options()}
-    if lacking.get("packed") is False and isinstance(found, RowMeasure):
+    lacking = {key: value for key, value in options.items() if key not in chosen.accepted_options()}
+    if lacking.get("packed") is False and isinstance(chosen, RowMeasure):
         del lacking["packed"]  # any measure can be told that bytes are numbers
-    if lacking and isinstance(found, sets.SetMeasure):
-        ground = measure(options.get("ground") or found.options.get("ground"), **lacking)
+    if lacking and isinstance(chosen, sets.SetMeasure):
+        ground = measure(options.get("ground") or chosen.options.get("ground"), **lacking)
         options = {key: options[key] for key in options.keys() - lacking} | {"ground": ground}
     else:
         for option in lacking:
-            _require_a_taker(found, option)
-    return found.configured(options)
+            _require_a_taker(chosen, option)
+    return chosen.configured(options)
 
 
 def _require_a_taker(chosen: Measure, option: str) -> None:

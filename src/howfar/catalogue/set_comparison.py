@@ -10,7 +10,6 @@ from howfar.catalogue.balanced import Balanced
 from howfar.catalogue.comparison import Comparison, Fitted, Goal, RowComparison, aligned_for
 from howfar.core.arrays import Floats, Indices
 from howfar.core.messages import HowfarError
-from howfar.data.base import Items
 from howfar.data.records import Records
 from howfar.data.runs import Runs
 from howfar.engine.choose import Scoring
@@ -53,6 +52,18 @@ def _as_sets(runs: Runs, points: Side) -> Sets:
     return points.cache.once(
         "sets", lambda: Sets(cast(DenseSide, points).whole, runs.weights, runs.starts)
     )
+
+
+def _owners(runs: Runs, members: Indices) -> Indices:
+    """The items in which any of these members has weight."""
+    weighty = members[runs.weights[members] > 0]
+    return np.unique(np.searchsorted(runs.starts, weighty, "right") - 1)
+
+
+def _undefined(side: Runs, sets: Runs, points: Indices) -> Indices:
+    """The items of a side that hold these undefined points, themselves or in a cluster."""
+    owners = _owners(sets, points)
+    return owners if side is sets else _owners(side, owners)
 
 
 class SetComparison(Comparison):
@@ -106,19 +117,8 @@ class SetComparison(Comparison):
         return 1 - distances
 
     def undefined_items(self) -> tuple[Indices, Indices]:
-        def owners(runs: Runs, members: Indices) -> Indices:
-            return np.unique(
-                np.searchsorted(runs.starts, members[runs.weights[members] > 0], "right") - 1
-            )
-
-        found = []
-        for side, sets, points in zip(
-            (self.x, self.y), self.sets, self.rows.undefined_items(), strict=True
-        ):
-            found.append(
-                owners(sets, points) if side is sets else owners(side, owners(sets, points))
-            )
-        return found[0], found[1]
+        left, right = map(_undefined, (self.x, self.y), self.sets, self.rows.undefined_items())
+        return left, right
 
     def why_undefined(self) -> str:
         return f"the ground measure is undefined for a point ({self.rows.why_undefined()})"
@@ -145,10 +145,9 @@ class SetComparison(Comparison):
 
     def transport(self, mass: float = 1) -> Transport:
         plan = self._plan(mass)
-        sides: tuple[Items, Items] = self.x.members, self.y.members
-        shape, labels = (len(sides[0]), len(sides[1])), (sides[0].labels, sides[1].labels)
+        x, y = self.x.members, self.y.members
         return Transport(
-            Question(self.measure.ground.name, shape, labels, alone=False),
+            Question(self.measure.ground.name, (len(x), len(y)), (x.labels, y.labels), alone=False),
             plan,
             self.ground.order,
             self._flow_distances(plan),
@@ -159,7 +158,7 @@ class SetComparison(Comparison):
         )
 
     def _drawn_points(self) -> tuple[Floats, Floats]:
-        """Where no column's unit matters, none may take over the picture either."""
+        """The points for a picture. Where no column's unit matters, none may take it over."""
         sides = self.rows.x, self.rows.y
         if not isinstance(encoder := self.encoder, Balanced) or sides[0].shape[1] <= 2:
             return sides[0].numbers(slice(None)), sides[1].numbers(slice(None))
@@ -171,18 +170,14 @@ class SetComparison(Comparison):
         table = (moved := self.transport()).table_columns()
         flows = list(zip(table["left"].tolist(), table["right"].tolist(), strict=True))
         shares: dict[Hashable, float] = dict(zip(flows, table["share"].tolist(), strict=True))
+        drawn = moved if self.x is self.sets[0] else None
         return Explanation(
-            self.measure.name,
-            distance,
-            similarity,
-            table,
-            shares=shares,
-            _drawn=moved if self.x is self.sets[0] else None,
+            self.measure.name, distance, similarity, table, shares=shares, _drawn=drawn
         )
 
 
 class ClusteringComparison(SetComparison):
-    """The members of an item are clusters, and the ground between them is itself a transport."""
+    """Clusterings. Their members are clusters, and the ground between those is a transport."""
 
     def _point_sets(self, runs: Runs) -> Runs:
         return cast(Runs, runs.members)

@@ -36,8 +36,8 @@ class SetMeasure(Measure):
     def order(self) -> float:
         return self.options.get("p", 1.0)
 
-    def collect(self, given: Any, title: str) -> Items:
-        return as_runs(given, title, self.nested)
+    def collect(self, source: Any, title: str) -> Items:
+        return as_runs(source, title, self.nested)
 
     def collect_one(self, item: Any, title: str) -> Items:
         return self.collect([item], title)
@@ -49,10 +49,7 @@ class SetMeasure(Measure):
         return kind(self, x, x if y is None else y, fitted)
 
     def validate(self) -> None:
-        if (
-            not isinstance(self.options.get("ground", UNNAMED), RowMeasure | Unnamed)
-            or self.ground.range[0] < 0
-        ):
+        if not isinstance(self.ground, RowMeasure | Unnamed) or self.ground.range[0] < 0:
             raise HowfarError(
                 Option("ground"), f" must be a distance between rows, not {self.ground!r}"
             )

@@ -27,34 +27,36 @@ from howfar.text.documents import Documents
 rapidfuzz = lazy_loader.load("rapidfuzz")  # other measures need not wait for it
 
 
-def as_strings(given: Any, title: str) -> Strings:
-    if isinstance(given, Strings):
-        return given
-    labels = as_labels(given) if isinstance(given, Mapping) else None
-    if isinstance(given, Documents):
-        cells, labels = given.texts, given.labels
-    elif isinstance(given, str):
+def as_strings(source: Any, title: str) -> Strings:
+    if isinstance(source, Strings):
+        return source
+    labels = as_labels(source) if isinstance(source, Mapping) else None
+    if isinstance(source, Documents):
+        cells, labels = source.texts, source.labels
+    elif isinstance(source, str):
         raise HowfarError(f"{title} must be a list of strings; for just two, use hf.distance")
-    elif isinstance(given, list | tuple | Mapping):
-        cells = list(given.values() if isinstance(given, Mapping) else given)
+    elif isinstance(source, list | tuple | Mapping):
+        cells = list(source.values() if isinstance(source, Mapping) else source)
     else:
-        records = as_columns(given, title)
+        records = as_columns(source, title)
         if records.shape[1] != 1:
             raise HowfarError(
                 f"{title} has {records.shape[1]} columns; give the one with the strings"
             )
         column = records.column(0)
         cells, labels = [column.cell(row) for row in range(len(records))], records.labels
-        if labels is None and is_frame(given):
+        if labels is None and is_frame(source):
             from howfar.data import frames
 
-            labels = frames.index_labels(frames.wrap(given, title))
+            labels = frames.index_labels(frames.wrap(source, title))
     for position, cell in enumerate(cells):
         if not (isinstance(cell, str) or is_missing(cell)):
             raise HowfarError(
                 f"item {position} of {title} is a {type(cell).__name__}, not a string"
             )
-    strings = (unicodedata.normalize("NFC", one) if isinstance(one, str) else None for one in cells)
+    strings = (
+        unicodedata.normalize("NFC", text) if isinstance(text, str) else None for text in cells
+    )
     return Strings(title, labels, as_labels(strings))
 
 
@@ -67,7 +69,7 @@ def between_two(measure: "StringMeasure", a: str, b: str, similarity: bool) -> f
 
 
 def _lengths(strings: NDArray[Any]) -> Floats:
-    return np.array([np.nan if one is None else len(one) for one in strings], np.float64)
+    return np.array([np.nan if text is None else len(text) for text in strings], np.float64)
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class _Scores:
         self, function: Any, left: NDArray[Any], right: NDArray[Any], **options: Any
     ) -> Floats:
         scorer = getattr(rapidfuzz.distance, self.measure.module).distance
-        sides = ([one or "" for one in side.tolist()] for side in (left, right))
+        sides = ([text or "" for text in side.tolist()] for side in (left, right))
         return function(*sides, scorer=scorer, dtype=np.float64, **options)
 
     def tile(self, left: ListSide, right: ListSide, tile: Tile, limit: float) -> Floats:
@@ -114,7 +116,7 @@ class _Scores:
 
 
 class StringComparison(Comparison):
-    """Strings are compared as they are, in their own letter case."""
+    """Strings, which are compared as they are, in their own letter case."""
 
     measure: "StringMeasure"
     x: Strings
@@ -131,10 +133,8 @@ class StringComparison(Comparison):
         )
 
     def undefined_items(self) -> tuple[Indices, Indices]:
-        left, right = (
-            np.flatnonzero(np.isnan(_lengths(side.strings))) for side in (self.x, self.y)
-        )
-        return left, right
+        left, right = _lengths(self.x.strings), _lengths(self.y.strings)
+        return np.flatnonzero(np.isnan(left)), np.flatnonzero(np.isnan(right))
 
     def why_undefined(self) -> str:
         return self.measure.undefined
@@ -142,32 +142,23 @@ class StringComparison(Comparison):
     def explain(self, distance: float, similarity: float | None) -> Explanation:
         """The fewest edits that turn the first string into the second."""
         first, second = self.x.strings[0] or "", self.y.strings[0] or ""
-        edits = [
-            step
-            for step in rapidfuzz.distance.Levenshtein.opcodes(first, second)
-            if step.tag != "equal"
-        ]
+        steps = rapidfuzz.distance.Levenshtein.opcodes(first, second)
+        edits = [step for step in steps if step.tag != "equal"]
         table = {
             "edit": as_labels(step.tag for step in edits),
             "position": np.array([step.src_start for step in edits], np.int64),
             "left": as_labels(first[step.src_start : step.src_end] for step in edits),
             "right": as_labels(second[step.dest_start : step.dest_end] for step in edits),
         }
-        words = [
-            f"{edit} {old!r} by {new!r} at {at}"
-            if old and new
-            else f"{edit} {old or new!r} at {at}"
-            for edit, at, old, new in zip(*table.values(), strict=True)
-        ]
-        sizes = np.array(
-            [
-                max(len(old), len(new))
-                for old, new in zip(table["left"], table["right"], strict=True)
-            ]
-        )
-        shares: dict[Hashable, float] = dict(
-            zip(words, (sizes / max(1, sizes.sum())).tolist(), strict=True)
-        )
+        words, sizes = [], []
+        for edit, at, old, new in zip(*table.values(), strict=True):
+            change = f"{old!r} by {new!r}" if old and new else repr(old or new)
+            words.append(f"{edit} {change} at {at}")
+            sizes.append(max(len(old), len(new)))
+        total = max(1, sum(sizes))
+        shares: dict[Hashable, float] = {
+            word: size / total for word, size in zip(words, sizes, strict=True)
+        }
         return Explanation(
             self.measure.name, distance, similarity, table, shares=shares, _whole="edits"
         )
@@ -187,8 +178,8 @@ class StringMeasure(Measure):
     def has_similarity(self) -> bool:
         return True
 
-    def collect(self, given: Any, title: str) -> Items:
-        return as_strings(given, title)
+    def collect(self, source: Any, title: str) -> Items:
+        return as_strings(source, title)
 
     def bind(self, x: Any, y: Any, fitted: Fitted | None, is_pair: bool) -> Comparison:
         return StringComparison(self, x, x if y is None else y)

@@ -9,20 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.catalogue.numbers import between_all
 from howfar.catalogue.pair import Pair
-from howfar.catalogue.places import EARTH_RADIUS, unit_vectors
+from howfar.catalogue.places import EARTH_RADIUS, MOST_LONGITUDE, unit_vectors
 from howfar.core import resources
 from howfar.core.arrays import Floats, Indices, Rows
 from howfar.core.messages import HowfarError, Option
 from howfar.data.columns import Column, Kind
 from howfar.data.records import JointColumns, Records
 from howfar.engine.kernels.expr import sqrt
-from howfar.engine.scorers.base import all_scores
-from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.sides import DenseSide
 
-_EXACT_ROWS, _LONGEST_TRACK = 2000, 720
-_MOST_ASKED, _MOST_GAPS = 1000, 60_000_000
+_EXACT_ROWS = 2000
+_MOST_QUERIES, _MOST_GAPS = 1000, 60_000_000
 _FEWEST_ROWS, _MOST_CLASSES = 10, 10
 _RIDGE = 5.0  # over the number of rows, so that a small table earns less trust
 _START, _LEAST_WEIGHT, _FARTHEST = 4.0, 1e-3, 1000
@@ -54,7 +52,7 @@ class Term:
         return unit_vectors(numbers) if self.gap is Gap.PLACE else numbers
 
     def gaps(self, left: Records, right: Records) -> Floats:
-        """Between every left row and every right row, with NaN where either lacks the term."""
+        """The gap between every left row and every right row, or NaN if either lacks the term."""
         if self.gap in (Gap.VECTOR, Gap.PLACE):
             lengths = _lengths(self.points(left, slice(None)), self.points(right, slice(None)))
             if self.gap is Gap.VECTOR:
@@ -79,7 +77,7 @@ class Term:
         return self.with_mean(float(self.gaps(sample, sample).mean()) if len(rows) else 0)
 
     def with_mean(self, mean: float) -> "Term":
-        """A column that never differs has no unit, so any difference in it counts as 1."""
+        """The term with this mean. One that never differs has no unit: any gap counts as 1."""
         gap = Gap.CATEGORY if self.gap is Gap.NUMBER and mean < 1e-300 else self.gap
         return replace(self, gap=gap, mean=0 if mean < 1e-300 else mean)
 
@@ -110,17 +108,19 @@ def terms_of(rows: Records, is_category: list[bool], joint: Sequence[JointColumn
 
 def _are_degrees(rows: Records, term: Term) -> bool:
     reaches = [np.nanmax(np.abs(rows.column(at).numbers()), initial=0) for at in term.positions]
-    return bool(reaches[0] <= 90 and reaches[1] <= _LONGEST_TRACK)
+    return bool(reaches[0] <= 90 and reaches[1] <= MOST_LONGITUDE)
 
 
 def _lengths(left: Floats, right: Floats) -> Floats:
     pair = Pair("float64")
-    sides = DenseSide.of({"values": left}), DenseSide.of({"values": right})
-    return all_scores(FoldScorer(sqrt(pair.total(pair.difference**2)), *sides, {}))
+    return between_all(sqrt(pair.total(pair.difference**2)), left, right)
 
 
 def _mean_gap(column: Column) -> float:
-    """Each step between two sorted values is crossed by every pair with one value on each side."""
+    """The mean absolute difference over all ordered pairs of values.
+
+    Each step between two sorted values is crossed by every pair with one value on each side.
+    """
     values = column.numbers()[~column.missing]
     if column.has_residues:
         values = (values - values[0]) + column.residues()[~column.missing]
@@ -136,23 +136,20 @@ def _mean_mismatch(column: Column) -> float:
     return (total**2 - int(counts @ counts)) / max(1, total) ** 2
 
 
-# Learns how much each term should count, so that a row's neighbors share its outcome.
-#
-# It is neighborhood components analysis with one weight for each term. On a sample, each row's
-# outcome is foretold by the other rows, of which the nearer count for more. The weights that make
-# the
-# squared error least are found by L-BFGS.
-
-
 def learned_weights(terms: list[Term], rows: Records, outcome: Column) -> Floats:
-    """A weight for each term, with a mean of about 1. The same input gives the same weights."""
+    """A weight for each term, with a mean of about 1. The same input gives the same weights.
+
+    The aim is that a row's neighbors share its outcome. This is neighborhood components analysis
+    with one weight for each term. On a sample, each row's outcome is foretold by the other rows, of
+    which the nearer count for more. L-BFGS finds the weights that make the squared error least.
+    """
     from scipy.optimize import minimize
 
-    asked, voters = _sample(outcome, len(terms))
-    gaps = _gaps(terms, rows.take(asked), rows.take(voters))
-    truth, votes = np.split(_targets(outcome.take(np.append(asked, voters))), [len(asked)])
-    barred = np.where(asked[:, None] == voters, np.float32(np.inf), np.float32(0))
-    ridge = _RIDGE / len(asked)
+    queries, voters = _sample(outcome, len(terms))
+    gaps = _gaps(terms, rows.take(queries), rows.take(voters))
+    truth, votes = np.split(_targets(outcome.take(np.append(queries, voters))), [len(queries)])
+    barred = np.where(queries[:, None] == voters, np.float32(np.inf), np.float32(0))
+    ridge = _RIDGE / len(queries)
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         resources.checkpoint()
@@ -163,8 +160,8 @@ def learned_weights(terms: list[Term], rows: Records, outcome: Column) -> Floats
         error = foretold - truth
         # A voter who moves away loses say, which helps if its vote adds to the error.
         harm = error @ votes.T - (error * foretold).sum(axis=1, keepdims=True)
-        slope = -2 * (gaps @ (say * harm).ravel()) / len(asked)
-        total = float((error**2).sum()) / len(asked) + ridge * float(weights @ weights)
+        slope = -2 * (gaps @ (say * harm).ravel()) / len(queries)
+        total = float((error**2).sum()) / len(queries) + ridge * float(weights @ weights)
         return total, slope + 2 * ridge * weights
 
     start, bounds = np.full(len(terms), _START / len(terms)), [(0, None)] * len(terms)
@@ -195,19 +192,19 @@ def _sample(outcome: Column, terms: int) -> tuple[Indices, Indices]:
             "that some rows share",
         )
     room = min(_MOST_GAPS, resources.current().memory // 8)
-    most = min(_MOST_ASKED, max(_FEWEST_ROWS, math.isqrt(2 * room // terms)))
+    most = min(_MOST_QUERIES, max(_FEWEST_ROWS, math.isqrt(2 * room // terms)))
     # A rare outcome is drawn more often, or the sample could miss it.
     reluctance = 1 if _is_quantity(outcome) else np.sqrt(counts[codes])
     draws = np.random.default_rng(0).exponential(size=(2, len(known))) * reluctance
-    asked, voters = known[draws.argsort(axis=1)]
-    return np.sort(asked[:most]), np.sort(voters[: most // 2])
+    queries, voters = known[draws.argsort(axis=1)]
+    return np.sort(queries[:most]), np.sort(voters[: most // 2])
 
 
-def _gaps(terms: list[Term], asked: Records, voters: Records) -> NDArray[np.float32]:
-    """By term and pair. A missing cell is as far as a row that is picked at random."""
-    gaps = np.empty((len(terms), len(asked) * len(voters)), np.float32)
+def _gaps(terms: list[Term], queries: Records, voters: Records) -> NDArray[np.float32]:
+    """The scaled gaps by term and pair. A missing cell is as far as a row picked at random."""
+    gaps = np.empty((len(terms), len(queries) * len(voters)), np.float32)
     for row, term in zip(gaps, terms, strict=True):
-        scaled = term.gaps(asked, voters).ravel() / (term.mean or 1)
+        scaled = term.gaps(queries, voters).ravel() / (term.mean or 1)
         row[:] = np.where(np.isnan(scaled), 1, scaled.clip(max=_FARTHEST))
     return gaps
 

@@ -84,7 +84,7 @@ def braycurtis(pair: Pair) -> Expr:
 
 
 def cosine_distance(pair: Pair) -> Expr:
-    """Near 0 the dot product has lost its digits, so the chord takes over."""
+    """1 less the dot product. Near 0 that has lost its digits, so the chord takes over."""
     dot = pair.total(pair.a * pair.b)
     return patch(dot > _NEARLY_PARALLEL, pair.total(pair.difference**2) * 0.5, minimum(1 - dot, 2))
 
@@ -95,7 +95,7 @@ def cosine_similarity(pair: Pair) -> Expr:
 
 
 def angle(pair: Pair) -> Expr:
-    """Between unit vectors: from the chord to b, or past a right angle, the chord to -b."""
+    """The angle between unit vectors: from the chord to b, or past a right angle, to -b."""
     near = pair.total(pair.difference**2)
     far = patch(near > 3, pair.total((pair.a + pair.b) ** 2), 4 - near)
     smaller = 2 * arcsine_of_root(minimum(near, far) * 0.25)

@@ -32,7 +32,7 @@ class Saved:
 
 
 def _plain(value: Any) -> Any:
-    """What JSON lacks, in terms of what it has."""
+    """Convert a value that JSON lacks to one that it has."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if hasattr(value, "support"):
@@ -130,40 +130,38 @@ class Normalizer(Estimator, ABC):
         return self._as_output(self._convert(x, inverse=False), x)
 
     def fit_transform(self, x: Any, y: Any = None) -> Any:
-        given = Container(x, self.listed_columns)
-        records = self._choose(given)
-        return self._as_output(
-            given.refill(records, self._fit_and_apply(records, records.result_dtype)), x
-        )
+        container = Container(x, self.listed_columns)
+        records = self._choose(container)
+        values = self._fit_and_apply(records, records.result_dtype)
+        return self._as_output(container.refill(records, values), x)
 
-    def each_batch(self, given: Container, batches: Iterable[Indices]) -> Any:
+    def each_batch(self, container: Container, batches: Iterable[Indices]) -> Any:
         """The container with each batch of rows normalized by a fit of its own."""
-        records = self._choose(given)
+        records = self._choose(container)
         if records.is_sparse:
             raise HowfarError(Option("by"), " takes a table or a dense array")
         values = np.empty(records.shape, records.result_dtype)
         for rows in batches:
             values[rows] = self._fit_and_apply(records.take(rows), records.result_dtype)
-        return given.refill(records, values)
+        return container.refill(records, values)
 
     def _convert(self, x: Any, inverse: bool) -> Any:
         self._require_fitted()
-        given = self._fitted_container(x)
-        records = self._fitted_columns(given)
-        return given.refill(records, self._apply(records, records.result_dtype, inverse))
+        container = self._fitted_container(x)
+        records = self._fitted_columns(container)
+        return container.refill(records, self._apply(records, records.result_dtype, inverse))
 
-    def _choose(self, given: Container) -> Records:
-        records = given.records
+    def _choose(self, container: Container) -> Records:
+        records = container.records
         if not len(records):
             raise HowfarError("x has no rows to fit on")
         if not records.shape[1]:
             raise no_columns(records.shape)
         if self.listed_columns is None:
-            positions = given.usual_positions()
+            positions = container.usual_positions()
         else:
-            positions = list(
-                dict.fromkeys(given.position(one, Option("columns")) for one in self.listed_columns)
-            )
+            listed = (container.position(name, Option("columns")) for name in self.listed_columns)
+            positions = list(dict.fromkeys(listed))
         if not positions:
             raise HowfarError("x has no columns of numbers to normalize")
         self.__dict__.pop("_state", None)
@@ -184,14 +182,14 @@ class Normalizer(Estimator, ABC):
     def _fitted_container(self, x: Any) -> Container:
         return Container(x, None if self._layout is None else self._names)
 
-    def _fitted_columns(self, given: Container) -> Records:
-        """By name; or if the fit or x has no names, by position."""
-        records = given.records
+    def _fitted_columns(self, container: Container) -> Records:
+        """The fitted columns of x: by name, or if the fit or x has no names, by position."""
+        records = container.records
         if records.names is not None and self._layout is not None:
             user = f"the fitted {type(self).__name__}"
-            return self._checked(records, [given.position(name, user) for name in self._names])
-        if given.dataset is not None and len(given.usual_positions()) == len(self._names):
-            return self._checked(records, given.usual_positions())
+            return self._checked(records, [container.position(name, user) for name in self._names])
+        if container.dataset is not None and len(container.usual_positions()) == len(self._names):
+            return self._checked(records, container.usual_positions())
         self._require_width(records.shape[1], self.n_features_in_)
         layout = range(self.n_features_in_) if self._layout is None else self._layout
         places = {name: at for at, name in enumerate(layout)}
@@ -241,9 +239,9 @@ class Normalizer(Estimator, ABC):
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         self._require_fitted()
-        own = self._layout or [f"x{at}" for at in range(self.n_features_in_)]
-        if input_features is not None and len(input_features) != len(own):
+        names = self._layout or [f"x{at}" for at in range(self.n_features_in_)]
+        if input_features is not None and len(input_features) != len(names):
             raise HowfarError(
-                f"input_features should have length equal to the {len(own)} columns fitted on"
+                f"input_features should have length equal to the {len(names)} columns fitted on"
             )
-        return np.array(own if input_features is None else input_features, object)
+        return np.array(names if input_features is None else input_features, object)

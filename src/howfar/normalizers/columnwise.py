@@ -15,7 +15,7 @@ from howfar.normalizers.base import Normalizer
 
 
 def _origin(column: Column) -> float:
-    """Integers beyond 2^53 keep their last digits when counted from one of their own."""
+    """The value to count from. Integers beyond 2^53 keep their digits if it is one of them."""
     return float(column.numbers()[~column.missing][0]) if column.has_residues else 0.0
 
 
@@ -27,7 +27,7 @@ def _present(column: Column, origin: float) -> Floats:
 
 
 class ColumnNormalizer(Normalizer):
-    """A column's state is its origin, followed by whatever `_learn` returns."""
+    """A scheme for each column on its own, whose state is its origin and what `_learn` gives."""
 
     def _check_options(self) -> None:
         """Raise if the options make no sense."""

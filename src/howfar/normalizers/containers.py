@@ -20,21 +20,21 @@ class Container:
     Of a table, only the columns that are compared are read, and those that are `wanted` as numbers.
     """
 
-    def __init__(self, given: Any, wanted: Sequence[Hashable] | None = None) -> None:
-        given = unwrapped(given, "x")
-        self.given, self.dataset = given, None
+    def __init__(self, source: Any, wanted: Sequence[Hashable] | None = None) -> None:
+        source = unwrapped(source, "x")
+        self.given, self.dataset = source, None
         self._batch_position: int | None = None
-        if is_table(given):
+        if is_table(source):
             from howfar.io.opening import read_rows  # loads Polars, which arrays do without
 
-            self.dataset = read_rows(given, "x")
+            self.dataset = read_rows(source, "x")
             self.records = self.dataset.whole_table(wanted)
         else:
-            self.records = as_columns(given, "x")
+            self.records = as_columns(source, "x")
 
     def position(self, name: Hashable, option: str | Option) -> int:
-        found = None if self.dataset is None else self.dataset.sheet.find(name)
-        return self.records.position(name if found is None else found, option)
+        heading = None if self.dataset is None else self.dataset.sheet.find(name)
+        return self.records.position(name if heading is None else heading, option)
 
     def batches(self, by: Any) -> list[Indices]:
         """The rows of each batch. A column that names them is then not among the usual ones."""
@@ -68,27 +68,25 @@ class Container:
 
     def refill(self, chosen: Records, values: Any) -> Any:
         """The container with `values` in place of the `chosen` columns."""
-        given, records = self.given, self.records
+        source, records = self.given, self.records
         positions = list(chosen.origins or range(records.shape[1]))
         if records.is_sparse:
             return self._refill_sparse(positions, values)
-        if is_frame(given) or self.dataset is not None:
+        if is_frame(source) or self.dataset is not None:
             names = map(records.column_name, positions)
-            return self.with_columns(
-                {name: [(name, new)] for name, new in zip(names, values.T, strict=True)}
-            )
-        if isinstance(given, Records):
+            changes = {name: [(name, new)] for name, new in zip(names, values.T, strict=True)}
+            return self.with_columns(changes)
+        if isinstance(source, Records):
             columns = [records.column(at) for at in range(records.shape[1])]
             for at, new in zip(positions, values.T, strict=True):
                 columns[at] = Column.from_array(columns[at].name, new)
             return table_like(records, columns)
         if positions != list(range(records.shape[1])):
-            whole = np.array(
-                records.numbers(slice(None)) if records.is_numeric else np.array(given, object)
-            )
+            cells = records.numbers(slice(None)) if records.is_numeric else np.array(source, object)
+            whole = np.array(cells)
             whole[:, positions] = values
             values = whole
-        return values[:, 0] if np.ndim(given) == 1 and records.names is None else values
+        return values[:, 0] if np.ndim(source) == 1 and records.names is None else values
 
     def with_columns(self, changes: Mapping[Hashable, list[tuple[Hashable, Any]]]) -> Any:
         """The table with some columns replaced, each by any number. A file gives a Polars table."""
@@ -115,8 +113,7 @@ class Container:
 
         if positions != list(range(self.records.shape[1])):
             others = np.setdiff1d(np.arange(self.records.shape[1]), positions)
-            joined = sparse.hstack(
-                [values, as_sparse(self.records).matrix[:, others]], format="csc"
-            )
+            untouched = as_sparse(self.records).matrix[:, others]
+            joined = sparse.hstack([values, untouched], format="csc")
             values = joined[:, np.argsort([*positions, *others])]
         return type(self.given)(values) if sparse.issparse(self.given) else sparse.csr_array(values)

@@ -1,6 +1,6 @@
 """What scikit-learn asks of a transformer, without importing it."""
 
-import importlib.util
+import importlib
 import inspect
 import sys
 from typing import Any, Self
@@ -12,7 +12,7 @@ from howfar.core.messages import HowfarError, one_of, suggestion
 
 
 class Estimator:
-    """Arguments are kept under their own names, and what is fitted in `_state`."""
+    """A transformer that keeps arguments under their own names, and its fit in `_state`."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -56,7 +56,7 @@ class Estimator:
             self._sklearn_output_config = {"transform": transform}  # the name that clone copies
         return self
 
-    def _as_output(self, values: Any, given: Any) -> Any:
+    def _as_output(self, values: Any, x: Any) -> Any:
         sklearn = sys.modules.get("sklearn")
         usual = "default" if sklearn is None else sklearn.get_config()["transform_output"]
         kind = getattr(self, "_sklearn_output_config", {}).get("transform", usual)
@@ -76,8 +76,8 @@ class Estimator:
             by_column = np.reshape(values, (len(values), -1)).T
             columns = dict(zip(map(str, self.get_feature_names_out()), by_column, strict=True))
         table = importlib.import_module(kind).DataFrame(columns)
-        if kind == "pandas" and hasattr(given, "iloc"):
-            table.index = given.index
+        if kind == "pandas" and hasattr(x, "iloc"):
+            table.index = x.index
         return table
 
     def _require_width(self, width: int, fitted: int) -> None:
@@ -85,8 +85,7 @@ class Estimator:
             name = type(self).__name__
             raise HowfarError(
                 f"X has {width} features, but {name} is expecting {fitted} features as input, as "
-                "it "
-                f"was fitted on {fitted}"
+                f"it was fitted on {fitted}"
                 + (". Reshape your data if it is one row" if width == 1 else "")
             )
 
@@ -101,7 +100,7 @@ class Estimator:
 
 
 def no_columns(shape: tuple[int, int]) -> HowfarError:
-    """In the words that scikit-learn's tools look for."""
+    """The error for an x with no columns, in the words that scikit-learn's tools look for."""
     return HowfarError(
         f"x has 0 feature(s) (shape={shape}) while a minimum of 1 is required; it has no columns "
         "to fit on"

@@ -33,7 +33,7 @@ class _Target:
 
 
 class _Matching(ColumnNormalizer):
-    """The state is the whole corpus, sorted."""
+    """A scheme that maps ranks onto a target. Its state is the whole corpus, sorted."""
 
     ties: str
 

@@ -40,23 +40,23 @@ def normalizer(method: str, **options: Any) -> Normalizer:
     return METHODS[method.casefold()]().set_params(**options)
 
 
-def _target(given: str | PathLike[str]) -> Any:
+def _target(target: str | PathLike[str]) -> Any:
     """A distribution such as gamma:2, or the sample in a file with one column of numbers."""
     from scipy import stats
 
-    name, *parameters = str(given).replace(":", ",").split(",")
+    name, *parameters = str(target).replace(":", ",").split(",")
     family = getattr(stats, name, None)
-    if isinstance(family, stats.rv_continuous | stats.rv_discrete) and not Path(given).exists():
+    if isinstance(family, stats.rv_continuous | stats.rv_discrete) and not Path(target).exists():
         try:
             return family(*map(float, parameters))
         except (TypeError, ValueError):
             takes = f" {name} takes the numbers {family.shapes or 'loc, scale'}"
             raise HowfarError(Option("target"), takes) from None
-    sample = Container(Path(given))
+    sample = Container(Path(target))
     if len(positions := sample.usual_positions()) != 1:
         raise HowfarError(
             Option("target"),
-            f" needs a file with one column of numbers, and {given} has {len(positions)}",
+            f" needs a file with one column of numbers, and {target} has {len(positions)}",
         )
     return sample.records.column(positions[0]).numbers()
 
@@ -76,8 +76,8 @@ def normalize(x: Any, method: str = "standard", *, by: Any = None, **options: An
     scheme = normalizer(method, **options)
     if by is None:
         return scheme.fit_transform(x)
-    given = Container(x, scheme.listed_columns)
-    return scheme.each_batch(given, given.batches(by))
+    container = Container(x, scheme.listed_columns)
+    return scheme.each_batch(container, container.batches(by))
 
 
 def restored(path: str | PathLike[str]) -> Normalizer:
@@ -102,21 +102,21 @@ def one_hot(table: Any, *, present: Any = None) -> Any:
     >>> hf.one_hot([["yes"], ["no"]]).tolist()
     [[1], [0]]
     """
-    given = Container(table)
-    records, changes = given.records, {}
+    container = Container(table)
+    records, changes = container.records, {}
     for name in present if isinstance(present, Mapping) else ():
         records.position(name, Option("present"))
     for column in map(records.column, range(records.shape[1])):
         if column.kind in (Kind.TEXT, Kind.ORDERED) and len(column.categories):
-            found = features(column.name, [column], present)
-            cells = found.cells(column)
+            coding = features(column.name, [column], present)
+            cells = coding.cells(column)
             changes[column.name] = [
-                (one, _indicator(cells, at)) for at, one in enumerate(found.names)
+                (heading, _indicator(cells, at)) for at, heading in enumerate(coding.names)
             ]
-        elif given.dataset is None:
+        elif container.dataset is None:
             changes[column.name] = [(column.name, column.numbers())]
-    if given.dataset is not None:
-        return given.with_columns(changes)
+    if container.dataset is not None:
+        return container.with_columns(changes)
     made = [values for change in changes.values() for _, values in change]
     return np.column_stack(made) if made else np.empty((len(records), 0))
 

@@ -25,9 +25,8 @@ class _RowNormalizer(Normalizer):
         power = 1 if self.norm == "l1" else 2
         if records.is_sparse:
             matrix = cast(Any, records).matrix.astype(np.float64)
-            matrix.data = to_unit_length(
-                self._weigh(matrix.data, matrix.indices), matrix.indptr, power
-            )
+            weighted = self._weigh(matrix.data, matrix.indices)
+            matrix.data = to_unit_length(weighted, matrix.indptr, power)
             return matrix.astype(dtype)
         out = np.empty(records.shape, dtype)
 
@@ -95,9 +94,8 @@ class TfIdf(_RowNormalizer):
         if records.is_sparse:
             matrix, width = cast(Any, records).matrix, records.shape[1]
             using = np.bincount(matrix.indices[matrix.data > 0], minlength=width)
-            known = len(records) - np.bincount(
-                matrix.indices[np.isnan(matrix.data)], minlength=width
-            )
+            missing = np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=width)
+            known = len(records) - missing
         else:
             using = sum(records.nonzero(rows).sum(axis=0) for rows in records.blocks())
             known = sum(records.known(rows).sum(axis=0) for rows in records.blocks())

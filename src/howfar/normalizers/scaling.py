@@ -12,7 +12,7 @@ from howfar.normalizers.columnwise import ColumnNormalizer
 
 
 def _moments(values: Floats) -> tuple[float, float, float]:
-    """The mean as anchor + rest, which keeps its digits at any offset, and the deviation."""
+    """The mean as anchor + offset, which keeps its digits far from 0, and the deviation."""
     least, greatest = float(values.min()), float(values.max())
     if least == greatest:
         return least, 0, 0
@@ -75,10 +75,9 @@ class LinearScale(ColumnNormalizer):
         if self.bounds is not None:
             return np.array([0, self.bounds[0] - origin, self.bounds[1] - origin], np.float64)
         if self.sigmas is not None:
-            anchor, rest, deviation = _moments(values)
-            return np.array(
-                [anchor, rest - self.sigmas * deviation, rest + self.sigmas * deviation]
-            )
+            anchor, offset, deviation = _moments(values)
+            reach = self.sigmas * deviation
+            return np.array([anchor, offset - reach, offset + reach])
         if self.coverage is None:
             return np.array([0, values.min(), values.max()])
         ordered, tail = np.sort(values), (1 - self.coverage) / 2
@@ -98,7 +97,7 @@ class LinearScale(ColumnNormalizer):
 
 
 class UnclippedScale(LinearScale):
-    """For a search, in which a query far beyond the range must stay far."""
+    """A linear scale for searches, in which a query far beyond the range must stay far."""
 
     _clips = False
 
@@ -129,14 +128,14 @@ class Standardize(ColumnNormalizer):
         return np.array(_moments(values), np.float64)
 
     def _forward(self, values: Floats, learned: Floats, origin: float) -> Floats:
-        anchor, rest, deviation = learned
-        moved = (values - anchor) - rest if self.center else values + origin
+        anchor, offset, deviation = learned
+        moved = (values - anchor) - offset if self.center else values + origin
         if not self.scale:
             return moved
         return moved / deviation if deviation else np.zeros_like(moved)
 
     def _backward(self, values: Floats, learned: Floats, origin: float) -> Floats:
-        anchor, rest, deviation = learned
+        anchor, offset, deviation = learned
         stretched = values * deviation if self.scale else values
         constant = self.scale and not deviation
-        return (stretched + rest) + anchor if self.center or constant else stretched - origin
+        return (stretched + offset) + anchor if self.center or constant else stretched - origin

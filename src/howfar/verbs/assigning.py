@@ -27,23 +27,23 @@ _PLAIN_PAIRS = 5_000_000_000
 class Amounts(NamedTuple):
     """What each item of x asks for, and the room of each item of y, in units of 1 / `scale`."""
 
-    asked: Indices
+    demand: Indices
     room: Indices
     scale: int
     capacities: Floats
-    """As they were given."""
+    """The capacities as they were given."""
 
 
 def amounts_for(plan: Plan, k: int) -> Amounts:
-    """Without a demand each item asks for k, and without a capacity each has room for one."""
-    asked, room = _values(plan, plan.x, "demand", k), _values(plan, plan.y, "capacity", 1)
-    both = np.append(asked, room.clip(max=asked.sum()))
+    """The demands and capacities in whole units. For each item they default to k and to 1."""
+    demand, room = _values(plan, plan.x, "demand", k), _values(plan, plan.y, "capacity", 1)
+    both = np.append(demand, room.clip(max=demand.sum()))
     for scale in (10**decimals for decimals in range(_MOST_DECIMALS + 1)):
-        if asked.sum() * scale > _MOST_UNITS:
+        if demand.sum() * scale > _MOST_UNITS:
             break
         if np.allclose(both * scale, (both * scale).round(), rtol=1e-12, atol=1e-9):
             units = np.rint(both * scale).astype(np.int64)
-            return Amounts(units[: len(asked)], units[len(asked) :], scale, room)
+            return Amounts(units[: len(demand)], units[len(demand) :], scale, room)
     raise HowfarError(
         Option("demand"),
         " and ",
@@ -86,13 +86,13 @@ class _Nodes:
     members: Indices
     """The items, node by node."""
     units: Indices
-    """Of each of those."""
+    """The units of each member."""
     starts: Indices
     """Where each node's members begin."""
 
     @classmethod
     def of(cls, side: Side, units: Indices, groups: list[Indices]) -> "_Nodes":
-        """Items in different `groups` come under different rules, and so are never equal."""
+        """The nodes of a side. Items in different `groups` have other rules, so never merge."""
         members = np.flatnonzero(units)
         if not isinstance(side, SparseSide):  # whose ties the kernels get through quickly
             return cls(members, units[members], np.arange(len(members)))
@@ -139,17 +139,14 @@ def assigned(
     comparison: Comparison, goal: Goal, ceiling: float | None, amounts: Amounts
 ) -> tuple[Indices, Indices, Indices]:
     """The items of x, those of y, and the units that go along each pair."""
-    from howfar.solver.partial import (
-        Candidates,  # loads Numba
-        assign,
-    )
+    from howfar.solver.partial import Candidates, assign  # loads Numba
 
-    if not (amounts.asked.any() and amounts.room.any()):
+    if not (amounts.demand.any() and amounts.room.any()):
         return (np.empty(0, np.int64),) * 3
     rules = comparison.rules or Rules.none((len(comparison.x), len(comparison.y)))
     groups = [rules.same, *filter(None, [rules.different])]
-    rows = _Nodes.of(comparison.left, amounts.asked, [one[0] for one in groups])
-    columns = _Nodes.of(comparison.right, amounts.room, [one[1] for one in groups])
+    rows = _Nodes.of(comparison.left, amounts.demand, [by_side[0] for by_side in groups])
+    columns = _Nodes.of(comparison.right, amounts.room, [by_side[1] for by_side in groups])
     left, right = (
         side if len(nodes.starts) == len(side) else side.take(nodes.items)
         for side, nodes in ((comparison.left, rows), (comparison.right, columns))
@@ -170,6 +167,6 @@ def assigned(
     sources, sinks, units = assign(arcs, rows.totals, columns.totals, limit)
     partners = arcs.undefined.repeat(np.diff(rows.starts, append=len(rows.members)))
     warn_undefined(comparison, rows.members[partners >= 0], columns.items[partners[partners >= 0]])
-    flows, own, units = rows.shared_out(sources, units)
-    pieces, other, units = columns.shared_out(sinks[flows], units)
-    return own[pieces], other, units
+    flows, left_items, units = rows.shared_out(sources, units)
+    pieces, right_items, units = columns.shared_out(sinks[flows], units)
+    return left_items[pieces], right_items, units

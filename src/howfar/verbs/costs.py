@@ -61,11 +61,12 @@ def over_matrix(cost: Any, weights: Any, mass: float) -> Transport:
             Option("weights"), " takes two sequences: for the rows, and for the columns"
         )
     sets = [
-        PointSet(np.arange(size), own)
-        for size, own in zip(costs.shape, weights or (None, None), strict=True)
+        PointSet(np.arange(size), side_weights)
+        for size, side_weights in zip(costs.shape, weights or (None, None), strict=True)
     ]
     supply, demand = (
-        np.ones(len(one)) if one.given_weights is None else one.given_weights for one in sets
+        np.ones(len(points)) if points.given_weights is None else points.given_weights
+        for points in sets
     )
     rows, columns = np.flatnonzero(supply), np.flatnonzero(demand)
     scoring = Scoring(constant(0, np.float64), {}, outside=_Matrix(costs))

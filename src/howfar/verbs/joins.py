@@ -114,8 +114,8 @@ def pairs(
     check_thresholds(plan.measure, within, at_least)
     top = None if top is None else whole_number("top", top)
     if out is None:
-        (found,) = _batches(plan, within, at_least, top)
-        return found
+        (batch,) = _batches(plan, within, at_least, top)
+        return batch
     require_polars()
     from howfar.io.formats.write import BATCH_SUFFIXES, write_batches
 
@@ -142,13 +142,10 @@ def _batches(
             batches = [join.passing()] if scratch is None else join.passing_by_disk(scratch)
         question = question_of(plan, comparison)
         for records in batches:
-            left, right, distances = (
-                records[name].copy() for name in ("left", "right", "distance")
-            )
+            left = question.placed(0, records["left"].copy())
+            right = question.placed(1, records["right"].copy())
             alike = records["similarity"].copy() if plan.measure.has_similarity else None
-            yield Pairs(
-                question.placed(0, left), question.placed(1, right), distances, alike, question
-            )
+            yield Pairs(left, right, records["distance"].copy(), alike, question)
 
 
 @dataclass
@@ -161,24 +158,19 @@ class _Join:
     at_least: float | None
 
     def _run(self, scorer: Scorer, reducer: Reducer) -> None:
-        run(
-            self.comparison,
-            scorer,
-            reducer,
-            Skip.LOWER if self.alone else Skip.NOTHING,
-        )
+        run(self.comparison, scorer, reducer, Skip.LOWER if self.alone else Skip.NOTHING)
 
     @property
     def _fields(self) -> np.dtype[Any]:
-        """In the order of sorting."""
+        """The fields of a pair's record, in the order of sorting."""
         dtype = self.comparison.dtype
         fields = [("distance", dtype), ("left", np.dtype(np.int64)), ("right", np.dtype(np.int64))]
         if self.comparison.measure.has_similarity:
             fields.append(("similarity", dtype))
         return np.dtype(fields)
 
-    def records(self, found: Listed, by_similarity: bool) -> PairRecords:
-        left, right, scores = found
+    def records(self, listed: Listed, by_similarity: bool) -> PairRecords:
+        left, right, scores = listed
         records = np.empty(len(left), self._fields)
         records["left"], records["right"] = left, right
         if by_similarity:
@@ -216,10 +208,10 @@ class _Join:
         least = self.comparison.measure.range[0]
         for limit in (guess, math.inf):
             self._run(scorer, lowest := Lowest(scorer.shape, size, scorer.dtype, limit, least))
-            found = lowest.found()
-            if len(found[0]) == size or limit == math.inf:
+            listed = lowest.found()
+            if len(listed[0]) == size or limit == math.inf:
                 break
-        return found
+        return listed
 
     def passing(
         self, most: int | None = None, drain: Callable[[PairRecords], None] | None = None
@@ -231,7 +223,7 @@ class _Join:
         limit = -cast(float, self.at_least) if self.within is None else self.within
         reducer = Within(limit, scorer.dtype)
         if drain is not None:
-            reducer.spill_to(lambda found: drain(records(found)))
+            reducer.spill_to(lambda listed: drain(records(listed)))
         if math.prod(scorer.shape) > _SAMPLED_FROM:
             most = free_memory() // PAIR_BYTES if most is None else most
             self._refuse_a_flood(scorer, reducer, min(most, _MOST_PAIRS), drain is None)
@@ -252,7 +244,7 @@ class _Join:
             yield from runs.merged(min(1_000_000, resources.current().memory // (8 * PAIR_BYTES)))
 
     def _refuse_a_flood(self, scorer: Scorer, reducer: Within, most: int, in_memory: bool) -> None:
-        """A random sample of the pairs tells before the work if far too many would pass."""
+        """Raise before the work if a random sample shows that far too many pairs would pass."""
         count = scorer.sample_size(_SAMPLED)
         rows, columns, total = sample_pairs(scorer.shape, self.alone, count)
         if total <= most:

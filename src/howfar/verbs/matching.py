@@ -113,16 +113,14 @@ def matching_of(
     pairs = question.placed(0, left), question.placed(1, right), distances, alike, question
     if placed is None:
         return Matching(*pairs, unmatched, balance_of(comparison, left, right))
-    amounts, units = placed[0], placed[1][order]
-    left_over = amounts.asked - np.bincount(left, units, len(amounts.asked)).astype(np.int64)
-    along, lacking = (
-        one if amounts.scale == 1 else one / amounts.scale for one in (units, left_over)
-    )
-    lacking, room = (
-        at_positions(one, question.positions[side], question.shape[side], empty=0)
-        for side, one in enumerate((lacking, amounts.capacities))
-    )
-    return Matching(*pairs, unmatched, {}, along, lacking, room)
+    amounts = placed[0]
+    units: Any = placed[1][order]
+    left_over: Any = amounts.demand - np.bincount(left, units, len(amounts.demand)).astype(np.int64)
+    if amounts.scale != 1:
+        units, left_over = units / amounts.scale, left_over / amounts.scale
+    lacking = at_positions(left_over, question.positions[0], question.shape[0], empty=0)
+    room = at_positions(amounts.capacities, question.positions[1], question.shape[1], empty=0)
+    return Matching(*pairs, unmatched, {}, units, lacking, room)
 
 
 def linked_texts(plan: Plan, comparison: Comparison) -> tuple[Indices, Indices] | None:
@@ -132,18 +130,16 @@ def linked_texts(plan: Plan, comparison: Comparison) -> tuple[Indices, Indices] 
         return None
     if not (len(comparison.x) and len(comparison.y)):
         return None
-    from howfar.verbs.linkage.rows import (
-        in_turn,  # loads Polars
-        link_of_rows,  # loads Polars
-        linkage,  # loads Polars
-    )
+    from howfar.verbs.linkage.rows import in_turn, link_of_rows, linkage  # loads Polars
 
     sources = [side.items if side.dataset is None else side.dataset for side in plan.operands]
-    found = linkage(prepare(sources, purpose=Purpose.LINKING))
+    linked = linkage(prepare(sources, purpose=Purpose.LINKING))
     rules = comparison.rules or Rules.none((len(comparison.x), len(comparison.y)))
     keys = (
-        np.where((links < 0) | (groups < 0), -1, groups.astype(np.int64) * len(found.first) + links)
-        for links, groups in zip(link_of_rows(found, len(plan.x)), rules.same, strict=True)
+        np.where(
+            (links < 0) | (groups < 0), -1, groups.astype(np.int64) * len(linked.first) + links
+        )
+        for links, groups in zip(link_of_rows(linked, len(plan.x)), rules.same, strict=True)
     )
     left, right = in_turn(*keys)
     plan.notes.add(
@@ -167,24 +163,23 @@ def balance_of(
         return {}
     if x.is_sparse or y.is_sparse or comparison.measure.on_earth or x.shape[1] > _MOST_COLUMNS:
         return {}
-    found = {}
+    balance = {}
     for at in range(x.shape[1]):
         joined = join_columns([x.column(at), y.column(at)])
         for name, values in _as_numbers(x.column_name(at), joined):
-            sides: list[Any] = np.split(np.ma.masked_invalid(values), [len(x)])
-            with np.errstate(all="ignore"):
-                spread = np.ma.sqrt(
-                    sum(np.ma.var(side, ddof=int(side.count() > 1)) for side in sides) / 2
-                )
-                gaps = (
-                    sides[0].mean() - sides[1].mean(),
-                    sides[0][left].mean() - sides[1][right].mean(),
-                )
-                before, after = (
-                    float(np.ma.filled(gap / spread if gap != 0 else gap, np.nan)) for gap in gaps
-                )
-            found[name] = before, after
-    return found
+            balance[name] = _differences(values, len(x), left, right)
+    return balance
+
+
+def _differences(values: Floats, size: int, left: Indices, right: Indices) -> tuple[float, float]:
+    """The standardized difference before and after. The first `size` values are those of x."""
+    sides: list[Any] = np.split(np.ma.masked_invalid(values), [size])
+    x, y = sides
+    with np.errstate(all="ignore"):
+        spread = np.ma.sqrt(sum(np.ma.var(side, ddof=int(side.count() > 1)) for side in sides) / 2)
+        gaps = x.mean() - y.mean(), x[left].mean() - y[right].mean()
+        before, after = (np.ma.filled(gap / spread if gap != 0 else gap, np.nan) for gap in gaps)
+    return float(before), float(after)
 
 
 def _as_numbers(name: Hashable, column: Column) -> list[tuple[Hashable, Floats]]:

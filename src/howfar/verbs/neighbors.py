@@ -63,36 +63,44 @@ def nearest(
             Option("k"),
         )
     k = whole_number("k", (5 if beyond is None else 1) if k is None else k)
-    own_rows = None
+    query_rows = None
     if at is not None or rows is not None:
         from howfar.prepare.reading import queries_for  # loads Polars
 
-        x, y, measure, own_rows = queries_for(x, y, measure, at, rows)
+        x, y, measure, query_rows = queries_for(x, y, measure, at, rows)
     constraints = PairConstraints(
-        same, different, among, may_leave_none=beyond is not None, may_mask_removed=own_rows is None
+        same,
+        different,
+        among,
+        may_leave_none=beyond is not None,
+        may_mask_removed=query_rows is None,
     )
     is_plain = constraints.is_empty and beyond is None
     if is_plain and (quick := ready_nearest(x, y, measure, k)) is not None:
         return quick
     plan = prepare([x, y], measure, constraints=constraints)
     with plan.bound_anywhere() as comparison:
-        found = _search(plan, comparison, k, own_rows, same is not None or different is not None)
-    return found if beyond is None else _only_beyond(found, beyond)
+        neighbors = _search(
+            plan, comparison, k, query_rows, same is not None or different is not None
+        )
+    return neighbors if beyond is None else _only_beyond(neighbors, beyond)
 
 
 def _search(
-    plan: Plan, comparison: Comparison, k: int, own_rows: Indices | None, by_groups: bool
+    plan: Plan, comparison: Comparison, k: int, query_rows: Indices | None, by_groups: bool
 ) -> Neighbors:
-    """`own_rows` has where each query is among the items searched, which it must not find."""
+    """Each query's k nearest. It must not find itself, at `query_rows` of the items searched."""
     scorer = comparison.scorer(Goal.CLOSEST)
     count, columns = scorer.shape
     require_places(count, k, columns)
-    reducer = Best(scorer.shape, max(1, min(k + (own_rows is not None), columns)), scorer.dtype)
+    reducer = Best(scorer.shape, max(1, min(k + (query_rows is not None), columns)), scorer.dtype)
     run(comparison, scorer, reducer, Skip.SELF if plan.is_alone else Skip.NOTHING)
-    indices, distances = with_places(*reducer.by_row(), k + (own_rows is not None))
-    if own_rows is not None:
-        others = np.argsort(indices == own_rows[:, None], axis=1, kind="stable")[:, :k]
-        indices, distances = (np.take_along_axis(one, others, 1) for one in (indices, distances))
+    indices, distances = with_places(*reducer.by_row(), k + (query_rows is not None))
+    if query_rows is not None:
+        others = np.argsort(indices == query_rows[:, None], axis=1, kind="stable")[:, :k]
+        indices, distances = (
+            np.take_along_axis(array, others, 1) for array in (indices, distances)
+        )
     similarities = None
     if comparison.measure.has_similarity:
         filled, similarities = np.nonzero(indices >= 0), np.full_like(distances, np.nan)
@@ -118,17 +126,23 @@ def _note_the_lonely(plan: Plan, lonely: Indices, by_groups: bool) -> None:
         notes.add(f"the rules leave nothing to find for {counted(len(lonely), 'row')}: {names}")
 
 
-def _only_beyond(found: Neighbors, beyond: float) -> Neighbors:
-    is_served, question = found.distances <= beyond, found.question
+def _only_beyond(neighbors: Neighbors, beyond: float) -> Neighbors:
+    is_served, question = neighbors.distances <= beyond, neighbors.question
     reach, notes = f"{beyond:g} {question.unit or ''}".strip(), Notes()
-    unserved = np.flatnonzero(found.indices[:, 0] < 0)
+    unserved = np.flatnonzero(neighbors.indices[:, 0] < 0)
     if question.positions[0] is not None:
         unserved = np.intersect1d(unserved, question.positions[0])
-    notes.add(f"{(~is_served).sum():,} of {counted(len(found), 'row')} with nothing within {reach}")
-    alike = None if found.similarities is None else np.where(is_served, np.nan, found.similarities)
+    notes.add(
+        f"{(~is_served).sum():,} of {counted(len(neighbors), 'row')} with nothing within {reach}"
+    )
+    alike = (
+        None
+        if neighbors.similarities is None
+        else np.where(is_served, np.nan, neighbors.similarities)
+    )
     return Neighbors(
-        np.where(is_served, -1, found.indices),
-        np.where(is_served, np.nan, found.distances),
+        np.where(is_served, -1, neighbors.indices),
+        np.where(is_served, np.nan, neighbors.distances),
         alike,
         replace(question, notes=[*question.notes, *notes]),
         unserved,

@@ -31,7 +31,7 @@ def distance(a: Any, b: Any, measure: MeasureLike = None) -> float:
     """
     if (quick := ready_score(a, b, measure)) is not None:
         return quick
-    return float(_score_in_order(_bound(a, b, measure), False)[0])
+    return _score_of_pair(a, b, measure, similarity=False)
 
 
 @verb
@@ -47,14 +47,14 @@ def similarity(a: Any, b: Any, measure: MeasureLike = None) -> float:
     """
     if (quick := ready_score(a, b, measure, similarity=True)) is not None:
         return quick
-    return float(_score_in_order(_bound(a, b, measure), True)[0])
+    return _score_of_pair(a, b, measure, similarity=True)
 
 
-def _bound(a: Any, b: Any, measure: MeasureLike) -> Comparison:
-    """Bind a pair, and warn of what was left out, since a bare number shows no notes."""
+def _score_of_pair(a: Any, b: Any, measure: MeasureLike, similarity: bool) -> float:
+    """Score a pair, and warn of what was left out, since a bare number shows no notes."""
     plan = prepare([a, b], measure, Purpose.PAIR)
     plan.notes.warn_of_omissions()
-    return plan.bind()
+    return float(_score_in_order(plan.bind(), similarity)[0])
 
 
 @verb
@@ -106,9 +106,8 @@ def paired(
     if not known:
         return _score_in_order(comparison, similarity)
     both = np.intersect1d(known[0], known[-1])
-    scores = _score_in_order(
-        comparison, similarity, question.items(0, both), question.items(1, both)
-    )
+    rows, columns = question.items(0, both), question.items(1, both)
+    scores = _score_in_order(comparison, similarity, rows, columns)
     return at_positions(scores, both, question.shape[0])
 
 
@@ -122,9 +121,8 @@ def _score_in_order(
         require_similarity(comparison.measure)
     if rows is None or columns is None:
         rows = columns = np.arange(len(comparison.x))
-    scores = comparison.scorer(Goal.SIMILARITY if similarity else Goal.DISTANCE).paired(
-        rows, columns
-    )
+    goal = Goal.SIMILARITY if similarity else Goal.DISTANCE
+    scores = comparison.scorer(goal).paired(rows, columns)
     undefined = np.isnan(scores)
     warn_undefined(comparison, rows[undefined], columns[undefined])
     return scores

@@ -28,7 +28,7 @@ _QUICK_WORK = 2e11  # a few seconds
 
 
 def question_of(plan: Plan, comparison: Comparison) -> Question:
-    """How a result names its items, with what a picture of it needs."""
+    """The plan's `Question`: how a result names its items, with what a picture of it needs."""
     return plan.question(backdrop=ComparisonBackdrop(comparison, plan))
 
 
@@ -70,20 +70,20 @@ def warn_undefined(comparison: Comparison, rows: Indices, columns: Indices) -> N
 
 
 def verb(function: Callable[Takes, Gives]) -> Callable[Takes, Gives]:
-    """Says where an option of the measure or the reader goes, if the verb itself is given it."""
-    own = inspect.signature(function).parameters
+    """Decorate a verb to say where an option of the measure or the reader goes, if given one."""
+    parameters = inspect.signature(function).parameters
 
     @functools.wraps(function)
     def checked(*args: Takes.args, **keywords: Takes.kwargs) -> Gives:
         for option in keywords:
-            if option not in own and any(
-                option in m.accepted_options() for m in registry.measures()
-            ):
+            if option in parameters:
+                continue
+            if any(option in measure.accepted_options() for measure in registry.measures()):
                 raise TypeError(
                     f"{option}= is an option of the measure, not of {function.__name__}; "
                     f"write hf.measure(NAME, {option}=...) where the measure goes"
                 )
-            if option not in own and option in NAMES:
+            if option in NAMES:
                 raise TypeError(
                     f"{option}= is an option of the reader, not of {function.__name__}; "
                     f"write hf.read(TABLE, {option}=...) where the table goes"
@@ -146,12 +146,11 @@ class ComparisonBackdrop:
     plan: Plan
 
     def places(self) -> tuple[Floats, Floats] | None:
-        if (found := self.comparison.places()) is None:
+        if (places := self.comparison.places()) is None:
             return None
         x, y = self.plan.operands[0], self.plan.operands[-1]
-        return at_positions(found[0], x.positions, x.size), at_positions(
-            found[1], y.positions, y.size
-        )
+        left, right = places
+        return at_positions(left, x.positions, x.size), at_positions(right, y.positions, y.size)
 
     def distribution(self, closest: Scores) -> tuple[Scores, Scores, int]:
         """Distances, how many pairs each stands for, and the number of all pairs.
@@ -169,9 +168,8 @@ class ComparisonBackdrop:
         if total * scorer.pair_work < _QUICK_WORK:
             size = len(closest) + min(most // 2, 20 * total // most)
             best = Best(scorer.shape, size, scorer.dtype, overall=True)
-            self.comparison.scorer(Goal.CLOSEST).run(
-                best, Skip.LOWER if self.plan.is_alone else Skip.NOTHING
-            )
+            skip = Skip.LOWER if self.plan.is_alone else Skip.NOTHING
+            self.comparison.scorer(Goal.CLOSEST).run(best, skip)
             closest = best.found()[2]
         sample = sample[sample >= closest.max(initial=-np.inf)]
         weights = np.repeat([1, total / most], [len(closest), len(sample)])

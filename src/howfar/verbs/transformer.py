@@ -78,9 +78,8 @@ class NeighborsTransformer(Estimator):
             self._require_width(x.shape[1], self.n_features_in_)
         graph = nearest(x, self._state, k=self.n_neighbors + 1).to_sparse()
         # From parts, SciPy picks 32-bit indices where they fit, which some estimators need.
-        return self._as_output(
-            csr_matrix((graph.data, graph.indices, graph.indptr), graph.shape), x
-        )
+        graph = csr_matrix((graph.data, graph.indices, graph.indptr), graph.shape)
+        return self._as_output(graph, x)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         self._require_fitted()

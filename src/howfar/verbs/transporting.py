@@ -62,5 +62,5 @@ def transport(
             Option("weights"),
         )
     plan = prepare([a, b], registry.measure("wasserstein", ground=ground, p=p), Purpose.PAIR)
-    found = cast(Any, plan.bind()).transport(float(mass))
-    return replace(found, question=replace(found.question, notes=list(plan.notes)))
+    moved = cast(Any, plan.bind()).transport(float(mass))
+    return replace(moved, question=replace(moved.question, notes=list(plan.notes)))

@@ -15,9 +15,7 @@ from howfar.core import resources
 from howfar.core.arrays import Floats, Indices
 from howfar.engine.best import Best
 from howfar.engine.reducers import Skip
-from howfar.prepare import fields
-from howfar.prepare import fields as profiles
-from howfar.prepare.fields import Field
+from howfar.prepare.fields import Cosines, Field, by_rarity, trigrams, words
 from howfar.prepare.preparing import prepare
 
 _LONGEST_TYPED = 24  # beyond this, a value is a text of several words, and not one with a slip
@@ -40,14 +38,14 @@ class Values:
         self._is_short = (field.values.str.len_chars() <= _LONGEST_TYPED).to_numpy()
         self._ranks = None
         if field.numbers is None:
-            self._cosines = profiles.Cosines(profiles.by_rarity(trigrams, self.holders))
+            self._cosines = Cosines(by_rarity(trigrams, self.holders))
         else:
             order = field.numbers.argsort()
             self._ranks = np.empty(len(order))
             self._ranks[order] = np.cumsum(self.holders[order]) - self.holders[order] / 2
 
     def likeness(self, first: Indices, second: Indices) -> Floats:
-        """From 0 to 1, which only equal values have. It is NaN where either is unknown."""
+        """How alike values are, from 0 to 1, which only equal ones have. NaN if one is unknown."""
         is_known = (first >= 0) & (second >= 0)
         alike = np.where(is_known, np.float32(1), np.nan)
         differing = np.flatnonzero(is_known & (first != second))
@@ -63,7 +61,7 @@ class Values:
             between = np.abs(self._ranks[first] - self._ranks[second]) / self.holders.sum()
             alike = np.minimum(0.9, -0.3 * np.log10(between))
         short = np.flatnonzero(self._is_short[first] & self._is_short[second])
-        typed = (self._texts[own[short]] for own in (first, second))
+        typed = (self._texts[codes[short]] for codes in (first, second))
         by_edits = cpdist(*typed, scorer=OSA.normalized_similarity, workers=resources.threads())
         # Unrelated words share a third of their letters, so that much counts for nothing.
         alike[short] = np.maximum(alike[short], 1.5 * by_edits - 0.5)
@@ -71,7 +69,10 @@ class Values:
 
 
 class DistinctRecords:
-    """Rows of one table that agree in every cell are one record. Those of the first come first."""
+    """The records of one table or two, with those of the first table first.
+
+    Rows of one table that agree in every cell are one record.
+    """
 
     def __init__(self, fields: Sequence[Field], sizes: Sequence[int]) -> None:
         table_of_row = np.arange(len(sizes)).repeat(sizes)
@@ -80,8 +81,8 @@ class DistinctRecords:
         known = (codes >= 0).sum(axis=0)
         is_sketchy = (known == 0) | (3 * known < 2 * np.median(known))
         keys = table_of_row * (len(known) + 1) + np.where(is_sketchy, np.arange(len(known)), -1) + 1
-        for own in codes:
-            keys = keys * (own.max(initial=0) + 2) + own + 1
+        for field_codes in codes:
+            keys = keys * (field_codes.max(initial=0) + 2) + field_codes + 1
             _, firsts, keys = np.unique(keys, return_index=True, return_inverse=True)
         self.of_row: Indices = keys
         """The record of each row."""
@@ -91,18 +92,17 @@ class DistinctRecords:
 
         values = pl.concat([field.values for field in fields])
         starts = np.cumsum([0, *(len(field.values) for field in fields)])
-        cut: list[Any] = resources.run(
-            lambda into: into(values), [profiles.trigrams, profiles.words]
-        )
-        trigrams, (words, has_digit) = cut
+        terms: list[Any] = resources.run(lambda split: split(values), [trigrams, words])
+        value_trigrams, (value_words, has_digit) = terms
         self.values = [
-            Values(field, trigrams[start:stop])
+            Values(field, value_trigrams[start:stop])
             for field, start, stop in zip(fields, starts, starts[1:], strict=False)
         ]
         field, record = np.nonzero(self.codes >= 0)
         held = np.ones(len(record), np.float32), (record, self.codes[field, record] + starts[field])
         holding = sparse.csr_array(held, shape=(len(self), len(values)))
-        self.trigrams, self.words = (profiles.by_rarity(holding @ own) for own in (trigrams, words))
+        self.trigrams = by_rarity(holding @ value_trigrams)
+        self.words = by_rarity(holding @ value_words)
         self.words_with_digits = self.words[:, has_digit]
 
     def __len__(self) -> int:
@@ -113,16 +113,16 @@ class DistinctRecords:
         return len(self.sizes) == 1
 
     def likeness(self, first: Indices, second: Indices) -> Floats:
-        """For each field, how alike these pairs of records are in it."""
+        """How alike these pairs of records are in each field."""
         by_field = zip(self.values, self.codes, strict=True)
         return np.array(
             [values.likeness(codes[first], codes[second]) for values, codes in by_field]
         )
 
     def overall(self, first: Indices, second: Indices) -> list[Floats]:
-        """Whatever field they stand in: how alike the trigrams, the words and the numbers are."""
+        """How alike the trigrams, the words and the numbers are, whatever field they stand in."""
         wholes = self.trigrams, self.words, self.words_with_digits
-        return resources.run(lambda whole: profiles.Cosines(whole)(first, second), wholes)
+        return resources.run(lambda whole: Cosines(whole)(first, second), wholes)
 
     def at_random(self, count: int) -> tuple[Indices, Indices]:
         """Pairs that could have been candidates. Nearly all are of unrelated records."""
@@ -148,10 +148,13 @@ def candidates(records: DistinctRecords) -> tuple[Indices, Indices]:
 
 
 def _word_pairs(words: sparse.csr_array) -> sparse.csr_array:
-    """In a large table a first name and a surname are both common, and together they are rare."""
+    """A term for each pair of a record's rarest shared words.
+
+    In a large table a first name and a surname are both common, and together they are rare.
+    """
     rows = np.arange(words.shape[0]).repeat(np.diff(words.indptr))
     holders = np.bincount(words.indices)[words.indices]
-    rows, shared, holders = (one[holders > 1] for one in (rows, words.indices, holders))
+    rows, shared, holders = (array[holders > 1] for array in (rows, words.indices, holders))
     order = np.lexsort((shared, holders, rows))
     places = np.arange(len(rows)) - rows.searchsorted(rows)
     kept = places < _PAIRED_WORDS
@@ -162,7 +165,7 @@ def _word_pairs(words: sparse.csr_array) -> sparse.csr_array:
     )
     distinct, columns = np.unique(keys[keys >= 0], return_inverse=True)
     held = np.ones(len(columns), np.float32), (np.nonzero(keys >= 0)[1], columns)
-    return fields.by_rarity(sparse.csr_array(held, shape=(words.shape[0], len(distinct)))) / 2
+    return by_rarity(sparse.csr_array(held, shape=(words.shape[0], len(distinct)))) / 2
 
 
 def _sharing_most(
@@ -177,9 +180,9 @@ def _sharing_most(
     scorer = comparison.scorer(Goal.CLOSEST)
     best = Best(scorer.shape, min(count, scorer.shape[1]), scorer.dtype)
     scorer.run(best, Skip.NOTHING)
-    found, distances = best.by_row()
+    nearest, distances = best.by_row()
     rows, places = np.nonzero(distances < 1)
-    return rows, found[rows, places]
+    return rows, nearest[rows, places]
 
 
 def _rarest(queries: sparse.csr_array, holders: Indices) -> sparse.csr_array:

@@ -34,7 +34,7 @@ def _components(count: int, first: Indices, second: Indices) -> Indices:
 
 
 def merged(count: int, first: Indices, second: Indices, log_odds: Floats) -> Merged:
-    """Average linkage, for as long as the mean log odds between two groups is above 0."""
+    """Merge by average linkage, for as long as the mean log odds between two groups is above 0."""
     reach = _components(count, first[log_odds > 0], second[log_odds > 0])
     inside = np.flatnonzero(reach[first] == reach[second])
     is_lone_pair = np.bincount(reach)[reach[first[inside]]] == 2
@@ -49,9 +49,8 @@ def _merges(first: Indices, second: Indices, log_odds: Floats) -> tuple[list[int
     # Between two groups: the sum of the log odds above the lowest, the best of them, and its pair.
     between: dict[int, dict[int, tuple[float, float, int]]] = {}
     above = (log_odds.clip(_LOWEST, _HIGHEST) - _LOWEST).tolist()
-    for pair, (a, b, best) in enumerate(
-        zip(first.tolist(), second.tolist(), log_odds.tolist(), strict=True)
-    ):
+    edges = zip(first.tolist(), second.tolist(), log_odds.tolist(), strict=True)
+    for pair, (a, b, best) in enumerate(edges):
         between.setdefault(a, {})[b] = between.setdefault(b, {})[a] = above[pair], best, pair
     sizes = dict.fromkeys(between, 1)
 
@@ -71,24 +70,22 @@ def _merges(first: Indices, second: Indices, log_odds: Floats) -> tuple[list[int
         for other, (total, *strongest) in between.pop(b).items():
             if other != a:
                 del between[other][b]
-                own_total, *own = between[a].get(other, (0, -np.inf, -1))
-                best, at = max(own, strongest)
-                between[a][other] = between[other][a] = total + own_total, best, int(at)
+                a_total, *a_strongest = between[a].get(other, (0, -np.inf, -1))
+                best, at = max(a_strongest, strongest)
+                between[a][other] = between[other][a] = total + a_total, best, int(at)
         for other in between[a]:
             if mean(a, other) > 0:
                 heapq.heappush(waiting, (-mean(a, other), a, other))
     return pairs, means
 
 
-# The entities of one table, where a record may have any number of duplicates.
-#
-# A record belongs to one entity at most, so its candidates in other entities show what a false link
-# looks like. That says less than it does between two tables. Relatives, such as two hospitals of
-# one
-# town, form groups too, so what is learned stays under several ceilings.
-
-
 def entities(evidence: PairEvidence, advance: Callable[[float], None]) -> Merged:
+    """Group the records into entities, learning the log odds along the way.
+
+    A record belongs to one entity at most, so its candidates in other entities show what a false
+    link looks like. That says less than it does between two tables. Relatives, such as two
+    hospitals of one town, form groups too, so what is learned stays under several ceilings.
+    """
     count, first, second = len(evidence.records), evidence.first, evidence.second
     prior, ceiling, share = _first_guess(evidence)
     regression = Regression(prior, [*evidence.features(), 4 * share, np.zeros(len(prior))])
@@ -96,9 +93,8 @@ def entities(evidence: PairEvidence, advance: Callable[[float], None]) -> Merged
     for _ in range(_ROUNDS):
         groups = merged(count, first, second, log_odds).groups
         chances, with_duplicates = _chances(evidence, groups, log_odds)
-        regression.features[-1] = 4 * evidence.crowding(
-            range(1, 5), groups[first] != groups[second]
-        )
+        are_apart = groups[first] != groups[second]
+        regression.features[-1] = 4 * evidence.crowding(range(1, 5), are_apart)
         regression.step_toward(chances)
         regression.step_toward(chances)
         log_odds = np.minimum(regression.log_odds - np.log(1 - 0.95 * with_duplicates), ceiling)
@@ -107,7 +103,7 @@ def entities(evidence: PairEvidence, advance: Callable[[float], None]) -> Merged
 
 
 def _independence(fields: Floats) -> Floats:
-    """1 for a field that varies alone, and a third for each of three that say the same."""
+    """Each field's weight: 1 if it varies alone, and a third each for three that say the same."""
     centred = fields - fields.mean(axis=1, keepdims=True) if fields.size else fields
     centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9
     return (1 / np.maximum(1, np.square(centred @ centred.T).sum(axis=1)))[:, None]
@@ -143,7 +139,7 @@ def _first_guess(evidence: PairEvidence) -> tuple[Floats, Floats, Floats]:
 
 
 def _least_agreement(evidence: PairEvidence, agreement: Floats, log_odds: Floats) -> float:
-    """Where duplicates are all nearly exact, a pair that is far less alike is none."""
+    """The least agreement of a duplicate. Where all are nearly exact, one far less so is none."""
     closest, is_likely = np.zeros(len(evidence.records)), log_odds > 0
     for ends in (evidence.first, evidence.second):
         np.maximum.at(closest, ends[is_likely], agreement[is_likely])
@@ -154,7 +150,7 @@ def _least_agreement(evidence: PairEvidence, agreement: Floats, log_odds: Floats
 
 
 def _chances(evidence: PairEvidence, groups: Indices, log_odds: Floats) -> tuple[Floats, float]:
-    """Each record chooses one group, or none. Also gives the share of records that choose one."""
+    """Each pair's chance, and the share of records that choose a group: each has one or none."""
     count, unlisted = len(groups), -6
     choosers = np.append(evidence.first, evidence.second)
     offered = groups[np.append(evidence.second, evidence.first)]

@@ -16,7 +16,7 @@ _NEAR, _EQUAL, _UNKNOWN = 4, 6, 7
 _IN_LINKS = np.array([0.08, 0.05, 0.05, 0.07, 0.1, 0.1, 0.55])
 """How often each level is taken to occur between two records of one thing."""
 _BY_CHANCE = np.array([0.9, 0.06, 0.02, 0.005, 0.003, 0.002, 0.01])
-"""And between unrelated records, in tables that are too small to show it."""
+"""How often each occurs between unrelated records, in tables that are too small to show it."""
 _PAIRS_TO_TELL, _RANDOM_PAIRS = 300, 20_000
 _ROUNDS, _SWEEPS, _SETTLED = 20, 3, 5e-4
 _SLACK = 3  # how far the log odds may pass those that the fields' own weights give
@@ -54,7 +54,7 @@ class Regression:
 
 
 class PairEvidence:
-    """Arrays have a place for each pair, and those about fields a row for each field."""
+    """What speaks for each pair. Arrays have a place for each, and may have a row per field."""
 
     def __init__(self, records: DistinctRecords, first: Indices, second: Indices) -> None:
         self.records, self.first, self.second = records, first, second
@@ -69,7 +69,7 @@ class PairEvidence:
         has_number = np.diff(records.words_with_digits.indptr) > 0
         self.have_numbers: Flags = has_number[first] & has_number[second]
         self.extra_words = max(0, records.words.nnz - (records.codes >= 0).sum()) / len(records)
-        """Of a usual record, beyond one in each field. Levels say too little of long texts."""
+        """A usual record's words beyond one in each field. Levels say little of long texts."""
 
     def __len__(self) -> int:
         return len(self.first)
@@ -91,7 +91,7 @@ class PairEvidence:
         return np.log(np.append(_IN_LINKS, 1)[levels] / by_chance)
 
     def _levels_by_chance(self, field: int, levels: Indices) -> Floats:
-        """A random sample shows the common levels, and the candidates the rare ones."""
+        """Each level's share by chance. A sample shows the common ones, candidates the rare."""
         records, sample = self.records, self.at_random[field]
         is_known, sample = records.codes[field] >= 0, sample[~np.isnan(sample)]
         pairs = int(is_known[: records.sizes[0]].sum()) * int(is_known[-records.sizes[-1] :].sum())
@@ -124,34 +124,32 @@ class PairEvidence:
         return [*overall, self.weights.sum(axis=0) / 6, *by_field]
 
 
-# The chance of each link between two tables, where a record has at most one partner.
-#
-# That rule is what makes learning without labels possible. A candidate whose record surely has
-# another partner shows what a false link looks like. So the regression and the chances are improved
-# in turn, each from the other.
-
-
 def chances(evidence: PairEvidence, advance: Callable[[float], None]) -> Floats:
-    """For each pair. Those of one record add up to 1 at most."""
+    """The chance of each link between two tables. Those of one record add up to 1 at most.
+
+    That a record has at most one partner is what makes learning without labels possible. A
+    candidate whose record surely has another partner shows what a false link looks like. So the
+    regression and the chances are improved in turn, each from the other.
+    """
     sizes, crowding = np.array(evidence.records.sizes), evidence.crowding(range(2, 6))
     numbers = evidence.numbers - 0.3 * evidence.have_numbers
     # The starting point: far more alike than the other candidates, and agreeing on any numbers.
     prior = 17 * evidence.trigrams - 14 * crowding + 7 * numbers - 6
     competition = _Competition(evidence)
-    found = competition.chances(prior)
+    estimates = competition.chances(prior)
     regression = Regression(prior - 1.5, [*evidence.features(), 4 * crowding])
     ceiling = evidence.weights.sum(axis=0) + _SLACK + evidence.extra_words
     for done in range(_ROUNDS):
         for _ in range(1 if done else 3):
-            regression.step_toward(found)
-        links = found.sum()
+            regression.step_toward(estimates)
+        links = estimates.sum()
         share_of_pairs = (links + sizes.min() / 10 + 1) / sizes.prod()
         log_odds = np.minimum(regression.log_odds, ceiling + np.log(share_of_pairs))
         # The regression is over all pairs. Between two records that are both free, odds are higher.
         free = ((sizes - links).clip(0) + 2) / (sizes + 2)
-        before, found = found, competition.chances(log_odds - np.log(free.prod()))
+        before, estimates = estimates, competition.chances(log_odds - np.log(free.prod()))
         advance(1 / _ROUNDS)
-        if np.abs(found - before).sum() < _SETTLED * links:
+        if np.abs(estimates - before).sum() < _SETTLED * links:
             break
     return competition.chances(log_odds - np.log(free.prod()), 5 * _SWEEPS)
 

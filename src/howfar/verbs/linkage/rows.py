@@ -9,10 +9,9 @@ from howfar.core import resources
 from howfar.core.arrays import Floats, Indices
 from howfar.prepare.fields import Field
 from howfar.prepare.plan import Plan
-from howfar.verbs.linkage import entities
-from howfar.verbs.linkage import evidence as partners
 from howfar.verbs.linkage.candidates import DistinctRecords, candidates
-from howfar.verbs.linkage.evidence import PairEvidence, as_odds
+from howfar.verbs.linkage.entities import entities
+from howfar.verbs.linkage.evidence import PairEvidence, as_odds, chances
 
 DOUBTFUL = 0.1
 """Pairs with less chance than this are forgotten."""
@@ -24,7 +23,7 @@ class Linkage:
 
     fields: list[Field]
     record_of: Indices
-    """For the rows of both tables, end to end."""
+    """The record of each row of both tables, end to end."""
     first: Indices
     second: Indices
     chances: Floats
@@ -51,15 +50,17 @@ def linkage(plan: Plan) -> Linkage:
         evidence, groups = PairEvidence(records, first, second), None
         advance(0.5)
         if records.is_one_table:
-            groups, kept, log_odds = entities.entities(evidence, advance)
-            chances = 1 - 1 / (1 + as_odds(log_odds))
+            groups, kept, log_odds = entities(evidence, advance)
+            pair_chances = 1 - 1 / (1 + as_odds(log_odds))
         else:
-            chances = partners.chances(evidence, advance)
-            kept = np.flatnonzero(chances > DOUBTFUL)
-            chances = chances[kept]
+            pair_chances = chances(evidence, advance)
+            kept = np.flatnonzero(pair_chances > DOUBTFUL)
+            pair_chances = pair_chances[kept]
     likeness = np.where(evidence.is_known[:, kept], evidence.likeness[:, kept], np.nan)
     by_field = likeness.T, evidence.weights[:, kept].T
-    return Linkage(fields, records.of_row, first[kept], second[kept], chances, *by_field, groups)
+    return Linkage(
+        fields, records.of_row, first[kept], second[kept], pair_chances, *by_field, groups
+    )
 
 
 def in_turn(left: Indices, right: Indices) -> tuple[Indices, Indices]:
@@ -74,9 +75,9 @@ def in_turn(left: Indices, right: Indices) -> tuple[Indices, Indices]:
     return rows[left[rows] >= 0], others[left[rows] >= 0]
 
 
-def link_of_rows(found: Linkage, count: int) -> tuple[Indices, Indices]:
-    """For each row of two tables, of which the first has `count`: its link, or -1."""
-    link_of = np.full(found.record_of.max(initial=0) + 1, -1)
-    links = np.flatnonzero(found.chances > 0.5)
-    link_of[found.first[links]] = link_of[found.second[links]] = links
-    return link_of[found.record_of[:count]], link_of[found.record_of[count:]]
+def link_of_rows(linked: Linkage, count: int) -> tuple[Indices, Indices]:
+    """The link of each row of two tables, or -1. The first table has `count` rows."""
+    link_of = np.full(linked.record_of.max(initial=0) + 1, -1)
+    links = np.flatnonzero(linked.chances > 0.5)
+    link_of[linked.first[links]] = link_of[linked.second[links]] = links
+    return link_of[linked.record_of[:count]], link_of[linked.record_of[count:]]
