@@ -56,8 +56,8 @@ for command, usual in _USUAL_OPTIONS.items():
 app.command(cls=showing([]))(measures)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(is_set: bool) -> None:
+    if is_set:
         print(f"howfar {howfar.__version__}")
         raise typer.Exit
 
@@ -72,8 +72,8 @@ def _root(
 
 
 def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
-    given = message.args[0] if isinstance(message, HowfarWarning) else str(message)
-    say(given, "warning: ")
+    text = message.args[0] if isinstance(message, HowfarWarning) else str(message)
+    say(text, "warning: ")
 
 
 def _print_note(record: logging.LogRecord) -> bool:
@@ -97,9 +97,8 @@ def run(arguments: Sequence[str]) -> int:
     with warnings.catch_warnings(action="always", category=HowfarWarning), _printing_notes():
         warnings.showwarning = _print_warning
         try:
-            return int(
-                app(list(arguments) or ["--help"], prog_name="howfar", standalone_mode=False) or 0
-            )
+            status = app(list(arguments) or ["--help"], prog_name="howfar", standalone_mode=False)
+            return int(status or 0)
         except HowfarError as error:
             problem: str = error.message
         except typer.TyperException as error:
@@ -114,7 +113,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _announce_compiling(record: logging.LogRecord) -> bool:
-    """A job is several commands, each of which may compile a little. Only the first says so."""
+    """Say that a kernel is being compiled, once a day at most.
+
+    A job is several commands, each of which may compile a little. Only the first says so.
+    """
     logging.getLogger("howfar").setLevel(logging.INFO)
     marker = cache_folder() / "announced"
     with suppress(OSError):
@@ -131,9 +133,7 @@ def _announce_compiling(record: logging.LogRecord) -> bool:
 
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(
-            stream, io.TextIOWrapper
-        ):  # a console may lack some of the labels' characters
+        if isinstance(stream, io.TextIOWrapper):  # a console may lack some characters
             stream.reconfigure(errors="backslashreplace")
     logging.getLogger("howfar").setLevel(logging.DEBUG)
     logging.getLogger("howfar").addFilter(_announce_compiling)

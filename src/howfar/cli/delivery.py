@@ -31,6 +31,9 @@ from howfar.results.pictures.page import render
 
 _PAGE_ROWS, _PAGE_COLUMNS = 500, 40
 
+Page = Callable[[], tuple[str, dict[str, Any]]]
+"""Gives a report's template, and what it shows besides the picture, the notes and the table."""
+
 
 @contextmanager
 def working(output: Output, inputs: Sequence[Path | None], spreads: bool = False) -> Iterator[None]:
@@ -57,18 +60,11 @@ def working(output: Output, inputs: Sequence[Path | None], spreads: bool = False
         yield
 
 
-Page = Callable[[], tuple[str, dict[str, Any]]]
-"""Gives a report's template, and what it shows besides the picture, the notes and the table."""
-
-
 def deliver(
-    table: pl.DataFrame,
-    output: Output,
-    result: Any = None,
-    page: Page | None = None,
+    table: pl.DataFrame, output: Output, result: Any = None, page: Page | None = None
 ) -> None:
-    """`result` draws the picture, and gives the page its heading."""
-    if is_map(output):
+    """Write or print the table. `result` draws the picture, and gives the page its heading."""
+    if _is_map(output):
         raise HowfarError("GeoJSON is for pairs of places, from nearest, pairs or match")
     files = pictures(table, output, result, page)  # first, so that a failure writes nothing
     if output.output is not None:
@@ -88,7 +84,7 @@ def is_on_screen(output: Output) -> bool:
     return output.output is None and sys.stdout.isatty()
 
 
-def is_map(output: Output) -> bool:
+def _is_map(output: Output) -> bool:
     return output.output is not None and output.output.suffix.lower() == GEOJSON
 
 
@@ -100,10 +96,7 @@ def write_all(files: dict[Path, bytes]) -> None:
 
 
 def pictures(
-    table: pl.DataFrame,
-    output: Output,
-    result: Any,
-    page: Page | None = None,
+    table: pl.DataFrame, output: Output, result: Any, page: Page | None = None
 ) -> dict[Path, bytes]:
     if output.plot is None and output.report is None:
         return {}
@@ -126,8 +119,8 @@ def pictures(
             "may_accuse": isinstance(result, Pairs | Neighbors | Explanation) and unit is None,
             "rows": [list(map(cell_text, row)) for row in shown.iter_rows()],
         }
-        template, own = ("page.html", {}) if page is None else page()
-        files[output.report] = render(template, picture.rendered("png"), **content | own)
+        template, page_content = ("page.html", {}) if page is None else page()
+        files[output.report] = render(template, picture.rendered("png"), **content | page_content)
     return files
 
 
@@ -140,44 +133,49 @@ def page_table(title: str, table: pl.DataFrame) -> dict[str, Any]:
 def deliver_summary(
     table: pl.DataFrame, summary: pl.DataFrame, output: Output, result: Any, content: dict[str, Any]
 ) -> None:
-    """A terminal gets the summary, and a file or a pipe the table. `content` is for the report."""
+    """Send the summary to a terminal, or else the table. `content` is for the report."""
     write_all(pictures(table, output, result, lambda: ("page.html", content)))
-    deliver(
-        summary if is_on_screen(output) else table, replace(output, plot=None, report=None), result
-    )
+    deliver(summary if is_on_screen(output) else table, _without_pictures(output), result)
 
 
-def deliver_pairs(found: Neighbors | Pairs, output: Output, paragraphs: Sequence[str] = ()) -> None:
-    if not (is_on_screen(output) or output.report or output.plot or is_map(output)):
-        deliver(found.to_polars(), output)
+def _without_pictures(output: Output) -> Output:
+    return replace(output, plot=None, report=None)
+
+
+def deliver_pairs(
+    result: Neighbors | Pairs, output: Output, paragraphs: Sequence[str] = ()
+) -> None:
+    if not (is_on_screen(output) or output.report or output.plot or _is_map(output)):
+        deliver(result.to_polars(), output)
         return
-    backdrop: Any = found.question.source
+    backdrop: Any = result.question.source
     datasets = [backdrop.plan.operands[side].dataset for side in (0, -1)]
     shown, labels = zip(*map(with_names, datasets), strict=True)
-    named = replace(found, question=replace(found.question, shown=shown)).to_polars()
-    drawn = replace(found, question=replace(found.question, labels=labels))
-    files = pictures(named, output, drawn, partial(evidence_page, found, paragraphs))
-    if output.output is not None and is_map(output):
+    named = replace(result, question=replace(result.question, shown=shown)).to_polars()
+    drawn = replace(result, question=replace(result.question, labels=labels))
+    files = pictures(named, output, drawn, partial(evidence_page, result, paragraphs))
+    if output.output is not None and _is_map(output):
         if (places := backdrop.places()) is None:
             raise HowfarError(
-                f"GeoJSON is for places, and {found.question.measure} does not compare those"
+                f"GeoJSON is for places, and {result.question.measure} does not compare those"
             )
-        left, right, _ = ends_of(found)
-        unserved = found.unserved if isinstance(found, Neighbors) else left[:0]
+        left, right, _ = ends_of(result)
+        unserved = result.unserved if isinstance(result, Neighbors) else left[:0]
         ends = np.vstack([places[1][right], np.full((len(unserved), 2), np.nan)])
         starts = places[0][np.append(left, unserved)]
         write_all({output.output: lines_between(starts, ends, named), **files})
         return
     write_all(files)
     deliver(
-        named if is_on_screen(output) else found.to_polars(),
-        replace(output, plot=None, report=None),
-        found,
+        named if is_on_screen(output) else result.to_polars(), _without_pictures(output), result
     )
 
 
 def with_names(dataset: Dataset) -> tuple[Any, Any]:
-    """For people, a name goes beside a bare id in a table, and in its place in a picture."""
+    """The shown cells and the labels, with each item's name.
+
+    For people, a name goes beside a bare id in a table, and in its place in a picture.
+    """
     is_grouped = isinstance(dataset, GroupedDataset)
     name = None if is_grouped else name_column(dataset.reader, dataset.label)
     if name is None:
@@ -186,6 +184,5 @@ def with_names(dataset: Dataset) -> tuple[Any, Any]:
     def names(items: np.ndarray) -> np.ndarray:
         return dataset.typed(name, items).to_numpy()
 
-    return lambda items: {name: names(items)} | dataset.shown(items), LazyLabels(
-        len(dataset), names
-    )
+    labels = LazyLabels(len(dataset), names)
+    return lambda items: {name: names(items)} | dataset.shown(items), labels

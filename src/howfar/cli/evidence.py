@@ -13,30 +13,29 @@ from howfar.io.dataset import Dataset, GroupedDataset
 from howfar.results.base import cell_text
 from howfar.results.found import Neighbors, Pairs
 from howfar.results.pictures.page import Evidence, Excerpt, Mark, numbered_lines, pieces
-from howfar.text.documents import Documents
+from howfar.text.documents import TOKEN_UNITS, Documents
 from howfar.text.evidence import Shingled
 from howfar.verbs.steps import ComparisonBackdrop
 
 _MOST_PAIRS, _MOST_COLUMNS = 20, 300
-_UNITS = {"word": "words", "char": "characters", "code": "tokens"}
 _TELLING = {"word": 8, "char": 45, "code": 20}
 _MOST_LINES, _MOST_PASSAGES = 400, 40
 
 
-def ends_of(found: Neighbors | Pairs) -> tuple[Indices, Indices, Scores]:
+def ends_of(result: Neighbors | Pairs) -> tuple[Indices, Indices, Scores]:
     """The two items and the distance in each row of the result's table."""
-    if isinstance(found, Pairs):
-        return found.left, found.right, found.distances
-    filled = np.nonzero(found.indices >= 0)
-    return filled[0], found.indices[filled], found.distances[filled]
+    if isinstance(result, Pairs):
+        return result.left, result.right, result.distances
+    filled = np.nonzero(result.indices >= 0)
+    return filled[0], result.indices[filled], result.distances[filled]
 
 
 def evidence_page(
-    found: Neighbors | Pairs, paragraphs: Sequence[str] = ()
+    result: Neighbors | Pairs, paragraphs: Sequence[str] = ()
 ) -> tuple[str, dict[str, Any]]:
     """The template, and what it shows of the closest pairs."""
-    left, right, distances = ends_of(found)
-    backdrop = cast(ComparisonBackdrop, found.question.source)
+    left, right, distances = ends_of(result)
+    backdrop = cast(ComparisonBackdrop, result.question.source)
     distinct: dict[tuple[int, ...], int] = {}
     for at in np.argsort(distances, kind="stable")[: 2 * _MOST_PAIRS].tolist():
         ends = int(left[at]), int(right[at])
@@ -44,13 +43,13 @@ def evidence_page(
         distinct.setdefault(tuple(sorted(ends)) if backdrop.plan.is_alone else ends, at)
     shown = list(distinct.values())[:_MOST_PAIRS]
     evidence = [
-        _one(backdrop, left[at : at + 1], right[at : at + 1], distances[at]) for at in shown
+        _evidence(backdrop, left[at : at + 1], right[at : at + 1], distances[at]) for at in shown
     ]
     return "page.html", {"evidence": evidence, "paragraphs": [*paragraphs, *_for_scale(backdrop)]}
 
 
 def _for_scale(backdrop: ComparisonBackdrop) -> list[str]:
-    """The top of a list looks damning without the score of an ordinary pair beside it."""
+    """A paragraph with an ordinary pair's score, without which the top of a list looks damning."""
     measure = backdrop.comparison.measure
     if not (isinstance(backdrop.plan.x, Documents) and measure.has_similarity):
         return []
@@ -67,7 +66,9 @@ def _for_scale(backdrop: ComparisonBackdrop) -> list[str]:
     ]
 
 
-def _one(backdrop: ComparisonBackdrop, left: Indices, right: Indices, distance: float) -> Evidence:
+def _evidence(
+    backdrop: ComparisonBackdrop, left: Indices, right: Indices, distance: float
+) -> Evidence:
     plan, measure = backdrop.plan, backdrop.comparison.measure
     first, last = (cast(Dataset, plan.operands[at].dataset) for at in (0, -1))
     a, b = plan.x.take(left), plan.y.take(right)
@@ -83,9 +84,8 @@ def _one(backdrop: ComparisonBackdrop, left: Indices, right: Indices, distance: 
     if isinstance(measure, StringMeasure):
         texts = a.strings[0], b.strings[0]
         edits = ", ".join(map(str, hf.explain(*texts, measure).shares)) or "they are equal"
-        return Evidence(
-            *heading, texts=[[(one, "")] for one in texts], summary=shortened(edits, 400)
-        )
+        unmarked = [[(text, "")] for text in texts]
+        return Evidence(*heading, texts=unmarked, summary=shortened(edits, 400))
     if isinstance(a, Documents):
         return passage_evidence(heading, a, b)
     cells = []
@@ -104,11 +104,11 @@ def passage_evidence(
     runs, sizes = [both.shared(0), both.shared(1)], np.diff(both.tokens.bounds)
     if not runs[0]:
         return Evidence(*heading, summary="They have no passage in common.")
-    matches, unit = both.matches(), _UNITS[first.token]
+    matches, unit = both.matches(), TOKEN_UNITS[first.token] + "s"
     longest = max(end - start for (start, end), _ in matches)
     parts = [
-        f"{sum(end - start for start, end in own):,} of the {size:,} {unit} of {name}"
-        for own, size, name in zip(runs, sizes, heading, strict=False)
+        f"{sum(end - start for start, end in stretches):,} of the {size:,} {unit} of {name}"
+        for stretches, size, name in zip(runs, sizes, heading, strict=False)
     ]
     summary = f"Shared stretches hold {' and '.join(parts)}. The longest has {longest} {unit}"
     summary += ", which is common in honest work." if longest < _TELLING[first.token] else "."
@@ -121,8 +121,7 @@ def passage_evidence(
     ]
     if first.token != "code":
         texts = [
-            pieces(one.texts[0], _longest(own))
-            for one, own in zip((first, second), marks, strict=True)
+            pieces(side.texts[0], _longest(marks[at])) for at, side in enumerate((first, second))
         ]
         if max(map(len, runs)) > _MOST_PASSAGES:
             summary += f" The {_MOST_PASSAGES} longest are shown."
@@ -133,13 +132,12 @@ def passage_evidence(
         (listings[0].excerpt(both.span(ours)), listings[1].excerpt(both.span(theirs)))
         for ours, theirs in matches
     ]
-    return Evidence(
-        *heading, matches=side_by_side, files=[own.whole() for own in listings], summary=summary
-    )
+    files = [listing.whole() for listing in listings]
+    return Evidence(*heading, matches=side_by_side, files=files, summary=summary)
 
 
 def _longest(marks: Sequence[Mark]) -> list[Mark]:
-    """A long text is shown only around its longest shared passages."""
+    """The longest marks of each kind. A long text is shown only around those."""
     by_length = sorted(marks, key=lambda mark: mark[0] - mark[1])
     shared, ignored = (
         [mark for mark in by_length if mark[2] == kind] for kind in ("shared", "ignored")
@@ -154,12 +152,12 @@ class _Listing:
         self.text, self.files = document.texts[0], document.stretches[0]
         self.lines = {}
         for file in self.files:
-            own = [
+            in_file = [
                 (max(0, start - file.start), end - file.start, kind)
                 for start, end, kind in marks
                 if start < file.end and end > file.start
             ]
-            self.lines[file] = numbered_lines(self.text[file.start : file.end].rstrip(), own)
+            self.lines[file] = numbered_lines(self.text[file.start : file.end].rstrip(), in_file)
 
     def excerpt(self, span: tuple[int, int]) -> Excerpt:
         file = next(file for file in self.files if span[0] < file.end)
@@ -169,11 +167,8 @@ class _Listing:
         )
 
     def whole(self) -> list[Excerpt]:
+        cut = f" (the first {_MOST_LINES} lines)"
         return [
-            Excerpt(
-                file.name
-                + (f" (the first {_MOST_LINES} lines)" if len(lines) > _MOST_LINES else ""),
-                lines[:_MOST_LINES],
-            )
+            Excerpt(file.name + (cut if len(lines) > _MOST_LINES else ""), lines[:_MOST_LINES])
             for file, lines in self.lines.items()
         ]

@@ -18,20 +18,24 @@ FOR_EACH_FILE = ("id", "sheet", "skip", "columns", "text")
 _OWN_CONDITIONS = ("where_first", "where_second")
 
 
-def given(*groups: Any) -> dict[str, Any]:
+def typed_flags(*groups: Any) -> dict[str, Any]:
     """The flags of these groups that were typed."""
     flags: dict[str, Any] = {}
     for name, value in (entry for group in groups for entry in vars(group).items()):
         if value is not None:
-            flags |= given(value) if is_dataclass(value) else {name: value}
+            flags |= typed_flags(value) if is_dataclass(value) else {name: value}
     return flags
 
 
 def read_files(
-    paths: Sequence[Any], *groups: Any, may_be_text: bool = False, apart: Any = None, **more: Any
+    paths: Sequence[Any],
+    *groups: Any,
+    may_be_text: bool = False,
+    apart: Any = None,
+    **overrides: Any,
 ) -> list[Dataset]:
     """A dataset for each path that is not None. The last one is the side searched."""
-    files, flags = [path for path in paths if path is not None], given(*groups) | more
+    files, flags = [path for path in paths if path is not None], typed_flags(*groups) | overrides
     conditions = [{name: flags.get(name) or ()} for name in _OWN_CONDITIONS]
     if len(files) == 1 and any(map(flags.get, _OWN_CONDITIONS)):
         raise HowfarError(
@@ -49,15 +53,14 @@ def read_files(
 
 def read_addition(path: Path, index: Index, *groups: Any) -> Dataset:
     """A file that is to be added to an index. The flags hold for the file alone."""
-    flags = given(*groups)
-    flags = {name: value for name, value in flags.items() if name in NAMES} | _of_one_file(
-        flags, 0, 1
-    )
-    return read_sides([path, index], [ReadOptions.of(**flags), ReadOptions()])[0]
+    flags = typed_flags(*groups)
+    shared = {name: value for name, value in flags.items() if name in NAMES}
+    options = ReadOptions.of(**shared | _of_one_file(flags, 0, 1))
+    return read_sides([path, index], [options, ReadOptions()])[0]
 
 
 def _of_one_file(flags: dict[str, Any], position: int, count: int) -> dict[str, Any]:
-    """A flag that is typed once holds for each file."""
+    """One file's values of the flags that go by file. A flag typed once holds for each."""
     chosen = {}
     for name in FOR_EACH_FILE:
         if values := flags.get(name):
@@ -75,14 +78,11 @@ def sides(datasets: list[Dataset]) -> tuple[Dataset, Dataset | None]:
 
 def measure_of(measuring: Measuring, searched: Dataset | None = None) -> Measure:
     """The measure with its options. Naming the one that an index has keeps the options of that."""
-    options = {name: value for name, value in given(measuring).items() if name not in NAMES}
+    options = {name: value for name, value in typed_flags(measuring).items() if name not in NAMES}
     chosen = registry.measure(options.pop("measure", None))
-    if (
-        searched is not None
-        and searched.measure is not None
-        and searched.measure.name == chosen.name
-    ):
-        chosen = searched.measure
+    saved = None if searched is None else searched.measure
+    if saved is not None and saved.name == chosen.name:
+        chosen = saved
     for name in options.keys() & {"weights", "ranges", "bins"}:
         options[name] = _numbers(name, options[name])
     if "present" in options:

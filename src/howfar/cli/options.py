@@ -27,11 +27,11 @@ def _measure_names(incomplete: str) -> list[str]:
 
 
 def _in(panel: str) -> Callable[..., Any]:
-    def option(name: str, value: str | None, help: str, *other_names: str) -> Any:
+    def option(value: str | None, help: str, *flags: str) -> Any:
+        """An option of this panel. Without `flags`, Typer names it after its field."""
         return typer.Option(
-            name,
-            *other_names,
-            autocompletion=_measure_names if name in ("--measure", "--ground") else None,
+            *flags,
+            autocompletion=_measure_names if {"--measure", "--ground"} & {*flags} else None,
             metavar=value,
             help=help,
             rich_help_panel=panel,
@@ -53,41 +53,33 @@ _UNUSED: dict[Callable[..., None], Sequence[str]] = {}
 class Reading:
     """How files and their cells are spelled."""
 
-    na: Annotated[Many, _file("--na", "TEXT", "Another spelling of a missing cell.")] = None
+    na: Annotated[Many, _file("TEXT", "Another spelling of a missing cell.")] = None
     sheet: Annotated[
-        Many,
-        _file("--sheet", "NAME", "A workbook's sheet, or a map's layer. Twice: for each file."),
+        Many, _file("NAME", "A workbook's sheet, or a map's layer. Twice: for each file.")
     ] = None
     header: Annotated[
-        bool | None, _file("--header/--no-header", None, "Whether the first row names the columns.")
+        bool | None, _file(None, "Whether the first row names the columns.", "--header/--no-header")
     ] = None
     encoding: Annotated[
-        str | None,
-        _file("--encoding", "NAME", "The encoding, if not UTF-8, UTF-16 or Windows-1252."),
+        str | None, _file("NAME", "The encoding, if not UTF-8, UTF-16 or Windows-1252.")
     ] = None
-    decimal: Annotated[
-        Literal[".", ","] | None, _file("--decimal", "MARK", "The decimal mark: . or ,")
-    ] = None
+    decimal: Annotated[Literal[".", ","] | None, _file("MARK", "The decimal mark: . or ,")] = None
     dates: Annotated[
-        Literal["dmy", "mdy", "ymd"] | None,
-        _file("--dates", "ORDER", "dmy, mdy or ymd, for 01/02/26."),
+        Literal["dmy", "mdy", "ymd"] | None, _file("ORDER", "dmy, mdy or ymd, for 01/02/26.")
     ] = None
-    latest_year: Annotated[
-        int | None, _file("--latest-year", "YEAR", "The last year that two digits may mean.")
-    ] = None
-    not_na: Annotated[Many, _file("--not-na", "TEXT", "This is a value, as NA is for Namibia.")] = (
+    latest_year: Annotated[int | None, _file("YEAR", "The last year that two digits may mean.")] = (
         None
     )
-    skip: Annotated[Many, _file("--skip", "1,3-5", "Lines to leave out. Twice: each file.")] = None
+    not_na: Annotated[Many, _file("TEXT", "This is a value, as NA is for Namibia.")] = None
+    skip: Annotated[Many, _file("1,3-5", "Lines to leave out. Twice: each file.")] = None
     all_lines: Annotated[
-        bool | None, _file("--all-lines", None, "Take no line for a note or a total.")
+        bool | None, _file(None, "Take no line for a note or a total.", "--all-lines")
     ] = None
-    separator: Annotated[
-        str | None, _file("--separator", "MARK", "The mark between cells, such as ; or tab.")
-    ] = None
+    separator: Annotated[str | None, _file("MARK", "The mark between cells, such as ; or tab.")] = (
+        None
+    )
     point_order: Annotated[
-        Literal["latlon", "lonlat"] | None,
-        _file("--point-order", "ORDER", "In one cell: latlon or lonlat."),
+        Literal["latlon", "lonlat"] | None, _file("ORDER", "In one cell: latlon or lonlat.")
     ] = None
 
 
@@ -95,40 +87,28 @@ class Reading:
 class Choosing:
     """Which rows and columns are compared."""
 
-    id: Annotated[Many, _what("--id", "COLUMN", "The column of labels. Twice: for each file.")] = (
-        None
-    )
-    columns: Annotated[
-        Many, _what("--columns", "A,B", "Compare only these. Twice: for each file.")
-    ] = None
-    exclude: Annotated[Many, _what("--exclude", "A,B", "Leave these columns out.")] = None
+    id: Annotated[Many, _what("COLUMN", "The column of labels. Twice: for each file.")] = None
+    columns: Annotated[Many, _what("A,B", "Compare only these. Twice: for each file.")] = None
+    exclude: Annotated[Many, _what("A,B", "Leave these columns out.")] = None
     where: Annotated[
-        Many, _what("--where", "'A>=5'", "Keep rows by =, !=, <, <=, >, >=, or ~ for contains.")
+        Many, _what("'A>=5'", "Keep rows by =, !=, <, <=, >, >=, or ~ for contains.")
     ] = None
-    where_first: Annotated[
-        Many, _what("--where-first", "'A>=5'", "The same, in the first file alone.")
-    ] = None
-    where_second: Annotated[
-        Many, _what("--where-second", "'A>=5'", "The same, in the second file alone.")
-    ] = None
-    by: Annotated[str | None, _what("--by", "COLUMN", "Group the rows by this column.")] = None
-    weight: Annotated[str | None, _what("--weight", "COLUMN", "The weight of each point.")] = None
-    nominal: Annotated[Many, _what("--nominal", "A,B", "These numbers are categories.")] = None
-    numeric: Annotated[Many, _what("--numeric", "A,B", "These are numbers, such as 007.")] = None
-    cased: Annotated[Many, _what("--cased", "A,B", "In these, capitals make a difference.")] = None
-    ordinal: Annotated[Many, _what("--ordinal", "SIZE=S,M,L", "A column's values, in order.")] = (
-        None
-    )
+    where_first: Annotated[Many, _what("'A>=5'", "The same, in the first file alone.")] = None
+    where_second: Annotated[Many, _what("'A>=5'", "The same, in the second file alone.")] = None
+    by: Annotated[str | None, _what("COLUMN", "Group the rows by this column.")] = None
+    weight: Annotated[str | None, _what("COLUMN", "The weight of each point.")] = None
+    nominal: Annotated[Many, _what("A,B", "These numbers are categories.")] = None
+    numeric: Annotated[Many, _what("A,B", "These are numbers, such as 007.")] = None
+    cased: Annotated[Many, _what("A,B", "In these, capitals make a difference.")] = None
+    ordinal: Annotated[Many, _what("SIZE=S,M,L", "A column's values, in order.")] = None
 
 
 @dataclass
 class Ruling:
     """Which pairs count."""
 
-    same: Annotated[Many, _what("--same", "A,B", "Only pairs that agree in these columns.")] = None
-    different: Annotated[Many, _what("--different", "A,B", "Only pairs from different groups.")] = (
-        None
-    )
+    same: Annotated[Many, _what("A,B", "Only pairs that agree in these columns.")] = None
+    different: Annotated[Many, _what("A,B", "Only pairs from different groups.")] = None
 
 
 @dataclass
@@ -136,36 +116,28 @@ class Measuring:
     """The measure and its options."""
 
     measure: Annotated[
-        str | None, _how("--measure", "NAME", "One of those that howfar measures lists.", "-m")
+        str | None, _how("NAME", "One of those that howfar measures lists.", "--measure", "-m")
     ] = None
-    outcome: Annotated[
-        str | None, _how("--outcome", "COLUMN", "Learn the columns' weights from it.")
-    ] = None
-    ground: Annotated[str | None, _how("--ground", "NAME", "The measure between points.")] = None
-    normalize: Annotated[
-        str | None, _how("--normalize", "METHOD", "Normalize first, by the side searched.")
-    ] = None
-    normalize_each: Annotated[
-        str | None, _how("--normalize-each", "METHOD", "Normalize each group on its own.")
-    ] = None
-    unit: Annotated[str | None, _how("--unit", "UNIT", "For places: km, m, mi, nmi, rad.")] = None
-    radius: Annotated[float | None, _how("--radius", "R", "The sphere's radius, in --unit.")] = None
-    p: Annotated[float | None, _how("--p", "P", "The order of minkowski or wasserstein.")] = None
-    bins: Annotated[Many, _how("--bins", "0,1,5", "Rows are histograms with these edges.")] = None
-    weights: Annotated[Many, _how("--weights", "A=2,B=1", "Column weights; 1 if unnamed.")] = None
-    ranges: Annotated[Many, _how("--ranges", "A=100", "Column ranges, for gower.")] = None
-    asymmetric: Annotated[
-        Many, _how("--asymmetric", "A,B", "For gower: shared absence does not count.")
-    ] = None
-    present: Annotated[Many, _how("--present", "COLUMN=VALUE", "The value that means present.")] = (
+    outcome: Annotated[str | None, _how("COLUMN", "Learn the columns' weights from it.")] = None
+    ground: Annotated[str | None, _how("NAME", "The measure between points.", "--ground")] = None
+    normalize: Annotated[str | None, _how("METHOD", "Normalize first, by the side searched.")] = (
         None
     )
+    normalize_each: Annotated[str | None, _how("METHOD", "Normalize each group on its own.")] = None
+    unit: Annotated[str | None, _how("UNIT", "For places: km, m, mi, nmi, rad.")] = None
+    radius: Annotated[float | None, _how("R", "The sphere's radius, in --unit.")] = None
+    p: Annotated[float | None, _how("P", "The order of minkowski or wasserstein.")] = None
+    bins: Annotated[Many, _how("0,1,5", "Rows are histograms with these edges.")] = None
+    weights: Annotated[Many, _how("A=2,B=1", "Column weights; 1 if unnamed.")] = None
+    ranges: Annotated[Many, _how("A=100", "Column ranges, for gower.")] = None
+    asymmetric: Annotated[Many, _how("A,B", "For gower: shared absence does not count.")] = None
+    present: Annotated[Many, _how("COLUMN=VALUE", "The value that means present.")] = None
     packed: Annotated[
-        bool | None, _how("--packed/--no-packed", None, "Whether a byte is eight features.")
+        bool | None, _how(None, "Whether a byte is eight features.", "--packed/--no-packed")
     ] = None
-    missing: Annotated[str | None, _how("--missing", "RULE", "skip (the default) or error.")] = None
+    missing: Annotated[str | None, _how("RULE", "skip (the default) or error.")] = None
     min_shared: Annotated[
-        float | None, _how("--min-shared", "SHARE", "The share of columns that a pair needs.")
+        float | None, _how("SHARE", "The share of columns that a pair needs.")
     ] = None
 
 
@@ -173,33 +145,23 @@ class Measuring:
 class Tokenizing:
     """How texts become terms."""
 
-    text: Annotated[
-        Many, _text("--text", "A,B", "Take these columns as text. Twice: for each file.")
-    ] = None
-    ngram: Annotated[
-        int | None, _text("--ngram", "N", "How many tokens in a row make one term.")
-    ] = None
-    token: Annotated[str | None, _text("--token", "KIND", "word, char or code.")] = None
+    text: Annotated[Many, _text("A,B", "Take these columns as text. Twice: for each file.")] = None
+    ngram: Annotated[int | None, _text("N", "How many tokens in a row make one term.")] = None
+    token: Annotated[str | None, _text("KIND", "word, char or code.")] = None
     stem: Annotated[
-        str | None, _text("--stem", "LANGUAGE", "Reduce words to their stems; such as english.")
+        str | None, _text("LANGUAGE", "Reduce words to their stems; such as english.")
     ] = None
-    weighting: Annotated[
-        str | None, _text("--weighting", "NAME", "count, binary, unit or tfidf.")
-    ] = None
+    weighting: Annotated[str | None, _text("NAME", "count, binary, unit or tfidf.")] = None
     ignore: Annotated[
-        list[Path] | None,
-        _text("--ignore", "FILE", "Text that does not count: a file or a folder."),
+        list[Path] | None, _text("FILE", "Text that does not count: a file or a folder.")
     ] = None
     language: Annotated[
-        str | None,
-        _text("--language", "NAME", "The programs' language, if their suffix does not say."),
+        str | None, _text("NAME", "The programs' language, if their suffix does not say.")
     ] = None
-    model: Annotated[
-        str | None, _text("--model", "NAME", "A sentence model, to go by meaning.")
-    ] = None
+    model: Annotated[str | None, _text("NAME", "A sentence model, to go by meaning.")] = None
     by_folder: Annotated[
         bool | None,
-        _text("--by-folder/--no-by-folder", None, "Whether each subfolder is one document."),
+        _text(None, "Whether each subfolder is one document.", "--by-folder/--no-by-folder"),
     ] = None
 
 
@@ -208,25 +170,19 @@ class Output:
     """Where the result goes, and what the work may use."""
 
     output: Annotated[
-        Path | None, _out("--output", "FILE", "Write here; the suffix sets the format.", "-o")
+        Path | None, _out("FILE", "Write here; the suffix sets the format.", "--output", "-o")
     ] = None
-    plot: Annotated[Path | None, _out("--plot", "FILE", "Draw a picture: .png, .svg or .pdf.")] = (
-        None
-    )
-    report: Annotated[
-        Path | None, _out("--report", "FILE.html", "Write a page with the evidence.")
-    ] = None
-    threads: Annotated[
-        int | None, _out("--threads", "N", "How many threads; by default, every core.")
-    ] = None
-    memory: Annotated[str | None, _out("--memory", "SIZE", "Working space, such as 2GB.")] = None
+    plot: Annotated[Path | None, _out("FILE", "Draw a picture: .png, .svg or .pdf.")] = None
+    report: Annotated[Path | None, _out("FILE.html", "Write a page with the evidence.")] = None
+    threads: Annotated[int | None, _out("N", "How many threads; by default, every core.")] = None
+    memory: Annotated[str | None, _out("SIZE", "Working space, such as 2GB.")] = None
     scheduler: Annotated[
-        str | None, _out("--scheduler", "ADDRESS", "Run on this Dask cluster; local starts one.")
+        str | None, _out("ADDRESS", "Run on this Dask cluster; local starts one.")
     ] = None
 
 
-Cases = Annotated[Path | None, _out("--cases", "FOLDER", "Write a page for each case of copying.")]
-Show = Annotated[Many, _out("--show", "A,B", "Show these columns, and do not compare them.")]
+Cases = Annotated[Path | None, _out("FOLDER", "Write a page for each case of copying.")]
+Show = Annotated[Many, _out("A,B", "Show these columns, and do not compare them.")]
 
 
 @dataclass
@@ -255,8 +211,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     def flatten(function: Any) -> list[inspect.Parameter]:
         return [
             leaf.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-            for given in inspect.signature(function).parameters.values()
-            for leaf in (flatten(given.annotation) if is_dataclass(given.annotation) else [given])
+            for parameter in inspect.signature(function).parameters.values()
+            for leaf in (
+                flatten(parameter.annotation) if is_dataclass(parameter.annotation) else [parameter]
+            )
         ]
 
     def build(name: str, kind: Any, values: dict[str, Any]) -> Any:
@@ -267,7 +225,12 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**values: Any) -> None:
         wanted = inspect.signature(command).parameters
-        command(**{name: build(name, given.annotation, values) for name, given in wanted.items()})
+        command(
+            **{
+                name: build(name, parameter.annotation, values)
+                for name, parameter in wanted.items()
+            }
+        )
 
     leaves = [leaf for leaf in flatten(command) if leaf.name not in _UNUSED.get(command, ())]
     kind = inspect.Parameter.KEYWORD_ONLY
@@ -277,8 +240,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _show_all(context: typer.Context, asked: bool) -> None:
-    if asked:
+def _show_all(context: typer.Context, is_set: bool) -> None:
+    if is_set:
         context.meta["all options"] = True
         print(context.get_help())
         raise typer.Exit
@@ -315,17 +278,24 @@ def showing(usual: Sequence[str]) -> type[TyperCommand]:
             super().format_help(ctx, formatter)
 
         def _keep_the_usual(self) -> None:
-            """Typer makes the commands anew for each run, so their options may be changed."""
+            """Drop the other shared options, and name them in the epilog.
+
+            Typer makes the commands anew for each run, so their options may be changed.
+            """
             order = [*usual, *_ALWAYS]
             options: list[Any] = self.params
-            shared = [one for one in options if one.rich_help_panel or one.opts[0] in _ALWAYS]
-            kept = [one for name in order for one in shared if name in one.opts]
+            shared = [
+                entry for entry in options if entry.rich_help_panel or entry.opts[0] in _ALWAYS
+            ]
+            kept = [entry for name in order for entry in shared if name in entry.opts]
             others = [
-                "/".join([one.opts[0], *one.secondary_opts]) for one in shared if one not in kept
+                "/".join([entry.opts[0], *entry.secondary_opts])
+                for entry in shared
+                if entry not in kept
             ]
             for option in kept:
                 option.rich_help_panel = None
-            self.params = [*(one for one in options if one not in shared), *kept]
+            self.params = [*(entry for entry in options if entry not in shared), *kept]
             if others:
                 self.epilog = f"More options, which --help-all describes: {' '.join(others)}"
 

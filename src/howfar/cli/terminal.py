@@ -53,9 +53,9 @@ def show(table: pl.DataFrame, unit: str | None = None) -> None:
         print_table(table, unit)
         return
     for number, piece in enumerate(in_pieces(table)):
-        rest = memoryview(delimited(piece, with_header=number == 0))
-        while rest:  # an unbuffered stream may take only a part, and fails at the next try
-            rest = rest[sys.stdout.buffer.write(rest) or 0 :]
+        unwritten = memoryview(delimited(piece, with_header=number == 0))
+        while unwritten:  # an unbuffered stream may take only a part, and fails at the next try
+            unwritten = unwritten[sys.stdout.buffer.write(unwritten) or 0 :]
     sys.stdout.flush()
 
 

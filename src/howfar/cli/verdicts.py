@@ -31,25 +31,23 @@ def check_folder(folder: Path | None) -> None:
         raise HowfarError(f"cannot make the folder {folder}")
 
 
-def deliver_verdict(found: Verdict, output: Output, cases: Path | None) -> None:
-    if found.stands_out.any():
-        say(f"{found.heading()}: a lead, not proof")
+def deliver_verdict(verdict: Verdict, output: Output, cases: Path | None) -> None:
+    if verdict.stands_out.any():
+        say(f"{verdict.heading()}: a lead, not proof")
     else:
-        say(f"{found.heading()}: the pairs listed are no more alike than honest work can be")
+        say(f"{verdict.heading()}: the pairs listed are no more alike than honest work can be")
     if cases is not None:
-        _write_cases(found, cases)
-    leads = np.flatnonzero(found.stands_out)
-    deliver(found.to_polars(), output, found, page=partial(_page, found, leads))
+        _write_cases(verdict, cases)
+    leads = np.flatnonzero(verdict.stands_out)
+    deliver(verdict.to_polars(), output, verdict, page=partial(_page, verdict, leads))
 
 
-def _write_cases(found: Verdict, folder: Path) -> None:
+def _write_cases(verdict: Verdict, folder: Path) -> None:
     pages = {}
-    for number, pairs in enumerate(found.cases(), 1):
-        template, content = _page(found, pairs)
-        content |= {
-            "heading": f"case {number}: {listing(_people(found, pairs), 12)}",
-            "command": "",
-        }
+    for number, pairs in enumerate(verdict.cases(), 1):
+        template, content = _page(verdict, pairs)
+        heading = f"case {number}: {listing(_people(verdict, pairs), 12)}"
+        content |= {"heading": heading, "command": ""}
         pages[folder / f"case-{number:02}.html"] = render(template, b"", **content)
     folder.mkdir(exist_ok=True)
     write_all(pages)
@@ -60,40 +58,40 @@ def _write_cases(found: Verdict, folder: Path) -> None:
     say(f"{counted(len(pages), 'case')} in {folder}")
 
 
-def _people(found: Verdict, pairs: Indices) -> list[str]:
-    positions = np.unique([found.left[pairs], found.right[pairs]])
-    return list(dict.fromkeys(map(cell_text, found.question.name(0, positions))))
+def _people(verdict: Verdict, pairs: Indices) -> list[str]:
+    positions = np.unique([verdict.left[pairs], verdict.right[pairs]])
+    return list(dict.fromkeys(map(cell_text, verdict.question.name(0, positions))))
 
 
-def _page(found: Verdict, pairs: Indices) -> tuple[str, dict[str, Any]]:
+def _page(verdict: Verdict, pairs: Indices) -> tuple[str, dict[str, Any]]:
     """The template, and what it shows of these pairs."""
     names = [
-        found.question.name(0, ends[pairs[_MOST_IN_FULL:]]) for ends in (found.left, found.right)
+        verdict.question.name(0, ends[pairs[_MOST_IN_FULL:]])
+        for ends in (verdict.left, verdict.right)
     ]
     content: dict[str, Any] = {
-        "notes": [cell_text(spelled(note)) for note in found.public_notes],
-        "examined": f"{found.examined:,}",
+        "notes": [cell_text(spelled(note)) for note in verdict.public_notes],
+        "examined": f"{verdict.examined:,}",
         "further": [f"{cell_text(a)} and {cell_text(b)}" for a, b in zip(*names, strict=True)],
     }
     shown = pairs[:_MOST_IN_FULL].tolist()
-    if isinstance(found, CopiedTexts):
-        content["set_aside"] = [shortened(passage, 1500) for passage in found.set_aside]
-        content["is_code"] = found.unit == "token"
-        return "copied.html", content | {"evidence": [_of_texts(found, at) for at in shown]}
-    table = found.to_polars()
-    content["questions"] = len(found.questions)
-    content["has_key"] = bool(found.sheets.has_key[found.left[pairs]].all())
-    return "exam.html", content | {
-        "leads": [_of_sheets(found, at, table.row(at, named=True)) for at in shown]
-    }
+    if isinstance(verdict, CopiedTexts):
+        content["set_aside"] = [shortened(passage, 1500) for passage in verdict.set_aside]
+        content["is_code"] = verdict.unit == "token"
+        return "copied.html", content | {"evidence": [_of_texts(verdict, at) for at in shown]}
+    table = verdict.to_polars()
+    content["questions"] = len(verdict.questions)
+    content["has_key"] = bool(verdict.sheets.has_key[verdict.left[pairs]].all())
+    content["leads"] = [_of_sheets(verdict, at, table.row(at, named=True)) for at in shown]
+    return "exam.html", content
 
 
-def _of_texts(found: CopiedTexts, at: int) -> Evidence:
-    (documents, passages, length), ends = found.texts, (found.left[at], found.right[at])
+def _of_texts(verdict: CopiedTexts, at: int) -> Evidence:
+    (documents, passages, length), ends = verdict.texts, (verdict.left[at], verdict.right[at])
     compared = Documents.joined([passages.documents[end] for end in ends])
     both = Shingled(compared, length, np.concatenate([passages.ignored_in(end) for end in ends]))
     first, second = (documents[end] for end in ends)
-    score = f"{counted(found.shared[at], found.unit)} in shared runs"
+    score = f"{counted(verdict.shared[at], verdict.unit)} in shared runs"
     heading = cell_text(first.labels[0]), cell_text(second.labels[0]), score
     return passage_evidence(heading, first, second, both)
 
@@ -105,8 +103,8 @@ def _chance(p_value: float) -> str:
     return f"at most 1 in {math.floor(1 / p_value / step) * step:,}"
 
 
-def _of_sheets(found: Copying, at: int, row: dict[str, Any]) -> dict[str, Any]:
-    sheets, people = found.sheets, [found.left[at], found.right[at]]
+def _of_sheets(verdict: Copying, at: int, row: dict[str, Any]) -> dict[str, Any]:
+    sheets, people = verdict.sheets, [verdict.left[at], verdict.right[at]]
     options = [
         option.upper() if len(option) == 1 or option[1] == "," else option
         for option in sheets.options

@@ -144,38 +144,38 @@ def link(a: Any, b: Any = None) -> Links:
     array([0, 1, 0])
     """
     plan = prepare([a, b], purpose=Purpose.LINKING)
-    tables, found = [side.items for side in plan.operands], linkage(plan)
-    first_rows = np.unique(found.record_of, return_index=True)[1]
-    if found.groups is None:
-        left, right, pairs = _between(found, len(tables[0]), plan.notes)
+    tables, linked = [side.items for side in plan.operands], linkage(plan)
+    first_rows = np.unique(linked.record_of, return_index=True)[1]
+    if linked.groups is None:
+        left, right, pairs = _between(linked, len(tables[0]), plan.notes)
     else:
-        left, right, pairs = _within(found, first_rows)
-    near = np.flatnonzero(found.chances <= 0.5)
-    left = np.append(left, first_rows[found.first[near]])
-    right = np.append(right, first_rows[found.second[near]] - len(tables[0]))
+        left, right, pairs = _within(linked, first_rows)
+    near = np.flatnonzero(linked.chances <= 0.5)
+    left = np.append(left, first_rows[linked.first[near]])
+    right = np.append(right, first_rows[linked.second[near]] - len(tables[0]))
     pairs = np.append(pairs, near)
-    chances = np.append(found.chances, 1.0)[pairs]
+    chances = np.append(linked.chances, 1.0)[pairs]
     order = np.lexsort((right, left, -chances))
     left, right, pairs, chances = left[order], right[order], pairs[order], chances[order]
 
     question, count = plan.question("linking"), len(pairs) - len(near)
-    evidence = partial(_evidence, found, tables, question, np.column_stack([left, right, pairs]))
+    evidence = partial(_evidence, linked, tables, question, np.column_stack([left, right, pairs]))
     ends = question.placed(0, left[:count]), question.placed(1, right[:count])
     return Links(
-        *ends, chances[:count], _entities(found, question), question, evidence, chances[count:]
+        *ends, chances[:count], _entities(linked, question), question, evidence, chances[count:]
     )
 
 
-def _between(found: Linkage, count: int, notes: Notes) -> tuple[Indices, Indices, Indices]:
+def _between(linked: Linkage, count: int, notes: Notes) -> tuple[Indices, Indices, Indices]:
     """Rows of the two tables, and the pair of records behind each link."""
-    link_of = link_of_rows(found, count)
+    link_of = link_of_rows(linked, count)
     left, right = in_turn(*link_of)
-    first_pair = np.zeros(len(found.chances), np.int64)
+    first_pair = np.zeros(len(linked.chances), np.int64)
     links, firsts = np.unique(link_of[0][left], return_index=True)
     first_pair[links] = firsts
     extra_left, extra_right = (
-        np.setdiff1d(np.flatnonzero(own >= 0), paired)
-        for own, paired in zip(link_of, (left, right), strict=True)
+        np.setdiff1d(np.flatnonzero(of_rows >= 0), paired)
+        for of_rows, paired in zip(link_of, (left, right), strict=True)
     )
     if extra := len(extra_left) + len(extra_right):
         notes.add(f"{counted(extra, 'row')} that only repeat another row got the same partner")
@@ -184,48 +184,51 @@ def _between(found: Linkage, count: int, notes: Notes) -> tuple[Indices, Indices
     return lefts, rights, link_of[0][lefts]
 
 
-def _within(found: Linkage, first_rows: Indices) -> tuple[Indices, Indices, Indices]:
-    """The same for one table, where each exact copy is linked to the first of its kind."""
-    copies = np.setdiff1d(np.arange(len(found.record_of)), first_rows)
-    ends = np.sort([first_rows[found.first], first_rows[found.second]], axis=0)
-    pairs = np.append(np.arange(len(found.chances)), np.full(len(copies), _COPY))
+def _within(linked: Linkage, first_rows: Indices) -> tuple[Indices, Indices, Indices]:
+    """The rows and the pairs of records for one table. An exact copy is linked to the first."""
+    copies = np.setdiff1d(np.arange(len(linked.record_of)), first_rows)
+    ends = np.sort([first_rows[linked.first], first_rows[linked.second]], axis=0)
+    pairs = np.append(np.arange(len(linked.chances)), np.full(len(copies), _COPY))
     return (
-        np.append(ends[0], first_rows[found.record_of[copies]]),
+        np.append(ends[0], first_rows[linked.record_of[copies]]),
         np.append(ends[1], copies),
         pairs,
     )
 
 
-def _entities(found: Linkage, question: Question) -> Indices | None:
-    """Numbered in the order of their first rows."""
-    if found.groups is None:
+def _entities(linked: Linkage, question: Question) -> Indices | None:
+    """Each row's entity, numbered in the order of their first rows."""
+    if linked.groups is None:
         return None
     _, firsts, groups = np.unique(
-        found.groups[found.record_of], return_index=True, return_inverse=True
+        linked.groups[linked.record_of], return_index=True, return_inverse=True
     )
     numbers = firsts.argsort().argsort()[groups]
     return at_positions(numbers, question.positions[0], question.shape[0], empty=-1)
 
 
 def _evidence(
-    found: Linkage, tables: list[Dataset], question: Question, listed: Indices, at: int
+    linked: Linkage, tables: list[Dataset], question: Question, listed: Indices, at: int
 ) -> LinkEvidence:
-    """`listed` has the two rows of each link, and its pair of records."""
+    """The evidence for one link.
+
+    `listed` has the two rows of each link, and its pair of records.
+    """
     left, right, pair = listed[at]
     if pair == _COPY:
-        alike = np.array([1 if field.codes[left] >= 0 else np.nan for field in found.fields])
+        alike = np.array([1 if field.codes[left] >= 0 else np.nan for field in linked.fields])
         chance, weights = 1.0, np.full(len(alike), np.nan)
     else:
-        chance, alike, weights = found.chances[pair], found.likeness[pair], found.weights[pair]
+        chance, alike, weights = linked.chances[pair], linked.likeness[pair], linked.weights[pair]
     verdicts = np.select(
         [np.isnan(alike), alike == 1, alike >= _SIMILAR],
         ["unknown", "same", "similar"],
         "different",
     )
     table = {
-        "column": [field.name for field in found.fields],
-        "left": [_typed(tables[0], field.columns[0], left) for field in found.fields],
-        "right": [_typed(tables[-1], field.columns[-1], right) for field in found.fields],
+        "column": [field.name for field in linked.fields],
+        "left": [_typed(tables[0], field.columns[0], left) for field in linked.fields],
+        "right": [_typed(tables[-1], field.columns[-1], right) for field in linked.fields],
         "verdict": verdicts.tolist(),
     }
     columns = {name: np.array(cells, object) for name, cells in table.items()}

@@ -57,14 +57,16 @@ def compare(
     between_sets = defaults.with_default(chosen, "wasserstein")
     require_set_measure(between_sets)
     plan = prepare([datasets[0], datasets[-1]], between_sets, Purpose.PAIR, rows=rows)
-    found = [explained(plan)]
+    explanations = [explained(plan)]
     if isinstance(chosen, Unnamed):
         relative = registry.measure(defaults.SETS, **plan.measure.options)
         overlap = float(paired(plan.x, plan.y, relative)[0])
-        found.append(
-            replace(found[0], measure=relative.name, distance=overlap, similarity=1 - overlap)
+        explanations.append(
+            replace(
+                explanations[0], measure=relative.name, distance=overlap, similarity=1 - overlap
+            )
         )
-    return SideBySide(found)
+    return SideBySide(explanations)
 
 
 @verb
@@ -110,12 +112,12 @@ def _items(
             chosen = registry.measure(chosen, reference=plan.y)
         return explain(items[0], items[1], chosen)
 
-    found = [explained_by(plan.measure)]
+    explanations = [explained_by(plan.measure)]
     if isinstance(registry.measure(measure), Unnamed):
         for other in _also_suited(plan.measure, plan.y):
             with suppress(HowfarError), warnings.catch_warnings(action="ignore"):
-                found.append(explained_by(other))
-    return found[:1] + [other for other in found[1:] if not np.isnan(other.distance)]
+                explanations.append(explained_by(other))
+    return explanations[:1] + [other for other in explanations[1:] if not np.isnan(other.distance)]
 
 
 def _also_suited(chosen: Measure, searched: Records | Documents) -> Iterator[Measure]:

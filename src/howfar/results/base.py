@@ -28,6 +28,13 @@ def cell_text(value: Any) -> str:
     return printable(f"{value:.6g}" if isinstance(value, float | np.floating) else str(value))
 
 
+def thinned(count: int, most: int) -> Indices:
+    """All the positions, or if they are too many a fixed sample of them, in order."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
 class Result(ABC):
     """A result that reads as a table, with the same columns as the command prints."""
 

@@ -94,10 +94,10 @@ class SideBySide(Result):
         return self.explanations[0].plot()
 
     def table_columns(self) -> Columns:
-        found = self.explanations
+        rows = self.explanations
         return {
-            "measure": np.array([one.measure for one in found], object),
-            "distance": np.array([one.distance for one in found], float),
-            "similarity": np.array([one.similarity for one in found], float),
-            "why": np.array([one.summary() for one in found], object),
+            "measure": np.array([row.measure for row in rows], object),
+            "distance": np.array([row.distance for row in rows], float),
+            "similarity": np.array([row.similarity for row in rows], float),
+            "why": np.array([row.summary() for row in rows], object),
         }

@@ -61,10 +61,10 @@ class Neighbors(Result):
             return columns
         last, count = self.question.named("query", 0, self.unserved), len(self.unserved)
         blank = {
-            name: np.full(count, np.nan if one.dtype.kind == "f" else None)
-            for name, one in columns.items()
+            name: np.full(count, np.nan if cells.dtype.kind == "f" else None)
+            for name, cells in columns.items()
         }
-        return {name: np.append(one, (blank | last)[name]) for name, one in columns.items()}
+        return {name: np.append(cells, (blank | last)[name]) for name, cells in columns.items()}
 
     def to_sparse(self) -> Any:
         """The distances as a SciPy CSR array, each row nearest first. Zeros are stored."""
@@ -94,18 +94,17 @@ class Pairs(Result):
 
     def plot(self) -> "Figure":
         from howfar.results.pictures import charts, maps
-        from howfar.results.pictures.charts import short
 
         question, title = self.question, self.heading()
         if places := question.source and len(self) and question.source.places():
             links = maps.Lines(self.left, self.right, np.full(len(self), 1.2))
             return maps.linked_places(
-                *places, links, question.name, ("left", "right"), short(title, 90)
+                *places, links, question.name, ("left", "right"), charts.short(title, 90)
             )
         behind = question.source.distribution(self.distances) if question.source else None
         if len(self) and np.isfinite(self.distances[0]):
             left, right = question.name(0, self.left[:1])[0], question.name(1, self.right[:1])[0]
-            title += f"; the closest is {short(left)} and {short(right)}"
+            title += f"; the closest is {charts.short(left)} and {charts.short(right)}"
         return charts.among_all_pairs(self.distances, behind, question.measure, title)
 
     def table_columns(self) -> Columns:
@@ -132,9 +131,8 @@ class Pairs(Result):
 
         With two collections, the positions of y follow those of x: item j of y is len(x) + j.
         """
-        return connected(
-            self.left, self.right + (0 if self.question.alone else self.question.shape[0])
-        )
+        offset = 0 if self.question.alone else self.question.shape[0]
+        return connected(self.left, self.right + offset)
 
 
 def connected(left: Indices, right: Indices) -> list[list[int]]:
@@ -210,7 +208,7 @@ class Matching(Pairs):
         return f"{heading}; {what}: {listing(names, 5)}" if names else heading
 
     def balance_lines(self) -> list[str]:
-        """The worst after matching comes first."""
+        """Each column's difference before and after matching, the worst after it first."""
         worst = sorted(self.balance.items(), key=lambda entry: -np.nan_to_num(abs(entry[1][1])))
         return [f"{name} {before:+.2f} to {after:+.2f}" for name, (before, after) in worst]
 
@@ -222,23 +220,21 @@ class Matching(Pairs):
 
     def plot(self) -> "Figure":
         from howfar.results.pictures import charts, maps
-        from howfar.results.pictures.charts import short
 
         if self._capacities is None or self.left_over is None or not len(self):
             return charts.balance(self.balance, self.heading()) if self.balance else super().plot()
-        question, title = self.question, short(self.heading(), 100)
+        question, title = self.question, charts.short(self.heading(), 100)
         used = np.bincount(self.right, self.amounts, len(self._capacities))
         fullness = used / np.where(self._capacities > 0, self._capacities, np.nan)
         if question.source is None or (places := question.source.places()) is None:
             fullest = np.argsort(-used, kind="stable")[:40]
-            named = list(
-                zip(map(str, question.name(1, fullest)), fullness[fullest].tolist(), strict=True)
-            )
+            names = map(str, question.name(1, fullest))
+            named = list(zip(names, fullness[fullest].tolist(), strict=True))
             return charts.parts(named, "share of its capacity that is used", title)
         links = maps.Lines(self.left, self.right, np.full(len(self), 0.6))
         filling = maps.Filling(fullness, np.flatnonzero(self.left_over))
         return maps.linked_places(
-            places[0], places[1], links, question.name, ("placed", "sites"), title, filling
+            *places, links, question.name, ("placed", "sites"), title, filling
         )
 
 
@@ -271,15 +267,8 @@ class Matrix(Result):
     def plot(self) -> "Figure":
         from howfar.results.pictures import charts
 
-        question = self.question
-        return charts.heat_map(
-            self.values,
-            question.name,
-            question.alone,
-            self._similar,
-            question.measure,
-            self.heading(),
-        )
+        name, alone, measure = self.question.name, self.question.alone, self.question.measure
+        return charts.heat_map(self.values, name, alone, self._similar, measure, self.heading())
 
     def table_columns(self) -> Columns:
         columns = {"": self.question.name(0, np.arange(len(self.values)))}

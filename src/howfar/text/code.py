@@ -56,13 +56,13 @@ def code_tokens(text: str, language: str) -> Iterator[tuple[str, int, int]]:
         else:
             # Lexers join marks that touch, such as ");", and keywords such as "not in".
             pattern = r"\w+|\S" if kind in Punctuation or kind in Operator else r"\S+"
-            for found in re.finditer(pattern, value):
-                word = found[0].lower() if is_caseless else found[0]
-                yield word, start + found.start(), start + found.end()
+            for match in re.finditer(pattern, value):
+                word = match[0].lower() if is_caseless else match[0]
+                yield word, start + match.start(), start + match.end()
 
 
 def _pieces(lexer: Any, text: str, offset: int = 0, is_macro: bool = False) -> list[_Piece]:
-    """Without comments and layout. A string is one piece, and a macro's body is code."""
+    """The lexer's tokens without comments and layout. A string is one, and a macro is code."""
     pieces: list[_Piece] = []
     end, is_in_string = offset, False
     for _, kind, value in lexer.get_tokens_unprocessed(text):
@@ -78,7 +78,10 @@ def _pieces(lexer: Any, text: str, offset: int = 0, is_macro: bool = False) -> l
 
 
 def _without_docstrings(pieces: list[_Piece]) -> list[_Piece]:
-    """Lexers take any long string that begins a line for one, even inside brackets."""
+    """The pieces that are no docstrings.
+
+    Lexers take any long string that begins a line for one, even inside brackets.
+    """
     kept, depth = [], 0
     for piece in pieces:
         if piece.kind in Punctuation:
@@ -122,7 +125,6 @@ def _prose_tokens(text: str, token: str, stem: str | None) -> tuple[list[str], I
 
 
 def _code_tokens(text: str, language: str) -> tuple[list[str], Indices]:
-
     numbers: dict[str, int] = {}
     rows = [
         (numbers.setdefault(word, len(numbers)), *at) for word, *at in code_tokens(text, language)
@@ -134,10 +136,10 @@ def locate(
     texts: Sequence[str], files: Sequence[Sequence[Stretch]], token: str, stem: str | None
 ) -> Located:
     numbers: dict[str, int] = {}
-    found, bounds, runs = [np.empty((0, 3), np.int64)], [0], [0]
+    parts, bounds, runs = [np.empty((0, 3), np.int64)], [0], [0]
     with resources.progress("reading tokens", len(texts)) as advance:
-        for text, own in zip(texts, files, strict=True):
-            for file in own:
+        for text, stretches in zip(texts, files, strict=True):
+            for file in stretches:
                 part = text[file.start : file.end]
                 if token == "code":
                     words, rows = _code_tokens(part, str(file.language))
@@ -146,10 +148,10 @@ def locate(
                 known = [numbers.setdefault(word, len(numbers)) if word else -1 for word in words]
                 rows[:, 0] = np.array(known, np.int64)[rows[:, 0]]
                 rows[:, 1:] += file.start
-                found.append(rows)
+                parts.append(rows)
                 runs.append(runs[-1] + len(rows))
             bounds.append(runs[-1])
             advance(1)
-    ids, starts, ends = np.concatenate(found).T
+    ids, starts, ends = np.concatenate(parts).T
     whole = Tokens(list(numbers), ids.astype(np.int32), np.array(bounds), {}, np.array(runs))
     return Located(whole, starts, ends)

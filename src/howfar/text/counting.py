@@ -63,28 +63,27 @@ def shingles(tokens: Tokens, ngram: int) -> tuple[Indices, Ids, Indices]:
 
 def covered(size: int, starts: Indices, lengths: Ids) -> Flags:
     """Which of `size` tokens lie in one of these shingles."""
-    steps = np.bincount(starts, minlength=size + 1) - np.bincount(
-        starts + lengths, minlength=size + 1
-    )
-    return np.cumsum(steps)[:-1] > 0
+    opened = np.bincount(starts, minlength=size + 1)
+    closed = np.bincount(starts + lengths, minlength=size + 1)
+    return np.cumsum(opened - closed)[:-1] > 0
 
 
 def in_templates(tokens: Tokens, count: int, ngram: int) -> Flags:
     """For the tokens of the first texts: whether a shingle that covers it is in the other texts."""
     starts, lengths, bounds = shingles(tokens, ngram)
-    ids, own = intern(tokens.ids, starts, lengths)[0], slice(bounds[count])
-    shared = np.isin(ids[own], ids[own.stop :])
-    return covered(tokens.bounds[count], starts[own][shared], lengths[own][shared])
+    ids, of_texts = intern(tokens.ids, starts, lengths)[0], slice(bounds[count])
+    shared = np.isin(ids[of_texts], ids[of_texts.stop :])
+    return covered(tokens.bounds[count], starts[of_texts][shared], lengths[of_texts][shared])
 
 
 def _matrix(starts: Indices, columns: Ids, counts: Any, width: int) -> sparse.csr_array:
     def sort(rows: slice) -> None:  # SciPy sorts the shared arrays in place, without the GIL
-        own = slice(starts[rows.start], starts[rows.stop])
+        entries = slice(starts[rows.start], starts[rows.stop])
         bounds = starts[rows.start : rows.stop + 1]
-        parts = counts[own], columns[own], (bounds - bounds[0]).astype(np.int32)
+        parts = counts[entries], columns[entries], (bounds - bounds[0]).astype(np.int32)
         block = sparse.csr_array(parts, shape=(len(bounds) - 1, max(width, 1)))
         block.sort_indices()
-        counts[own], columns[own] = block.data, block.indices
+        counts[entries], columns[entries] = block.data, block.indices
 
     resources.run(sort, resources.spans(0, len(starts) - 1, 4000))
     narrow = starts.astype(np.int32) if starts[-1] < 2**31 else starts
@@ -94,9 +93,8 @@ def _matrix(starts: Indices, columns: Ids, counts: Any, width: int) -> sparse.cs
 def count_terms(tokens: Tokens, ngram: int, joiner: str) -> tuple[Terms, sparse.csr_array]:
     if ngram == 1:
         each = np.arange(len(tokens.words))
-        terms = Terms(
-            tokens.words, each.astype(np.int32), each, np.ones(len(each), np.int32), joiner
-        )
+        ones = np.ones(len(each), np.int32)
+        terms = Terms(tokens.words, each.astype(np.int32), each, ones, joiner)
         ids, bounds = tokens.ids, tokens.bounds
     else:
         starts, lengths, bounds = shingles(tokens, ngram)
@@ -179,10 +177,9 @@ class TermCounts(Cached):
 
 def as_rows(sides: dict[str, "Documents"], name_terms: bool = False) -> dict[str, SparseRows]:
     """Collections of texts over one vocabulary, by title. The first is the reference."""
-
     reference = next(iter(sides.values()))
-    terms, own = reference.terms.counts
-    counts = dict.fromkeys(sides, own)
+    terms, reference_counts = reference.terms.counts
+    counts = dict.fromkeys(sides, reference_counts)
     for title, side in sides.items():
         if side is not reference:
             pooled = len(sides) == 2 and not name_terms

@@ -15,16 +15,15 @@ from howfar.core.messages import HowfarError, Option, counted, listing, one_of
 from howfar.core.resources import whole_number
 from howfar.data.base import Items, Labels, as_labels, is_frame, joined_labels, positions_of
 from howfar.data.columns import is_missing
-from howfar.text.embedding import (
-    Embeddings,
-    model_name,
-)
+from howfar.text.embedding import Embeddings, model_name
 from howfar.text.files import Stretch, are_programs, language_of, prose_among, read_documents
 from howfar.text.listing import Listing, listed_files
 
 if TYPE_CHECKING:
     from howfar.text.counting import TermCounts
 
+TOKEN_UNITS = {"word": "word", "char": "character", "code": "token"}
+"""What people call one token of each kind."""
 _CHOICES = {"token": ("word", "char", "code"), "weighting": ("count", "binary", "unit", "tfidf")}
 
 
@@ -135,7 +134,7 @@ class Documents(Items, Cached):
         code = options.get("token") == "code"
         read = read_documents(files, title, encoding, code, options.get("language"), by_folder)
         if code:  # the commonest language serves for texts that come with none
-            languages = Counter(file.language for own in read.files for file in own)
+            languages = Counter(file.language for stretches in read.files for file in stretches)
             options["language"] = languages.most_common(1)[0][0]
         documents = cls(read.texts, read.labels, **options)
         documents.files = read.files if code or by_folder else None
@@ -143,7 +142,7 @@ class Documents(Items, Cached):
 
     @classmethod
     def joined(cls, parts: Sequence["Documents"]) -> "Documents":
-        """End to end, with the options of the first."""
+        """The parts end to end, with the options of the first."""
         labels = [
             label
             for part in parts
@@ -151,7 +150,7 @@ class Documents(Items, Cached):
         ]
         joined = cls([text for part in parts for text in part.texts], labels, **parts[0].options)
         if any(part.files for part in parts):
-            joined.files = [own for part in parts for own in part.stretches]
+            joined.files = [stretches for part in parts for stretches in part.stretches]
         return joined
 
     def __len__(self) -> int:
@@ -193,7 +192,7 @@ class Documents(Items, Cached):
     def are_equal(self, first: Indices, second: Indices) -> Flags:
         """For each pair of positions, whether the two texts are the same."""
         pairs = zip(first, second, strict=True)
-        return np.array([self.texts[one] == self.texts[other] for one, other in pairs], bool)
+        return np.array([self.texts[left] == self.texts[right] for left, right in pairs], bool)
 
     def relabelled(self, title: str, labels: Labels, **options: Any) -> "Documents":
         """The same texts, with some other options. Both share the vectors."""
@@ -274,32 +273,36 @@ def _listed(ignore: Any) -> list[Any]:
 
 
 def template_paths(ignore: Any) -> list[Path]:
-    return [Path(one) for one in _listed(ignore) if isinstance(one, PathLike)]
+    return [Path(template) for template in _listed(ignore) if isinstance(template, PathLike)]
 
 
 def _as_templates(ignore: Any, options: dict[str, Any]) -> Documents | None:
     parts = []
-    for one in _listed(ignore):
-        if isinstance(one, PathLike):
-            one = read_templates(Path(one), None, **options)
-        elif not isinstance(one, str | Documents):
+    for template in _listed(ignore):
+        if isinstance(template, PathLike):
+            template = read_templates(Path(template), None, **options)
+        elif not isinstance(template, str | Documents):
             raise HowfarError(
-                Option("ignore"), f" takes texts, paths or Documents, not a {type(one).__name__}"
+                Option("ignore"),
+                f" takes texts, paths or Documents, not a {type(template).__name__}",
             )
-        parts.append(Documents([one], **options) if isinstance(one, str) else one)
+        parts.append(Documents([template], **options) if isinstance(template, str) else template)
     if not parts:
         return None
     joined = Documents.joined([Documents([], **options), *parts])
     if options["language"] is not None and joined.files is not None:
         joined.files = [
-            [file._replace(language=file.language or options["language"]) for file in own]
-            for own in joined.files
+            [file._replace(language=file.language or options["language"]) for file in stretches]
+            for stretches in joined.files
         ]
     return joined
 
 
 def read_templates(path: Path, encoding: str | None, token: str, language: str | None) -> Documents:
-    """Starter code is in its suffix's language, or if it has none, in that of the programs."""
+    """The templates at a path.
+
+    Starter code is in its suffix's language, or if it has none, in that of the programs.
+    """
     files = listed_files([path])
     if any(language_of(file.path) for file in files.values()):
         language = None
@@ -308,11 +311,8 @@ def read_templates(path: Path, encoding: str | None, token: str, language: str |
 
 def _texts_and_labels(texts: Any) -> tuple[list[str], Any]:
     labels = None
-    if (
-        isinstance(texts, str | bytes | PathLike)
-        or hasattr(texts, "columns")
-        or not isinstance(texts, Iterable)
-    ):
+    is_single = isinstance(texts, str | bytes | PathLike) or not isinstance(texts, Iterable)
+    if is_single or hasattr(texts, "columns"):
         raise HowfarError("Documents takes a list or a column of texts; Documents.read takes paths")
     if isinstance(texts, Mapping):
         texts, labels = texts.values(), as_labels(texts)

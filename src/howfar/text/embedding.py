@@ -58,56 +58,55 @@ class SentenceModel:
         self._opening, self._closing = marked[:start], marked[start + len(bare) :]
 
     def vectors(self, texts: Sequence[str], role: str = "document") -> NDArray[np.float32]:
-        """At unit length, or 0 for a blank text. A long text is the mean of its windows.
+        """Each text's vector at unit length, or 0 for a blank text.
 
-        The `role`, "document" or "query", picks the model's prompt.
+        A long text is the mean of its windows. The `role`, "document" or "query", picks the
+        model's prompt.
         """
-        found, prompt = [], self._conventions.prompts[role]
+        blocks, prompt = [], self._conventions.prompts[role]
         with resources.progress("embedding", len(texts)) as advance:
             for span in resources.spans(0, len(texts), _TEXTS_AT_ONCE):
-                found.append(self._some_vectors(texts[span], prompt, advance))
-        return np.concatenate(found) if found else self._some_vectors([""], "", lambda _: None)[:0]
+                blocks.append(self._some_vectors(texts[span], prompt, advance))
+        return (
+            np.concatenate(blocks) if blocks else self._some_vectors([""], "", lambda _: None)[:0]
+        )
 
     def _token_ids(self, texts: Sequence[str]) -> list[list[int]]:
         readable = [text.encode(errors="replace").decode() for text in texts]
         readable = list(map(str.lower, readable)) if self._conventions.is_lower_case else readable
-        return [
-            list(one.ids)
-            for one in self._tokenizer.encode_batch(readable, add_special_tokens=False)
-        ]
+        encodings = self._tokenizer.encode_batch(readable, add_special_tokens=False)
+        return [list(encoding.ids) for encoding in encodings]
 
     def windows(self, texts: Sequence[str], prompt: str = "") -> list[list[list[int]]]:
         """For each text, its tokens in as few windows as will do, each after the prompt."""
-        prompt_length, found = len(self._token_ids([prompt.rstrip()])[0]), []
+        prompt_length, by_text = len(self._token_ids([prompt.rstrip()])[0]), []
         room = self._conventions.window - len(self._opening) - len(self._closing) - prompt_length
         for ids in self._token_ids([prompt + text for text in texts]):
             opening = self._opening + ids[:prompt_length]
-            rest = np.array(ids[prompt_length:], np.int64)
-            pieces = np.array_split(rest, max(1, -(-len(rest) // max(1, room))))
-            found.append([opening + piece.tolist() + self._closing for piece in pieces])
-        return found
+            body = np.array(ids[prompt_length:], np.int64)
+            pieces = np.array_split(body, max(1, -(-len(body) // max(1, room))))
+            by_text.append([opening + piece.tolist() + self._closing for piece in pieces])
+        return by_text
 
     def _some_vectors(
         self, texts: Sequence[str], prompt: str, advance: Callable[[float], None]
     ) -> NDArray[np.float32]:
         windows = [
-            (owner, window, 1 / len(own))
-            for owner, own in enumerate(self.windows(texts, prompt))
-            for window in own
+            (owner, window, 1 / len(of_text))
+            for owner, of_text in enumerate(self.windows(texts, prompt))
+            for window in of_text
         ]
         windows.sort(key=lambda window: -len(window[1]))  # a batch then needs little padding
         prompt_length = len(self._opening + self._token_ids([prompt])[0]) if prompt else 0
         sums, start = None, 0
         while start < len(windows):
-            batch = windows[
-                start : start + max(1, _TOKENS_AT_ONCE // max(1, len(windows[start][1])))
-            ]
+            count = max(1, _TOKENS_AT_ONCE // max(1, len(windows[start][1])))
+            batch = windows[start : start + count]
             owners, ids, shares = zip(*batch, strict=True)
             pooled = self._pooled(ids, prompt_length)
             sums = np.zeros((len(texts), pooled.shape[1])) if sums is None else sums
-            np.add.at(
-                sums, list(owners), at_unit_length(pooled) * np.array([[len(own)] for own in ids])
-            )
+            lengths = np.array([[len(window)] for window in ids])
+            np.add.at(sums, list(owners), at_unit_length(pooled) * lengths)
             start += len(batch)
             advance(sum(shares))
         assert sums is not None
@@ -115,18 +114,20 @@ class SentenceModel:
         return at_unit_length(sums).astype(np.float32)
 
     def _pooled(self, ids: Sequence[list[int]], prompt_length: int) -> NDArray[Any]:
-        found, conventions = self.run(ids), self._conventions
-        if found.ndim == 3:
-            tokens = (own[: max(1, len(window))] for own, window in zip(found, ids, strict=True))
-            found = np.array([conventions.pooled(own, prompt_length) for own in tokens])
+        vectors, conventions = self.run(ids), self._conventions
+        if vectors.ndim == 3:
+            tokens = (
+                states[: max(1, len(window))] for states, window in zip(vectors, ids, strict=True)
+            )
+            vectors = np.array([conventions.pooled(states, prompt_length) for states in tokens])
         for step in conventions.steps:
-            found = step(found)
-        return found[:, : conventions.width]
+            vectors = step(vectors)
+        return vectors[:, : conventions.width]
 
     def run(self, ids: Sequence[list[int]]) -> NDArray[Any]:
         """The model's output for a batch of windows."""
         padded = np.zeros((len(ids), max(1, *map(len, ids))), np.int64)
-        mask = np.arange(padded.shape[1]) < np.array([[len(own)] for own in ids])
+        mask = np.arange(padded.shape[1]) < np.array([[len(window)] for window in ids])
         padded[mask] = np.concatenate(ids)
         offered = {
             "input_ids": padded,
@@ -135,8 +136,8 @@ class SentenceModel:
             "position_ids": np.indices(padded.shape)[1],
         }
         try:
-            given = {wanted.name: offered[wanted.name] for wanted in self._session.get_inputs()}
-            return self._session.run([self._output], given)[0]
+            inputs = {wanted.name: offered[wanted.name] for wanted in self._session.get_inputs()}
+            return self._session.run([self._output], inputs)[0]
         except Exception as error:
             raise HowfarError(
                 f"{self.name} does not run as a sentence model: {shortened(str(error), 200)}"
@@ -154,7 +155,10 @@ def _graph(files: ModelFiles) -> Path:
 
 
 def _tokenizer(vocabulary: Path) -> Any:
-    """One that neither pads nor cuts. Its interface changed with version 1 of the library."""
+    """Load the tokenizer with padding and truncation off.
+
+    Its interface changed with version 1 of the library.
+    """
     from tokenizers import Tokenizer
 
     settings = json.loads(vocabulary.read_bytes()) | {"padding": None, "truncation": None}
@@ -168,7 +172,7 @@ _latest: dict[str, str] = {}
 
 
 def model_name(name: str | PathLike[str]) -> str:
-    """A folder goes by its full path, so that a saved index finds it from anywhere."""
+    """A model's name. A folder goes by its full path, so that an index finds it from anywhere."""
     if not isinstance(name, str | PathLike) or not str(name).strip():
         raise HowfarError(
             Option("model"), f" takes a name on the Hugging Face hub, or a folder, not {name!r}"
@@ -177,7 +181,7 @@ def model_name(name: str | PathLike[str]) -> str:
 
 
 def model_named(name: str | PathLike[str], revision: str | None = None) -> SentenceModel:
-    """On the hub, at this revision for as long as the hub has it."""
+    """Load a model. One from the hub is at this revision for as long as the hub has it."""
     name, threads = model_name(name), resources.current().threads
     if revision not in (None, _latest.get(name)) and not Path(name).is_dir():
         with suppress(NoSuchModelError):
@@ -187,29 +191,13 @@ def model_named(name: str | PathLike[str], revision: str | None = None) -> Sente
     return model
 
 
-def completed_vectors(
-    model: SentenceModel,
-    texts: Sequence[str],
-    known: NDArray[np.float32] | None,
-    revision: str | None,
-) -> NDArray[np.float32]:
-    """The vectors of all the texts. `known` has those of the first ones, made at that revision."""
-    if known is not None and len(known) and not _still_hold(known, revision, model, texts):
-        warn(f"the model {model.name} has changed, so the texts are embedded again")
-        known = None
-    if known is None or not len(known):
-        return model.vectors(texts)
-    return (
-        known
-        if len(known) == len(texts)
-        else np.vstack([known, model.vectors(texts[len(known) :])])
-    )
-
-
 def _still_hold(
     known: NDArray[np.float32], revision: str | None, model: SentenceModel, texts: Sequence[str]
 ) -> bool:
-    """Where no revision was recorded, the longest text and some others are embedded again."""
+    """Whether the known vectors are those that the model gives now.
+
+    Where no revision was recorded, the longest text and some others are embedded again.
+    """
     if revision is not None:
         return revision == model.revision
     spread = np.linspace(0, len(known) - 1, _PROBES).astype(int).tolist()
@@ -234,15 +222,23 @@ class Embeddings:
     def of(self, texts: list[str], name: str) -> NDArray[np.float32]:
         """The vectors of all the texts. Only those that have none yet are embedded."""
         model, known = self.model(name), self.vectors.get(name)
-        self.vectors[name] = completed_vectors(model, texts, known, self.revisions.get(name))
-        self.revisions[name] = model.revision
-        return self.vectors[name]
+        if known is None or not len(known):
+            vectors = model.vectors(texts)
+        elif not _still_hold(known, self.revisions.get(name), model, texts):
+            warn(f"the model {model.name} has changed, so the texts are embedded again")
+            vectors = model.vectors(texts)
+        elif len(known) == len(texts):
+            vectors = known
+        else:
+            vectors = np.vstack([known, model.vectors(texts[len(known) :])])
+        self.vectors[name], self.revisions[name] = vectors, model.revision
+        return vectors
 
     def copy(self) -> "Embeddings":
         return Embeddings(dict(self.vectors), dict(self.revisions))
 
     def take(self, rows: Indices) -> "Embeddings":
-        """Those of these texts, up to the first that has none."""
+        """The vectors of these texts, up to the first that has none."""
         vectors = {
             name: known[rows[np.logical_and.accumulate(rows < len(known))]]
             for name, known in self.vectors.items()

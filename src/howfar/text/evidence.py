@@ -19,7 +19,7 @@ class Shingled:
     def __init__(
         self, documents: Documents, length: int | None = None, ignored: Flags | None = None
     ) -> None:
-        """`ignored` marks the tokens to leave out, in place of the templates."""
+        """Shingle the documents. `ignored` marks tokens to leave out, in place of templates."""
         self.located, in_templates = documents.terms.located()
         self.ignored = in_templates if ignored is None else ignored
         self.tokens = self.located.tokens.without(self.ignored)
@@ -37,9 +37,8 @@ class Shingled:
         """The stretches of tokens that these shingles, in order, cover by overlapping."""
         starts, ends = self.starts[chosen], self.starts[chosen] + self.lengths[chosen]
         firsts = np.flatnonzero(np.append(True, starts[1:] >= ends[:-1])[: len(chosen)])
-        return list(
-            zip(starts[firsts].tolist(), ends[np.roll(firsts, -1) - 1].tolist(), strict=True)
-        )
+        lasts = np.roll(firsts, -1) - 1
+        return list(zip(starts[firsts].tolist(), ends[lasts].tolist(), strict=True))
 
     def span(self, run: Span) -> Span:
         return int(self.begins[run[0]]), int(self.ends[run[1] - 1])
@@ -50,8 +49,11 @@ class Shingled:
         return self.runs(np.flatnonzero(is_shared) + self.bounds[text])
 
     def ignored_spans(self, text: int) -> list[Span]:
-        own = slice(*self.located.tokens.bounds[text : text + 2])
-        edges = np.flatnonzero(np.diff(self.ignored[own], prepend=False, append=False)) + own.start
+        tokens = slice(*self.located.tokens.bounds[text : text + 2])
+        edges = (
+            np.flatnonzero(np.diff(self.ignored[tokens], prepend=False, append=False))
+            + tokens.start
+        )
         starts, ends = self.located.starts[edges[::2]], self.located.ends[edges[1::2] - 1]
         return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
@@ -73,23 +75,21 @@ class Shingled:
                 count += 1
             return count
 
-        found, at = [], 0
+        matches, at = [], 0
         while at < middle:
             tried = [(reach(at, other), -other) for other in places.get(ids[at], [])[:_MOST_TRIED]]
             count, other = max(tried, default=(0, 0))
             if count:
-                size = count - 1 + int(self.lengths[at])
-                found.append(
-                    ((starts[at], starts[at] + size), (starts[-other], starts[-other] + size))
-                )
+                size, ours, theirs = count - 1 + int(self.lengths[at]), starts[at], starts[-other]
+                matches.append(((ours, ours + size), (theirs, theirs + size)))
             at += max(1, count)
-        found.sort(key=lambda match: match[0][0] - match[0][1])
-        long = [match for match in found if match[0][1] - match[0][0] >= 2 * self.length]
-        return sorted((long or found[:1])[:_MOST_MATCHES])
+        matches.sort(key=lambda match: match[0][0] - match[0][1])
+        long = [match for match in matches if match[0][1] - match[0][0] >= 2 * self.length]
+        return sorted((long or matches[:1])[:_MOST_MATCHES])
 
 
 def shared_passages(first: Documents, second: Documents) -> list[str]:
-    """As the first text spells them, longest first."""
+    """The passages that both have, as the first spells them, longest first."""
     both = Shingled(Documents.joined([first, second]))
     passages = (" ".join(first.texts[0][slice(*both.span(run))].split()) for run in both.shared(0))
     return sorted(dict.fromkeys(passages), key=len, reverse=True)
@@ -98,8 +98,8 @@ def shared_passages(first: Documents, second: Documents) -> list[str]:
 def snippet(text: str, query: str, options: Documents, width: int = 110) -> str:
     """The stretch of the text with the most of the query's words, longer ones counting more."""
     (tokens, starts, _), _ = options.like_these([text, query], "the query").terms.located()
-    own, wanted = np.split(tokens.ids, tokens.bounds[1:2])
-    hits = [(int(starts[at]), tokens.words[own[at]]) for at in np.flatnonzero(np.isin(own, wanted))]
+    ids, wanted = np.split(tokens.ids, tokens.bounds[1:2])
+    hits = [(int(starts[at]), tokens.words[ids[at]]) for at in np.flatnonzero(np.isin(ids, wanted))]
 
     def worth(at: int) -> int:
         near = {word for start, word in hits[at : at + 20] if start < hits[at][0] + width - 15}

@@ -79,7 +79,7 @@ def _by_suffix(suffix: str, programs_only: bool) -> str | None:
 
 
 class Notebook(NamedTuple):
-    """Its cells of each kind, end to end. Outputs are no part of it."""
+    """A notebook's cells of each kind, end to end. Outputs are no part of it."""
 
     prose: str
     code: str
@@ -94,11 +94,12 @@ def read_notebook(text: str, suffix: str) -> Notebook:
         return Notebook(prose, "\n".join(code for _, _, code in chunks), language)
     notebook = json.loads(text)
     about = notebook.get("metadata", {})
-    named = about.get("language_info", {}).get("name") or about.get("kernelspec", {}).get(
-        "language"
-    )
+    named = about.get("language_info", {}).get("name")
+    named = named or about.get("kernelspec", {}).get("language")
     prose, code = (
-        "\n\n".join("".join(one["source"]) for one in notebook["cells"] if one["cell_type"] == kind)
+        "\n\n".join(
+            "".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == kind
+        )
         for kind in ("markdown", "code")
     )
     language = (named or "python").lower()
@@ -126,7 +127,7 @@ def prose_among(files: dict[str, Listing]) -> int:
     """How many of the files are prose in their own right."""
     paths = [file.path for file in files.values()]
     return sum(
-        one.suffix.lower() in READERS and not _BESIDE_PROGRAMS.match(one.name) for one in paths
+        path.suffix.lower() in READERS and not _BESIDE_PROGRAMS.match(path.name) for path in paths
     )
 
 
@@ -138,25 +139,25 @@ def are_programs(files: dict[str, Listing]) -> bool:
 
 def _languages(files: dict[str, Listing], language: str | None) -> dict[str, str | None]:
     """The files that are read as code, each with its language."""
-    found = {label: language_of(path) for label, (path, _, _) in files.items()}
+    by_suffix = {label: language_of(path) for label, (path, _, _) in files.items()}
     if language is not None:
         return {
             label: language
             for label, (path, inside, _) in files.items()
-            if found[label]
+            if by_suffix[label]
             or inside is None
             or path.suffix.lower() in ("", ".txt")
-            or not any(found.values())
+            or not any(by_suffix.values())
         }
-    if not any(found.values()):  # such as a course in HTML and CSS
-        found = {
+    if not any(by_suffix.values()):  # such as a course in HTML and CSS
+        by_suffix = {
             label: language_of(path, programs_only=False) for label, (path, _, _) in files.items()
         }
-    if not any(found.values()):
+    if not any(by_suffix.values()):
         raise HowfarError(
             "no file's name says which language it is in; give that as ", Option("language")
         )
-    return {label: own for label, own in found.items() if own}
+    return {label: name for label, name in by_suffix.items() if name}
 
 
 def _text_of(
@@ -183,7 +184,7 @@ def read_documents(
     language: str | None,
     by_folder: bool,
 ) -> Read:
-    """With `by_folder`, the files under each top folder are one document."""
+    """Read the files. With `by_folder`, those under each top folder are one document."""
     if code and files:
         chosen = _languages(files, language)
     else:
@@ -196,10 +197,12 @@ def read_documents(
     stretches: dict[str, list[Stretch]] = {}
     failures = []
     with resources.progress("reading", len(chosen)) as advance:
-        for label, own in chosen.items():
+        for label, file_language in chosen.items():
             inside, name = files[label].inside, label.encode(errors="backslashreplace").decode()
             try:
-                text, own = _text_of(files[label], encoding, own, language is not None)
+                text, file_language = _text_of(
+                    files[label], encoding, file_language, language is not None
+                )
             except Exception as error:  # parsers raise all sorts; the rest go on
                 failures.append(f"{name} ({error or type(error).__name__})")
                 continue
@@ -209,17 +212,14 @@ def read_documents(
             owner = name.rsplit("/", len(inside.parts) - 1)[0] if by_folder and inside else name
             before = texts[owner] + "\n" if owner in texts else ""
             texts[owner] = before + text
-            stretches.setdefault(owner, []).append(
-                Stretch(name, len(before), len(texts[owner]), own)
-            )
+            stretch = Stretch(name, len(before), len(texts[owner]), file_language)
+            stretches.setdefault(owner, []).append(stretch)
             advance(1)
     if not texts:
-        found = (
-            f"could not read {listing(failures)}"
-            if failures
-            else f"found no {', '.join(READERS)} file, and no program"
-        )
-        raise HowfarError(f"there are no documents in {title}: {found}")
+        reason = f"found no {', '.join(READERS)} file, and no program"
+        if failures:
+            reason = f"could not read {listing(failures)}"
+        raise HowfarError(f"there are no documents in {title}: {reason}")
     if failures:
         warn(f"left out as unread: {listing(failures, 50)}")
     if others := [label for label in files if label not in chosen]:

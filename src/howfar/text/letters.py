@@ -12,7 +12,10 @@ _WITH_STROKES["\u0131"] = "i"
 
 
 def without_accents(texts: pl.Series) -> pl.Series:
-    """In lower case. The vowel signs of Indic and other scripts stay, since they are letters."""
+    """The texts in lower case, without accents.
+
+    The vowel signs of Indic and other scripts stay, since they are letters.
+    """
     apart = texts.str.normalize("NFKD").str.to_lowercase()
     bare = apart.str.replace_all(r"[\u0300-\u036f\p{Default_Ignorable_Code_Point}]", "")
     return bare.str.replace_many(_WITH_STROKES).str.normalize("NFC")

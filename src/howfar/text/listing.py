@@ -4,7 +4,6 @@ import io
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
@@ -19,6 +18,8 @@ _PAPERWORK = re.compile(
     r"timestamp\.txt|submission_metadata\.ya?ml|feedbackText\.html|.+_attempt_[0-9-]{19}\.txt"
 )
 
+_Members = Iterator[tuple[PurePath, Callable[[], bytes]]]
+
 
 class Listing(NamedTuple):
     """A file, and its path within the folder given. A file given by name has none."""
@@ -29,19 +30,19 @@ class Listing(NamedTuple):
 
 
 def listed_files(sources: Sequence[Path], left_out: Sequence[Path] = ()) -> dict[str, Listing]:
-    """By label. Hidden files, what tools generate, and a platform's paperwork are passed over."""
+    """The files by label, less hidden ones, what tools generate, and a platform's paperwork."""
     files, unpacker = {}, _Unpacker()
     for source in sources:
         if not source.exists() and len(sources) == 1:
             raise HowfarError(f"cannot read {source}: there is no such file or folder")
         if source.is_dir():
-            found = _in_folder(source, left_out, unpacker)
+            members = _in_folder(source, left_out, unpacker)
         elif is_zip(source):
-            found = unpacker.members(source, PurePath(), str(source))
+            members = unpacker.members(source, PurePath(), str(source))
         else:
             files[source.as_posix()] = Listing(source, None, partial(read_bytes, source))
             continue
-        for inside, read in found:
+        for inside, read in members:
             label = (inside if len(sources) == 1 else source / inside).as_posix()
             files[label] = Listing(source / inside, inside, read)
     if unpacker.refused:
@@ -49,15 +50,12 @@ def listed_files(sources: Sequence[Path], left_out: Sequence[Path] = ()) -> dict
     return files
 
 
-Found = Iterator[tuple[PurePath, Callable[[], bytes]]]
-
-
 def _is_passed_over(inside: PurePath) -> bool:
     is_hidden = any(part.startswith((".", "~$")) or part in _GENERATED for part in inside.parts)
     return is_hidden or bool(_PAPERWORK.fullmatch(inside.name))
 
 
-def _in_folder(folder: Path, left_out: Sequence[Path], unpacker: "_Unpacker") -> Found:
+def _in_folder(folder: Path, left_out: Sequence[Path], unpacker: "_Unpacker") -> _Members:
     root = folder.resolve()
     apart = [path.resolve() for path in left_out]
     apart = [path for path in apart if path.is_relative_to(root) and path != root]
@@ -75,17 +73,16 @@ def _in_folder(folder: Path, left_out: Sequence[Path], unpacker: "_Unpacker") ->
             yield inside, partial(read_bytes, path)
 
 
-@dataclass
 class _Unpacker:
     """Keeps count of all the archives of one source. `zipfile` reads no more than a member says."""
 
-    size: int = 0
-    count: int = 0
-
-    def __post_init__(self) -> None:
+    def __init__(self) -> None:
+        self.size = self.count = 0
         self.refused: list[str] = []
 
-    def members(self, file: Path | IO[bytes], under: PurePath, title: str, depth: int = 1) -> Found:
+    def members(
+        self, file: Path | IO[bytes], under: PurePath, title: str, depth: int = 1
+    ) -> _Members:
         try:
             archive = zipfile.ZipFile(
                 io.BytesIO(read_bytes(file)) if isinstance(file, Path) else file
@@ -97,9 +94,8 @@ class _Unpacker:
             return
         members = {}
         for member in archive.infolist():
-            parts = [
-                one for one in re.split(r"[/\\]", member.filename) if one not in ("", ".", "..")
-            ]
+            steps = re.split(r"[/\\]", member.filename)
+            parts = [step for step in steps if step not in ("", ".", "..")]
             if parts and not member.is_dir() and not _is_passed_over(PurePath(*parts)):
                 members[under.joinpath(*parts)] = member
         self._count(list(members.values()), title)
@@ -118,7 +114,7 @@ class _Unpacker:
         inside: PurePath,
         title: str,
         depth: int,
-    ) -> Found:
+    ) -> _Members:
         try:
             packed = io.BytesIO(archive.read(member))
         except Exception as error:  # such as a password, or damage

@@ -59,7 +59,7 @@ def _quietly() -> Iterator[None]:
 
 
 class ModelFiles:
-    """A file that the model lacks is None. One that cannot be fetched is an error."""
+    """A model's files. One that it lacks is None, and one that cannot be fetched is an error."""
 
     def __init__(self, name: str, commit: str | None = None) -> None:
         self.name, self.is_folder, self._commit = name, Path(name).is_dir(), commit
@@ -78,10 +78,10 @@ class ModelFiles:
 
     def path(self, *choices: str) -> Path | None:
         for choice in choices:
-            found = Path(self.name, choice) if self.is_folder else self._download(choice)
-            if found is not None and found.is_file():
-                self._used.append(found)
-                return found
+            local = Path(self.name, choice) if self.is_folder else self._download(choice)
+            if local is not None and local.is_file():
+                self._used.append(local)
+                return local
         return None
 
     def _download(self, file: str) -> Path | None:
@@ -89,21 +89,20 @@ class ModelFiles:
 
         try:
             with _quietly():
-                found = Path(hf_hub_download(self.name, file, revision=self._commit))
+                local = Path(hf_hub_download(self.name, file, revision=self._commit))
         except (
             errors.RepositoryNotFoundError,
             errors.RevisionNotFoundError,
             errors.HFValidationError,
         ):
-            raise NoSuchModelError(
-                self._cannot_get(file, "check its name on the Hugging Face hub")
-            ) from None
+            advice = "check its name on the Hugging Face hub"
+            raise NoSuchModelError(self._cannot_get(file, advice)) from None
         except Exception as error:  # the hub's client lets the errors of several libraries through
             is_absent = isinstance(error, errors.EntryNotFoundError)
             if is_absent and not isinstance(error, errors.LocalEntryNotFoundError):
                 return None
             # A mirror's 404 lacks the hub's own mark, and comes as the cause of another error.
-            answers = (getattr(one, "response", None) for one in (error, error.__cause__))
+            answers = (getattr(cause, "response", None) for cause in (error, error.__cause__))
             if any(getattr(answer, "status_code", None) == 404 for answer in answers):
                 return None
             if try_to_load_from_cache(self.name, file, revision=self._commit) is not None:
@@ -111,24 +110,24 @@ class ModelFiles:
             problem = f"check its name and the connection ({shortened(str(error), 100)})"
             raise HowfarError(self._cannot_get(file, problem)) from None
         # All the files are to be of one revision, which the cache names its folder for.
-        self._commit = self._commit or found.parents[file.count("/")].name
-        return found
+        self._commit = self._commit or local.parents[file.count("/")].name
+        return local
 
     def _cannot_get(self, file: str, advice: str) -> str:
         return f"cannot get {file} of the model {self.name!r}, which is no folder here; {advice}"
 
     def required(self, *choices: str) -> Path:
-        if (found := self.path(*choices)) is None:
+        if (local := self.path(*choices)) is None:
             raise HowfarError(
                 f"the model {self.name} has no {' or '.join(choices)}, which it needs"
             )
-        return found
+        return local
 
     def settings(self, file: str, kind: type = dict) -> Any:
         """The content of a JSON file, or an empty one."""
-        found = self.path(file)
+        local = self.path(file)
         try:
-            return kind() if found is None else kind(json.loads(found.read_bytes()))
+            return kind() if local is None else kind(json.loads(local.read_bytes()))
         except (ValueError, TypeError):
             raise HowfarError(f"{file} of the model {self.name} is damaged") from None
 
@@ -154,7 +153,10 @@ class Conventions:
 
     @classmethod
     def of(cls, files: ModelFiles, pools_itself: bool) -> "Conventions":
-        """With `pools_itself`, the network has the pooling and the steps after it built in."""
+        """Read a model's conventions.
+
+        With `pools_itself`, the network has the pooling and the steps after it built in.
+        """
         config, name = files.settings("config.json"), files.name
         files = _with_the_settings(files, str(config.get("_name_or_path", "")))
         pooling, steps = {}, []
@@ -171,19 +173,17 @@ class Conventions:
                 f"the model {name} does not say how it pools (in 1_Pooling/config.json), so its "
                 "tokens are averaged"
             )
-        own, general = map(
-            files.settings, ("sentence_bert_config.json", "config_sentence_transformers.json")
-        )
-        window = own.get("max_seq_length") or files.settings("tokenizer_config.json").get(
-            "model_max_length"
-        )
+        transformer = files.settings("sentence_bert_config.json")
+        general = files.settings("config_sentence_transformers.json")
+        window = transformer.get("max_seq_length")
+        window = window or files.settings("tokenizer_config.json").get("model_max_length")
         room = config.get("max_position_embeddings") or _USUAL_WINDOW
         if "roberta" in config.get("model_type", "") or config.get("model_type") == "mpnet":
             room -= 2  # these count their positions from 2
         return cls(
             int(min(window or room, room, _MOST_WINDOW)),
             _prompts(general),
-            bool(own.get("do_lower_case")),
+            bool(transformer.get("do_lower_case")),
             _poolings(pooling, name),
             pooling.get("include_prompt", True),
             steps,
@@ -202,7 +202,7 @@ def _unsupported(name: str, what: str) -> HowfarError:
 
 
 def _with_the_settings(files: ModelFiles, original: str) -> ModelFiles:
-    """An ONNX copy on the hub often lacks them, and names the model that has them."""
+    """The files of the model that has the settings. An ONNX copy often only names that one."""
     is_a_copy = not files.is_folder and re.fullmatch(r"\w[\w.-]*/[\w.-]+", original)
     if is_a_copy and files.path("modules.json", "1_Pooling/config.json") is None:
         with suppress(NoSuchModelError):
@@ -234,10 +234,8 @@ def _dense(files: ModelFiles, folder: str) -> Step:
 
     settings = files.settings(f"{folder}/config.json")
     activation = str(settings.get("activation_function", "Tanh")).rpartition(".")[2]
-    is_plain = not settings.get("use_residual") and settings.get("module_input_name") in (
-        None,
-        "sentence_embedding",
-    )
+    takes_pooled = settings.get("module_input_name") in (None, "sentence_embedding")
+    is_plain = takes_pooled and not settings.get("use_residual")
     stored = files.path(f"{folder}/model.safetensors")
     if activation not in _ACTIVATIONS or not is_plain or stored is None:
         raise _unsupported(

@@ -69,11 +69,11 @@ def _pdf(raw: bytes, title: str, encoding: str | None) -> str:
     words = set(re.findall(r"[^\W\d]+", whole.lower()))
     if len(words) < _MOST_WORDS_OF_A_STAMP and (has_picture or "scan" in "".join(words)):
         raise HowfarError("a scan, with no text but a stamp")
-    return _LOOSE_ACCENT.sub(lambda found: _accented(found[2], found[1]), whole)
+    return _LOOSE_ACCENT.sub(lambda match: _accented(match[2], match[1]), whole)
 
 
 def _page_text(text: Any, pdfium: Any) -> str:
-    """With each accent that is drawn as a glyph of its own put on the letter that it stands on."""
+    """A page's text, with each accent that is a glyph of its own put on its letter."""
     if not any(map((whole := text.get_text_bounded()).__contains__, _ACCENTS)):
         return whole
     glyphs = [chr(pdfium.FPDFText_GetUnicode(text, at)) for at in range(text.count_chars())]
@@ -112,7 +112,7 @@ def _related(package: zipfile.ZipFile, part: str, *kinds: str) -> list[str]:
     listing, members = posixpath.join(folder, "_rels", f"{name}.rels"), package.namelist()
     links = list(ElementTree.fromstring(package.read(listing))) if listing in members else []
     targets = [link.get("Target", "") for link in links if link.get("Type", "").endswith(kinds)]
-    paths = [posixpath.normpath(posixpath.join(folder, one)).lstrip("/") for one in targets]
+    paths = [posixpath.normpath(posixpath.join(folder, target)).lstrip("/") for target in targets]
     return [path for path in paths if path in members]
 
 

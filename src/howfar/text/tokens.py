@@ -115,7 +115,7 @@ def tally(ids: Ids, bounds: Indices, width: int) -> tuple[Indices, Ids, NDArray[
 
 
 def fold(text: str, stem: str | None = None) -> str:
-    """In lower case and one Unicode form, without marks that do not show, such as soft hyphens."""
+    """The text in lower case and one Unicode form, without unseen marks such as soft hyphens."""
     is_turkish = stem is not None and stem.lower() == "turkish"
     if text.isascii() and not is_turkish:
         return text.lower()
@@ -172,7 +172,7 @@ class Tokens:
         return Tokens(words, ids.astype(np.int32), before[self.bounds], self.forms, runs)
 
     def first(self, count: int) -> "Tokens":
-        """Those of the first texts."""
+        """The tokens of the first texts."""
         end = self.bounds[count]
         runs = self.runs[self.runs <= end]
         return replace(self, ids=self.ids[:end], bounds=self.bounds[: count + 1], runs=runs)
@@ -193,15 +193,15 @@ def tokenize(texts: Sequence[str], token: str, stem: str | None) -> Tokens:
 
     step = 1 + len(texts) * _CHUNK_CHARACTERS // (1 + sum(map(len, texts)))
     chunks = resources.run(chunk, resources.spans(0, len(texts), step))
-    words = list(dict.fromkeys(word for own, _, _ in chunks for word in own))
+    words = list(dict.fromkeys(word for chunk_words, _, _ in chunks for word in chunk_words))
     stems = words if stem is None else stemmer(stem).stemWords(words)
     numbers = {word: number for number, word in enumerate(dict.fromkeys(stems))}
     by_word = (
         numbers if stem is None else dict(zip(words, map(numbers.__getitem__, stems), strict=True))
     )
     ids = [
-        np.fromiter(map(by_word.__getitem__, own), np.int32, len(own))[local]
-        for own, local, _ in chunks
+        np.fromiter(map(by_word.__getitem__, chunk_words), np.int32, len(chunk_words))[local]
+        for chunk_words, local, _ in chunks
     ]
     bounds = np.cumsum(np.concatenate([[0], *(sizes for _, _, sizes in chunks)]))
     forms = {} if stem is None else dict(zip(words, stems, strict=True))

@@ -9,12 +9,7 @@ import howfar as hf
 from howfar.catalogue.sets import SetMeasure
 from howfar.cli.delivery import deliver, is_on_screen, working
 from howfar.cli.keywords import measure_of, read_files, sides
-from howfar.cli.options import (
-    Comparing,
-    File,
-    Other,
-    Output,
-)
+from howfar.cli.options import Comparing, File, Other, Output
 from howfar.cli.terminal import print_table, say
 from howfar.core.messages import HowfarError
 from howfar.io.dataset import GroupedDataset, TableDataset
@@ -53,8 +48,8 @@ def compare(
         x, y = sides(datasets)
         if shuffles is not None:
             rows = _groups_to_test(datasets, rows, clusterings)
-            found = hf.two_sample(x, datasets[-1], _ground(measure), shuffles, rows=rows)
-            _report_test(found, output)
+            test = hf.two_sample(x, datasets[-1], _ground(measure), shuffles, rows=rows)
+            _report_test(test, output)
         elif clusterings is not None:
             if measure.name not in ("", "cdistance"):
                 say("--measure has no effect on clusterings; see --ground")
@@ -84,21 +79,21 @@ def _groups_to_test(datasets: list[hf.Dataset], rows: Any, clusterings: Any) -> 
     return rows
 
 
-def _report_test(found: TwoSample, output: Output) -> None:
+def _report_test(test: TwoSample, output: Output) -> None:
     say(
-        f"{found.heading()}: the similarity distance is {found.similarity_distance:.3g}, and "
-        f"random splits of the same rows give {found.expected:.3g}"
+        f"{test.heading()}: the similarity distance is {test.similarity_distance:.3g}, and "
+        f"random splits of the same rows give {test.expected:.3g}"
     )
-    if found.p_value <= CLEAR:
+    if test.p_value <= CLEAR:
         say("howfar screen says in which columns they differ")
-    elif (1 + len(found.shuffled)) * CLEAR < 1:
+    elif (1 + len(test.shuffled)) * CLEAR < 1:
         say("so few shuffles can never show a difference; give at least 19")
-    deliver(found.to_polars(), output, found)
+    deliver(test.to_polars(), output, test)
 
 
-def _report(found: SideBySide, output: Output) -> None:
-    first = found.explanations[0]
-    deliver(found.to_polars(), output, first)
+def _report(comparison: SideBySide, output: Output) -> None:
+    first = comparison.explanations[0]
+    deliver(comparison.to_polars(), output, first)
     if is_on_screen(output):
         print(f"\nBehind {first.measure}:")
         print_table(first.to_polars().head(30))

@@ -60,9 +60,9 @@ def exam(
     with working(output, [file, *(key or ())]):
         check_folder(cases)
         answers = with_row_of_points(
-            lambda **more: read_files([file], choosing, reading, show=show, **more)[0]
+            lambda **options: read_files([file], choosing, reading, show=show, **options)[0]
         )
-        found = hf.copying(
+        verdict = hf.copying(
             answers, key or None, same, top, version=False if no_version else version
         )
-        deliver_verdict(found, output, cases)
+        deliver_verdict(verdict, output, cases)

@@ -8,16 +8,7 @@ import typer
 import howfar as hf
 from howfar.cli.delivery import deliver_summary, is_on_screen, page_table, working
 from howfar.cli.keywords import measure_of, read_files, sides
-from howfar.cli.options import (
-    Choosing,
-    Comparing,
-    File,
-    Many,
-    Other,
-    Output,
-    Reading,
-    without,
-)
+from howfar.cli.options import Choosing, Comparing, File, Many, Other, Output, Reading, without
 from howfar.cli.terminal import say, transcript
 from howfar.core.messages import counted, listing
 from howfar.jobs.groups.results import CLEAR, Screening
@@ -26,16 +17,14 @@ _HOW_TO_READ_SCREENING = [
     "Separation says how differently a column's values fall in the groups: 0 for the same mix, and "
     "1 for no overlap at all. It is the Hellinger distance.",
     "Any two groups differ a little. A difference is called clear if shuffling the rows between "
-    "the "
-    "groups seldom gives as large a one, allowing for the number of columns tried (q is at most "
-    "0.05). A clear difference can still be small, and it does not show what causes what.",
+    "the groups seldom gives as large a one, allowing for the number of columns tried (q is at "
+    "most 0.05). A clear difference can still be small, and it does not show what causes what.",
 ]
 _MOST_COLUMNS = 300
 _HOW_TO_READ_SEGMENTS = [
     "Each segment is the rows nearest to one real, typical row. Any table can be cut into "
-    "segments, "
-    "so read the silhouette first: above 0.5 they are well separated, and under 0.25 they only cut "
-    "up one cloud, which can still be a handy summary.",
+    "segments, so read the silhouette first: above 0.5 they are well separated, and under 0.25 "
+    "they only cut up one cloud, which can still be a handy summary.",
 ]
 
 
@@ -56,37 +45,33 @@ def screen(
     """
     with working(output, [file, other]):
         x, y = sides(read_files([file, other], choosing, reading, by=None))
-        found = hf.screen(x, choosing.by, other=y, bins=bins)
-        clear = set(found.feature[found.q_value <= CLEAR])
-        noise = [name for name in dict.fromkeys(found.feature) if name not in clear]
+        screening = hf.screen(x, choosing.by, other=y, bins=bins)
+        clear = set(screening.feature[screening.q_value <= CLEAR])
+        noise = [name for name in dict.fromkeys(screening.feature) if name not in clear]
         grouping = f" by {choosing.by}" if choosing.by else ""
         say(
-            f"{counted(len(found.groups), 'group')}{grouping} ({listing(found.groups)}); "
-            f"{found.verdict()}"
+            f"{counted(len(screening.groups), 'group')}{grouping} ({listing(screening.groups)}); "
+            f"{screening.heading()}"
         )
         if noise and clear:
             say(f"no more than chance (q > {CLEAR}): {listing(noise)}")
-        table, plain = found.to_polars(), _in_plain_words(found)
+        table, plain = screening.to_polars(), _in_plain_words(screening)
         content = {
-            "heading": found.verdict(),
+            "heading": screening.heading(),
             "paragraphs": _HOW_TO_READ_SCREENING,
             "tables": [page_table("How the groups differ", plain)],
             "result_title": "All the figures",
         }
-        deliver_summary(table, plain, output, found, content)
+        deliver_summary(table, plain, output, screening, content)
 
 
-def _in_plain_words(found: Screening) -> pl.DataFrame:
-    clear = (
-        pl.when(pl.col("q_value") <= CLEAR)
-        .then(pl.lit("clear"))
-        .otherwise(pl.lit("could be chance"))
-    )
-    return found.to_polars().select(
+def _in_plain_words(screening: Screening) -> pl.DataFrame:
+    evidence = pl.when(pl.col("q_value") <= CLEAR).then(pl.lit("clear"))
+    return screening.to_polars().select(
         pl.col("^group$"),
         "feature",
         pl.col("hellinger").round(2).alias("separation (0 to 1)"),
-        clear.alias("evidence"),
+        evidence.otherwise(pl.lit("could be chance")).alias("evidence"),
         "difference",
     )
 
@@ -108,9 +93,9 @@ def segments(
     """
     with working(output, [file]):
         (rows,) = read_files([file], comparing, show=show)
-        found = hf.segments(rows, k, measure_of(comparing.measuring, rows))
-        summary = found.describe().to_polars().with_columns(pl.col("silhouette").round(2))
-        say(found.heading())
+        result = hf.segments(rows, k, measure_of(comparing.measuring, rows))
+        summary = result.describe().to_polars().with_columns(pl.col("silhouette").round(2))
+        say(result.heading())
         notes = list(transcript.notes)
         if is_on_screen(output):
             say("-o FILE or a pipe gets each row's segment")
@@ -120,18 +105,20 @@ def segments(
                 say(f"segment {row['segment']}: {details}; {row['sets_apart']}".rstrip("; "))
         tables = [page_table("The segments", summary)]
         if output.report:
-            tables.append(page_table("Their typical rows", _typical_rows(rows, found)))
+            tables.append(page_table("Their typical rows", _typical_rows(rows, result)))
         content = {
             "paragraphs": _HOW_TO_READ_SEGMENTS,
             "tables": tables,
             "result_title": "Each row's segment",
             "notes": notes,
         }
-        deliver_summary(found.to_polars(), summary, output, found, content)
+        deliver_summary(result.to_polars(), summary, output, result, content)
 
 
-def _typical_rows(rows: hf.Dataset, found: hf.Segments) -> pl.DataFrame:
+def _typical_rows(rows: hf.Dataset, result: hf.Segments) -> pl.DataFrame:
     names = list(rows.sheet.columns)[:_MOST_COLUMNS]
-    cells = [rows.typed(name, found.medoids) for name in names]
-    by_segment = {f"segment {at}": [one[at] for one in cells] for at in range(len(found.medoids))}
+    cells = [rows.typed(name, result.medoids) for name in names]
+    by_segment = {
+        f"segment {at}": [column[at] for column in cells] for at in range(len(result.medoids))
+    }
     return pl.DataFrame({"column": list(map(str, names)), **by_segment})

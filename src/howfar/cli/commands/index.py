@@ -7,14 +7,8 @@ import typer
 
 import howfar as hf
 from howfar.cli.delivery import working
-from howfar.cli.keywords import given, measure_of, read_addition, read_files
-from howfar.cli.options import (
-    Comparing,
-    File,
-    Many,
-    Output,
-    without,
-)
+from howfar.cli.keywords import measure_of, read_addition, read_files, typed_flags
+from howfar.cli.options import Comparing, File, Many, Output, without
 from howfar.cli.terminal import say
 from howfar.core.messages import HowfarError, counted
 from howfar.core.writing import check_destination
@@ -62,7 +56,7 @@ def index(
             saved = hf.Index(read_files([file], comparing)[0], measure_of(comparing.measuring))
             saved.save(path)
         else:
-            for flag in given(comparing.measuring):
+            for flag in typed_flags(comparing.measuring):
                 raise HowfarError(f"{path} keeps its measure; leave out --{flag.replace('_', '-')}")
             with hf.Index.editing(path) as saved:
                 before = len(saved)

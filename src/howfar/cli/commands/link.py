@@ -33,14 +33,12 @@ def link(
     """
     with working(output, [file, other]):
         datasets = read_files([file, other], choosing, reading, show=show)
-        found = listed = hf.link(*datasets)
-        say(found.heading())
+        links = listed = hf.link(*datasets)
+        say(links.heading())
         if is_on_screen(output):
             names = with_names(datasets[0])[0], with_names(datasets[-1])[0]
-            listed = replace(found, question=replace(found.question, shown=names))
+            listed = replace(links, question=replace(links.question, shown=names))
+        table = listed.to_polars()
         deliver(
-            listed.to_polars(),
-            output,
-            found,
-            lambda: ("links.html", {"review": found.for_review(_REVIEWED)}),
+            table, output, links, lambda: ("links.html", {"review": links.for_review(_REVIEWED)})
         )

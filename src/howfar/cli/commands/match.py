@@ -7,14 +7,8 @@ import typer
 
 import howfar as hf
 from howfar.cli.delivery import deliver_pairs, working
-from howfar.cli.keywords import given, measure_of, read_files, require_unit
-from howfar.cli.options import (
-    Comparing,
-    File,
-    Output,
-    Ruling,
-    Show,
-)
+from howfar.cli.keywords import measure_of, read_files, require_unit, typed_flags
+from howfar.cli.options import Comparing, File, Output, Ruling, Show
 from howfar.cli.terminal import say
 from howfar.core.messages import counted, listing
 from howfar.core.writing import check_destination
@@ -64,42 +58,38 @@ def match(
             "capacity": _column_or_number(capacity, y),
             "demand": _column_or_number(demand, x),
         }
-        found = hf.match(
-            x, y, measure, k=k, within=within, at_least=at_least, **amounts, **given(ruling)
+        matching = hf.match(
+            x, y, measure, k=k, within=within, at_least=at_least, **amounts, **typed_flags(ruling)
         )
-        left_over = as_polars(found.left_over_table())
+        left_over = as_polars(matching.left_over_table())
         names = left_over["left"].to_list()
-        _summarize(
-            found, names, is_forced=within is None and at_least is None and not y.options.text
-        )
+        is_forced = within is None and at_least is None and not y.options.text
+        _summarize(matching, names, is_forced)
         if unmatched is not None:
             write_table(left_over, unmatched)
             say(f"wrote {counted(len(left_over), 'row')} to {unmatched}")
-        deliver_pairs(found, output, [f"Unmatched: {listing(names, 1000)}."] if names else [])
+        deliver_pairs(matching, output, [f"Unmatched: {listing(names, 1000)}."] if names else [])
 
 
 def _column_or_number(typed: str | None, dataset: hf.Dataset) -> Any:
     return int(typed) if typed and typed.isdecimal() and not dataset.sheet.found([typed]) else typed
 
 
-def _summarize(found: Matching, left_over: list[str], is_forced: bool) -> None:
-    count = found.question.shape[0]
+def _summarize(matching: Matching, left_over: list[str], is_forced: bool) -> None:
+    count = matching.question.shape[0]
     matched = f"matched {count - len(left_over):,} of {counted(count, 'row')}"
-    say(
-        f"{matched}, in {counted(len(found), 'pair')}" if found.amounts is None else found.heading()
-    )
+    in_pairs = f"{matched}, in {counted(len(matching), 'pair')}"
+    say(in_pairs if matching.amounts is None else matching.heading())
     if left_over:
-        say(
-            f"unmatched: {listing(left_over, 20)}"
-            + ("; --unmatched FILE gets them all" if len(left_over) > 20 else "")
-        )
-    if is_forced and len(found):
-        farthest = f"{found.distances[-1]:,.4g} {found.question.unit or ''}".strip()
+        advice = "; --unmatched FILE gets them all" if len(left_over) > 20 else ""
+        say(f"unmatched: {listing(left_over, 20)}{advice}")
+    if is_forced and len(matching):
+        farthest = f"{matching.distances[-1]:,.4g} {matching.question.unit or ''}".strip()
         say(
             f"no pair was too poor to make, and the farthest is at {farthest}; "
             "--within or --at-least sets a limit"
         )
-    if found.balance:
-        say(f"standardized differences, before and after: {listing(found.balance_lines(), 40)}")
-    if uneven := [name for name, (_, after) in found.balance.items() if abs(after) > _BALANCED]:
+    if matching.balance:
+        say(f"standardized differences, before and after: {listing(matching.balance_lines(), 40)}")
+    if uneven := [name for name, (_, after) in matching.balance.items() if abs(after) > _BALANCED]:
         say(f"still unbalanced (over {_BALANCED}): {listing(uneven)}")

@@ -10,12 +10,7 @@ import howfar as hf
 from howfar.catalogue import registry
 from howfar.cli.delivery import deliver, pictures, working, write_all
 from howfar.cli.keywords import measure_of, read_files, sides
-from howfar.cli.options import (
-    Comparing,
-    File,
-    Other,
-    Output,
-)
+from howfar.cli.options import Comparing, File, Other, Output
 from howfar.cli.terminal import say
 
 
@@ -37,12 +32,16 @@ def matrix(
         datasets = read_files([file, other], comparing)
         path, measure = output.output, measure_of(comparing.measuring, datasets[-1])
         out = path if path is not None and path.suffix.lower() == ".npy" else None
-        found = hf.pairwise(*sides(datasets), measure, similarity=similarity, out=out, labeled=True)
+        result = hf.pairwise(
+            *sides(datasets), measure, similarity=similarity, out=out, labeled=True
+        )
         if out is None:
-            deliver(found.to_polars(), output, found)
+            deliver(result.to_polars(), output, result)
             return
-        say("wrote {:,} by {:,} values to {}, in the files' order".format(*found.values.shape, out))
-        write_all(pictures(found.to_polars() if output.report else pl.DataFrame(), output, found))
+        say(
+            "wrote {:,} by {:,} values to {}, in the files' order".format(*result.values.shape, out)
+        )
+        write_all(pictures(result.to_polars() if output.report else pl.DataFrame(), output, result))
 
 
 def measures() -> None:

@@ -6,16 +6,8 @@ import typer
 
 import howfar as hf
 from howfar.cli.delivery import deliver_pairs, working
-from howfar.cli.keywords import given, measure_of, read_files, require_unit, sides
-from howfar.cli.options import (
-    Comparing,
-    File,
-    Many,
-    Other,
-    Output,
-    Ruling,
-    Show,
-)
+from howfar.cli.keywords import measure_of, read_files, require_unit, sides, typed_flags
+from howfar.cli.options import Comparing, File, Many, Other, Output, Ruling, Show
 from howfar.core.messages import HowfarError
 
 
@@ -52,7 +44,7 @@ def nearest(
         measure = measure_of(comparing.measuring, datasets[-1])
         require_unit(measure, "--beyond", beyond)
         most = max(1, len(datasets[-1]))
-        found = hf.nearest(
+        neighbors = hf.nearest(
             *sides(datasets),
             measure,
             k=most if k is not None and k > most and beyond is None else k,
@@ -60,6 +52,6 @@ def nearest(
             at=at or None,
             rows=rows or None,
             beyond=beyond,
-            **given(ruling),
+            **typed_flags(ruling),
         )
-        deliver_pairs(found, output)
+        deliver_pairs(neighbors, output)

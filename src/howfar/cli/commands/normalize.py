@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from howfar.cli.delivery import deliver, working
-from howfar.cli.keywords import given, read_files
+from howfar.cli.keywords import read_files, typed_flags
 from howfar.cli.options import Choosing, File, Output, Reading, without
 from howfar.cli.terminal import say
 from howfar.core.messages import HowfarError, listing
@@ -61,7 +61,7 @@ def normalize(
 
     Example: howfar normalize customers.csv --method rank --save rank.npz
     """
-    options = given(scheme)
+    options = typed_flags(scheme)
     if (method is None) == (apply is None) or (apply and (options or save or choosing.columns)):
         raise HowfarError("give either --method NAME with its options, or --apply MODEL alone")
     if choosing.by and (save or apply or output.plot or output.report):

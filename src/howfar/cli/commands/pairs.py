@@ -10,16 +10,8 @@ import typer
 import howfar as hf
 from howfar.cli.delivery import deliver, deliver_pairs, working
 from howfar.cli.evidence import evidence_page
-from howfar.cli.keywords import given, measure_of, read_files, require_unit, sides
-from howfar.cli.options import (
-    Cases,
-    Comparing,
-    File,
-    Other,
-    Output,
-    Ruling,
-    Show,
-)
+from howfar.cli.keywords import measure_of, read_files, require_unit, sides, typed_flags
+from howfar.cli.options import Cases, Comparing, File, Other, Output, Ruling, Show
 from howfar.cli.terminal import say
 from howfar.core.messages import HowfarError, counted
 from howfar.io.dataset import TextDataset
@@ -71,7 +63,7 @@ def pairs(
             cases or not datasets[0].options.text
         )
         has_own_measure = (
-            given(comparing.measuring)
+            typed_flags(comparing.measuring)
             or datasets[-1].options.given("model", "weighting")
             or resolve(None, datasets[-1]).name
         )
@@ -80,9 +72,9 @@ def pairs(
             from howfar.jobs.copying.job import copied_texts
 
             check_folder(cases)
-            (x, y), asked = sides(datasets), PairConstraints(**given(ruling))
+            (x, y), constraints = sides(datasets), PairConstraints(**typed_flags(ruling))
             verdict = copied_texts(
-                x, y, top, archive or None, asked, within=within, at_least=at_least
+                x, y, top, archive or None, constraints, within=within, at_least=at_least
             )
             deliver_verdict(verdict, output, cases)
             return
@@ -91,18 +83,20 @@ def pairs(
         if has_no_limit:
             say(f"listing the top {top}; --top, --at-least or --within picks others")
         limits = {"within": within, "at_least": at_least, "top": top, "archive": archive or None}
-        find: Any = partial(hf.pairs, *sides(datasets), measure, **limits, **given(ruling))
+        find: Any = partial(hf.pairs, *sides(datasets), measure, **limits, **typed_flags(ruling))
         path, is_plain = output.output, not (groups or output.plot or output.report)
         if path is not None and path.suffix.lower() in BATCH_SUFFIXES and is_plain:
             say(f"wrote {counted(find(out=path), 'row')} to {path}")
             return
-        found = find()
-        if not len(found):
+        result = find()
+        if not len(result):
             say("no pair qualifies")
         if not groups:
-            deliver_pairs(found, output)
+            deliver_pairs(result, output)
             return
-        members = [(number, item) for number, own in enumerate(found.groups(), 1) for item in own]
+        members = [
+            (number, item) for number, group in enumerate(result.groups(), 1) for item in group
+        ]
         numbers, items = np.array(members, np.int64).reshape(-1, 2).T
-        table = as_polars({"group": numbers, **found.question.named("member", 0, items)})
-        deliver(table, output, found, partial(evidence_page, found))
+        table = as_polars({"group": numbers, **result.question.named("member", 0, items)})
+        deliver(table, output, result, partial(evidence_page, result))

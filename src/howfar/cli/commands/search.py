@@ -1,5 +1,6 @@
 """howfar search"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ import typer
 
 import howfar as hf
 from howfar.cli.delivery import deliver, is_on_screen, working
-from howfar.cli.keywords import FOR_EACH_FILE, given, read_files
+from howfar.cli.keywords import FOR_EACH_FILE, read_files, typed_flags
 from howfar.cli.options import Choosing, Output, Reading, Show, Tokenizing
 from howfar.cli.terminal import say
 from howfar.core.messages import HowfarError
@@ -57,35 +58,27 @@ def search(
     if bool(words) == (queries is not None):
         raise HowfarError("give either the words to search for, or --queries FILE")
     with working(output, [corpus, queries, vectors]):
-        for flag in given(choosing, tokenizing).keys() & _NOT_FOR_A_SEARCH:
+        for flag in typed_flags(choosing, tokenizing).keys() & _NOT_FOR_A_SEARCH:
             say(f"--{flag} has no effect on a search", "warning: ")
-        asked: Any = queries or {" ".join(words or ()): " ".join(words or ())}
+        read = partial(read_files, show=show, may_be_text=True)
+        groups = choosing, tokenizing, reading
+        query_texts: Any = queries or {" ".join(words or ()): " ".join(words or ())}
         if queries is not None and queries.suffix.lower() != ".txt":
             # The corpus comes first on the command line, and last among the files that are read.
             flags = {
                 name: value[::-1]
-                for name, value in given(choosing, tokenizing, reading).items()
+                for name, value in typed_flags(*groups).items()
                 if name in FOR_EACH_FILE
             }
             flags |= {"where_first": choosing.where_second, "where_second": choosing.where_first}
-            asked, texts = read_files(
-                [queries, corpus],
-                choosing,
-                tokenizing,
-                reading,
-                show=show,
-                may_be_text=True,
-                **flags,
-            )
+            query_texts, texts = read([queries, corpus], *groups, **flags)
         else:
-            (texts,) = read_files(
-                [corpus], choosing, tokenizing, reading, show=show, may_be_text=True
-            )
+            (texts,) = read([corpus], *groups)
         k = min(k, max(1, len(texts)))
-        hits = hf.search(texts, asked, k, ranking=ranking, rerank=rerank, vectors=vectors)
+        hits = hf.search(texts, query_texts, k, ranking=ranking, rerank=rerank, vectors=vectors)
         table = hits.to_polars()
         if is_on_screen(output):
-            shown = pl.Series("snippet", snippets(texts, asked, hits), pl.String)
+            shown = pl.Series("snippet", snippets(texts, query_texts, hits), pl.String)
             table = table.with_columns(shown.extend_constant(None, len(table) - len(shown)))
             table = table.drop([] if queries else ["query"])
         deliver(table, output, hits)

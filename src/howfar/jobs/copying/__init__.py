@@ -1,1 +1,1 @@
-"""Finds pairs of answer sheets that are too alike. docs/methods.md gives the statistic."""
+"""Finds answer sheets, essays or programs that are too alike. docs/methods.md has the rules."""

@@ -17,7 +17,7 @@ from howfar.engine.rules import Rules
 from howfar.io.dataset import TableDataset
 from howfar.jobs.copying import versions
 from howfar.jobs.copying.model import Model, scoring, sheets_side
-from howfar.jobs.copying.results import STANDS_OUT, Copying
+from howfar.jobs.copying.results import STANDS_OUT, Copying, count_pairs
 from howfar.prepare.answers.reading import Answers
 from howfar.prepare.answers.sheets import Sheets, check_scores, key_from_scores
 from howfar.results.base import Question
@@ -38,7 +38,7 @@ class Exam:
     """The sheets, with a room, a person and a version for each."""
 
     dataset: TableDataset
-    given: Sheets
+    as_read: Sheets
     rooms: Indices
     persons: Indices
     versions: Indices
@@ -49,32 +49,36 @@ class Exam:
     """The points for each answer, if the export has those."""
 
     def sheets(self) -> Sheets:
-        """Each under the key of its version."""
-        answers, key, has_key = self.given.answers, self.given.key.copy(), self.given.has_key.copy()
+        """The sheets, each under the key of its version."""
+        answers = self.as_read.answers
+        key, has_key = self.as_read.key.copy(), self.as_read.has_key.copy()
         members = [self.versions == version for version in np.unique(self.versions)]
         fit = np.array(
-            [[versions.fits(answers[own], one).mean() for one in self.keys] for own in members]
+            [
+                [versions.fits(answers[rows], choice).mean() for choice in self.keys]
+                for rows in members
+            ]
         )
-        for at, own in enumerate(members):
-            if has_key[own].all():
+        for at, rows in enumerate(members):
+            if has_key[rows].all():
                 continue
             best = int(fit[at].argmax()) if self.keys else None
             # A key serves the version that it fits best, and any other that it fits about as well.
             if best is not None and fit[at, best] >= 0.8 * fit[:, best].max():
-                key[own], has_key[own] = self.keys[best], True
+                key[rows], has_key[rows] = self.keys[best], True
             elif self.scores is not None:
-                key[own], has_key[own] = key_from_scores(answers[own], self.scores[own]), True
+                key[rows], has_key[rows] = key_from_scores(answers[rows], self.scores[rows]), True
             else:
-                key[own] = versions.commonest(answers[own])
-        return replace(self.given, key=key, has_key=has_key)
+                key[rows] = versions.commonest(answers[rows])
+        return replace(self.as_read, key=key, has_key=has_key)
 
 
 def exam_of(answers: Answers, is_one_version: bool) -> Exam:
     """Settle each sheet's version, and check that the keys fit."""
     sheets, rooms, keys = answers.sheets, answers.rooms, answers.keys
-    found, is_known = _versions(sheets, keys, answers.versions, rooms, is_one_version)
+    numbering, is_known = _versions(sheets, keys, answers.versions, rooms, is_one_version)
     exam = Exam(
-        answers.dataset, sheets, rooms, answers.persons, found, is_known, keys, answers.scores
+        answers.dataset, sheets, rooms, answers.persons, numbering, is_known, keys, answers.scores
     )
     if keys:
         keyed = exam.sheets()
@@ -90,28 +94,32 @@ def _versions(
     if is_one:
         return np.zeros(len(answers), np.int64), True
     if sheets.has_key.all():
-        found = np.unique(sheets.key, axis=0, return_inverse=True)[1].ravel()
-        return versions.joined_by_key(sheets.key, found), True
+        numbering = np.unique(sheets.key, axis=0, return_inverse=True)[1].ravel()
+        return versions.joined_by_key(sheets.key, numbering), True
     if named is not None and (named >= 0).any():
-        is_named, found = named >= 0, named.copy()
+        is_named, numbering = named >= 0, named.copy()
         numbers = np.unique(named[is_named], return_inverse=True)[1]
-        found[is_named] = versions.joined_where_alike(answers[is_named], numbers)
-        kept = np.unique(found[is_named])
-        usual = [versions.commonest(answers[is_named & (found == one)]) for one in kept]
-        found[~is_named] = kept[versions.by_best_key(answers[~is_named], usual)]
-        return found, True
+        numbering[is_named] = versions.joined_where_alike(answers[is_named], numbers)
+        kept = np.unique(numbering[is_named])
+        usual = [versions.commonest(answers[is_named & (numbering == version)]) for version in kept]
+        numbering[~is_named] = kept[versions.by_best_key(answers[~is_named], usual)]
+        return numbering, True
     if len(keys) > 1:
         return versions.by_best_key(answers, keys), True
     return versions.found_in(answers, rooms), False
 
 
 def examine(exam: Exam, top: int, public: Notes) -> Copying:
-    """`public` gets the notes that name nobody."""
+    """The verdict on an exam. `public` gets the notes that name nobody."""
     private, first_versions = Notes(exam.dataset.log), exam.versions
     for refit in range(_MOST_REFITS + 1):
-        sheets, examined = exam.sheets(), _count_pairs(exam)
-        found, doubles = _most_alike(exam, sheets, examined, top)
-        leads = found[found["score"] < math.log(STANDS_OUT / examined)]
+        sheets, examined = exam.sheets(), count_pairs(exam.rooms, exam.persons, exam.versions)
+        if not examined:
+            raise HowfarError(
+                "no two people have one room and one version, so no pair is left to compare"
+            )
+        pairs, doubles = _most_alike(exam, sheets, examined, top)
+        leads = pairs[pairs["score"] < math.log(STANDS_OUT / examined)]
         split = None if exam.knows_versions or refit == _MOST_REFITS else _split_again(exam, leads)
         if split is None:
             break
@@ -122,16 +130,16 @@ def examine(exam: Exam, top: int, public: Notes) -> Copying:
     on_size = _on_size(sheets, doubles, examined)
     private.add_all(map(Message, on_sheets))
     public.add_all(map(Message, on_size))
-    found, dataset = found[: max(top, len(leads))], exam.dataset
+    pairs, dataset = pairs[: max(top, len(leads))], exam.dataset
     shape, labels, notes = (len(dataset),) * 2, (dataset.labels,) * 2, [*public, *private]
     return Copying(
-        found["left"],
-        found["right"],
-        same_answers=found["same"],
-        same_wrong=found["wrong"],
-        expected_same=found["expected"],
-        log10_ratio=-found["score"] / math.log(10),
-        p_value=np.exp(np.minimum(0, math.log(examined) + found["score"])),
+        pairs["left"],
+        pairs["right"],
+        same_answers=pairs["same"],
+        same_wrong=pairs["wrong"],
+        expected_same=pairs["expected"],
+        log10_ratio=-pairs["score"] / math.log(10),
+        p_value=np.exp(np.minimum(0, math.log(examined) + pairs["score"])),
         questions=sheets.questions,
         notes=[*doubts, *on_sheets, *on_size],
         question=Question("copying", shape, labels, True, shown=(dataset.shown,) * 2, notes=notes),
@@ -142,42 +150,26 @@ def examine(exam: Exam, top: int, public: Notes) -> Copying:
     )
 
 
-def _count_pairs(exam: Exam) -> int:
-    """Those of two people, with one room and one version."""
-
-    def within(*keys: Indices) -> int:
-        sizes = np.unique(np.array(keys)[:, exam.rooms >= 0], axis=1, return_counts=True)[1]
-        return int(sizes @ (sizes - 1)) // 2
-
-    count = within(exam.rooms, exam.versions) - within(exam.rooms, exam.versions, exam.persons)
-    if not count:
-        raise HowfarError(
-            "no two people have one room and one version, so no pair is left to compare"
-        )
-    return count
-
-
 def _most_alike(exam: Exam, sheets: Sheets, examined: int, top: int) -> tuple[np.ndarray, Floats]:
     """The pairs, the most alike first; and the log ratio of each sheet with an exact copy of it."""
     require_memory(min(top, examined) * PAIR_BYTES, f"the top {top:,} pairs", "ask for fewer")
     parts, doubles = [np.empty(0, _PAIR)], np.zeros(len(exam.versions))
     for version in np.unique(exam.versions):
         members = np.flatnonzero(exam.versions == version)
-        own = sheets.take(members)
-        if not own.answered.any():
+        cohort = sheets.take(members)
+        if not cohort.answered.any():
             continue
-        model = Model.fit(own)
+        model = Model.fit(cohort)
         # A blank sheet has a ratio of 1 with everyone, which would put it above most honest pairs.
-        rooms = np.where(own.answered.any(axis=1), exam.rooms[members], -1)
+        rooms = np.where(cohort.answered.any(axis=1), exam.rooms[members], -1)
         persons = exam.persons[members]
         has_repeats = len(set(persons.tolist())) < len(persons)
         rules = Rules((rooms, rooms), (persons, persons) if has_repeats else None)
-        side, each = sheets_side(own.answers, model.own_chances()), np.arange(len(members))
+        side, each = sheets_side(cohort.answers, model.own_chances()), np.arange(len(members))
         scorer = choose_scorer(scoring(), side, side, rules)
         line = math.log(STANDS_OUT / examined)
-        scorer.run(
-            best := Best(scorer.shape, min(top, examined), scorer.dtype, overall=True), Skip.LOWER
-        )
+        best = Best(scorer.shape, min(top, examined), scorer.dtype, overall=True)
+        scorer.run(best, Skip.LOWER)
         left, right, scores = best.found()
         if len(scores) == top and scores.max() < line:  # more may stand out
             scorer.run(within := Within(line, scorer.dtype), Skip.LOWER)
@@ -185,25 +177,25 @@ def _most_alike(exam: Exam, sheets: Sheets, examined: int, top: int) -> tuple[np
         part = np.empty(len(left), _PAIR)
         part["score"], part["left"], part["right"] = scores, members[left], members[right]
         for span in resources.spans(0, len(left), 1 + 500_000 // model.weights.size):
-            counts, part["expected"][span] = _agreements(own, model, left[span], right[span])
+            counts, part["expected"][span] = _agreements(cohort, model, left[span], right[span])
             part["same"][span], part["wrong"][span] = counts
         parts.append(part)
         doubles[members] = -scorer.paired(each, each)
-    found = np.sort(np.concatenate(parts), order=["score", "left", "right"])
+    pairs = np.sort(np.concatenate(parts), order=["score", "left", "right"])
     # Of two people with several attempts, only the attempts that are most alike are listed.
-    people = np.sort([exam.persons[found["left"]], exam.persons[found["right"]]], axis=0)
-    return found[np.sort(np.unique(people, axis=1, return_index=True)[1])], doubles
+    people = np.sort([exam.persons[pairs["left"]], exam.persons[pairs["right"]]], axis=0)
+    return pairs[np.sort(np.unique(people, axis=1, return_index=True)[1])], doubles
 
 
 def _split_again(exam: Exam, leads: np.ndarray) -> Indices | None:
     """The versions, with each group apart that may only stand out for a key of its own."""
-    answers, split = exam.given.answers, exam.versions.copy()
+    answers, split = exam.as_read.answers, exam.versions.copy()
     both = ((answers[leads["left"]] >= 0) & (answers[leads["right"]] >= 0)).sum(axis=1)
     for group in connected(leads["left"], leads["right"]):
         members = np.flatnonzero(split == split[group[0]])
-        is_in, own = np.isin(members, group), answers[members]
+        is_in, cohort = np.isin(members, group), answers[members]
         within = float(np.median((leads["same"] / both)[np.isin(leads["left"], group)]))
-        if (version := versions.version_behind(own, is_in, within)) is not None:
+        if (version := versions.version_behind(cohort, is_in, within)) is not None:
             split[members[version]] = split.max() + 1
     return None if (split == exam.versions).all() else split
 
@@ -230,9 +222,8 @@ def _doubtful_groups(exam: Exam, first_versions: Indices) -> list[Message]:
     for number, size in zip(numbers, sizes, strict=True):
         is_doubtful = size < _SMALL_CLASS or number not in first_versions
         if is_doubtful and size < sizes.max() and not exam.knows_versions:
-            names = [
-                exam.dataset.row_name(at) for at in np.flatnonzero(exam.versions == number).tolist()
-            ]
+            rows = np.flatnonzero(exam.versions == number).tolist()
+            names = [exam.dataset.row_name(row) for row in rows]
             doubt = Message(
                 f"{listing(names, 30)} share answers that the rest do not, and may have had "
                 "another version or have copied. They are not accused for that; settle it with ",
@@ -259,27 +250,30 @@ def _agreements(
 
 def _on_sheets(sheets: Sheets, records: Items, rooms: Indices) -> list[str]:
     """Notes that name the sheets which say nothing about copying."""
-    given = sheets.answered.sum(axis=1)
-    favourite = np.zeros(len(given), np.int64)
+    answered = sheets.answered.sum(axis=1)
+    favourite = np.zeros(len(answered), np.int64)
     for option in np.argsort(-np.bincount(sheets.answers[sheets.answered]))[:_MOST_OPTIONS]:
         if (sheets.key == option).mean() < 0.7:  # or it would be the way to a good score
             favourite = np.maximum(favourite, (sheets.answers == option).sum(axis=1))
+    is_one_option = (answered >= 8) & (favourite >= _ONE_OPTION * answered)
     findings = {
-        "blank, and not listed": given == 0,
-        "with one option down the page, which is not taken for copying": (given >= 8)
-        & (favourite >= _ONE_OPTION * given),
+        "blank, and not listed": answered == 0,
+        "with one option down the page, which is not taken for copying": is_one_option,
         "in no room, and compared with nobody": rooms < 0,
     }
     return [
-        f"{counted(found.sum(), 'sheet')} {what}: "
-        + listing([records.row_name(row) for row in np.flatnonzero(found).tolist()], 20)
-        for what, found in findings.items()
-        if found.any()
+        f"{counted(flags.sum(), 'sheet')} {what}: "
+        + listing([records.row_name(row) for row in np.flatnonzero(flags).tolist()], 20)
+        for what, flags in findings.items()
+        if flags.any()
     ]
 
 
 def _on_size(sheets: Sheets, exact_copies: Floats, examined: int) -> list[str]:
-    """`exact_copies` has the log ratio that each sheet would have with its double."""
+    """Notes on a class or a test that is too small to show much.
+
+    `exact_copies` has the log ratio that each sheet would have with its double.
+    """
     notes, (count, questions) = [], sheets.answers.shape
     if count < _SMALL_CLASS:
         notes.append(

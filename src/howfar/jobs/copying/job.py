@@ -56,10 +56,10 @@ def copying(
 def copied_texts(
     x: Any, y: Any, top: int | None, archive: Any, constraints: PairConstraints, **limits: Any
 ) -> CopiedTexts:
-    """As `copying`, with the limits of `pairs`. With y, only its pairs with x count."""
+    """The verdict of `copying`, within the limits of `pairs`. With y, only pairs with x count."""
     plan = prepare([x, y], None, Purpose.COPYING, constraints, archive=archive)
-    given = {name: value for name, value in limits.items() if value is not None}
-    return _verdict_on_texts(plan, top, y is not None, given)
+    set_limits = {name: value for name, value in limits.items() if value is not None}
+    return _verdict_on_texts(plan, top, y is not None, set_limits)
 
 
 def _verdict_on_texts(

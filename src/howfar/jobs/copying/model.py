@@ -39,12 +39,13 @@ class Model:
         answers, width = sheets.answers, len(sheets.options)
         # Where most questions have the same few options, each keeps its number in all of them.
         questions_with = np.bincount(
-            np.concatenate([np.unique(own[own >= 0]) for own in answers.T]), minlength=width
+            np.concatenate([np.unique(column[column >= 0]) for column in answers.T]),
+            minlength=width,
         )
         shared = np.flatnonzero((4 * questions_with > answers.shape[1]) | (width <= _FEW_OPTIONS))
         shares_options = 0 < len(shared) <= _MOST_SHARED_OPTIONS
         shared = shared if shares_options else shared[:0]
-        answers = np.column_stack([_renumbered(own, shared) for own in answers.T])
+        answers = np.column_stack([_renumbered(column, shared) for column in answers.T])
         width = max(2, len(shared), answers.max() + 1)
         right = (sheets.right.sum(axis=1) + 0.5) / (sheets.answered.sum(axis=1) + 1)
         abilities = np.log(right / (1 - right))
@@ -52,23 +53,23 @@ class Model:
         abilities = (abilities - abilities.mean()) / (spread if spread > 1e-9 else 1)
         levels, level_of = np.unique(abilities, return_inverse=True)
 
-        def fit_question(own: Indices) -> Floats:
+        def fit_question(column: Indices) -> Floats:
             # An option that only other questions have must take no chance from this one's.
-            size = max(2, len(shared), own.max() + 1)
-            cells = (level_of * size + own)[own >= 0]
+            size = max(2, len(shared), column.max() + 1)
+            cells = (level_of * size + column)[column >= 0]
             counts = np.bincount(cells, minlength=len(levels) * size).reshape(-1, size)
             weights = np.array([[_IMPOSSIBLE], [0.0]]).repeat(width, axis=1)
             weights[:, :size] = _fit_logit(levels, counts)
             return weights
 
-        weights = np.array([fit_question(own) for own in answers.T])
+        weights = np.array([fit_question(column) for column in answers.T])
         model = cls(answers, weights, abilities, np.zeros(answers.shape))
-        return (
-            replace(model, habits=_habits(sheets, model.own_chances())) if shares_options else model
-        )
+        if not shares_options:
+            return model
+        return replace(model, habits=_habits(sheets, model.own_chances()))
 
     def chances(self, people: slice | Indices) -> Floats:
-        """(person, question, option)"""
+        """The chance of each option, by (person, question, option)."""
         logits = self.weights[:, 0] + self.abilities[people, None, None] * self.weights[:, 1]
         alone, last = _softmax(logits), np.roll(self.answers[people], 1, axis=1)
         last[:, 0] = -1
@@ -76,22 +77,19 @@ class Model:
         return (1 - habits) * alone + habits * (last[:, :, None] == np.arange(alone.shape[2]))
 
     def own_chances(self) -> Floats:
-        """Of the answer that each person gave to each question. 1 where they gave none."""
+        """The chance of the answer that each person gave to each question. 1 for a blank."""
 
-        def own(people: slice) -> Floats:
-            given = self.answers[people]
-            found = np.take_along_axis(self.chances(people), given[:, :, None], 2)[:, :, 0]
-            return np.where(given >= 0, found, 1)
+        def of_people(people: slice) -> Floats:
+            answers = self.answers[people]
+            chances = np.take_along_axis(self.chances(people), answers[:, :, None], 2)[:, :, 0]
+            return np.where(answers >= 0, chances, 1)
 
-        return np.vstack(
-            resources.run(
-                own, resources.spans(0, len(self.answers), 1 + 500_000 // self.weights.size)
-            )
-        )
+        spans = resources.spans(0, len(self.answers), 1 + 500_000 // self.weights.size)
+        return np.vstack(resources.run(of_people, spans))
 
 
 def _renumbered(answers: Indices, shared: Indices) -> Indices:
-    """The shared options come first, and then the question's own."""
+    """One question's answers, numbered with the shared options first and then its own."""
     order = np.append(shared, np.setdiff1d(answers[answers >= 0], shared))
     numbers = np.full(max(answers.max(), order.max(initial=0)) + 2, -1)
     numbers[order] = np.arange(len(order))
@@ -104,7 +102,7 @@ def _softmax(logits: Floats) -> Floats:
 
 
 def _fit_logit(levels: Floats, counts: Indices) -> Floats:
-    """Newton's method, from how often each option was chosen at each level of ability."""
+    """A logit's weights by Newton's method, from each option's count at each level of ability."""
     design, totals = np.column_stack([np.ones(len(levels)), levels]), counts.sum(axis=1)
     weights = np.zeros((2, counts.shape[1]))
 
@@ -119,9 +117,8 @@ def _fit_logit(levels: Floats, counts: Indices) -> Floats:
         spread = chances[:, :, None] * (np.eye(counts.shape[1]) - chances[:, None, :])
         outer = design[:, :, None] * design[:, None, :] * totals[:, None, None]
         curvature = np.einsum("lab,lij->aibj", outer, spread).reshape(weights.size, -1)
-        step = np.linalg.solve(curvature + _RIDGE * np.eye(weights.size), slope.ravel()).reshape(
-            2, -1
-        )
+        curvature = curvature + _RIDGE * np.eye(weights.size)
+        step = np.linalg.solve(curvature, slope.ravel()).reshape(2, -1)
         while np.abs(step).max() > 0.1 and loss(weights - step) > loss(weights):
             step /= 2
         weights = weights - step
@@ -131,7 +128,10 @@ def _fit_logit(levels: Floats, counts: Indices) -> Floats:
 
 
 def _habits(sheets: Sheets, chances: Floats) -> Floats:
-    """Some mark one letter down the page, and some do so once their time runs out."""
+    """Each person's chance of repeating the last answer, by question.
+
+    Some mark one letter down the page, and some do so once their time runs out.
+    """
     repeats = np.zeros(sheets.answers.shape, bool)
     repeats[:, 1:] = (sheets.answers[:, 1:] == sheets.answers[:, :-1]) & sheets.answered[:, 1:]
     follows = sheets.answered & np.roll(sheets.answered, 1, axis=1)
@@ -139,13 +139,15 @@ def _habits(sheets: Sheets, chances: Floats) -> Floats:
     by_habit = np.where(follows, repeats, chances)
     fits = [np.log((1 - habit) * chances + habit * by_habit).sum(axis=1) for habit in _HABITS]
     runs = np.cumsum(~repeats.ravel()).reshape(repeats.shape)
-    lengths, wrong = (np.bincount(runs.ravel(), own) for own in (None, ~sheets.right.ravel()))
+    lengths, wrong = (
+        np.bincount(runs.ravel(), weights) for weights in (None, ~sheets.right.ravel())
+    )
     is_guessing = (lengths >= _LONG_RUN) & (2 * wrong >= lengths)
     return np.where(repeats & is_guessing[runs], _IN_A_RUN, _HABITS[np.argmax(fits, axis=0), None])
 
 
 def sheets_side(answers: Indices, chances: Floats) -> DenseSide:
-    """`chances` are those of each person's own answers."""
+    """The sheets as a side for the engine. `chances` are those of each person's own answers."""
 
     def encode(people: slice | Indices) -> Parts:
         answered = answers[people] >= 0
@@ -161,7 +163,10 @@ def sheets_side(answers: Indices, chances: Floats) -> DenseSide:
 
 
 def _log_ratios(copier: End) -> list[Expr]:
-    """For each share copied. A question adds log(1 - share), and its gain too if the two agree."""
+    """The log likelihood ratio for each share copied.
+
+    A question adds log(1 - share), and its gain too if the two agree.
+    """
     pair = Pair("float64")
     return [
         total(cell(copier, f"gain{at}", np.float64), "values", pair.a == pair.b)
@@ -171,7 +176,10 @@ def _log_ratios(copier: End) -> list[Expr]:
 
 
 def _ceiling(log_ratios: list[Expr]) -> Expr:
-    """The log ratio is concave in the share, so the line through the first two bounds the rest."""
+    """An upper bound on the log ratios.
+
+    The log ratio is concave in the share, so the line through the first two bounds the rest.
+    """
     (low, high), (first, second) = _SHARES_COPIED[:2], log_ratios[:2]
     return maximum(first, second + (second - first) * ((_SHARES_COPIED[-1] - high) / (high - low)))
 
@@ -181,7 +189,7 @@ def scoring() -> Scoring:
     """Minus the natural log of the mean ratio. Tiles that cannot reach the top skip most sums."""
     ways = _log_ratios("left"), _log_ratios("right")
     peak = reduce(maximum, ways[0] + ways[1])
-    ratios = [exp(one - peak) for one in ways[0] + ways[1]]
+    ratios = [exp(log_ratio - peak) for log_ratio in ways[0] + ways[1]]
     score = -(peak + log(sum(ratios[1:], ratios[0]) / len(ratios)))
     ceiling = maximum(_ceiling(ways[0]), _ceiling(ways[1])) + 1e-6
     return Scoring(guarded(-ceiling <= limit(np.float64), score), {})

@@ -45,7 +45,7 @@ class TokenRuns:
         return cls(starts[is_whole], ids.astype(np.int64), owners, (count, max(1, len(firsts))))
 
     def matrix(self, chosen: Any = slice(None)) -> sparse.csr_array:
-        """1 where a submission has a run."""
+        """A row for each submission, with 1 for each run that it has."""
         ends = self.owners[chosen], self.ids[chosen]
         counts = sparse.csr_array((np.ones(len(ends[0])), ends), shape=self.shape)
         counts.data[:] = 1
@@ -70,7 +70,7 @@ class Passages:
 
     @classmethod
     def of(cls, documents: Documents, is_new: Flags) -> "Passages":
-        """`documents.ngram` is the shortest run that is set aside."""
+        """Find what is set aside. `documents.ngram` is the shortest run that is set aside."""
         located, in_templates = documents.terms.located()
         length, size = documents.ngram, len(in_templates)
         runs = TokenRuns.of(located.tokens, length)
@@ -94,16 +94,16 @@ class Passages:
 
     @cached_property
     def tokens(self) -> Tokens:
-        """Those that count."""
+        """The tokens that count."""
         return self.located.tokens.without(self.ignored)
 
     def ignored_in(self, submission: int) -> Flags:
         return self.ignored[slice(*self.located.tokens.bounds[submission : submission + 2])]
 
     def common_passages(self, texts: list[str]) -> list[str]:
-        """The longest of those that were set aside, each once, as one of the texts spells it."""
+        """The longest passages that were set aside, each once, as one of the texts spells it."""
         tokens = self.located.tokens
-        found: dict[str, None] = {}
+        passages: dict[str, None] = {}
         edges = np.flatnonzero(np.diff(self.in_common, prepend=False, append=False))
         inner = tokens.bounds[1:-1][tokens.bounds[1:-1] < len(self.in_common)]
         crossed = inner[self.in_common[inner] & self.in_common[inner - 1] & (inner > 0)]
@@ -112,18 +112,21 @@ class Passages:
         length = self.documents.ngram
         for start, end in sorted(spans.tolist(), key=lambda span: span[0] - span[1]):
             ids = tokens.ids[start:end].tolist()
-            own = {hash(tuple(ids[at : at + length])) for at in range(len(ids) - length + 1)}
-            if 2 * len(own - seen) > len(own):
+            hashes = {hash(tuple(ids[at : at + length])) for at in range(len(ids) - length + 1)}
+            if 2 * len(hashes - seen) > len(hashes):
                 text = texts[tokens.bounds.searchsorted(start, "right") - 1]
-                found[text[self.located.starts[start] : self.located.ends[end - 1]]] = None
-                seen |= own
-            if len(found) == _MOST_QUOTED:
+                passages[text[self.located.starts[start] : self.located.ends[end - 1]]] = None
+                seen |= hashes
+            if len(passages) == _MOST_QUOTED:
                 break
-        return list(found)
+        return list(passages)
 
 
 def _is_common(new: Indices, class_size: int, earlier: Indices, archive_size: int) -> Flags:
-    """Two of three are a pair, and no class. Nor does a source that is given become the task."""
+    """Which runs so many have that they are no sign of copying.
+
+    Two of three are a pair, and no class. Nor does a source that is given become the task.
+    """
     is_many = (2 * new > class_size) | (new >= max(_MANY, class_size / 4))
     is_from_a_source = (earlier > 0) & ((earlier == 1) | (2 * earlier <= archive_size))
     is_of_all = new >= _NEARLY_ALL * class_size
@@ -135,7 +138,7 @@ def _cited(documents: Documents, located: Located) -> Flags:
     """Which tokens stand in quotation marks, or in the list of references."""
     cited, bounds = np.zeros(len(located.starts), bool), located.tokens.bounds
     for at, (text, files) in enumerate(zip(documents.texts, documents.stretches, strict=True)):
-        spans = [found.span() for found in _QUOTED.finditer(text)]
+        spans = [quote.span() for quote in _QUOTED.finditer(text)]
         for file in files:
             headings = list(_REFERENCES.finditer(text, (file.start + file.end) // 3, file.end))
             years = list(_YEAR.finditer(text, headings[-1].end(), file.end)) if headings else []
@@ -148,5 +151,5 @@ def _cited(documents: Documents, located: Located) -> Flags:
 
 
 def rarities(holders: Indices, count: int) -> Floats:
-    """1 for a run that just two have, and less for one that more of the class has."""
+    """Each run's weight: 1 if just two have it, and less if more of the class has."""
     return np.log((count + 1) / np.maximum(holders - 1, 1)) / np.log(count + 1)

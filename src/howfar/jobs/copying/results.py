@@ -1,4 +1,4 @@
-"""The result of looking for copied answers."""
+"""The results of looking for copied answers and texts."""
 
 import math
 from collections.abc import Hashable
@@ -65,9 +65,8 @@ class Copying(Result):
 
     def table_columns(self) -> Columns:
         names = "same_answers", "same_wrong", "expected_same", "log10_ratio", "p_value"
-        ends = self.question.named("left", 0, self.left) | self.question.named(
-            "right", 1, self.right
-        )
+        named = self.question.named
+        ends = named("left", 0, self.left) | named("right", 1, self.right)
         return ends | {name: getattr(self, name) for name in names}
 
     def plot(self) -> "Figure":
@@ -107,10 +106,9 @@ class CopiedTexts(Pairs):
         return _verdict(self.stands_out, self.examined)
 
     def cases(self) -> list[Indices]:
-        """Two people who took from one source have no part in each other's case."""
-        return _cases(
-            self.left, np.where(self._is_new[self.right], self.right, self.left), self.stands_out
-        )
+        """For each case, the positions of its pairs. Taking from one source joins no two people."""
+        partners = np.where(self._is_new[self.right], self.right, self.left)
+        return _cases(self.left, partners, self.stands_out)
 
     def table_columns(self) -> Columns:
         return super().table_columns() | {"shared": self.shared, "stands_out": self.stands_out}
@@ -118,12 +116,21 @@ class CopiedTexts(Pairs):
     def plot(self) -> "Figure":
         from howfar.results.pictures import charts
 
-        names = list(
-            zip(self.question.name(0, self.left), self.question.name(1, self.right), strict=True)
-        )
+        name = self.question.name
+        names = list(zip(name(0, self.left), name(1, self.right), strict=True))
         line = None if self.unit == "token" else self._needed
         label = f"{self.unit}s in shared runs"
         return charts.verdicts(names, self.shared, self.stands_out, line, label, self.heading())
+
+
+def count_pairs(rooms: Indices, groups: Indices, *alike: Indices) -> int:
+    """How many pairs share a room and all of `alike`, but no group. Room -1 is no room."""
+
+    def within(*keys: Indices) -> int:
+        sizes = np.unique(np.array(keys)[:, rooms >= 0], axis=1, return_counts=True)[1]
+        return int(sizes @ (sizes - 1)) // 2
+
+    return within(rooms, *alike) - within(rooms, *alike, groups)
 
 
 def _verdict(stands_out: Flags, examined: int) -> str:
@@ -134,6 +141,9 @@ def _verdict(stands_out: Flags, examined: int) -> str:
 
 
 def _cases(left: Indices, right: Indices, stands_out: Flags) -> list[Indices]:
-    """A case is the people who are joined by pairs that stand out. The strongest comes first."""
+    """For each case, the positions of its pairs. The strongest case comes first.
+
+    A case is the people who are joined by pairs that stand out.
+    """
     groups = connected(left[stands_out], right[stands_out])
     return sorted((np.flatnonzero(stands_out & np.isin(left, group)) for group in groups), key=min)

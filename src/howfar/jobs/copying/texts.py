@@ -10,16 +10,15 @@ from howfar.catalogue.comparison import Goal
 from howfar.core.arrays import Flags, Floats, Indices
 from howfar.core.messages import HowfarError, Message, Notes, Option, counted, listing, shortened
 from howfar.jobs.copying.passages import Passages, TokenRuns, rarities
-from howfar.jobs.copying.results import CopiedTexts
+from howfar.jobs.copying.results import CopiedTexts, count_pairs
 from howfar.prepare import defaults
 from howfar.prepare.preparing import prepare
 from howfar.results.base import Question
 from howfar.text.counting import count_terms
-from howfar.text.documents import Documents
+from howfar.text.documents import TOKEN_UNITS, Documents
 from howfar.text.letters import without_lookalikes
 from howfar.verbs.joins import pairs
 
-UNITS = {"word": "word", "char": "character", "code": "token"}
 # The shortest run that counts, and how many tokens must be shared, in a class of short answers.
 _RULES = {"word": (6, 20), "char": (32, 110), "code": (10, 30)}
 _SHORT_ANSWERS = 200 * 200**2  # the pairs of such a class, times the words of both answers
@@ -57,7 +56,7 @@ class _Sharing:
         holders = short.holders()
         weights, long_weights = rarities(holders, short.shape[0]), np.zeros(long.shape[1])
         long_weights[long.ids] = weights[short.ids[short.starts.searchsorted(long.starts)]]
-        shared = [one.matrix(one.holders()[one.ids] > 1) for one in (short, long)]
+        shared = [runs.matrix(runs.holders()[runs.ids] > 1) for runs in (short, long)]
         return cls(length, shared[0], shared[1], (weights, long_weights))
 
     def between(self, left: Indices, right: Indices, by_rarity: bool) -> Floats:
@@ -75,16 +74,16 @@ def _scores(matrix: Any, measure: str, left: Indices, right: Indices) -> Floats:
 
 
 def examine_texts(
-    given: Submissions, top: int | None, limits: dict[str, Any], notes: Notes
+    submissions: Submissions, top: int | None, limits: dict[str, Any], notes: Notes
 ) -> CopiedTexts:
     """All the pairs that stand out, and the next up to `top`; or those within the limits."""
-    documents, unit = given.documents, UNITS[given.documents.token]
+    documents, unit = submissions.documents, TOKEN_UNITS[submissions.documents.token]
     if len(documents) < 2:
         raise HowfarError(f"there is {counted(len(documents), 'submission')}, and a pair takes two")
-    passages = Passages.of(_as_compared(documents), given.is_new)
+    passages = Passages.of(_as_compared(documents), submissions.is_new)
     sizes, public = np.diff(passages.tokens.bounds), Notes()
-    rooms = np.where(sizes > 0, given.rooms, -1)
-    examined = _count_pairs(rooms, given.groups)
+    rooms = np.where(sizes > 0, submissions.rooms, -1)
+    examined = count_pairs(rooms, submissions.groups)
     length, needed = _rule(documents.token, sizes, examined)
     ngram = documents.ngram if documents.ngram > 1 else defaults.SHINGLES[documents.token]
     public.add(
@@ -95,12 +94,15 @@ def examine_texts(
     left = right = np.empty(0, np.int64)
     sharing, terms = _Sharing.of(passages, length), count_terms(passages.tokens, ngram, " ")[1]
     if examined:
-        rules: dict[str, Any] = {"same": np.ma.masked_less(rooms, 0), "different": given.groups}
-        found = [pairs(terms, measure="jaccard", **limits or {"top": top}, **rules)]
+        rules: dict[str, Any] = {
+            "same": np.ma.masked_less(rooms, 0),
+            "different": submissions.groups,
+        }
+        results = [pairs(terms, measure="jaccard", **limits or {"top": top}, **rules)]
         if not limits:
             fewest = 1 if documents.token == "code" else math.ceil(needed / length / 2)
-            found.append(pairs(sharing.short, measure="dot", at_least=fewest, **rules))
-        ends = np.hstack([[one.left, one.right] for one in found])
+            results.append(pairs(sharing.short, measure="dot", at_least=fewest, **rules))
+        ends = np.hstack([[result.left, result.right] for result in results])
         left, right = np.unique(ends, axis=1)
     shared, evidence = (sharing.between(left, right, by_rarity) for by_rarity in (False, True))
     if documents.token == "code":
@@ -112,7 +114,7 @@ def examine_texts(
     order = order[: None if top is None else max(top, int(stands_out.sum()))]
     shape, labels = (len(documents),) * 2, (documents.labels,) * 2
     said = [*notes, *public]
-    question = Question("jaccard", shape, labels, True, shown=(given.shown,) * 2, notes=said)
+    question = Question("jaccard", shape, labels, True, shown=(submissions.shown,) * 2, notes=said)
     return CopiedTexts(
         left[order],
         right[order],
@@ -126,13 +128,13 @@ def examine_texts(
         _needed=needed,
         unit=unit,
         public_notes=list(public),
-        _is_new=given.is_new,
+        _is_new=submissions.is_new,
         texts=(documents, passages, length),
     )
 
 
 def _as_compared(documents: Documents) -> Documents:
-    """With look-alike letters made plain, which would mislead a stemmer."""
+    """The documents with look-alike letters made plain, unless that would mislead a stemmer."""
     shortest = _RULES[documents.token][0]
     texts = documents.texts if documents.stem else list(map(without_lookalikes, documents.texts))
     options: dict[str, Any] = documents.options | {"ngram": shortest, "model": None}
@@ -143,16 +145,11 @@ def _as_compared(documents: Documents) -> Documents:
     return compared
 
 
-def _count_pairs(rooms: Indices, groups: Indices) -> int:
-    def within(*keys: Indices) -> int:
-        sizes = np.unique(np.array(keys)[:, rooms >= 0], axis=1, return_counts=True)[1]
-        return int(sizes @ (sizes - 1)) // 2
-
-    return within(rooms) - within(rooms, groups)
-
-
 def _rule(token: str, sizes: Indices, examined: int) -> tuple[int, int]:
-    """Longer texts and larger classes share longer runs by chance: a word more for each tenfold."""
+    """The shortest run that counts, and how many tokens a pair must share.
+
+    Longer texts and larger classes share longer runs by chance: a word more for each tenfold.
+    """
     length, needed = _RULES[token]
     words = float(sizes.mean()) * _RULES["word"][0] / length
     tenfolds = math.log10(max(1, examined * words**2 / _SHORT_ANSWERS))
@@ -163,7 +160,10 @@ def _rule(token: str, sizes: Indices, examined: int) -> tuple[int, int]:
 def _among_programs(
     left: Indices, right: Indices, evidence: Floats, sizes: Indices, needed: int
 ) -> Flags:
-    """Programs for one task are alike by nature, so a pair must lead the rest of its class."""
+    """Which pairs of programs stand out.
+
+    Programs for one task are alike by nature, so a pair must lead the rest of its class.
+    """
     smaller = np.minimum(sizes[left], sizes[right])
     best = np.zeros(len(sizes))
     np.maximum.at(best, np.append(left, right), np.tile(evidence, 2))
@@ -178,8 +178,11 @@ def _among_programs(
 def _note_what_is_set_aside(
     passages: Passages, documents: Documents, sizes: Indices, public: Notes, notes: Notes
 ) -> list[str]:
-    """`public` gets the notes that name nobody."""
-    unit, common = UNITS[documents.token], passages.common_passages(documents.texts)
+    """Note what is not counted, and return the common passages.
+
+    `public` gets the notes that name nobody.
+    """
+    unit, common = TOKEN_UNITS[documents.token], passages.common_passages(documents.texts)
     if documents.templates is not None:
         public.add(f"left out what is in {counted(len(documents.templates), 'template')}")
     if common:

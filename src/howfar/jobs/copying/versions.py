@@ -37,12 +37,15 @@ def fits(answers: Indices, key: Indices) -> Floats:
 
 
 def _fit_to_own_key(answers: Indices) -> float:
-    """Each sheet against the commonest answers of the others, since a few would fit any key."""
+    """How well each sheet fits the commonest answers of the others, on average.
+
+    Its own are left out, since a few sheets would fit any key.
+    """
     counts, cells = np.pad(_counts(answers), ((0, 0), (0, 1))), np.nonzero(answers >= 0)
     second, first = np.sort(counts, axis=1)[cells[1], -2:].T
-    own = counts[cells[1], answers[cells]]
-    rival = np.where(own == first, second, first)
-    return float((np.sign(own - 1 - rival) + 1).mean() / 2) if len(own) else 0
+    votes = counts[cells[1], answers[cells]]
+    rival = np.where(votes == first, second, first)
+    return float((np.sign(votes - 1 - rival) + 1).mean() / 2) if len(votes) else 0
 
 
 def agreement(answers: Indices) -> float:
@@ -52,9 +55,9 @@ def agreement(answers: Indices) -> float:
     return float((counts * (counts - 1)).sum() / max(1, (answered * (answered - 1)).sum()))
 
 
-def _is_ring(within: Any, rest: Indices) -> Any:
+def _is_ring(within: Any, others: Indices) -> Any:
     """Whether sheets that agree this much are too alike for people who only share a key."""
-    return 1 - within < _RING_DIFFERS * (1 - agreement(rest))
+    return 1 - within < _RING_DIFFERS * (1 - agreement(others))
 
 
 def have_one_key(first: Indices, second: Indices) -> bool:
@@ -62,32 +65,35 @@ def have_one_key(first: Indices, second: Indices) -> bool:
     if min(len(first), len(second)) < _FEWEST_SHEETS:
         small, large = sorted((first, second), key=len)
         return bool(fits(small, commonest(large)).mean() > 0.9 * _fit_to_own_key(large) > 0)
-    return _lead(first, second) < 0.02
+    return _own_key_margin(first, second) < 0.02
 
 
-def _lead(first: Indices, second: Indices) -> float:
+def _own_key_margin(first: Indices, second: Indices) -> float:
     """How much better each group's sheets fit their own key than the other's, at the least."""
     both = (first, second), (second, first)
     return min(
-        _fit_to_own_key(one) - float(fits(one, commonest(other)).mean()) for one, other in both
+        _fit_to_own_key(group) - float(fits(group, commonest(other)).mean())
+        for group, other in both
     )
 
 
 def _is_a_version(answers: Indices, part: Flags, least_lead: float = _OWN_KEY_LEADS) -> bool:
-    """Both parts must look like a class: a ring agrees too well, and guessers too little."""
+    """Whether a part of the sheets has a key of its own.
+
+    Both parts must look like a class: a ring agrees too well, and guessers too little.
+    """
     small, large = sorted((answers[part], answers[~part]), key=len)
-    if (
-        len(small) < _FEWEST_SHEETS
-        or (commonest(small) != commonest(large)).mean() < 2 * least_lead
-    ):
+    if len(small) < _FEWEST_SHEETS:
+        return False
+    if (commonest(small) != commonest(large)).mean() < 2 * least_lead:
         return False
     small = _without_copies(small[:: 1 + len(small) // _MOST_SAMPLED], large)
-    return len(small) >= _FEWEST_SHEETS and _lead(small, large) > least_lead
+    return len(small) >= _FEWEST_SHEETS and _own_key_margin(small, large) > least_lead
 
 
-def _without_copies(answers: Indices, rest: Indices) -> Indices:
+def _without_copies(answers: Indices, others: Indices) -> Indices:
     """Only the first of the sheets that are as alike as a ring's."""
-    return answers[~np.tril(_is_ring(_agreements(answers), rest), -1).any(axis=1)]
+    return answers[~np.tril(_is_ring(_agreements(answers), others), -1).any(axis=1)]
 
 
 def _agreements(answers: Indices) -> Floats:
@@ -99,9 +105,8 @@ def _agreements(answers: Indices) -> Floats:
 def _indicators(answers: Indices) -> sparse.csr_array:
     """A column for each option of each question."""
     rows, questions = np.nonzero(answers >= 0)
-    columns = np.unique(
-        answers[rows, questions] * answers.shape[1] + questions, return_inverse=True
-    )[1]
+    cells = answers[rows, questions] * answers.shape[1] + questions
+    columns = np.unique(cells, return_inverse=True)[1]
     shape = len(answers), int(columns.max(initial=0)) + 1
     return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
 
@@ -121,7 +126,7 @@ def refined(answers: Indices, part: Flags) -> Flags:
 
 
 def _splits(answers: Indices) -> list[Flags]:
-    """Along the leading principal axes."""
+    """Ways to split the sheets in two, along the leading principal axes."""
     chosen = _indicators(answers)
     sample = chosen[:: 1 + len(answers) // _MOST_SAMPLED].toarray()
     axes = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][:_AXES]
@@ -136,9 +141,11 @@ def found_in(answers: Indices, rooms: Indices) -> Indices:
         sheets = waiting.pop()
         if len(sheets) < 2 * _FEWEST_SHEETS:
             continue
-        own = answers[sheets]
+        cohort = answers[sheets]
         by_room = [rooms[sheets] == room for room in np.unique(rooms[sheets])[:8]]
-        part = next((one for one in (*_splits(own), *by_room) if _is_a_version(own, one)), None)
+        part = next(
+            (split for split in (*_splits(cohort), *by_room) if _is_a_version(cohort, split)), None
+        )
         if part is not None:
             versions[sheets[part]] = versions.max() + 1
             waiting += [sheets[part], sheets[~part]]
@@ -156,14 +163,13 @@ def found_in(answers: Indices, rooms: Indices) -> Indices:
 
 
 def _are_strays(answers: Indices, main: Indices) -> Flags:
-    """In a small version: the sheets that only fit its key since they and their copies made it."""
+    """Which sheets of a small version only fit its key since they and their copies made it."""
     are_copies = _is_ring(_agreements(answers), main) | np.eye(len(answers), dtype=bool)
     by_others = [
-        fits(answers[[at]], commonest(answers[~own]))[0] for at, own in enumerate(are_copies)
+        fits(answers[[at]], commonest(answers[~copies]))[0] for at, copies in enumerate(are_copies)
     ]
-    return (are_copies.sum(axis=1) > 1) & (
-        by_others <= fits(answers, commonest(main)) + _OWN_KEY_LEADS / 3
-    )
+    fit_main = by_others <= fits(answers, commonest(main)) + _OWN_KEY_LEADS / 3
+    return (are_copies.sum(axis=1) > 1) & fit_main
 
 
 def by_best_key(answers: Indices, keys: list[Indices]) -> Indices:
@@ -171,12 +177,14 @@ def by_best_key(answers: Indices, keys: list[Indices]) -> Indices:
 
 
 def joined_where_alike(answers: Indices, named: Indices) -> Indices:
-    """Named versions that have one key are one: they may only differ in the paper's colour."""
+    """The named versions, with those of one key joined: only the paper's colour may differ."""
     versions = named.copy()
     kept: list[int] = []
     for name in np.argsort(-np.bincount(named), kind="stable"):
-        own = answers[named == name]
-        twin = next((one for one in kept if have_one_key(answers[named == one], own)), None)
+        cohort = answers[named == name]
+        twin = next(
+            (version for version in kept if have_one_key(answers[named == version], cohort)), None
+        )
         if twin is None:
             kept.append(name)
         else:
@@ -185,15 +193,15 @@ def joined_where_alike(answers: Indices, named: Indices) -> Indices:
 
 
 def joined_by_key(keys: Indices, distinct: Indices) -> Indices:
-    """Keys that differ only where one of them is blank are one version."""
+    """The versions, with those joined whose keys differ only where one of them is blank."""
     versions = distinct.copy()
     kept: dict[int, Indices] = {}
     for number in np.argsort(-np.bincount(distinct), kind="stable"):
         key = keys[(distinct == number).argmax()]
         twins = (
             at
-            for at, one in kept.items()
-            if ((one == key) | (one == NO_KEY) | (key == NO_KEY)).all()
+            for at, other in kept.items()
+            if ((other == key) | (other == NO_KEY) | (key == NO_KEY)).all()
         )
         versions[distinct == number] = twin = next(twins, number)
         kept.setdefault(twin, key)
@@ -202,15 +210,15 @@ def joined_by_key(keys: Indices, distinct: Indices) -> Indices:
 
 def version_behind(answers: Indices, group: Flags, within: float) -> Flags | None:
     """The sheets whose own key could explain why a group stands out, which agrees this much."""
-    rest = answers[~group]
-    if len(rest) < _FEWEST_SHEETS or _is_ring(within, rest):
+    others = answers[~group]
+    if len(others) < _FEWEST_SHEETS or _is_ring(within, others):
         return None
     wider = group | refined(answers, group)
     is_large = wider.sum() > max(_FEWEST_SHEETS, _SMALLEST_SHARE * len(answers))
     if is_large and _is_a_version(answers, wider, _OWN_KEY_LEADS / 3):
         return wider
     # Under the key of another version, a sheet looks like guessing.
-    key = commonest(rest)
-    guessing = float(np.mean(1 / (_counts(rest) > 0).sum(axis=1).clip(1)))
-    usual = float(np.median(fits(rest, key)))
+    key = commonest(others)
+    guessing = float(np.mean(1 / (_counts(others) > 0).sum(axis=1).clip(1)))
+    usual = float(np.median(fits(others, key)))
     return group if fits(answers[group], key).mean() < guessing + (usual - guessing) / 3 else None

@@ -64,25 +64,14 @@ class Screening(Result):
     def plot(self) -> "Figure":
         from howfar.results.pictures import groups
 
-        return groups.screening(
-            self.table_columns() | {"group": self.group, "clear": self.q_value <= CLEAR},
-            self.groups,
-            self._tallies,
-        )
+        table = self.table_columns() | {"group": self.group, "clear": self.q_value <= CLEAR}
+        return groups.screening(table, self.groups, self._tallies)
 
     def table_columns(self) -> Columns:
-        names = (
-            "group",
-            "feature",
-            "kind",
-            "hellinger",
-            "wasserstein",
-            "similarity_distance",
-            "p_value",
-            "q_value",
-            "difference",
-        )
-        return {name: getattr(self, name) for name in names[len(self.groups) == 2 :]}
+        which = ("feature", "kind") if len(self.groups) == 2 else ("group", "feature", "kind")
+        distances = "hellinger", "wasserstein", "similarity_distance"
+        names = *which, *distances, "p_value", "q_value", "difference"
+        return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -185,7 +174,7 @@ class Segments(Result):
         table = {
             "segment": np.arange(len(self.medoids)),
             "size": self._sizes,
-            **{_free(name): np.array(words, object) for name, words in self._outcomes.items()},
+            **{_free_name(name): np.array(words, object) for name, words in self._outcomes.items()},
             "typical": self.question.name(0, self.medoids),
             "silhouette": self._silhouettes,
             "sets_apart": np.array(self._apart, object),
@@ -206,9 +195,8 @@ class Segments(Result):
 
     def table_columns(self) -> Columns:
         items, show = np.arange(len(self.labels)), self.question.shown[0]
-        shown = {
-            _free(name): cells for name, cells in ({} if show is None else show(items)).items()
-        }
+        cells = {} if show is None else show(items)
+        shown = {_free_name(name): values for name, values in cells.items()}
         names = self.question.name(0, items)
         return {"label": names, "segment": self.labels, "distance": self.distances, **shown}
 
@@ -220,7 +208,7 @@ class Segments(Result):
         )
 
 
-def _free(name: Hashable) -> str:
+def _free_name(name: Hashable) -> str:
     """A heading for one of the user's columns, which none of the result's own has."""
     taken = "label", "segment", "distance", "size", "typical", "silhouette", "sets_apart"
     return f"label_{name}" if name in taken else str(name)

@@ -77,7 +77,8 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
         )
     members = [np.flatnonzero(groups == group) for group in range(len(labels))]
     names = [
-        f"with {grouping}={one}" if isinstance(grouping, str) else f"in {one}" for one in labels
+        f"with {grouping}={label}" if isinstance(grouping, str) else f"in {label}"
+        for label in labels
     ]
     rows, tallies = _screened(columns, members, names, bins)
     is_clear = false_discovery_rates(np.array([row.p_value for row in rows])) <= CLEAR
@@ -103,7 +104,10 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
 def _screened(
     columns: list[Column], members: list[Indices], names: list[str], bins: int
 ) -> tuple[list[_Row], dict[Hashable, tuple[list[Any], Indices]]]:
-    """The most telling columns get more shuffles, or in a wide table no q-value could be small."""
+    """A row for each column and group, and each column's counts.
+
+    The most telling columns get more shuffles, or in a wide table no q-value could be small.
+    """
     compared = range(len(names) if len(names) > 2 else 1)
     rows: dict[tuple[int, int], _Row] = {}
     tallies: dict[Hashable, tuple[list[Any], Indices]] = {}

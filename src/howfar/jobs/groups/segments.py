@@ -27,7 +27,7 @@ from howfar.jobs.groups.words import outcomes, sets_apart
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.plan import Plan
 from howfar.prepare.preparing import prepare
-from howfar.results.base import Question
+from howfar.results.base import Question, thinned
 from howfar.verbs.steps import question_of, warn_undefined
 
 _MAPPED = 800
@@ -65,7 +65,7 @@ def segments(x: Any, k: int, measure: MeasureLike = None) -> Segments:
     widths = _silhouettes(matrix, labels[sample], k)
     counts = np.bincount(labels[sample].clip(0), minlength=k)
     by_segment = np.bincount(labels[sample].clip(0), widths, k) / counts.clip(1)
-    mapped = np.append(medoids, np.setdiff1d(_spread(sample, _MAPPED), medoids))
+    mapped = np.append(medoids, np.setdiff1d(sample[thinned(len(sample), _MAPPED)], medoids))
     return Segments(
         labels,
         medoids,
@@ -82,7 +82,7 @@ def segments(x: Any, k: int, measure: MeasureLike = None) -> Segments:
 
 
 def _index_maker(plan: Plan, comparison: Comparison, medoids: Indices) -> Callable[[], Index]:
-    """The medoids alone must be measured as they were among all the items."""
+    """A function that indexes the medoids, measured as they were among all the items."""
     measure, encoder, dataset = comparison.measure, comparison.encoder, plan.operands[0].dataset
     is_table = dataset is not None and isinstance(plan.x, Records)
     items: Any = dataset if is_table else plan.x.own_copy()
@@ -104,14 +104,6 @@ def _index_maker(plan: Plan, comparison: Comparison, medoids: Indices) -> Callab
     return partial(Index, items.take(medoids), replace(measure, options=options))
 
 
-def _spread(items: Indices, most: int) -> Indices:
-    return (
-        items
-        if len(items) <= most
-        else np.sort(np.random.default_rng(0).choice(items, most, False))
-    )
-
-
 def _sample(comparison: Comparison, k: int) -> Indices:
     """The items to fit on: all that can be compared, if their matrix fits the memory budget."""
     usable = np.delete(np.arange(len(comparison.x)), comparison.undefined_items()[0])
@@ -129,11 +121,11 @@ def _sample(comparison: Comparison, k: int) -> Indices:
             f", so the typical rows and the silhouette come from a sample of {most:,}; every row "
             "still goes to its nearest",
         )
-    return _spread(usable, most)
+    return usable[thinned(len(usable), most)]
 
 
 def _matrix(comparison: Comparison, items: Indices) -> Scores:
-    """A pair that has no distance counts as the farthest."""
+    """The distances between these items. A pair that has no distance counts as the farthest."""
     side = comparison.left.take(items)
     matrix = all_scores(choose_scorer(comparison.scoring(Goal.DISTANCE), side, side))
     if not np.isfinite(matrix.max()):
@@ -158,26 +150,25 @@ def _medoids(matrix: Scores, k: int) -> Indices:
             medoids, loss = np.random.default_rng(seed).choice(distinct, k, replace=False), np.inf
             while True:  # one pass at a time, which lets Ctrl-C through
                 # The library reads down the columns, and the transpose has those in a row.
-                found = kmedoids.fasterpam(matrix.T, medoids.astype(np.uint64), 1, n_cpu=1)
-                if found.loss >= loss * (1 - 1e-9):
+                fit = kmedoids.fasterpam(matrix.T, medoids.astype(np.uint64), 1, n_cpu=1)
+                if fit.loss >= loss * (1 - 1e-9):
                     break
-                medoids, loss = found.medoids.astype(np.int64), found.loss
+                medoids, loss = fit.medoids.astype(np.int64), fit.loss
             runs.append((loss, medoids.tolist()))
             advance(1)
     return np.array(min(runs)[1])
 
 
 def _assigned(comparison: Comparison, medoids: Indices) -> tuple[Indices, Scores]:
-    scorer = choose_scorer(
-        comparison.scoring(Goal.CLOSEST), comparison.left, comparison.left.take(medoids)
-    )
+    side = comparison.left
+    scorer = choose_scorer(comparison.scoring(Goal.CLOSEST), side, side.take(medoids))
     scorer.run(best := Best(scorer.shape, 1, scorer.dtype), Skip.NOTHING)
     labels, distances = best.by_row()
     return labels[:, 0], distances[:, 0]
 
 
 def _with_enough(comparison: Comparison, medoids: Indices, k: int) -> tuple[Indices, Indices]:
-    """A sample may lack the rare rows that k segments need."""
+    """The medoids, filled up to k, and the labels. A sample may lack the rare rows needed."""
     labels, distances = _assigned(comparison, medoids)
     while len(medoids) < k:
         if not np.nanmax(distances) > 0:
@@ -194,14 +185,16 @@ def _silhouettes(matrix: Scores, labels: Indices, k: int) -> Floats:
     """For each item: how much nearer its own segment is than the next, on average."""
     members, each = labels[:, None] == np.arange(k), np.arange(len(labels))
     sizes, totals = members.sum(axis=0), (matrix @ members.astype(matrix.dtype)).astype(np.float64)
-    own = (totals[each, labels] - matrix.diagonal()) / (sizes[labels] - 1).clip(1)
-    other = np.where(members | (sizes == 0), np.inf, totals / sizes.clip(1)).min(axis=1)
-    counts = (sizes[labels] > 1) & np.isfinite(other) & (np.maximum(own, other) > 0)
-    return np.divide(other - own, np.maximum(own, other), out=np.zeros(len(own)), where=counts)
+    inside = (totals[each, labels] - matrix.diagonal()) / (sizes[labels] - 1).clip(1)
+    nearest = np.where(members | (sizes == 0), np.inf, totals / sizes.clip(1)).min(axis=1)
+    counts = (sizes[labels] > 1) & np.isfinite(nearest) & (np.maximum(inside, nearest) > 0)
+    return np.divide(
+        nearest - inside, np.maximum(inside, nearest), out=np.zeros(len(inside)), where=counts
+    )
 
 
 def _question(plan: Plan, comparison: Comparison) -> Question:
-    """Segments have a row for each item that is left in an index."""
+    """The question behind the segments, with a row for each item that is left in an index."""
     question, count = question_of(plan, comparison), len(comparison.x)
     labels = question.positions[0] if question.labels[0] is None else question.labels[0]
     return replace(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -38,8 +38,8 @@ class Tally:
         if self.ordered is None:
             return None
         others = self.ordered[:group] + self.ordered[group + 1 :]
-        rest = others[0] if len(others) == 1 else np.sort(np.concatenate(others))
-        return (self.ordered[group], rest) if len(self.ordered[group]) and len(rest) else None
+        pooled = others[0] if len(others) == 1 else np.sort(np.concatenate(others))
+        return (self.ordered[group], pooled) if len(self.ordered[group]) and len(pooled) else None
 
 
 def hellinger(first: Indices, second: Indices) -> Floats:
@@ -53,7 +53,7 @@ def _sorted(numbers: Floats) -> Floats:
 
 
 def tally_of(column: Column, members: Sequence[Indices], bins: int) -> Tally:
-    """`members` has the rows of each group."""
+    """Count a column's values in each group. `members` has the rows of each group."""
     if column.kind not in (Kind.NUMBER, Kind.DATE) or column.missing.all():
         values, codes = column.factorized()
         size = len(values) + 1
@@ -73,8 +73,8 @@ def tally_of(column: Column, members: Sequence[Indices], bins: int) -> Tally:
         tops = np.unique([*np.where(cuts == distinct[-1], distinct[-2], cuts), distinct[-1]])
     counts = np.array(
         [
-            np.diff([0, *own.searchsorted(tops, "right"), len(rows)])
-            for own, rows in zip(by_group, members, strict=True)
+            np.diff([0, *ordered.searchsorted(tops, "right"), len(rows)])
+            for ordered, rows in zip(by_group, members, strict=True)
         ]
     )
     lows = distinct[np.append(0, distinct.searchsorted(tops[:-1], "right"))]
@@ -82,7 +82,7 @@ def tally_of(column: Column, members: Sequence[Indices], bins: int) -> Tally:
     if column.values.dtype.kind == "M":
         ends = ends.astype(np.int64).astype("M8[s]").astype("M8[D]")
     if column.kind is Kind.DATE:
-        by_group, origin = [own / _DAY for own in by_group], origin / _DAY
+        by_group, origin = [ordered / _DAY for ordered in by_group], origin / _DAY
     return Tally(column, counts, list(map(tuple, ends.tolist())), by_group, origin)
 
 
@@ -92,21 +92,26 @@ def _sizes(batches: int) -> Iterator[tuple[int, int]]:
         yield batch, BATCH - (batch == 0)
 
 
-def of_counts(own: Indices, rest: Indices, batches: int) -> tuple[int, float]:
+def of_counts(group: Indices, others: Indices, batches: int) -> tuple[int, float]:
     """How many shuffles give as large a Hellinger distance, and the most that they usually give."""
-    totals = own + rest
-    own, totals = own[totals > 0], totals[totals > 0]
-    observed, cells = hellinger(own, totals - own) * (1 - 1e-12), tuple(sorted(totals.tolist()))
+    totals = group + others
+    group, totals = group[totals > 0], totals[totals > 0]
+    observed, cells = hellinger(group, totals - group) * (1 - 1e-12), tuple(sorted(totals.tolist()))
     shuffled = _shuffled_distances if len(cells) < 100 else _shuffled_distances.__wrapped__
-    found = [shuffled(cells, int(own.sum()), batch, size) for batch, size in _sizes(batches)]
-    return sum(len(one) - int(one.searchsorted(observed)) for one, _ in found), found[0][1]
+    results = [shuffled(cells, int(group.sum()), batch, size) for batch, size in _sizes(batches)]
+    return sum(
+        len(distances) - int(distances.searchsorted(observed)) for distances, _ in results
+    ), results[0][1]
 
 
 @lru_cache(maxsize=2048)
 def _shuffled_distances(
     cells: tuple[int, ...], count: int, batch: int, size: int
 ) -> tuple[Floats, float]:
-    """In order, and the most that they usually are. Columns with the same counts share them."""
+    """The sorted distances of shuffles, and the most that they usually are.
+
+    Columns with the same counts share them.
+    """
     generator, totals, shuffled = np.random.default_rng([0, batch]), np.array(cells), []
     for span in resources.spans(0, size, 1 + 200_000 // len(totals)):
         # Shuffling the rows' labels deals a hypergeometric hand of each category to the group.
@@ -141,33 +146,27 @@ def _shuffled_leads(total: int, count: int, batch: int) -> Floats:
     return np.abs(dealt.cumsum(axis=1)[:, :-1] - ranks * (count / total))
 
 
-def of_samples(own: Floats, rest: Floats, batches: int) -> int:
+def of_samples(group: Floats, others: Floats, batches: int) -> int:
     """How many shuffles give as large a Wasserstein distance, between two sorted samples.
 
     That distance sums each gap between neighboring values, times the group's lead there. In a
     long column each gap counts at the nearest of `_ranks`, for the real groups as for shuffled.
     """
-    pooled = np.sort(np.concatenate([own, rest]), kind="stable")
+    pooled = np.sort(np.concatenate([group, others]), kind="stable")
     total, ranks = len(pooled), _ranks(len(pooled))
     borders = np.concatenate([[0], (ranks[:-1] + ranks[1:]) // 2, [total - 1]])
     gaps = np.diff(pooled[borders] / (max(-pooled[0], pooled[-1]) or 1))
     values = pooled[ranks - 1]
-    (below, own_below), (up_to, own_up_to) = (
-        (pooled.searchsorted(values, side), own.searchsorted(values, side))
-        for side in cast(Any, ("left", "right"))
-    )
+    below, up_to = pooled.searchsorted(values), pooled.searchsorted(values, "right")
+    group_below, group_up_to = group.searchsorted(values), group.searchsorted(values, "right")
     # Within a run of equal values, the group's count rises evenly.
-    counts = own_below + (own_up_to - own_below) * ((ranks - below) / (up_to - below))
-    observed = np.abs(counts - ranks * (len(own) / total)) @ gaps * (1 - 1e-9)
-    return sum(
-        int(
-            (
-                np.einsum("ij,j->i", _shuffled_leads(total, len(own), batch)[:size], gaps)
-                >= observed
-            ).sum()
-        )
-        for batch, size in _sizes(batches)
-    )
+    counts = group_below + (group_up_to - group_below) * ((ranks - below) / (up_to - below))
+    observed = np.abs(counts - ranks * (len(group) / total)) @ gaps * (1 - 1e-9)
+    as_far = 0
+    for batch, size in _sizes(batches):
+        leads = _shuffled_leads(total, len(group), batch)[:size]
+        as_far += int((np.einsum("ij,j->i", leads, gaps) >= observed).sum())
+    return as_far
 
 
 def false_discovery_rates(p_values: Floats) -> Floats:

@@ -83,18 +83,11 @@ def _between(pooled: SetComparison) -> Between:
     def from_points(first: Indices, second: Indices) -> float:
         both = rows_of(points, np.append(first, second))
         sets = Sets(both, np.ones(total), np.array([0, len(first), total]))
-        one = np.zeros(1, np.int64)
-        return float(
-            Transporter(pooled.ground, sets, sets).distances(
-                one, one + 1, np.full(1, np.inf), True
-            )[0]
-        )
+        transporter, zero = Transporter(pooled.ground, sets, sets), np.zeros(1, np.int64)
+        return float(transporter.distances(zero, zero + 1, np.full(1, np.inf), True)[0])
 
-    # Each thread holds a quarter of the matrix besides.
-    if (
-        pooled.transporter.on_line
-        or total**2 * (8 + 2 * resources.threads()) > resources.current().memory
-    ):
+    needed = total**2 * (8 + 2 * resources.threads())  # each thread holds a quarter of the matrix
+    if pooled.transporter.on_line or needed > resources.current().memory:
         return from_points
     matrix = all_scores(pooled.rows.distances())
     if not 1e-100 < matrix.max() < 1e100:  # also NaN; the solver for points knows what to do

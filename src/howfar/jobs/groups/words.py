@@ -30,21 +30,26 @@ _TELLING, _MOST_DESCRIBED = 3, 200
 
 
 def difference(tally: Tally, group: int, names: tuple[str, str], only_more: bool = False) -> str:
-    """`names` follow a figure, as "in Yes" does. `only_more` names what the group has more of."""
-    own, rest = (counts / counts.sum() for counts in tally.against_the_rest(group))
-    leads = own - rest if only_more else np.abs(own - rest) + 1e-12 * (own > rest)
-    most, samples = int(leads.argmax()), tally.samples(group)
+    """How a group differs from the rest, in words.
+
+    `names` follow a figure, as "in Yes" does. `only_more` names what the group has more of.
+    """
+    inside, outside = (counts / counts.sum() for counts in tally.against_the_rest(group))
+    gaps = inside - outside if only_more else np.abs(inside - outside) + 1e-12 * (inside > outside)
+    most, samples = int(gaps.argmax()), tally.samples(group)
     if samples is not None and most < len(tally.headings) and len(tally.headings) > 2:
         is_unbinned = all(low == high for low, high in tally.headings)
         medians = [_at(sample, 0.5) for sample in samples]
         if medians[0] != medians[1] or not is_unbinned:
             return _of_numbers(tally, samples, names)
-    if leads[most] <= 0:
+    if gaps[most] <= 0:
         return "none"
     value = "missing" if most == len(tally.headings) else tally.headings[most]
     if tally.ordered is not None and most < len(tally.headings):
         value = " to ".join(dict.fromkeys(map(_number, value)))
-    shares = _told_apart(lambda share, digits: f"{share:.{digits - 3}%}", own[most], rest[most])
+    shares = _told_apart(
+        lambda share, digits: f"{share:.{digits - 3}%}", inside[most], outside[most]
+    )
     return f"{value}: {shares[0]} {names[0]}, {shares[1]} {names[1]}"
 
 
@@ -82,7 +87,7 @@ def _of_numbers(tally: Tally, samples: tuple[Floats, Floats], names: tuple[str, 
 
 
 def _told_apart(spell: Callable[[float, int], str], first: float, second: float) -> list[str]:
-    """Both, with as few digits as show that they differ."""
+    """Two numbers, with as few digits as show that they differ."""
     for digits in range(3, 16):
         spelled = [spell(first, digits), spell(second, digits)]
         if spelled[0] != spelled[1] or math.isclose(first, second, rel_tol=1e-14):
@@ -107,47 +112,48 @@ def _spelled(column: Column, value: float, digits: int) -> str:
 
 def sets_apart(items: Items, labels: Indices, k: int) -> list[str]:
     """For each segment, the few columns in which it differs most from the rest, in words."""
-    members = [np.flatnonzero(labels == segment) for segment in range(k)]
     if not isinstance(items, Records):
         return [""] * k
-    found: list[list[tuple[float, str]]] = [[] for _ in members]
+    members = [np.flatnonzero(labels == segment) for segment in range(k)]
+    phrases: list[list[tuple[float, str]]] = [[] for _ in members]
     for position in _worth_describing(items, members):
         column = items.column(position)
         if items.is_sparse:
-            column = Column.from_codes(
-                column.name, (column.values != 0).astype(np.int64), ["absent", "present"]
-            )
+            codes = (column.values != 0).astype(np.int64)
+            column = Column.from_codes(column.name, codes, ["absent", "present"])
         tally = tally_of(column, members, bins=10)
-        for segment, own in enumerate(found):
+        for segment, listed in enumerate(phrases):
             counts = tally.against_the_rest(segment)
             if counts[0].any() and counts[1].any() and (distance := float(hellinger(*counts))):
                 words = difference(tally, segment, ("here", "in the rest"), only_more=True)
-                own.append((-distance, f"{column.name} {words}"))
-    return ["; ".join(words for _, words in sorted(own)[:_TELLING]) for own in found]
+                listed.append((-distance, f"{column.name} {words}"))
+    return ["; ".join(words for _, words in sorted(listed)[:_TELLING]) for listed in phrases]
 
 
 def _worth_describing(items: Records, members: list[Indices]) -> Sequence[int]:
-    """Of sparse rows, such as documents: the columns that most stand out in some segment."""
+    """The columns to describe. Of sparse rows, those that most stand out in some segment."""
     if not items.is_sparse:
         return range(items.shape[1] if items.shape[1] <= _MOST_DESCRIBED else 0)
     present = cast(Any, items).matrix != 0
-    leads = (present[rows].mean(axis=0) - present.mean(axis=0) for rows in members if len(rows))
-    return np.unique([np.argsort(-own)[:_TELLING] for own in leads]).tolist()
+    excesses = (present[rows].mean(axis=0) - present.mean(axis=0) for rows in members if len(rows))
+    return np.unique([np.argsort(-excess)[:_TELLING] for excess in excesses]).tolist()
 
 
 def outcomes(dataset: Any, labels: Indices, k: int) -> dict[Hashable, list[str]]:
     """By shown column and segment: the median, or the shares of the commonest values."""
     members = [labels == segment for segment in range(k)]
-    rows, found = dataset.first_rows(np.arange(len(labels))), {}
+    rows, summaries = dataset.first_rows(np.arange(len(labels))), {}
     for name in dataset.sheet.found(dataset.options.show):
         keys = dataset.reader.categories(name).take(rows)
         if dataset.reader.kind(name) is Kind.NUMBER and len(keys.categories) > 2:
             numbers = dataset.reader.column(name).take(rows)
             present = [numbers.values[within & ~numbers.missing] for within in members]
-            found[name] = [f"median {np.median(one):,.6g}" if len(one) else "" for one in present]
+            summaries[name] = [
+                f"median {np.median(values):,.6g}" if len(values) else "" for values in present
+            ]
         else:
-            found[name] = [_shares(keys, within) for within in members]
-    return found
+            summaries[name] = [_shares(keys, within) for within in members]
+    return summaries
 
 
 def _shares(keys: Column, within: Any) -> str:

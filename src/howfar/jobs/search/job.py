@@ -22,12 +22,11 @@ from howfar.core.resources import require_places, whole_number
 from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.engine.best import Best, with_places
 from howfar.engine.choose import Scoring, choose_scorer
-from howfar.engine.kernels.expr import Expr, cell, total
 from howfar.engine.reducers import Skip
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.shortcuts import PRODUCT, Likeness
 from howfar.engine.sides import SparseSide
-from howfar.jobs.search.meaning import by_meaning
+from howfar.jobs.search.meaning import by_meaning, product
 from howfar.jobs.search.reranking import reranked
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.preparing import prepare
@@ -84,26 +83,24 @@ def search(
     LOGGER.info(Message(f"searching {counted(len(corpus), 'document')} by {by}"))
     require_places(len(queries), k, len(corpus))
     terms = corpus.terms.counts[0]
-    asked = count_against(terms, queries.terms.tokens, corpus.ngram, pool_unknown=True)[1]
-    known = asked[:, : len(terms)]
-    if model is None and (
-        lost := [queries.row_name(row) for row in np.flatnonzero(np.diff(known.indptr) == 0)]
-    ):
+    query_counts = count_against(terms, queries.terms.tokens, corpus.ngram, pool_unknown=True)[1]
+    known = query_counts[:, : len(terms)]
+    unknown = np.flatnonzero(np.diff(known.indptr) == 0)
+    if model is None and len(unknown):
+        lost = [queries.row_name(row) for row in unknown]
         which = "the query" if len(queries) == 1 else f"the queries {listing(lost)}"
         warn(f"no word of {which} is in the corpus, so nothing is found")
     depth = max(1, min(len(corpus), k if rerank is None else max(k, _RERANKED)))
-    sides = _weighted_sides(corpus, asked, ranking)
+    sides = _weighted_sides(corpus, query_counts, ranking)
     if model is None:
         indices, scores = _ranked(*sides, depth)
     else:
         by_words = partial(_all_products, *sides)
-        indices, scores = by_meaning(
-            corpus, queries, by_words, corpus.embeddings.model(model_name(model)), depth
-        )
+        sentence_model = corpus.embeddings.model(model_name(model))
+        indices, scores = by_meaning(corpus, queries, by_words, sentence_model, depth)
     if rerank is not None:
-        indices, scores = reranked(
-            corpus, known, indices, scores, rerank == _RERANKINGS[0], vectors
-        )
+        relative = rerank == "similarity_distance"
+        indices, scores = reranked(corpus, known, indices, scores, relative, vectors)
     indices, scores = with_places(indices, scores, k)
     question = plan.question(by)
     return Hits(question.placed(1, indices), scores, question)
@@ -114,7 +111,7 @@ def snippets(corpus: Any, queries: Any, hits: Hits) -> list[str]:
     from howfar.text.evidence import snippet
 
     plan = prepare([queries, corpus], purpose=Purpose.SEARCH)
-    rows, ranks = (one[:_MOST_SNIPPETS] for one in np.nonzero(hits.indices >= 0))
+    rows, ranks = (axis[:_MOST_SNIPPETS] for axis in np.nonzero(hits.indices >= 0))
     matches = hits.question.items(1, hits.indices[rows, ranks])
     return [
         snippet(plan.y.texts[match], plan.x.texts[row], plan.y)
@@ -127,48 +124,43 @@ def _compressed(matrix: Any, values: Scores, width: int) -> SparseSide:
     return SparseSide(*parts, width, {"mark": np.zeros(matrix.shape[0])})
 
 
-def _document_weights(counts: Any, using: Indices, ranking: str) -> Scores:
+def _document_weights(counts: Any, frequencies: Indices, ranking: str) -> Scores:
     size = counts.shape[0]
     if ranking == "tfidf":
-        return to_unit_length(
-            counts.data * inverse_frequencies(using, size)[counts.indices], counts.indptr
-        )
+        rarity = inverse_frequencies(frequencies, size)
+        return to_unit_length(counts.data * rarity[counts.indices], counts.indptr)
     lengths = counts.sum(axis=1)
     damping = _K1 * (1 - _B + _B * lengths * (size / max(1, lengths.sum())))
-    rarity = np.log1p((size - using + 0.5) / (using + 0.5))
-    return (
-        rarity[counts.indices]
-        * counts.data
-        / (counts.data + damping.repeat(np.diff(counts.indptr)))
-    )
+    rarity = np.log1p((size - frequencies + 0.5) / (frequencies + 0.5))
+    damped = counts.data + damping.repeat(np.diff(counts.indptr))
+    return rarity[counts.indices] * counts.data / damped
 
 
-def _weighted_sides(corpus: Documents, asked: Any, ranking: str) -> tuple[SparseSide, SparseSide]:
+def _weighted_sides(corpus: Documents, queries: Any, ranking: str) -> tuple[SparseSide, SparseSide]:
     """The queries and the documents, as rows whose products are the scores."""
     counts = corpus.terms.counts[1]
     width = counts.shape[1]
-    using = corpus.terms.frequencies
+    frequencies = corpus.terms.frequencies
     documents = corpus.cache.once(
-        ranking, lambda: _compressed(counts, _document_weights(counts, using, ranking), width)
+        ranking, lambda: _compressed(counts, _document_weights(counts, frequencies, ranking), width)
     )
-    asked = asked.copy()
+    queries = queries.copy()
     if ranking == "tfidf":  # unknown words count in the query's length, as they do for cosine
-        asked.data = to_unit_length(asked.data * corpus.terms.rarities(asked.indices), asked.indptr)
+        queries.data = to_unit_length(
+            queries.data * corpus.terms.rarities(queries.indices), queries.indptr
+        )
     documents.lasting = True
-    known = asked[:, :width]
+    known = queries[:, :width]
     return _compressed(known, known.data, width), documents
 
 
-def _product() -> Expr:
-    return total(cell("left", "values", np.float64) * cell("right", "values", np.float64), "values")
-
-
 def _all_products(queries: SparseSide, documents: SparseSide, rows: slice) -> Scores:
-    return all_scores(choose_scorer(Scoring(_product(), {}), queries.block(rows), documents))
+    scoring = Scoring(product(np.float64), {})
+    return all_scores(choose_scorer(scoring, queries.block(rows), documents))
 
 
 def _ranked(queries: SparseSide, documents: SparseSide, depth: int) -> tuple[Indices, Scores]:
-    scoring = Scoring(-_product(), {}, likeness=Likeness(PRODUCT, lambda score: -score))
+    scoring = Scoring(-product(np.float64), {}, likeness=Likeness(PRODUCT, lambda score: -score))
     scorer = choose_scorer(scoring, queries, documents)
     scorer.run(best := Best(scorer.shape, depth, scorer.dtype), Skip.NOTHING)
     indices, negated = best.by_row()

@@ -1,7 +1,7 @@
 """Reorders hits by transport between the query's words and each document's."""
 
 import gzip
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,27 +35,33 @@ def _corpus_vectors(weights: Any) -> Scores:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-300)
 
 
-def _given_vectors(corpus: Documents, given: Any) -> Scores:
+def _given_vectors(corpus: Documents, word_vectors: Any) -> Scores:
     """A row for each term, or NaN. A stem takes its own vector, or that of a word that it stems."""
     terms, forms = list(corpus.terms.counts[0]), corpus.terms.tokens.forms
-    if isinstance(given, str | Path):
-        given = read_vectors(Path(given), {*terms, *forms}, fold)
-    elif isinstance(given, Mapping):
-        given = {fold(str(word)): vector for word, vector in given.items()} | dict(given)
-    found = {stem: given[word] for word, stem in reversed(forms.items()) if word in given}
-    found |= {term: given[term] for term in terms if term in given}
+    if isinstance(word_vectors, str | Path):
+        word_vectors = _read_vectors(Path(word_vectors), {*terms, *forms})
+    elif isinstance(word_vectors, Mapping):
+        word_vectors = {fold(str(word)): vector for word, vector in word_vectors.items()} | dict(
+            word_vectors
+        )
+    by_term = {
+        stem: word_vectors[word] for word, stem in reversed(forms.items()) if word in word_vectors
+    }
+    by_term |= {term: word_vectors[term] for term in terms if term in word_vectors}
     try:
-        table = np.asarray_chkfinite([found[term] for term in terms if term in found], np.float64)
+        table = np.asarray_chkfinite(
+            [by_term[term] for term in terms if term in by_term], np.float64
+        )
     except (TypeError, ValueError):
         raise HowfarError("the word vectors must be finite numbers, all of one length") from None
     if table.ndim != 2:
         raise HowfarError(Option("vectors"), " has a vector for none of the corpus's words")
     vectors = np.full((len(terms), table.shape[1]), np.nan)
-    vectors[[term in found for term in terms]] = table
+    vectors[[term in by_term for term in terms]] = table
     return vectors
 
 
-def _standardized(values: Scores) -> Scores:
+def _standardized_with_gaps(values: Scores) -> Scores:
     masked = np.ma.masked_invalid(values)
     deviations = masked - masked.mean(axis=1, keepdims=True)
     spread = masked.std(axis=1, keepdims=True)
@@ -64,29 +70,31 @@ def _standardized(values: Scores) -> Scores:
 
 
 def reranked(
-    corpus: Documents, queries: Any, indices: Indices, scores: Scores, relative: bool, given: Any
+    corpus: Documents,
+    queries: Any,
+    indices: Indices,
+    scores: Scores,
+    relative: bool,
+    word_vectors: Any,
 ) -> tuple[Indices, Scores]:
-    """By standardized score minus standardized distance."""
+    """The hits, reordered by standardized score minus standardized distance."""
     counts = corpus.terms.counts[1]
     if not (indices >= 0).any():
         return indices, scores
     rarity = inverse_frequencies(corpus.terms.frequencies, len(corpus))
-    if given is None:
+    if word_vectors is None:
         vectors = corpus.cache.once(
             "vectors", lambda: _corpus_vectors(counts @ sparse.diags_array(rarity))
         )
     else:
-        vectors = _given_vectors(corpus, given)
+        vectors = _given_vectors(corpus, word_vectors)
     usable = sparse.diags_array(rarity * ~np.isnan(vectors[:, 0]))
 
     def word_sets(matrix: Any) -> Sets:
         weights = sparse.csr_array(matrix @ usable).sorted_indices()
         weights.eliminate_zeros()
-        return Sets(
-            {"values": weights.indices.astype(np.int64)},
-            weights.data,
-            weights.indptr.astype(np.int64),
-        )
+        words, bounds = weights.indices.astype(np.int64), weights.indptr.astype(np.int64)
+        return Sets({"values": words}, weights.data, bounds)
 
     x, y, table = word_sets(queries), word_sets(counts), {"values": vectors}
     ground = Ground(euclidean(Pair("float64")), {}, symmetric=True)
@@ -101,21 +109,18 @@ def reranked(
     solvable = np.nonzero((indices >= 0) & (x.sizes[:, None] > 0) & (y.sizes[indices] > 0))
     distances = np.full(indices.shape, np.nan)
     distances[solvable] = in_batches(exact, solvable[0], indices[solvable], 2_000_000)
-    combined = _standardized(scores) - np.nan_to_num(_standardized(distances))
+    combined = _standardized_with_gaps(scores) - np.nan_to_num(_standardized_with_gaps(distances))
     order = np.lexsort((indices, -combined), axis=1)
     return np.take_along_axis(indices, order, 1), np.take_along_axis(combined, order, 1)
 
 
-def read_vectors(
-    path: Path, wanted: Container[str], fold: Callable[[str], str]
-) -> dict[str, list[float]]:
+def _read_vectors(path: Path, wanted: Container[str]) -> dict[str, list[float]]:
     """The wanted words' vectors. Of several spellings, the first counts: it is the commonest."""
-    found: dict[str, list[float]] = {}
+    vectors: dict[str, list[float]] = {}
     width = number = 0
+    opener = gzip.open if path.suffix == ".gz" else open
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig", errors="replace"
-        ) as lines:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
             for number, line in enumerate(lines, 1):
                 fields = line.split(None, 1)
                 if not fields or (
@@ -123,17 +128,16 @@ def read_vectors(
                 ):
                     continue  # word2vec begins with the table's size
                 width = width or len(line.split()) - 1
-                if (word := fold(fields[0])) in wanted and word not in found:
+                if (word := fold(fields[0])) in wanted and word not in vectors:
                     cells = line.split()
                     values = [float(cell) for cell in cells[-width:]]
                     if len(cells) <= width or not width:
                         raise ValueError(line)
                     if len(cells) == width + 1:  # else it is a phrase that begins with the word
-                        found[word] = values
+                        vectors[word] = values
     except (OSError, EOFError) as error:
-        raise HowfarError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+        reason = getattr(error, "strerror", None) or error
+        raise HowfarError(f"cannot read {path}: {reason}") from None
     except ValueError:
         raise HowfarError(f"line {number} of {path} is not a word and {width} numbers") from None
-    return found
+    return vectors

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from howfar.core.arrays import Indices, Scores
 from howfar.core.messages import printable
+from howfar.results.base import thinned
 
 FIRST, SECOND, MUTED = "#1f6fb4", "#d9601a", "#9aa3ab"
 _STYLE: Any = {
@@ -27,6 +28,9 @@ _STYLE: Any = {
     "legend.frameon": False,
 }
 _MOST_NAMED, _MOST_CELLS = 50, 1200
+
+Namer = Callable[[int, Indices], NDArray[Any]]
+"""The labels of some items of the first side (0) or the second (1)."""
 
 
 class Picture(Figure):
@@ -59,9 +63,7 @@ def short(label: Any, most: int = 26) -> str:
 
 
 def name_ticks(axis: Any, labels: Any, **style: Any) -> None:
-    axis.set_ticks(
-        range(len(labels)), [short(label) for label in labels], parse_math=False, **style
-    )
+    axis.set_ticks(range(len(labels)), list(map(short, labels)), parse_math=False, **style)
 
 
 def count_axis(axes: Any) -> None:
@@ -69,16 +71,6 @@ def count_axis(axes: Any) -> None:
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else "")
     axes.yaxis.set_minor_formatter(lambda value, _: "")
-
-
-Namer = Callable[[int, Indices], NDArray[Any]]
-"""The labels of some items of the first side (0) or the second (1)."""
-
-
-def thinned(count: int, most: int) -> NDArray[np.int64]:
-    if count <= most:
-        return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
 def bars(axes: Any, names: Any, values: Any, colours: Any = FIRST) -> None:
@@ -115,12 +107,10 @@ def heat_map(
         for side, axis, shown in ((0, axes.yaxis, rows[down]), (1, axes.xaxis, columns[across])):
             named: Any = name(side, shown) if len(shown) <= _MOST_NAMED else []
             name_ticks(axis, named, rotation=90 * side)
-        sampled = (
-            ""
-            if values.shape == matrix.shape
-            else "; a sample of {:,} by {:,}".format(*values.shape)
-        )
-        axes.set_title(f"{title}, clustered{sampled}")
+        title += ", clustered"
+        if values.shape != matrix.shape:
+            title += "; a sample of {:,} by {:,}".format(*values.shape)
+        axes.set_title(title)
     return figure
 
 
@@ -134,7 +124,10 @@ def bin_edges(values: NDArray[Any], count: int = 50) -> list[float]:
 def among_all_pairs(
     listed: Scores, behind: tuple[Scores, Scores, int] | None, measure: str, title: str
 ) -> Picture:
-    """`behind` has distances of all pairs, how many pairs each stands for, and their number."""
+    """A histogram of the listed pairs, in front of all pairs.
+
+    `behind` has distances of all pairs, how many pairs each stands for, and their number.
+    """
     sample, weights, total = behind or (listed[:0], np.empty(0), 0)
     edges = bin_edges(np.append(sample, listed))
     with picture() as figure:
@@ -156,13 +149,8 @@ def by_rank(values: NDArray[Any], label: str, title: str) -> Picture:
         axes, ranks = figure.subplots(), np.arange(1, values.shape[1] + 1)
         shown = values[thinned(len(values), 300)]
         faint = np.clip(8 / max(1, len(shown)), 0.06, 1)
-        axes.plot(
-            ranks,
-            shown.T if len(shown) else ranks * np.nan,
-            color=FIRST,
-            alpha=faint,
-            marker="." if len(ranks) < 30 else "",
-        )
+        lines = shown.T if len(shown) else ranks * np.nan
+        axes.plot(ranks, lines, color=FIRST, alpha=faint, marker="." if len(ranks) < 30 else "")
         axes.locator_params("x", integer=True)
         axes.set(
             xlabel="rank", ylabel=label, title=f"{title}; a line for each of {len(shown):,} queries"
@@ -200,7 +188,7 @@ def verdicts(
     label: str,
     title: str,
 ) -> Picture:
-    """Only a pair that stands out is coloured and named."""
+    """A chart of each pair's evidence. Only a pair that stands out is coloured and named."""
     evidence, stands_out = evidence[:30], stands_out[:30]
     with picture(8, 1.6 + 0.2 * len(evidence)) as figure:
         axes, rows = figure.subplots(), range(len(evidence))

@@ -28,12 +28,8 @@ def screening(table: dict[str, Any], groups: list[Any], tallies: dict[Any, Any])
     with picture(11, 7) as figure:
         left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(4, 5))[0]
         axes = left.subplots()
-        bars(
-            axes,
-            names[ranked],
-            table["hellinger"][ranked],
-            np.where(table["clear"][ranked], FIRST, MUTED),
-        )
+        colours = np.where(table["clear"][ranked], FIRST, MUTED)
+        bars(axes, names[ranked], table["hellinger"][ranked], colours)
         axes.set(
             xlabel="0: the same mix in both groups; 1: no overlap\nA grey bar could be chance.",
             title="What tells the groups apart",
@@ -44,11 +40,10 @@ def screening(table: dict[str, Any], groups: list[Any], tallies: dict[Any, Any])
         for panel, row in zip(panels, telling, strict=False):
             feature, group = table["feature"][row], table["group"][row]
             headings, counts = tallies[feature]
-            own = counts[groups.index(group)]
-            shares = [side / side.sum() for side in (own, counts.sum(axis=0) - own)]
-            kept = np.sort(
-                np.argsort(-(shares[0] + shares[1]))[: min(12, np.count_nonzero(sum(shares)))]
-            )
+            in_group = counts[groups.index(group)]
+            shares = [side / side.sum() for side in (in_group, counts.sum(axis=0) - in_group)]
+            pooled = shares[0] + shares[1]
+            kept = np.sort(np.argsort(-pooled)[: min(12, np.count_nonzero(pooled))])
             labels = (group, groups[1] if two else "the rest")
             drawn = [
                 panel.bar(np.arange(len(kept)) + shift, share[kept], 0.4, color=colour)
@@ -104,28 +99,19 @@ def _flattened(distances: Scores) -> tuple[Floats, float]:
 
 
 def segment_map(distances: Scores, labels: Indices, sizes: Indices, title: str) -> Picture:
-    """The first items are the segments' typical ones, in order."""
+    """A map of the segments. The first items are the segments' typical ones, in order."""
     points, kept = _flattened(distances)
     with picture(9, 6.5) as figure:
         axes, colours = figure.subplots(), colormaps["tab10" if len(sizes) <= 10 else "tab20"]
         for segment, size in enumerate(sizes):
             colour, name = colours(segment % colours.N), f"{segment}: {size:,} rows"
             across, up = points[labels == segment].T
-            axes.scatter(
-                across,
-                up,
-                s=12,
-                color=colour,
-                alpha=0.6,
-                linewidths=0,
-                label=name,
-            )
+            axes.scatter(across, up, s=12, color=colour, alpha=0.6, linewidths=0, label=name)
             box = {"boxstyle": "circle", "facecolor": "white", "edgecolor": colour, "linewidth": 2}
             axes.annotate(str(segment), points[segment], ha="center", va="center", bbox=box)
         caption = (
             f"Alike rows lie close, and a circle marks a typical row. The map of {len(points):,} "
-            "rows "
-            f"keeps {kept:.0%} of the variation in their distances."
+            f"rows keeps {kept:.0%} of the variation in their distances."
         )
         axes.set(xticks=[], yticks=[], xlabel=caption, title=title)
         axes.set_aspect("equal", "datalim")

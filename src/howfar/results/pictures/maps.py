@@ -10,7 +10,8 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from howfar.core.arrays import Floats, Indices
-from howfar.results.pictures.charts import FIRST, SECOND, Namer, Picture, picture, short, thinned
+from howfar.results.base import thinned
+from howfar.results.pictures.charts import FIRST, SECOND, Namer, Picture, picture, short
 
 _MOST_MARKS, _MOST_NAMED = 4000, 30
 
@@ -55,13 +56,11 @@ def _joined(axes: Any, x: Any, y: Any, ends: Any, widths: Any, names: tuple[str,
 
 
 def _as_map(axes: Any, x: Any, y: Any) -> tuple[Any, Any]:
-    """(longitude, latitude), with the map cut where the widest stretch has no place."""
+    """Both sides as (longitude, latitude), cut where the widest stretch has no place."""
     longitudes = np.sort(np.append(x[:, 1], y[:, 1]) % 360)
     longitudes = longitudes[~np.isnan(longitudes)]
-    west = (
-        longitudes[(np.diff(longitudes, append=longitudes[0] + 360).argmax() + 1) % len(longitudes)]
-        - 1e-9
-    )
+    widest = np.diff(longitudes, append=longitudes[0] + 360).argmax()
+    west = longitudes[(widest + 1) % len(longitudes)] - 1e-9
     axes.xaxis.set_major_formatter(lambda value, _: f"{(value + 180) % 360 - 180:g}")
     axes.set(xlabel="longitude", ylabel="latitude")
     axes.set_aspect(1 / max(0.3, np.cos(np.radians(np.nanmedian(x[:, 0])))), "datalim")
@@ -79,7 +78,7 @@ def _axis_label(rank: str, direction: Floats, names: Any) -> str:
 
 
 def flows(x: Floats, y: Floats, links: Lines, on_earth: bool, names: Any, title: str) -> Picture:
-    """`names` has those of the columns, or is None."""
+    """A picture of a plan's flows. `names` has those of the columns, or is None."""
     with picture(8, 6) as figure:
         axes = figure.subplots()
         if names is not None and len(names) <= 2:
@@ -118,7 +117,7 @@ def linked_places(
     title: str,
     filling: Filling | None = None,
 ) -> Picture:
-    """The map is cut to the places that are linked. The others of y lie faintly behind them."""
+    """A map, cut to the places that are linked. The others of y lie faintly behind them."""
     drawn = thinned(len(links.left), _MOST_MARKS)
     (rows, left), (columns, right) = (
         np.unique(ends[drawn], return_inverse=True) for ends in links[:2]
@@ -134,15 +133,8 @@ def linked_places(
         figure.draw_without_rendering()  # which settles the limits
         axes.set(autoscale_on=False, adjustable="box")
         others, west = y[thinned(len(y), 5 * _MOST_MARKS)], axes.get_xlim()[0]
-        axes.scatter(
-            (others[:, 1] - west) % 360 + west,
-            others[:, 0],
-            s=6,
-            c="#c9cfd4",
-            linewidths=0,
-            zorder=1,
-            rasterized=True,
-        )
+        longitudes, latitudes = (others[:, 1] - west) % 360 + west, others[:, 0]
+        axes.scatter(longitudes, latitudes, 6, "#c9cfd4", linewidths=0, zorder=1, rasterized=True)
         if len(rows) + len(columns) <= _MOST_NAMED:
             _name_points(axes, [(starts, name(0, rows), FIRST), (ends, name(1, columns), SECOND)])
         _scale_bar(axes)
@@ -164,7 +156,7 @@ def _draw_filling(axes: Any, sites: Floats, fullness: Floats, left_over: Floats)
 
 
 def _name_points(axes: Any, sides: list[tuple[Floats, Any, str]]) -> None:
-    """Each name takes the nearest place where it covers no other, and stays inside the map."""
+    """Write each name in the nearest place inside the map where it covers no other."""
     marks = axes.transData.transform(np.vstack([points for points, _, _ in sides]))
     taken = [Bbox([mark - 5, mark + 5]) for mark in marks]
     named = set()
@@ -190,17 +182,14 @@ def _name_points(axes: Any, sides: list[tuple[Floats, Any, str]]) -> None:
                 text.set(position=(6 if to_right else -6, rise), ha="left" if to_right else "right")
                 text.update_positions(axes.figure.canvas.get_renderer())
                 box = Text.get_window_extent(text)
-                if (
-                    axes.bbox.contains(*box.min)
-                    and axes.bbox.contains(*box.max)
-                    and not box.count_overlaps(taken)
-                ):
+                is_inside = axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max)
+                if is_inside and not box.count_overlaps(taken):
                     break
             taken.append(box)
 
 
 def _scale_bar(axes: Any) -> None:
-    """True at the latitude where it is drawn."""
+    """Draw a scale bar that is true at its own latitude."""
     (west, east), (south, north) = axes.get_xlim(), axes.get_ylim()
     latitude = south + 0.04 * (north - south)
     km_in_a_degree = 111.195 * math.cos(math.radians(min(abs(latitude), 85)))

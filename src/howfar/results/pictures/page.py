@@ -37,7 +37,7 @@ class Evidence:
 
 def pieces(text: str, marks: Sequence[Mark], context: int | None = 400) -> list[Piece]:
     """The text cut at its marks. Of a long stretch between them, only the context is kept."""
-    found, at = [], 0
+    parts, at = [], 0
     for start, end, kind in [*sorted(marks), (len(text), len(text), "")]:
         between = text[at:start]
         if context is not None and len(between) > 3 * context:
@@ -46,9 +46,9 @@ def pieces(text: str, marks: Sequence[Mark], context: int | None = 400) -> list[
         if context is not None and len(marked) > 12 * context:
             left_out = f"{len(marked) - 8 * context:,} more characters, all marked"
             marked = f"{marked[: 4 * context]} [{left_out}] {marked[-4 * context :]}"
-        found += [(between, ""), (marked, kind)]
+        parts += [(between, ""), (marked, kind)]
         at = max(at, end)
-    return [piece for piece in found if piece[0]]
+    return [piece for piece in parts if piece[0]]
 
 
 def numbered_lines(text: str, marks: Sequence[Mark]) -> list[tuple[int, list[Piece]]]:
