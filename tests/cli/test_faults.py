@@ -13,7 +13,7 @@ STALLED_WRITE = """
 import sys, time, polars as pl
 from pathlib import Path
 from howfar.files import write
-from howfar.files.destinations import writing
+from howfar.core.writing import writing
 
 def batches():
     yield pl.DataFrame({"name": ["private"]})

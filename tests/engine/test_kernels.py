@@ -125,7 +125,7 @@ def test_callers_may_use_threads_and_fork(rng):
 
 
 def test_long_work_shows_progress(rng, capsys, monkeypatch):
-    monkeypatch.setattr("howfar.core.pool._QUIET_SECONDS", 0)
+    monkeypatch.setattr("howfar.core.resources._QUIET_SECONDS", 0)
     with hf.config(progress=True):
         hf.nearest(rng.random((500, 3)))
     assert "100%" in capsys.readouterr().err

@@ -144,7 +144,7 @@ def test_limits(howfar, monkeypatch):
     nested = "[" + '{"a":' * 9999 + "1" + "}" * 9999 + "]"
     assert howfar("pairs a.json", a_json=nested).fails_naming("nested")
     assert howfar("pairs a.csv", a_csv=("a," * 100_001 + "\n") * 2).fails_naming("limit")
-    monkeypatch.setattr("howfar.io.formats.text.MOST_BYTES", 10_000)
+    monkeypatch.setattr("howfar.core.reading.MOST_BYTES", 10_000)
     assert howfar("pairs a.gz", a_gz=gzip.compress(b"0" * 99_999)).fails_naming("limit")
 
 

@@ -48,7 +48,7 @@ def test_from_the_command(howfar):
     assert placed == {("A", "near"): "20", ("A", "far"): "3", ("B", "far"): "9"}
     assert "placed 32 of 39; left over: A" in done.err
     assert "unknown" in done.err
-    assert hf.read("rest.csv", id="left")._as_typed().rows() == [("A", "7")]
+    assert hf.read("rest.csv", id="left").as_typed().rows() == [("A", "7")]
     assert howfar(f"{line} --within 60").column("amount") == ["20"]
     assert howfar(f"{line} -k 2").fails_naming("--demand", "-k")
     assert howfar(f"{line}s").fails_naming("--capacity", "'beds'")

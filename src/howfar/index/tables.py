@@ -23,7 +23,7 @@ from howfar.io.dataset import (
     texts_of,
 )
 from howfar.io.infer.columns import as_text, is_text
-from howfar.io.infer.roles import with_a_part
+from howfar.io.infer.roles import reserved_columns
 from howfar.io.opening import read_one, read_query
 from howfar.io.options import ReadOptions
 from howfar.io.sheet import Cells, GridBlock, InBlock, Sheet
@@ -70,7 +70,7 @@ class StoredDataset(Items):
     def of(cls, dataset: Dataset, with_carried: bool, needed: Sequence[Hashable] = ()) -> Self:
         """A copy of a dataset. Without `with_carried`, only the columns in use or in `needed`."""
         sheet, features = dataset.sheet, dataset.features
-        used = {dataset.label, *features, *with_a_part(dataset.reader), *needed}
+        used = {dataset.label, *features, *reserved_columns(dataset.reader), *needed}
         floats = _floats(dataset)
         in_block = {} if floats is None else _in_block(floats, features)
         columns = {

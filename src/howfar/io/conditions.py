@@ -20,7 +20,7 @@ from howfar.core.messages import (
     suggestion,
 )
 from howfar.data.columns import Column, Kind
-from howfar.io.infer.columns import ColumnReader, of_unknown_codes
+from howfar.io.infer.columns import ColumnReader, note_unknown_codes
 from howfar.io.infer.kinds import Vocabulary, plain
 from howfar.io.options import ReadOptions
 from howfar.io.sheet import Sheet, require_column
@@ -167,7 +167,7 @@ class _Test(NamedTuple):
             problem = f"holds {column.kind.value}s, and {value!r} is not one"
             problem += ", as 2024-01-31 is" * (column.kind is Kind.DATE)
             raise HowfarError(self._about_column(problem))
-        of_unknown_codes(self.reader, [self.name], self.notes)
+        note_unknown_codes(self.reader, [self.name], self.notes)
         return np.ma.filled(compare(*quantities), False)
 
     def _text_in_order(self, column: Column) -> Flags:

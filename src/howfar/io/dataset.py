@@ -212,7 +212,7 @@ class Dataset(Items):
             if label in names and self.options.id is None:
                 label = None
             if label is None and self.sheet.labels is None and self.measure is None:
-                taken = {*names, *others, *roles.with_a_part(self.reader)}
+                taken = {*names, *others, *roles.reserved_columns(self.reader)}
                 spare = [name for name in self.sheet.columns if name not in taken]
                 label, is_id = roles.telling_text(self.reader, spare), False
             if (names, label) == (self.features, self.label):

@@ -460,7 +460,7 @@ def _recipe(
         ids = [name for name in ids if name not in compared]
         label_choices = [*ids, *sheet.found([searched.label])]
     features = () if is_text else roles.features(reader, ids)
-    taken = {*features, *roles.with_a_part(reader)}
+    taken = {*features, *roles.reserved_columns(reader)}
     if options.id is not None:
         label = sheet.find(options.id)
     elif before is not None and before.label not in features and searched is None:

@@ -10,11 +10,10 @@ from howfar.core.messages import Message, Notes, Option, counted, listing
 from howfar.data.columns import Kind
 from howfar.data.records import Records, Table
 from howfar.io.dataset import Dataset, GroupedDataset
-from howfar.io.infer.columns import of_unknown_codes
+from howfar.io.infer.columns import note_unknown_codes
 from howfar.io.infer.roles import may_be_id
-from howfar.text.documents import Documents
+from howfar.text.documents import TOKEN_UNITS, Documents
 
-_UNITS = {"word": "word", "char": "character", "code": "token"}
 _BLANK_MARKS = ("-", "--", "?", "\N{EN DASH}", "\N{EM DASH}")
 _RULING_SHARE, _FEWEST_TO_TELL, _SAMPLED_ROWS = 0.99, 10, 2000
 
@@ -34,7 +33,7 @@ def of_rows(
         what = f"{measure.name} on {searched.cache.once('kinds', lambda: _kinds(searched))}"
     notes.add(what, *(() if is_chosen else ("; ", Option("measure"), " picks another")))
     for dataset in datasets:
-        of_unknown_codes(dataset.reader, dataset.features, notes)
+        note_unknown_codes(dataset.reader, dataset.features, notes)
     distinct = {id(table): table for table in tables if isinstance(table, Table)}.values()
     gaps = sum(int(column.missing.sum()) for table in distinct for column in table.columns)
     if gaps and not measure.on_earth and measure.options.get("missing") != "error":
@@ -125,7 +124,7 @@ def of_labels(datasets: Sequence[Dataset], notes: Notes) -> None:
 
 
 def of_documents(sides: Sequence[Documents], measure: Measure, notes: Notes) -> None:
-    model, unit = sides[-1], _UNITS[sides[-1].token]
+    model, unit = sides[-1], TOKEN_UNITS[sides[-1].token]
     details = [f"{unit}s" if model.ngram == 1 else f"shingles of {model.ngram} {unit}s"]
     if model.token == "code":
         languages = {file.language for side in sides for files in side.stretches for file in files}

@@ -296,7 +296,7 @@ def _as_categories(column: Column) -> Column:
     return column if column.kind is Kind.TEXT else Column.from_codes(column.name, codes, values)
 
 
-def of_unknown_codes(reader: ColumnReader, names: Collection[Hashable], notes: Notes) -> None:
+def note_unknown_codes(reader: ColumnReader, names: Collection[Hashable], notes: Notes) -> None:
     for name, code in list(reader.unknown_codes.items()):
         if name in names:
             notes.add(

@@ -65,7 +65,7 @@ def names_rows(column: Column) -> bool:
     return may_be_id(column) or (is_named_like_id(column.name) and _distinct_share(column) > 0.5)
 
 
-def with_a_part(reader: ColumnReader) -> list[Hashable]:
+def reserved_columns(reader: ColumnReader) -> list[Hashable]:
     """The columns to which an option gives a part of their own."""
     options = reader.options
     named = [options.id, options.by, options.weight, *options.text]
@@ -123,7 +123,7 @@ def features(reader: ColumnReader, ids: Collection[Hashable]) -> Names:
         return ()
     if options.columns:
         return tuple(name for name in sheet.found(options.columns) if name not in left_out)
-    left_out |= {*ids, *with_a_part(reader), *sheet.found(options.show)}
+    left_out |= {*ids, *reserved_columns(reader), *sheet.found(options.show)}
     return tuple(name for name in sheet.columns if name not in left_out)
 
 
