@@ -12,7 +12,7 @@ import howfar as hf
 STALLED_WRITE = """
 import sys, time, polars as pl
 from pathlib import Path
-from howfar.files import write
+from howfar.io.formats import write
 from howfar.core.writing import writing
 
 def batches():

@@ -60,7 +60,7 @@ def test_a_containers_limits(tmp_path, monkeypatch, own, files):
 
 COMPILING = """
 import sys, tempfile
-from howfar.text import scan
+from howfar.text import tokens as scan
 import numpy as np
 print(scan.characters_in(np.ones(1, np.uint8)).sum(), len(scan.characters_in.stats.cache_hits))
 """

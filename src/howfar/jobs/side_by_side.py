@@ -38,7 +38,7 @@ def compare(
         measure: A name, or the result of `hf.measure`, to use just that one.
         rows: The labels of two rows, documents or groups. The second is looked up in y, if given.
 
-    >>> hf.compare("examples/patients.csv", rows=["01", "02"]).explanations[0].measure
+    >>> hf.compare("examples/customers.csv", rows=["C01", "C02"]).explanations[0].measure
     'balanced'
     """
     datasets, chosen = _datasets(x, y), registry.measure(measure)

@@ -78,7 +78,7 @@ class Explanation(Result):
 class SideBySide(Result):
     """One pair under several measures. `explanations` has one for each, the most suited first.
 
-    >>> hf.compare("examples/patients.csv", rows=["01", "02"]).to_polars().columns
+    >>> hf.compare("examples/customers.csv", rows=["C01", "C02"]).to_polars().columns
     ['measure', 'distance', 'similarity', 'why']
     """
 
