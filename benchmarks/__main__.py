@@ -11,6 +11,7 @@ from benchmarks import (
     linking,
     matching,
     normalizers,
+    real,
     released,
     rows,
     search,
@@ -22,6 +23,7 @@ from howfar.core.resources import current
 from howfar.engine.kernels.jit import target
 
 WORKLOADS = [
+    *real.WORKLOADS,
     *rows.WORKLOADS,
     *wide.WORKLOADS,
     *search.WORKLOADS,

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 import howfar as hf
-from benchmarks import documents, matching, rows, transport
+from benchmarks import documents, matching, real_jobs, rows, transport
 from benchmarks.harness import duration, peak_bytes, timed
 
 
@@ -61,6 +61,16 @@ def nearest_places(count):
 
 
 JOBS = {
+    "vectors": (
+        "images and shifted copies, in 50 components",
+        lambda count: real_jobs.graph(real_jobs.components(count)),
+        [10_000, 100_000, 1_000_000],
+    ),
+    "tables": (
+        "customers",
+        lambda count: real_jobs.graph(real_jobs.customers(count)),
+        [10_000, 100_000, 1_000_000],
+    ),
     "match": ("cases, with five times as many controls", controls, [2_000, 20_000]),
     "capacities": ("people, with a site for each hundred", capacities, [10_000, 100_000]),
     "screen": ("rows of 20 columns", screening, [10_000, 1_000_000]),

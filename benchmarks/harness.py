@@ -29,6 +29,7 @@ class Workload:
     peer: str
     floor: float | None
     build: Callable[[], Contest]
+    goal: float | None = None
 
 
 def relative_error(found, expected):
@@ -62,12 +63,16 @@ def duration(seconds):
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
-HEADINGS = ["workload", "peer", "ours", "peer's", "ratio", "floor", "error", "peer's error", "peak"]
+HEADINGS = ["workload", "peer", "ours", "peer's", "ratio", "floor", "goal"]
+HEADINGS += ["error", "peer's error", "peak"]
 
 
 def run(workload):
     """The workload's row of the table, and whether it met its floor."""
-    contest = workload.build()
+    try:
+        contest = workload.build()
+    except FileNotFoundError as lacking:
+        return [workload.title, workload.peer, f"not run: {lacking}"], True
     error = contest.error(contest.ours())
     ours, theirs, peer_error = [], [], None
     while len(ours) < 3 or (len(ours) < MOST_TURNS and sum(ours) + sum(theirs) < SECONDS_EACH):
@@ -82,6 +87,7 @@ def run(workload):
     met = workload.floor is None or ratio >= workload.floor
     floor = "" if workload.floor is None else f"{workload.floor:g}{'' if met else ' MISSED'}"
     times = [duration(min(ours)), duration(min(theirs)), f"{ratio:.3g}", floor]
+    times.append("" if workload.goal is None else f"{workload.goal:g}")
     errors = [f"{value:.0e}" if value else "0" for value in (error, peer_error)]
     peak = f"{peak_bytes(contest.ours) / 1e6:,.0f} MB"
     return [workload.title, workload.peer, *times, *errors, peak], met

@@ -1,4 +1,4 @@
-"""Transport beside the last release, whose source comes from git and runs in its own process."""
+"""Transport beside an earlier release, whose source comes from git and runs in its own process."""
 
 import os
 import subprocess
@@ -23,24 +23,31 @@ for _ in sys.stdin:
 """
 
 
-def against_the_release(x, a, y, b, p):
+def run_by(commit, *arguments):
+    """A call that has a Python process with that commit's source do its job once."""
     folder = tempfile.TemporaryDirectory()
-    source = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
+    source = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
     subprocess.run(["tar", "-x", "-C", folder.name], input=source, check=True)
-    np.savez(problem := Path(folder.name, "problem.npz"), x, a, y, b, p)
     worker = subprocess.Popen(
-        [sys.executable, "-c", WORKER, problem],
+        [sys.executable, *arguments],
         env=os.environ | {"PYTHONPATH": f"{folder.name}/src"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
     )
 
-    def peer(kept=folder):
+    def once(kept=folder):
         print(file=worker.stdin, flush=True)
         return float(worker.stdout.readline())
 
-    expected, measure = peer(), hf.measure("wasserstein", p=p)
+    return once
+
+
+def against_the_release(x, a, y, b, p):
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(problem := Path(folder, "problem.npz"), x, a, y, b, p)
+        peer = run_by(RELEASE, "-c", WORKER, problem)
+        expected, measure = peer(), hf.measure("wasserstein", p=p)
     return Contest(
         lambda: hf.distance(hf.PointSet(x, a), hf.PointSet(y, b), measure),
         peer,

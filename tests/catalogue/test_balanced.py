@@ -48,12 +48,21 @@ def naive_terms(table):
     return {name: term / np.nanmean(term) for name, term in terms.items()}
 
 
+def with_expected_gaps(term):
+    """A known cell's mean gap stands for its gap to a blank, and 1 for that between two blanks."""
+    is_known = ~np.isnan(np.diag(term))
+    usual = np.where(is_known, term[:, is_known].mean(axis=1), 0)
+    return np.where(
+        np.isnan(term), np.where(is_known[:, None] | is_known, usual[:, None] + usual, 1), term
+    )
+
+
 @pytest.mark.parametrize("blanks", [0, 0.2])
 def test_every_kind_of_term(people, rng, blanks):
     for name in ("income", "plan", "joined"):
         people[name] = people[name].mask(rng.random(len(people)) < blanks)
-    terms = naive_terms(people)
-    expected = np.nanmean(list(terms.values()), axis=0)
+    terms = {name: with_expected_gaps(term) for name, term in naive_terms(people).items()}
+    expected = np.mean(list(terms.values()), axis=0) * (1 - np.eye(len(people)))
     assert hf.pairwise(people, measure="balanced") == pytest.approx(expected, rel=1e-9)
     why = hf.explain(people[:1], people[1:2], hf.measure("balanced", reference=people))
     parts = np.nan_to_num([term[0, 1] for term in terms.values()])

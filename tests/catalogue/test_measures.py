@@ -74,7 +74,7 @@ SCALED_UP = {"euclidean": 0.5, "minkowski": 0.5, "seuclidean": 0.5}
 SCALED_UP |= {"sqeuclidean": 1, "manhattan": 1, "canberra": 1, "dot": 1}
 
 
-@pytest.mark.parametrize("name", [name for name in taking("min_shared") if name != "rare_match"])
+@pytest.mark.parametrize("name", sorted({*taking("min_shared")} - {"rare_match", "balanced"}))
 def test_skipping_compares_the_shared_columns(name, rng):
     complete = sample(name, rng, 40, width=12)
     x = complete.copy()

@@ -5,7 +5,6 @@ import pytest
 
 import howfar as hf
 from howfar.engine import staged
-from howfar.engine.scorers import filtered, leading
 
 WIDTH = 70
 
@@ -90,22 +89,3 @@ def test_a_query_that_cannot_be_bounded_goes_the_usual_way(cell):
             hf.nearest(odd, index)
     else:
         assert_nearest(odd[0], index, rows, "euclidean", 5)
-
-
-@each_kind
-@each_form
-def test_joins(kind, measure, dtype, monkeypatch):
-    rows, chosen = AWKWARD[kind](np.random.default_rng(3), 3100).astype(dtype), []
-    monkeypatch.setattr(leading, "_FEWEST_PAIRS", 0)
-    monkeypatch.setattr(leading, "_best_width", lambda *_: chosen.append(1) or 16)
-    monkeypatch.setattr(filtered.FilteredScorer, "_unfiltered", None)
-    monkeypatch.setattr("howfar.engine.choose._THINNED_PAIRS", 10**12)
-    for left, right in ((rows, None), (rows[:900] * rows.dtype.type(1.001), rows)):
-        distances = hf.pairwise(left, right, measure)
-        limit = np.partition(distances[0], 3)[3]  # some pair lies exactly at the limit
-        is_within = distances <= limit
-        expected = np.argwhere(np.triu(is_within, 1) if right is None else is_within)
-        found = hf.pairs(left, right, measure, within=float(limit))
-        listed = np.column_stack([found.left, found.right])
-        assert np.array_equal(listed[np.lexsort(listed.T[::-1])], expected)
-    assert len(chosen) == 2

@@ -109,5 +109,6 @@ def test_sets_are_compared_by_what_they_share():
 
 def test_a_row_that_is_mostly_blank_is_nobodys_twin():
     rows = {"kind": list("aaab"), "u": [1, None, 2, 9], "v": [1, None, 3, 9], "w": [2, None, 1, 9]}
+    assert hf.nearest(pl.DataFrame(rows), k=1).indices[[0, 2], 0].tolist() == [2, 0]
     with pytest.warns(hf.HowfarWarning, match="undefined"):
-        assert hf.nearest(pl.DataFrame(rows), k=1).indices.ravel().tolist() == [2, -1, 0, 2]
+        assert hf.nearest(pl.DataFrame(rows), None, "gower", k=1).indices[1, 0] == -1

@@ -117,6 +117,9 @@ class Comparison(ABC):
 
     def similarities_of(self, rows: Indices, columns: Indices, distances: Scores) -> Scores:
         """The similarities of pairs whose distances are known."""
+        alike, apart = self.scoring(Goal.SIMILARITY), self.scoring(Goal.DISTANCE)
+        if alike.outside is None and alike.formula.key == (1 - apart.formula).key:
+            return 1 - distances
         return self.scorer(Goal.SIMILARITY).paired(rows, columns)
 
     def places(self) -> tuple[Floats, Floats] | None:
@@ -210,12 +213,14 @@ class RowComparison(Comparison):
 
     def _geometry(self, goal: Goal) -> Geometry | None:
         geometry = self.form.geometry or self.measure.geometry
-        if geometry is None or not self.form.pair.is_plain:
+        if geometry is None or not (self.form.geometry or self.form.pair.is_plain):
             return None
         if not goal.is_search:
             return geometry if self._is_sparse and goal.is_distance else None
         if goal.is_distance or geometry.norm == NO_NORM:
             return geometry
+        if geometry.outline is not None:  # the score is the distance less 1
+            return replace(geometry, reach=lambda score: geometry.reach(score + 1) + 1e-6)
         # The score is minus a cosine, which is only right to an absolute error.
         from_sums = geometry.from_sums and (lambda _, product: minimum(-product, 1))
         return Geometry(geometry.norm, lambda score: 2 * (score + 1) + 4e-5, from_sums)

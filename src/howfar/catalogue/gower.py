@@ -32,7 +32,9 @@ from howfar.engine.kernels.expr import (
     patch,
     where,
 )
+from howfar.engine.shortcuts import Geometry, Outline
 
+_FEWEST_OUTLINED = 1000  # rows: fewer are never searched through a tree
 _HUGE, _TINY = 1e280, 1e-300  # beyond these, a range or its inverse could overflow
 
 
@@ -141,7 +143,29 @@ class Mixed(TableEncoder):
             asymmetric=not self.constants["symmetric"].all(),
             may_leave_range=not is_alone and bool(np.isfinite(self.constants["low"]).any()),
         )
-        return Form(pair, aligned.constants() | self.constants)
+        constants = aligned.constants() | self.constants
+        if pair.split or self.factors is not None or len(aligned.y) < _FEWEST_OUTLINED:
+            return Form(pair, constants)
+        outline = self._outline(aligned)
+        rounding = outline.rounding
+        geometry = Geometry(
+            1, lambda score: score + rounding, outline=lambda parts: outline(parts["values"])
+        )
+        return Form(pair, constants, geometry=geometry)
+
+    def _outline(self, aligned: Aligned) -> Outline:
+        """The outline, as a mean over all columns. A blank only raises the mean over the rest."""
+        weights = np.ones(aligned.width) if aligned.weights is None else aligned.weights
+        numbers, categories = [], []
+        for at, share in enumerate((weights / weights.sum()).tolist()):
+            coding = None if self.readings is None else self.readings[at]
+            low, span = self.constants["low"][at], self.constants["ranges"][at]
+            if coding is not None and coding.codes and coding.kind is not Kind.ORDERED:
+                categories.append((at, share, np.arange(len(coding.codes), dtype=float)))
+            elif span > _TINY:  # a range that was not learned has no place of its own
+                low = low if np.isfinite(low) else 0
+                numbers.append((at, low, low + span, share / span))
+        return Outline.of(numbers, categories)
 
     @property
     def _ends_have_residues(self) -> bool:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,10 @@ class Term:
     mean: float = 1
     """Its gap between two rows that are picked at random. For a place, in km."""
     weight: float = 1
+    values: Floats | None = field(default=None, repr=False)
+    """The reference's values in rising order, or some of its points. None under `scales=`."""
+    origin: float = 0
+    """What has been taken off those, so that they keep digits beyond float64's."""
 
     def points(self, rows: Records, chosen: Rows) -> Floats:
         """These rows of an embedding, or the unit vectors of these places."""
@@ -54,10 +59,7 @@ class Term:
     def gaps(self, left: Records, right: Records) -> Floats:
         """The gap between every left row and every right row, or NaN if either lacks the term."""
         if self.gap in (Gap.VECTOR, Gap.PLACE):
-            lengths = _lengths(self.points(left, slice(None)), self.points(right, slice(None)))
-            if self.gap is Gap.VECTOR:
-                return lengths
-            return 2 * EARTH_RADIUS * np.arcsin((lengths / 2).clip(max=1))
+            return self._between(self.points(left, slice(None)), self.points(right, slice(None)))
         a, b = (side.column(self.positions[0]) for side in (left, right))
         apart = a.numbers()[:, None] - b.numbers()
         if a.has_residues or b.has_residues:
@@ -66,15 +68,54 @@ class Term:
 
     def measured_on(self, reference: Records) -> "Term":
         """The term, with its mean over all ordered pairs of the rows that have it."""
-        if self.gap in (Gap.NUMBER, Gap.CATEGORY):
-            mean_of = _mean_gap if self.gap is Gap.NUMBER else _mean_mismatch
-            return self.with_mean(mean_of(reference.column(self.positions[0])))
-        columns = reference.select(self.positions)
-        rows = np.flatnonzero(np.concatenate(columns.survey(lambda block: ~np.isnan(block).any(1))))
-        if len(rows) > _EXACT_ROWS:
-            rows = np.sort(np.random.default_rng(0).choice(rows, _EXACT_ROWS, replace=False))
-        sample = reference.take(rows)
-        return self.with_mean(float(self.gaps(sample, sample).mean()) if len(rows) else 0)
+        if self.gap in (Gap.VECTOR, Gap.PLACE):
+            points = self.points(
+                reference, typical_rows(reference.select(self.positions), _EXACT_ROWS)
+            )
+            mean = float(self._between(points, points).mean()) if len(points) else 0
+            return replace(self, values=points).with_mean(mean)
+        column = reference.column(self.positions[0])
+        values, origin = column.numbers()[~column.missing], 0.0
+        if column.has_residues:
+            origin = values[0]
+            values = (values - origin) + column.residues()[~column.missing]
+        values.sort()
+        mean = _mean_gap(values) if self.gap is Gap.NUMBER else _mean_mismatch(values)
+        return replace(self, values=values, origin=origin).with_mean(mean)
+
+    def expected(self, known: Floats) -> Floats:
+        """Each cell's or point's mean gap to those of the reference, or 0 for a blank."""
+        values, is_joint = self.values, known.ndim == 2
+        is_blank = np.isnan(known).any(axis=1) if is_joint else np.isnan(known)
+        if values is None or not len(values):
+            return np.where(is_blank, 0, self.mean)
+        if is_joint:
+            steps = resources.spans(0, len(known), _EXACT_ROWS) or [slice(0)]
+            gaps = np.concatenate(
+                [self._between(known[rows], values).mean(axis=1) for rows in steps]
+            )
+        elif self.gap is Gap.CATEGORY:
+            gaps = 1 - (values.searchsorted(known, "right") - values.searchsorted(known)) / len(
+                values
+            )
+        else:
+            below, middle = values.searchsorted(known), values[len(values) // 2]
+            sums = self._sums_from_the_middle
+            gaps = (known - middle) * (2 * below / len(values) - 1) + (sums[-1] - 2 * sums[below])
+        return np.where(is_blank, 0, gaps)
+
+    @cached_property
+    def _sums_from_the_middle(self) -> Floats:
+        """For each count of the lowest values, their part in the mean, less the median."""
+        assert self.values is not None
+        centred = self.values - self.values[len(self.values) // 2]
+        return np.append(0, np.cumsum(centred / len(centred), dtype=np.longdouble)).astype(float)
+
+    def _between(self, left: Floats, right: Floats) -> Floats:
+        lengths = _lengths(left, right)
+        if self.gap is Gap.VECTOR:
+            return lengths
+        return 2 * EARTH_RADIUS * np.arcsin((lengths / 2).clip(max=1))
 
     def with_mean(self, mean: float) -> "Term":
         """The term with this mean. One that never differs has no unit: any gap counts as 1."""
@@ -85,6 +126,11 @@ class Term:
     def scale(self) -> float:
         """What its gap is multiplied by."""
         return self.weight / (self.mean or 1)
+
+    @property
+    def usual(self) -> float:
+        """What it adds between two rows that are picked at random, and so between two blanks."""
+        return self.weight if self.mean else 0
 
 
 def terms_of(rows: Records, is_category: list[bool], joint: Sequence[JointColumns]) -> list[Term]:
@@ -116,24 +162,31 @@ def _lengths(left: Floats, right: Floats) -> Floats:
     return between_all(sqrt(pair.total(pair.difference**2)), left, right)
 
 
-def _mean_gap(column: Column) -> float:
-    """The mean absolute difference over all ordered pairs of values.
+def _mean_gap(values: Floats) -> float:
+    """The mean absolute difference over all ordered pairs of these sorted values.
 
     Each step between two sorted values is crossed by every pair with one value on each side.
     """
-    values = column.numbers()[~column.missing]
-    if column.has_residues:
-        values = (values - values[0]) + column.residues()[~column.missing]
-    values.sort()
     below = np.arange(1, len(values)) / max(1, len(values))
     crossing = 2 * below * (1 - below)
     return min(2 * float((np.diff(values / 2) * crossing).sum()), math.nextafter(math.inf, 0))
 
 
-def _mean_mismatch(column: Column) -> float:
-    counts = np.bincount(column.values[~column.missing].astype(np.int64))
-    total = int(counts.sum())
-    return (total**2 - int(counts @ counts)) / max(1, total) ** 2
+def _mean_mismatch(codes: Floats) -> float:
+    counts = np.bincount(codes.astype(np.int64))
+    return (len(codes) ** 2 - int(counts @ counts)) / max(1, len(codes)) ** 2
+
+
+def typical_rows(rows: Records, most: int) -> Indices:
+    """Some of the rows that have no blank, chosen by their values and not by where they stand."""
+    weights = np.sqrt(np.arange(2, 2 + rows.shape[1]))
+    keys = np.concatenate([[], *rows.survey(lambda block: (block * weights).sum(axis=1))])
+    order = np.argsort(keys, kind="stable")[: np.count_nonzero(~np.isnan(keys))]
+    return order[
+        ((np.arange(min(most, len(order))) + 0.5) * len(order) / min(most, len(order) or 1)).astype(
+            int
+        )
+    ]
 
 
 def learned_weights(terms: list[Term], rows: Records, outcome: Column) -> Floats:

@@ -14,7 +14,6 @@ from howfar.results.base import cell_text
 from howfar.results.found import Neighbors, Pairs
 from howfar.results.pictures.page import Evidence, Excerpt, Mark, numbered_lines, pieces
 from howfar.text.documents import TOKEN_UNITS, Documents
-from howfar.text.evidence import Shingled
 from howfar.verbs.steps import ComparisonBackdrop
 
 _MOST_PAIRS, _MOST_COLUMNS = 20, 300
@@ -98,8 +97,11 @@ def _evidence(
 
 
 def passage_evidence(
-    heading: tuple[str, str, str], first: Documents, second: Documents, both: Shingled | None = None
+    heading: tuple[str, str, str], first: Documents, second: Documents, both: Any = None
 ) -> Evidence:
+    # It loads SciPy and Numba, which most commands do without.
+    from howfar.text.evidence import Shingled
+
     both = both or Shingled(Documents.joined([first, second]))
     runs, sizes = [both.shared(0), both.shared(1)], np.diff(both.tokens.bounds)
     if not runs[0]:
@@ -114,7 +116,7 @@ def passage_evidence(
     summary += ", which is common in honest work." if longest < _TELLING[first.token] else "."
     if both.ignored.any():
         summary += " Grey text was set aside, and is not counted."
-    marks = [
+    marks: list[list[Any]] = [
         [(*both.span(run), "shared") for run in runs[at]]
         + [(*span, "ignored") for span in both.ignored_spans(at)]
         for at in (0, 1)

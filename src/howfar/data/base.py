@@ -34,7 +34,7 @@ class Items:
         """These items, in this order."""
         raise NotImplementedError
 
-    def compact(self, rows: NDArray[np.int64]) -> Self:
+    def without_the_rest(self, rows: NDArray[np.int64]) -> Self:
         """These items, with no trace of the others, and with no labels if there were none."""
         return self.take(rows)
 

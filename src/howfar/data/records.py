@@ -279,7 +279,7 @@ class Table(Records):
     def join(self, others: Sequence[Any]) -> Records:
         return joined_columns([self, *others])
 
-    def compact(self, rows: NDArray[np.int64]) -> Self:
+    def without_the_rest(self, rows: NDArray[np.int64]) -> Self:
         kept = self.take(rows)
         return replace(kept, columns=[column.without_unused() for column in kept.columns])
 

@@ -51,9 +51,9 @@ class Runs(Items):
             starts=starts,
         )
 
-    def compact(self, rows: Indices) -> Self:
+    def without_the_rest(self, rows: Indices) -> Self:
         kept = self.take(rows)
-        return replace(kept, members=kept.members.compact(np.arange(len(kept.members))))
+        return replace(kept, members=kept.members.without_the_rest(np.arange(len(kept.members))))
 
     def conformed(self, added: Any) -> Any:
         if not isinstance(added, Runs):

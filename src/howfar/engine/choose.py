@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
+
+import numpy as np
 
 from howfar.core import resources
-from howfar.core.arrays import Indices
-from howfar.engine.kernels.expr import Expr, Parts
+from howfar.core.arrays import Floats, Indices, Scores
+from howfar.engine.kernels.expr import Expr, Parts, item
 from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.scorers.bounded import BoundedScorer, Costly, Outside, OutsideScorer
@@ -17,12 +19,13 @@ from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.repeats import GrownScorer, ThinnedScorer
 from howfar.engine.scorers.ruled import ListedScorer, RuledScorer
 from howfar.engine.scorers.sparse import MergeScorer, OverlapScorer, SummedScorer, can_bound
-from howfar.engine.scorers.trees import has_room_for_tree, through_tree
+from howfar.engine.scorers.trees import TriedTreeScorer, has_room_for_tree, through_tree
 from howfar.engine.shortcuts import NO_NORM, Geometry, Likeness
 from howfar.engine.sides import DenseSide, Side, SparseSide
 
 # About where each way starts to pay.
 _TREE_QUERIES, _TREE_ITEMS_IN_SPACE = 1000, 2000
+_TRIED_QUERIES, _TRIED_ITEMS, _TRIED_WIDTH = 2000, 4000, 200
 _FILTER_QUERIES, _FILTER_ITEMS, _FILTER_WIDTH = 96, 3000, 16
 _FILTER_CELLS, _THINNED_PAIRS = 4_000_000, 10_000_000
 _OVERLAP_QUERIES, _OVERLAP_PAIRS = 3, 5000
@@ -119,7 +122,12 @@ def _for_dense(scoring: Scoring, left: Side, right: Side) -> Scorer:
     fold, walker = FoldScorer(formula, *sides, constants), None
     if not len(left) or not len(right):
         geometry = None
-    if geometry is not None and geometry.norm != NO_NORM and _tree_pays(*sides):
+    if (
+        geometry is not None
+        and geometry.norm != NO_NORM
+        and geometry.outline is None
+        and _tree_pays(*sides)
+    ):
         walker = through_tree(fold, geometry)
     plain = fold if bound is None else BoundedScorer(fold, bound.exact, bound.exact_work, walker)
     plain.mirrors = scoring.symmetric and left is right
@@ -127,12 +135,37 @@ def _for_dense(scoring: Scoring, left: Side, right: Side) -> Scorer:
         return plain
     if walker is not None:
         return walker
-    if geometry is not None and geometry.norm <= 2 and _filter_pays(*sides, geometry.norm):
-        if len(left) == 1 and geometry.norm == 2 and not right.lasting:
-            return FilteredScorer(fold, geometry, [for_one_query(fold.left[:1]["values"][0])])
-        fit = partial(fit_filters, fold.right, geometry.norm)
-        return FilteredScorer(fold, geometry, right.cache.once(("filters", geometry.norm), fit))
-    return plain
+    if geometry is None:
+        return plain
+    untried = _filtered(fold, geometry) or plain
+    return TriedTreeScorer(fold, geometry, untried) if _tree_may_pay(*sides, geometry) else untried
+
+
+def _filtered(fold: FoldScorer, geometry: Geometry) -> Scorer | None:
+    left, right, norm = fold.left, fold.right, geometry.norm
+    if norm > 2 or not _filter_pays(left, right, norm):
+        return None
+    # An outline with many marks takes longer to compare than the table itself.
+    if (outline := geometry.outline) and (
+        outline(right.layout) is not right.layout["values"] or fold.pair_work < _width(right)
+    ):
+        return None
+    if len(left) == 1 and norm == 2 and not right.lasting:
+        return FilteredScorer(fold, geometry, [for_one_query(left[:1]["values"][0])])
+    fit = partial(fit_filters, right, norm)
+    return FilteredScorer(fold, geometry, right.cache.once(("filters", norm), fit))
+
+
+def _tree_may_pay(left: DenseSide, right: DenseSide, geometry: Geometry) -> bool:
+    """Real tables, and rows of a few columns, often lie in clumps. Only a trial can tell."""
+    widest = _FILTER_WIDTH - 1 if geometry.outline is None else _TRIED_WIDTH
+    is_large = len(right) >= _TRIED_ITEMS and (right.lasting or len(left) >= _TRIED_QUERIES)
+    return (
+        is_large
+        and geometry.norm != NO_NORM
+        and _width(right) <= widest
+        and has_room_for_tree(right)
+    )
 
 
 def _may_repeat(left: DenseSide, right: DenseSide) -> bool:
@@ -157,3 +190,28 @@ def _filter_pays(left: DenseSide, right: DenseSide, norm: float) -> bool:
     is_large = norm != 1 and len(right) * _width(right) >= _FILTER_CELLS
     enough_queries = right.lasting or is_large or len(left) >= _FILTER_QUERIES
     return enough_queries and len(right) >= _FILTER_ITEMS and _width(right) >= _FILTER_WIDTH
+
+
+def priced(scoring: Scoring, left: Side, right: Side, prices: Floats) -> tuple[Scoring, Side, Side]:
+    """For a table with an outline: scores plus a price, not below 0, for each item of the right.
+
+    The price is one more column of the outline, so the tree skips dear items as it does far ones.
+    """
+    geometry = cast(Geometry, scoring.geometry)
+    outline = partial(_with_price, cast(Any, geometry.outline))
+    formula = scoring.formula + item("right", "price", np.float64)
+
+    def with_prices(side: Any, own: Floats) -> DenseSide:
+        return DenseSide.of(side.whole | {"price": own[:, None]})
+
+    return (
+        replace(
+            scoring, formula=formula, geometry=replace(geometry, outline=outline), symmetric=False
+        ),
+        with_prices(left, np.zeros(len(left))),
+        with_prices(right, prices),
+    )
+
+
+def _with_price(outline: Callable[[Parts], Scores], parts: Parts) -> Scores:
+    return np.hstack([outline(parts), parts["price"].clip(max=1e30)], dtype=np.float32)

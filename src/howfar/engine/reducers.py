@@ -305,7 +305,8 @@ def _mirror(square: Scores) -> None:
     resources.run(fill, resources.spans(0, len(square), 512)[::-1])
 
 
-def _scan_into(scan: Any, limits: Scores, capacity: int) -> tuple[Listed, int]:
+def scan_into(scan: Any, limits: Scores, capacity: int) -> tuple[Listed, int]:
+    """The first `capacity` pairs within their rows' limits, and how many there are in all."""
     rows, columns = np.empty((2, capacity), np.int64)
     scores, count = np.empty(capacity, limits.dtype), np.zeros(1, np.int64)
     found = {"found_rows": rows, "found_columns": columns, "found_scores": scores}
@@ -314,16 +315,16 @@ def _scan_into(scan: Any, limits: Scores, capacity: int) -> tuple[Listed, int]:
 
 
 def count_within(scan: Any, limits: Scores) -> int:
-    return _scan_into(scan, limits, 0)[1]
+    return scan_into(scan, limits, 0)[1]
 
 
 def collect(tile: Tile, scan: Any, limits: Scores, expected: int = 0) -> Listed:
     """The pairs of a tile whose score is at most their row's limit."""
     capacity = min(tile.shape[0] * tile.shape[1], max(16_384, 2 * expected))
-    (rows, columns, scores), count = _scan_into(scan, limits, capacity)
+    (rows, columns, scores), count = scan_into(scan, limits, capacity)
     if count > capacity:
         _require_room(count)
-        (rows, columns, scores), _ = _scan_into(scan, limits, count)
+        (rows, columns, scores), _ = scan_into(scan, limits, count)
     return (
         rows[:count] + tile.rows.start,
         columns[:count] + tile.columns.start,

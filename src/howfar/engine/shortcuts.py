@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from howfar.core.arrays import Floats, Indices, Scores
 from howfar.engine.kernels import expr
-from howfar.engine.kernels.expr import Expr
+from howfar.engine.kernels.expr import Expr, Parts
 
+_MOST_MARKS = 8  # rarer values tell a box apart too seldom to pay for a column
 NO_NORM = 0
 JACCARD, OVERLAP, PRODUCT = range(3)  # the similarities that the inverted index knows
 
@@ -26,6 +28,8 @@ class Geometry:
     arrays and in formulas alike."""
     from_sums: Callable[[Expr, Expr], Expr] | None = None
     """The score, given the square of the 2-norm and the product of rows that are far apart."""
+    outline: Callable[[Parts], Scores] | None = None
+    """For a table: gives the rows that the norm is of, with NaN for an unknown cell."""
 
     def slack(self, dtype: np.dtype[Any]) -> float:
         """A factor well above the rounding of any score, even a cosine's near its careful path."""
@@ -38,6 +42,61 @@ class Geometry:
         slack = max(self.slack(np.dtype(own)) for own in (scored_in, dtype))
         reach = self.reach(limit.astype(dtype)) * slack + float(underflow) * 1e8
         return expr.where(limit == -math.inf, -math.inf, reach)
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A table's rows in float32, so that a Manhattan distance is never more than their score.
+
+    A number keeps its column. A category gets a column for each of its commonest values.
+    """
+
+    numbers: Indices
+    """Where the numbers are among the cells."""
+    lows: Floats
+    highs: Floats
+    """Numbers are clipped to these, which only brings rows closer, and bounds their rounding."""
+    scales: Floats
+    marked: Indices
+    """For each further column, where its category is among the cells."""
+    codes: Floats
+    sizes: Floats
+
+    @classmethod
+    def of(
+        cls,
+        numbers: list[tuple[int, float, float, float]],
+        categories: list[tuple[int, float, Floats]],
+    ) -> "Outline":
+        """A number is a position, two ends and a scale. A category is a position, a scale, and its
+        codes from the commonest on."""
+        marks = []
+        for position, scale, codes in categories:
+            # Two rows differ in at most two of a column's marks, so each has half of the scale.
+            shown, size = (
+                (codes[:1], scale) if len(codes) <= 2 else (codes[:_MOST_MARKS], scale / 2)
+            )
+            marks += [(position, code, size) for code in shown]
+        positions, lows, highs, scales = np.array(numbers, float).reshape(-1, 4).T
+        marked, codes, sizes = np.array(marks, float).reshape(-1, 3).T
+        return cls(positions.astype(int), lows, highs, scales, marked.astype(int), codes, sizes)
+
+    def __call__(self, cells: Floats) -> Scores:
+        """A blank stays NaN."""
+        count = len(self.numbers)
+        outline = np.zeros((len(cells), max(1, count + len(self.marked))), np.float32)
+        clipped = cells[:, self.numbers].clip(self.lows, self.highs)
+        outline[:, :count] = (clipped - (self.lows / 2 + self.highs / 2)) * self.scales
+        marked = cells[:, self.marked]
+        marks = (marked == self.codes) * self.sizes.astype(np.float32)
+        marks[np.isnan(marked)] = np.nan
+        outline[:, count : count + len(self.marked)] = marks
+        return outline
+
+    @property
+    def rounding(self) -> float:
+        """The most that float32 adds to a distance."""
+        return 2e-7 * float((self.highs - self.lows) @ self.scales + self.sizes.sum())
 
 
 @dataclass(frozen=True)

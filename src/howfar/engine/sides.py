@@ -78,7 +78,7 @@ class DenseSide(Side):
     @classmethod
     def of(cls, parts: Parts) -> "DenseSide":
         """Rows that are encoded already."""
-        side = cls(len(parts["values"]), partial(rows_of, parts), 0)
+        side = cls(len(next(iter(parts.values()))), partial(rows_of, parts), 0)
         side.in_memory = True
         return side
 
@@ -111,6 +111,17 @@ class DenseSide(Side):
     def whole(self) -> Parts:
         return self._in_pieces(slice(0, self.size))
 
+    @derived
+    def is_a_view(self) -> bool:
+        """Whether all rows are read where they lie, in one array, so `whole` costs nothing."""
+        first = self[:2]
+        if len(self) < 2 or not all(map(np.may_share_memory, first.values(), self[:2].values())):
+            return False
+        return all(
+            last.ctypes.data - first[name].ctypes.data == (len(self) - 2) * last.strides[0]
+            for name, last in self[len(self) - 2 : len(self)].items()
+        )
+
     def pieces(self, rows: slice = slice(None)) -> list[slice]:
         """Spans that can each be encoded within the cache."""
         return resources.spans(
@@ -120,7 +131,7 @@ class DenseSide(Side):
     def _in_pieces(self, rows: slice) -> Parts:
         """Temporary copies stay small, and threads share the work."""
         spans = self.pieces(rows)
-        if self.in_memory or len(spans) < 2:
+        if self.in_memory or len(spans) < 2 or self.is_a_view:
             return self[rows]
         parts = {
             name: np.empty((rows.stop - rows.start, part.shape[1]), part.dtype)
@@ -195,3 +206,17 @@ class ListSide(Side):
 
 def spread_over(side: DenseSide, most: int) -> Indices:
     return np.linspace(0, side.size - 1, min(most, side.size)).astype(np.int64)
+
+
+def in_runs(groups: Indices, count: int, step: int) -> tuple[Indices, Indices]:
+    """The items group by group, each filled up with -1 to a multiple of `step`, and the starts."""
+    sizes, order = np.bincount(groups, minlength=count), np.argsort(groups, kind="stable")
+    starts = np.append(0, np.cumsum(-(-sizes // step) * step))
+    places = np.full(starts[-1], -1)
+    places[np.arange(len(order)) + (starts[:-1] - np.cumsum(sizes) + sizes).repeat(sizes)] = order
+    return places, starts
+
+
+def filled(places: Indices) -> Indices:
+    """The items at these places, where a spare place repeats the item before it."""
+    return places[np.maximum.accumulate(np.where(places >= 0, np.arange(len(places)), 0))]

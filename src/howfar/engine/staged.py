@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.core import resources
-from howfar.core.arrays import Floats, Indices, Scores
+from howfar.core.arrays import Flags, Floats, Indices, Scores
 from howfar.engine.kernels.dense import empty_panels, pack
 from howfar.engine.kernels.expr import Parts
 from howfar.engine.kernels.jit import kernel
@@ -104,19 +104,31 @@ class Staged:
     parts: Parts
 
     def nearest(
-        self, query: Scores, size: int, geometry: Geometry, score: Callable[[Indices], Any]
+        self,
+        query: Scores,
+        size: int,
+        geometry: Geometry,
+        score: Callable[[Indices], Any],
+        allowed: Flags | None = None,
     ) -> tuple[Indices, Scores] | None:
         """Rows that include the `size` nearest and their ties, in order, and their scores.
 
         `score` gives the measure's own scores of listed rows. None if that gives None, or if the
-        query cannot be bounded.
+        query cannot be bounded. Only the `allowed` rows are found.
         """
         if (turned := self.axes.turned(query[None])) is None:
             return None
-        least = 0.0
+        least, parts = 0.0, self.parts
+        if allowed is not None:
+            parts = parts | {"squares": parts["squares"].copy()}
+            parts["squares"][: self.size][~allowed] = np.nan
         while True:
-            rows, radius = self._candidates(turned[0][0], size, least)
-            if (scores := score(rows)) is None or not math.isfinite(scores.max()):
+            rows, radius = self._candidates(parts, turned[0][0], size, least)
+            if (
+                len(rows) < size
+                or (scores := score(rows)) is None
+                or not math.isfinite(scores.max())
+            ):
                 return None
             last = float(np.partition(scores, size - 1)[size - 1])
             needed = math.sqrt(geometry.reach(last) * geometry.slack(np.dtype(np.float32)))
@@ -124,7 +136,9 @@ class Staged:
                 return rows, scores
             least = needed
 
-    def _candidates(self, query: Scores, size: int, least: float) -> tuple[Indices, float]:
+    def _candidates(
+        self, parts: Parts, query: Scores, size: int, least: float
+    ) -> tuple[Indices, float]:
         """All rows within a radius that holds `size` rows and is at least `least`; and that."""
         trailing = self.parts["rest"].shape[1]
         factors, rounded = np.zeros(self.leading + trailing, np.float32), query.copy()
@@ -136,7 +150,8 @@ class Staged:
         rounded[: self.leading] = whole * unit / self.scales[: self.leading]
         squares, lost, tail = float(rounded @ rounded), query - rounded, query[self.leading :]
         moved = 1.01 * math.sqrt(lost @ lost) + _SMALLEST_ERROR
-        error = _rounding_share(self.axes) * (math.sqrt(squares) + moved) + moved
+        error = 1.01 * self.axes.error * (math.sqrt(squares) + moved) + moved
+        squares *= _shrinking(len(query))
         settings = squares, -2 * math.sqrt(tail @ tail), 3 * error, (least + error) * 1.001, unit
         fixed = {"query": factors, "whole": whole.astype(np.int16)}
         fixed["settings"] = np.array(settings, np.float32)
@@ -144,7 +159,7 @@ class Staged:
 
         def scan(span: slice) -> tuple[Indices, Scores, float]:
             rows = span.stop - span.start
-            own = rows_of(self.parts, span) | {"panels": self.panels[span.start // LANES :]}
+            own = rows_of(parts, span) | {"panels": self.panels[span.start // LANES :]}
             own["found"], own["listed"] = np.empty((2, rows), np.int64)
             own["bounds"], own["partial"] = np.empty((2, rows + LANES), np.float32)
             own["count"], own["heap_keys"] = np.zeros((2, size), np.int64)
@@ -175,13 +190,13 @@ def staged_for(side: DenseSide) -> Staged | None:
     return side.cache.once("staged", partial(_build, side))
 
 
-def _rounding_share(axes: Axes) -> float:
-    """What the turn and the kernel's sums can add to a distance, for each unit of a row's length.
+def _shrinking(width: int) -> float:
+    """A factor for both squared lengths, after which the kernel's sums never overstate.
 
-    A squared distance is off by at most g (r + r')^2, so the distance by at most sqrt(g) (r + r').
-    Here g covers a float32 sum for each row's own squares, and one for the products.
+    A squared distance is off by at most g (r + r')^2, which is at most 2 g (r^2 + r'^2). Here g
+    covers a float32 sum for each row's own squares, and one for the products.
     """
-    return 1.01 * axes.error + math.sqrt((len(axes.centre) + 32) * 2.0**-23)
+    return 1 - 2 * (width + 32) * 2.0**-23
 
 
 def _build(side: DenseSide) -> Staged | None:
@@ -209,7 +224,8 @@ def _build(side: DenseSide) -> Staged | None:
         cells *= steps
         squares[rows], rests[rows] = _squares(cells), np.sqrt(_squares(cells[:, leading:]))
         length = np.sqrt(np.maximum(turned[1], squares[rows]))
-        errors[rows] = 1.01 * np.sqrt(_squares(turned[0] - cells)) + _rounding_share(axes) * length
+        errors[rows] = 1.01 * np.sqrt(_squares(turned[0] - cells)) + 1.01 * axes.error * length
+        squares[rows] *= _shrinking(width)
     parts = {"rest": rest, "squares": squares, "rests": rests, "errors": errors}
     return Staged(axes, -2 * steps, len(side), leading, panels, parts)
 

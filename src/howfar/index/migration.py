@@ -35,7 +35,7 @@ def from_version_1(items: Items, command: dict[str, Any] | None, removed: Flags 
         names = tuple(items.names)
         recipe = Recipe(ReadOptions(columns=names, not_na=_NUMBERS_THEN), None, names)
         items = StoredDataset(restored_dataset(records_sheet(items), recipe))
-    return items if removed is None else items.compact(np.flatnonzero(~removed))
+    return items if removed is None else items.without_the_rest(np.flatnonzero(~removed))
 
 
 def with_bytes_settled(items: Items, measure: Measure) -> Items:

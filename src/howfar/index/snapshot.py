@@ -185,7 +185,7 @@ class Snapshot:
             return joined
         kept = np.flatnonzero(is_left)
         positions = kept if joined.positions is None else joined.positions[kept]
-        return Contents(joined.items.compact(kept), self.measure, positions)
+        return Contents(joined.items.without_the_rest(kept), self.measure, positions)
 
     def _joined(self) -> Contents:
         """The contents with the additions, and still with the items that were removed since."""

@@ -192,7 +192,7 @@ class StoredDataset(Items):
         texts = None if self._texts is None else self._texts.join(list(map(texts_of, parts[1:])))
         return type(self)(self.dataset.with_cells(sheet, texts, options=parts[-1].options))
 
-    def compact(self, rows: Indices) -> Self:
+    def without_the_rest(self, rows: Indices) -> Self:
         kept = self.dataset.take(rows)
         columns = {
             name: cells.without_unused() if isinstance(cells, Column) else cells

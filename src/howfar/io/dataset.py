@@ -42,10 +42,17 @@ class Dataset(Items):
     noun: ClassVar[str]
     """What messages call one item."""
 
-    def __init__(self, reader: ColumnReader, recipe: Recipe, log: Notes) -> None:
-        self.reader, self._recipe, self.log = reader, recipe, log
+    def __init__(
+        self,
+        reader: ColumnReader,
+        recipe: Recipe,
+        notes: Notes,
+        texts: Documents | None = None,
+        file: Path | None = None,
+    ) -> None:
+        self.reader, self._recipe, self.log, self.texts = reader, recipe, notes, texts
         self.title, self.cache = reader.sheet.title, Cache()
-        self.file: Path | None = None
+        self.file = file
         self.measure: Any = None
         """The measure of the index that it comes from."""
         self.learned: dict[str, Any] = {}
@@ -95,7 +102,7 @@ class Dataset(Items):
         return {}
 
     def __reduce__(self) -> Any:
-        return restored_dataset, (self.sheet, self.recipe)
+        return restored_dataset, (self.sheet, self.recipe, self.texts)
 
     @property
     def sheet(self) -> Sheet:
@@ -122,13 +129,11 @@ class Dataset(Items):
         """What the columns were known to hold before they were read."""
         return self._recipe.formats
 
-    def _with_reader(self, reader: ColumnReader, recipe: Recipe) -> Self:
-        return type(self)(reader, recipe, self.log)
-
     def changed(self, reader: ColumnReader | None = None, **in_recipe: Any) -> Self:
         """A copy with other cells, or with other fields in its recipe."""
-        changed = self._with_reader(reader or self.reader, replace(self._recipe, **in_recipe))
-        changed.file, changed.measure = self.file, self.measure
+        recipe = replace(self._recipe, **in_recipe)
+        changed = type(self)(reader or self.reader, recipe, self.log, self.texts, self.file)
+        changed.measure = self.measure
         changed.learned = self.learned if reader is None else {}
         return changed
 
@@ -370,20 +375,12 @@ class TextDataset(Dataset):
 
     noun = "text"
 
-    def __init__(self, reader: ColumnReader, recipe: Recipe, log: Notes, texts: Documents) -> None:
-        super().__init__(reader, recipe, log)
-        self.texts = texts
+    texts: Documents
 
     @property
     def recipe(self) -> Recipe:
         revision = self.texts.embeddings.revisions.get(str(self.texts.model))
         return replace(super().recipe, revision=revision)
-
-    def __reduce__(self) -> Any:
-        return restored_dataset, (self.sheet, self.recipe, self.texts)
-
-    def _with_reader(self, reader: ColumnReader, recipe: Recipe) -> Self:
-        return type(self)(reader, recipe, self.log, self.texts)
 
     def with_rows(self, rows: Indices) -> Self:
         chosen = super().with_rows(rows)
@@ -406,7 +403,7 @@ class TextDataset(Dataset):
 
 def texts_of(source: Any) -> Documents | None:
     """The texts of a dataset that has some."""
-    return source.texts if isinstance(source, TextDataset) else None
+    return source.texts if isinstance(source, Dataset) else None
 
 
 def dataset_of(reader: ColumnReader, recipe: Recipe, log: Notes, texts: Documents | None) -> Any:

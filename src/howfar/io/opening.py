@@ -29,7 +29,6 @@ from howfar.io.formats.parquet import collected
 from howfar.io.formats.registry import are_texts, is_document, read_table
 from howfar.io.infer import roles
 from howfar.io.infer.columns import ColumnReader, as_series
-from howfar.io.infer.names import column_names
 from howfar.io.infer.places import is_coordinate, parse_point
 from howfar.io.options import (
     COLUMN_LISTS,
@@ -45,6 +44,7 @@ from howfar.io.sheet import (
     GridBlock,
     InBlock,
     Sheet,
+    column_names,
     folded,
     grid_sheet,
     numbered_names,

@@ -1,8 +1,9 @@
 """A table as it stands in a file or a frame: named columns, with every cell as it was typed."""
 
+import fnmatch
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from howfar.core.messages import HowfarError, Message, Option, suggestion
 from howfar.data.base import Labels, name_of
 from howfar.data.columns import Column
 from howfar.data.grid import Grid
+from howfar.io.infer.names import vectors_among
 
 MOST_COLUMNS, MOST_CELLS = 100_000, 100_000_000
 
@@ -267,3 +269,39 @@ def grid_sheet(grid: Grid) -> Sheet:
     names = grid.names or numbered_names(grid.shape[1])
     columns: dict[Hashable, Cells] = {name: InBlock(block, at) for at, name in enumerate(names)}
     return Sheet(grid.title, columns, len(grid), has_header=grid.names is not None)
+
+
+def column_names(
+    entries: Iterable[Hashable], sheets: Sequence[Sheet], option: str
+) -> list[Hashable]:
+    """The columns that an option lists. Each must be in at least one of the sheets.
+
+    An entry is a name, a list such as A,B, a pattern such as Q*, or the name of a vector. An
+    exact name comes first.
+    """
+
+    def is_exact(name: Hashable) -> bool:
+        return any(sheet.find(name) is not None for sheet in sheets)
+
+    names: list[Hashable] = []
+    for entry in entries:
+        is_single = is_exact(entry) or not isinstance(entry, str)
+        for name in [entry] if is_single else map(str.strip, str(entry).split(",")):
+            matches = [] if is_exact(name) else _standing_for(name, sheets, option)
+            if not matches:
+                require_column(sheets, name, option)
+            names += matches or [name]
+    return list(dict.fromkeys(names))
+
+
+def _standing_for(pattern: Hashable, sheets: Sequence[Sheet], option: str) -> list[Hashable]:
+    matches: list[Hashable] = []
+    for sheet in sheets:
+        matches += [
+            name for name in sheet.columns if fnmatch.fnmatchcase(folded(name), folded(pattern))
+        ]
+        for stem, parts in vectors_among(sheet.columns).items():
+            matches += parts if folded(stem) == folded(pattern) else []
+        if option in ("exclude", "show"):
+            matches += sheet.copies(pattern)
+    return matches

@@ -14,9 +14,10 @@ from howfar.core.messages import HowfarError, Notes, Option, counted, listing
 from howfar.data.columns import Kind
 from howfar.data.records import Records
 from howfar.io.dataset import Dataset, TableDataset
-from howfar.io.infer.names import column_names, vectors_among
+from howfar.io.infer.names import vectors_among
 from howfar.io.infer.places import is_coordinate, joint_columns
 from howfar.io.options import Names
+from howfar.io.sheet import column_names
 
 _BY_COLUMN, _COLUMN_LISTS = ("weights", "ranges", "present", "V"), ("nominal", "asymmetric")
 _MOST_SHOWN = 40

@@ -2,29 +2,33 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 from howfar.catalogue import registry
 from howfar.catalogue.bits import Bits
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.sets import SetMeasure
 from howfar.catalogue.strings import StringMeasure
+from howfar.core.arrays import Indices
 from howfar.core.messages import HowfarError, Notes, Option
-from howfar.data.base import Items
+from howfar.data.base import Items, as_labels
 from howfar.data.collecting import align, as_record, is_table
 from howfar.data.columns import Kind
 from howfar.data.grid import is_dask_array
 from howfar.data.records import joined_columns
 from howfar.io.conditions import meeting, parse
-from howfar.io.dataset import Dataset, GroupedDataset, TextDataset
-from howfar.io.infer.names import column_names
+from howfar.io.dataset import Dataset, GroupedDataset, TextDataset, restored_dataset, texts_of
 from howfar.io.opening import Unread, read_one, read_query, read_together
-from howfar.io.options import TERM_OPTIONS, ReadOptions, as_tuple
+from howfar.io.options import TERM_OPTIONS, ReadOptions, Recipe, as_tuple
+from howfar.io.sheet import Sheet, column_names
 from howfar.prepare import defaults, describing, point_sets
 from howfar.prepare.constraints import Groups, PairConstraints
-from howfar.prepare.corpora import with_archive
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.plan import Draft, Offer, Pairing, goes_to_the_reader
 from howfar.prepare.tables import compared_rows
@@ -255,3 +259,45 @@ def _for_a_bare_pair(sides: list[Any], measure: Measure) -> Measure:
     if kinds == {Kind.NUMBER}:
         return defaults.with_default(measure, defaults.VECTORS)
     return defaults.with_default(measure, "smc") if kinds <= {Kind.TEXT, Kind.BOOLEAN} else measure
+
+
+def archives_in(archive: Any) -> list[Any]:
+    """`archive=` as a list of sources."""
+    if archive is None:
+        return []
+    return list(archive) if isinstance(archive, list | tuple) else [archive]
+
+
+def with_archive(x: Any, archive: Any) -> tuple[Dataset, Indices]:
+    """All the documents, and their groups: one for each new document, and one for the earlier."""
+    new = read_one(x, "x")
+    if not isinstance(new, TextDataset):
+        raise HowfarError(
+            Option("archive"),
+            " is for documents; give a folder, or name the column in ",
+            Option("text"),
+        )
+    sources = archives_in(archive)
+    parts = [new, *(read_query(source, "the archive", new) for source in sources)]
+    labels = _labels(new)
+    for source, part in zip(sources, parts[1:], strict=True):
+        labels += labels_in_archive(source, part).tolist()
+    sheet = Sheet(new.title, {"file": pl.Series(labels, dtype=pl.String)}, len(labels))
+    texts = new.texts.join([texts_of(part) for part in parts[1:]])
+    joined: Dataset = restored_dataset(
+        sheet, Recipe(replace(new.options, text=(), show=()), "file"), texts
+    )
+    joined.log = Notes(*(part.log for part in parts))
+    return joined, np.minimum(np.arange(len(labels)), len(new))
+
+
+def labels_in_archive(source: Any, items: Items) -> NDArray[Any]:
+    """The labels with their folder's name in front, which tells them from the new work."""
+    is_folder = isinstance(source, str | PathLike) and Path(source).is_dir()
+    return as_labels(
+        f"{Path(source).as_posix()}/{label}" if is_folder else label for label in _labels(items)
+    )
+
+
+def _labels(dataset: Items) -> list[str]:
+    return list(map(str, range(len(dataset)) if dataset.labels is None else dataset.labels))

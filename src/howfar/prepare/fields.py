@@ -15,7 +15,7 @@ from howfar.data.columns import Kind
 from howfar.data.weighting import inverse_frequencies
 from howfar.io.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.io.infer.columns import ColumnReader, as_text
-from howfar.io.infer.roles import is_named_like_id
+from howfar.io.infer.names import is_named_like_id
 from howfar.io.infer.spellings import text_columns
 from howfar.io.sheet import folded
 from howfar.prepare import describing

@@ -14,8 +14,7 @@ from howfar.io.texts import as_dataset
 from howfar.prepare.answers.layouts import with_row_of_points
 from howfar.prepare.answers.reading import read_answers
 from howfar.prepare.constraints import UNCONSTRAINED
-from howfar.prepare.corpora import archives_in, labels_in_archive
-from howfar.prepare.datasets import rule_columns, with_columns_read
+from howfar.prepare.datasets import archives_in, labels_in_archive, rule_columns, with_columns_read
 from howfar.prepare.plan import Draft, Offer
 from howfar.prepare.reading import read_sides, stored_dataset
 from howfar.text.documents import Documents

@@ -51,7 +51,7 @@ class Transport(Result):
 
     @property
     def cost(self) -> float:
-        return self._solved.cost * self.unit
+        return float(self._solved.cost * self.unit)
 
     @property
     def distance(self) -> float:

@@ -155,6 +155,5 @@ def plane_tree(parts: Parts, values: Floats, axes: str) -> CellTree:
         size *= FAN
     typical = float(np.abs(values[:: 1 + count // 100]).mean())
     leaves = {name: as_panels(part, _LEAF) for name, part in parts.items() if name != "turned"}
-    return CellTree.of(
-        leaves, np.arange(count), levels, 1 / typical if 1e-300 < typical < 1e300 else 1
-    )
+    scale = np.array([1 / typical if 1e-300 < typical < 1e300 else 1.0])
+    return CellTree.of(leaves, np.arange(count), levels, scale)

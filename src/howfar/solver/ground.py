@@ -24,6 +24,7 @@ from howfar.engine.scorers.bounded import (
     in_batches,
     refined,
 )
+from howfar.engine.scorers.filters import SAMPLE_ROWS, for_squares
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.trees import TreeScorer, Walk
 from howfar.engine.sides import DenseSide, rows_of, spread_over
@@ -33,6 +34,7 @@ from howfar.solver.simplex import TOLERANCE
 
 _CELL_PAIRS, _CELL_WIDTH, _MOST_SHARE = 100_000_000, 4, 0.2
 _LISTED_PAIRS = 200_000
+_ROUNDED_WIDTH, _ROUNDED_POINTS = 12, 500
 
 
 def size(points: Parts) -> int:
@@ -47,6 +49,10 @@ def _with(points: Parts, **columns: np.ndarray) -> Parts:
 
 def _gap(dtype: Any) -> Expr:
     return cell("left", "values", dtype) - cell("right", "values", dtype)
+
+
+def _rise(part: str) -> Expr:
+    return item("left", part, np.float64) - item("right", part, np.float64)
 
 
 @dataclass(frozen=True)
@@ -183,6 +189,22 @@ class Ground:
     def _float32_guess(self) -> Expr:
         return self._plain_cost(np.float32) - item("right", "dual", np.float32)
 
+    def _rounded(self, x: Parts, y: Parts) -> tuple[Expr, Parts, Parts] | None:
+        """For many columns: a close lower bound of the squared distance, and the rows it reads."""
+        is_large = (
+            min(size(x), size(y)) >= _ROUNDED_POINTS and x["values"].shape[1] >= _ROUNDED_WIDTH
+        )
+        if not (is_large and self._is_plain and self.norm == 2):
+            return None
+        left, right = DenseSide.of(x), DenseSide.of(y)
+        rounding = for_squares(right[spread_over(right, SAMPLE_ROWS)]["values"], None, False)
+        x, y = (
+            rounding.quantize(left, slice(None), "left"),
+            rounding.quantize(right, slice(None), "right"),
+        )
+        is_bounded = all(np.isfinite(side["floor"]).all() for side in (x, y))
+        return (rounding.bound, x, y) if is_bounded else None
+
     def cheapest(
         self, x: Parts, y: Parts, v: Floats, count: int, origin: Floats | None
     ) -> tuple[Indices, Floats]:
@@ -195,6 +217,12 @@ class Ground:
                 )
             ) is not None:
                 return self._lowest_by_heap(walker, math.inf, count)
+        if origin is not None and (rounded := self._rounded(x, y)) is not None:
+            squares, x, y = rounded
+            cost = squares if self.order == 2 else rough_sqrt(expr.maximum(squares, 0))
+            y = _with(y, dual=v.clip(-1e36, 1e36).astype(np.float32))
+            scorer = self._scorer(cost - item("right", "dual", np.float32), x, y)
+            return self._lowest(scorer, math.inf, count)
         formula = self._guess if origin is None else self._float32_guess
         if origin is not None:
             v = v.clip(-1e36, 1e36)
@@ -267,16 +295,16 @@ class Ground:
         return columns[:, :count], scores[:, 0].copy()
 
     @cached_property
-    def _reduced(self) -> Expr:
-        def rise(part: str) -> Expr:
-            return item("left", part, np.float64) - item("right", part, np.float64)
+    def _unguarded_reduced(self) -> Expr:
+        return (self.cost * (1 + 2 * TOLERANCE) - _rise("high")) - _rise("low")
 
-        reduced = (self.cost * (1 + 2 * TOLERANCE) - rise("high")) - rise("low")
-        if self._is_length:
-            squares, reach = expr.total(_gap(np.float64) ** 2, "values"), rise("edge")
-            possible = squares <= expr.multiply_add(reach, abs(reach), 1e-290)
-            reduced = expr.guarded(possible, reduced)
-        return reduced
+    @cached_property
+    def _reduced(self) -> Expr:
+        if not self._is_length:
+            return self._unguarded_reduced
+        squares, reach = expr.total(_gap(np.float64) ** 2, "values"), _rise("edge")
+        possible = squares <= expr.multiply_add(reach, abs(reach), 1e-290)
+        return expr.guarded(possible, self._unguarded_reduced)
 
     def violated(
         self, x: Parts, y: Parts, high: Floats, low: Floats, slack: float, count: int
@@ -296,6 +324,11 @@ class Ground:
                 scorer, potentials[n:], item("left", "reach", np.float64), limit, count
             )
         scorer = self._scorer(self._reduced, x, y)
+        if (rounded := self._rounded(x, y)) is not None:
+            reach = _rise("edge") if self.order == 2 else _rise("edge") * abs(_rise("edge"))
+            is_beyond = rounded[0].astype(np.float64) > reach + 1e-30
+            formula = expr.guarded(~is_beyond, self._unguarded_reduced)
+            scorer = self._scorer(formula, x | rounded[1], y | rounded[2])
         if self.exact is None:
             return (
                 self._lowest(scorer, limit, count)

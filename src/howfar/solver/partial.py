@@ -19,14 +19,25 @@ from howfar.solver.tour import optimize_patiently
 from howfar.solver.tree import Arcs, duals, flows, raise_penalty, star
 
 _NEAREST, _ADDED, _AT_RANDOM = 10, 6, 2
+_MORE_IF_PRICED = 3  # pivots then take most of the time, and more arcs spare a third of them
 _FEASIBLE = 1 - 1e-13  # of all mass: weights that balance but for rounding count as balanced
 
 
 class Candidates:
     """Listed arcs, and the means to price all the others. `scorer` gives the costs under rules."""
 
-    def __init__(self, scorer: Callable[[Rules], Scorer], rules: Rules, each: int = 1) -> None:
-        """`each` is how many arcs of one row a plan may well use."""
+    def __init__(
+        self,
+        scorer: Callable[[Rules], Scorer],
+        rules: Rules,
+        each: int = 1,
+        priced: Callable[[Rules, Floats], Scorer] | None = None,
+    ) -> None:
+        """`each` is how many arcs of one row a plan may well use.
+
+        `priced`, if there is one, gives the costs plus a price for each column, and skips more.
+        """
+        self._priced, self._factor = priced, 1 if priced is None else _MORE_IF_PRICED
         self._scorer, self.rules, self._each = scorer, rules, each
         self.shape = len(rules.same[0]), len(rules.same[1])
         self._listing = scorer(rules)
@@ -55,13 +66,16 @@ class Candidates:
         return int(finite.sum())
 
     def _cheapest(self, rules: Rules, ceilings: Floats, duals: Floats, count: int) -> Listed:
-        scorer = self._scorer(rules)
+        if self._priced is None:
+            scorer = self._scorer(rules)
+        else:
+            scorer, duals = self._priced(rules, -duals), np.zeros_like(duals)
         reducer = Cheapest(ceilings, duals, min(count, self.shape[1]), scorer.dtype, self._keys)
         np.maximum(self.undefined, scorer.run(reducer, Skip.NOTHING), out=self.undefined)
         return reducer.found()
 
     def add_nearest(self, ceiling: float = np.inf) -> None:
-        count = _NEAREST + 2 * (self._each - 1)
+        count = _NEAREST * self._factor + 2 * (self._each - 1)
         rows, columns, costs = self._cheapest(
             self.rules, np.full(self.shape[0], ceiling), np.zeros(self.shape[1]), count
         )
@@ -93,9 +107,8 @@ class Candidates:
         doubtful = ceilings > self._floors
         if not doubtful.any():
             return 0
-        return self.add(
-            *self._cheapest(self.rules.only(doubtful), ceilings, v, _ADDED + self._each)[:2]
-        )
+        count = _ADDED * self._factor + self._each
+        return self.add(*self._cheapest(self.rules.only(doubtful), ceilings, v, count)[:2])
 
 
 # Transport in which some mass may stay behind, on any scorer's costs, in linear memory.

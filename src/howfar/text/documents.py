@@ -169,7 +169,7 @@ class Documents(Items, Cached):
         chosen.embeddings = self.embeddings.take(rows)
         return chosen
 
-    def compact(self, rows: Indices) -> Self:
+    def without_the_rest(self, rows: Indices) -> Self:
         """These documents, with no labels if there were none."""
         kept = self.take(rows)
         kept.labels = None if self.labels is None else kept.labels

@@ -12,9 +12,10 @@ from howfar.core.arrays import Floats, Indices
 from howfar.core.messages import HowfarError, Option, counted, listing
 from howfar.data.base import Items
 from howfar.data.columns import Kind
-from howfar.engine.choose import choose_scorer
+from howfar.engine.choose import choose_scorer, priced
 from howfar.engine.reducers import as_score
 from howfar.engine.rules import Rules
+from howfar.engine.scorers.base import Scorer
 from howfar.engine.sides import Side, SparseSide
 from howfar.prepare.plan import Plan
 from howfar.verbs.steps import warn_undefined
@@ -155,6 +156,12 @@ def assigned(
     limit = None
     if ceiling is not None and ceiling < math.inf:
         limit = float(as_score(ceiling, comparison.dtype))
+    searching = scoring
+
+    def with_prices(only: Rules, prices: Floats) -> Scorer:
+        return choose_scorer(*priced(searching, left, right, prices), only)
+
+    has_outline = scoring.geometry is not None and scoring.geometry.outline is not None
     if isinstance(left, SparseSide) and scoring.geometry and scoring.geometry.from_sums:
         scoring = replace(scoring, is_search=False)  # summing all overlaps beats the bounds here
     elif pairs < _PLAIN_PAIRS:
@@ -163,6 +170,9 @@ def assigned(
         partial(choose_scorer, scoring, left, right, elsewhere=comparison.elsewhere),
         rules.between(rows.items, columns.items),
         math.ceil(np.median(rows.totals) / np.median(columns.totals)),
+        with_prices
+        if has_outline and comparison.elsewhere is None and comparison.dtype == np.float64
+        else None,
     )
     sources, sinks, units = assign(arcs, rows.totals, columns.totals, limit)
     partners = arcs.undefined.repeat(np.diff(rows.starts, append=len(rows.members)))

@@ -17,51 +17,67 @@ from howfar.engine.kernels.sinks import Heap, Sink
 _LISTED, _AHEAD = 2048, 10  # items
 
 
+def pair_score(
+    program: Program,
+    formula: Expr,
+    fold: Expr,
+    items: dict[End, Scalar],
+    width_name: str,
+    upcoming: Scalar | None = None,
+) -> Scalar:
+    """One pair's score, with its columns in the lanes. `fold` is the formula's one sum, of int32.
+
+    The right item `upcoming` is fetched into the cache meanwhile.
+    """
+    builder, lanes, width = (
+        program.builder,
+        target().register_bytes // 4,
+        program.integer(width_name),
+    )
+    total, running = (
+        program.variable(llvm_type(np.int32, lanes)(None)),
+        Expr("running", np.int32, *fold.args),
+    )
+
+    def cells_of(side: End, item: Scalar) -> Array:
+        return program.array(f"{side}.{fold.detail}", np.int32) + item * width
+
+    def add(at: Scalar, mask: Any) -> None:
+        def read(side: End, *_: Any) -> Any:
+            cells = cells_of(side, items[side])
+            return cells.load(at, lanes) if mask is None else cells.load_where(at, mask)
+
+        if upcoming is not None:
+            cells_of("right", upcoming).prefetch(at)
+        lowering = Lowering(program, read, 1, lanes, Widths(False, ()))
+        # Added apart from the total, so that no step waits for the one before.
+        lowering.known[running.key, 0] = llvm_type(np.int32, lanes)(None)
+        builder.store(
+            builder.add(builder.load(total), lowering.tile(fold_step(fold, running))[0]), total
+        )
+
+    def read_item(side: End, name: str, dtype: np.dtype[Any], *_: Any) -> Any:
+        return program.array(f"{side}.{name}", dtype).load(items[side], 1)
+
+    with program.loop(0, width & -lanes, lanes) as at:
+        add(at, None)
+    with program.when((width & (lanes - 1)) > 0):
+        numbers = llvm_type(np.int64, lanes)(list(range(lanes)))
+        add(
+            width & -lanes,
+            builder.icmp_signed("<", numbers, program.splat(width & (lanes - 1), lanes)),
+        )
+    lowering = Lowering(program, read_item, 1, 1, Widths(False, ()))
+    lowering.known[fold.key, 0] = program.splat(program.across(builder.load(total), builder.add), 1)
+    return program.lane(lowering.tile(formula)[0])
+
+
 def write_rowwise(
     program: Program, formula: Expr, fold: Expr, sink_type: type[Sink], barred: bool
 ) -> None:
     """Score `rows` rows against `columns` items. `fold` is the one sum in the formula."""
-    builder = program.builder
-    sink = sink_type(program, formula.dtype, 1)
-    lanes = target().register_bytes // 4
-    part = fold.detail
-    width = program.integer(f"width.{fold.detail}")
-    columns = program.integer("columns")
+    sink, columns = sink_type(program, formula.dtype, 1), program.integer("columns")
     listed, count = program.scratch(np.int64, _LISTED), program.scratch(np.int64)
-    numbers = llvm_type(np.int64, lanes)(list(range(lanes)))
-    in_last_vector = builder.icmp_signed("<", numbers, program.splat(width & (lanes - 1), lanes))
-
-    def cells_of(side: End, item: Scalar) -> Array:
-        return program.array(f"{side}.{part}", np.int32) + item * width
-
-    def summed(items: dict[End, Scalar], upcoming: Scalar) -> Scalar:
-        total = program.variable(llvm_type(np.int32, lanes)(None))
-        running = Expr("running", np.int32, *fold.args)
-
-        def add(at: Scalar, mask: Any) -> None:
-            def read(side: End, *_: Any) -> Any:
-                own = cells_of(side, items[side])
-                return own.load(at, lanes) if mask is None else own.load_where(at, mask)
-
-            cells_of("right", upcoming).prefetch(at)
-            lowering = Lowering(program, read, 1, lanes, Widths(False, ()))
-            lowering.known[running.key, 0] = builder.load(total)
-            builder.store(lowering.tile(fold_step(fold, running))[0], total)
-
-        with program.loop(0, width & -lanes, lanes) as at:
-            add(at, None)
-        with program.when((width & (lanes - 1)) > 0):
-            add(width & -lanes, in_last_vector)
-        return program.across(builder.load(total), builder.add)
-
-    def score(items: dict[End, Scalar], upcoming: Scalar) -> Scalar:
-        def read(side: End, name: str, dtype: np.dtype[Any], *_: Any) -> Any:
-            return program.array(f"{side}.{name}", dtype).load(items[side], 1)
-
-        lowering = Lowering(program, read, 1, 1, Widths(False, ()))
-        lowering.known[fold.key, 0] = program.splat(summed(items, upcoming), 1)
-        return program.lane(lowering.tile(formula)[0])
-
     with (
         program.loop(0, columns, _LISTED) as start,
         program.loop(0, program.integer("rows")) as row,
@@ -77,8 +93,12 @@ def write_rowwise(
             else:
                 count[0] = count[0] + 1
         with program.loop(0, count[0]) as place:
-            found = score(
+            found = pair_score(
+                program,
+                formula,
+                fold,
                 {"left": row, "right": listed[place]},
+                f"width.{fold.detail}",
                 listed[(place + _AHEAD).at_most(count[0] - 1)],
             )
             with program.when(~(found > sink.limit(row)), likely=False):
@@ -98,9 +118,9 @@ _ROWS_AHEAD = 6  # rows of the second stage that are fetched in advance
 def write_staged(program: Program) -> None:
     """List those of the first `rows` rows whose lower bound is within the radius.
 
-    The radius is the largest in a heap of the lowest upper bounds, plus the `margin`, or else the
-    `least` radius if that is more. The query has the steps folded in, and is doubled and negated.
-    Its leading columns are also given as `whole` numbers of a `unit`.
+    The radius is the largest in a heap of the lowest likely distances, plus the `margin`, or else
+    the `least` radius if that is more. The query has the steps folded in, and is doubled and
+    negated. Its leading columns are also given as `whole` numbers of a `unit`.
     """
     builder, vector = program.builder, llvm_type(np.float32, LANES)
     rows, leading, trailing = map(program.integer, ("rows", "leading", "trailing"))
@@ -111,6 +131,9 @@ def write_staged(program: Program) -> None:
     own_squares, own_rest, margin, least, unit = (settings[at] for at in range(5))
     found, count, listed = (program.array(n, np.int64) for n in ("found", "count", "listed"))
     heap, rest = Heap.numbered(program, np.float32, program.index(0)), program.array("rest", "i1")
+
+    # Rounding seldom moves a row straight toward the query. If it does, the caller asks again.
+    likely_share = Scalar(program, llvm_type(np.float32)(0.25))
 
     def multiply_add(a: Any, b: Any, c: Any) -> Any:
         return program.intrinsic(f"llvm.fmuladd.v{LANES}f32", vector, a, b, c)
@@ -152,7 +175,7 @@ def write_staged(program: Program) -> None:
         with program.when(distance - errors[row] <= radius()):
             found[count[0]], bounds[count[0]] = row, distance - errors[row]
             count[0] = count[0] + 1
-            heap.offer((distance + errors[row], row))
+            heap.offer((distance + errors[row] * likely_share, row))
 
     lowest, lowest_in = program.variable(vector(math.inf)), program.scratch(np.int32, LANES)
     lowest_in.store(0, llvm_type(np.int32, LANES)(-1))

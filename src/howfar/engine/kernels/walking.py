@@ -16,6 +16,7 @@ FAN = 16
 _DEEPEST = 16
 _SPENT = 2**31 - 1  # the rank of a child that has been visited, or does not exist
 _SAMPLED = 32
+_MOST_SPLITS = 128  # deep, of which the last half are at the middle
 
 
 def _ranked(value: Expr) -> Expr:
@@ -161,3 +162,59 @@ def write_split_keys(program: Program, dtype: str) -> None:
             bits = Scalar(program, builder.bitcast(gap.value, INDEX))
             in_order = bits ^ ((bits >> 63) & (2**63 - 1))
             keys[place] = (in_order & ~mask) | (keys[place] & mask)
+
+
+def write_value_splits(program: Program) -> None:
+    """Reorder the `count` points in `order`, and set ends[i] where a leaf ends before place i.
+
+    A cell of more than `size` points is split at its mean, along the axis with the largest mean
+    deviation. Unlike a median, that never cuts through the points that share a category.
+    """
+    size, width = program.integer("size"), program.integer("width")
+    points, order = program.array("points", np.float32), program.array("order", np.int64)
+    ends, cursor = program.array("ends", np.int8), program.scratch(np.int64, 3)
+    chosen, front = cursor + 1, cursor + 2
+    stops, depth = program.scratch(np.int64, _MOST_SPLITS), program.scratch(np.int64)
+    sums, best, zero = (
+        program.scratch(np.float64, 3),
+        program.scratch(np.float64, 2),
+        program.real(0),
+    )
+
+    def coordinate(place: Scalar, axis: Scalar) -> Scalar:
+        return points[order[place] * width + axis].widened()
+
+    def choose_axis(start: Scalar, stop: Scalar) -> None:
+        stride = ((stop - start) >> _SAMPLED.bit_length() - 2).at_least(1)
+        best[0], best[1], chosen[0] = zero, zero, program.index(0)
+        with program.loop(0, width) as axis:
+            sums[0] = sums[1] = sums[2] = zero
+            with program.loop(start, stop, stride) as place:
+                sums[0], sums[1] = sums[0] + program.real(1), sums[1] + coordinate(place, axis)
+            mean = Scalar(program, program.builder.fdiv(sums[1].value, sums[0].value))
+            with program.loop(start, stop, stride) as place:
+                sums[2] = sums[2] + (coordinate(place, axis) - mean).at_least(zero)
+            with program.when(sums[2] > best[0]):
+                best[0], best[1], chosen[0] = sums[2], mean, axis
+
+    def split(start: Scalar, stop: Scalar) -> Scalar:
+        choose_axis(start, stop)
+        front[0] = start
+        with program.loop(start, stop) as place:
+            is_low, moved = coordinate(place, chosen[0]) <= best[1], order[place]
+            order[place], order[front[0]] = order[front[0]], moved
+            front[0] = is_low.choose(front[0] + 1, front[0])
+        is_split = (front[0] > start) & (front[0] < stop) & (depth[0] < _MOST_SPLITS // 2)
+        return is_split.choose(front[0], (start + stop) >> 1)
+
+    cursor[0], depth[0], stops[0] = program.index(0), program.index(0), program.integer("count")
+    with program.repeat() as only_while:
+        only_while(depth[0] > -1)
+        start, stop = cursor[0], stops[depth[0]]
+        with program.either(stop - start > size) as (too_large, small):
+            with too_large:
+                stops[depth[0] + 1] = split(start, stop)
+                depth[0] = depth[0] + 1
+            with small:
+                ends[stop] = Scalar(program, llvm_type(np.int8)(1))
+                cursor[0], depth[0] = stop, depth[0] - 1

@@ -7,7 +7,8 @@ a bound that rules out nothing costs only the filter's own time.
 
 import math
 from functools import cached_property, partial
-from typing import Any
+from itertools import product
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,9 +18,9 @@ from howfar.engine.best import Best
 from howfar.engine.kernels import expr
 from howfar.engine.reducers import Reducer, Skip, Tile, positions
 from howfar.engine.scorers.base import Scorer, all_scores, feed_block
+from howfar.engine.scorers.cells import PAIR_COST, Cells, CellScorer, Prospect
 from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter, RowwiseScorer
 from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.scorers.leading import on_leading_axes
 from howfar.engine.scorers.repeats import mean_copies
 from howfar.engine.scorers.trees import has_room_for_tree, through_tree
 from howfar.engine.shortcuts import NO_NORM, Geometry
@@ -31,6 +32,8 @@ _RESCORING_COST = 120  # a pair from a shortlist takes as long as this many pair
 _HEAP_CELLS = 12_000  # and a place in a heap as long as this many cells
 _SPARE_SHARE, _ROWWISE_WIDTH = 0.025, 96
 _MOST_NEARBY, _TREE_ROWS = 0.13, 500
+_CELL_QUERIES, _KEPT_CELL_QUERIES, _CELL_ITEMS = 4000, 200, 10_000
+_TRIED_QUERIES, _MOST_SOUGHT_SHARE = 24, 0.01
 
 
 class FilteredScorer(Scorer):
@@ -47,9 +50,11 @@ class FilteredScorer(Scorer):
         return self.geometry.reach(limit) * self.geometry.slack(np.dtype(np.float32)) + 1e-30
 
     def feed(self, reducer: Reducer, skip: Skip) -> Indices:
+        if (prospect := self._prospect(reducer, skip)) is not None:
+            return self._through_cells(prospect, reducer, skip)
         if (size := reducer.row_quota) is None or reducer.shares_limit:
-            return self._for_one_limit(reducer).run(reducer, skip)
-        if skip == Skip.NOTHING and (found := self._in_stages(size)) is not None:
+            return self._for_one_limit().run(reducer, skip)
+        if (found := self._in_stages(size, skip)) is not None:
             reducer.offer(np.zeros_like(found[0]), *found)
             return np.full(1, -1)
         least, chosen = 1.0, None
@@ -66,21 +71,76 @@ class FilteredScorer(Scorer):
             return (
                 self._unfiltered() if size < self.shape[1] * _MOST_NEARBY / 4 else self.plain
             ).run(reducer, skip)
-        return self._from_shortlists(reducer, skip, size, *chosen)
+        return self._from_shortlists(self._rough(self.filters[chosen[0]]), reducer, skip, *chosen)
 
-    def _for_one_limit(self, reducer: Reducer) -> Scorer:
-        left, right = self.plain.left, self.plain.right
-        if not right.lasting and self.shape[0] < _GUARDED_ROWS:
+    def _prospect(self, reducer: Reducer, skip: Skip) -> Prospect | None:
+        """None unless a few queries show that cells beat the filters."""
+        (count, columns), left, right = self.shape, self.plain.left, self.plain.right
+        size = None if reducer.shares_limit else reducer.row_quota
+        if (
+            self.geometry.norm != 2
+            or count < (_KEPT_CELL_QUERIES if right.lasting else _CELL_QUERIES)
+            or columns < _CELL_ITEMS
+            or not (self.filters and self.filters[-1].rowwise)
+            or not (reducer.shares_limit or 0 < (size or 0) < _MOST_SOUGHT_SHARE * columns)
+        ):
+            return None
+        rows = spread_over(left, _TRIED_QUERIES)
+
+        def by_trial() -> Prospect | None:
+            tried = reducer
+            if size is not None:
+                tried = Best((len(rows), columns), size + _spare(size), self.dtype)
+                some = self.plain.between(left.take(rows), right)
+                some.run(tried, skip.among(rows, np.arange(columns)))
+            with np.errstate(all="ignore"):
+                reach = self._reach(cast(Scores, tried.limits(np.arange(len(rows)))).astype(float))
+            # What is built for an Index serves later searches too.
+            return Prospect.of(
+                left[rows]["values"], reach, right, columns if right.lasting else count
+            )
+
+        is_kept = right.lasting and size is not None and skip.bars is None
+        prospect = right.cache.once(("prospect", size), by_trial) if is_kept else by_trial()
+        halves = skip.halves or (self.plain.mirrors and size is not None)
+        width = right.layout["values"].shape[1]
+        filtering = width * self.filters[0].share / self.filters[-1].share + PAIR_COST
+        # Without cells, a self-join looks at half of the pairs. With them, only a threshold does.
+        most = filtering * (0.55 if halves and size is not None else 0.8)
+        return prospect if prospect is not None and prospect.cost < most else None
+
+    def _through_cells(self, prospect: Prospect, reducer: Reducer, skip: Skip) -> Indices:
+        left, right, whole = self.plain.left, self.plain.right, self.filters[-1]
+        if prospect.room(left, right) > resources.current().memory and not right.lasting:
+            return self._in_halves(reducer, skip)
+        build = partial(Cells.of, right, prospect.turn, prospect.width, whole)
+        cells = right.cache.once(("cells", whole), build) if right.lasting else build()
+        rough = CellScorer(whole.scorer(left, right), left, cells, left is right)
+        if (size := reducer.row_quota) is None or reducer.shares_limit:
+            return rough.feed_scores(self.plain, self._reach, reducer, skip)
+        tied = min(size + 1, int(3 * (mean_copies(right) - 1)))
+        listed = size + _spare(size) + tied
+        return self._from_shortlists(rough, reducer, skip, len(self.filters) - 1, listed)
+
+    def _in_halves(self, reducer: Reducer, skip: Skip) -> Indices:
+        """Search each half of the larger side apart, where cells for all would not fit."""
+        undefined, (all_rows, all_columns) = np.full(self.shape[0], -1), map(np.arange, self.shape)
+        cuts = (2, 1) if self.shape[0] > self.shape[1] else (1, 2)
+        for rows, columns in product(*map(np.array_split, (all_rows, all_columns), cuts)):
+            plain = self.plain.between(self.plain.left.take(rows), self.plain.right.take(columns))
+            half = FilteredScorer(plain, self.geometry, self.filters)
+            undefined[rows] = np.maximum(
+                undefined[rows], feed_block(half, rows, columns, reducer, skip)
+            )
+        return undefined
+
+    def _for_one_limit(self) -> Scorer:
+        if not self.plain.right.lasting and self.shape[0] < _GUARDED_ROWS:
             return self._unfiltered()
         cheap = next((one for one in self.filters if self._crowding(one) < _MOST_CROWDING), None)
-        limits = None if reducer.row_quota else reducer.limits(np.arange(self.shape[0]))
-        if self.geometry.norm == 2 and limits is not None:
-            reach, share = self._reach(float(limits.max())), 1 if cheap is None else cheap.share
-            if (leading := on_leading_axes(left, right, reach, share)) is not None:
-                return self._guarded(leading)
         return self._unfiltered() if cheap is None else self._guarded(cheap)
 
-    def _in_stages(self, size: int) -> tuple[Indices, Scores] | None:
+    def _in_stages(self, size: int, skip: Skip) -> tuple[Indices, Scores] | None:
         """For one query against an Index: some columns, with its nearest among them."""
         left, right = self.plain.left, self.plain.right
         if len(left) != 1 or not right.lasting or self.geometry.norm != 2 or size > MOST_SOUGHT:
@@ -92,6 +152,7 @@ class FilteredScorer(Scorer):
             size,
             self.geometry,
             lambda columns: self.plain.paired(np.zeros_like(columns), columns),
+            None if skip == Skip.NOTHING else skip.keeps(np.zeros(1, int), np.arange(len(right))),
         )
 
     def _cost(self, rescored: float, listed: int) -> float:
@@ -149,6 +210,7 @@ class FilteredScorer(Scorer):
         """Filters fail where near rows are far nearer than the rest, and there a tree does well."""
         if (
             self.geometry.norm == NO_NORM
+            or self.geometry.outline is not None
             or self.shape[0] < _TREE_ROWS
             or self.shape[1] < SAMPLE_ROWS
             or not has_room_for_tree(self.plain.right)
@@ -167,16 +229,20 @@ class FilteredScorer(Scorer):
         constants = self.plain.constants | cheap.constants
         return FoldScorer(expr.guarded(~beyond, self.plain.formula), left, right, constants)
 
-    def _from_shortlists(
-        self, reducer: Reducer, skip: Skip, size: int, at: int, listed: int
-    ) -> Indices:
-        cheap = self.filters[at]
+    def _rough(self, cheap: Filter) -> Scorer:
         tiled = cheap.scorer(self.plain.left, self.plain.right)
         is_wide = self.plain.right.layout["values"].shape[1] >= _ROWWISE_WIDTH
         rough: Scorer = tiled
         if cheap.rowwise and self.shape[0] <= 2 and self.plain.right.lasting and is_wide:
             rough = RowwiseScorer(tiled, *cheap.rowwise)
         rough.mirrors = self.plain.mirrors  # not to the bit, but either order bounds the distance
+        return rough
+
+    def _from_shortlists(
+        self, rough: Scorer, reducer: Reducer, skip: Skip, at: int, listed: int
+    ) -> Indices:
+        """List each row's lowest bounds by the filter `at`, and score those that may matter."""
+        size = cast(int, reducer.row_quota)
         lowest = Best(self.shape, listed, rough.dtype)
         undefined = rough.run(lowest, skip)
         candidates, bounds = lowest.by_row()
@@ -222,3 +288,8 @@ class FilteredScorer(Scorer):
             everyone = np.arange(self.shape[1])
             undefined[unsettled] = feed_block(some, unsettled, everyone, reducer, skip)
         return undefined
+
+
+def _spare(size: int) -> int:
+    """The further places on a shortlist by tight bounds, which prove that it is long enough."""
+    return 5 + size // 5

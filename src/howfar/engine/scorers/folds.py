@@ -166,7 +166,10 @@ class FoldScorer(TileScorer):
         # Where items recur, encoding the whole side once is less work than once for each pair.
         room = resources.current().memory // (8 * max(self._row_bytes, self.right.raw_bytes))
         sides = self.left, self.right
-        whole = [s.whole if s.in_memory or s.size < min(len(rows), room) else None for s in sides]
+        whole = [
+            s.whole if s.in_memory or s.size < min(len(rows), room) or s.is_a_view else None
+            for s in sides
+        ]
 
         def score(span: slice) -> None:
             chosen = [np.ascontiguousarray(indices[span], np.int64) for indices in (rows, columns)]

@@ -1,7 +1,7 @@
 """Searches in few dimensions. A tree rules out whole cells, and the measure scores the rest."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -18,13 +18,15 @@ from howfar.engine.kernels.lower import Widths
 from howfar.engine.kernels.sinks import Sink
 from howfar.engine.kernels.walking import FAN
 from howfar.engine.reducers import Reducer, Skip, Tile, count_within, positions
-from howfar.engine.scorers.base import TileScorer
+from howfar.engine.scorers.base import Scorer, TileScorer
 from howfar.engine.scorers.folds import FoldScorer, named
 from howfar.engine.shortcuts import Geometry
-from howfar.engine.sides import DenseSide
+from howfar.engine.sides import DenseSide, filled, in_runs, plain_array, spread_over
 
 _IN_CACHE = 16_384  # points that one task orders to the end
-LEAF = 16
+LEAF, _TABLE_LEAF = 16, 32  # a table's leaves are a third empty, and its boxes cost more
+_TRIED_QUERIES = 32
+_MOST_SHARE = 0.3  # of the pairs: a leaf takes about three times as long as its pairs in a tile
 _ROWS_IN_A_TASK, _ROWS_UNDER_A_THRESHOLD = 32_768, 2048
 _STEPS_BETWEEN_CHECKS, _PLACES_IN_A_TASK = 1_000_000, 400_000
 _QUERIES_TOGETHER, _MOST_UNROLLED = 32, 12
@@ -65,10 +67,10 @@ class CellTree:
     leaf_size: int
 
     @classmethod
-    def of(cls, leaves: Parts, order: Indices, levels: list[Parts], scale: float) -> "CellTree":
+    def of(cls, leaves: Parts, order: Indices, levels: list[Parts], scale: Scores) -> "CellTree":
         """`levels` describe the cells, from the leaves up. A bound times `scale` is about 1."""
         cells = [{name: as_panels(part, FAN) for name, part in own.items()} for own in levels[::-1]]
-        leaf_size = leaves["values"].shape[2]
+        leaf_size = next(iter(leaves.values())).shape[2]
         counts = np.array([len(next(iter(own.values()))) for own in levels[::-1]])
         arguments: dict[str, Any] = {f"right.{name}": part for name, part in leaves.items()}
         arguments |= {
@@ -79,7 +81,7 @@ class CellTree:
             "counts": counts,
             "firsts": np.append(0, np.cumsum(-(-counts // FAN))),
             "deepest": len(levels) - 1,
-            "constant.rank_scale": np.array([scale], leaves["values"].dtype),
+            "constant.rank_scale": scale,
         }
         return cls(
             arguments,
@@ -88,37 +90,67 @@ class CellTree:
         )
 
 
-def box_tree(side: DenseSide, norm: float) -> CellTree | None:
-    """Each cell is the box around its items. None if some item is undefined."""
+def _boxed(parts: Parts, geometry: Geometry) -> Scores:
+    """The rows that the boxes are around."""
+    return parts["values"] if geometry.outline is None else geometry.outline(parts)
+
+
+def _leaves_by_value(outline: Scores, size: int) -> Indices:
+    """For each row of a table, its leaf of at most `size` rows. Near leaves have near numbers."""
+    if np.isnan(outline).any():  # blanks go beyond all values, and so into boxes of their own
+        outline = np.where(
+            np.isnan(outline), 2 * np.fmax.reduce(np.abs(outline), initial=0), outline
+        )
+    order, ends = np.arange(len(outline)), np.zeros(len(outline) + 1, np.int8)
+    arguments = {"points": plain_array(outline), "width": outline.shape[1], "count": len(outline)}
+    kernel(walking.write_value_splits)(arguments | {"size": size, "order": order, "ends": ends})
+    leaves = np.empty_like(order)
+    leaves[order] = np.cumsum(ends[:-1])
+    return leaves
+
+
+def box_tree(side: DenseSide, geometry: Geometry, read: Collection[str]) -> CellTree | None:
+    """A tree whose cells are boxes, and whose leaves have the parts that are `read`.
+
+    None if some item is undefined.
+    """
     parts = side.block(slice(0, len(side))).whole
-    order = kd_order(parts["values"], LEAF)
+    boxed, leaf = _boxed(parts, geometry), LEAF if geometry.outline is None else _TABLE_LEAF
+    if geometry.outline is None and np.isnan(boxed).any():
+        return None
+    if geometry.outline is None:
+        places = np.pad(kd_order(boxed, leaf), (0, -len(boxed) % leaf), constant_values=-1)
+    else:
+        places = in_runs(_leaves_by_value(boxed, leaf), 0, leaf)[0]
+    order, parts = filled(places), {name: parts[name] for name in read}
     leaves = {
-        name: empty_panels(len(order), part.shape[1], LEAF, part.dtype)
+        name: empty_panels(len(order), part.shape[1], leaf, part.dtype)
         for name, part in parts.items()
     }
 
     def fill(span: slice) -> tuple[Scores, Scores]:
-        panels = slice(span.start // LEAF, -(-span.stop // LEAF))
+        panels = slice(span.start // leaf, span.stop // leaf)
         for name, part in parts.items():
             pack(part.take(order[span], axis=0), leaves[name][panels])
-        by_lane = leaves["values"][panels].transpose(2, 0, 1).copy()
+        by_lane = boxed.take(order[span].reshape(-1, leaf).T, axis=0)
         return by_lane.min(axis=0), by_lane.max(axis=0)
 
     ends = resources.run(
-        fill, resources.spans(0, len(order), (1 + 30_000 // side.item_bytes) * LEAF)
+        fill, resources.spans(0, len(order), (1 + 30_000 // side.item_bytes) * leaf)
     )
     low, high = map(np.concatenate, zip(*ends, strict=True))
-    if np.isnan(low).any():
-        return None
     with np.errstate(all="ignore"):
-        typical = (high - low)[:: 1 + len(low) // 100].max(axis=1).mean()
-        scale = float(np.nan_to_num(1 / typical ** (2 if norm == 2 else 1), posinf=1)) or 1.0
+        typical = np.fmax.reduce((high - low)[:: 1 + len(low) // 100], axis=1).mean()
+        scale = (
+            float(np.nan_to_num(1 / typical ** (2 if geometry.norm == 2 else 1), posinf=1)) or 1.0
+        )
+    low[np.isnan(low)], high[np.isnan(high)] = -np.inf, np.inf
     levels = [{"low": low, "high": high}]
     while len(low) > FAN:
         starts = np.arange(0, len(low), FAN)
         low, high = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
         levels.append({"low": low, "high": high})
-    return CellTree.of(leaves, order, levels, scale)
+    return CellTree.of(leaves, places, levels, np.array([scale], low.dtype))
 
 
 class Walk(NamedTuple):
@@ -127,6 +159,8 @@ class Walk(NamedTuple):
     formula: Expr
     bound: Expr
     reach: Expr
+    outline: Callable[[Parts], Scores] | None = None
+    """Gives the part "outline" of some queries."""
 
 
 def walk_among_boxes(formula: Expr, geometry: Geometry, dtype: np.dtype[Any]) -> Walk:
@@ -134,14 +168,19 @@ def walk_among_boxes(formula: Expr, geometry: Geometry, dtype: np.dtype[Any]) ->
 
     def norm(gap: Expr) -> Expr:
         if geometry.norm == math.inf:
-            return expr.largest(abs(gap), "values")
-        return expr.total(gap * gap if geometry.norm == 2 else abs(gap), "values")
+            return expr.largest(abs(gap), part)
+        return expr.total(gap * gap if geometry.norm == 2 else abs(gap), part)
 
-    own, other = cell("left", "values", dtype), cell("right", "values", dtype)
+    part = "values" if geometry.outline is None else "outline"
+    own, other = cell("left", part, dtype), cell("right", part, dtype)
     nearest = expr.minimum(
         expr.maximum(own, cell("right", "low", dtype)), cell("right", "high", dtype)
     )
     reach = geometry.reach_of_limit(formula.dtype, dtype)
+    if geometry.outline is not None:  # which is wider than the table, and so no use as a guard
+        return Walk(
+            formula, norm(expr.where(own == own, own - nearest, 0)), reach, geometry.outline
+        )
     return Walk(expr.guarded(norm(own - other) <= reach, formula), norm(own - nearest), reach)
 
 
@@ -172,11 +211,17 @@ class TreeScorer(TileScorer):
         """As `FoldScorer.scanner`. Near rows go together, and find their leaves in the cache."""
         left, position = self.plain.left[tile.rows], np.zeros(2, np.int64)
         in_order = self.in_order or tile.shape[0] <= _QUERIES_TOGETHER
-        queries = (
-            np.arange(tile.shape[0]) if in_order else kd_order(left["values"], _QUERIES_TOGETHER)
-        )
-        if np.isnan(left["values"]).any():
-            undefined: Any = np.isnan(left["values"]).any(axis=1)
+        if self.walk.outline is not None:
+            left = left | {"outline": self.walk.outline(left)}
+        boxed = left.get("outline", left["values"])
+        if in_order:
+            queries = np.arange(tile.shape[0])
+        elif self.walk.outline is None:
+            queries = kd_order(boxed, _QUERIES_TOGETHER)
+        else:
+            queries = _leaves_by_value(boxed, 4 * _QUERIES_TOGETHER).argsort()
+        if self.walk.outline is None and np.isnan(boxed).any():
+            undefined: Any = np.isnan(boxed).any(axis=1)
             tile.undefined[undefined] = 0
             queries = queries[~undefined[queries]]
         arguments = {**self.tree.arguments, **tile.arguments(padded=False), **named("left", left)}
@@ -189,7 +234,7 @@ class TreeScorer(TileScorer):
         def scan(sink: type[Sink], own: Arguments) -> None:
             written = kernel(
                 walking.write_walk,
-                *self.walk,
+                *self.walk[:3],
                 sink,
                 self.tree.leaf_size,
                 known,
@@ -231,6 +276,44 @@ def has_room_for_tree(side: DenseSide) -> bool:
 def through_tree(plain: FoldScorer, geometry: Geometry) -> TreeScorer | None:
     """None if some item of the right side is undefined."""
     right = plain.right
-    tree = right.cache.once(("tree", geometry.norm), partial(box_tree, right, geometry.norm))
-    walk = walk_among_boxes(plain.formula, geometry, right.layout["values"].dtype)
+    walk = walk_among_boxes(plain.formula, geometry, _boxed(right.layout, geometry).dtype)
+    read = tuple(sorted(_parts_read(walk.formula, set()) & right.layout.keys()))
+    tree = right.cache.once(("tree", geometry.norm, read), partial(box_tree, right, geometry, read))
     return None if tree is None else TreeScorer(plain, tree, walk)
+
+
+def _parts_read(formula: Expr, seen: set[str]) -> set[str]:
+    if formula.op in ("cell", "item"):
+        return {formula.detail[1]}
+    fresh = [argument for argument in formula.args if argument.key not in seen]
+    seen.update(argument.key for argument in fresh)
+    return set().union(*(_parts_read(argument, seen) for argument in fresh))
+
+
+class TriedTreeScorer(Scorer):
+    """Searches through a tree if a few queries show that it skips enough, and else by `other`."""
+
+    def __init__(self, plain: FoldScorer, geometry: Geometry, other: Scorer) -> None:
+        self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
+        self.plain, self.geometry, self.other = plain, geometry, other
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        return self.plain.paired(rows, columns)
+
+    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
+        tree = through_tree(self.plain, self.geometry)
+        if tree is not None and self.shape[0] > 4 * _TRIED_QUERIES:
+            rows, columns = spread_over(self.plain.left, _TRIED_QUERIES), np.arange(self.shape[1])
+            trial = TreeScorer(
+                self.plain.between(self.plain.left.take(rows), self.plain.right),
+                tree.tree,
+                tree.walk,
+            )
+            trial.run(reducer.for_block(rows, columns)(), skip.among(rows, columns))
+            most = (
+                _MOST_SHARE
+                / (2 if self.plain.mirrors else 1)
+                / (1 if self.other is self.plain else 2)
+            )
+            tree = tree if trial.last_share < most else None
+        return (tree or self.other).run(reducer, skip)

@@ -321,7 +321,7 @@ class _Numbers(Block):
         return cells if rows is None else cells.gather(rows)
 
     def _texts_with(self, position: int) -> dict[int, pl.Series]:
-        """Whoever asks for a third column will ask for all."""
+        """Read a column as text. After two such reads, load all of them."""
         known: dict[int, pl.Series] = self.texts.once("columns", dict)
         if position not in known:
             wanted = [position] if len(known) < _COLUMNS_READ_ALONE else list(self.columns)
@@ -383,8 +383,7 @@ def _sample(raw: bytes, title: str) -> Sheet | None:
         head = raw.find(b"\n", head) + 1 or len(raw)
     for _ in range(_TAIL_LINES):
         tail = raw.rfind(b"\n", 0, max(0, tail))
-    has_quoted_rows = b'"' in raw[:head].partition(b"\n")[2]
-    if 4 * head > len(raw) or has_quoted_rows or raw[:1] in (b"#", b"{", b"["):
+    if 4 * head > len(raw) or raw[:1] in (b"#", b"{", b"["):
         return None
     try:
         sheet = read_delimited((raw[:head] + raw[tail + 1 :]).decode("utf-8-sig"), title, Layout())
@@ -409,13 +408,18 @@ def _kind(head: pl.Series) -> type[pl.DataType]:
 
 
 def _is_plain(raw: bytes, separator: str, table: pl.DataFrame, texts: list[pl.Series]) -> bool:
-    """Whether every row is whole, with no quotes, no spaces in front and no number like 007."""
+    """Whether each row is one whole line, with no stray quote, leading space or 007."""
     start, count = raw.index(b"\n"), partial(_counts, np.frombuffer(raw, np.uint8), ord(separator))
-    counts = sum(
-        resources.run(count, resources.spans(start, len(raw) - 1, _SCANNED_BYTES)), np.zeros(4, int)
-    )
-    lines, separators, zeros, oddities = counts.tolist()
-    if oddities or lines != table.height or separators != lines * (table.width - 1):
+    counts = np.sum(resources.run(count, resources.spans(start, len(raw) - 1, _SCANNED_BYTES)), 0)
+    lines, separators, zeros, spaces, controls, quotes, opening, closing = counts.tolist()
+
+    def in_texts(mark: str) -> int:
+        return sum(int(cells.str.count_matches(mark, literal=True).sum()) for cells in texts)
+
+    if controls or lines != table.height or not quotes == 2 * opening == 2 * closing:
+        return False
+    spare = separators - lines * (table.width - 1)
+    if (spare and spare != in_texts(separator)) or (spaces and spaces != in_texts(separator + " ")):
         return False
     if zeros and zeros != sum(spellings.has_leading_zero(cells).sum() for cells in texts):
         return False
@@ -425,14 +429,21 @@ def _is_plain(raw: bytes, separator: str, table: pl.DataFrame, texts: list[pl.Se
     return bool(table.select((pl.sum_horizontal(pl.all().is_not_null()) > 1).all()).item())
 
 
-def _counts(codes: np.ndarray, separator: int, span: slice) -> Indices:
-    """Of line breaks, separators, cells with a leading zero, and what a plain file never has."""
+def _counts(codes: np.ndarray, separator: int, span: slice) -> Any:
+    """Of line breaks; separators; cells that start with a zero or a space; control characters;
+    and all quotes, those that open a cell, and those that close one."""
     own, first, second = (codes[span.start + at : span.stop + at] for at in range(3))
-    is_break, is_separator = own == 10, own == separator
-    before_cell = is_break | is_separator
-    zeros = (before_cell & (first == 48))[: len(second)] & (second - np.uint8(48) < 10)
-    oddities = 0
-    if np.count_nonzero(own <= 34) > np.count_nonzero(before_cell if separator <= 34 else is_break):
-        is_control = (own < 32) & ~before_cell & ~((own == 13) & (first == 10))
-        oddities = int((is_control | (own == 34) | (before_cell & (first == 32))).any())
-    return np.array([*map(np.count_nonzero, (is_break, is_separator, zeros)), oddities])
+    is_break, is_separator, is_quote = own == 10, own == separator, own == 34
+    after_cell = is_break | is_separator
+    before_text = after_cell | is_quote
+    marks = [
+        is_break,
+        is_separator,
+        (before_text & (first == 48))[: len(second)] & (second - np.uint8(48) < 10),
+        before_text & (first == 32),
+        (own < 32) & ~after_cell & ~((own == 13) & (first == 10)),
+        is_quote,
+        after_cell & (first == 34),
+        is_quote & ((first == separator) | (first == 10) | (first == 13)),
+    ]
+    return np.array(list(map(np.count_nonzero, marks)))

@@ -143,7 +143,7 @@ def is_document(path: Path) -> bool:
 def are_texts(source: Any) -> bool:
     """Whether the source can only be documents. A .txt file may also hold a table."""
     if is_dataset(source):
-        return hasattr(source, "texts")
+        return getattr(source, "texts", None) is not None
     if not isinstance(source, str | os.PathLike):
         return False
     return is_document(Path(source)) and Path(source).suffix.lower() != ".txt"

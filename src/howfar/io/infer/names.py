@@ -1,16 +1,24 @@
-"""What a column's name says, and which columns an option names."""
+"""What a column's name, and little else, says of its part in a table."""
 
-import fnmatch
 import re
 from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from itertools import count, takewhile
 
-from howfar.io.sheet import Sheet, folded, require_column
+import numpy as np
+
+from howfar.data.columns import Column, Kind
 
 _COUNTED = re.compile(r"(.*?)([0-9]{1,6})", re.DOTALL)
 _VECTOR = re.compile(r"(?i)(^|[\W_])(emb(ed(ding)?s?)?|vec(tor)?|dim|latent)[\W_]?$")
 _FEWEST_DIMENSIONS = 8
+# Row names as R and pandas save them, and ids written as one word, as "paid" and "valid" are not.
+_ID = re.compile(
+    r"row ?names?|unnamed \d+|index level \d+|(uu|gu|user|customer|client|student|patient|object"
+    r"|employee|person|passenger|member|account|order|product|item|sample|record|case|row|doc)id"
+)
+_NUMBERING = re.compile(r"(^| )(no|nr|num|number|code|index|idx|row|serial|obs)$")
+_NEARLY_ALL, _FEWEST_TO_TELL = 0.9, 10
 
 
 @lru_cache(maxsize=65_536)
@@ -44,37 +52,44 @@ def are_one_space(names: Sequence[Hashable]) -> bool:
     return set(spelled) <= set("xyz") or (len(prefixes) == 1 and None not in prefixes)
 
 
-def column_names(
-    entries: Iterable[Hashable], sheets: Sequence[Sheet], option: str
-) -> list[Hashable]:
-    """The columns that an option lists. Each must be in at least one of the sheets.
+@lru_cache(maxsize=65_536)
+def is_named_like_id(name: Hashable) -> bool:
+    words = name_words(name)
+    spaced = " ".join(words)
+    return not str(name).strip() or "id" in words[:1] + words[-1:] or bool(_ID.fullmatch(spaced))
 
-    An entry is a name, a list such as A,B, a pattern such as Q*, or the name of a vector. An
-    exact name comes first.
+
+@lru_cache(maxsize=65_536)
+def is_named_like_numbering(name: Hashable) -> bool:
+    """Whether the name is like "Seat No".
+
+    Only the values tell that from a count, such as "page number".
     """
-
-    def is_exact(name: Hashable) -> bool:
-        return any(sheet.find(name) is not None for sheet in sheets)
-
-    names: list[Hashable] = []
-    for entry in entries:
-        is_single = is_exact(entry) or not isinstance(entry, str)
-        for name in [entry] if is_single else map(str.strip, str(entry).split(",")):
-            matches = [] if is_exact(name) else _standing_for(name, sheets, option)
-            if not matches:
-                require_column(sheets, name, option)
-            names += matches or [name]
-    return list(dict.fromkeys(names))
+    return "#" in str(name) or bool(_NUMBERING.search(" ".join(name_words(name))))
 
 
-def _standing_for(pattern: Hashable, sheets: Sequence[Sheet], option: str) -> list[Hashable]:
-    matches: list[Hashable] = []
-    for sheet in sheets:
-        matches += [
-            name for name in sheet.columns if fnmatch.fnmatchcase(folded(name), folded(pattern))
-        ]
-        for stem, parts in vectors_among(sheet.columns).items():
-            matches += parts if folded(stem) == folded(pattern) else []
-        if option in ("exclude", "show"):
-            matches += sheet.copies(pattern)
-    return matches
+def _distinct_share(column: Column) -> float:
+    present = column.values[~column.missing]
+    return len(np.unique(present)) / max(1, len(present))
+
+
+def numbers_the_rows(column: Column) -> bool:
+    """Whether it has another whole number for each of enough rows."""
+    is_whole = column.kind is Kind.NUMBER and not (column.values[~column.missing] % 1).any()
+    return is_whole and (~column.missing).sum() >= _FEWEST_TO_TELL and _distinct_share(column) == 1
+
+
+def may_be_id(column: Column) -> bool:
+    """Whether this is nearly unique text, or unique numbers under a name like "Seat No"."""
+    present = int((~column.missing).sum())
+    if present <= 2:
+        return False
+    if column.kind is Kind.TEXT:
+        has_enough = len(column.categories) > _NEARLY_ALL * present
+        return has_enough and _distinct_share(column) > _NEARLY_ALL
+    return is_named_like_numbering(column.name) and _distinct_share(column) == 1
+
+
+def names_rows(column: Column) -> bool:
+    """Whether the column names the rows. A ward_id with a few values is a plain category."""
+    return may_be_id(column) or (is_named_like_id(column.name) and _distinct_share(column) > 0.5)

@@ -1,68 +1,21 @@
 """Which columns only name the rows, which gives the labels, and which are compared."""
 
-import re
 from collections.abc import Collection, Hashable, Iterable
-from functools import lru_cache
 
 import numpy as np
 
-from howfar.data.columns import Column, Kind
+from howfar.data.columns import Kind
 from howfar.io.infer.columns import ColumnReader, is_text
-from howfar.io.infer.names import name_words
+from howfar.io.infer.names import (
+    is_named_like_id,
+    is_named_like_numbering,
+    name_words,
+    numbers_the_rows,
+)
 from howfar.io.infer.places import is_coordinate, parse_angle, parse_point
 from howfar.io.options import Names
 
-# Row names as R and pandas save them, and ids written as one word, as "paid" and "valid" are not.
-_ID = re.compile(
-    r"row ?names?|unnamed \d+|index level \d+|(uu|gu|user|customer|client|student|patient|object"
-    r"|employee|person|passenger|member|account|order|product|item|sample|record|case|row|doc)id"
-)
-_NUMBERING = re.compile(r"(^| )(no|nr|num|number|code|index|idx|row|serial|obs)$")
-_NEARLY_ALL, _FEWEST_TO_TELL = 0.9, 10
 _SAMPLED_ROWS = 1000
-
-
-@lru_cache(maxsize=65_536)
-def is_named_like_id(name: Hashable) -> bool:
-    words = name_words(name)
-    spaced = " ".join(words)
-    return not str(name).strip() or "id" in words[:1] + words[-1:] or bool(_ID.fullmatch(spaced))
-
-
-@lru_cache(maxsize=65_536)
-def is_named_like_numbering(name: Hashable) -> bool:
-    """Whether the name is like "Seat No".
-
-    Only the values tell that from a count, such as "page number".
-    """
-    return "#" in str(name) or bool(_NUMBERING.search(" ".join(name_words(name))))
-
-
-def _distinct_share(column: Column) -> float:
-    present = column.values[~column.missing]
-    return len(np.unique(present)) / max(1, len(present))
-
-
-def numbers_the_rows(column: Column) -> bool:
-    """Whether it has another whole number for each of enough rows."""
-    is_whole = column.kind is Kind.NUMBER and not (column.values[~column.missing] % 1).any()
-    return is_whole and (~column.missing).sum() >= _FEWEST_TO_TELL and _distinct_share(column) == 1
-
-
-def may_be_id(column: Column) -> bool:
-    """Whether this is nearly unique text, or unique numbers under a name like "Seat No"."""
-    present = int((~column.missing).sum())
-    if present <= 2:
-        return False
-    if column.kind is Kind.TEXT:
-        has_enough = len(column.categories) > _NEARLY_ALL * present
-        return has_enough and _distinct_share(column) > _NEARLY_ALL
-    return is_named_like_numbering(column.name) and _distinct_share(column) == 1
-
-
-def names_rows(column: Column) -> bool:
-    """Whether the column names the rows. A ward_id with a few values is a plain category."""
-    return may_be_id(column) or (is_named_like_id(column.name) and _distinct_share(column) > 0.5)
 
 
 def reserved_columns(reader: ColumnReader) -> list[Hashable]:

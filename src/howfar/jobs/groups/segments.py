@@ -88,7 +88,8 @@ def _index_maker(plan: Plan, comparison: Comparison, medoids: Indices) -> Callab
     items: Any = dataset if is_table else plan.x.own_copy()
     is_normalized = is_table and items.options.normalize is not None
     options = dict(measure.options)
-    if isinstance(encoder, Balanced) and not is_normalized:  # which spares keeping every row
+    # Scales spare keeping every row, but do not tell what gap to expect of a blank.
+    if isinstance(encoder, Balanced) and not (is_normalized or plan.x.has_gaps):
         options = {name: options[name] for name in options.keys() - {"reference", "outcome"}}
         options["scales"] = {term.name: term.mean for term in encoder.terms}
         if "outcome" in measure.options:
