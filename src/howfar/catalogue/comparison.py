@@ -117,8 +117,8 @@ class Comparison(ABC):
 
     def similarities_of(self, rows: Indices, columns: Indices, distances: Scores) -> Scores:
         """The similarities of pairs whose distances are known."""
-        alike, apart = self.scoring(Goal.SIMILARITY), self.scoring(Goal.DISTANCE)
-        if alike.outside is None and alike.formula.key == (1 - apart.formula).key:
+        alike, apart = (self.scoring(goal).formula for goal in (Goal.SIMILARITY, Goal.DISTANCE))
+        if alike.op == "subtract" and (alike.args[0].detail, alike.args[1].key) == (1, apart.key):
             return 1 - distances
         return self.scorer(Goal.SIMILARITY).paired(rows, columns)
 

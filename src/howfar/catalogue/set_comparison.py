@@ -8,9 +8,11 @@ import numpy as np
 
 from howfar.catalogue.balanced import Balanced
 from howfar.catalogue.comparison import Comparison, Fitted, Goal, RowComparison, aligned_for
+from howfar.catalogue.encoders import Encoder
 from howfar.core.arrays import Floats, Indices
 from howfar.core.messages import HowfarError
-from howfar.data.records import Records
+from howfar.data.collecting import align
+from howfar.data.records import Records, joined_columns
 from howfar.data.runs import Runs
 from howfar.engine.choose import Scoring
 from howfar.engine.kernels.expr import Expr
@@ -73,11 +75,18 @@ class SetComparison(Comparison):
     x: Runs
     y: Runs
 
-    def __init__(self, measure: "SetMeasure", x: Runs, y: Runs, fitted: Fitted | None) -> None:
+    def __init__(
+        self, measure: "SetMeasure", x: Runs, y: Runs, fitted: Fitted | None, is_pair: bool = False
+    ) -> None:
         self.measure, self.x, self.y, self.dtype = measure, x, y, np.dtype(np.float64)
         self.sets, ground = (self._point_sets(x), self._point_sets(y)), measure.ground
         left, right = (cast(Records, sets.members) for sets in self.sets)
-        self.rows = rows = RowComparison(ground, aligned_for(ground, left, right, right), fitted)
+        # Neither of two sets is the side searched, so the ground learns from both.
+        learns = (
+            is_pair and "reference" in ground.accepted_options() and ground.encoder is not Encoder
+        )
+        teacher = joined_columns(align([left, right])) if learns else right
+        self.rows = rows = RowComparison(ground, aligned_for(ground, left, right, teacher), fitted)
         self.encoder, between = rows.encoder, rows.scoring(Goal.DISTANCE)
         self.ground = Ground(
             between.formula,

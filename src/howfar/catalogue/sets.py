@@ -46,7 +46,7 @@ class SetMeasure(Measure):
         from howfar.catalogue import set_comparison  # loads Numba, which rows do without
 
         kind = set_comparison.ClusteringComparison if self.nested else set_comparison.SetComparison
-        return kind(self, x, x if y is None else y, fitted)
+        return kind(self, x, x if y is None else y, fitted, is_pair)
 
     def validate(self) -> None:
         if not isinstance(self.ground, RowMeasure | Unnamed) or self.ground.range[0] < 0:

@@ -24,6 +24,7 @@ _EXACT_ROWS = 2000
 _MOST_QUERIES, _MOST_GAPS = 1000, 60_000_000
 _FEWEST_ROWS, _MOST_CLASSES = 10, 10
 _RIDGE = 5.0  # over the number of rows, so that a small table earns less trust
+_SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
 _START, _LEAST_WEIGHT, _FARTHEST = 4.0, 1e-3, 1000
 
 
@@ -198,7 +199,7 @@ def learned_weights(terms: list[Term], rows: Records, outcome: Column) -> Floats
     """
     from scipy.optimize import minimize
 
-    queries, voters = _sample(outcome, len(terms))
+    queries, voters = _sample(outcome, len(terms), _order_by_content(terms, rows, outcome))
     gaps = _gaps(terms, rows.take(queries), rows.take(voters))
     truth, votes = np.split(_targets(outcome.take(np.append(queries, voters))), [len(queries)])
     barred = np.where(queries[:, None] == voters, np.float32(np.inf), np.float32(0))
@@ -226,15 +227,31 @@ def learned_weights(terms: list[Term], rows: Records, outcome: Column) -> Floats
     return (weights / weights.mean()).round(3).clip(min=_LEAST_WEIGHT)
 
 
+def _order_by_content(terms: list[Term], rows: Records, outcome: Column) -> Indices:
+    """The rows in an order that does not depend on where they stand, on units, or on codes.
+
+    A number goes by its rank, and a category by how many rows have it.
+    """
+    keys = np.zeros(len(outcome), np.uint64)
+    columns = [(rows.column(term.positions[0]), term.gap is Gap.CATEGORY) for term in terms]
+    for column, is_category in [*columns, (outcome, outcome.kind is Kind.TEXT)]:
+        codes = column.factorized()[1] + 1
+        counts = np.bincount(codes)
+        traits = (counts if is_category else counts.cumsum())[codes] * (codes > 0)
+        mixed = (traits * 1_000_003 + np.count_nonzero(counts)).astype(np.uint64) * _SCRAMBLER
+        keys += (mixed ^ (mixed >> np.uint64(29))) * _SCRAMBLER
+    return np.argsort(keys, kind="stable")
+
+
 def _is_quantity(outcome: Column) -> bool:
     if outcome.kind in (Kind.NUMBER, Kind.DATE):
         return len(outcome.factorized()[0]) > _MOST_CLASSES
     return outcome.kind is Kind.ORDERED
 
 
-def _sample(outcome: Column, terms: int) -> tuple[Indices, Indices]:
+def _sample(outcome: Column, terms: int, order: Indices) -> tuple[Indices, Indices]:
     """The rows whose outcome is to be foretold, and those that vote on it."""
-    known = np.flatnonzero(~outcome.missing)
+    known = order[~outcome.missing[order]]
     codes = outcome.factorized()[1][known]
     counts = np.bincount(codes)
     has_nothing_shared = counts.max(initial=0) < 2 and not _is_quantity(outcome)
@@ -250,7 +267,7 @@ def _sample(outcome: Column, terms: int) -> tuple[Indices, Indices]:
     reluctance = 1 if _is_quantity(outcome) else np.sqrt(counts[codes])
     draws = np.random.default_rng(0).exponential(size=(2, len(known))) * reluctance
     queries, voters = known[draws.argsort(axis=1)]
-    return np.sort(queries[:most]), np.sort(voters[: most // 2])
+    return queries[:most], voters[: most // 2]
 
 
 def _gaps(terms: list[Term], queries: Records, voters: Records) -> NDArray[np.float32]:
@@ -264,8 +281,8 @@ def _gaps(terms: list[Term], queries: Records, voters: Records) -> NDArray[np.fl
 
 def _targets(outcome: Column) -> NDArray[Any]:
     """A column for each class; or for a quantity, its ranks with the variance of two classes."""
-    _, codes, counts = np.unique(outcome.values, return_inverse=True, return_counts=True)
+    _, firsts, codes, counts = np.unique(outcome.values, True, True, True)
     if not _is_quantity(outcome):
-        return (codes[:, None] == np.arange(len(counts))).astype(np.float32)
+        return (codes[:, None] == codes[np.sort(firsts)]).astype(np.float32)
     ranks = (counts.cumsum() - counts / 2)[codes] / len(codes)
     return (ranks * math.sqrt(6)).astype(np.float32)[:, None]

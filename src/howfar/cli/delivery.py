@@ -16,6 +16,7 @@ from howfar.cli import terminal
 from howfar.cli.evidence import ends_of, evidence_page
 from howfar.cli.options import Output
 from howfar.core.messages import HowfarError, counted
+from howfar.core.reading import guarding
 from howfar.core.resources import config, current
 from howfar.core.writing import check_destination, writing
 from howfar.data.base import LazyLabels
@@ -31,27 +32,35 @@ from howfar.results.pictures.page import render
 
 _PAGE_ROWS, _PAGE_COLUMNS = 500, 40
 
+Destinations = Sequence[tuple[Path | None, Sequence[str]]]
+"""Files to write, each with the suffixes that it may have."""
 Page = Callable[[], tuple[str, dict[str, Any]]]
 """Gives a report's template, and what it shows besides the picture, the notes and the table."""
 
 
 @contextmanager
-def working(output: Output, inputs: Sequence[Path | None], spreads: bool = False) -> Iterator[None]:
+def working(output: Output, spreads: bool = False, also: Destinations = ()) -> Iterator[None]:
     """Check where the result is to go, and apply the options on resources.
 
-    `spreads` is for the commands that can run on a cluster.
+    `spreads` is for the commands that can run on a cluster, and `also` has a command's further
+    outputs. Within the block, reading any of the outputs is an error.
     """
     destinations = (
         (output.output, (*TABLE_SUFFIXES, GEOJSON) if spreads else TABLE_SUFFIXES),
         (output.plot, (".png", ".svg", ".pdf")),
         (output.report, (".html", ".htm")),
+        *also,
     )
+    paths: list[Path] = []
     for path, suffixes in destinations:
         if path is not None:
-            check_destination(path, [source for source in inputs if source is not None], suffixes)
+            check_destination(path, (), suffixes)
+            if path.resolve() in map(Path.resolve, paths):
+                raise HowfarError(f"two outputs would go to {path}; give each a file of its own")
+            paths.append(path)
     if output.scheduler is not None and not spreads:
         raise HowfarError("--scheduler is for matrix, nearest, pairs and match; leave it out")
-    with ExitStack() as stack:
+    with guarding(paths), ExitStack() as stack:
         resources: dict[str, Any] = {"threads": output.threads, "memory": output.memory}
         stack.enter_context(config(**resources, progress=sys.stderr.isatty()))
         if output.scheduler is not None:

@@ -4,7 +4,7 @@ import difflib
 import logging
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from inspect import currentframe
 from typing import Self
@@ -131,6 +131,8 @@ class Notes:
 
     def __init__(self, *earlier: "Notes") -> None:
         self.is_omission: dict[Message, bool] = {}
+        self.columns: set[Hashable] = set()
+        """Those that a note has named as left out."""
         for notes in earlier:
             self.is_omission |= notes.is_omission
 

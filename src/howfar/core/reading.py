@@ -3,11 +3,14 @@
 import codecs
 import gzip
 import io
+import os
 import re
 import sys
 import zipfile
 import zlib
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from pathlib import Path, PurePath
 from typing import IO, Any
 
@@ -16,6 +19,42 @@ from howfar.core.messages import HowfarError, Option
 MAP_SUFFIXES = (".gpkg", ".shp", ".kml", ".kmz", ".gpx", ".fgb")
 MOST_BYTES = 2_000_000_000
 MOST_MEMBERS = 10_000
+_UNPACKED_UNSEEN = 200_000_000  # beyond this, the size is found before more is kept
+_BESIDE_A_MAP = re.compile(
+    r"(?i)readme|licen[cs]e|version|metadata|^\.|\.(png|jpe?g|xml|csv|xlsx?)$"
+)
+
+
+_outputs: ContextVar[tuple[Path, ...]] = ContextVar("outputs", default=())
+
+
+@contextmanager
+def guarding(outputs: Iterable[Path]) -> Iterator[None]:
+    """Within the block, it is an error to read one of these files, which are to be written."""
+    token = _outputs.set((*_outputs.get(), *outputs))
+    try:
+        yield
+    finally:
+        _outputs.reset(token)
+
+
+def before_reading(path: Path) -> None:
+    """Raise if an output would replace this input. Every reader calls it, for any option."""
+    for output in _outputs.get():
+        require_apart(output, path)
+
+
+def require_apart(output: Path, source: Path) -> None:
+    """Raise if writing the output would change the source: a file, a folder of parts, or "-"."""
+    try:
+        read = os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat()
+    except (OSError, ValueError):  # whoever reads it will say what is wrong
+        return
+    if output.is_file() and os.path.samestat(output.stat(), read):
+        raise HowfarError(f"{output} is one of the inputs; write the result to another file")
+    is_inside = source.is_dir() and output.resolve().is_relative_to(source.resolve())
+    if is_inside and output.suffix.lower() == ".parquet" and is_parquet(source):
+        raise HowfarError(f"{output} would be a part of the input {source}; write it elsewhere")
 
 
 def title_of(path: Path) -> str:
@@ -25,22 +64,28 @@ def title_of(path: Path) -> str:
 def read_bytes(path: Path) -> bytes:
     """The content of a file or of standard input, unpacked if it is gzip."""
     title = title_of(path)
+    before_reading(path)
     try:
-        with ExitStack() as stack:
-            stream: Any = (
-                sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
-            )
-            if has_size := path.is_file() and str(path) != "-":
-                require_size(path.stat().st_size, title)
-            if stream.peek(2)[:2] == b"\x1f\x8b":
-                stream = stack.enter_context(gzip.open(stream))
-            elif has_size:
-                return path.read_bytes()
-            return _read_within_limit(stream, title)
+        if str(path) != "-" and path.is_file():
+            require_size(path.stat().st_size, title)
+            raw = path.read_bytes()
+        else:
+            with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as stream:
+                raw = _read_within_limit(stream, title)
+        return _unpacked(raw, title) if raw.startswith(b"\x1f\x8b") else raw
     except (OSError, EOFError, zlib.error) as error:
         raise HowfarError(
             f"cannot read {title}: {getattr(error, 'strerror', None) or error}"
         ) from None
+
+
+def _unpacked(packed: bytes, title: str) -> bytes:
+    with gzip.open(io.BytesIO(packed)) as stream:
+        head = stream.read(min(_UNPACKED_UNSEEN, MOST_BYTES))
+        if not stream.peek(1):
+            return head
+        require_size(stream.seek(MOST_BYTES + 1), title)
+    return gzip.decompress(packed)
 
 
 def _read_within_limit(stream: IO[bytes], title: str) -> bytes:
@@ -122,9 +167,17 @@ def is_parquet(path: Path) -> bool:
 
 
 def is_map(path: Path) -> bool:
-    if path.suffix.lower() == ".zip":
+    """Whether this is a map, or holds one and little else. A Shapefile is several files."""
+    if is_zip(path):
         with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-            return any(name.lower().endswith(MAP_SUFFIXES) for name in archive.namelist())
-    if path.is_dir():  # a Shapefile is several files
-        return path.suffix.lower() == ".gdb" or any(path.glob("*.shp"))
+            names = [PurePath(name).name for name in archive.namelist() if name[-1:] != "/"]
+            return _are_of_maps(names, MAP_SUFFIXES)
+    if path.is_dir():
+        return path.suffix.lower() == ".gdb" or _are_of_maps(os.listdir(path), (".shp",))
     return path.suffix.lower() in MAP_SUFFIXES
+
+
+def _are_of_maps(names: list[str], suffixes: tuple[str, ...]) -> bool:
+    stems = {name.partition(".")[0] for name in names if name.lower().endswith(suffixes)}
+    others = [name for name in names if name.partition(".")[0] not in stems]
+    return bool(stems) and sum(not _BESIDE_A_MAP.search(name) for name in others) < 2

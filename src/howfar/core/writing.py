@@ -14,6 +14,7 @@ from os import PathLike
 from pathlib import Path
 
 from howfar.core.messages import HowfarError, suggestion
+from howfar.core.reading import require_apart
 
 _locks: set[Path] = set()
 """Of the drafts that this process is writing."""
@@ -99,13 +100,11 @@ def check_destination(path: Path, inputs: Sequence[Path], suffixes: Sequence[str
         raise HowfarError(
             f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "no such folder")
         )
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise HowfarError(f"{path} is one of the inputs; write the result to another file")
+    for source in inputs:
+        require_apart(path, source)
     if path.is_file():
         try:
-            path.replace(
-                path
-            )  # which changes nothing, and fails on Windows while the file is in use
+            path.replace(path)  # changes nothing, but fails on Windows while the file is in use
         except PermissionError:
             raise HowfarError(
                 f"cannot write over {path}; close the program or the array that has it open"

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.core.arrays import is_read_only
+from howfar.core.arrays import file_under, is_read_only
 from howfar.core.messages import HowfarError, Option, counted
 from howfar.core.resources import require_memory
 from howfar.data.base import Items, Labels, as_labels, is_dataset, is_frame
@@ -335,3 +336,21 @@ def _over_all_members(collections: list[Records]) -> list[Records]:
             kind = "a table" if records.is_table else "an array"
             raise HowfarError(f"sets compare only with sets, but {records.title} is {kind}")
     return list(over_all_members(collections))
+
+
+def files_of(source: Any) -> list[Path]:
+    """The files that an input names, is mapped from, or scans."""
+    if is_lazy_frame(source):
+        paths = []
+        for listed in re.findall(r" SCAN \[(.*)\]", source.explain(optimized=False)):
+            names = listed.split(", ")
+            paths += [Path(listed), *map(Path, names)]
+            if names[-1].endswith("other sources"):  # Polars names only the first of many
+                first = Path(names[0])
+                root = next(up for up in first.parents if "=" not in up.name)
+                paths += root.rglob(f"*{first.suffix}")
+        return [path for path in paths if os.path.exists(path)]
+    file = (
+        getattr(file_under(source), "filename", None) if isinstance(source, np.ndarray) else source
+    )
+    return [Path(file)] if isinstance(file, str | os.PathLike) else []

@@ -17,6 +17,7 @@ from howfar.core.arrays import Indices, Rows
 from howfar.core.messages import HowfarError, Option, suggestion
 from howfar.data.base import as_labels
 
+_LARGEST_NOISY = 1e6
 EXACT_INTEGERS = 2**53  # beyond this, float64 skips some
 _TICKS = {"ns": 1e9, "us": 1e6, "ms": 1e3}
 ABSENT, MISSING, _UNKNOWN = -1, -2, -3
@@ -344,3 +345,33 @@ def features(
             feature_of[code] = len(names)
             names.append(f"{name}={values[code]}")
     return Features(names, learned, {values[code]: at for code, at in feature_of.items()})
+
+
+def _noise_of(column: Column, value: float) -> float:
+    """How far some sums and products may move a value. Large whole numbers may be exact ids."""
+    is_float = column.kind is Kind.NUMBER and column.values.dtype.kind == "f"
+    if not is_float or not abs(value) < _LARGEST_NOISY:
+        return -1
+    return abs(value) * (5e-7 if column.values.itemsize < 8 else 1e-14)
+
+
+def constant_in(column: Column) -> float | None:
+    """The column's one value, if its spread is only rounding noise."""
+    known = column.values[~column.missing]
+    if (
+        not len(known)
+        or _noise_of(column, float(known[0]) if column.kind is Kind.NUMBER else 0) < 0
+    ):
+        return None
+    is_constant = float(known.max()) - float(known.min()) <= _noise_of(column, float(known[0]))
+    return float(np.partition(known, len(known) // 2)[len(known) // 2]) if is_constant else None
+
+
+def settled_at(column: Column, value: float) -> Column | None:
+    """The column with this value for those within rounding of it. None if nothing changes."""
+    if (noise := _noise_of(column, value)) < 0:
+        return None
+    is_near = (abs(column.values - value) <= noise) & (column.values != value)
+    return (
+        replace(column, values=np.where(is_near, value, column.values)) if is_near.any() else None
+    )

@@ -143,6 +143,7 @@ def _fields(value: Any) -> tuple[str, dict[str, Any]]:
         return "read options", value.given()
     fields = vars(value)
     if isinstance(value, ColumnFormat):
+        fields = {name: fields[name] for name in ("decimal", "dates")}
         return "format", fields | {"kind": value.kind.value, "order": list(value.order)}
     return "recipe", fields
 

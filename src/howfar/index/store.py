@@ -1,7 +1,7 @@
 """A side that is prepared once, and searched many times."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -16,6 +16,7 @@ from howfar.core.arrays import Flags, Indices
 from howfar.core.messages import HowfarError, Option, counted, listing
 from howfar.core.writing import as_path, one_writer
 from howfar.data.base import Items
+from howfar.data.collecting import is_table
 from howfar.index.saving import open_index, write_index
 from howfar.index.snapshot import Directory, Snapshot, checked_positions, listed_ids
 from howfar.io.formats.archive import file_state, is_archive_with
@@ -48,11 +49,11 @@ class Index(Storage):
         self.__setstate__(
             Snapshot.of(y.measure if is_copy else registry.measure(measure), offer.source)
         )
-        self.file: Path | None = offer.file
+        self.files: Sequence[Path] = offer.files
 
     def __setstate__(self, snapshot: Snapshot) -> None:
         self.snapshot, self._lock = snapshot, threading.RLock()
-        self.file = None
+        self.files = ()
         self._directory: Directory | None = None
         self.file_states: dict[Path, Any] = {}
         """How each file was when this index was last loaded from it, or saved to it."""
@@ -63,7 +64,7 @@ class Index(Storage):
         snapshot, state = open_index(path)
         index = cls.__new__(cls)
         index.__setstate__(snapshot)
-        index.file, index.file_states = path, {path.resolve(): state}
+        index.files, index.file_states = [path], {path.resolve(): state}
         return index
 
     @classmethod
@@ -105,7 +106,7 @@ class Index(Storage):
         return Offer(
             contents.source,
             snapshot.measure,
-            self.file,
+            self.files,
             snapshot.size,
             contents.positions,
             allowed,
@@ -132,6 +133,9 @@ class Index(Storage):
         array([[1.]])
         """
         with self._lock:
+            self.files = list(
+                dict.fromkeys([*self.files, *(offer_of(items).files if is_table(items) else ())])
+            )
             if not self.snapshot.size:
                 self.snapshot, self._directory = Snapshot.of(self.measure, items), None
                 return

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from howfar.core.arrays import Flags, Indices, Rows
-from howfar.core.messages import HowfarError, Option, listing
+from howfar.core.messages import HowfarError, Option, listing, warn
 from howfar.data.base import Items, Labels, joined_labels
 from howfar.data.collecting import has_named_columns
 from howfar.data.columns import Column, Kind, join_columns
@@ -23,6 +23,7 @@ from howfar.io.dataset import (
     texts_of,
 )
 from howfar.io.infer.columns import as_text, is_text
+from howfar.io.infer.kinds import masked
 from howfar.io.infer.roles import reserved_columns
 from howfar.io.opening import read_one, read_query
 from howfar.io.options import ReadOptions
@@ -107,9 +108,11 @@ class StoredDataset(Items):
             for name, incoming_name in names.items()
             if incoming_name is not None
         }
+        others = [name for name in source.columns if name not in names.values()]
         if isinstance(added, Dataset):
-            others = [name for name in source.columns if name not in names.values()]
             columns |= {name: incoming.reader.typed(name) for name in others}
+        if compared := [name for name in others if name in incoming.features]:
+            warn(f"the index does not compare these columns of {source.title}: {listing(compared)}")
         labels = source.labels
         if stored.label is not None and incoming.label is None and labels is not None:
             columns[stored.label] = Column.from_array(stored.label, labels[:])
@@ -163,7 +166,7 @@ class StoredDataset(Items):
             return as_text(cells) if is_kept_as_text else _copied_cells(incoming, incoming_name)
         is_number = stored.reader.is_stored_number(name)
         model = Column.from_array(name, np.zeros(1)) if is_number else stored.reader.column(name)
-        column = incoming.reader.like(incoming_name, stored.reader, model)
+        column = incoming.reader.like(incoming_name, stored.reader, model, unmasks=True)
         require_same_kind(model, column)
         if is_kept_as_text:
             return cells if is_text(cells) else as_text(column)
@@ -194,11 +197,14 @@ class StoredDataset(Items):
 
     def without_the_rest(self, rows: Indices) -> Self:
         kept = self.dataset.take(rows)
-        columns = {
-            name: cells.without_unused() if isinstance(cells, Column) else cells
-            for name, cells in kept.sheet.columns.items()
-        }
-        return type(self)(kept.with_cells(replace(kept.sheet, columns=columns), texts_of(kept)))
+        columns, formats = dict(kept.sheet.columns), dict(kept.known_formats)
+        for name, cells in columns.items():
+            if isinstance(cells, Column):
+                columns[name] = cells = _without_trace(cells)
+                if name in formats and cells.kind is Kind.ORDERED:
+                    formats[name] = replace(formats[name], order=cells.categories)
+        sheet = replace(kept.sheet, columns=columns)
+        return type(self)(kept.with_cells(sheet, texts_of(kept), formats=formats))
 
     def labelled(self, labels: Labels) -> Self:
         """Itself, since a dataset's rows keep their numbers through every change."""
@@ -260,6 +266,15 @@ class StoredDataset(Items):
         return cls(stored)
 
 
+def _without_trace(column: Column) -> Column:
+    """No category that no row has is spelled out. In an order, it keeps its place."""
+    if column.kind is not Kind.ORDERED:
+        return column.without_unused()
+    used = set(np.unique(column.values[~column.missing]).tolist())
+    categories = [one if at in used else masked(one) for at, one in enumerate(column.categories)]
+    return replace(column, categories=categories)
+
+
 def _in_block(grid: Grid, names: Sequence[Hashable]) -> dict[Hashable, Any]:
     block = GridBlock(replace(grid, labels=None, names=None))
     return {name: InBlock(block, at) for at, name in enumerate(names)}
@@ -310,6 +325,11 @@ def _joined_cells(sheets: Sequence[Sheet], name: Hashable) -> Cells:
     parts = [sheet.cells(name) if name in sheet.columns else None for sheet in sheets]
     columns = [cells for cells in parts if isinstance(cells, Column)]
     if len(columns) == len(parts):
+        masks = {tuple(map(masked, one.categories)) for one in columns if one.kind is Kind.ORDERED}
+        if len(masks) == 1 and all(column.kind is Kind.ORDERED for column in columns):
+            spellings = zip(*(column.categories for column in columns), strict=True)
+            order = [min(same, key=lambda one: one == masked(one)) for same in spellings]
+            columns = [replace(column, categories=order) for column in columns]
         return join_columns(columns)
     return pl.concat(
         pl.repeat("", len(sheet), eager=True) if cells is None else as_text(cells)

@@ -48,11 +48,12 @@ class Dataset(Items):
         recipe: Recipe,
         notes: Notes,
         texts: Documents | None = None,
-        file: Path | None = None,
+        file: Sequence[Path] = (),
     ) -> None:
         self.reader, self._recipe, self.log, self.texts = reader, recipe, notes, texts
         self.title, self.cache = reader.sheet.title, Cache()
-        self.file = file
+        self.files = file
+        """Those that it was read from."""
         self.measure: Any = None
         """The measure of the index that it comes from."""
         self.learned: dict[str, Any] = {}
@@ -132,7 +133,7 @@ class Dataset(Items):
     def changed(self, reader: ColumnReader | None = None, **in_recipe: Any) -> Self:
         """A copy with other cells, or with other fields in its recipe."""
         recipe = replace(self._recipe, **in_recipe)
-        changed = type(self)(reader or self.reader, recipe, self.log, self.texts, self.file)
+        changed = type(self)(reader or self.reader, recipe, self.log, self.texts, self.files)
         changed.measure = self.measure
         changed.learned = self.learned if reader is None else {}
         return changed

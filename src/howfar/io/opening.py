@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -16,7 +16,7 @@ import polars as pl
 from howfar.core.messages import HowfarError, Notes, Option, counted, listing, options_joined
 from howfar.data import frames
 from howfar.data.base import is_frame
-from howfar.data.collecting import as_records, is_lazy_frame
+from howfar.data.collecting import as_records, files_of, is_lazy_frame
 from howfar.data.columns import Column, Kind, is_missing
 from howfar.data.grid import Grid
 from howfar.data.records import Records
@@ -27,8 +27,8 @@ from howfar.io.formats.locating import Layout
 from howfar.io.formats.maps import with_places
 from howfar.io.formats.parquet import collected
 from howfar.io.formats.registry import are_texts, is_document, read_table
-from howfar.io.infer import roles
-from howfar.io.infer.columns import ColumnReader, as_series
+from howfar.io.infer import roles, spellings
+from howfar.io.infer.columns import ColumnReader, as_series, is_text
 from howfar.io.infer.places import is_coordinate, parse_point
 from howfar.io.options import (
     COLUMN_LISTS,
@@ -50,7 +50,7 @@ from howfar.io.sheet import (
     numbered_names,
     require_column,
 )
-from howfar.text.documents import Documents
+from howfar.text.documents import Documents, template_paths
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _NEEDED_IN_EACH = ("columns", "text", "by")
@@ -78,6 +78,27 @@ def sheet_of(source: Any, title: str, options: ReadOptions) -> Sheet:
     records = source.records if isinstance(source, Unread) else as_records(source, title)
     sheet = records_sheet(records)
     return replace(sheet, columns={name: _unread(cells) for name, cells in sheet.columns.items()})
+
+
+def _with_vectors(sheet: Sheet, options: ReadOptions) -> Sheet:
+    """A column whose cells are equally long lists of numbers, written out, is an embedding."""
+    as_typed = sheet.found([*options.text, *options.nominal, *options.show, options.id])
+    columns: dict[Hashable, Cells] = {}
+    for name, cells in sheet.columns.items():
+        is_candidate = isinstance(cells, pl.Series) and is_text(cells) and name not in as_typed
+        if (
+            is_candidate
+            and (vectors := spellings.parse_vectors(cast(pl.Series, cells))) is not None
+        ):
+            columns |= _vector_columns(name, vectors, sheet.title)
+        else:
+            columns[name] = cells
+    return sheet if len(columns) == len(sheet.columns) else replace(sheet, columns=columns)
+
+
+def _vector_columns(name: Hashable, vectors: np.ndarray, title: str) -> dict[Hashable, Cells]:
+    block = GridBlock(Grid(title=title, array=vectors))
+    return {f"{name}.{at}": InBlock(block, at) for at in range(vectors.shape[1])}
 
 
 def records_sheet(records: Records) -> Sheet:
@@ -120,8 +141,7 @@ def _frame_sheet(frame: Any, title: str) -> Sheet:
         elif (texts := _as_texts(series := frame.get_column(name))) is not None:
             columns[name] = texts
         elif (vectors := frames.stacked_vectors(name, series)) is not None:
-            block = GridBlock(Grid(title=title, array=vectors))
-            columns |= {f"{name}.{at}": InBlock(block, at) for at in range(vectors.shape[1])}
+            columns |= _vector_columns(name, vectors, title)
         else:
             columns[name] = _cells(name, series)
     index, labels = nw.maybe_get_index(frame), frames.index_labels(frame)
@@ -207,7 +227,7 @@ def read_query(source: Any, title: str, searched: Dataset) -> Dataset:
         return source
     if isinstance(source, Dataset):
         options = _following(source.options, searched, source.sheet, texts_of(source) is not None)
-        opened = _Opened(source.sheet, options, Notes(source.log), texts_of(source), source.file)
+        opened = _Opened(source.sheet, options, Notes(source.log), texts_of(source), source.files)
         return opened.dataset(searched, source)
     options = _for_queries(ReadOptions(), searched)
     opened = _open(source, title, options, [source], is_text=texts_of(searched) is not None)
@@ -257,7 +277,7 @@ class _Opened:
     options: ReadOptions
     notes: Notes
     texts: Documents | None
-    file: Path | None
+    files: Sequence[Path]
     known: dict[Hashable, ColumnFormat] = field(default_factory=dict)
 
     def keep(self, rows: np.ndarray) -> None:
@@ -283,7 +303,7 @@ class _Opened:
             )
         recipe = _recipe(reader, searched, before, is_text=self.texts is not None)
         dataset: Dataset = dataset_of(reader, recipe, self.notes, self.texts)
-        dataset.file = self.file
+        dataset.files = self.files
         dataset.measure = None if before is None else before.measure
         if before is not None and before.sheet is self.sheet:
             dataset.learned = before.learned
@@ -318,12 +338,13 @@ def _open(
     if isinstance(source, Dataset):
         return _reopened(source, options)
     file = Path(source) if isinstance(source, str | os.PathLike) else None
+    files = [*files_of(source), *template_paths(options.ignore)]
     if file is not None and is_text and is_document(file):
         sheet, documents, options = texts.from_disk(file, options, all_sources, notes)
-        return _Opened(sheet, options, notes, documents, file)
-    sheet = sheet_of(source, title, options)
+        return _Opened(sheet, options, notes, documents, files)
+    sheet = _with_vectors(sheet_of(source, title, options), options)
     notes.add_all(sheet.notes)
-    return _Opened(sheet, options, notes, None, file)
+    return _Opened(sheet, options, notes, None, files)
 
 
 def _reopened(dataset: Dataset, new_options: ReadOptions) -> _Opened:
@@ -334,7 +355,7 @@ def _reopened(dataset: Dataset, new_options: ReadOptions) -> _Opened:
         options = replace(options, text=dataset.options.text)
         documents = texts.with_options(documents, options)
     notes, known = Notes(dataset.log), dict(dataset.known_formats)
-    return _Opened(dataset.sheet, options, notes, documents, dataset.file, known)
+    return _Opened(dataset.sheet, options, notes, documents, dataset.files, known)
 
 
 def _with_columns_found(options: ReadOptions, sheet: Sheet, sheets: Sequence[Sheet]) -> ReadOptions:
@@ -438,7 +459,7 @@ def _formats_of(searched: Dataset, sheet: Sheet) -> dict[Hashable, ColumnFormat]
         return searched.cache.once(("blank", name), lambda: bool(reader.column(name).missing.all()))
 
     return {
-        sheet.find(name): reader.format(name)
+        sheet.find(name): reader.format_for_queries(name)
         for name in shared
         if reader.kind(name) not in (None, Kind.BOOLEAN)
         and (reader.is_stored_number(name) or not is_blank(name))

@@ -141,9 +141,11 @@ class ColumnFormat:
     kind: Kind
     decimal: str | None = None
     dates: str | None = None
-    """The order of day, month and year."""
+    """The order of day, month and year; or "ms", if a time of two numbers has minutes first."""
     order: Sequence[Any] = ()
     """Of ordered categories, from low to high."""
+    floor: float | None = field(default=None, compare=False)
+    """For a query: the least number of the side searched, or 0 if that is less. It is not saved."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from howfar.core.arrays import Floats, Indices
 from howfar.core.messages import HowfarError, Option
+from howfar.core.reading import before_reading
 from howfar.core.writing import as_path
 from howfar.data.records import Records
 from howfar.io.formats.archive import Archive, require_version, write_archive
@@ -71,6 +72,7 @@ def write(path: str | PathLike[str], saved: Saved) -> None:
 
 
 def read(path: str | PathLike[str]) -> Saved:
+    before_reading(as_path(path))
     archive = Archive(as_path(path), damaged(path))
     with archive.reading():
         header = archive.text("header")

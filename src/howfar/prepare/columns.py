@@ -37,6 +37,7 @@ def shared_columns(
         lone += [name for name in dataset.features if model.sheet.find(name) is None]
         kept = [name for name in kept if find(name) in offered]
         if lone and kept:
+            notes.columns.update(lone)
             notes.omit(f"left out the columns that only one side has: {listing(lone)}")
     if numbers_only and not model.options.columns:
         kept = _numbers_among(kept, model, notes)
@@ -108,6 +109,7 @@ def _numbers_among(names: list[Hashable], model: TableDataset, notes: Notes) -> 
 
     kept, others, has_vector = model.cache.once(("numbers among", *names), sort_out)
     if others and kept:
+        notes.columns.update(others)
         what = "no part of the embedding" if has_vector else "not numbers"
         notes.omit(f"left out the columns that are {what}: {listing(others)}")
     return kept

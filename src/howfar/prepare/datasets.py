@@ -287,6 +287,7 @@ def with_archive(x: Any, archive: Any) -> tuple[Dataset, Indices]:
     joined: Dataset = restored_dataset(
         sheet, Recipe(replace(new.options, text=(), show=()), "file"), texts
     )
+    joined.files = [file for part in parts for file in part.files]
     joined.log = Notes(*(part.log for part in parts))
     return joined, np.minimum(np.arange(len(labels)), len(new))
 

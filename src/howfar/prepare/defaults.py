@@ -13,6 +13,7 @@ from howfar.data.records import Records
 from howfar.data.runs import Runs
 from howfar.io.infer.names import are_one_space
 from howfar.io.infer.places import find_coordinates
+from howfar.io.options import ReadOptions
 from howfar.io.point_sets import Clustering, PointSet
 from howfar.text.documents import Documents
 
@@ -52,12 +53,23 @@ def with_default(measure: Measure, default: str | Measure) -> Measure:
     return registry.measure(default, **measure.options) if isinstance(measure, Unnamed) else measure
 
 
-def for_rows(rows: Records, options: Mapping[str, Any]) -> str:
+def for_rows(rows: Records, options: Mapping[str, Any], for_numbers: str | None = None) -> str:
     """The measure for rows that are not just a place, which is to get these options."""
     if options.keys() & OF_GOWER:
         return "gower"
-    is_one_space = rows.is_numeric and (rows.names is None or are_one_space(rows.names))
+    is_one_space = rows.is_numeric and (
+        for_numbers == VECTORS or rows.names is None or are_one_space(rows.names)
+    )
     return VECTORS if is_one_space and not asks_for_terms(options) else TABLES
+
+
+def between_numbers(measure: Any, options: ReadOptions) -> str | None:
+    """The ground of a measure between sets, for columns of numbers, where that is not as for rows.
+
+    A cost is in the data's units. A ratio has none, so no column's unit may decide it.
+    """
+    is_normalized = options.normalize or options.normalize_each
+    return VECTORS if is_normalized or not measure.relative else None
 
 
 def asks_for_terms(options: Mapping[str, Any]) -> bool:

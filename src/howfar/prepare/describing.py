@@ -37,7 +37,8 @@ def of_rows(
     distinct = {id(table): table for table in tables if isinstance(table, Table)}.values()
     gaps = sum(int(column.missing.sum()) for table in distinct for column in table.columns)
     if gaps and not measure.on_earth and measure.options.get("missing") != "error":
-        notes.add(f"skipping {counted(gaps, 'missing cell')}")
+        cells = counted(gaps, "missing cell")
+        notes.add(f"counting a usual gap for {cells}" if measure.by_terms else f"skipping {cells}")
     if not measure.on_earth:
         notes.add_all(searched.cache.once("hints", lambda: _hints(table)))
     options = searched.options
@@ -46,6 +47,25 @@ def of_rows(
         notes.add_all(searched.cache.once("scales", lambda: _on_scales(table)))
     if isinstance(measure, RowMeasure) and measure.encoder is Rarities:
         notes.add("for copied exams, howfar exam is far more reliable, and says how sure it is")
+
+
+def of_the_rest(datasets: Sequence[Dataset], set_aside: Sequence[Hashable], notes: Notes) -> None:
+    """Name the columns that no option has a part for, and that no other note has named."""
+    for dataset in datasets:
+        options = dataset.options
+        if options.columns:
+            continue
+        named = [
+            *options.exclude,
+            *options.show,
+            options.id,
+            options.by,
+            options.weight,
+            *set_aside,
+        ]
+        used = {*dataset.features, dataset.label, *dataset.sheet.found(named), *notes.columns}
+        if rest := [name for name in dataset.sheet.columns if name not in used]:
+            notes.omit(f"not compared: {listing(rest)}; ", Option("columns"), " chooses what is")
 
 
 def _kinds(dataset: Dataset) -> str:

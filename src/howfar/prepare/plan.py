@@ -17,11 +17,11 @@ from howfar.catalogue.registry import MeasureLike
 from howfar.catalogue.sets import SetMeasure
 from howfar.catalogue.strings import StringMeasure
 from howfar.core import resources
-from howfar.core.arrays import Flags, Indices, file_under
+from howfar.core.arrays import Flags, Indices
 from howfar.core.messages import HowfarError, Notes, counted
 from howfar.core.writing import check_destination
 from howfar.data.base import is_dataset, is_frame
-from howfar.data.collecting import has_named_columns, is_table
+from howfar.data.collecting import files_of, has_named_columns, is_table
 from howfar.data.columns import Column
 from howfar.engine.rules import Rules
 from howfar.prepare.constraints import PairConstraints
@@ -149,7 +149,8 @@ class Offer(NamedTuple):
 
     source: Any
     measure: Measure | None = None
-    file: Path | None = None
+    files: Sequence[Path] = ()
+    """Those that it was read from."""
     size: int | None = None
     """The store's number of positions. None for a source that is no store."""
     positions: Indices | None = None
@@ -181,8 +182,8 @@ def offer_of(source: Any, may_mask_removed: bool = False) -> Offer:
     if isinstance(source, Storage):
         return source.offer(may_mask_removed)
     if is_dataset(source):
-        return Offer(source, source.measure, source.file)
-    return Offer(source, file=path_of(source))
+        return Offer(source, source.measure, source.files)
+    return Offer(source, files=files_of(source))
 
 
 def resolve(measure: MeasureLike, searched: Any) -> Measure:
@@ -255,9 +256,3 @@ def goes_to_the_reader(side: Any, measure: Measure) -> bool:
     if isinstance(measure, StringMeasure):  # one column of a frame is just its strings
         return is_table(side) and not (is_frame(side) and len(getattr(side, "columns", ())) == 1)
     return is_table(side) if isinstance(measure, SetMeasure) else has_named_columns(side)
-
-
-def path_of(side: Any) -> Path | None:
-    """The file that an input names, or is mapped from."""
-    file = getattr(file_under(side), "filename", side)
-    return Path(file) if isinstance(file, str | PathLike) else None

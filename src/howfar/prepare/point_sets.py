@@ -18,6 +18,7 @@ from howfar.data.runs import Runs
 from howfar.io.dataset import GroupedDataset, TableDataset
 from howfar.io.point_sets import Clustering, PointSet, as_runs
 from howfar.normalizers.containers import Container
+from howfar.prepare import defaults
 from howfar.prepare.defaults import SETS, Purpose, with_default
 from howfar.prepare.plan import Draft
 from howfar.prepare.tables import Compared, compared_rows, normalizer_for
@@ -86,7 +87,10 @@ def _as_points(
     are_sets = measure.nested or isinstance(datasets[-1], GroupedDataset)
     numbers_only = are_sets and not are_samples
     purpose = Purpose.NEIGHBORS if numbers_only else Purpose.GROUPS
-    points = compared_rows(datasets, measure.ground, purpose, notes, set_aside, numbers_only)
+    for_numbers = defaults.between_numbers(measure, datasets[-1].options)
+    points = compared_rows(
+        datasets, measure.ground, purpose, notes, set_aside, numbers_only, for_numbers
+    )
     usable = [
         dataset.cache.once(("points", id(table)), partial(_usable, dataset, table, points.measure))
         for dataset, table in zip(points.datasets, points.tables, strict=True)

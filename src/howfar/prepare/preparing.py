@@ -12,6 +12,7 @@ from howfar.catalogue.registry import MeasureLike
 from howfar.catalogue.sets import SetMeasure
 from howfar.core.messages import HowfarError, Notes, Option
 from howfar.core.resources import require_polars
+from howfar.data.base import is_dataset
 from howfar.data.collecting import is_named_row, is_table
 from howfar.data.records import Records
 from howfar.data.runs import Runs
@@ -48,7 +49,12 @@ def prepare(
     items are compared. `uses` has the verb's own options that name columns, items or sources.
     """
     draft = _begin(sources, measure, purpose, constraints, uses)
-    files = tuple(offer.file for offer in draft.offers if offer.file is not None)
+    further = (
+        [offer_of(draft.measure.options["reference"])]
+        if is_dataset(draft.measure.options.get("reference"))
+        else []
+    )
+    files = tuple(file for offer in (*draft.offers, *further) for file in offer.files)
     searched = draft.offers[-1]
     fit_for = searched.fit_for if draft.measure is searched.measure else None
     if purpose in _OF_JOBS:
@@ -70,7 +76,7 @@ def prepare(
         draft.constraints.rules(x.items, None if x is y else y.items, (x.positions, y.positions)),
         draft.columns,
         Notes(*(dataset.log for dataset in draft.read), draft.notes),
-        files,
+        (*files, *(file for dataset in draft.read for file in dataset.files)),
         None if fit_for is None or draft.is_pair else fit_for(draft.measure, y.items),
     )
 

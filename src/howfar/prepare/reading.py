@@ -145,7 +145,7 @@ def _are_plain_texts(side: Any) -> bool:
 
 def stored_dataset(offer: Offer) -> Dataset:
     """The items that are left in an index, with its measure."""
-    items, title = offer.source, str(offer.file or "the index")
+    items, title = offer.source, str(next(iter(offer.files), "the index"))
     if isinstance(items, Dataset):
         dataset = items.changed()
     elif isinstance(items, Records) and not items.is_sparse:
@@ -160,7 +160,7 @@ def stored_dataset(offer: Offer) -> Dataset:
         raise HowfarError(
             f"{title} holds sets, point sets or sparse rows, which only the library can search"
         )
-    dataset.measure, dataset.file = offer.measure, offer.file
+    dataset.measure, dataset.files = offer.measure, offer.files
     return dataset
 
 

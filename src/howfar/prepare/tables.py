@@ -6,11 +6,13 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
 from howfar.catalogue.places import Sphere
 from howfar.core.messages import HowfarError, Notes, Option
-from howfar.data.columns import Column, Kind
+from howfar.data.columns import Column, Kind, constant_in, settled_at
 from howfar.data.records import Records
 from howfar.io.dataset import TableDataset
 from howfar.io.infer.places import joint_columns
@@ -52,11 +54,13 @@ def compared_rows(
     notes: Notes,
     set_aside: Sequence[Hashable] = (),
     numbers_only: bool = False,
+    for_numbers: str | None = None,
 ) -> Compared:
     """Choose the measure and the columns, and build the rows of each dataset.
 
     The last dataset is the model for the others, unless the measure has a table as its reference.
     The columns in `set_aside` have another part, such as a rule's, and are not compared.
+    `for_numbers` is the default if all the columns are numbers, whatever their names.
     """
     count, is_chosen = len(datasets), not isinstance(measure, Unnamed)
     sides = _with_reference(datasets, measure)
@@ -72,12 +76,15 @@ def compared_rows(
     elif places:
         measure, sides, tables = _with_place_as_a_term(sides, places, measure, notes, set_aside)
     else:
-        measure, sides, tables = _by_columns(sides, measure, notes, set_aside, numbers_only)
+        measure, sides, tables = _by_columns(
+            sides, measure, notes, set_aside, numbers_only, for_numbers
+        )
     has_blanks = purpose is Purpose.GROUPS and any(table.has_gaps for table in tables)
     if has_blanks and "min_shared" in measure.accepted_options():  # no row is to be lost for those
         unset = {name: value for name, value in _LENIENT.items() if name not in measure.options}
         measure = registry.measure(measure, **unset)
     describing.of_rows(sides[:count], tables[:count], measure, is_chosen, notes)
+    describing.of_the_rest(sides[:count], set_aside, notes)
     tables = _normalized(sides, tables, measure, notes)
     measure = with_learned_weights(measure, sides[-1], tables[-1], notes)
     if len(sides) > count:
@@ -97,7 +104,8 @@ def _by_columns(
     measure: Measure,
     notes: Notes,
     set_aside: Sequence[Hashable],
-    numbers_only: bool,
+    numbers_only: bool = False,
+    for_numbers: str | None = None,
 ) -> Compared:
     is_unnamed = isinstance(measure, Unnamed)
     numbers_only = numbers_only if is_unnamed else measure.family != "records"
@@ -106,12 +114,40 @@ def _by_columns(
     model = datasets[-1]
     nominal = tuple(model.sheet.found(measure.options.get("nominal", ())))
     if is_unnamed:
-        default = defaults.for_rows(_table(model, model, nominal), measure.options)
-        is_space = numbers_only or (default == defaults.TABLES and _are_bare(datasets, measure))
-        measure = defaults.with_default(measure, defaults.VECTORS if is_space else default)
+        default = defaults.for_rows(_table(model, model, nominal), measure.options, for_numbers)
+        is_bare = default == defaults.TABLES and _are_bare(datasets, measure)
+        measure = defaults.with_default(measure, defaults.VECTORS if is_bare else default)
     measure = with_own_columns(measure, model, names[-1])
     tables = [_table(side, model, nominal, measure.family != "records") for side in datasets]
+    if constants := model.cache.once(
+        ("constants", id(tables[-1])), partial(_constants_of, tables[-1])
+    ):
+        tables = [
+            side.cache.once(("quiet", id(table)), partial(_without_noise, side, table, constants))
+            for side, table in zip(datasets, tables, strict=True)
+        ]
     return Compared(measure, datasets, tables)
+
+
+def _constants_of(table: Records) -> dict[int, float]:
+    """The columns of floats that differ by rounding at most, each with its middle value."""
+    candidates: Sequence[int] = range(table.shape[1])
+    if table.is_numeric:  # two rows rule out most columns of a wide table at once
+        two = np.nan_to_num(table.numbers(slice(0, 2)), nan=np.nan, posinf=0, neginf=0) / 2
+        candidates = np.flatnonzero(
+            ~(abs(two[:1] - two[-1:]) > 1e-5 * abs(two[:1])).any(0)
+        ).tolist()
+    found = {at: constant_in(table.column(at)) for at in candidates if len(table) > 1}
+    return {at: value for at, value in found.items() if value is not None}
+
+
+def _without_noise(dataset: TableDataset, table: Records, constants: dict[int, float]) -> Records:
+    """The table with each of these columns' cells at its constant, where they are that close."""
+    quiet = {at: settled_at(table.column(at), value) for at, value in constants.items()}
+    if all(column is None for column in quiet.values()):
+        return table
+    columns = [quiet.get(at) or table.column(at) for at in range(table.shape[1])]
+    return dataset.table_of(columns, table.names or ())
 
 
 def _are_bare(datasets: list[TableDataset], measure: Measure) -> bool:
@@ -155,7 +191,7 @@ def _with_place_as_a_term(
     other_tables: Sequence[Records | None] = [None] * len(datasets)
     if have_shared_columns(others):
         aside = [*set_aside, *(name for place in places for name in place)]
-        measure, others, other_tables = _by_columns(others, measure, notes, aside, False)
+        measure, others, other_tables = _by_columns(others, measure, notes, aside)
     joined, tables = [], []
     for dataset, other, table, place in zip(datasets, others, other_tables, places, strict=True):
         names = () if table is None else other.features

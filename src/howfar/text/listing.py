@@ -4,12 +4,14 @@ import io
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import chain, count
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 
 from howfar.core.messages import HowfarError, listing, warn
-from howfar.core.reading import is_zip, read_bytes
+from howfar.core.reading import before_reading, is_zip, read_bytes
 
 MOST_UNPACKED_BYTES, MOST_PACKED_FILES, MOST_NESTED = 2_000_000_000, 50_000, 3
 _GENERATED = {"__pycache__", "__MACOSX", "node_modules", "site-packages"}
@@ -17,6 +19,8 @@ _GENERATED = {"__pycache__", "__MACOSX", "node_modules", "site-packages"}
 _PAPERWORK = re.compile(
     r"timestamp\.txt|submission_metadata\.ya?ml|feedbackText\.html|.+_attempt_[0-9-]{19}\.txt"
 )
+
+_OUR_MARK = b'<meta name="generator" content="howfar">'
 
 _Members = Iterator[tuple[PurePath, Callable[[], bytes]]]
 
@@ -31,7 +35,7 @@ class Listing(NamedTuple):
 
 def listed_files(sources: Sequence[Path], left_out: Sequence[Path] = ()) -> dict[str, Listing]:
     """The files by label, less hidden ones, what tools generate, and a platform's paperwork."""
-    files, unpacker = {}, _Unpacker()
+    files, ours, unpacker = {}, [], _Unpacker()
     for source in sources:
         if not source.exists() and len(sources) == 1:
             raise HowfarError(f"cannot read {source}: there is no such file or folder")
@@ -44,10 +48,24 @@ def listed_files(sources: Sequence[Path], left_out: Sequence[Path] = ()) -> dict
             continue
         for inside, read in members:
             label = (inside if len(sources) == 1 else source / inside).as_posix()
-            files[label] = Listing(source / inside, inside, read)
+            if inside.suffix.lower() in (".html", ".htm") and _is_our_page(source / inside, read):
+                ours.append(label)
+            else:
+                files[label] = Listing(source / inside, inside, read)
+    if ours:
+        warn(f"passed over howfar's own reports: {listing(ours, 50)}")
     if unpacker.refused:
         warn(f"left out {listing(unpacker.refused, 50)}")
     return files
+
+
+def _is_our_page(path: Path, read: Callable[[], bytes]) -> bool:
+    """Whether howfar wrote it. Any other page is somebody's work, and safe from our outputs."""
+    with suppress(Exception):  # a fault is named when the file is read as a document
+        if _OUR_MARK in (path.read_bytes() if path.is_file() else read())[:1000]:
+            return True
+    before_reading(path)
+    return False
 
 
 def _is_passed_over(inside: PurePath) -> bool:
@@ -97,7 +115,9 @@ class _Unpacker:
             steps = re.split(r"[/\\]", member.filename)
             parts = [step for step in steps if step not in ("", ".", "..")]
             if parts and not member.is_dir() and not _is_passed_over(PurePath(*parts)):
-                members[under.joinpath(*parts)] = member
+                name = under.joinpath(*parts)
+                numbered = (name.with_stem(f"{name.stem} ({at})") for at in count(2))
+                members[next(one for one in chain([name], numbered) if one not in members)] = member
         self._count(list(members.values()), title)
         for inside, member in sorted(members.items()):
             if not is_zip(inside):

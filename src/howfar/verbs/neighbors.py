@@ -76,7 +76,11 @@ def nearest(
         may_mask_removed=query_rows is None,
     )
     is_plain = constraints.is_empty and beyond is None
-    if is_plain and (quick := ready_nearest(x, y, measure, k)) is not None:
+    if (
+        is_plain
+        and isinstance(x, np.ndarray)
+        and (quick := ready_nearest(x, y, measure, k)) is not None
+    ):
         return quick
     plan = prepare([x, y], measure, constraints=constraints)
     with plan.bound_anywhere() as comparison:

@@ -16,6 +16,8 @@ from howfar.data.base import is_frame
 from howfar.data.records import Records
 from howfar.index.store import Index
 from howfar.normalizers.estimator import Estimator, no_columns
+from howfar.prepare.defaults import Purpose, with_default
+from howfar.prepare.preparing import prepare
 from howfar.verbs.neighbors import nearest
 
 
@@ -41,7 +43,11 @@ class NeighborsTransformer(Estimator):
         whole_number("n_neighbors", self.n_neighbors)
         if getattr(x, "shape", (1, 1))[1:] == (0,):
             raise no_columns(x.shape)
-        self._state = Index(x, self.measure)
+        measure = self.measure
+        if isinstance(chosen := registry.measure(measure), Unnamed) and is_frame(x):
+            # An estimator learns from all the columns, of which a place is only one.
+            measure = with_default(chosen, prepare([x], chosen, Purpose.GROUPS).measure.name)
+        self._state = Index(x, measure)
         self.n_samples_fit_ = len(self._state)
         if not self.n_samples_fit_:
             del self._state

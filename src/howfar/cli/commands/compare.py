@@ -39,7 +39,7 @@ def compare(
 
     Example: howfar compare patients.csv --rows 01 02
     """
-    with working(output, [file, other]):
+    with working(output):
         is_about_cells = any(
             (rows, clusterings, comparing.choosing.columns, shuffles, comparing.choosing.by)
         )

@@ -57,7 +57,7 @@ def exam(
     from howfar.cli.verdicts import check_folder, deliver_verdict
     from howfar.prepare.answers.layouts import with_row_of_points
 
-    with working(output, [file, *(key or ())]):
+    with working(output):
         check_folder(cases)
         answers = with_row_of_points(
             lambda **options: read_files([file], choosing, reading, show=show, **options)[0]

@@ -43,7 +43,7 @@ def screen(
 
     Example: howfar screen customers.csv --by left
     """
-    with working(output, [file, other]):
+    with working(output):
         x, y = sides(read_files([file, other], choosing, reading, by=None))
         screening = hf.screen(x, choosing.by, other=y, bins=bins)
         clear = set(screening.feature[screening.q_value <= CLEAR])
@@ -91,7 +91,7 @@ def segments(
 
     Example: howfar segments customers.csv -k 4 --show left --report segments.html
     """
-    with working(output, [file]):
+    with working(output):
         (rows,) = read_files([file], comparing, show=show)
         result = hf.segments(rows, k, measure_of(comparing.measuring, rows))
         summary = result.describe().to_polars().with_columns(pl.col("silhouette").round(2))

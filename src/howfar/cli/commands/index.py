@@ -51,7 +51,7 @@ def index(
         )
     path = to or add_to or file
     check_destination(path, [] if remove else [file], (".npz",))
-    with working(output, [file]):
+    with working(output):
         if to:
             saved = hf.Index(read_files([file], comparing)[0], measure_of(comparing.measuring))
             saved.save(path)

@@ -31,7 +31,7 @@ def link(
 
     Example: howfar link members.csv donors.csv --report review.html
     """
-    with working(output, [file, other]):
+    with working(output):
         datasets = read_files([file, other], choosing, reading, show=show)
         links = listed = hf.link(*datasets)
         say(links.heading())

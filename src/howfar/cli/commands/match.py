@@ -11,7 +11,6 @@ from howfar.cli.keywords import measure_of, read_files, require_unit, typed_flag
 from howfar.cli.options import Comparing, File, Output, Ruling, Show
 from howfar.cli.terminal import say
 from howfar.core.messages import counted, listing
-from howfar.core.writing import check_destination
 from howfar.io.formats.write import TABLE_SUFFIXES, write_table
 from howfar.results.base import as_polars
 from howfar.results.found import Matching
@@ -48,9 +47,7 @@ def match(
 
     Example: howfar match cases.csv controls.csv --same sex --normalize standard
     """
-    with working(output, [file, other], spreads=True):
-        if unmatched is not None:
-            check_destination(unmatched, [file, other], TABLE_SUFFIXES)
+    with working(output, spreads=True, also=[(unmatched, TABLE_SUFFIXES)]):
         x, y = read_files([file, other], comparing, show=show)
         measure = measure_of(comparing.measuring, y)
         require_unit(measure, "--within", within)

@@ -28,7 +28,7 @@ def matrix(
 
     Example: howfar matrix cities.csv --unit mi -o miles.csv
     """
-    with working(output, [file, other], spreads=True):
+    with working(output, spreads=True):
         datasets = read_files([file, other], comparing)
         path, measure = output.output, measure_of(comparing.measuring, datasets[-1])
         out = path if path is not None and path.suffix.lower() == ".npy" else None

@@ -32,7 +32,7 @@ def nearest(
 
     Example: howfar nearest hospitals.csv --at 46.9,7.4 --where 'beds>=100' -k 3
     """
-    with working(output, [file, other], spreads=True):
+    with working(output, spreads=True):
         if other is not None and (at or rows):
             raise HowfarError(
                 "--at and --rows search FILE itself; with two files, give --where-first"

@@ -13,7 +13,6 @@ from howfar.cli.keywords import read_files, typed_flags
 from howfar.cli.options import Choosing, File, Output, Reading, without
 from howfar.cli.terminal import say
 from howfar.core.messages import HowfarError, listing
-from howfar.core.writing import check_destination
 from howfar.normalizers import methods
 
 
@@ -66,9 +65,7 @@ def normalize(
         raise HowfarError("give either --method NAME with its options, or --apply MODEL alone")
     if choosing.by and (save or apply or output.plot or output.report):
         raise HowfarError("--by fits each batch on its own, so there is no one fit to keep or draw")
-    with working(output, [file, apply, save]):
-        if save is not None:
-            check_destination(save, [file], suffixes=())
+    with working(output, also=[(save, ())]):
         (table,) = read_files([file], choosing, reading, by=None)
         if choosing.by:
             deliver(methods.normalize(table, str(method), by=choosing.by, **options), output)

@@ -53,7 +53,7 @@ def pairs(
     """
     if groups and other is not None:
         raise HowfarError("--groups finds families within one file or folder; leave out the second")
-    with working(output, [file, other], spreads=True):
+    with working(output, spreads=True):
         datasets = read_files([file, other], comparing, show=show, apart=archive)
         measure = measure_of(comparing.measuring, datasets[-1])
         require_unit(measure, "--within", within)

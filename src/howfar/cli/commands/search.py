@@ -57,7 +57,7 @@ def search(
 
     if bool(words) == (queries is not None):
         raise HowfarError("give either the words to search for, or --queries FILE")
-    with working(output, [corpus, queries, vectors]):
+    with working(output):
         for flag in typed_flags(choosing, tokenizing).keys() & _NOT_FOR_A_SEARCH:
             say(f"--{flag} has no effect on a search", "warning: ")
         read = partial(read_files, show=show, may_be_text=True)

@@ -8,7 +8,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from howfar.core.arrays import InPieces
 from howfar.core.messages import HowfarError
+from howfar.core.reading import before_reading
 from howfar.core.writing import writing
 
 _ALIGNMENT, _PADDING_FIELD = 64, 0xD935  # the field that other zip tools use for alignment
@@ -40,8 +41,9 @@ _UNREADABLE = (
 def write_archive(path: Path, arrays: Mapping[str, NDArray[Any] | InPieces]) -> None:
     """Write the arrays, uncompressed and little-endian.
 
-    The file is on the disk before it takes its name.
+    The file is on the disk before it takes its name. The second array's name tells its kind.
     """
+    _require_same_kind(path, list(arrays)[1])
     with writing(path) as draft, draft.open("wb") as stream:
         with zipfile.ZipFile(stream, "w") as archive:
             for name, array in arrays.items():
@@ -54,6 +56,16 @@ def write_archive(path: Path, arrays: Mapping[str, NDArray[Any] | InPieces]) -> 
         stream.flush()
         if draft.is_file():
             os.fsync(stream.fileno())
+
+
+def _require_same_kind(path: Path, member: str) -> None:
+    """An earlier version may be replaced, even a damaged one, but no other file."""
+    if not path.is_file() or not path.stat().st_size or is_archive_with(path, member):
+        return
+    with suppress(OSError), path.open("rb") as stream:
+        if b"header.npy" in stream.read(64) and not zipfile.is_zipfile(stream):
+            return
+    raise HowfarError(f"{path} is a file of another kind; save under another name, or delete it")
 
 
 def _write_array(member: IO[bytes], array: NDArray[Any] | InPieces) -> None:
@@ -72,6 +84,7 @@ class Archive:
 
     def __init__(self, path: Path, damaged: HowfarError) -> None:
         self.path, self.damaged = path, damaged
+        before_reading(path)
         try:
             stream = path.open("rb")
         except OSError as error:

@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from howfar.core.messages import HowfarError, Message, Option
-from howfar.core.reading import decode, is_map, is_parquet, is_zip, read_bytes, title_of
+from howfar.core.reading import (
+    before_reading,
+    decode,
+    is_map,
+    is_parquet,
+    is_zip,
+    read_bytes,
+    title_of,
+)
 from howfar.data.base import is_dataset
 from howfar.data.collecting import read_npy
 from howfar.io.formats import json
@@ -150,6 +158,7 @@ def are_texts(source: Any) -> bool:
 
 
 def read_table(path: Path, layout: Layout) -> Sheet:
+    before_reading(path)
     file = TableFile(path, layout)
     entry, sheet = next(
         (candidate, sheet) for candidate in FORMATS if (sheet := candidate.read(file)) is not None

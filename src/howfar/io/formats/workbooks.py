@@ -19,6 +19,7 @@ from howfar.io.formats.locating import Layout, RawRows, locate_table
 from howfar.io.sheet import MOST_CELLS, Sheet, end_to_end, folded
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
+_MOST_EMPTY_CELLS = 500_000
 
 
 def _require_compact(raw: bytes, title: str) -> None:
@@ -26,26 +27,29 @@ def _require_compact(raw: bytes, title: str) -> None:
 
     The reader fills the whole rectangle around the cells, however few they are.
     """
-    from xlsxwriter.utility import xl_cell_to_rowcol, xl_col_to_name
+    from xlsxwriter.utility import xl_cell_to_rowcol
 
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
         for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
-            height = width = 0
+            # A cell takes some 30 bytes, so a larger rectangle is nearly all empty.
+            most = min(MOST_CELLS, _MOST_EMPTY_CELLS + archive.getinfo(name).file_size)
+            lowest = widest = (0, "")
             for _, element in ElementTree.iterparse(archive.open(name)):
                 tag = element.tag.rpartition("}")[2]
                 if tag == "dimension" and ":" in (span := element.get("ref", "")):
                     corner = xl_cell_to_rowcol(span.partition(":")[2])
-                    if math.prod(at + 1 for at in corner) <= MOST_CELLS:
+                    if math.prod(at + 1 for at in corner) <= most:
                         break  # a larger one may only be formatted, so then the cells are counted
                 elif tag == "c" and len(element):
-                    row, column = xl_cell_to_rowcol(element.get("r", ""))
-                    height, width = max(height, row + 1), max(width, column + 1)
+                    row, column = xl_cell_to_rowcol(cell := element.get("r", ""))
+                    lowest, widest = max(lowest, (row + 1, cell)), max(widest, (column + 1, cell))
                 elif tag == "row":
                     element.clear()
-            if width * height > MOST_CELLS:
+            if lowest[0] * widest[0] > most:
+                far = " and ".join(dict.fromkeys([lowest[1], widest[1]]))
                 raise HowfarError(
-                    f"{title} has cells as far out as column {xl_col_to_name(width - 1)} and row "
-                    f"{height:,}, and the limit is {MOST_CELLS:,} cells; clear the stray ones"
+                    f"{title} has cells as far out as {far}, and the limit for its sheet is "
+                    f"{most:,} cells; clear the stray ones"
                 )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -15,7 +15,7 @@ from howfar.core.messages import HowfarError, Notes, Option
 from howfar.data.columns import Column, Kind
 from howfar.data.frames import from_series
 from howfar.io.infer import spellings
-from howfar.io.infer.kinds import KindFinder, Reading, Vocabulary, merged_categories, plain
+from howfar.io.infer.kinds import KindFinder, Reading, Vocabulary, masked, merged_categories, plain
 from howfar.io.infer.spellings import TextColumn, plain_numbers, text_columns
 from howfar.io.options import UNKNOWN_CODES, ColumnFormat, ReadOptions
 from howfar.io.sheet import InBlock, Sheet
@@ -73,6 +73,7 @@ class ColumnReader:
         """The number that stands for "unknown", in each column that has been found to have one."""
         self.cased = set(sheet.found(options.cased))
         self._read: dict[Hashable, Reading | HowfarError] = {}
+        self._for_queries: dict[Hashable, ColumnFormat] = {}
         self._categories: dict[Hashable, Column] = {}
         self.vocabularies: dict[Hashable, Vocabulary] = {}
 
@@ -92,6 +93,21 @@ class ColumnReader:
     def format(self, name: Hashable) -> ColumnFormat:
         return ColumnFormat(Kind.NUMBER) if self.is_stored_number(name) else self._reading(name)[1]
 
+    def format_for_queries(self, name: Hashable) -> ColumnFormat:
+        """With the column's floor, by which a query's -999 is judged, whatever comes with it."""
+        if name not in self._for_queries:
+            found, cells = self.format(name), self.sheet.columns[name]
+            if self.is_stored_number(name):
+                found = replace(
+                    found,
+                    floor=cast(InBlock, cells).block.least(cast(InBlock, cells).position) or 0,
+                )
+            elif found.kind is Kind.NUMBER:
+                column = self.column(name)
+                found = replace(found, floor=float(column.values[~column.missing].min(initial=0)))
+            self._for_queries[name] = found
+        return self._for_queries[name]
+
     def kind(self, name: Hashable) -> Kind | None:
         """The column's kind, or None if it has a fault, which matters only if it is used."""
         try:
@@ -107,7 +123,9 @@ class ColumnReader:
             and (known is None or known.kind is Kind.NUMBER)
             and not len(self._missing_numbers)
             and cells.block.holds_numbers(cells.position)
-            and not (self.sheet.has_header and cells.block.least(cells.position) in UNKNOWN_CODES)
+            and not (
+                self.sheet.has_header and _may_have_code(cells.block.least(cells.position), known)
+            )
         )
 
     def typed(self, name: Hashable, rows: Indices | None = None) -> pl.Series:
@@ -129,7 +147,11 @@ class ColumnReader:
 
     def _read_batch(self, names: Sequence[Hashable]) -> None:
         may_be_plain = [name for name in names if self._may_be_plain(name)]
-        numbers = {n: values for n in may_be_plain if (values := self.sheet.numbers(n)) is not None}
+        numbers = {
+            n: replace(values, name=n)
+            for n in may_be_plain
+            if (values := self.sheet.numbers(n)) is not None
+        }
         cells = {name: self.sheet.cells(name) for name in names if name not in numbers}
         texts = {
             n: values
@@ -213,6 +235,10 @@ class ColumnReader:
                 "place in the order of its categories; list them all in ",
                 Option("ordinal"),
             )
+        spelled = dict(zip(places, values, strict=True))  # a masked category gets its name back
+        order = [
+            spelled.get(at, one) if one == masked(one) else one for at, one in enumerate(order)
+        ]
         ranked = Column.from_codes(column.name, ranks, order, ordered=True)
         return ranked, ColumnFormat(Kind.ORDERED, order=order)
 
@@ -227,9 +253,10 @@ class ColumnReader:
         if column.kind is not Kind.NUMBER:
             return column
         marks = self._missing_numbers
-        code = _code_for_unknown(column) if self.sheet.has_header else None
-        if code is not None and str(code) not in self.options.not_na:
-            self.unknown_codes[column.name], marks = code, np.append(marks, code)
+        floor = self.known[column.name].floor if column.name in self.known else None
+        for code in _codes_for_unknown(column, floor) if self.sheet.has_header else ():
+            if str(code) not in self.options.not_na:
+                self.unknown_codes[column.name], marks = code, np.append(marks, code)
         if not len(marks):
             return column
         return replace(column, missing=column.missing | np.isin(column.values, marks))
@@ -258,10 +285,13 @@ class ColumnReader:
             self._categories[name] = _as_categories(self._believed(name, cells))
         return self._categories[name]
 
-    def like(self, name: Hashable, searched: "ColumnReader", model: Column) -> Column:
+    def like(
+        self, name: Hashable, searched: "ColumnReader", model: Column, unmasks: bool = False
+    ) -> Column:
         """The column, read to be compared with `model`, which is a column of the side searched."""
         if model.kind is Kind.ORDERED:
-            return self._ordered(self.categories(name), model.categories)[0]
+            column = self._ordered(self.categories(name), model.categories)[0]
+            return column if unmasks else replace(column, categories=model.categories)
         if model.kind is not Kind.TEXT:
             return self.column(name)
         if model.name not in searched.vocabularies:
@@ -273,15 +303,28 @@ class ColumnReader:
         return searched.vocabularies[model.name].respelled(self._believed(name, cells), self.marks)
 
 
-def _code_for_unknown(column: Column) -> int | None:
-    """The number that stands for unknown, if any: one such as -999, far below all the others."""
+def _codes_below(floor: float) -> list[int]:
+    """The numbers such as -999 that lie far below this. Since -99 may be real, it needs more."""
+    return [code for code in UNKNOWN_CODES if (floor >= 0 if code == -99 else floor > code / 4)]
+
+
+def _may_have_code(least: float | None, known: ColumnFormat | None) -> bool:
+    if known is None or known.floor is None or least is None:
+        return least in UNKNOWN_CODES
+    return any(least <= code for code in _codes_below(known.floor))
+
+
+def _codes_for_unknown(column: Column, floor: float | None) -> list[int]:
+    """The column's numbers that stand for unknown, beside the `floor` of the side searched or its
+    own."""
     least = np.fmin.reduce(column.values) if len(column) and column.values.dtype.kind in "if" else 0
+    if floor is not None:
+        return [code for code in _codes_below(floor) if least <= code and code in column.values]
     if least not in UNKNOWN_CODES:
-        return None
+        return []
     others = column.values[(column.values != least) & ~column.missing]
-    if least == UNKNOWN_CODES[0]:  # which could well be a real value
-        return int(least) if len(others) >= _FEWEST_BESIDE_A_CODE and others.min() >= 0 else None
-    return int(least) if others.min(initial=0) > least / 4 else None
+    is_too_few = least == -99 and len(others) < _FEWEST_BESIDE_A_CODE
+    return [] if is_too_few or least not in _codes_below(others.min(initial=0)) else [int(least)]
 
 
 def _verbatim(name: Hashable, cells: pl.Series) -> Column:

@@ -1,6 +1,7 @@
 """Whether a column of text holds numbers, dates or categories, and which spellings are one."""
 
 import datetime
+import hashlib
 import re
 import unicodedata
 from collections import defaultdict
@@ -26,6 +27,7 @@ _FEW = 100
 _GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
 _UNKNOWN = r"(?i)^(\?+|\.|unknown|missing|not (known|available|recorded))$"
 _MOST_CLASSES, _FEWEST_CODES = 12, 5
+_MINUTES_FIRST, _MASK = "ms", "unused#"
 
 Reading = tuple[Column, ColumnFormat]
 
@@ -89,6 +91,13 @@ def merged_categories(
     return Column.from_codes(name, new_codes[codes], categories)
 
 
+def masked(category: Any) -> str:
+    """A stand-in that keeps a category's place in an order, and does not spell it."""
+    if str(category).startswith(_MASK):
+        return str(category)
+    return _MASK + hashlib.sha256(plain(category).encode(errors="replace")).hexdigest()[:16]
+
+
 class Vocabulary:
     """Known categories, which are found again however a new cell spells them."""
 
@@ -121,7 +130,7 @@ class Vocabulary:
         if code is None and (code := self._by_key.get(_as_number(value))) is not None:
             are_both_text = isinstance(value, str) and isinstance(self.categories[code], str)
             return None if are_both_text else code  # as text, 01 and 1 are two codes
-        return code
+        return self._exact.get(masked(value)) if code is None else code
 
     def respelled(self, column: Column, marks: Collection[str]) -> Column:
         """The column as categories that are spelled as these are, where they are among them."""
@@ -191,7 +200,7 @@ class KindFinder:
         numbers = comma if decimal == "," else point
         others = self._misfits(numbers)
         if text.count(others):
-            if not required and self._are_classes_or_codes(others):
+            if not required and self._are_classes_or_codes(others, numbers):
                 return None
             self._refuse(others, "number")
         currencies = list(filter(None, dict.fromkeys(spellings.currencies[text.used])))
@@ -204,18 +213,23 @@ class KindFinder:
             )
         return text.read_as(self.name, numbers), ColumnFormat(Kind.NUMBER, decimal=decimal)
 
-    def _are_classes_or_codes(self, others: Flags) -> bool:
+    def _are_classes_or_codes(self, others: Flags, numbers: Parsed) -> bool:
         """Whether the cells that are no numbers belong in the column.
 
         So does 3+ after 0, 1 and 2, and so do A5 and PC17 among the numbers of tickets. A slip of
-        typing or a mark for missing does not.
+        typing or a mark for missing does not, and prices are no classes.
         """
         text, spellings = self.text, self.text.spellings
         distinct = len(text.texts(others))
         is_common = text.count(others) >= max(3 * distinct, 0.02 * text.present)
         is_word = text.count(others & ~spellings.matching(r"\w")) == 0
         is_open_class = text.count(others & ~spellings.matching(r"^\d+\+$|^>=?\d+$")) == 0
-        if len(text.used) <= _MOST_CLASSES and (is_open_class or (is_common and is_word)):
+        are_whole = not text.count(numbers.fits & ~spellings.matching(r"^-?[0-9]+(\.0+)?$"))
+        if (
+            len(text.used) <= _MOST_CLASSES
+            and are_whole
+            and (is_open_class or (is_common and is_word))
+        ):
             return True
         codes = text.texts(others & spellings.matching(r"^\p{L}.*[0-9]"))
         return len(codes) >= max(_FEWEST_CODES, distinct / 2)
@@ -225,9 +239,11 @@ class KindFinder:
         if self.options.decimal is not None:
             return self.options.decimal
         with_point, with_comma = self.text.count(point.fits), self.text.count(comma.fits)
-        if with_point != with_comma:
-            return "." if with_point > with_comma else ","
         differ = point.fits & comma.fits & (point.values != comma.values)
+        if with_point != with_comma:
+            shown = "." if with_point > with_comma else ","
+            known = self.known.decimal if self.known else None
+            return self._unless_in_doubt(shown, known, differ, "decimal")
         if not self.text.count(differ):
             return None
         if decimal := (self.known and self.known.decimal) or self.decimal_elsewhere():
@@ -254,10 +270,20 @@ class KindFinder:
             return dates
         if not (self.known or text.count(spellings.matching(SURELY_TIME))):
             return None
-        if 2 * text.count(spellings.durations.fits) <= text.present:
+        order = self.known.dates if self.known else self._time_order()
+        durations = spellings.durations(order == _MINUTES_FIRST)
+        if 2 * text.count(durations.fits) <= text.present:
             return None
-        self._require_all(spellings.durations, "time")
-        return text.read_as(self.name, spellings.durations), ColumnFormat(Kind.DATE)
+        self._require_all(durations, "time")
+        return text.read_as(self.name, durations), ColumnFormat(Kind.DATE, dates=order)
+
+    def _time_order(self) -> str | None:
+        """Players write 59:30 beside 1:00:10, and give the hour only where there is one."""
+        short, long = (
+            self.text.count(self.text.spellings.matching(pattern))
+            for pattern in (r"^[0-5]?[0-9]:[0-9]{2}$", r"^[1-9]:[0-9]{2}:[0-9]{2}$")
+        )
+        return _MINUTES_FIRST if short and long and short + long == self.text.present else None
 
     def _dates(self) -> Reading | None:
         text, spellings = self.text, self.text.spellings
@@ -277,13 +303,16 @@ class KindFinder:
             spellings.dates(order, self.options.latest_year) for order in ("dmy", "mdy")
         )
         counts = text.count(day_first.fits), text.count(month_first.fits)
-        if counts[0] != counts[1]:
-            return "dmy" if counts[0] > counts[1] else "mdy"
         differ = day_first.fits & month_first.fits & (day_first.values != month_first.values)
+        known = self.known.dates if self.known and self.known.dates != _MINUTES_FIRST else None
+        if counts[0] != counts[1]:
+            return self._unless_in_doubt(
+                "dmy" if counts[0] > counts[1] else "mdy", known, differ, "dates"
+            )
         if not text.count(differ):
             return None
-        if self.known and self.known.dates:
-            return self.known.dates
+        if known:
+            return known
         if text.count(spellings.matching(r"^[0-9]+\.")) == text.present:
             return "dmy"  # only countries that put the day first write dots
         raise HowfarError(
@@ -292,6 +321,17 @@ class KindFinder:
             " or ",
             Option("dates", "mdy"),
         )
+
+    def _unless_in_doubt(self, shown: str, known: str | None, differ: Flags, option: str) -> str:
+        """The reading that some cells show. It must not overrule the side searched for others."""
+        if known not in (None, shown) and self.text.count(differ):
+            raise HowfarError(
+                f"{self._cell(differ)[0]}, which the table searched would read one way, and other "
+                "cells of its column the other; give ",
+                Option(option, shown),
+                " for this table",
+            )
+        return shown
 
     def _require_clear_century(self, dates: Parsed) -> None:
         """Raise if a two-digit year may be in either century.

@@ -11,6 +11,10 @@ from howfar.data.columns import Column, Kind
 
 _COUNTED = re.compile(r"(.*?)([0-9]{1,6})", re.DOTALL)
 _VECTOR = re.compile(r"(?i)(^|[\W_])(emb(ed(ding)?s?)?|vec(tor)?|dim|latent)[\W_]?$")
+_AXIS = re.compile(
+    r"(^|[\W_])(pc[ao]?|pcoa|umap|t-?sne|n?mds|axis|coord|comp(onent)?|dim(ension)?|pixel|latent"
+    r"|emb(ed(ding)?s?)?|vec(tor)?)[\W_]?$"
+)
 _FEWEST_DIMENSIONS = 8
 # Row names as R and pandas save them, and ids written as one word, as "paid" and "valid" are not.
 _ID = re.compile(
@@ -44,12 +48,18 @@ def vectors_among(names: Iterable[Hashable]) -> dict[str, list[Hashable]]:
 
 
 def are_one_space(names: Sequence[Hashable]) -> bool:
-    """Whether columns of numbers with these names are the axes of one space, in one unit."""
+    """Whether columns of numbers with these names are the axes of one space, in one unit.
+
+    A counter alone, as in V1 or Q1, says nothing of that.
+    """
     if len(names) == 1 or not any(isinstance(name, str) for name in names):
         return True
     spelled = [str(name).strip().casefold() for name in names]
     prefixes = {counter and counter[1] for counter in map(_COUNTED.fullmatch, spelled)}
-    return set(spelled) <= set("xyz") or (len(prefixes) == 1 and None not in prefixes)
+    if len(prefixes) > 1 or (prefix := prefixes.pop()) is None:
+        return set(spelled) <= set("xyz")
+    is_unnamed = not prefix or spelled[0] == "column_0"  # as pandas and Polars name an array's
+    return is_unnamed or bool(_AXIS.search(prefix) or vectors_among(names))
 
 
 @lru_cache(maxsize=65_536)

@@ -21,7 +21,7 @@ from howfar.io.sheet import end_to_end
 
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 _GROUP_MARKS = " \u00a0\u202f\u2009'\u2019"
-MISSING_MARKS = ("", "na", "n/a", "nan", "null", "#n/a")
+MISSING_MARKS = ("", "na", "n/a", "nan", "null", "#n/a", "\\n")
 TELLING_ROWS = 50  # the first so many of a column show whether its numbers may be plain
 # No point that marks thousands stands in one of these ways.
 SURELY_DECIMAL = r"\.([0-9]{4}|[0-9]{0,2}($|[eE]))|^[-+]?(0?|[0-9]{4,})\."
@@ -56,6 +56,8 @@ _UNITS = {
     "s(?:ecs?|econds?)?": 1,
 }
 _SPELLED_OUT = "(?i)^P?" + "".join(f"T?(?:{_AMOUNT} ?{unit},? ?)?" for unit in _UNITS) + "$"
+# Two numbers in brackets may be a place.
+_LIST, _FIRST_ROWS = re.compile(r"\s*\[\s*(?:[-+.0-9eE]+[,\s]+){2,}[-+.0-9eE]+\s*\]\s*"), 5
 # Alone, 5m may be metres or millions, and 3D or 4S a name.
 SURELY_TIME = r"(?i)[0-9]:[0-9]|day|[0-9] ?h|min|sec|^PT?[0-9].*[HMS]$|m ?[0-9]+s"
 
@@ -173,6 +175,26 @@ def parse_durations(cells: pl.Series) -> pl.Series:
     spelled_out = pl.select(pl.when(is_spelled_out).then(pl.sum_horizontal(amounts)))
     total = total.fill_null(spelled_out.to_series())
     return (total * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
+
+
+def parse_vectors(cells: pl.Series) -> NDArray[Any] | None:
+    """Lists such as [0.1, 0.2, 0.3] as rows, with NaN for a blank. None unless all are alike."""
+    first = next(filter(None, cells.head(_FIRST_ROWS).to_list()), "")
+    if not _LIST.fullmatch(first):
+        return None
+    cells = cells.str.strip_chars().replace("", None)
+    lists = cells.str.strip_chars("[] ").str.extract_all(r"[^,\s]+")
+    if (
+        not cells.str.contains(r"(?s)^\[.*\]$").all()
+        or lists.list.len().drop_nulls().n_unique() > 1
+    ):
+        return None
+    numbers = lists.drop_nulls().explode().cast(pl.Float64, strict=False)
+    if numbers.null_count():
+        return None
+    vectors = np.full((len(cells), len(numbers) // lists.count()), np.nan)
+    vectors[lists.is_not_null().to_numpy()] = numbers.to_numpy().reshape(lists.count(), -1)
+    return vectors
 
 
 def _flags(condition: pl.Series) -> Flags:
@@ -305,9 +327,14 @@ class Spellings:
 
         return self.cache.once(("dates", order, latest_year), read)
 
-    @cached_property
-    def durations(self) -> Parsed:
-        return Parsed.of(parse_durations(self._present))
+    def durations(self, has_minutes_first: bool) -> Parsed:
+        """With `has_minutes_first`, 4:05 is minutes and seconds."""
+        texts = self._present
+        if has_minutes_first:
+            texts = texts.str.replace(r"^([0-9]+:[0-9]{2})$", "${1}.0")
+        return self.cache.once(
+            ("durations", has_minutes_first), lambda: Parsed.of(parse_durations(texts))
+        )
 
 
 @dataclass(frozen=True)
