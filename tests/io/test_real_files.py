@@ -141,6 +141,7 @@ def test_guesses_can_be_overridden(howfar):
         ("wkt", "SRID=4326;POINT Z (-20.25 -10.5 3)", "Point(-20.25 -11.5)"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:not compared. z")
 def test_places(howfar, names, first, second):
     table = f"name,{names}\nA,{first}\nB,{second}\n"
     found = howfar("nearest a.csv --at=-10.5,-20.25", a_csv=table).column("distance", float)

@@ -17,11 +17,18 @@ from scipy.spatial.distance import cdist
 import howfar as hf
 
 
+def ground_costs(x, y, ground):
+    """A ground that learns does so from both sets."""
+    if ground in ("gower", "rare_match", "balanced", "seuclidean", "mahalanobis"):
+        ground = hf.measure(ground, reference=np.vstack([x, y]))
+    return hf.pairwise(x, y, ground)
+
+
 def certified(x, y, a=None, b=None, ground="euclidean", p=1):
     """The transport, after checking that its duals prove it optimal."""
     left, right = hf.PointSet(x, a), hf.PointSet(y, b)
     found = hf.transport(left, right, ground, p)
-    costs, a, b = hf.pairwise(x, y, ground) ** p, left.weights, right.weights
+    costs, a, b = ground_costs(x, y, ground) ** p, left.weights, right.weights
     plan, (u, v) = found.plan.toarray(), found.potentials
     assert plan.min() >= 0
     assert plan.sum(axis=1) == approx(a, rel=1e-12, abs=0)
@@ -79,7 +86,7 @@ def test_hard_inputs(kind, n, m, p, rng):
 )
 def test_any_ground(ground, rng):
     x, y = naive.sample(ground, rng, 260), naive.sample(ground, rng, 190)
-    expected = ot.emd2([], [], hf.pairwise(x, y, ground), numItermax=10**9)
+    expected = ot.emd2([], [], ground_costs(x, y, ground), numItermax=10**9)
     assert certified(x, y, ground=ground).cost == approx(expected, rel=1e-10)
 
 

@@ -85,7 +85,7 @@ class SetComparison(Comparison):
         learns = (
             is_pair and "reference" in ground.accepted_options() and ground.encoder is not Encoder
         )
-        teacher = joined_columns(align([left, right])) if learns else right
+        teacher = joined_columns(align([right, left])) if learns else right
         self.rows = rows = RowComparison(ground, aligned_for(ground, left, right, teacher), fitted)
         self.encoder, between = rows.encoder, rows.scoring(Goal.DISTANCE)
         self.ground = Ground(

@@ -80,10 +80,13 @@ def read_bytes(path: Path) -> bytes:
 
 
 def _unpacked(packed: bytes, title: str) -> bytes:
+    pieces: list[bytes] = []
     with gzip.open(io.BytesIO(packed)) as stream:
-        head = stream.read(min(_UNPACKED_UNSEEN, MOST_BYTES))
-        if not stream.peek(1):
-            return head
+        while stream.tell() <= min(_UNPACKED_UNSEEN, MOST_BYTES):
+            pieces.append(stream.read(1 << 20))
+            if not pieces[-1]:
+                return b"".join(pieces)
+        pieces.clear()
         require_size(stream.seek(MOST_BYTES + 1), title)
     return gzip.decompress(packed)
 

@@ -58,7 +58,7 @@ def are_one_space(names: Sequence[Hashable]) -> bool:
     prefixes = {counter and counter[1] for counter in map(_COUNTED.fullmatch, spelled)}
     if len(prefixes) > 1 or (prefix := prefixes.pop()) is None:
         return set(spelled) <= set("xyz")
-    is_unnamed = not prefix or spelled[0] == "column_0"  # as pandas and Polars name an array's
+    is_unnamed = not prefix or spelled[0] in ("column_0", "f0")  # as Polars and NumPy name them
     return is_unnamed or bool(_AXIS.search(prefix) or vectors_among(names))
 
 
