@@ -217,3 +217,95 @@ def test_a_number_is_the_same_with_its_unit_joined_or_apart():
         ("I2", "K10"),
         ("I3", "T4"),
     ]
+
+
+def relatives_and_repeats(twins):
+    everyone, strangers = people(200), people(40, 5)
+    relatives = everyone[:40].assign(
+        given=strangers.given, born=everyone.born if twins else strangers.born
+    )
+    return everyone, pd.concat(
+        [relatives, everyone[40:80].assign(town=everyone.town + " east")], ignore_index=True
+    )
+
+
+@pytest.mark.parametrize("twins", [False, True])
+def test_relatives_are_not_one_person(twins):
+    everyone, later = relatives_and_repeats(twins)
+    assert labels(hf.link(everyone, later)) == {(at, at) for at in range(40, 80)}
+    entities = hf.link(pd.concat([everyone, later], ignore_index=True)).entities
+    assert_array_equal(entities[:80] == entities[200:], np.arange(80) >= 40)
+
+
+@pytest.mark.parametrize("times", [1, 2, 6])
+def test_more_rows_for_one_customer_are_linked_no_less(times):
+    customers = people(300)
+    orders = pd.concat([retyped(customers[:200], seed, 0.15, 0.05) for seed in range(times)])
+    found = hf.link(orders.reset_index(drop=True), customers)
+    is_right = orders.index[found.left] == found.right
+    assert is_right.sum() > 0.96 * len(orders)
+    assert is_right.mean() > 0.99
+    once = hf.link(orders.reset_index(drop=True), customers, one_to_one=True)
+    assert len(set(once.right)) == len(once) > 190
+
+
+def test_a_large_group_stays_whole():
+    everyone = people(400)
+    table = pd.concat([everyone, *(retyped(everyone[:1], seed, 0.4, 0) for seed in range(60))])
+    entities = hf.link(table.reset_index(drop=True)).entities
+    assert (entities[400:] == entities[0]).sum() >= 57
+
+
+def test_rows_that_are_equal_by_chance_are_not_linked_but_copies_are(rng):
+    table = pd.DataFrame({name: rng.choice(list("abc"), 400) for name in "uvwxyz"})
+    found = hf.link(table)
+    assert not len(found)
+    assert "identify nobody" in " ".join(found.notes)
+    table["fee"] = rng.random(400).round(6)
+    assert labels_of(hf.link(pd.concat([table, table[:5]]))) == {(at, 400 + at) for at in range(5)}
+
+
+def labels_of(found):
+    return set(zip(found.left.tolist(), found.right.tolist(), strict=True))
+
+
+def test_a_shared_id_counts_and_two_counters_do_not(rng):
+    left = people(300)[["given", "town"]].assign(
+        row_id=range(300), tax_id=rng.integers(10**8, 10**9, 300)
+    )
+    right = left.sample(200, random_state=0).assign(row_id=range(200))
+    found = hf.link(*(hf.read(side, show="town") for side in (left, right)))
+    assert labels_of(found) == {(row, at) for at, row in enumerate(right.index)}
+    assert "linked by given, town, tax_id" in found.notes
+
+
+def test_two_categories_are_never_similar():
+    table = people(100).assign(kind=["male", "female"] * 50)
+    found = hf.link(table, table.assign(kind=np.roll(table.kind, 1)))
+    assert found.explain(0).to_polars()["verdict"][-1] == "different"
+
+
+def test_columns_that_must_agree_and_the_least_chance():
+    everyone = people(400).assign(team=list("ab") * 200)
+    other = retyped(everyone, slips=0.4, blanks=0.35).assign(team=list("aabb") * 100)
+    found = hf.link(everyone, other, same="team")
+    assert len(found) > 140
+    assert_array_equal(everyone.team.to_numpy()[found.left], other.team.to_numpy()[found.right])
+    many, usual, few = (
+        hf.link(everyone[:300], other[100:], at_least=least) for least in (0.05, None, 0.99)
+    )
+    assert labels_of(few) < labels_of(usual) < labels_of(many)
+    assert few.chance.min() >= 0.99 > 0.5 > many.chance.min() >= 0.05
+
+
+def test_a_row_for_each_entity(howfar):
+    rows = ["07,Ada Byron,,5.10", "08,Li Wei,Wuhan,1", *["09,ADA BYRON,Leeds,6"] * 2]
+    rows = "\n".join(["id,name,town,fee", *rows]).replace("09", "10", 1)
+    assert howfar("link a.csv --columns name --merged m.csv", a_csv=rows).status == 0
+    assert Path("m.csv").read_text().splitlines() == [
+        "entity,rows,ids,name,town,fee",
+        "0,3,07; 10; 09,Ada Byron,Leeds,6",
+        "1,1,08,Li Wei,Wuhan,1",
+    ]
+    both = hf.link(EXAMPLES / "members.csv", EXAMPLES / "donors.csv").merged().to_polars()
+    assert both.select("left_ids", "right_ids", "name").row(0) == ("M01", "0071", "José García")

@@ -1,8 +1,9 @@
 """The columns that two tables have in common for linking, with each cell in one spelling."""
 
-from collections.abc import Hashable, Sequence
+import re
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -15,10 +16,11 @@ from howfar.data.columns import Kind
 from howfar.data.weighting import inverse_frequencies
 from howfar.io.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.io.infer.columns import ColumnReader, as_text
-from howfar.io.infer.names import is_named_like_id
+from howfar.io.infer.names import is_named_like_id, name_words
 from howfar.io.infer.spellings import text_columns
 from howfar.io.sheet import folded
 from howfar.prepare import describing
+from howfar.prepare.datasets import rule_columns, with_columns_read
 from howfar.prepare.plan import Draft, Pairing
 from howfar.prepare.reading import datasets_of
 from howfar.results.found import connected
@@ -29,6 +31,13 @@ COSINE = registry.measure("cosine")
 _UNKNOWN = ("unknown", "none", "nil", "missing", "not known", "not available", "not applicable")
 _LIKE_A_CODE = r"^[^\s@]*\d[^\s@]*$"
 _LEAST_PROFILE_LIKENESS, _SAMPLED_ROWS, _MOST_FIELDS = 0.25, 2000, 200
+_IDENTIFYING = re.compile(
+    r"((full|first|given|fore|f|vor|legal|trading|company|business|firm|person|contact|customer"
+    r"|client|member|donor|patient|student|employee|vendor|supplier) ?)?name|first|given|pr[eé]nom"
+    r"|nombre|company|firm|business|organi[sz]ation|born|dob|(date of )?birth( ?(day|date))?"
+    r"|geburtsdatum|sex|gender"
+)
+_BEYOND_CHANCE, _FEWEST_SHARED = 3, 10
 TEXT = "text"
 """The name of the one field of texts that came with no table."""
 
@@ -102,6 +111,8 @@ class Field(Pairing):
     """Each row's position in `values`, or -1 where it is unknown."""
     numbers: Floats | None
     """The values as numbers, if that is what they are."""
+    identifies: bool
+    """Whether it tells relatives apart, as a first name, a birthday or a tax number does."""
 
     @property
     def name(self) -> str:
@@ -116,12 +127,14 @@ def settle_linking(draft: Draft) -> None:
         if isinstance(table, GroupedDataset) or not len(table):
             raise HowfarError(f"{table.title} has no single rows to link")
     draft.pairing = _fields_of(draft.datasets, draft.notes)
+    draft.constraints = with_columns_read(draft, rule_columns(draft.constraints, draft.datasets))
     describing.of_labels(draft.datasets, draft.notes)
 
 
 def _fields_of(tables: Sequence[Dataset], notes: Notes) -> list[Field]:
     """The fields of one table, or those that two have in common."""
     sides = list(map(_columns_of, tables))
+    _add_shared_ids(tables, sides, notes)
     for table, columns in zip(tables, sides, strict=True):
         if not columns:
             raise HowfarError(
@@ -160,7 +173,13 @@ def _field(tables: Sequence[Dataset], sides: list[Columns], group: _Group) -> Fi
         len(names) == 1 and _is_number(table, names[0])
         for table, names in zip(tables, group, strict=True)
     )
-    return Field(group, values, codes, values.cast(pl.Float64).to_numpy() if are_numbers else None)
+    names = [name for side in group for name in side]
+    is_id = any(map(is_named_like_id, names))
+    numbers = values.cast(pl.Float64).to_numpy() if are_numbers and not is_id else None
+    identifies = any(_IDENTIFYING.fullmatch(" ".join(name_words(name))) for name in names)
+    return Field(
+        group, values, codes, numbers, identifies or (is_id and 4 * len(values) > len(codes))
+    )
 
 
 def _is_number(table: Dataset, name: Hashable) -> bool:
@@ -173,9 +192,64 @@ def _columns_of(table: Dataset) -> Columns:
     if isinstance(table, TextDataset) and not names:
         return {TEXT: _in_one_spelling(pl.Series(table.texts.texts, dtype=pl.String), reader)}
     if not names:
-        names = [*([table.label] if _is_labelled_by_names(table) else []), *table.features]
+        shown = [] if table.options.columns else table.sheet.found(table.options.show)
+        shown = [
+            name
+            for name in shown
+            if name not in _ids_of(table, shown) and name not in table.options.exclude
+        ]
+        used = {*table.features, *shown, *([table.label] if _is_labelled_by_names(table) else [])}
+        names = [name for name in table.sheet.columns if name in used]
     reader.read_ahead(names)
     return {name: _cells(reader, name) for name in names}
+
+
+def _ids_of(table: Dataset, names: Iterable[Hashable]) -> list[Hashable]:
+    """Those of the columns that look like ids."""
+    is_code = table.label_is_id and not _is_labelled_by_names(table)
+    return [name for name in names if is_named_like_id(name) or (is_code and name == table.label)]
+
+
+def _add_shared_ids(tables: Sequence[Dataset], sides: list[Columns], notes: Notes) -> None:
+    """Add the columns of ids that draw on one set of values. Two counters of rows do not."""
+    offered = []
+    for table, columns in zip(tables, sides, strict=True):
+        options = table.options
+        is_open = not (options.columns or isinstance(table, TextDataset))
+        barred = {*columns, *table.sheet.found([options.id, *options.exclude])}
+        spare = [name for name in table.sheet.columns if is_open and name not in barred]
+        offered.append({folded(name): name for name in spare})
+    for key in [key for key in offered[0] if key in offered[-1]]:
+        ids = [_cells(table.reader, own[key]) for table, own in zip(tables, offered, strict=True)]
+        if _are_one_set(ids, sides):
+            for columns, own, cells in zip(sides, offered, ids, strict=True):
+                columns[own.pop(key)] = cells
+    for table, own in zip(tables, offered, strict=True):
+        if unused := [name for name in own.values() if name != table.label]:
+            notes.add(f"the ids in {listing(unused)} of {table.title} say nothing of links")
+
+
+def _are_one_set(ids: list[pl.Series], sides: list[Columns]) -> bool:
+    """Whether more ids recur than their range explains, or rows with one id mostly agree."""
+    rows = [cells.to_frame("id").with_row_index().drop_nulls() for cells in ids]
+    shared = rows[0].join(rows[-1].unique("id", keep="first"), on="id")
+    if len(ids) == 1:
+        shared = shared.filter(pl.col("index") != pl.col("index_right"))
+    if shared.is_empty():
+        return False
+    distinct = pl.concat(ids).drop_nulls().unique()
+    counters = distinct.str.extract(r"^\D*(\d+)$").cast(pl.Float64).to_numpy()
+    room = np.ptp(counters) + 1 if np.isfinite(counters).all() else np.inf
+    if len(shared) > _BEYOND_CHANCE * len(rows[0]) * len(rows[-1]) / room:
+        return True
+    agreeing = [
+        (cells.gather(shared["index"]) == sides[-1][name].gather(shared["index_right"])).mean()
+        for name, cells in sides[0].items()
+        if name in sides[-1] and cells.n_unique() ** 2 > len(cells)
+    ]
+    return len(shared) >= _FEWEST_SHARED and any(
+        cast(float, share or 0) > 0.5 for share in agreeing
+    )
 
 
 def _is_labelled_by_names(table: Dataset) -> bool:
@@ -183,7 +257,7 @@ def _is_labelled_by_names(table: Dataset) -> bool:
     label, options = table.label, table.options
     if label is None or options.columns or is_named_like_id(label) or label in table.sheet.index:
         return False
-    if label in table.sheet.found([options.id, *options.exclude, *options.show]):
+    if label in table.sheet.found([options.id, *options.exclude]):
         return False
     are_codes = table.reader.typed(label).head(_SAMPLED_ROWS).str.contains(_LIKE_A_CODE)
     return bool(2 * are_codes.sum() < len(are_codes))

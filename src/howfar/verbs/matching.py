@@ -133,7 +133,7 @@ def linked_texts(plan: Plan, comparison: Comparison) -> tuple[Indices, Indices] 
     from howfar.verbs.linkage.rows import in_turn, link_of_rows, linkage  # loads Polars
 
     sources = [side.items if side.dataset is None else side.dataset for side in plan.operands]
-    linked = linkage(prepare(sources, purpose=Purpose.LINKING))
+    linked = linkage(prepare(sources, purpose=Purpose.LINKING), may_repeat=False)
     rules = comparison.rules or Rules.none((len(comparison.x), len(comparison.y)))
     keys = (
         np.where(

@@ -11,6 +11,8 @@ from howfar.cli.delivery import deliver, is_on_screen, with_names, working
 from howfar.cli.keywords import read_files
 from howfar.cli.options import Choosing, File, Output, Reading, Show, without
 from howfar.cli.terminal import say
+from howfar.core.messages import counted
+from howfar.io.formats.write import TABLE_SUFFIXES, write_table
 
 _REVIEWED = 100
 
@@ -20,6 +22,18 @@ def link(
     file: File,
     other: Annotated[
         Path | None, typer.Argument(metavar="OTHER", help="A second table, or its index.")
+    ] = None,
+    one_to_one: Annotated[
+        bool, typer.Option("--one-to-one", help="One partner for each row at most.")
+    ] = False,
+    same: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Only rows that agree in these columns.")
+    ] = None,
+    at_least: Annotated[
+        float | None, typer.Option(metavar="CHANCE", help="The least chance of a link [0.5].")
+    ] = None,
+    merged: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a row for each entity.")
     ] = None,
     *,
     choosing: Choosing,
@@ -31,10 +45,13 @@ def link(
 
     Example: howfar link members.csv donors.csv --report review.html
     """
-    with working(output):
+    with working(output, also=[(merged, TABLE_SUFFIXES)]):
         datasets = read_files([file, other], choosing, reading, show=show)
-        links = listed = hf.link(*datasets)
+        links = listed = hf.link(*datasets, one_to_one=one_to_one, same=same, at_least=at_least)
         say(links.heading())
+        if merged is not None:
+            write_table(entities := links.merged().to_polars(), merged)
+            say(f"wrote {counted(len(entities), 'row')} to {merged}")
         if is_on_screen(output):
             names = with_names(datasets[0])[0], with_names(datasets[-1])[0]
             listed = replace(links, question=replace(links.question, shown=names))

@@ -1,6 +1,7 @@
 """The distinct records of one table or two, and the few pairs that are worth weighing."""
 
 from collections.abc import Sequence
+from copy import copy
 from itertools import combinations
 from typing import Any
 
@@ -9,12 +10,14 @@ import polars as pl
 from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from howfar.catalogue.comparison import Goal
 from howfar.core import resources
 from howfar.core.arrays import Floats, Indices
 from howfar.engine.best import Best
 from howfar.engine.reducers import Skip
+from howfar.engine.rules import Rules
 from howfar.prepare.fields import Cosines, Field, by_rarity, trigrams, words
 from howfar.prepare.preparing import prepare
 
@@ -22,6 +25,9 @@ _LONGEST_TYPED = 24  # beyond this, a value is a text of several words, and not 
 _PAIRS_AT_ONCE = 200_000
 _FOR_EACH, _FOR_EACH_IN_ONE_TABLE = 6, 12
 _PAIRED_WORDS = 6
+_USUAL_SHARE = 0.02
+_FULL_LENGTH = 50  # trigrams: a longer value counts for less in all
+_MOST_ADDED_FOR_EACH = 40
 # A record is looked up by its rarest terms, until they lead to this many records in all.
 # That is why the time grows with the number of records, and not with its square.
 _MOST_LOOKED_UP = 2000
@@ -31,11 +37,23 @@ _TERMS_AT_ONCE = 2_000_000
 class Values:
     """The values of one field."""
 
-    def __init__(self, field: Field, trigrams: sparse.csr_array) -> None:
+    def __init__(
+        self, field: Field, trigrams: sparse.csr_array, records: int, tables: Indices
+    ) -> None:
+        """There are that many distinct `records`, and `tables` has each row's table."""
         self.holders = np.bincount(field.codes[field.codes >= 0], minlength=len(field.values))
         """How many rows have each."""
-        self._texts = field.values.to_numpy()
+        self.texts = field.values.to_numpy()
         self._is_short = (field.values.str.len_chars() <= _LONGEST_TYPED).to_numpy()
+        self.is_category = len(field.values) ** 2 <= records
+        # For each value, a bit for each table in which it is a usual one, and so no slip.
+        self._usual_in = np.zeros(len(field.values), np.int64)
+        for table in (0, 1) if self.is_category and field.numbers is None else ():
+            codes = field.codes[(tables == table) & (field.codes >= 0)]
+            is_usual = np.bincount(codes, minlength=len(field.values)) > 1 + _USUAL_SHARE * len(
+                codes
+            )
+            self._usual_in += is_usual << table
         self._ranks = None
         if field.numbers is None:
             self._cosines = Cosines(by_rarity(trigrams, self.holders))
@@ -61,11 +79,11 @@ class Values:
             between = np.abs(self._ranks[first] - self._ranks[second]) / self.holders.sum()
             alike = np.minimum(0.9, -0.3 * np.log10(between))
         short = np.flatnonzero(self._is_short[first] & self._is_short[second])
-        typed = (self._texts[codes[short]] for codes in (first, second))
+        typed = (self.texts[codes[short]] for codes in (first, second))
         by_edits = cpdist(*typed, scorer=OSA.normalized_similarity, workers=resources.threads())
         # Unrelated words share a third of their letters, so that much counts for nothing.
         alike[short] = np.maximum(alike[short], 1.5 * by_edits - 0.5)
-        return alike
+        return np.where(self._usual_in[first] & self._usual_in[second], 0, alike)
 
 
 class DistinctRecords:
@@ -74,18 +92,21 @@ class DistinctRecords:
     Rows of one table that agree in every cell are one record.
     """
 
-    def __init__(self, fields: Sequence[Field], sizes: Sequence[int]) -> None:
+    def __init__(self, fields: Sequence[Field], sizes: Sequence[int], blocks: Indices) -> None:
+        """`blocks` has a number for each row. A link needs the same one, and not -1."""
+        self.fields = fields
         table_of_row = np.arange(len(sizes)).repeat(sizes)
         codes = np.array([field.codes for field in fields])
         # Two rows that both say only "john" are not known to be the same.
         known = (codes >= 0).sum(axis=0)
-        is_sketchy = (known == 0) | (3 * known < 2 * np.median(known))
+        is_sketchy = (blocks < 0) | (known == 0) | (3 * known < 2 * np.median(known))
         keys = table_of_row * (len(known) + 1) + np.where(is_sketchy, np.arange(len(known)), -1) + 1
-        for field_codes in codes:
+        for field_codes in (blocks, *codes):
             keys = keys * (field_codes.max(initial=0) + 2) + field_codes + 1
             _, firsts, keys = np.unique(keys, return_index=True, return_inverse=True)
         self.of_row: Indices = keys
         """The record of each row."""
+        self.blocks = blocks[firsts]
         self.codes: Indices = codes[:, firsts]
         """For each field, each record's value."""
         self.sizes = np.bincount(table_of_row[firsts], minlength=len(sizes)).tolist()
@@ -95,11 +116,14 @@ class DistinctRecords:
         terms: list[Any] = resources.run(lambda split: split(values), [trigrams, words])
         value_trigrams, (value_words, has_digit) = terms
         self.values = [
-            Values(field, value_trigrams[start:stop])
+            Values(field, value_trigrams[start:stop], len(self), table_of_row)
             for field, start, stop in zip(fields, starts, starts[1:], strict=False)
         ]
         field, record = np.nonzero(self.codes >= 0)
-        held = np.ones(len(record), np.float32), (record, self.codes[field, record] + starts[field])
+        value = self.codes[field, record] + starts[field]
+        # A long description would drown a title.
+        weights = (_FULL_LENGTH / np.diff(value_trigrams.indptr).clip(_FULL_LENGTH)) ** 2
+        held = weights[value].astype(np.float32), (record, value)
         holding = sparse.csr_array(held, shape=(len(self), len(values)))
         self.trigrams = by_rarity(holding @ value_trigrams)
         self.words = by_rarity(holding @ value_words)
@@ -111,6 +135,12 @@ class DistinctRecords:
     @property
     def is_one_table(self) -> bool:
         return len(self.sizes) == 1
+
+    def stacked(self) -> "DistinctRecords":
+        """The same records, as one table."""
+        stacked = copy(self)
+        stacked.sizes = [len(self)]
+        return stacked
 
     def likeness(self, first: Indices, second: Indices) -> Floats:
         """How alike these pairs of records are in each field."""
@@ -135,16 +165,30 @@ class DistinctRecords:
 def candidates(records: DistinctRecords) -> tuple[Indices, Indices]:
     """Pairs of records, the earlier first."""
     keys = sparse.hstack([records.trigrams, records.words, _word_pairs(records.words)], "csr")
+    blocks = records.blocks
     if records.is_one_table:
-        first, second = np.sort(_sharing_most(keys, keys, _FOR_EACH_IN_ONE_TABLE + 1), axis=0)
+        first, second = np.sort(
+            _sharing_most(keys, keys, _FOR_EACH_IN_ONE_TABLE + 1, (blocks, blocks)), axis=0
+        )
     else:
         count = records.sizes[0]
         left, right = keys[:count], keys[count:]
         del keys
-        forth = _sharing_most(left, right, _FOR_EACH)
-        back = _sharing_most(right, left, _FOR_EACH)
+        forth = _sharing_most(left, right, _FOR_EACH, (blocks[:count], blocks[count:]))
+        back = _sharing_most(right, left, _FOR_EACH, (blocks[count:], blocks[:count]))
         first, second = np.append(forth[0], back[1]), np.append(forth[1], back[0]) + count
     return np.divmod(np.unique((first * len(records) + second)[first != second]), len(records))
+
+
+def within_groups(groups: Indices) -> tuple[Indices, Indices]:
+    """Pairs of records of one group, the earlier first: all, or of a large one, enough to judge."""
+    order = np.lexsort((np.random.default_rng(0).random(len(groups)), groups))
+    pairs = []
+    for step in range(1, _MOST_ADDED_FOR_EACH + 1):
+        ends = np.array([order[:-step], order[step:]])
+        pairs.append(np.sort(ends[:, groups[ends[0]] == groups[ends[1]]], axis=0))
+    first, second = np.hstack(pairs)
+    return first, second
 
 
 def _word_pairs(words: sparse.csr_array) -> sparse.csr_array:
@@ -169,7 +213,10 @@ def _word_pairs(words: sparse.csr_array) -> sparse.csr_array:
 
 
 def _sharing_most(
-    queries: sparse.csr_array, searched: sparse.csr_array, count: int
+    queries: sparse.csr_array,
+    searched: sparse.csr_array,
+    count: int,
+    blocks: tuple[Indices, Indices],
 ) -> tuple[Indices, Indices]:
     if not (queries.nnz and searched.nnz):
         return np.empty(0, np.int64), np.empty(0, np.int64)
@@ -177,6 +224,7 @@ def _sharing_most(
     step = 1 + _TERMS_AT_ONCE * queries.shape[0] // queries.nnz
     parts = [_rarest(queries[at : at + step], holders) for at in range(0, queries.shape[0], step)]
     comparison = prepare([sparse.vstack(parts, "csr"), searched], "cosine").bind()
+    comparison.rules = Rules(blocks) if blocks[0].any() or blocks[1].any() else None
     scorer = comparison.scorer(Goal.CLOSEST)
     best = Best(scorer.shape, min(count, scorer.shape[1]), scorer.dtype)
     scorer.run(best, Skip.NOTHING)
@@ -196,3 +244,9 @@ def _rarest(queries: sparse.csr_array, holders: Indices) -> sparse.csr_array:
     queries.data[(spent > _MOST_LOOKED_UP) | (costs == 0)] = 0
     queries.eliminate_zeros()
     return queries
+
+
+def components(count: int, first: Indices, second: Indices) -> Indices:
+    """A number for each item, which linked ones share, in the order of their first items."""
+    graph = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    return connected_components(graph, directed=False)[1].astype(np.int64)

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from howfar.core.arrays import Floats, Indices
-from howfar.verbs.linkage.evidence import PairEvidence, Regression, as_odds
+from howfar.verbs.linkage.candidates import components, within_groups
+from howfar.verbs.linkage.evidence import Doubt, PairEvidence, Regression, as_odds
 
 # No one pair outweighs many. A pair that was no candidate counts as the lowest.
 _LOWEST, _HIGHEST = -4, 6
 _ROUNDS, _SLACK = 8, 4  # the second is how far learning may raise the log odds over a first guess
 _USUAL_SPREAD, _MOST_SPREADS = 0.15, 5
-_WORDY, _LEAST_OF_NUMBERS = 3, 0.45
+_WORTH_ADDING = 1.02  # times as many pairs
+_LEAST_OF_NUMBERS = 0.3
 
 
 class Merged(NamedTuple):
@@ -28,20 +28,15 @@ class Merged(NamedTuple):
     """For each merge, the mean over all the pairs across it."""
 
 
-def _components(count: int, first: Indices, second: Indices) -> Indices:
-    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
-
-
 def merged(count: int, first: Indices, second: Indices, log_odds: Floats) -> Merged:
     """Merge by average linkage, for as long as the mean log odds between two groups is above 0."""
-    reach = _components(count, first[log_odds > 0], second[log_odds > 0])
+    reach = components(count, first[log_odds > 0], second[log_odds > 0])
     inside = np.flatnonzero(reach[first] == reach[second])
     is_lone_pair = np.bincount(reach)[reach[first[inside]]] == 2
     lone, tangled = inside[is_lone_pair], inside[~is_lone_pair]
     chosen, means = _merges(first[tangled], second[tangled], log_odds[tangled])
     pairs = np.append(lone, tangled[chosen])
-    groups = _components(count, first[pairs], second[pairs])
+    groups = components(count, first[pairs], second[pairs])
     return Merged(groups, pairs, np.append(log_odds[lone], means))
 
 
@@ -79,8 +74,28 @@ def _merges(first: Indices, second: Indices, log_odds: Floats) -> tuple[list[int
     return pairs, means
 
 
-def entities(evidence: PairEvidence, advance: Callable[[float], None]) -> Merged:
-    """Group the records into entities, learning the log odds along the way.
+def entities(
+    evidence: PairEvidence, least: float, advance: Callable[[float], None], doubt: Doubt
+) -> tuple[PairEvidence, Merged]:
+    """Group the records where the chance is over `least`. Returns the evidence that it went by.
+
+    A record's few candidates cannot hold a large group together. So where likely pairs form such
+    a group, its other pairs are weighed too.
+    """
+    count, first, second = len(evidence.records), evidence.first, evidence.second
+    is_likely = _first_guess(evidence)[0] > 0
+    more = within_groups(components(count, first[is_likely], second[is_likely]))
+    keys = np.union1d(first * count + second, more[0] * count + more[1])
+    if len(keys) > _WORTH_ADDING * len(first):
+        evidence = PairEvidence(evidence.records, *np.divmod(keys, count))
+    log_odds = _learned(evidence, advance)
+    bar = np.log(least / (1 - least))
+    found = merged(count, evidence.first, evidence.second, doubt(evidence, log_odds) - bar)
+    return evidence, found._replace(log_odds=found.log_odds + bar)
+
+
+def _learned(evidence: PairEvidence, advance: Callable[[float], None]) -> Floats:
+    """The log odds of each pair, which are learned by grouping the records, in rounds.
 
     A record belongs to one entity at most, so its candidates in other entities show what a false
     link looks like. That says less than it does between two tables. Relatives, such as two
@@ -99,7 +114,7 @@ def entities(evidence: PairEvidence, advance: Callable[[float], None]) -> Merged
         regression.step_toward(chances)
         log_odds = np.minimum(regression.log_odds - np.log(1 - 0.95 * with_duplicates), ceiling)
         advance(1 / _ROUNDS)
-    return merged(count, first, second, log_odds)
+    return log_odds
 
 
 def _independence(fields: Floats) -> Floats:
@@ -131,7 +146,7 @@ def _first_guess(evidence: PairEvidence) -> tuple[Floats, Floats, Floats]:
 
     prior = -np.logaddexp(-no_coincidence, -no_relative)
     limit = 30 * (agreement - _least_agreement(evidence, agreement, prior))
-    if evidence.extra_words > _WORDY:  # such as two models of one product, or two years' editions
+    if evidence.is_wordy:  # such as two models of one product, or two years' editions
         by_numbers = 20 * (evidence.numbers - _LEAST_OF_NUMBERS)
         limit = np.where(evidence.have_numbers, np.minimum(limit, by_numbers), limit)
     ceiling = np.minimum(np.minimum(no_coincidence, no_relative) + _SLACK, limit)

@@ -7,7 +7,7 @@ import numpy as np
 
 from howfar.core import resources
 from howfar.core.arrays import Flags, Floats, Indices
-from howfar.verbs.linkage.candidates import DistinctRecords
+from howfar.verbs.linkage.candidates import DistinctRecords, components
 
 _PENALTY, _LONGEST_STEP, _PAIRS_AT_ONCE = 0.5, 3, 20_000
 # A field's likeness falls in one of seven levels. The last is equality.
@@ -18,12 +18,25 @@ _IN_LINKS = np.array([0.08, 0.05, 0.05, 0.07, 0.1, 0.1, 0.55])
 _BY_CHANCE = np.array([0.9, 0.06, 0.02, 0.005, 0.003, 0.002, 0.01])
 """How often each occurs between unrelated records, in tables that are too small to show it."""
 _PAIRS_TO_TELL, _RANDOM_PAIRS = 300, 20_000
-_ROUNDS, _SWEEPS, _SETTLED = 20, 3, 5e-4
+_ROUNDS, _SWEEPS, _SETTLED = 40, 3, 5e-4
+_NEARLY_ONE = 0.7
+_WORDY = 3
 _SLACK = 3  # how far the log odds may pass those that the fields' own weights give
 
 
 def as_odds(log_odds: Floats) -> Floats:
     return np.exp(log_odds.clip(-30, 25))
+
+
+def as_chances(log_odds: Floats) -> Floats:
+    return 1 - 1 / (1 + as_odds(log_odds))
+
+
+def _levels(likeness: Floats) -> list[Any]:
+    return [
+        np.where(np.isnan(own), _UNKNOWN, _EDGES.searchsorted(own)).astype(np.int8)
+        for own in likeness
+    ]
 
 
 class Regression:
@@ -63,29 +76,48 @@ class PairEvidence:
         self.likeness: Floats = np.nan_to_num(likeness, copy=False)
         sample = records.at_random(min(_RANDOM_PAIRS, 20 * len(records)))
         self.at_random = records.likeness(*sample)
-        self.weights: Floats = np.array(list(map(self._weights, range(len(likeness)))), np.float32)
-        """Fellegi and Sunter's: the log of how much likelier this is in a link than by chance."""
         self.trigrams, self.words, self.numbers = records.overall(first, second)
+        is_near = self.trigrams > _NEARLY_ONE
+        self._clumps = components(len(records), first[is_near], second[is_near])
+        levels = _levels(np.where(self.is_known, self.likeness, np.nan))
+        self._by_chance = [self._levels_by_chance(*own) for own in enumerate(levels)]
+        self.weights = self._weighed(first, second, levels)
+        """Fellegi and Sunter's: the log of how much likelier this is in a link than by chance."""
         has_number = np.diff(records.words_with_digits.indptr) > 0
         self.have_numbers: Flags = has_number[first] & has_number[second]
         self.extra_words = max(0, records.words.nnz - (records.codes >= 0).sum()) / len(records)
         """A usual record's words beyond one in each field. Levels say little of long texts."""
+        self.is_wordy = self.extra_words > _WORDY
 
     def __len__(self) -> int:
         return len(self.first)
 
-    def _weights(self, field: int) -> Floats:
+    def weights_of(self, first: Indices, second: Indices, likeness: Floats) -> Floats:
+        """The weights of any pairs, by field."""
+        return self._weighed(first, second, _levels(likeness))
+
+    def _weighed(self, first: Indices, second: Indices, levels: Any) -> Floats:
+        return np.array(
+            [self._weights(at, first, second, own) for at, own in enumerate(levels)], np.float32
+        )
+
+    def _weights(self, field: int, first: Indices, second: Indices, levels: Indices) -> Floats:
         records = self.records
         codes, holders = records.codes[field], records.values[field].holders
-        levels = np.where(self.is_known[field], _EDGES.searchsorted(self.likeness[field]), _UNKNOWN)
-        by_chance = np.append(self._levels_by_chance(field, levels), 1)[levels]
+        rows, within = max(1, holders.sum()), 0
+        if records.is_one_table:  # the many records of one thing do not make its name common
+            keys = np.unique((codes * len(codes) + self._clumps)[codes >= 0])
+            holders = np.bincount(keys // len(codes), minlength=len(holders))
+            within = self._clumps[first] == self._clumps[second]
+        by_chance = np.append(self._by_chance[field], 1)[levels]
 
         # Agreeing on Smith says less than agreeing on a rare name, and so does nearly agreeing.
-        held, rows = np.append(holders, 2), max(1, holders.sum())
-        commoner = np.maximum(held[codes[self.first]], held[codes[self.second]])
+        held = np.append(holders, 2)
+        commoner = np.maximum(held[codes[first]], held[codes[second]]) + within
         is_near = (levels >= _NEAR) & (levels < _EQUAL)
         by_chance = np.where(is_near, np.maximum(by_chance, (commoner - 1) / rows), by_chance)
         # Good and Turing's estimate of how many others have a value that only this pair shows.
+        holders = records.values[field].holders
         unseen = np.clip(3 * (holders == 3).sum() / (1 + (holders == 2).sum()), 0.05, 1)
         by_chance = np.where(levels == _EQUAL, (commoner - 2 + unseen) / rows, by_chance)
         return np.log(np.append(_IN_LINKS, 1)[levels] / by_chance)
@@ -124,7 +156,11 @@ class PairEvidence:
         return [*overall, self.weights.sum(axis=0) / 6, *by_field]
 
 
-def chances(evidence: PairEvidence, advance: Callable[[float], None]) -> Floats:
+Doubt = Callable[[PairEvidence, Floats], Floats]
+"""Lowers the log odds of some pairs."""
+
+
+def chances(evidence: PairEvidence, advance: Callable[[float], None], doubt: Doubt) -> Floats:
     """The chance of each link between two tables. Those of one record add up to 1 at most.
 
     That a record has at most one partner is what makes learning without labels possible. A
@@ -151,7 +187,10 @@ def chances(evidence: PairEvidence, advance: Callable[[float], None]) -> Floats:
         advance(1 / _ROUNDS)
         if np.abs(estimates - before).sum() < _SETTLED * links:
             break
-    return competition.chances(log_odds - np.log(free.prod()), 5 * _SWEEPS)
+    estimates = competition.chances(log_odds - np.log(free.prod()), 5 * _SWEEPS).clip(
+        1e-12, 1 - 1e-12
+    )
+    return as_chances(doubt(evidence, np.log(estimates / (1 - estimates))))
 
 
 class _Competition:
