@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench docs smoke-installed smoke-arm64
+.PHONY: demo test lint bench quality docs smoke-installed smoke-arm64
 
 demo: .venv/has-segments
 	$(BIN)/howfar link examples/members.csv examples/donors.csv
@@ -28,6 +28,9 @@ lint: .venv/has-lint .venv/has-test
 bench: .venv/has-bench
 	missed=0; for part in benchmarks benchmarks.layouts benchmarks.first_use; do \
 		$(BIN)/python -m $$part $(ONLY) || missed=1; done; exit $$missed
+
+quality: .venv/has-bench
+	$(BIN)/python -m benchmarks.quality $(DATA) $(ONLY)
 
 docs: .venv/has-test
 	$(BIN)/python docs/write_reference.py

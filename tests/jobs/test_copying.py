@@ -225,3 +225,16 @@ def test_the_report_highlights_only_what_stands_out(copied, howfar, rng):
 def test_an_empty_column_and_labels_in_last_place(howfar):
     sheets = "room,q1,q2,q3,q4,note,seat\nn,A,B,A,,,s1\nn,A,B,A,,,s2\nn,D,C,C,,,s3\n"
     assert list(howfar("exam s.csv", s_csv=sheets).rows[0].values())[:3] == ["s1", "s2", "3"]
+
+
+def test_a_sheet_that_was_copied_from_the_other_version():
+    rng = np.random.default_rng(0)
+    keys = rng.integers(0, 4, (2, 50)).repeat(25, axis=0)
+    answers = np.where(rng.random(keys.shape) < 0.6, keys, rng.integers(0, 4, keys.shape))
+    answers[49] = answers[0]
+    found = hf.copying(np.array(list("ABCD"))[answers], version=np.repeat(["x", "y"], 25))
+    assert (found.left[found.stands_out].tolist(), found.right[found.stands_out].tolist()) == (
+        [0],
+        [49],
+    )
+    assert "49: the answers fit another version" in " ".join(found.notes)

@@ -244,3 +244,108 @@ def test_word_files_that_are_strict_or_lack_a_picture(tmp_path):
         ),
     }
     assert hf.Documents.read(written(tmp_path, files)).texts == ["the red hen\n"] * 2
+
+
+@pytest.mark.parametrize("copies", [2, 4, 6, 7, 12])
+@pytest.mark.parametrize("token", ["word", "code"])
+def test_more_copiers_give_no_cleaner_verdict(copies, token):
+    make, language = (prose, None) if token == "word" else (program, "python")
+    texts = [make(0 if at < copies else at) + f"\n# {at}" for at in range(max(7, copies + 3))]
+    found = hf.copying(hf.Documents(texts, token=token, language=language))
+    assert found.stands_out.sum() == copies * (copies - 1) // 2
+    assert found.right[found.stands_out].max() == copies - 1
+
+
+def test_handing_in_the_template_is_no_finding():
+    starter = program(50, 30)
+    texts = [starter + (program(at) if at > 2 else "") for at in range(9)]
+    assert not hf.copying(hf.Documents(texts, token="code", language="python")).stands_out.any()
+
+
+def test_short_programs_with_one_structure_go_by_their_surface():
+    def solution(seed):
+        a, b, *words = prose(seed, 9).split()
+        return f"# {' '.join(words)}\n{a} = int(input())\n{b} = {a} * 2\nprint({b})\n"
+
+    texts = [*map(solution, range(9)), solution(3).replace("\n", "\n\n")]
+    assert leads(hf.copying(hf.Documents(texts, token="code", language="python"))) == [(3, 9)]
+
+
+@pytest.mark.parametrize("token", ["word", "code"])
+def test_what_a_source_explains_links_no_two_students(token):
+    make, language = (prose, None) if token == "word" else (program, "python")
+    texts = [make(99) if at < 3 else make(at) for at in range(9)]
+    new, source = (
+        hf.Documents(own, token=token, language=language) for own in (texts, {"web": make(99)})
+    )
+    found = hf.copying(new, archive=source)
+    assert leads(found) == [(at, "web") for at in range(3)]
+    assert found.people()["share"].to_list() == [1, 1, 1]
+
+
+def test_groups_are_the_cases_and_no_line_clears_what_was_set_aside(howfar, tmp_path, essays):
+    written(tmp_path / "all", {f"{name}.txt": PLEDGE + text for name, text in essays.items()})
+    assert howfar("pairs all --groups").column("member") == ["s0.txt", "s5.txt"]
+    (tmp_path / "all/s5.txt").unlink()
+    assert "clears nobody" in howfar("pairs all --report r.html").err
+    assert "no reason to suspect" not in Path("r.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "lee_1{at}0_{part}00_a.txt",
+        "lee_LATE_1{at}0_{part}00_a.txt",
+        "anon_x{at}Y_{part}00_a.txt",
+        "team-3_1{at}0_{part}00_a.txt",
+    ],
+)
+def test_canvas_goes_by_the_users_id(essays, tmp_path, pattern):
+    files = {
+        pattern.format(at=name[1], part=part): text
+        for name, text in essays.items()
+        for part in (1, 2)
+    }
+    assert len(leads(hf.copying(written(tmp_path, files)))) == 1
+
+
+def test_text_boxes_and_latex_are_read_as_prose(tmp_path):
+    receipt = "Name: A\n\nSubmission Field:\n{}\n\nComments:\nNone\n"
+    files = {
+        "E_a_attempt_2026-03-01-10-00-00.txt": receipt.format("<p>red hen</p>"),
+        "E_b_attempt_2026-03-01-10-00-00.txt": receipt.format("There is no student submission."),
+        "c.tex": "\\usepackage{x}\\begin{document}red \\emph{hen} % no\n\\end{document}",
+    }
+    assert [text.split() for text in hf.Documents.read(written(tmp_path, files)).texts] == [
+        ["red", "hen"]
+    ] * 2
+
+
+def test_odd_notebooks(tmp_path):
+    code = "%time\n!ls\nx = (1\n%two\n!= 3)"
+    cells = [{"cell_type": "code", "source": code}]
+    files = {
+        "a.ipynb": json.dumps({"cells": cells, "metadata": {"kernelspec": {"language": "odd"}}}),
+        "b.Rmd": "```{css}\np { color: red; margin: 0 }\n```\n```{r}\nx <- 1\n```\n",
+    }
+    read = hf.Documents.read(written(tmp_path, files))
+    assert [text.split() for text in read.texts] == [code.split()[2:], ["x", "<-", "1"]]
+    assert [files[0].language for files in read.stretches] == ["python", "r"]
+
+
+def test_renaming_hides_nothing_in_any_language_but_these():
+    from pygments.lexers import get_all_lexers
+
+    from howfar.text.files import language_of
+
+    def sums(stem):
+        return "".join(f"{stem}{at} = {stem}{at // 2} + {at};\n" for at in range(4))
+
+    patterns = [pattern for _, _, own, _ in get_all_lexers() for pattern in own]
+    languages = {language_of(Path(pattern.replace("*", "a"))) for pattern in patterns} - {None}
+    fooled = {
+        name for name in languages if tokens(sums("total"), name) != tokens(sums("amount"), name)
+    }
+    manual = (Path(__file__).parents[2] / "docs/methods.md").read_text("utf-8")
+    assert len(languages) > 300
+    assert {name for name in fooled if f"`{name}`" not in manual} == set()

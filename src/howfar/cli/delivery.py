@@ -25,7 +25,7 @@ from howfar.io.dataset import Dataset, GroupedDataset
 from howfar.io.formats.maps import GEOJSON, lines_between
 from howfar.io.formats.write import TABLE_SUFFIXES, write_table
 from howfar.io.infer.roles import name_column
-from howfar.results.base import cell_text
+from howfar.results.base import Question, as_polars, cell_text
 from howfar.results.explanation import Explanation
 from howfar.results.found import Neighbors, Pairs
 from howfar.results.pictures.page import render
@@ -195,3 +195,10 @@ def with_names(dataset: Dataset) -> tuple[Any, Any]:
 
     labels = LazyLabels(len(dataset), names)
     return lambda items: {name: names(items)} | dataset.shown(items), labels
+
+
+def table_of_groups(groups: Sequence[Any], question: Question) -> pl.DataFrame:
+    """A row for each member of each group of positions."""
+    members = [(number, item) for number, group in enumerate(groups, 1) for item in group]
+    numbers, items = np.array(members, np.int64).reshape(-1, 2).T
+    return as_polars({"group": numbers, **question.named("member", 0, items)})

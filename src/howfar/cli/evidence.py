@@ -128,7 +128,7 @@ def passage_evidence(
         if max(map(len, runs)) > _MOST_PASSAGES:
             summary += f" The {_MOST_PASSAGES} longest are shown."
         return Evidence(*heading, texts=texts, summary=summary)
-    summary += " Names, comments and layout do not count. Short programs are often alike."
+    summary += " Marks show equal structure, whatever the names. Short programs are often alike."
     listings = [_Listing(first, marks[0]), _Listing(second, marks[1])]
     side_by_side = [
         (listings[0].excerpt(both.span(ours)), listings[1].excerpt(both.span(theirs)))

@@ -2,16 +2,17 @@
 
 import math
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from howfar.cli.delivery import deliver, write_all
+from howfar.cli.delivery import deliver, table_of_groups, write_all
 from howfar.cli.evidence import passage_evidence
 from howfar.cli.options import Output
-from howfar.cli.terminal import say, spelled
+from howfar.cli.terminal import say, spelled, transcript
 from howfar.core.arrays import Indices
 from howfar.core.messages import HowfarError, counted, listing, shortened
 from howfar.jobs.copying.results import CopiedTexts, Copying
@@ -31,15 +32,29 @@ def check_folder(folder: Path | None) -> None:
         raise HowfarError(f"cannot make the folder {folder}")
 
 
-def deliver_verdict(verdict: Verdict, output: Output, cases: Path | None) -> None:
+def _has_gaps(verdict: Verdict) -> bool:
+    """Whether anything was set aside or not read, of which no verdict can speak."""
+    has_warnings = any(note.startswith("warning") for note in transcript.notes)
+    return has_warnings or (isinstance(verdict, CopiedTexts) and bool(verdict.set_aside))
+
+
+def deliver_verdict(
+    verdict: Verdict, output: Output, cases: Path | None, groups: bool = False
+) -> None:
     if verdict.stands_out.any():
         say(f"{verdict.heading()}: a lead, not proof")
+    elif _has_gaps(verdict):
+        say(f"{verdict.heading()}; that clears nobody for what was set aside or not read")
     else:
         say(f"{verdict.heading()}: the pairs listed are no more alike than honest work can be")
     if cases is not None:
         _write_cases(verdict, cases)
     leads = np.flatnonzero(verdict.stands_out)
-    deliver(verdict.to_polars(), output, verdict, page=partial(_page, verdict, leads))
+    table = verdict.to_polars()
+    if groups:
+        members = [np.union1d(verdict.left[case], verdict.right[case]) for case in verdict.cases()]
+        table = table_of_groups(members, verdict.question)
+    deliver(table, output, verdict, page=partial(_page, verdict, leads))
 
 
 def _write_cases(verdict: Verdict, folder: Path) -> None:
@@ -78,6 +93,11 @@ def _page(verdict: Verdict, pairs: Indices) -> tuple[str, dict[str, Any]]:
     if isinstance(verdict, CopiedTexts):
         content["set_aside"] = [shortened(passage, 1500) for passage in verdict.set_aside]
         content["is_code"] = verdict.unit == "token"
+        content["has_gaps"], content["unit"] = _has_gaps(verdict), verdict.unit
+        content["people"] = [
+            (cell_text(name), *counts, cell_text(where))
+            for name, *counts, where in verdict.people(pairs).rows()
+        ]
         return "copied.html", content | {"evidence": [_of_texts(verdict, at) for at in shown]}
     table = verdict.to_polars()
     content["questions"] = len(verdict.questions)
@@ -91,9 +111,15 @@ def _of_texts(verdict: CopiedTexts, at: int) -> Evidence:
     compared = Documents.joined([passages.documents[end] for end in ends])
     both = Shingled(compared, length, np.concatenate([passages.ignored_in(end) for end in ends]))
     first, second = (documents[end] for end in ends)
-    score = f"{counted(verdict.shared[at], verdict.unit)} in shared runs"
-    heading = cell_text(first.labels[0]), cell_text(second.labels[0]), score
-    return passage_evidence(heading, first, second, both)
+    heading = cell_text(first.labels[0]), cell_text(second.labels[0]), ""
+    if verdict.unit == "token" and not both.shared(0):  # they stand out by their surface alone
+        evidence = passage_evidence(heading, first, second)
+        summary = "Their structure is common in the class, but their names or comments are not."
+        return replace(evidence, summary=summary)
+    evidence = passage_evidence(heading, first, second, both)
+    if first.texts[0].split() == second.texts[0].split():
+        return replace(evidence, summary=f"The two are the same, word for word. {evidence.summary}")
+    return evidence
 
 
 def _chance(p_value: float) -> str:

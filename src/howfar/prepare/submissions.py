@@ -22,7 +22,8 @@ from howfar.text.files import Stretch
 
 # The person in a name that Moodle, Blackboard or Canvas gives to a file or a folder.
 _PLATFORMS = re.compile(
-    r"(.+_\d+)_assignsubmission_.*|(.+)_attempt_[0-9-]{19}.*|([^\W\d_]+)(?:_LATE)?_\d{3,}_\d{3,}_.*"
+    r"(.+_\d+)_assignsubmission_.*|(.+)_attempt_[0-9-]{19}.*|(anon_[^\W_]+)_\d{3,}_.*"
+    r"|([^\W\d_][^_]*_\d{3,})_(?:(?:question_)?\d{3,}_.*|text\.html)"
 )
 _FEW_FILES, _DEEPEST = 3, 3
 
@@ -109,7 +110,7 @@ def owners_of(paths: list[str], are_programs: bool) -> list[str] | None:
 
 def _named_by_platform(path: str) -> str | None:
     for part in path.split("/"):
-        if match := _PLATFORMS.fullmatch(part):
+        if match := _PLATFORMS.fullmatch(re.sub("(?i)_late_", "_", part, count=1)):
             return match[match.lastindex or 0]
     return None
 

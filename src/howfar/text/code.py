@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from pygments import lexers
-from pygments.token import Comment, Keyword, Name, Operator, Punctuation, String
+from pygments.token import Comment, Error, Keyword, Name, Operator, Punctuation, String, Text
 from pygments.util import ClassNotFound
 
 from howfar.core import resources
@@ -45,12 +45,20 @@ def code_tokens(text: str, language: str) -> Iterator[tuple[str, int, int]]:
     plain = text.replace("\r\n", " \n").replace("\r", "\n") + "\n"  # so that places stay the same
     lexer = lexer_for(language)
     pieces = _without_docstrings(_pieces(lexer, plain))
-    is_caseless, kept = bool(lexer.flags & re.IGNORECASE), _library_calls(pieces)
+    is_caseless, kept = bool(getattr(lexer, "flags", 0) & re.IGNORECASE), _library_calls(pieces)
+    is_caseless |= "pascal" in lexer.aliases
     for at, (kind, value, start) in enumerate(pieces):
         if kind in Name or (
             kind in Keyword and is_caseless and value.isalpha() and len(value) == 1
         ):
             yield value if at in kept else _ANY_NAME, start, start + len(value)
+        elif kind in Text or kind in Error:  # some lexers, as for shells, leave names unmarked
+            for match in re.finditer(r"([^\W\d]\w*)|\d+|\S", value):
+                yield (
+                    _ANY_NAME if match[1] else match[0],
+                    start + match.start(),
+                    start + match.end(),
+                )
         elif kind in String:
             yield '"' + " ".join(value.strip("\"'`").split()), start, start + len(value)
         else:
@@ -70,6 +78,14 @@ def _pieces(lexer: Any, text: str, offset: int = 0, is_macro: bool = False) -> l
         if kind is Comment.Preproc and not is_macro and not _DIRECTIVE.fullmatch(value):
             pieces += _pieces(lexer, value + "\n", start, is_macro=True)
         elif kind in String and is_in_string:
+            pieces[-1] = pieces[-1]._replace(text=pieces[-1].text + value)
+        elif (
+            (kind in Text or kind in Error)
+            and value.strip()
+            and pieces
+            and pieces[-1].kind is kind
+            and pieces[-1].start + len(pieces[-1].text) == start
+        ):  # some give a letter at a time
             pieces[-1] = pieces[-1]._replace(text=pieces[-1].text + value)
         elif kind not in Comment and value.strip(" \t\n\f\\\ufeff"):
             pieces.append(_Piece(kind, value, start))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import PurePath
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from howfar.text.prose import READERS
 
 # Pygments also knows these families, which hold data, prose or settings.
 _NO_PROGRAMS = (
+    "bibtex",
     "configs",
     "css",
     "data",
@@ -50,7 +52,8 @@ _RIVALS = {
 NOTEBOOKS = (".ipynb", ".rmd", ".qmd")
 _CHUNK = re.compile(r"^[ \t]*(`{3,})[ \t]*\{(\w+).*?\n(.*?)^[ \t]*\1[ \t\r]*$", re.M | re.S)
 _FRONT_MATTER = re.compile(r"\A---\s*\n.*?\n---\s*\n", re.S)
-_MAGIC = re.compile(r"^[ \t]*[%!].*$", re.M)
+_MAGIC = re.compile(r"[ \t]*(%%?[A-Za-z]|![^=])")
+_STRINGS_AND_COMMENTS = re.compile(r"""\"[^"]*\"|'[^']*'|#.*""")
 # These come with programs, and do not make a folder one of prose.
 _BESIDE_PROGRAMS = re.compile(r"(?i)readme|licen[cs]e|requirements|cmakelists|changelog|authors")
 
@@ -90,8 +93,9 @@ def read_notebook(text: str, suffix: str) -> Notebook:
     if suffix != ".ipynb":
         chunks = _CHUNK.findall(text)
         prose = _FRONT_MATTER.sub("", _CHUNK.sub("", text))
-        language = chunks[0][1].lower() if chunks else "r"
-        return Notebook(prose, "\n".join(code for _, _, code in chunks), language)
+        programs = [(name, code) for _, name, code in chunks if _program_named(name)]
+        language = max(programs, key=lambda chunk: len(chunk[1]))[0].lower() if programs else "r"
+        return Notebook(prose, "\n".join(code for _, code in programs), language)
     notebook = json.loads(text)
     about = notebook.get("metadata", {})
     named = about.get("language_info", {}).get("name")
@@ -102,8 +106,30 @@ def read_notebook(text: str, suffix: str) -> Notebook:
         )
         for kind in ("markdown", "code")
     )
-    language = (named or "python").lower()
-    return Notebook(prose, _MAGIC.sub("", code) if language == "python" else code, language)
+    named = str(named or "python").lower()
+    language = _program_named(named) or _program_named(named.rstrip("0123456789.")) or "python"
+    return Notebook(prose, _without_magics(code) if language == "python" else code, language)
+
+
+def _program_named(name: str) -> str | None:
+    """The name, if it is of a language for programs."""
+    from pygments.lexers import find_lexer_class_by_name
+
+    with suppress(ValueError):
+        family = find_lexer_class_by_name(name).__module__.rpartition(".")[2]
+        return None if family in _NO_PROGRAMS else name
+    return None
+
+
+def _without_magics(code: str) -> str:
+    """Inside brackets, or after a backslash, a line that begins with % is no magic."""
+    lines, depth = [""], 0
+    for line in code.split("\n"):
+        is_magic = depth <= 0 and not lines[-1].endswith("\\") and _MAGIC.match(line)
+        lines.append("" if is_magic else line)
+        bare = _STRINGS_AND_COMMENTS.sub("", lines[-1])
+        depth = max(0, depth + sum(map(bare.count, "([{")) - sum(map(bare.count, ")]}")))
+    return "\n".join(lines[1:])
 
 
 class Stretch(NamedTuple):

@@ -16,9 +16,10 @@ from howfar.core.reading import before_reading, is_zip, read_bytes
 MOST_UNPACKED_BYTES, MOST_PACKED_FILES, MOST_NESTED = 2_000_000_000, 50_000, 3
 _GENERATED = {"__pycache__", "__MACOSX", "node_modules", "site-packages"}
 # What teaching platforms write beside the work: a time, a receipt, or the teacher's comments.
-_PAPERWORK = re.compile(
-    r"timestamp\.txt|submission_metadata\.ya?ml|feedbackText\.html|.+_attempt_[0-9-]{19}\.txt"
-)
+_PAPERWORK = re.compile(r"timestamp\.txt|submission_metadata\.ya?ml|feedbackText\.html")
+# Blackboard's receipt also holds what was typed into the text box.
+_RECEIPT = re.compile(r".+_attempt_[0-9-]{19}\.txt")
+_TYPED = re.compile(rb"(?s)Submission Field:\s*(?!There (?:is|are) no student)(\S.*)\n\s*Comments:")
 
 _OUR_MARK = b'<meta name="generator" content="howfar">'
 
@@ -50,6 +51,10 @@ def listed_files(sources: Sequence[Path], left_out: Sequence[Path] = ()) -> dict
             label = (inside if len(sources) == 1 else source / inside).as_posix()
             if inside.suffix.lower() in (".html", ".htm") and _is_our_page(source / inside, read):
                 ours.append(label)
+            elif _RECEIPT.fullmatch(inside.name):
+                if typed := _TYPED.search(read()):  # the text box gives HTML
+                    path = (source / inside).with_suffix(".html")
+                    files[label] = Listing(path, inside, partial(bytes, typed[1]))
             else:
                 files[label] = Listing(source / inside, inside, read)
     if ours:

@@ -1,4 +1,4 @@
-"""The text of a web page, a PDF or a Word file."""
+"""The text of a web page, a PDF, a Word file or LaTeX."""
 
 import io
 import posixpath
@@ -127,6 +127,13 @@ def _shown(element: Any) -> Iterator[str]:
             yield "\n" if tag in ("p", "txbxContent") else ""
 
 
+def _latex(raw: bytes, title: str, encoding: str | None) -> str:
+    from pylatexenc.latex2text import LatexNodes2Text
+
+    body = decode(raw, title, encoding).split("\\begin{document}", 1)[-1]
+    return str(LatexNodes2Text().latex_to_text(body))
+
+
 READERS: dict[str, Callable[[bytes, str, str | None], str]] = {
     ".txt": decode,
     ".md": decode,
@@ -134,4 +141,5 @@ READERS: dict[str, Callable[[bytes, str, str | None], str]] = {
     ".htm": _html,
     ".pdf": _pdf,
     ".docx": _docx,
+    ".tex": _latex,
 }

@@ -4,11 +4,10 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 import howfar as hf
-from howfar.cli.delivery import deliver, deliver_pairs, working
+from howfar.cli.delivery import deliver, deliver_pairs, table_of_groups, working
 from howfar.cli.evidence import evidence_page
 from howfar.cli.keywords import measure_of, read_files, require_unit, sides, typed_flags
 from howfar.cli.options import Cases, Comparing, File, Other, Output, Ruling, Show
@@ -18,7 +17,6 @@ from howfar.io.dataset import TextDataset
 from howfar.io.formats.write import BATCH_SUFFIXES
 from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.plan import resolve
-from howfar.results.base import as_polars
 
 _DEFAULT_TOP = 20
 
@@ -67,7 +65,8 @@ def pairs(
             or datasets[-1].options.given("model", "weighting")
             or resolve(None, datasets[-1]).name
         )
-        if are_submissions and not (has_own_measure or groups):
+        has_own_limit = groups and not has_no_limit  # which says what makes a group
+        if are_submissions and not (has_own_measure or has_own_limit):
             from howfar.cli.verdicts import check_folder, deliver_verdict
             from howfar.jobs.copying.job import copied_texts
 
@@ -76,10 +75,12 @@ def pairs(
             verdict = copied_texts(
                 x, y, top, archive or None, constraints, within=within, at_least=at_least
             )
-            deliver_verdict(verdict, output, cases)
+            deliver_verdict(verdict, output, cases, groups)
             return
         if cases is not None:
-            raise HowfarError("--cases is for essays and programs, with no --measure or --groups")
+            raise HowfarError(
+                "--cases is for essays and programs, with no --measure, or limit on --groups"
+            )
         if has_no_limit:
             say(f"listing the top {top}; --top, --at-least or --within picks others")
         limits = {"within": within, "at_least": at_least, "top": top, "archive": archive or None}
@@ -89,14 +90,12 @@ def pairs(
             say(f"wrote {counted(find(out=path), 'row')} to {path}")
             return
         result = find()
+        if groups and has_no_limit and len(result):  # or a family of equal items would be cut
+            result = find(top=None, within=float(result.distances[-1]))
         if not len(result):
             say("no pair qualifies")
         if not groups:
             deliver_pairs(result, output)
             return
-        members = [
-            (number, item) for number, group in enumerate(result.groups(), 1) for item in group
-        ]
-        numbers, items = np.array(members, np.int64).reshape(-1, 2).T
-        table = as_polars({"group": numbers, **result.question.named("member", 0, items)})
+        table = table_of_groups(result.groups(), result.question)
         deliver(table, output, result, partial(evidence_page, result))

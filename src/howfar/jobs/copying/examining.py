@@ -47,6 +47,8 @@ class Exam:
     keys: list[Indices]
     scores: Floats | None
     """The points for each answer, if the export has those."""
+    misfits: Indices
+    """The sheets that fit another version than the one that they are said to have."""
 
     def sheets(self) -> Sheets:
         """The sheets, each under the key of its version."""
@@ -77,8 +79,21 @@ def exam_of(answers: Answers, is_one_version: bool) -> Exam:
     """Settle each sheet's version, and check that the keys fit."""
     sheets, rooms, keys = answers.sheets, answers.rooms, answers.keys
     numbering, is_known = _versions(sheets, keys, answers.versions, rooms, is_one_version)
+    fitting = versions.fitting_better(sheets.answers, numbering) if is_known else numbering
+    misfits, key = np.flatnonzero(fitting != numbering), sheets.key.copy()
+    for row in misfits:
+        key[row] = key[(numbering == fitting[row]).argmax()]
+    sheets = replace(sheets, key=key)
     exam = Exam(
-        answers.dataset, sheets, rooms, answers.persons, numbering, is_known, keys, answers.scores
+        answers.dataset,
+        sheets,
+        rooms,
+        answers.persons,
+        fitting,
+        is_known,
+        keys,
+        answers.scores,
+        misfits,
     )
     if keys:
         keyed = exam.sheets()
@@ -234,6 +249,13 @@ def _doubtful_groups(exam: Exam, first_versions: Indices) -> list[Message]:
                 Option("version", False),
             )
             doubts.append(doubt)
+    if names := [exam.dataset.row_name(row) for row in exam.misfits.tolist()]:
+        doubts.append(
+            Message(
+                f"{listing(names, 30)}: the answers fit another version better than their own, and "
+                "are examined with that one. The version may just be written down wrongly"
+            )
+        )
     return doubts
 
 

@@ -1,14 +1,17 @@
 """The runs of tokens that submissions share, less what is no sign of copying."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from howfar.catalogue.comparison import Goal
 from howfar.core.arrays import Flags, Floats, Indices
+from howfar.core.cache import Cache
+from howfar.prepare.preparing import prepare
 from howfar.text.code import Located
 from howfar.text.counting import covered, shingles
 from howfar.text.documents import Documents
@@ -67,20 +70,25 @@ class Passages:
     """Those that much of the class has."""
     in_quotes: Flags
     """Those that most of their holders give as a quotation or a reference."""
+    cache: Cache = field(default_factory=Cache)
 
     @classmethod
-    def of(cls, documents: Documents, is_new: Flags) -> "Passages":
-        """Find what is set aside. `documents.ngram` is the shortest run that is set aside."""
+    def of(cls, documents: Documents, is_new: Flags, counts: Flags) -> "Passages":
+        """Find what is set aside. `documents.ngram` is the shortest run that is set aside.
+
+        Only those that `counts` make a passage common, or many copiers would hide each other.
+        """
         located, in_templates = documents.terms.located()
         length, size = documents.ngram, len(in_templates)
         runs = TokenRuns.of(located.tokens, length)
-        everyone, new = runs.holders(), runs.holders(is_new[runs.owners])
+        everyone = runs.holders()
+        new, earlier = (runs.holders((counts & side)[runs.owners]) for side in (is_new, ~is_new))
 
         def tokens_of(is_chosen: Flags) -> Flags:
             starts = runs.starts[is_chosen[runs.ids]]
             return covered(size, starts, np.full(len(starts), length)) & ~in_templates
 
-        is_common = _is_common(new, int(is_new.sum()), everyone - new, int((~is_new).sum()))
+        is_common = _is_common(new, int(counts[is_new].sum()), earlier, int(counts[~is_new].sum()))
         in_quotes = np.zeros(size, bool)
         if documents.token != "code":
             cited = _cited(documents, located)
@@ -99,6 +107,13 @@ class Passages:
 
     def ignored_in(self, submission: int) -> Flags:
         return self.ignored[slice(*self.located.tokens.bounds[submission : submission + 2])]
+
+    def found_in(self, submission: int, others: Indices, length: int) -> int:
+        """How many of a submission's tokens lie in runs that any of the others has."""
+        runs = self.cache.once(length, lambda: TokenRuns.of(self.tokens, length))
+        own = np.flatnonzero(runs.owners == submission)
+        starts = runs.starts[own[np.isin(runs.ids[own], runs.ids[np.isin(runs.owners, others)])]]
+        return int(np.diff(starts, append=starts[-1:] + length).clip(max=length).sum())
 
     def common_passages(self, texts: list[str]) -> list[str]:
         """The longest passages that were set aside, each once, as one of the texts spells it."""
@@ -153,3 +168,10 @@ def _cited(documents: Documents, located: Located) -> Flags:
 def rarities(holders: Indices, count: int) -> Floats:
     """Each run's weight: 1 if just two have it, and less if more of the class has."""
     return np.log((count + 1) / np.maximum(holders - 1, 1)) / np.log(count + 1)
+
+
+def scores_of(matrix: Any, measure: str, left: Indices, right: Indices) -> Floats:
+    """The similarities of listed pairs of sparse rows."""
+    if not len(left) or not matrix.count_nonzero():
+        return np.zeros(len(left))
+    return prepare([matrix], measure).bind().scorer(Goal.SIMILARITY).paired(left, right)

@@ -9,10 +9,11 @@ import numpy as np
 
 from howfar.core.arrays import Flags, Floats, Indices
 from howfar.core.messages import counted
-from howfar.results.base import Columns, Question, Result
+from howfar.results.base import Columns, Question, Result, as_polars
 from howfar.results.found import Pairs, connected
 
 if TYPE_CHECKING:
+    import polars
     from matplotlib.figure import Figure
 
     from howfar.prepare.answers.sheets import Sheets
@@ -109,6 +110,34 @@ class CopiedTexts(Pairs):
         """For each case, the positions of its pairs. Taking from one source joins no two people."""
         partners = np.where(self._is_new[self.right], self.right, self.left)
         return _cases(self.left, partners, self.stands_out)
+
+    def people(self, pairs: Indices | None = None) -> "polars.DataFrame":
+        """A row for each person in a pair that stands out: how much is found elsewhere, and where.
+
+        Args:
+            pairs: The positions of the pairs to go by, if not all that stand out.
+
+        >>> hf.copying("examples/essays").people().select("person", "found_in").row(0)
+        ('essay1.txt', 'essay3.txt')
+        """
+        chosen = self.stands_out if pairs is None else pairs
+        left, right, (_, passages, length) = self.left[chosen], self.right[chosen], self.texts
+        ends, others = np.append(left, right), np.append(right, left)
+        people = np.unique(ends[self._is_new[ends]])
+        partners = [others[ends == person] for person in people]
+        found = np.array(
+            [passages.found_in(*each, length) for each in zip(people, partners, strict=True)], int
+        )
+        sizes = np.diff(passages.located.tokens.bounds)[people]
+        places = ["; ".join(map(str, self.question.name(0, own))) for own in partners]
+        columns = {
+            "person": self.question.name(0, people),
+            f"{self.unit}s": sizes,
+            "found_elsewhere": found,
+        }
+        return as_polars(
+            columns | {"share": found / sizes.clip(1), "found_in": np.array(places, object)}
+        )
 
     def table_columns(self) -> Columns:
         return super().table_columns() | {"shared": self.shared, "stands_out": self.stands_out}

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howfar.catalogue.comparison import Goal
 from howfar.core.arrays import Flags, Floats, Indices
 from howfar.core.messages import HowfarError, Message, Notes, Option, counted, listing, shortened
-from howfar.jobs.copying.passages import Passages, TokenRuns, rarities
+from howfar.jobs.copying import surfaces
+from howfar.jobs.copying.passages import Passages, TokenRuns, rarities, scores_of
 from howfar.jobs.copying.results import CopiedTexts, count_pairs
 from howfar.prepare import defaults
-from howfar.prepare.preparing import prepare
 from howfar.results.base import Question
 from howfar.text.counting import count_terms
 from howfar.text.documents import TOKEN_UNITS, Documents
@@ -23,6 +22,7 @@ from howfar.verbs.joins import pairs
 _RULES = {"word": (6, 20), "char": (32, 110), "code": (10, 30)}
 _SHORT_ANSWERS = 200 * 200**2  # the pairs of such a class, times the words of both answers
 _LEAD_OVER_THE_CLASS, _LEAST_SHARE, _LONG_PROGRAM = 2.5, 0.3, 200
+_LONG_PART = 80  # tokens: a task may dictate a shorter one
 
 
 class Submissions(NamedTuple):
@@ -49,28 +49,30 @@ class _Sharing:
     short: Any
     long: Any
     rarity: tuple[Floats, Floats]
+    is_new: Flags
 
     @classmethod
-    def of(cls, passages: Passages, length: int) -> "_Sharing":
+    def of(cls, passages: Passages, length: int, is_new: Flags) -> "_Sharing":
         short, long = (TokenRuns.of(passages.tokens, size) for size in (length, length + 1))
         holders = short.holders()
         weights, long_weights = rarities(holders, short.shape[0]), np.zeros(long.shape[1])
         long_weights[long.ids] = weights[short.ids[short.starts.searchsorted(long.starts)]]
         shared = [runs.matrix(runs.holders()[runs.ids] > 1) for runs in (short, long)]
-        return cls(length, shared[0], shared[1], (weights, long_weights))
+        return cls(length, shared[0], shared[1], (weights, long_weights), is_new)
 
     def between(self, left: Indices, right: Indices, by_rarity: bool) -> Floats:
-        short, long = (
-            _scores(matrix.multiply(np.sqrt(weights)) if by_rarity else matrix, "dot", left, right)
-            for matrix, weights in zip((self.short, self.long), self.rarity, strict=True)
-        )
+        """What the archive has counts against the archive, and links no two new submissions."""
+
+        def runs_shared(runs: Any, rarity: Floats) -> Floats:
+            weights, in_archive = rarity if by_rarity else 1, runs[~self.is_new].sum(axis=0) > 0
+            whole, explained = (
+                scores_of(runs * np.sqrt(weights * chosen), "dot", left, right)
+                for chosen in (np.ones(len(rarity)), in_archive * 1.0)
+            )
+            return whole - explained * (self.is_new[left] & self.is_new[right])
+
+        short, long = map(runs_shared, (self.short, self.long), self.rarity)
         return np.maximum(self.length * short - (self.length - 1) * long, short)
-
-
-def _scores(matrix: Any, measure: str, left: Indices, right: Indices) -> Floats:
-    if not len(left):
-        return np.zeros(0)
-    return prepare([matrix], measure).bind().scorer(Goal.SIMILARITY).paired(left, right)
 
 
 def examine_texts(
@@ -80,9 +82,16 @@ def examine_texts(
     documents, unit = submissions.documents, TOKEN_UNITS[submissions.documents.token]
     if len(documents) < 2:
         raise HowfarError(f"there is {counted(len(documents), 'submission')}, and a pair takes two")
-    passages = Passages.of(_as_compared(documents), submissions.is_new)
+    compared, is_new, is_code = _as_compared(documents), submissions.is_new, unit == "token"
+    typed = surfaces.as_typed(compared, is_new)
+    free = surfaces.beyond_the_task(typed, is_new)
+    *equal, is_unexplained = surfaces.nearly_equal(free, is_new)
+    passages = Passages.of(
+        compared, is_new, surfaces.first_of_each_family(equal[0], equal[1], is_new)
+    )
     sizes, public = np.diff(passages.tokens.bounds), Notes()
-    rooms = np.where(sizes > 0, submissions.rooms, -1)
+    # A short program may have no structure of its own, and still a surface.
+    rooms = np.where(np.diff(free.runs.indptr) + sizes if is_code else sizes, submissions.rooms, -1)
     examined = count_pairs(rooms, submissions.groups)
     length, needed = _rule(documents.token, sizes, examined)
     ngram = documents.ngram if documents.ngram > 1 else defaults.SHINGLES[documents.token]
@@ -90,26 +99,48 @@ def examine_texts(
         f"{counted(len(documents), 'submission')}: shared runs of {length} {unit}s or more are the "
         f"evidence, and the similarity is jaccard on shingles of {ngram}"
     )
+    if is_code:
+        public.add("so are names, strings and comments that two have as typed, and few others")
     set_aside = _note_what_is_set_aside(passages, documents, sizes, public, notes)
-    left = right = np.empty(0, np.int64)
-    sharing, terms = _Sharing.of(passages, length), count_terms(passages.tokens, ngram, " ")[1]
+    left = right = by_surface = np.empty(0, np.int64)
+    sharing, terms = (
+        _Sharing.of(passages, length, is_new),
+        count_terms(passages.tokens, ngram, " ")[1],
+    )
     if examined:
         rules: dict[str, Any] = {
             "same": np.ma.masked_less(rooms, 0),
             "different": submissions.groups,
         }
-        results = [pairs(terms, measure="jaccard", **limits or {"top": top}, **rules)]
-        if not limits:
-            fewest = 1 if documents.token == "code" else math.ceil(needed / length / 2)
+        results = (
+            [pairs(terms, measure="jaccard", **limits or {"top": top}, **rules)]
+            if terms.nnz
+            else []
+        )
+        if not limits and sharing.short.nnz:
+            fewest = 1 if is_code else math.ceil(needed / length / 2)
             results.append(pairs(sharing.short, measure="dot", at_least=fewest, **rules))
-        ends = np.hstack([[result.left, result.right] for result in results])
+        ends = np.hstack([[left, right], *([result.left, result.right] for result in results)])
+        if is_code:
+            leading = surfaces.leading_pairs(compared, typed, is_new)
+            alike_ends = np.hstack([np.array(equal)[:, is_unexplained], leading])
+            rooms_of, groups_of = rooms[alike_ends], submissions.groups[alike_ends]
+            is_allowed = (
+                (rooms_of[0] == rooms_of[1]) & (rooms_of[0] >= 0) & (groups_of[0] != groups_of[1])
+            )
+            has_own = (np.diff(free.runs.indptr) > 0) | (sizes >= needed)
+            is_allowed &= has_own[alike_ends].all(axis=0)
+            alike_ends = alike_ends[:, is_allowed]
+            by_surface = alike_ends[0] * len(documents) + alike_ends[1]
+            ends = ends if limits else np.hstack([ends, alike_ends])
         left, right = np.unique(ends, axis=1)
     shared, evidence = (sharing.between(left, right, by_rarity) for by_rarity in (False, True))
-    if documents.token == "code":
-        stands_out = _among_programs(left, right, evidence, sizes, needed)
+    if is_code:
+        stands_out = _share_long_parts(left, right, evidence, sizes)
+        stands_out |= np.isin(left * len(documents) + right, by_surface)
     else:
         stands_out = shared >= needed
-    alike = _scores(terms, "jaccard", left, right)
+    alike = scores_of(terms, "jaccard", left, right)
     order = np.lexsort((right, left, -alike, -evidence.round(6), ~stands_out))
     order = order[: None if top is None else max(top, int(stands_out.sum()))]
     shape, labels = (len(documents),) * 2, (documents.labels,) * 2
@@ -157,10 +188,8 @@ def _rule(token: str, sizes: Indices, examined: int) -> tuple[int, int]:
     return round(length * growth), round(needed * growth**2)
 
 
-def _among_programs(
-    left: Indices, right: Indices, evidence: Floats, sizes: Indices, needed: int
-) -> Flags:
-    """Which pairs of programs stand out.
+def _share_long_parts(left: Indices, right: Indices, evidence: Floats, sizes: Indices) -> Flags:
+    """Which pairs of programs share a long part, whatever the rest is like.
 
     Programs for one task are alike by nature, so a pair must lead the rest of its class.
     """
@@ -172,7 +201,7 @@ def _among_programs(
     usual = others[(len(others) - 1) // 2] if len(others) else 0
     is_much = (evidence >= _LEAST_SHARE * smaller) | (evidence >= _LONG_PROGRAM)
     is_beyond_doubt = evidence >= np.maximum(_LONG_PROGRAM, 2 * _LEAST_SHARE * smaller)
-    return is_beyond_doubt | (is_much & (evidence >= max(needed, _LEAD_OVER_THE_CLASS * usual)))
+    return is_beyond_doubt | (is_much & (evidence >= max(_LONG_PART, _LEAD_OVER_THE_CLASS * usual)))
 
 
 def _note_what_is_set_aside(

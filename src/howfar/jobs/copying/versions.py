@@ -14,6 +14,7 @@ from howfar.prepare.answers.sheets import NO_KEY
 
 _FEWEST_SHEETS, _MOST_SAMPLED, _AXES, _ROUNDS = 3, 400, 3, 10
 _SMALL_VERSION = 20
+_DEVIATIONS = 3  # of a sign test, which about one guesser in a thousand passes
 _KEYS_DIFFER = 0.3  # in this share of the questions, at least
 _OWN_KEY_LEADS = 0.15  # how much better a version's sheets fit their own key than the other's
 _SMALLEST_SHARE = 0.05  # of the class, for a version that differs in only a part of the test
@@ -174,6 +175,28 @@ def _are_strays(answers: Indices, main: Indices) -> Flags:
 
 def by_best_key(answers: Indices, keys: list[Indices]) -> Indices:
     return np.argmax([fits(answers, key) for key in keys], axis=0)
+
+
+def fitting_better(answers: Indices, versions: Indices) -> Indices:
+    """Each sheet's version, or another whose usual answers it has far more often than chance."""
+    numbers, sizes = np.unique(versions, return_counts=True)
+    usual = np.array([commonest(answers[versions == number]) for number in numbers])
+    has_own = answers == usual[numbers.searchsorted(versions)]
+    leads = []
+    for key, size in zip(usual, sizes, strict=True):
+        gained, lost = (
+            ((answers == key) & ~has_own).sum(axis=1),
+            ((answers != key) & has_own).sum(axis=1),
+        )
+        leads.append((gained - lost) / np.sqrt(gained + lost).clip(1) * (size >= _FEWEST_SHEETS))
+    lead, better = np.max(leads, axis=0), numbers[np.argmax(leads, axis=0)]
+    is_misfit = lead > _DEVIATIONS
+    for row in np.flatnonzero((lead > 0) & ~is_misfit):  # a copy of a weak sheet fits no key well
+        others = answers[versions == better[row]]
+        is_misfit[row] = _is_ring(
+            ((others == answers[row]) & (others >= 0)).mean(axis=1).max(), others
+        )
+    return np.where(is_misfit, better, versions)
 
 
 def joined_where_alike(answers: Indices, named: Indices) -> Indices:
