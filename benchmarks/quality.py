@@ -193,7 +193,7 @@ ROWS = {
         at_least(0.95),
     ),
     "link, F1: 60% of those": (partial(people, lambda turns: turns == 1, 0.6), at_least(0.91)),
-    "link, F1: FEBRL 4, 60% of each, not tuned on": (
+    "link, F1: FEBRL 4, 60% of each": (
         lambda: by_key(febrl("4a"), febrl("4b"), "person", 0.6),
         at_least(0.96),
     ),

@@ -55,6 +55,12 @@ FAMILIES = {
         "edits. Here two letters are replaced, and one is inserted.",
         ['a, b = "kitten", "sitting"'],
     ),
+    "series": (
+        "A series is a row, a list of any length, or with `by=`, a group of a long table's rows, "
+        "in the order in which they stand. Blanks at a row's end make it shorter. `window=w` keeps "
+        "the path within w steps of the diagonal. Here only the last points differ, by 2.",
+        ["a, b = [0, 1, 1, 3], [0, 0, 1, 5]"],
+    ),
     "point sets": (
         "See [Transport](guides/transport.md). Here the best plan moves each point by 3, "
         "and the naive one moves half of the mass by 3 and half by 5.",

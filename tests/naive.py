@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from scipy.spatial import distance as scipy
+from scipy.stats import rankdata
 
 import howfar as hf
 from howfar.engine.kernels.jit import target
@@ -62,6 +63,10 @@ def distance(name, a, b, reference):
         return (np.abs(a - b) / np.abs(reference[:, None] - reference).mean(axis=(0, 1))).mean()
     if name == "gower":
         return (np.abs(a - b) / np.ptp([*reference, a, b], axis=0)).mean()
+    if name == "tanimoto":
+        return np.abs(a - b).sum() / (np.maximum(a, b).sum() or 1)
+    if name == "spearman":
+        return scipy.correlation(rankdata(a), rankdata(b))
     if hf.measure(name).family == "records":
         return binary(name, a, b)
     if name == "geodesic":

@@ -117,6 +117,9 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "ranges": _by_column(_range),
     "scales": _by_column(_range),
     "bins": _edges,
+    "window": _number(
+        "a whole number of steps, 0 or more", lambda value: value >= 0 and not value % 1
+    ),
     "packed": _flag,
     "reference": _reference,
     "nominal": _names,

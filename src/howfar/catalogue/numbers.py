@@ -21,6 +21,7 @@ from howfar.catalogue.encoders import (
 from howfar.catalogue.pair import NormalizedPair, Pair
 from howfar.core.arrays import Floats, Rows
 from howfar.core.messages import HowfarError, counted
+from howfar.data.grid import Grid
 from howfar.data.records import Records
 from howfar.engine.kernels.expr import Expr, Parts, cell, column_constant, sqrt
 from howfar.engine.scorers.base import all_scores
@@ -139,6 +140,44 @@ class Profiles(Directions):
     rescale = staticmethod(_centred)
 
 
+class Ranks(Profiles):
+    """Each row's ranks, with ties averaged. A blank would change them, and is refused."""
+
+    options: ClassVar[Mapping[str, Any]] = {"reference": None}
+    slots = Encoder.slots
+
+    def form(self, aligned: Aligned) -> Form:
+        for records in aligned.sides if aligned.gaps else ():
+            records.refuse(np.isnan, "is missing, and spearman ranks whole rows; fill it in")
+        return super().form(aligned)
+
+    def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
+        from scipy.stats import rankdata
+
+        values = items.numbers(rows)
+        ranks = Grid(title=items.title, array=rankdata(values, axis=1) if len(values) else values)
+        return super().parts(ranks, slice(None), form)
+
+
+class Counts(Numbers):
+    """Numbers of which none is negative."""
+
+    def admits(self, cells: NDArray[Any]) -> bool:
+        return bool(cells.min() >= 0)
+
+    def form(self, aligned: Aligned) -> Form:
+        form = super().form(aligned)
+        _require_counts(aligned)
+        return form
+
+
+def _require_counts(aligned: Aligned) -> None:
+    problem = f"is {{value}}, but {aligned.name} compares counts or probabilities"
+    for records in aligned.sides:
+        if records.extent[0] < 0:
+            records.refuse(lambda block: block < 0, f"{problem}; none may be negative")
+
+
 class Shares(Directions):
     """Rows scaled to sum 1."""
 
@@ -149,10 +188,7 @@ class Shares(Directions):
 
     def form(self, aligned: Aligned) -> Form:
         form = super().form(aligned)
-        problem = f"is {{value}}, but {aligned.name} compares counts or probabilities"
-        for records in aligned.sides:
-            if records.extent[0] < 0:
-                records.refuse(lambda block: block < 0, f"{problem}; none may be negative")
+        _require_counts(aligned)
         return form
 
 

@@ -1,14 +1,18 @@
 """Measures between binary and nominal records, and between sets."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from howfar.catalogue.bits import BinaryPair, Bits
 from howfar.catalogue.codes import Codes, NominalPair, Rarities
+from howfar.catalogue.comparison import Comparison, Fitted
 from howfar.catalogue.measure import RowMeasure
+from howfar.catalogue.numbers import Counts
+from howfar.data.records import Records
 from howfar.engine.kernels.expr import Expr, constant, maximum, minimum, parameter, where
 from howfar.engine.shortcuts import JACCARD, OVERLAP, Likeness
 
@@ -50,6 +54,51 @@ _matching = partial(
     _ratio, lambda pair: (pair.agree, pair.differ), encoder=Codes, term=_mismatches, triangle=True
 )
 
+_OF_COUNTS = _ratio(
+    lambda pair: (pair.total(minimum(pair.a, pair.b)), pair.total(abs(pair.difference))),
+    name="tanimoto",
+    formula="similarity: sum min(x, y) / sum max(x, y)",
+    suits="counts, as in chemical fingerprints; on bits and sets, it is jaccard",
+    encoder=Counts,
+    term=lambda pair: pair.term(abs(pair.difference)),
+    triangle=True,
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CountsOrBits(RowMeasure):
+    """Jaccard's measure, with its speed, until some number is neither 0 nor 1."""
+
+    def bind(self, x: Any, y: Any, fitted: Fitted | None, is_pair: bool) -> Comparison:
+        is_told_bits = self.options.get("packed") or "present" in self.options
+        if is_told_bits or not any(map(_holds_counts, (x, x if y is None else y))):
+            return super().bind(
+                x, y, fitted if fitted and isinstance(fitted.encoder, Bits) else None, is_pair
+            )
+        fitted = None if fitted and isinstance(fitted.encoder, Bits) else fitted
+        return replace(_OF_COUNTS, options=self.options).bind(x, y, fitted, is_pair)
+
+
+def _holds_counts(items: Any) -> bool:
+    if not isinstance(items, Records):  # documents, whose terms are counted
+        return True
+    if not items.is_numeric or items.dtypes == {np.dtype(bool)}:
+        return False
+    if items.is_sparse:
+        return not np.isin(cast(Any, items).matrix.data, (0, 1)).all()
+    return any(items.survey(lambda block: ((block != 0) & (block != 1) & (block == block)).any()))
+
+
+_JACCARD = _ratio(
+    lambda pair: (pair.both, pair.differ),
+    name="jaccard",
+    formula="similarity: M11 / (M11 + M10 + M01)",
+    suits="sets, where shared absence means nothing",
+    likeness=Likeness(JACCARD),
+    triangle=True,
+)
+_DESCRIBED = {key: getattr(_OF_COUNTS, key) for key in ("name", "formula", "suits")}
+
 MEASURES = (
     _matching(
         name="smc",
@@ -63,14 +112,9 @@ MEASURES = (
         suits="the same as smc, under SciPy's name",
         same_as="smc",
     ),
-    _ratio(
-        lambda pair: (pair.both, pair.differ),
-        name="jaccard",
-        aliases=("tanimoto",),
-        formula="similarity: M11 / (M11 + M10 + M01)",
-        suits="sets, where shared absence means nothing",
-        likeness=Likeness(JACCARD),
-        triangle=True,
+    _JACCARD,
+    CountsOrBits(
+        **{own.name: getattr(_JACCARD, own.name) for own in fields(_JACCARD)} | _DESCRIBED
     ),
     _ratio(
         lambda pair: (2 * pair.both, pair.differ),

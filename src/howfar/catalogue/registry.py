@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
-from howfar.catalogue import balanced, distributions, gower, places, records, sets, strings, vectors
+from howfar.catalogue import (
+    balanced,
+    distributions,
+    gower,
+    places,
+    records,
+    series,
+    sets,
+    strings,
+    vectors,
+)
 from howfar.catalogue.measure import UNNAMED, Measure, RowMeasure, Unnamed
 from howfar.core.messages import HowfarError, Option, listing, suggestion
 from howfar.data.base import as_labels
@@ -16,6 +26,7 @@ MeasureName: TypeAlias = Literal[
     "smc",
     "hamming",
     "jaccard",
+    "tanimoto",
     "dice",
     "overlap",
     "rare_match",
@@ -33,6 +44,7 @@ MeasureName: TypeAlias = Literal[
     "dot",
     "angular",
     "correlation",
+    "spearman",
     "canberra",
     "braycurtis",
     "seuclidean",
@@ -45,15 +57,17 @@ MeasureName: TypeAlias = Literal[
     "jensenshannon",
     "levenshtein",
     "jaro_winkler",
+    "dtw",
     "wasserstein",
     "similarity_distance",
+    "energy",
     "cdistance",
 ]
 MeasureLike: TypeAlias = MeasureName | str | Measure | None
 """Any other string may be an alias, or a name in capitals. None is the measure that suits."""
 _MEASURES: tuple[Measure, ...] = tuple(
     entry
-    for family in (balanced, records, gower, vectors, places, distributions, strings, sets)
+    for family in (balanced, records, gower, vectors, places, distributions, strings, series, sets)
     for entry in family.MEASURES
 )
 _BY_NAME = {name: entry for entry in _MEASURES for name in (entry.name, *entry.aliases)}
@@ -104,7 +118,7 @@ def measure(name: MeasureLike = None, /, **options: Any) -> Measure:
     lacking = {key: value for key, value in options.items() if key not in chosen.accepted_options()}
     if lacking.get("packed") is False and isinstance(chosen, RowMeasure):
         del lacking["packed"]  # any measure can be told that bytes are numbers
-    if lacking and isinstance(chosen, sets.SetMeasure):
+    if lacking and "ground" in chosen.accepted_options():
         ground = measure(options.get("ground") or chosen.options.get("ground"), **lacking)
         options = {key: options[key] for key in options.keys() - lacking} | {"ground": ground}
     else:

@@ -11,6 +11,7 @@ from howfar.catalogue.comparison import Comparison, Fitted, Goal, RowComparison,
 from howfar.catalogue.encoders import Encoder
 from howfar.core.arrays import Floats, Indices
 from howfar.core.messages import HowfarError
+from howfar.data.base import as_labels
 from howfar.data.collecting import align
 from howfar.data.records import Records, joined_columns
 from howfar.data.runs import Runs
@@ -110,10 +111,12 @@ class SetComparison(Comparison):
 
     def scoring(self, goal: Goal) -> Scoring:
         offset, sign = {Goal.SIMILARITY: (1, -1), Goal.MOST_ALIKE: (-1, 1)}.get(goal, (0, 1))
-        return SetScores(self.ground, self.measure.relative, self._bound(), offset, sign).scoring()
+        return SetScores(
+            self.ground, self.measure.relative, self._bound(), offset, sign, self.measure.is_energy
+        ).scoring()
 
     def _bound(self) -> Expr | None:
-        if self.measure.nested or self.ground.order < 1:
+        if self.measure.nested or self.measure.is_energy or self.ground.order < 1:
             return None
         if self.ground.norm is not None:
             return lower_bound(self.ground.norm, self.measure.relative)
@@ -164,6 +167,7 @@ class SetComparison(Comparison):
             self._drawn_points(),
             self.measure.ground.on_earth,
             self.rows.x.names,
+            self.rows.y,
         )
 
     def _drawn_points(self) -> tuple[Floats, Floats]:
@@ -176,6 +180,13 @@ class SetComparison(Comparison):
         return first / np.where(spread, spread, 1), second / np.where(spread, spread, 1)
 
     def explain(self, distance: float, similarity: float | None) -> Explanation:
+        if self.measure.is_energy:
+            means = self.transporter.mean_distances(0, 0)
+            terms = {
+                "pairs": as_labels(["across", "within left", "within right"]),
+                "mean": np.array(means),
+            }
+            return Explanation(self.measure.name, distance, similarity, terms)
         table = (moved := self.transport()).table_columns()
         flows = list(zip(table["left"].tolist(), table["right"].tolist(), strict=True))
         shares: dict[Hashable, float] = dict(zip(flows, table["share"].tolist(), strict=True))

@@ -18,6 +18,10 @@ class SetMeasure(Measure):
     """Whether the items are clusterings: sets whose members are point sets."""
     relative: bool = False
     """Whether the optimal cost is divided by the naive cost."""
+    is_energy: bool = False
+    """Whether only naive costs are taken: across the two sets, less those within each."""
+    is_ordered: bool = False
+    """Whether the sets are series. A table's rows are then one each, unless they are grouped."""
 
     @property
     def has_similarity(self) -> bool:
@@ -30,7 +34,7 @@ class SetMeasure(Measure):
 
     @property
     def unit(self) -> str | None:
-        return None if self.relative else self.ground.unit
+        return None if self.relative or self.is_energy else self.ground.unit
 
     @property
     def order(self) -> float:
@@ -75,6 +79,15 @@ MEASURES = (
         defaults={"ground": None, "bins": None},
         range=(0, 1),
         relative=True,
+    ),
+    SetMeasure(
+        name="energy",
+        family="point sets",
+        formula="sqrt(2 E d(X, Y) - E d(X, X') - E d(Y, Y'))",
+        suits="how far two samples' distributions differ, even in many columns",
+        defaults={"ground": None, "bins": None},
+        is_energy=True,
+        triangle=True,
     ),
     SetMeasure(
         name="cdistance",

@@ -127,6 +127,7 @@ class Measuring:
     unit: Annotated[str | None, _how("UNIT", "For places: km, m, mi, nmi, rad.")] = None
     radius: Annotated[float | None, _how("R", "The sphere's radius, in --unit.")] = None
     p: Annotated[float | None, _how("P", "The order of minkowski or wasserstein.")] = None
+    window: Annotated[int | None, _how("N", "For dtw: how far the path may stray.")] = None
     bins: Annotated[Many, _how("0,1,5", "Rows are histograms with these edges.")] = None
     weights: Annotated[Many, _how("A=2,B=1", "Column weights; 1 if unnamed.")] = None
     ranges: Annotated[Many, _how("A=100", "Column ranges, for gower.")] = None

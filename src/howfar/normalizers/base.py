@@ -203,8 +203,11 @@ class Normalizer(Estimator, ABC):
         chosen.require_finite()
         return chosen
 
-    def plot(self, x: Any) -> Any:
-        """Histograms of the first columns of x, before and after, as a Matplotlib figure."""
+    def plot(self, x: Any, mapped: Any = None) -> Any:
+        """Histograms of the first columns of x, before and after, as a Matplotlib figure.
+
+        `mapped` is what x has become, where that was batch by batch.
+        """
         from howfar.results.pictures.charts import before_and_after
 
         self._require_fitted()
@@ -212,6 +215,12 @@ class Normalizer(Estimator, ABC):
         first = range(min(6, records.shape[1]))
         after = self._apply(records, np.dtype(np.float64))[:, first]
         after = after.toarray() if hasattr(after, "toarray") else after
+        if mapped is not None:
+            after = (
+                self._fitted_columns(self._fitted_container(mapped))
+                .select(first)
+                .numbers(slice(None))
+            )
         before = records.select(first).numbers(slice(None))
         return before_and_after(repr(self), self._names[: len(first)], before, after)
 

@@ -4,7 +4,7 @@ Rank and Gaussianize are this with a uniform and a normal target.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -12,11 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from howfar.core.arrays import Floats
-from howfar.core.messages import HowfarError, one_of
+from howfar.core.arrays import Floats, Indices
+from howfar.core.messages import HowfarError, Option, one_of
+from howfar.data.base import is_dataset
 from howfar.data.collecting import as_column
-from howfar.data.columns import Kind
+from howfar.data.columns import Column, Kind
+from howfar.data.records import Records
 from howfar.normalizers.columnwise import ColumnNormalizer
+from howfar.normalizers.containers import Container
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,9 @@ class _Matching(ColumnNormalizer):
         self._target, self._untied = self._make_target(), np.empty(0)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in self.__dict__.items() if k not in ("_target", "_untied")}
+        return {
+            k: v for k, v in self.__dict__.items() if k not in ("_target", "_untied", "_samples")
+        }
 
     def _learn(self, values: Floats, origin: float) -> Floats:
         return np.sort(values)
@@ -134,11 +139,20 @@ class Gaussianize(_Matching):
         return _Target(quantile, bounded=False, offset=0.5)
 
 
+def _levels(count: int) -> Floats:
+    """The level of each value of a sorted sample."""
+    return (np.arange(count) + 0.5) / count
+
+
+def _known(column: Column) -> Floats:
+    return np.sort(column.numbers()[~column.missing]) if column.kind is Kind.NUMBER else np.empty(0)
+
+
 class MatchDistribution(_Matching):
     """The target's quantile at (R - offset) / n.
 
     Args:
-        target: A sample, or a SciPy distribution.
+        target: A sample, or a SciPy distribution. A table has one for each column, by name.
         offset: Taken off each rank R.
         ties: "max", or "average" for equal values to share the mean of their ranks.
         columns: The columns to map; by default, those of numbers.
@@ -160,13 +174,68 @@ class MatchDistribution(_Matching):
     ) -> None:
         self.target, self.offset, self.ties, self.columns = target, offset, ties, columns
 
+    @cached_property
+    def _samples(self) -> dict[str, Floats] | None:
+        """If the target is a table of several columns: the known values of those of numbers."""
+        if isinstance(self.target, Mapping):
+            return {
+                str(name): _known(as_column(own, "target")) for name, own in self.target.items()
+            }
+        width = getattr(self.target, "shape", ())[1:]
+        if not (is_dataset(self.target) or (width and width != (1,))):
+            return None
+        container = Container(self.target)
+        columns = map(container.records.column, container.usual_positions())
+        return {str(column.name): _known(column) for column in columns}
+
+    def _check_options(self) -> None:
+        vars(self).pop("_samples", None)
+        super()._check_options()
+        for name in self._names if self._samples is not None else ():
+            if not len((self._samples or {}).get(str(name), ())):
+                raise HowfarError(
+                    f"the target has no numbers in a column {name!r}; add it, or leave it out of ",
+                    Option("columns"),
+                )
+
+    def _fit_and_apply(self, records: Records, dtype: np.dtype[Any]) -> Any:
+        vars(self).pop("_samples", None)
+        if self._samples is None:
+            return super()._fit_and_apply(records, dtype)
+        self._fit(records)
+        return self._apply(records, dtype)
+
+    def _map(self, position: int, values: Floats, inverse: bool) -> Floats:
+        if self._samples is None:
+            return super()._map(position, values, inverse)
+        one = MatchDistribution(
+            self._samples[str(self._names[position])], offset=self.offset, ties=self.ties
+        )
+        one._names, one._state = self._names, self._state
+        return one._map(position, values, inverse)
+
+    def each_batch(self, container: Container, batches: Iterable[Indices]) -> Any:
+        """Without a target, each column takes the mean of the batches' quantile functions."""
+        if self.target is not None:
+            return super().each_batch(container, batches)
+        records, batches, common = self._choose(container), list(batches), {}
+        levels = _levels(max(map(len, batches)))
+        for column in map(records.column, range(records.shape[1])):
+            samples = filter(len, (_known(column.take(rows)) for rows in batches))
+            quantiles = [np.interp(levels, _levels(len(own)), own) for own in samples]
+            common[column.name] = np.mean(quantiles or [np.zeros(1)], axis=0)
+        self.target = common
+        return super().each_batch(container, batches)
+
     def _make_target(self) -> _Target:
         if not (isinstance(self.offset, Real) and 0 <= self.offset <= 1):
             raise HowfarError(f"offset must be a number from 0 to 1, not {self.offset!r}")
+        if self._samples is not None:
+            return _Target(lambda levels: levels, True, 0)  # each column has its own
         inverse = getattr(self.target, "ppf", None) or getattr(self.target, "icdf", None)
         if inverse is None:
             sample = self._sample()
-            places = (np.arange(len(sample)) + 0.5) / len(sample)
+            places = _levels(len(sample))
             return _Target(lambda levels: np.interp(levels, places, sample), True, self.offset)
         try:
             support = np.array(self.target.support(), np.float64)
@@ -187,5 +256,8 @@ class MatchDistribution(_Matching):
         raise HowfarError("target must be a sample of finite numbers, or a SciPy distribution")
 
     def _savable_options(self) -> dict[str, Any]:
+        if self._samples is not None:
+            used = {name: self._samples[name] for name in map(str, self._names)}
+            return self.get_params() | {"target": used}
         is_sample = not hasattr(self.target, "support")
         return self.get_params() | ({"target": self._sample()} if is_sample else {})

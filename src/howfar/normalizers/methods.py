@@ -41,7 +41,7 @@ def normalizer(method: str, **options: Any) -> Normalizer:
 
 
 def _target(target: str | PathLike[str]) -> Any:
-    """A distribution such as gamma:2, or the sample in a file with one column of numbers."""
+    """A distribution such as gamma:2, the sample in a file's one column of numbers, or a table."""
     from scipy import stats
 
     name, *parameters = str(target).replace(":", ",").split(",")
@@ -54,10 +54,7 @@ def _target(target: str | PathLike[str]) -> Any:
             raise HowfarError(Option("target"), takes) from None
     sample = Container(Path(target))
     if len(positions := sample.usual_positions()) != 1:
-        raise HowfarError(
-            Option("target"),
-            f" needs a file with one column of numbers, and {target} has {len(positions)}",
-        )
+        return sample.dataset
     return sample.records.column(positions[0]).numbers()
 
 
@@ -67,15 +64,18 @@ def normalize(x: Any, method: str = "standard", *, by: Any = None, **options: An
     Args:
         x: A table, a path, an array or a sparse matrix.
         method: linear, standard, rank, gaussian, match, unit or tfidf.
-        by: A column's name, or a label for each row. Each batch is then fitted on its own.
+        by: A column's name, or a label for each row. Each batch is then fitted on its own. Under
+            match with no target, all take their common distribution.
         options: Those of the method's class.
 
     >>> hf.normalize([2, 3, 6], "linear")
     array([0.  , 0.25, 1.  ])
     """
     scheme = normalizer(method, **options)
-    if by is None:
-        return scheme.fit_transform(x)
+    return scheme.fit_transform(x) if by is None else by_batch(scheme, x, by)
+
+
+def by_batch(scheme: Normalizer, x: Any, by: Any) -> Any:
     container = Container(x, scheme.listed_columns)
     return scheme.each_batch(container, container.batches(by))
 

@@ -1,6 +1,6 @@
 """Which columns of some datasets a measure compares, and with which weights."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +11,10 @@ from howfar.catalogue.balanced import Balanced
 from howfar.catalogue.comparison import aligned_for
 from howfar.catalogue.measure import Measure, Unnamed
 from howfar.core.messages import HowfarError, Notes, Option, counted, listing
-from howfar.data.columns import Kind
+from howfar.data.columns import Column, Kind
 from howfar.data.records import Records
 from howfar.io.dataset import Dataset, TableDataset
-from howfar.io.infer.names import vectors_among
+from howfar.io.infer.names import names_rows, vectors_among
 from howfar.io.infer.places import is_coordinate, joint_columns
 from howfar.io.options import Names
 from howfar.io.sheet import column_names
@@ -198,3 +198,19 @@ def with_learned_weights(
     weights = dict.fromkeys(table.names or (), 0.0)
     weights |= {name: weight for weight, names in learned.values() for name in names}
     return replace(measure, options=options | {"weights": weights})
+
+
+def shared_but_not_compared(
+    x: Any, y: Any, amounts: Iterable[Column]
+) -> dict[Hashable, list[Column]]:
+    """Each other column that two tables have, unless it is excluded or only names the rows."""
+    spoken_for = [*y.features, *x.options.exclude, *y.options.exclude, x.label, y.label]
+    others = {*y.sheet.columns} - {*y.sheet.found([*spoken_for, *(one.name for one in amounts)])}
+    return {
+        name: [x.reader.like(own, y.reader, column), column]
+        for name in y.sheet.columns
+        if name in others
+        and (own := x.sheet.find(name)) is not None
+        and x.reader.kind(own) is y.reader.kind(name) is not None
+        and not names_rows(column := y.reader.column(name))
+    }

@@ -1,10 +1,10 @@
 """Prepares sides of which at least one is a table, a folder or a `Dataset`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.sets import SetMeasure
 from howfar.catalogue.strings import StringMeasure
 from howfar.core.arrays import Indices
-from howfar.core.messages import HowfarError, Notes, Option
+from howfar.core.messages import HowfarError, Notes, Option, listing
 from howfar.data.base import Items, as_labels
 from howfar.data.collecting import align, as_record, is_table
 from howfar.data.columns import Kind
@@ -45,7 +45,8 @@ def settle(draft: Draft) -> None:
             dataset if is_table(side) else None
             for dataset, side in zip(read, draft.sides, strict=True)
         ]
-        point_sets.settle_pair(draft)
+        are_rows = draft.measure.is_ordered and all(len(side.sheet) == 1 for side in draft.read)
+        (_settle_series if are_rows else point_sets.settle_pair)(draft)
         return
     if draft.is_pair:
         draft.sides = _as_collections(draft.sides[0], draft.sides[1], draft.measure)
@@ -66,6 +67,8 @@ def settle(draft: Draft) -> None:
         _settle_texts(draft)
     elif isinstance(draft.read[-1], GroupedDataset):
         point_sets.settle_groups(draft, set_aside)
+    elif isinstance(measure, SetMeasure) and measure.is_ordered:
+        _settle_series(draft, set_aside)
     else:
         _require_rows(draft.read[-1], measure)
         draft.settle(*compared_rows(draft.read, measure, draft.purpose, notes, set_aside))
@@ -74,6 +77,22 @@ def settle(draft: Draft) -> None:
             draft.pairing = [Pairing(tuple(zip(names))) for names in features]
     describing.of_labels(draft.read, notes)
     draft.constraints = with_columns_read(draft, rules)
+
+
+def _settle_series(draft: Draft, set_aside: Sequence[Hashable] = ()) -> None:
+    """Take each row's numbers as a series. Two tables may have different numbers of columns."""
+    datasets, tables = [], []
+    for dataset in draft.read:
+        points = cast(SetMeasure, draft.measure).ground
+        rows = compared_rows([dataset], points, Purpose.NEIGHBORS, notes := Notes(), set_aside)
+        for note in filter(notes.is_omission.get, notes):
+            draft.notes.omit(note)
+        datasets += rows.datasets
+        tables += rows.tables
+    draft.notes.add(
+        f"{draft.measure.name} on rows as series, along {listing(datasets[-1].features, 3)}"
+    )
+    draft.settle(draft.measure, datasets, tables)
 
 
 def _add_archive(draft: Draft) -> None:

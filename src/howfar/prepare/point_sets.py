@@ -83,7 +83,7 @@ def _as_points(
 
     The points of groups and clusters are their numbers. `are_samples` takes all their columns.
     """
-    notes.add(f"{measure.name} between sets of points")
+    notes.add(f"{measure.name} between {'series' if measure.is_ordered else 'sets of points'}")
     are_sets = measure.nested or isinstance(datasets[-1], GroupedDataset)
     numbers_only = are_sets and not are_samples
     purpose = Purpose.NEIGHBORS if numbers_only else Purpose.GROUPS

@@ -103,7 +103,7 @@ def _begin(
         constraints = replace(constraints, among=offers[-1].allowed)
     if is_pair and isinstance(chosen, SetMeasure) and isinstance(offers[-1].measure, RowMeasure):
         ground = defaults.with_default(chosen.ground, offers[-1].measure)
-        chosen = registry.measure(chosen, ground=ground)
+        chosen = chosen if chosen.is_ordered else registry.measure(chosen, ground=ground)
     sides = [offer.source for offer in offers]
     return Draft(purpose, chosen, constraints, uses, offers, sides, [None] * len(sides))
 
@@ -126,7 +126,7 @@ def _settle_measure(draft: Draft) -> None:
     if "bins" in draft.measure.options:
         histograms.settle(draft)
         return
-    if isinstance(draft.measure, SetMeasure) and not draft.is_pair:
+    if isinstance(draft.measure, SetMeasure) and not (draft.is_pair or draft.measure.is_ordered):
         histograms.require_samples(draft.sides[-1])
     if _needs_the_reader(draft):
         require_polars()

@@ -91,18 +91,13 @@ def _codes_as_categories(column: Column) -> Column:
     return Column.from_codes(column.name, codes, values)
 
 
-def _checked_columns(records: Records, positions: list[int]) -> list[Column]:
-    chosen = records.select(positions)
-    columns = [chosen.column(at) for at in range(len(positions))]
-    floats = (column for column in columns if column.values.dtype.kind == "f")
-    if any(np.isinf(column.values[~column.missing]).any() for column in floats):
-        chosen.require_finite()
-    return columns
+def _columns_at(records: Records, positions: list[int]) -> list[Column]:
+    return list(map(records.column, positions))
 
 
 def _split_by(records: Records, by: Any, notes: Notes) -> _Grouped:
     keys, position = column_for(records, by, Option("by"))
-    columns = _checked_columns(records, [at for at in range(records.shape[1]) if at != position])
+    columns = _columns_at(records, [at for at in range(records.shape[1]) if at != position])
     if keys.has_gaps:
         notes.add(f"left out {counted(keys.missing.sum(), 'row')} with no group")
         kept = np.flatnonzero(~keys.missing)
@@ -115,7 +110,7 @@ def _split_by(records: Records, by: Any, notes: Notes) -> _Grouped:
 
 def _stacked(*tables: Records, notes: Notes) -> _Grouped:
     first, second = (
-        {column.name: column for column in _checked_columns(side, list(range(side.shape[1])))}
+        {column.name: column for column in _columns_at(side, list(range(side.shape[1])))}
         for side in tables
     )
     if lone := [name for name in first | second if name not in first or name not in second]:

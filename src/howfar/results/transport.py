@@ -39,6 +39,8 @@ class Transport(Result):
     on_earth: bool
     _names: Any = None
     """Those of the points' columns."""
+    _destinations: Any = None
+    """The points of b, as they were given."""
 
     @cached_property
     def unit(self) -> float:
@@ -75,6 +77,20 @@ class Transport(Result):
         """The mass that goes from each point of a to each of b, as a SciPy CSR array."""
         solved = self._solved
         return self.question.sparse(solved.sources, solved.sinks, solved.masses).sorted_indices()
+
+    @cached_property
+    def mapped(self) -> Floats:
+        """Where each point of a goes, on average. A point that ships nothing gets NaN.
+
+        >>> hf.transport([0, 4], [1, 7]).mapped
+        array([[1.],
+               [7.]])
+        """
+        self._destinations.require_numbers("mapped", "leave the column out")
+        with np.errstate(invalid="ignore"):
+            return (
+                self.plan @ self._destinations.numbers(slice(None)) / self.plan.sum(axis=1)[:, None]
+            )
 
     @property
     def potentials(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

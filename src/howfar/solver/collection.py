@@ -253,6 +253,29 @@ class Transporter:
             found[at] = self._solve_large(problem.transposed() if flips[at] else problem, relative)
         return found
 
+    def energies(self, rows: Indices, columns: Indices) -> Floats:
+        """The energy distances of listed pairs."""
+        means = np.array(list(map(self.mean_distances, rows.tolist(), columns.tolist())))
+        across, left, right = means.reshape(-1, 3).T
+        return np.sqrt((2 * across - (left + right)).clip(0))
+
+    def mean_distances(self, row: int, column: int) -> tuple[float, float, float]:
+        """Over all pairs of points: across two sets, within the first, and within the second."""
+        x, y = self.x.positive, self.y.positive
+
+        def mean(problem: Problem) -> float:
+            try:
+                return naive_cost(self.ground, problem)
+            except UndefinedCostError:
+                return math.nan
+
+        def within(sets: Sets, at: int) -> float:
+            return sets.cache.once(("within", at), lambda: mean(self._problem(sets, at, sets, at)))
+
+        both = self._problem(x, row, y, column)
+        is_flipped = flipped(x, y, np.array([row]), np.array([column]))[0]
+        return mean(both.transposed() if is_flipped else both), within(x, row), within(y, column)
+
     def _problem(self, x: Sets, row: int, y: Sets, column: int) -> Problem:
         left, right = x.span(row), y.span(column)
         return Problem(

@@ -108,6 +108,7 @@ class SetScores:
     """A lower bound of the distance, from `summarized` sets."""
     offset: float = 0
     sign: float = 1
+    is_energy: bool = False
 
     def scoring(self) -> Scoring:
         bound = no_bound() if self.bound is None else self.bound
@@ -118,6 +119,8 @@ class SetScores:
         transporter = Transporter(self.ground, sources, sinks)
 
         def distances(rows: Indices, columns: Indices, limits: Floats) -> Floats:
+            if self.is_energy:
+                return transporter.energies(rows, columns)
             if isinstance(x, Sets) or isinstance(y, Sets):
                 return transporter.distances(rows, columns, limits, self.relative)
             sides, between = (x.outer, y.outer), partial(between_clusters, transporter)

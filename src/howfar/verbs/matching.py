@@ -11,6 +11,7 @@ from howfar.catalogue.registry import MeasureLike
 from howfar.core.arrays import Floats, Indices, Scores
 from howfar.core.messages import HowfarError, Option
 from howfar.core.resources import whole_number
+from howfar.data.collecting import align
 from howfar.data.columns import Column, Kind, join_columns
 from howfar.data.records import Records
 from howfar.engine.rules import Rules
@@ -112,15 +113,16 @@ def matching_of(
     unmatched = question.placed(0, np.setdiff1d(np.arange(len(comparison.x)), left))
     pairs = question.placed(0, left), question.placed(1, right), distances, alike, question
     if placed is None:
-        return Matching(*pairs, unmatched, balance_of(comparison, left, right))
+        return Matching(*pairs, unmatched, balance_of(plan, left, right, np.ones(len(left))))
     amounts = placed[0]
     units: Any = placed[1][order]
+    balance = balance_of(plan, left, right, units)
     left_over: Any = amounts.demand - np.bincount(left, units, len(amounts.demand)).astype(np.int64)
     if amounts.scale != 1:
         units, left_over = units / amounts.scale, left_over / amounts.scale
     lacking = at_positions(left_over, question.positions[0], question.shape[0], empty=0)
     room = at_positions(amounts.capacities, question.positions[1], question.shape[1], empty=0)
-    return Matching(*pairs, unmatched, {}, units, lacking, room)
+    return Matching(*pairs, unmatched, balance, units, lacking, room)
 
 
 def linked_texts(plan: Plan, comparison: Comparison) -> tuple[Indices, Indices] | None:
@@ -152,32 +154,43 @@ def linked_texts(plan: Plan, comparison: Comparison) -> tuple[Indices, Indices] 
 
 
 def balance_of(
-    comparison: Comparison, left: Indices, right: Indices
+    plan: Plan, left: Indices, right: Indices, amounts: Floats
 ) -> dict[Hashable, tuple[float, float]]:
     """Standardized differences, by column or "column=value". Empty unless the items are rows.
 
-    Both are the mean of x less that of y, over the pooled deviation before matching.
+    Both are the mean of x less that of y, over the pooled deviation before matching. They cover the
+    columns that both tables have, compared or not.
     """
-    x, y = comparison.x, comparison.y
+    x, y = plan.x, plan.y
     if not (isinstance(x, Records) and isinstance(y, Records) and len(left)):
         return {}
-    if x.is_sparse or y.is_sparse or comparison.measure.on_earth or x.shape[1] > _MOST_COLUMNS:
+    if x.is_sparse or y.is_sparse or plan.measure.on_earth or x.shape[1] > _MOST_COLUMNS:
         return {}
-    balance = {}
-    for at in range(x.shape[1]):
-        joined = join_columns([x.column(at), y.column(at)])
-        for name, values in _as_numbers(x.column_name(at), joined):
-            balance[name] = _differences(values, len(x), left, right)
-    return balance
+    x, y = align([x, y])
+    columns = {x.column_name(at): [x.column(at), y.column(at)] for at in range(x.shape[1])}
+    if all(datasets := [side.dataset for side in plan.operands]):
+        from howfar.prepare.columns import shared_but_not_compared  # loads Polars
+
+        columns |= shared_but_not_compared(datasets[0], datasets[1], plan.columns.values())
+    return {
+        name: _differences(values, len(x), left, right, amounts)
+        for heading, both in columns.items()
+        for name, values in _as_numbers(heading, join_columns(both))
+    }
 
 
-def _differences(values: Floats, size: int, left: Indices, right: Indices) -> tuple[float, float]:
+def _differences(
+    values: Floats, size: int, left: Indices, right: Indices, amounts: Floats
+) -> tuple[float, float]:
     """The standardized difference before and after. The first `size` values are those of x."""
     sides: list[Any] = np.split(np.ma.masked_invalid(values), [size])
     x, y = sides
     with np.errstate(all="ignore"):
         spread = np.ma.sqrt(sum(np.ma.var(side, ddof=int(side.count() > 1)) for side in sides) / 2)
-        gaps = x.mean() - y.mean(), x[left].mean() - y[right].mean()
+        gaps = (
+            x.mean() - y.mean(),
+            np.ma.average(x[left], weights=amounts) - np.ma.average(y[right], weights=amounts),
+        )
         before, after = (np.ma.filled(gap / spread if gap != 0 else gap, np.nan) for gap in gaps)
     return float(before), float(after)
 

@@ -21,6 +21,7 @@ from howfar.catalogue.comparison import Fitted, Goal, RowComparison
 from howfar.catalogue.encoders import Slots
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.pair import Formula
+from howfar.catalogue.records import CountsOrBits
 from howfar.catalogue.strings import StringMeasure, between_two
 from howfar.core.arrays import Indices, Scores
 from howfar.core.messages import HowfarError
@@ -55,6 +56,8 @@ def _cached(measure: Any, make: Callable[..., Any], *layout: Hashable, example: 
         if (measure := _named(measure)) is None:
             return None
     elif not isinstance(measure, Measure):
+        return None
+    if isinstance(measure, CountsOrBits):  # whose layout depends on the values
         return None
     kept: dict[Any, Any] = measure.cache.once("ready", threading.local).__dict__
     key = make, *layout

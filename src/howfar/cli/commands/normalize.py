@@ -35,7 +35,7 @@ class Scheme:
     descending: Annotated[bool | None, _option("--descending", "gaussian: negated")] = None
     target: Annotated[
         str | None,
-        _option("--target", "match: a file of one column, or a name like gamma:2", "TARGET"),
+        _option("--target", "match: a table, or a name like gamma:2", "TARGET"),
     ] = None
     offset: Annotated[float | None, _option("--offset", "match", "N")] = None
     norm: Annotated[str | None, _option("--norm", "unit: l2 or l1", "NORM")] = None
@@ -63,12 +63,19 @@ def normalize(
     options = typed_flags(scheme)
     if (method is None) == (apply is None) or (apply and (options or save or choosing.columns)):
         raise HowfarError("give either --method NAME with its options, or --apply MODEL alone")
-    if choosing.by and (save or apply or output.plot or output.report):
-        raise HowfarError("--by fits each batch on its own, so there is no one fit to keep or draw")
+    if choosing.by and (save or apply):
+        raise HowfarError("--by fits each batch on its own, so there is no one fit to keep")
     with working(output, also=[(save, ())]):
         (table,) = read_files([file], choosing, reading, by=None)
         if choosing.by:
-            deliver(methods.normalize(table, str(method), by=choosing.by, **options), output)
+            normalizer = methods.normalizer(str(method), **options)
+            mapped = methods.by_batch(normalizer, table, choosing.by)
+            plot = partial(normalizer.plot, table, mapped)
+            deliver(
+                mapped,
+                output,
+                SimpleNamespace(plot=plot, heading=lambda: f"{method}, by {choosing.by}"),
+            )
             return
         if apply is not None:
             normalizer = methods.restored(apply)

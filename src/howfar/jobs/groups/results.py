@@ -25,7 +25,7 @@ class Screening(Result):
 
     The Wasserstein and similarity distances are NaN for categories. `notes` says what was left out.
     `q_value` allows for the number of columns, and `difference` says in words which way each
-    differs.
+    differs. `ks` is the Kolmogorov-Smirnov statistic, and `psi` the population stability index.
 
     >>> hf.screen([[0], [1]], by=["a", "b"]).kind.tolist()
     ['number']
@@ -40,11 +40,13 @@ class Screening(Result):
     p_value: NDArray[np.float64]
     q_value: NDArray[np.float64]
     difference: NDArray[Any]
+    ks: NDArray[np.float64]
+    psi: NDArray[np.float64]
     notes: list[str]
     groups: list[Any]
     _tallies: dict[Hashable, tuple[list[Any], Indices]]
 
-    _SHOWN_ROWS = 40
+    _SHOWN_ROWS, _SHOWN_COLUMNS = 40, 11
 
     def verdict(self) -> str:
         clear = list(dict.fromkeys(self.feature[self.q_value <= CLEAR].tolist()))
@@ -70,7 +72,7 @@ class Screening(Result):
     def table_columns(self) -> Columns:
         which = ("feature", "kind") if len(self.groups) == 2 else ("group", "feature", "kind")
         distances = "hellinger", "wasserstein", "similarity_distance"
-        names = *which, *distances, "p_value", "q_value", "difference"
+        names = *which, *distances, "p_value", "q_value", "difference", "ks", "psi"
         return {name: getattr(self, name) for name in names}
 
 

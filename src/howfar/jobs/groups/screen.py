@@ -18,8 +18,10 @@ from howfar.jobs.groups.tally import (
     Tally,
     false_discovery_rates,
     hellinger,
+    kolmogorov_smirnov,
     of_counts,
     of_samples,
+    stability_index,
     tally_of,
 )
 from howfar.jobs.groups.words import difference
@@ -44,6 +46,8 @@ class _Row(NamedTuple):
     """How many shuffles were as extreme."""
     excess: float
     """How far the Hellinger distance passes what shuffles give, which grows with the categories."""
+    ks: float
+    psi: float
 
 
 def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> Screening:
@@ -95,6 +99,8 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
         p_values,
         false_discovery_rates(p_values),
         as_labels(row.difference for row in rows),
+        np.array([row.ks for row in rows]),
+        np.array([row.psi for row in rows]),
         list(plan.notes),
         labels,
         tallies,
@@ -135,12 +141,24 @@ def _screened(
 
 def _row(tally: Tally, position: int, group: int, names: tuple[str, str], batches: int) -> _Row:
     counts, moved, overlap, tests = tally.against_the_rest(group), np.nan, np.nan, 1
-    as_far, usual = of_counts(*counts, batches)
+    (as_far, usual), ks = of_counts(*counts, batches), np.nan
     if (samples := tally.samples(group)) is not None:
-        moved, overlap = line.between_samples(*samples)
+        (moved, overlap), ks = line.between_samples(*samples), kolmogorov_smirnov(*samples)
         # Bins hide a change inside the last one, which the Wasserstein distance sees.
         as_far, tests = min(as_far, of_samples(*samples, batches)), 2
     p_value = min(1, tests * (1 + as_far) / (batches * BATCH))
     words = difference(tally, group, names)
     distance = float(hellinger(*counts))
-    return _Row(position, group, distance, moved, overlap, words, p_value, as_far, distance - usual)
+    return _Row(
+        position,
+        group,
+        distance,
+        moved,
+        overlap,
+        words,
+        p_value,
+        as_far,
+        distance - usual,
+        ks,
+        stability_index(*counts),
+    )

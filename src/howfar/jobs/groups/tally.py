@@ -1,7 +1,7 @@
 """One column's distribution in each group, and how often shuffled groups differ as much."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +16,9 @@ BATCH = 1000
 """Shuffles come in batches. The real grouping takes the place of one in the first."""
 
 _EVERY_RANK, _EVEN_RANKS, _TAIL_RANKS = 2000, 300, 70
+
+
+INFINITE = ("infinite", "infinite")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,26 @@ def hellinger(first: Indices, second: Indices) -> Floats:
     return np.minimum(np.sqrt(((roots[0] - roots[1]) ** 2).sum(axis=-1) / 2), 1)
 
 
+def stability_index(first: Indices, second: Indices) -> float:
+    """The population stability index. An empty bin is taken to hold half a row."""
+    used = (first + second) > 0
+    a, b = (np.maximum(counts[used], 0.5) / counts.sum() for counts in (first, second))
+    return float((a - b) @ np.log(a / b))
+
+
+def kolmogorov_smirnov(first: Floats, second: Floats) -> float:
+    """The largest gap between the distribution functions of two sorted samples."""
+    return max(
+        float(
+            (
+                np.arange(1, len(own) + 1) / len(own)
+                - other.searchsorted(own, "right") / len(other)
+            ).max()
+        )
+        for own, other in ((first, second), (second, first))
+    )
+
+
 def _sorted(numbers: Floats) -> Floats:
     ordered = np.sort(numbers)
     return ordered[: ordered.searchsorted(np.inf, "right")]  # NaN sorts last
@@ -61,6 +84,13 @@ def tally_of(column: Column, members: Sequence[Indices], bins: int) -> Tally:
         return Tally(column, counts, list(values))
 
     numbers, origin = column.numbers(), 0.0
+    if (
+        is_infinite := np.isinf(numbers)
+    ).any():  # they get a bin of their own, and have no distance
+        finite = tally_of(replace(column, missing=column.missing | is_infinite), members, bins)
+        infinite = np.array([is_infinite[rows].sum() for rows in members])
+        counts = np.column_stack([finite.counts[:, :-1], infinite, finite.counts[:, -1] - infinite])
+        return replace(finite, counts=counts, headings=[*finite.headings, INFINITE])
     if column.has_residues:
         origin = numbers[~column.missing][0]
         numbers = (numbers - origin) + column.residues()

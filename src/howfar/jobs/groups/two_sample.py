@@ -21,8 +21,8 @@ from howfar.prepare.preparing import prepare
 from howfar.solver.collection import Sets, Transporter
 from howfar.solver.dense import part_of, solve_listing
 
-Between = Callable[[Indices, Indices], float]
-"""The similarity distance between two parts of the pool."""
+Between = Callable[[Indices, Indices], tuple[float, float]]
+"""The similarity distance and the energy distance between two parts of the pool."""
 
 
 def two_sample(
@@ -62,29 +62,36 @@ def two_sample(
         )
     between, count, total = _between(pooled), int(sets.sizes[0]), len(sets.weights)
 
-    def dealt(shuffle: int) -> float:
+    def dealt(shuffle: int) -> tuple[float, float]:
         order = np.random.default_rng(shuffle).permutation(total) if shuffle else np.arange(total)
-        distance = between(np.sort(order[:count]), np.sort(order[count:]))
-        if math.isnan(distance):
+        distances = between(np.sort(order[:count]), np.sort(order[count:]))
+        if math.isnan(distances[0]):
             raise HowfarError(f"{pooled.why_undefined()}; leave such rows out")
         advance(1)
-        return distance
+        return distances
 
     with resources.progress("shuffling", 1 + shuffles) as advance:
-        observed, shuffled = dealt(0), np.array(resources.run(dealt, range(1, 1 + shuffles)))
-    as_far = int((shuffled >= observed * (1 - 1e-9)).sum())
-    p_value = (1 + as_far) / (1 + shuffles)
+        statistics = np.array([dealt(0), *resources.run(dealt, range(1, 1 + shuffles))]).T
+    # Energy sees a small shift in many columns, and transport a change of spread. Each deal goes by
+    # the one that is more extreme for it, so the p-value allows for having tried both.
+    ranks = np.max([np.sort(own).searchsorted(own * (1 - 1e-9)) for own in statistics], axis=0)
+    p_value, observed, shuffled = (
+        float(np.mean(ranks >= ranks[0])),
+        float(statistics[0, 0]),
+        statistics[0, 1:],
+    )
     return TwoSample(observed, float(shuffled.mean()), p_value, shuffled, list(plan.notes))
 
 
 def _between(pooled: SetComparison) -> Between:
     points, total = pooled.transporter.x.points, len(pooled.rows.x)
 
-    def from_points(first: Indices, second: Indices) -> float:
+    def from_points(first: Indices, second: Indices) -> tuple[float, float]:
         both = rows_of(points, np.append(first, second))
         sets = Sets(both, np.ones(total), np.array([0, len(first), total]))
         transporter, zero = Transporter(pooled.ground, sets, sets), np.zeros(1, np.int64)
-        return float(transporter.distances(zero, zero + 1, np.full(1, np.inf), True)[0])
+        relative = transporter.distances(zero, zero + 1, np.full(1, np.inf), True)
+        return float(relative[0]), float(transporter.energies(zero, zero + 1)[0])
 
     needed = total**2 * (8 + 2 * resources.threads())  # each thread holds a quarter of the matrix
     if pooled.transporter.on_line or needed > resources.current().memory:
@@ -93,9 +100,14 @@ def _between(pooled: SetComparison) -> Between:
     if not 1e-100 < matrix.max() < 1e100:  # also NaN; the solver for points knows what to do
         return from_points
 
-    def from_matrix(first: Indices, second: Indices) -> float:
+    sums = matrix.sum(axis=1)
+
+    def from_matrix(first: Indices, second: Indices) -> tuple[float, float]:
         costs = part_of(matrix, first, second)
-        cost = solve_listing(costs)
-        return cost and min(1.0, cost / float(costs.mean()))
+        across, cost = float(costs.mean()), solve_listing(costs)
+        within = sum(
+            (sums[own].sum() - across * costs.size) / len(own) ** 2 for own in (first, second)
+        )
+        return cost and min(1.0, cost / across), math.sqrt(max(0, 2 * across - within))
 
     return from_matrix

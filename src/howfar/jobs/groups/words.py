@@ -12,7 +12,7 @@ from howfar.core.arrays import Floats, Indices
 from howfar.data.base import Items
 from howfar.data.columns import Column, Kind
 from howfar.data.records import Records
-from howfar.jobs.groups.tally import Tally, hellinger, tally_of
+from howfar.jobs.groups.tally import INFINITE, Tally, hellinger, tally_of
 
 # Each level stands for about this share of the rows.
 _LEVELS = {
@@ -35,9 +35,12 @@ def difference(tally: Tally, group: int, names: tuple[str, str], only_more: bool
     `names` follow a figure, as "in Yes" does. `only_more` names what the group has more of.
     """
     inside, outside = (counts / counts.sum() for counts in tally.against_the_rest(group))
-    gaps = inside - outside if only_more else np.abs(inside - outside) + 1e-12 * (inside > outside)
+    # A value adds to the separation by the gap between its roots, so a new one counts for much.
+    roots = np.abs(np.sqrt(inside) - np.sqrt(outside)) + 1e-12 * (inside > outside)
+    gaps = inside - outside if only_more else roots
     most, samples = int(gaps.argmax()), tally.samples(group)
-    if samples is not None and most < len(tally.headings) and len(tally.headings) > 2:
+    is_finite = most < len(tally.headings) and tally.headings[most] != INFINITE
+    if samples is not None and is_finite and len(tally.headings) > 2:
         is_unbinned = all(low == high for low, high in tally.headings)
         medians = [_at(sample, 0.5) for sample in samples]
         if medians[0] != medians[1] or not is_unbinned:
