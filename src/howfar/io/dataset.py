@@ -18,8 +18,8 @@ from howfar.data.columns import Column, Kind, rows_by_value
 from howfar.data.records import Records, Table
 from howfar.io.infer import roles
 from howfar.io.infer.columns import ColumnReader, as_series, is_text
-from howfar.io.infer.names import vectors_among
 from howfar.io.infer.places import Finder
+from howfar.io.names import vectors_among
 from howfar.io.options import ColumnFormat, ReadOptions, Recipe
 from howfar.io.sheet import InBlock, Sheet, end_to_end, require_column
 from howfar.text.documents import Documents

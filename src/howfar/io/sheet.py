@@ -16,7 +16,7 @@ from howfar.core.messages import HowfarError, Message, Option, suggestion
 from howfar.data.base import Labels, name_of
 from howfar.data.columns import Column
 from howfar.data.grid import Grid
-from howfar.io.infer.names import vectors_among
+from howfar.io.names import vectors_among
 
 MOST_COLUMNS, MOST_CELLS = 100_000, 100_000_000
 

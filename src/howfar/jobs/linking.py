@@ -15,7 +15,7 @@ from howfar.data.columns import Column, join_columns
 from howfar.engine.rules import runs_by_group
 from howfar.io.dataset import Dataset, TextDataset
 from howfar.io.infer.columns import is_text
-from howfar.io.infer.names import is_named_like_id
+from howfar.io.names import is_named_like_id
 from howfar.io.sheet import folded
 from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.defaults import Purpose

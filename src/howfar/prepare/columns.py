@@ -14,8 +14,8 @@ from howfar.core.messages import HowfarError, Notes, Option, counted, listing
 from howfar.data.columns import Column, Kind
 from howfar.data.records import Records
 from howfar.io.dataset import Dataset, TableDataset
-from howfar.io.infer.names import names_rows, vectors_among
 from howfar.io.infer.places import is_coordinate, joint_columns
+from howfar.io.names import names_rows, vectors_among
 from howfar.io.options import Names
 from howfar.io.sheet import column_names
 

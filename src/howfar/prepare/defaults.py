@@ -11,8 +11,8 @@ from howfar.catalogue.measure import Measure, Unnamed
 from howfar.data.columns import Column, Kind
 from howfar.data.records import Records
 from howfar.data.runs import Runs
-from howfar.io.infer.names import are_one_space
 from howfar.io.infer.places import find_coordinates
+from howfar.io.names import are_one_space
 from howfar.io.options import ReadOptions
 from howfar.io.point_sets import Clustering, PointSet
 from howfar.text.documents import Documents

@@ -11,7 +11,7 @@ from howfar.data.columns import Kind
 from howfar.data.records import Records, Table
 from howfar.io.dataset import Dataset, GroupedDataset
 from howfar.io.infer.columns import note_unknown_codes
-from howfar.io.infer.names import may_be_id
+from howfar.io.names import may_be_id
 from howfar.text.documents import TOKEN_UNITS, Documents
 
 _BLANK_MARKS = ("-", "--", "?", "\N{EN DASH}", "\N{EM DASH}")

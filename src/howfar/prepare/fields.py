@@ -16,8 +16,8 @@ from howfar.data.columns import Kind
 from howfar.data.weighting import inverse_frequencies
 from howfar.io.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.io.infer.columns import ColumnReader, as_text
-from howfar.io.infer.names import is_named_like_id, name_words
 from howfar.io.infer.spellings import text_columns
+from howfar.io.names import is_named_like_id, name_words
 from howfar.io.sheet import folded
 from howfar.prepare import describing
 from howfar.prepare.datasets import rule_columns, with_columns_read

@@ -12,8 +12,8 @@ from howfar.core.arrays import Floats
 from howfar.core.messages import HowfarError, Option
 from howfar.data.columns import Kind
 from howfar.io.dataset import TableDataset
-from howfar.io.infer.names import name_words
 from howfar.io.infer.places import axes_named
+from howfar.io.names import name_words
 from howfar.io.options import Names
 
 _OF_AN_AXIS = {

@@ -10,7 +10,7 @@ from howfar.core.messages import HowfarError, Message, Notes, Option, counted, l
 from howfar.data.collecting import as_columns, column_for, has_named_columns
 from howfar.data.columns import Column, Kind, join_columns
 from howfar.data.records import Records, Table
-from howfar.io.infer.names import is_named_like_id, names_rows
+from howfar.io.names import is_named_like_id, names_rows
 from howfar.prepare.plan import Draft
 
 

@@ -15,7 +15,7 @@ from howfar.core.arrays import Floats
 from howfar.core.messages import HowfarError, Option, counted, listing
 from howfar.data.columns import Column, Kind
 from howfar.data.records import JointColumns, Records, table_like
-from howfar.io.infer.names import name_words, vectors_among
+from howfar.io.names import name_words, vectors_among
 
 LATITUDE, LONGITUDE = 0, 1
 # As in the Census's INTPTLAT, or in LATDD.

@@ -6,13 +6,13 @@ import numpy as np
 
 from howfar.data.columns import Kind
 from howfar.io.infer.columns import ColumnReader, is_text
-from howfar.io.infer.names import (
+from howfar.io.infer.places import is_coordinate, parse_angle, parse_point
+from howfar.io.names import (
     is_named_like_id,
     is_named_like_numbering,
     name_words,
     numbers_the_rows,
 )
-from howfar.io.infer.places import is_coordinate, parse_angle, parse_point
 from howfar.io.options import Names
 
 _SAMPLED_ROWS = 1000

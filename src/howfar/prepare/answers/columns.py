@@ -11,7 +11,7 @@ import numpy as np
 
 from howfar.core.arrays import Indices
 from howfar.data.columns import Column, Kind
-from howfar.io.infer.names import is_named_like_id, name_words
+from howfar.io.names import is_named_like_id, name_words
 
 MOST_OPTIONS, MOST_COMBINATIONS = 26, 128
 SCORES = {

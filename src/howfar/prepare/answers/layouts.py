@@ -12,7 +12,7 @@ from howfar.core.messages import counted, listing
 from howfar.io.dataset import TableDataset, restored_dataset
 from howfar.io.formats.locating import SecondHeaderError
 from howfar.io.infer.kinds import plain
-from howfar.io.infer.names import is_named_like_id, name_words
+from howfar.io.names import is_named_like_id, name_words
 from howfar.io.options import Recipe
 from howfar.io.sheet import Sheet
 from howfar.prepare.answers.columns import ExamQuestion, role_of

@@ -11,7 +11,7 @@ from howfar.core.arrays import Floats, Indices
 from howfar.core.messages import HowfarError, Notes, Option, counted, listing, options_joined
 from howfar.data.base import Items, Labels
 from howfar.io.dataset import TableDataset
-from howfar.io.infer.names import name_words
+from howfar.io.names import name_words
 from howfar.io.sheet import column_names, require_column
 from howfar.prepare.answers import layouts
 from howfar.prepare.answers.columns import (

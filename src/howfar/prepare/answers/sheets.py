@@ -20,7 +20,7 @@ from howfar.io.formats.locating import Layout
 from howfar.io.formats.registry import read_table
 from howfar.io.infer.columns import as_text
 from howfar.io.infer.kinds import plain
-from howfar.io.infer.names import name_words
+from howfar.io.names import name_words
 from howfar.io.sheet import folded
 from howfar.prepare.answers.columns import SCORES, is_multiple_choice, series_of, spelled, spelling
 
