@@ -490,7 +490,8 @@ def test_every_row_measure_has_a_ready_scorer_with_the_bits_of_the_matrix(name, 
         )
         assert_array_equal([[verb(a, b, measure) for b in records] for a in records], matrix)
         is_ready = ready_score(records[0], records[1], measure, similarity) is not None
-        assert is_ready == (name != "geodesic")  # which another library computes
+        # Another library computes the first. The second picks bits or counts by the values.
+        assert is_ready == (name not in ("geodesic", "tanimoto"))
 
 
 @pytest.mark.parametrize("name", ["levenshtein", "jaro_winkler"])

@@ -204,7 +204,7 @@ def shared_but_not_compared(
     x: Any, y: Any, amounts: Iterable[Column]
 ) -> dict[Hashable, list[Column]]:
     """Each other column that two tables have, unless it is excluded or only names the rows."""
-    spoken_for = [*y.features, *x.options.exclude, *y.options.exclude, x.label, y.label]
+    spoken_for = [*y.features, *x.options.exclude, *y.options.exclude, y.label]
     others = {*y.sheet.columns} - {*y.sheet.found([*spoken_for, *(one.name for one in amounts)])}
     return {
         name: [x.reader.like(own, y.reader, column), column]
