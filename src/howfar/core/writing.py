@@ -7,15 +7,19 @@ tells the next one that the draft may go.
 import os
 import shutil
 import signal
+import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from howfar.core.messages import HowfarError, suggestion
 from howfar.core.reading import require_apart
 
+_SECONDS_FOR_READERS, _SECONDS_FOR_WRITERS = 2, 60
 _locks: set[Path] = set()
 """Of the drafts that this process is writing."""
 
@@ -43,18 +47,35 @@ def atomic_path(path: Path) -> Iterator[Path]:
     try:
         with _cleaning_up_on_signals():
             path.parent.stat()  # or the lock would make the folder
-            with suppress(NotImplementedError):  # some network drives have no locks
-                held.acquire()
+            _try_to_lock(held)  # without it, only the draft of a killed writer stays behind
             draft.touch(exist_ok=False)
             if path.exists():
                 shutil.copymode(path, draft)
             yield draft
-            draft.replace(path)
+            _rename(draft, path)
     finally:
         draft.unlink(missing_ok=True)
         held.release()
         lock.unlink(missing_ok=True)
         _locks.discard(lock)
+
+
+def _try_to_lock(lock: Any) -> bool:
+    """Take a lock that nobody holds. That fails on the network drives that have no locks."""
+    with suppress(OSError, NotImplementedError):
+        lock.acquire(timeout=0)
+    return lock.is_locked
+
+
+def _rename(draft: Path, path: Path) -> None:
+    """Windows refuses while the file is open, so a reader gets a moment to finish."""
+    deadline = time.monotonic() + _SECONDS_FOR_READERS
+    while sys.platform == "win32" and time.monotonic() < deadline:
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(0.01)
+    draft.replace(path)
 
 
 def _remove_drafts(lock: Path) -> None:
@@ -104,7 +125,7 @@ def check_destination(path: Path, inputs: Sequence[Path], suffixes: Sequence[str
         require_apart(path, source)
     if path.is_file():
         try:
-            path.replace(path)  # changes nothing, but fails on Windows while the file is in use
+            _rename(path, path)  # changes nothing, but fails on Windows while the file is in use
         except PermissionError:
             raise HowfarError(
                 f"cannot write over {path}; close the program or the array that has it open"
@@ -132,14 +153,28 @@ def as_path(path: object) -> Path:
 
 @contextmanager
 def one_writer(path: Path) -> Iterator[None]:
-    """Makes the writers of a file take turns. The system frees the lock of one that is killed."""
-    from filelock import FileLock
+    """Makes the writers of a file take turns. The system frees the lock of one that is killed.
+
+    On a drive without locks, the lock is a file that only one writer can create.
+    """
+    from filelock import FileLock, SoftFileLock, Timeout
 
     file = path.resolve()
+    if not file.is_file():  # a first version has no work to lose
+        yield
+        return
+    trial = FileLock(file.with_name(f".howfar-{os.urandom(8).hex()}.writing"))
+    has_locks = _try_to_lock(trial)
+    trial.release()
+    kind, suffix = (FileLock, "lock") if has_locks else (SoftFileLock, "saving")
+    lock = kind(file.with_name(f".{file.name}.{suffix}"), is_singleton=True)
     try:
-        lock = FileLock(file.with_name(f".{file.name}.lock"), is_singleton=True)
-        if file.is_file():  # a first version has no work to lose
-            lock.acquire()
+        Path(trial.lock_file).unlink(missing_ok=True)
+        lock.acquire(timeout=-1 if has_locks else _SECONDS_FOR_WRITERS)
+    except Timeout:
+        raise HowfarError(
+            f"another writer is saving {path}; if none is, delete {lock.lock_file}"
+        ) from None
     except OSError as error:
         raise HowfarError(f"cannot write {path}: {error.strerror}") from None
     try:

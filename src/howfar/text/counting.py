@@ -134,11 +134,11 @@ class TermCounts(Cached):
     """What some documents hold, less what their templates cover. Each part is made on demand."""
 
     def __init__(self, documents: "Documents") -> None:
-        self._documents = documents
+        self.documents = documents
 
     def located(self) -> tuple[Located, Flags]:
         """All the tokens with their places, and which of them the templates cover."""
-        documents, count = self._documents, len(self._documents)
+        documents, count = self.documents, len(self.documents)
         templates = documents.templates
         both = documents if templates is None else documents.joined([documents, templates])
         tokens, starts, ends = locate(both.texts, both.stretches, documents.token, documents.stem)
@@ -147,7 +147,7 @@ class TermCounts(Cached):
 
     @derived
     def tokens(self) -> Tokens:
-        documents, count = self._documents, len(self._documents)
+        documents, count = self.documents, len(self.documents)
         if documents.token == "code" or documents.files is not None:
             located, ignored = self.located()
             return located.tokens.without(ignored)
@@ -160,8 +160,8 @@ class TermCounts(Cached):
     @derived
     def counts(self) -> tuple[Terms, Any]:
         """The terms, and how often each text has each one."""
-        joint = "" if self._documents.token == "char" else " "
-        return count_terms(self.tokens, self._documents.ngram, joint)
+        joint = "" if self.documents.token == "char" else " "
+        return count_terms(self.tokens, self.documents.ngram, joint)
 
     @derived
     def frequencies(self) -> Indices:
@@ -172,7 +172,7 @@ class TermCounts(Cached):
     def rarities(self, terms: Indices) -> Floats:
         """Inverse document frequencies. A term past the vocabulary is in no text."""
         using = np.append(self.frequencies, 0)
-        return inverse_frequencies(using, len(self._documents))[np.minimum(terms, len(using) - 1)]
+        return inverse_frequencies(using, len(self.documents))[np.minimum(terms, len(using) - 1)]
 
 
 def as_rows(sides: dict[str, "Documents"], name_terms: bool = False) -> dict[str, SparseRows]:

@@ -102,7 +102,7 @@ class Documents(Items, Cached):
         by_folder: bool = False,
         **options: Any,
     ) -> "Documents":
-        """From disk: .txt, .md, .html, .pdf and .docx, or programs, each in its suffix's language.
+        """From disk: text, HTML, PDF, Word, RTF, LaTeX and mail, or programs in any language.
 
         A file that is empty or cannot be read is named in a warning and left out.
 

@@ -1,4 +1,4 @@
-"""Where in their texts two documents, or a document and a query, meet."""
+"""Where in their texts two documents meet."""
 
 import numpy as np
 
@@ -93,18 +93,3 @@ def shared_passages(first: Documents, second: Documents) -> list[str]:
     both = Shingled(Documents.joined([first, second]))
     passages = (" ".join(first.texts[0][slice(*both.span(run))].split()) for run in both.shared(0))
     return sorted(dict.fromkeys(passages), key=len, reverse=True)
-
-
-def snippet(text: str, query: str, options: Documents, width: int = 110) -> str:
-    """The stretch of the text with the most of the query's words, longer ones counting more."""
-    (tokens, starts, _), _ = options.like_these([text, query], "the query").terms.located()
-    ids, wanted = np.split(tokens.ids, tokens.bounds[1:2])
-    hits = [(int(starts[at]), tokens.words[ids[at]]) for at in np.flatnonzero(np.isin(ids, wanted))]
-
-    def worth(at: int) -> int:
-        near = {word for start, word in hits[at : at + 20] if start < hits[at][0] + width - 15}
-        return sum(len(word) ** 2 for word in near)
-
-    start = hits[max(range(len(hits)), key=worth)][0] if hits else 0
-    before, after = "..." if start else "", "..." if start + width < len(text) else ""
-    return before + " ".join(text[start : start + width].split()) + after

@@ -90,6 +90,9 @@ class ModelFiles:
         try:
             with _quietly():
                 local = Path(hf_hub_download(self.name, file, revision=self._commit))
+        except errors.GatedRepoError:
+            advice = "it is gated, so accept its terms on the hub, and log in with `hf auth login`"
+            raise HowfarError(self._cannot_get(file, advice)) from None
         except (
             errors.RepositoryNotFoundError,
             errors.RevisionNotFoundError,

@@ -1,4 +1,4 @@
-"""The text of a web page, a PDF, a Word file or LaTeX."""
+"""The text of a web page, a PDF, a Word file, a mail, RTF or LaTeX."""
 
 import io
 import posixpath
@@ -38,6 +38,7 @@ _ACCENTS = dict(
 )
 # Where it stands beside its letter, only what cannot be an apostrophe or a quotation mark is one.
 _LOOSE_ACCENT = re.compile("([\u00b4\u00a8\u02c6\u02dc]|(?<=[a-z])`)([aeiouAEIOU\u0131])")
+_CUT_WORD = re.compile(r"(?<!\w)\w*\x02\w*")
 _MOST_WORDS_OF_A_STAMP = 20
 _pdfium_lock = threading.Lock()  # PDFium allows one call at a time, even on different documents
 
@@ -65,8 +66,16 @@ def _pdf(raw: bytes, title: str, encoding: str | None) -> str:
                 pages.append(_page_text(text, pypdfium2.raw))
                 if not number:
                     has_picture = any(page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]))
-    whole = re.sub("[\x02\ufffe]", "", "\n".join(pages))  # PDFium's marks for a word cut in two
-    words = set(re.findall(r"[^\W\d]+", whole.lower()))
+    whole = re.sub("[\x02\ufffe]", "\x02", "\n".join(pages))  # PDFium's marks for a word cut in two
+    words = set(re.findall(r"[^\W\d]+", _CUT_WORD.sub("", whole).lower()))
+
+    def mended(cut: re.Match[str]) -> str:
+        """The hyphen is the word's own if the text has both halves as words, and not the whole."""
+        halves = cut[0].lower().split("\x02")
+        is_compound = words.issuperset(halves) and "".join(halves) not in words
+        return cut[0].replace("\x02", "-" if is_compound else "")
+
+    whole = _CUT_WORD.sub(mended, whole)
     if len(words) < _MOST_WORDS_OF_A_STAMP and (has_picture or "scan" in "".join(words)):
         raise HowfarError("a scan, with no text but a stamp")
     return _LOOSE_ACCENT.sub(lambda match: _accented(match[2], match[1]), whole)
@@ -134,6 +143,24 @@ def _latex(raw: bytes, title: str, encoding: str | None) -> str:
     return str(LatexNodes2Text().latex_to_text(body))
 
 
+def _mail(raw: bytes, title: str, encoding: str | None) -> str:
+    """The subject and the body. Addresses and attachments are no part of the text."""
+    import email.policy
+
+    message = email.message_from_bytes(raw, policy=email.policy.default)
+    if (body := message.get_body(("plain", "html"))) is None:
+        return str(message["subject"] or "")
+    read = _html if body.get_content_subtype() == "html" else decode
+    content: Any = body.get_payload(decode=True)
+    return f"{message['subject'] or ''}\n{read(content, title, body.get_content_charset(encoding))}"
+
+
+def _rtf(raw: bytes, title: str, encoding: str | None) -> str:
+    from striprtf.striprtf import rtf_to_text
+
+    return str(rtf_to_text(decode(raw, title, encoding), errors="replace"))
+
+
 READERS: dict[str, Callable[[bytes, str, str | None], str]] = {
     ".txt": decode,
     ".md": decode,
@@ -142,4 +169,6 @@ READERS: dict[str, Callable[[bytes, str, str | None], str]] = {
     ".pdf": _pdf,
     ".docx": _docx,
     ".tex": _latex,
+    ".eml": _mail,
+    ".rtf": _rtf,
 }

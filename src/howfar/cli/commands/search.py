@@ -14,6 +14,7 @@ from howfar.cli.options import Choosing, Output, Reading, Show, Tokenizing
 from howfar.cli.terminal import say
 from howfar.core.messages import HowfarError
 
+_MOST_SNIPPETS_ON_SCREEN = 200
 _NOT_FOR_A_SEARCH = {
     "weighting",
     "columns",
@@ -77,8 +78,8 @@ def search(
         k = min(k, max(1, len(texts)))
         hits = hf.search(texts, query_texts, k, ranking=ranking, rerank=rerank, vectors=vectors)
         table = hits.to_polars()
-        if is_on_screen(output):
-            shown = pl.Series("snippet", snippets(texts, query_texts, hits), pl.String)
+        if is_on_screen(output) or output.output is not None:
+            most = _MOST_SNIPPETS_ON_SCREEN if is_on_screen(output) else None
+            shown = pl.Series("snippet", snippets(texts, query_texts, hits, most), pl.String)
             table = table.with_columns(shown.extend_constant(None, len(table) - len(shown)))
-            table = table.drop([] if queries else ["query"])
-        deliver(table, output, hits)
+        deliver(table.drop(["query"] if is_on_screen(output) and words else []), output, hits)

@@ -26,7 +26,8 @@ from howfar.engine.reducers import Skip
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.shortcuts import PRODUCT, Likeness
 from howfar.engine.sides import SparseSide
-from howfar.jobs.search.meaning import by_meaning, product
+from howfar.jobs.search.meaning import best_of, by_meaning, product
+from howfar.jobs.search.queries import Query, SearchTerms
 from howfar.jobs.search.reranking import reranked
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.preparing import prepare
@@ -36,7 +37,7 @@ from howfar.text.documents import Documents
 from howfar.text.embedding import model_name
 
 _K1, _B = 1.5, 0.75
-_RERANKED, _MOST_SNIPPETS = 50, 200
+_RERANKED = 50
 _RANKINGS, _RERANKINGS = ("bm25", "tfidf"), ("similarity_distance", "wasserstein", "emd")
 
 
@@ -56,6 +57,7 @@ def search(
         corpus: Texts, a folder, or what `hf.read` gives. As `Documents` or an `Index`, it keeps its
             postings and its vectors for the next search.
         queries: One text, or several; a table; or the `Path` of a .txt file with one on each line.
+            A "quoted phrase" must be in a document; AND, OR and NOT in capitals are operators.
         k: How many for each query.
         ranking: "bm25", or "tfidf" for the cosine.
         rerank: "similarity_distance" or "wasserstein" reorders the top 50 by how near their
@@ -82,41 +84,50 @@ def search(
     by += f", reranked by {rerank}" if rerank else ""
     LOGGER.info(Message(f"searching {counted(len(corpus), 'document')} by {by}"))
     require_places(len(queries), k, len(corpus))
-    terms = corpus.terms.counts[0]
-    query_counts = count_against(terms, queries.terms.tokens, corpus.ngram, pool_unknown=True)[1]
-    known = query_counts[:, : len(terms)]
+    terms = _terms_of(corpus)
+    parsed = [Query(text, terms) for text in queries.texts]
+    asked = terms.of([terms.with_compounds(query.words) for query in parsed]).tokens
+    query_counts = count_against(terms.counts[0], asked, corpus.ngram, pool_unknown=True)[1]
+    known = query_counts[:, : len(terms.counts[0])]
     unknown = np.flatnonzero(np.diff(known.indptr) == 0)
     if model is None and len(unknown):
         lost = [queries.row_name(row) for row in unknown]
         which = "the query" if len(queries) == 1 else f"the queries {listing(lost)}"
         warn(f"no word of {which} is in the corpus, so nothing is found")
     depth = max(1, min(len(corpus), k if rerank is None else max(k, _RERANKED)))
-    sides = _weighted_sides(corpus, query_counts, ranking)
+    sides = _weighted_sides(terms, query_counts, ranking)
     if model is None:
         indices, scores = _ranked(*sides, depth)
+        for row in np.flatnonzero([query.has_conditions for query in parsed]):
+            rows = slice(row, row + 1)
+            products = _all_products(*sides, rows)
+            indices[rows], scores[rows] = best_of(
+                products, depth, parsed[row].allowed() & (products > 0)
+            )
     else:
         by_words = partial(_all_products, *sides)
         sentence_model = corpus.embeddings.model(model_name(model))
-        indices, scores = by_meaning(corpus, queries, by_words, sentence_model, depth)
+        indices, scores = by_meaning(corpus, parsed, by_words, sentence_model, depth)
     if rerank is not None:
         relative = rerank == "similarity_distance"
-        indices, scores = reranked(corpus, known, indices, scores, relative, vectors)
+        indices, scores = reranked(terms, known, indices, scores, relative, vectors)
     indices, scores = with_places(indices, scores, k)
     question = plan.question(by)
     return Hits(question.placed(1, indices), scores, question)
 
 
-def snippets(corpus: Any, queries: Any, hits: Hits) -> list[str]:
-    """For the first hits, the stretch of the document that best fits its query."""
-    from howfar.text.evidence import snippet
-
+def snippets(corpus: Any, queries: Any, hits: Hits, most: int | None = None) -> list[str]:
+    """For each hit, or the first `most`, the stretch of the document that best fits its query."""
     plan = prepare([queries, corpus], purpose=Purpose.SEARCH)
-    rows, ranks = (axis[:_MOST_SNIPPETS] for axis in np.nonzero(hits.indices >= 0))
+    terms = _terms_of(plan.y)
+    rows, ranks = (axis[:most] for axis in np.nonzero(hits.indices >= 0))
     matches = hits.question.items(1, hits.indices[rows, ranks])
-    return [
-        snippet(plan.y.texts[match], plan.x.texts[row], plan.y)
-        for row, match in zip(rows, matches, strict=True)
-    ]
+    asked = {row: terms.with_compounds(Query(plan.x.texts[row], terms).words) for row in set(rows)}
+    return [terms.snippet(match, asked[row]) for row, match in zip(rows, matches, strict=True)]
+
+
+def _terms_of(corpus: Documents) -> SearchTerms:
+    return corpus.cache.once("search terms", lambda: SearchTerms(corpus))
 
 
 def _compressed(matrix: Any, values: Scores, width: int) -> SparseSide:
@@ -136,18 +147,20 @@ def _document_weights(counts: Any, frequencies: Indices, ranking: str) -> Scores
     return rarity[counts.indices] * counts.data / damped
 
 
-def _weighted_sides(corpus: Documents, queries: Any, ranking: str) -> tuple[SparseSide, SparseSide]:
+def _weighted_sides(
+    terms: SearchTerms, queries: Any, ranking: str
+) -> tuple[SparseSide, SparseSide]:
     """The queries and the documents, as rows whose products are the scores."""
-    counts = corpus.terms.counts[1]
+    counts = terms.counts[1]
     width = counts.shape[1]
-    frequencies = corpus.terms.frequencies
-    documents = corpus.cache.once(
+    frequencies = terms.frequencies
+    documents = terms.cache.once(
         ranking, lambda: _compressed(counts, _document_weights(counts, frequencies, ranking), width)
     )
     queries = queries.copy()
     if ranking == "tfidf":  # unknown words count in the query's length, as they do for cosine
         queries.data = to_unit_length(
-            queries.data * corpus.terms.rarities(queries.indices), queries.indptr
+            queries.data * terms.rarities(queries.indices), queries.indptr
         )
     documents.lasting = True
     known = queries[:, :width]

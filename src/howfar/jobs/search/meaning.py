@@ -1,18 +1,19 @@
 """Ranks by words and by meaning together, with feedback from the best hits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from howfar.core import resources
-from howfar.core.arrays import Floats, Indices, Scores
+from howfar.core.arrays import Flags, Floats, Indices, Scores
 from howfar.engine.best import Best
 from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.kernels.expr import Expr, cell, total
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.sides import DenseSide
+from howfar.jobs.search.queries import Query
 from howfar.text.documents import Documents
 from howfar.text.embedding import SentenceModel
 
@@ -25,9 +26,18 @@ def product(dtype: type[np.floating]) -> Expr:
     return total(cell("left", "values", dtype) * cell("right", "values", dtype), "values")
 
 
+def best_of(scores: Floats, count: int, allowed: Flags) -> tuple[Indices, Scores]:
+    """In each row, the allowed documents with the highest scores, and those scores."""
+    best = Best(scores.shape, count, scores.dtype)
+    ends = np.divmod(np.arange(scores.size), scores.shape[1])
+    best.offer(*ends, np.where(allowed, -scores, np.nan).ravel())
+    indices, negated = best.by_row()
+    return indices, -negated
+
+
 def by_meaning(
     corpus: Documents,
-    queries: Documents,
+    queries: Sequence[Query],
     by_words: Callable[[slice], Floats],
     model: SentenceModel,
     depth: int,
@@ -36,8 +46,9 @@ def by_meaning(
 
     `by_words` gives some queries' scores against every document.
     """
-    vectors, query_vectors = corpus.vectors_by(model.name), model.vectors(queries.texts, "query")
-    is_out = ~vectors.any(axis=1)
+    vectors = corpus.vectors_by(model.name)
+    query_vectors = model.vectors([query.words for query in queries], "query")
+    has_text = vectors.any(axis=1)
     side = corpus.cache.once(("vector side", model.name), partial(_lasting_side, vectors))
     scoring = Scoring(product(np.float32), {})
 
@@ -45,24 +56,18 @@ def by_meaning(
         scorer = choose_scorer(scoring, DenseSide.of({"values": block}), side)
         return _standardized(all_scores(scorer))
 
-    def best_of(scores: Floats, count: int) -> tuple[Indices, Scores]:
-        best = Best(scores.shape, count, scores.dtype)
-        ends = np.divmod(np.arange(scores.size), scores.shape[1])
-        best.offer(*ends, np.where(is_out, np.nan, -scores).ravel())
-        return best.by_row()
-
     indices, scores = np.full((len(queries), depth), -1), np.full((len(queries), depth), np.nan)
     step = 1 + min(2_000_000, resources.current().memory // _BYTES_OF_A_PAIR) // max(1, len(corpus))
     with resources.progress("ranking", len(queries)) as advance:
         for rows in resources.spans(0, len(queries) if len(corpus) else 0, step):
             words = _standardized(by_words(rows))
-            first = best_of(words + cosines(query_vectors[rows]), _FEEDBACK_HITS)[0]
+            allowed = has_text & np.array([query.allowed() for query in queries[rows]])
+            first = best_of(words + cosines(query_vectors[rows]), _FEEDBACK_HITS, allowed)[0]
             is_hit = first >= 0
             hits = is_hit.sum(axis=1, keepdims=True).clip(1).astype(np.float32)
             feedback = (vectors[first] * is_hit[..., None]).sum(axis=1) / hits
             meaning = _MEANING_WEIGHT * cosines(query_vectors[rows] + feedback)
-            indices[rows], negated = best_of(words + meaning, depth)
-            scores[rows] = -negated
+            indices[rows], scores[rows] = best_of(words + meaning, depth, allowed)
             advance(rows.stop - rows.start)
     is_blank = ~query_vectors.any(axis=1)
     indices[is_blank], scores[is_blank] = -1, np.nan

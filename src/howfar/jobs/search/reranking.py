@@ -17,7 +17,7 @@ from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.engine.scorers.bounded import in_batches
 from howfar.solver.collection import Sets, solve_listed
 from howfar.solver.ground import Ground
-from howfar.text.documents import Documents
+from howfar.text.counting import TermCounts
 from howfar.text.tokens import fold
 
 _DIMENSIONS = 150
@@ -35,9 +35,9 @@ def _corpus_vectors(weights: Any) -> Scores:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-300)
 
 
-def _given_vectors(corpus: Documents, word_vectors: Any) -> Scores:
+def _given_vectors(corpus: TermCounts, word_vectors: Any) -> Scores:
     """A row for each term, or NaN. A stem takes its own vector, or that of a word that it stems."""
-    terms, forms = list(corpus.terms.counts[0]), corpus.terms.tokens.forms
+    terms, forms = list(corpus.counts[0]), corpus.tokens.forms
     if isinstance(word_vectors, str | Path):
         word_vectors = _read_vectors(Path(word_vectors), {*terms, *forms})
     elif isinstance(word_vectors, Mapping):
@@ -70,7 +70,7 @@ def _standardized_with_gaps(values: Scores) -> Scores:
 
 
 def reranked(
-    corpus: Documents,
+    corpus: TermCounts,
     queries: Any,
     indices: Indices,
     scores: Scores,
@@ -78,10 +78,10 @@ def reranked(
     word_vectors: Any,
 ) -> tuple[Indices, Scores]:
     """The hits, reordered by standardized score minus standardized distance."""
-    counts = corpus.terms.counts[1]
+    counts = corpus.counts[1]
     if not (indices >= 0).any():
         return indices, scores
-    rarity = inverse_frequencies(corpus.terms.frequencies, len(corpus))
+    rarity = inverse_frequencies(corpus.frequencies, counts.shape[0])
     if word_vectors is None:
         vectors = corpus.cache.once(
             "vectors", lambda: _corpus_vectors(counts @ sparse.diags_array(rarity))
