@@ -149,3 +149,13 @@ def test_programs_saved_as_text(howfar):
     assert howfar("pairs work --language python").column("similarity", float)[0] == 1
     assert howfar("pairs work --token code").fails_naming("--language")
     assert howfar("pairs work --language pyton").fails_naming("did you mean 'python'")
+
+
+def test_the_report_opens_with_people_and_passages_and_its_counts_agree(howfar):
+    starter = EXAMPLES / "starter.py"
+    howfar(["pairs", EXAMPLES / "programs", "--ignore", starter, "--report", "r.html"])
+    page = page_of("r.html")
+    row = [cell.text for cell in page.select(".people td")[:4]]
+    assert row == ["S01.py", "40%, or 46 of 114 tokens", "60%", "S03.py"]
+    assert "46 of the 114 tokens of S01.py" in page.text
+    assert page.text.index("Both in full") < page.text.index("jaccard")

@@ -262,13 +262,18 @@ def test_handing_in_the_template_is_no_finding():
     assert not hf.copying(hf.Documents(texts, token="code", language="python")).stands_out.any()
 
 
-def test_short_programs_with_one_structure_go_by_their_surface():
+def test_short_programs_with_one_structure_go_by_their_surface(howfar, tmp_path):
     def solution(seed):
         a, b, *words = prose(seed, 9).split()
         return f"# {' '.join(words)}\n{a} = int(input())\n{b} = {a} * 2\nprint({b})\n"
 
     texts = [*map(solution, range(9)), solution(3).replace("\n", "\n\n")]
     assert leads(hf.copying(hf.Documents(texts, token="code", language="python"))) == [(3, 9)]
+    written(tmp_path / "all", {f"s{at}.py": f"import sys\n{text}" for at, text in enumerate(texts)})
+    assert howfar("pairs all --report r.html").status == 0
+    page = Path("r.html").read_text()
+    assert page.count("names or comments alone") == 2
+    assert re.findall("<mark>(.+?)</mark>", page) == solution(3).splitlines() * 2
 
 
 @pytest.mark.parametrize("token", ["word", "code"])

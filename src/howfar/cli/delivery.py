@@ -1,5 +1,6 @@
 """Sends a result where the options say: to the terminal or a pipe, a file, a picture, a page."""
 
+import base64
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -28,7 +29,6 @@ from howfar.io.infer.roles import name_column
 from howfar.results.base import Question, as_polars, cell_text
 from howfar.results.explanation import Explanation
 from howfar.results.found import Neighbors, Pairs
-from howfar.results.pictures.page import render
 
 _PAGE_ROWS, _PAGE_COLUMNS = 500, 40
 
@@ -77,8 +77,7 @@ def deliver(
         raise HowfarError("GeoJSON is for pairs of places, from nearest, pairs or match")
     files = pictures(table, output, result, page)  # first, so that a failure writes nothing
     if output.output is not None:
-        write_table(table, output.output)
-        terminal.say(f"wrote {counted(len(table), 'row')} to {output.output}")
+        save_table(table, output.output)
     write_all(files)
     if output.output is None:
         terminal.show(table, _unit(result))
@@ -95,6 +94,11 @@ def is_on_screen(output: Output) -> bool:
 
 def _is_map(output: Output) -> bool:
     return output.output is not None and output.output.suffix.lower() == GEOJSON
+
+
+def save_table(table: pl.DataFrame, path: Path) -> None:
+    write_table(table, path)
+    terminal.say(f"wrote {counted(len(table), 'row')} to {path}")
 
 
 def write_all(files: dict[Path, bytes]) -> None:
@@ -124,19 +128,28 @@ def pictures(
             "command": shlex.join(["howfar", *terminal.transcript.arguments]),
             "notes": terminal.transcript.notes,
             "cut": "" if shown.shape == table.shape else f"{sizes}.",
-            "columns": [terminal.heading(name, unit) for name in shown.columns],
+            "result": page_table(shown, unit),
             "may_accuse": isinstance(result, Pairs | Neighbors | Explanation) and unit is None,
-            "rows": [list(map(cell_text, row)) for row in shown.iter_rows()],
         }
         template, page_content = ("page.html", {}) if page is None else page()
         files[output.report] = render(template, picture.rendered("png"), **content | page_content)
     return files
 
 
-def page_table(title: str, table: pl.DataFrame) -> dict[str, Any]:
-    """One of the `tables` that a report shows above the result."""
+def render(template: str, png: bytes, **content: Any) -> bytes:
+    """One self-contained HTML page. Every piece of users' text goes through Jinja's escaping."""
+    import jinja2
+
+    loader = jinja2.PackageLoader("howfar.results.pictures", "")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    page = environment.get_template(template).render(png=base64.b64encode(png).decode(), **content)
+    return page.encode(errors="replace")
+
+
+def page_table(table: pl.DataFrame, unit: str | None = None) -> dict[str, Any]:
+    """A table as a report shows it."""
     rows = [list(map(cell_text, row)) for row in table.head(_PAGE_ROWS).iter_rows()]
-    return {"title": title, "columns": list(map(cell_text, table.columns)), "rows": rows}
+    return {"columns": [terminal.heading(name, unit) for name in table.columns], "rows": rows}
 
 
 def deliver_summary(
@@ -144,11 +157,7 @@ def deliver_summary(
 ) -> None:
     """Send the summary to a terminal, or else the table. `content` is for the report."""
     write_all(pictures(table, output, result, lambda: ("page.html", content)))
-    deliver(summary if is_on_screen(output) else table, _without_pictures(output), result)
-
-
-def _without_pictures(output: Output) -> Output:
-    return replace(output, plot=None, report=None)
+    deliver(summary if is_on_screen(output) else table, Output(output.output), result)
 
 
 def deliver_pairs(
@@ -175,9 +184,7 @@ def deliver_pairs(
         write_all({output.output: lines_between(starts, ends, named), **files})
         return
     write_all(files)
-    deliver(
-        named if is_on_screen(output) else result.to_polars(), _without_pictures(output), result
-    )
+    deliver(named if is_on_screen(output) else result.to_polars(), Output(output.output), result)
 
 
 def with_names(dataset: Dataset) -> tuple[Any, Any]:

@@ -1,7 +1,8 @@
 """What the report shows of each top pair."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -10,15 +11,54 @@ from howfar.catalogue.strings import StringMeasure
 from howfar.core.arrays import Indices, Scores
 from howfar.core.messages import shortened
 from howfar.io.dataset import Dataset, GroupedDataset
+from howfar.jobs.copying.results import CopiedTexts
 from howfar.results.base import cell_text
 from howfar.results.found import Neighbors, Pairs
-from howfar.results.pictures.page import Evidence, Excerpt, Mark, numbered_lines, pieces
 from howfar.text.documents import TOKEN_UNITS, Documents
 from howfar.verbs.steps import ComparisonBackdrop
+
+if TYPE_CHECKING:
+    from howfar.text.evidence import Shingled
 
 _MOST_PAIRS, _MOST_COLUMNS = 20, 300
 _TELLING = {"word": 8, "char": 45, "code": 20}
 _MOST_LINES, _MOST_PASSAGES = 400, 40
+_BY_SURFACE = (
+    "Their structure is common in the class, but their names or comments are not. Marks show the "
+    "lines that both have as typed. Grey lines are starter code, or what much of the class has."
+)
+
+
+Piece = tuple[str, str]
+"""Some text, and its kind: "shared", "ignored" or ""."""
+Heading = tuple[str, str, str]
+"""The names of a pair, and its score."""
+Mark = tuple[int, int, str]
+"""Where a piece starts and ends, and its kind."""
+
+
+class Excerpt(NamedTuple):
+    """Numbered lines of a file."""
+
+    title: str
+    lines: Sequence[tuple[int, Sequence[Piece]]]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Why one pair was called alike."""
+
+    left: str
+    right: str
+    score: str
+    cells: Sequence[tuple[str, str, str, bool]] = ()
+    """Column, both values, and whether they agree."""
+    texts: Sequence[Sequence[Piece]] = ()
+    matches: Sequence[tuple[Excerpt, Excerpt]] = ()
+    """For programs: the stretches that match, side by side."""
+    files: Sequence[Sequence[Excerpt]] = ()
+    """For programs: all the files of both."""
+    summary: str = ""
 
 
 def ends_of(result: Neighbors | Pairs) -> tuple[Indices, Indices, Scores]:
@@ -86,7 +126,7 @@ def _evidence(
         unmarked = [[(text, "")] for text in texts]
         return Evidence(*heading, texts=unmarked, summary=shortened(edits, 400))
     if isinstance(a, Documents):
-        return passage_evidence(heading, a, b)
+        return _of_passages(heading, a, b, _shingled([a, b]))
     cells = []
     for at, pairing in enumerate(plan.pairing[:_MOST_COLUMNS]):
         (ours,), (theirs,) = pairing.columns[0], pairing.columns[-1]
@@ -96,14 +136,36 @@ def _evidence(
     return Evidence(*heading, cells)
 
 
-def passage_evidence(
-    heading: tuple[str, str, str], first: Documents, second: Documents, both: Any = None
-) -> Evidence:
-    # It loads SciPy and Numba, which most commands do without.
-    from howfar.text.evidence import Shingled
+def copying_evidence(verdict: CopiedTexts, pairs: Indices) -> list[Evidence]:
+    """The passages behind these pairs, less those that the verdict set aside."""
+    (documents, passages, length), evidence = verdict.texts, []
+    for ends in zip(verdict.left[pairs], verdict.right[pairs], strict=True):
+        ignored = np.concatenate([passages.ignored_in(end) for end in ends])
+        both = _shingled([passages.documents[end] for end in ends], length, ignored)
+        first, second = (documents[end] for end in ends)
+        heading = cell_text(first.labels[0]), cell_text(second.labels[0]), ""
+        if verdict.unit == "token" and not both.shared(0):  # they stand out by their surface alone
+            marks = passages.lines_shared(*ends), passages.lines_shared(*ends[::-1])
+            files = [listing.whole() for listing in map(_Listing, (first, second), marks)]
+            pair = Evidence(*heading, files=files, summary=_BY_SURFACE)
+        else:
+            pair = _of_passages(heading, first, second, both)
+        if first.texts[0].split() == second.texts[0].split():
+            pair = replace(pair, summary=f"The two are the same, word for word. {pair.summary}")
+        evidence.append(pair)
+    return evidence
 
-    both = both or Shingled(Documents.joined([first, second]))
-    runs, sizes = [both.shared(0), both.shared(1)], np.diff(both.tokens.bounds)
+
+def _shingled(pair: list[Documents], *settings: Any) -> "Shingled":
+    from howfar.text.evidence import Shingled  # loads Numba, which most commands do without
+
+    return Shingled(Documents.joined(pair), *settings)
+
+
+def _of_passages(
+    heading: Heading, first: Documents, second: Documents, both: "Shingled"
+) -> Evidence:
+    runs, sizes = [both.shared(0), both.shared(1)], np.diff(both.located.tokens.bounds)
     if not runs[0]:
         return Evidence(*heading, summary="They have no passage in common.")
     matches, unit = both.matches(), TOKEN_UNITS[first.token] + "s"
@@ -115,7 +177,7 @@ def passage_evidence(
     summary = f"Shared stretches hold {' and '.join(parts)}. The longest has {longest} {unit}"
     summary += ", which is common in honest work." if longest < _TELLING[first.token] else "."
     if both.ignored.any():
-        summary += " Grey text was set aside, and is not counted."
+        summary += " Grey text was set aside, and never counts as shared."
     marks: list[list[Any]] = [
         [(*both.span(run), "shared") for run in runs[at]]
         + [(*span, "ignored") for span in both.ignored_spans(at)]
@@ -123,7 +185,7 @@ def passage_evidence(
     ]
     if first.token != "code":
         texts = [
-            pieces(side.texts[0], _longest(marks[at])) for at, side in enumerate((first, second))
+            _pieces(side.texts[0], _longest(marks[at])) for at, side in enumerate((first, second))
         ]
         if max(map(len, runs)) > _MOST_PASSAGES:
             summary += f" The {_MOST_PASSAGES} longest are shown."
@@ -159,7 +221,7 @@ class _Listing:
                 for start, end, kind in marks
                 if start < file.end and end > file.start
             ]
-            self.lines[file] = numbered_lines(self.text[file.start : file.end].rstrip(), in_file)
+            self.lines[file] = _numbered_lines(self.text[file.start : file.end].rstrip(), in_file)
 
     def excerpt(self, span: tuple[int, int]) -> Excerpt:
         file = next(file for file in self.files if span[0] < file.end)
@@ -174,3 +236,30 @@ class _Listing:
             Excerpt(file.name + (cut if len(lines) > _MOST_LINES else ""), lines[:_MOST_LINES])
             for file, lines in self.lines.items()
         ]
+
+
+def _pieces(text: str, marks: Sequence[Mark], context: int | None = 400) -> list[Piece]:
+    """The text cut at its marks. Of a long stretch between them, only the context is kept."""
+    parts, at = [], 0
+    for start, end, kind in [*sorted(marks), (len(text), len(text), "")]:
+        between = text[at:start]
+        if context is not None and len(between) > 3 * context:
+            between = f"{between[:context]} […] {between[-context:]}"
+        marked = text[max(at, start) : end]
+        if context is not None and len(marked) > 12 * context:
+            left_out = f"{len(marked) - 8 * context:,} more characters, all marked"
+            marked = f"{marked[: 4 * context]} [{left_out}] {marked[-4 * context :]}"
+        parts += [(between, ""), (marked, kind)]
+        at = max(at, end)
+    return [piece for piece in parts if piece[0]]
+
+
+def _numbered_lines(text: str, marks: Sequence[Mark]) -> list[tuple[int, list[Piece]]]:
+    lines: list[list[Piece]] = [[]]
+    for piece, kind in _pieces(text, marks, context=None):
+        first, *others = piece.split("\n")
+        lines[-1].append((first, kind))
+        for line in others:
+            indent = line[: len(line) - len(line.lstrip())]
+            lines.append([(indent, ""), (line.lstrip(), kind)])
+    return list(enumerate(lines, 1))

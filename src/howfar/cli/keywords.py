@@ -41,9 +41,8 @@ def read_files(
         raise HowfarError(
             "--where-first and --where-second are for two files; with one, give --where"
         )
-    shared = {name: value for name, value in flags.items() if name in NAMES}
     options = [
-        ReadOptions.of(**shared | _of_one_file(flags, at, len(files)), count_from=1)
+        ReadOptions.of(**_of_one_file(flags, at, len(files)), count_from=1)
         for at in range(len(files))
     ]
     return read_sides(
@@ -53,15 +52,13 @@ def read_files(
 
 def read_addition(path: Path, index: Index, *groups: Any) -> Dataset:
     """A file that is to be added to an index. The flags hold for the file alone."""
-    flags = typed_flags(*groups)
-    shared = {name: value for name, value in flags.items() if name in NAMES}
-    options = ReadOptions.of(**shared | _of_one_file(flags, 0, 1))
+    options = ReadOptions.of(**_of_one_file(typed_flags(*groups), 0, 1))
     return read_sides([path, index], [options, ReadOptions()])[0]
 
 
 def _of_one_file(flags: dict[str, Any], position: int, count: int) -> dict[str, Any]:
-    """One file's values of the flags that go by file. A flag typed once holds for each."""
-    chosen = {}
+    """The reader's options for one of the files. A flag that is typed once holds for each."""
+    chosen = {name: value for name, value in flags.items() if name in NAMES}
     for name in FOR_EACH_FILE:
         if values := flags.get(name):
             if len(values) > count:

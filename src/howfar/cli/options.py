@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -218,20 +218,16 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             )
         ]
 
-    def build(name: str, kind: Any, values: dict[str, Any]) -> Any:
-        if not (isinstance(kind, type) and is_dataclass(kind)):
-            return values.get(name)
-        return kind(**{field.name: build(field.name, field.type, values) for field in fields(kind)})
+    def call(function: Any, values: dict[str, Any]) -> Any:
+        arguments = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            kind = parameter.annotation
+            arguments[name] = call(kind, values) if is_dataclass(kind) else values.get(name)
+        return function(**arguments)
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        wanted = inspect.signature(command).parameters
-        command(
-            **{
-                name: build(name, parameter.annotation, values)
-                for name, parameter in wanted.items()
-            }
-        )
+        call(command, values)
 
     leaves = [leaf for leaf in flatten(command) if leaf.name not in _UNUSED.get(command, ())]
     kind = inspect.Parameter.KEYWORD_ONLY

@@ -2,29 +2,23 @@
 
 import math
 import re
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from howfar.cli.delivery import deliver, table_of_groups, write_all
-from howfar.cli.evidence import passage_evidence
+from howfar.cli.delivery import deliver, render, table_of_groups, write_all
+from howfar.cli.evidence import copying_evidence
 from howfar.cli.options import Output
 from howfar.cli.terminal import say, spelled, transcript
 from howfar.core.arrays import Indices
 from howfar.core.messages import HowfarError, counted, listing, shortened
-from howfar.jobs.copying.results import CopiedTexts, Copying
+from howfar.jobs.copying.results import CopiedTexts, Copying, Verdict
 from howfar.results.base import cell_text
-from howfar.results.pictures.page import Evidence, render
-from howfar.text.documents import Documents
-from howfar.text.evidence import Shingled
 
 _MOST_IN_FULL = 50
 _CASE_FILE, _OUR_MARK = re.compile(r"case-[0-9]+\.html"), b'name="generator" content="howfar"'
-
-Verdict = Copying | CopiedTexts
 
 
 def check_folder(folder: Path | None) -> None:
@@ -89,37 +83,22 @@ def _page(verdict: Verdict, pairs: Indices) -> tuple[str, dict[str, Any]]:
         "examined": f"{verdict.examined:,}",
         "further": [f"{cell_text(a)} and {cell_text(b)}" for a, b in zip(*names, strict=True)],
     }
-    shown = pairs[:_MOST_IN_FULL].tolist()
+    shown = pairs[:_MOST_IN_FULL]
     if isinstance(verdict, CopiedTexts):
         content["set_aside"] = [shortened(passage, 1500) for passage in verdict.set_aside]
         content["is_code"] = verdict.unit == "token"
         content["has_gaps"], content["unit"] = _has_gaps(verdict), verdict.unit
+        people = verdict.people(pairs).sort("share", descending=True, maintain_order=True)
         content["people"] = [
-            (cell_text(name), *counts, cell_text(where))
-            for name, *counts, where in verdict.people(pairs).rows()
+            (cell_text(name), *counts, cell_text(where), ignored)
+            for name, *counts, where, ignored in people.rows()
         ]
-        return "copied.html", content | {"evidence": [_of_texts(verdict, at) for at in shown]}
+        return "copied.html", content | {"evidence": copying_evidence(verdict, shown)}
     table = verdict.to_polars()
     content["questions"] = len(verdict.questions)
     content["has_key"] = bool(verdict.sheets.has_key[verdict.left[pairs]].all())
-    content["leads"] = [_of_sheets(verdict, at, table.row(at, named=True)) for at in shown]
+    content["leads"] = [_of_sheets(verdict, at, table.row(at, named=True)) for at in shown.tolist()]
     return "exam.html", content
-
-
-def _of_texts(verdict: CopiedTexts, at: int) -> Evidence:
-    (documents, passages, length), ends = verdict.texts, (verdict.left[at], verdict.right[at])
-    compared = Documents.joined([passages.documents[end] for end in ends])
-    both = Shingled(compared, length, np.concatenate([passages.ignored_in(end) for end in ends]))
-    first, second = (documents[end] for end in ends)
-    heading = cell_text(first.labels[0]), cell_text(second.labels[0]), ""
-    if verdict.unit == "token" and not both.shared(0):  # they stand out by their surface alone
-        evidence = passage_evidence(heading, first, second)
-        summary = "Their structure is common in the class, but their names or comments are not."
-        return replace(evidence, summary=summary)
-    evidence = passage_evidence(heading, first, second, both)
-    if first.texts[0].split() == second.texts[0].split():
-        return replace(evidence, summary=f"The two are the same, word for word. {evidence.summary}")
-    return evidence
 
 
 def _chance(p_value: float) -> str:

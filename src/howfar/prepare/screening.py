@@ -1,27 +1,16 @@
 """The columns that are screened, and each row's group."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from howfar.core.arrays import Indices
 from howfar.core.messages import HowfarError, Message, Notes, Option, counted, listing
 from howfar.data.collecting import as_columns, column_for, has_named_columns
 from howfar.data.columns import Column, Kind, join_columns
 from howfar.data.records import Records, Table
 from howfar.io.names import is_named_like_id, names_rows
 from howfar.prepare.plan import Draft
-
-
-class _Grouped(NamedTuple):
-    """Columns with their rows' groups. `groups` has each row's position in `labels`."""
-
-    columns: list[Column]
-    groups: Indices
-    labels: list[Any]
-    grouping: Hashable | None = None
-    """The column that the groups are from."""
 
 
 def settle_screening(draft: Draft) -> None:
@@ -37,8 +26,8 @@ def settle_screening(draft: Draft) -> None:
         sides, by, left_out, keeps_ids = _read(sources, titles, by, notes)
     else:
         sides = list(map(as_columns, sources, titles))
-    grouped = _split_by(sides[0], by, notes) if len(sides) == 1 else _stacked(*sides, notes=notes)
-    ids = [column.name for column in grouped.columns if not keeps_ids and names_rows(column)]
+    columns, keys = _split_by(sides[0], by, notes) if len(sides) == 1 else _stacked(sides, notes)
+    ids = [column.name for column in columns if not keeps_ids and names_rows(column)]
     if left_out or ids:
         notes.add(
             f"left out {listing(list(map(repr, left_out + ids)))}: an identifier separates any two "
@@ -46,11 +35,11 @@ def settle_screening(draft: Draft) -> None:
             Option("columns"),
             " keeps one",
         )
-    columns = [_codes_as_categories(column) for column in grouped.columns if column.name not in ids]
+    columns = [_codes_as_categories(column) for column in columns if column.name not in ids]
     if not columns:
         raise HowfarError("there is no column left to screen")
-    draft.columns["by"] = Column.from_codes(grouped.grouping, grouped.groups, grouped.labels)
-    draft.regroup([Table(title=titles[0], columns=columns, size=len(grouped.groups))])
+    draft.columns["by"] = keys
+    draft.regroup([Table(title=titles[0], columns=columns, size=len(keys.values))])
 
 
 def _read(
@@ -91,13 +80,10 @@ def _codes_as_categories(column: Column) -> Column:
     return Column.from_codes(column.name, codes, values)
 
 
-def _columns_at(records: Records, positions: list[int]) -> list[Column]:
-    return list(map(records.column, positions))
-
-
-def _split_by(records: Records, by: Any, notes: Notes) -> _Grouped:
+def _split_by(records: Records, by: Any, notes: Notes) -> tuple[list[Column], Column]:
+    """The columns to screen, and a column with each row's group."""
     keys, position = column_for(records, by, Option("by"))
-    columns = _columns_at(records, [at for at in range(records.shape[1]) if at != position])
+    columns = [records.column(at) for at in range(records.shape[1]) if at != position]
     if keys.has_gaps:
         notes.add(f"left out {counted(keys.missing.sum(), 'row')} with no group")
         kept = np.flatnonzero(~keys.missing)
@@ -105,12 +91,13 @@ def _split_by(records: Records, by: Any, notes: Notes) -> _Grouped:
     values, codes = keys.factorized()
     used = np.bincount(codes, minlength=len(values)) > 0
     labels = [values[at] for at in np.flatnonzero(used).tolist()]
-    return _Grouped(columns, (np.cumsum(used) - 1)[codes], labels, keys.name or None)
+    return columns, Column.from_codes(keys.name or None, (np.cumsum(used) - 1)[codes], labels)
 
 
-def _stacked(*tables: Records, notes: Notes) -> _Grouped:
+def _stacked(tables: list[Records], notes: Notes) -> tuple[list[Column], Column]:
+    """The columns that both tables have, end to end, and a column with each row's table."""
     first, second = (
-        {column.name: column for column in _columns_at(side, list(range(side.shape[1])))}
+        {column.name: column for column in map(side.column, range(side.shape[1]))}
         for side in tables
     )
     if lone := [name for name in first | second if name not in first or name not in second]:
@@ -121,4 +108,4 @@ def _stacked(*tables: Records, notes: Notes) -> _Grouped:
             raise HowfarError(f"{side.title} has no rows")
     titles = [side.title for side in tables]
     labels = [titles[0], titles[1] + " (second)" * (titles[0] == titles[1])]
-    return _Grouped(columns, np.repeat([0, 1], list(map(len, tables))), labels)
+    return columns, Column.from_codes(None, np.repeat([0, 1], list(map(len, tables))), labels)

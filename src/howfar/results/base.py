@@ -48,9 +48,8 @@ class Result(ABC):
     def heading(self) -> str: ...
 
     def _footnotes(self) -> Sequence[str]:
-        """What was decided or left out on the way."""
-        question = getattr(self, "question", None)
-        return () if question is None else question.notes
+        """What was decided or left out: the notes of its question, or else its own."""
+        return getattr(getattr(self, "question", self), "notes", ())
 
     def plot(self) -> "Figure":
         """A picture of the result, as a Matplotlib figure. Its `savefig` writes it."""

@@ -38,9 +38,6 @@ class Explanation(Result):
     """What the shares are of."""
     notes: Sequence[str] = ()
 
-    def _footnotes(self) -> Sequence[str]:
-        return self.notes
-
     def plot(self) -> "Figure":
         from howfar.results.pictures import charts
 

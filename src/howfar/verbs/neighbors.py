@@ -75,18 +75,13 @@ def nearest(
         may_leave_none=beyond is not None,
         may_mask_removed=query_rows is None,
     )
-    is_plain = constraints.is_empty and beyond is None
-    if (
-        is_plain
-        and isinstance(x, np.ndarray)
-        and (quick := ready_nearest(x, y, measure, k)) is not None
-    ):
+    is_plain = constraints.is_empty and beyond is None and isinstance(x, np.ndarray)
+    if is_plain and (quick := ready_nearest(x, y, measure, k)) is not None:
         return quick
     plan = prepare([x, y], measure, constraints=constraints)
+    by_groups = same is not None or different is not None
     with plan.bound_anywhere() as comparison:
-        neighbors = _search(
-            plan, comparison, k, query_rows, same is not None or different is not None
-        )
+        neighbors = _search(plan, comparison, k, query_rows, by_groups)
     return neighbors if beyond is None else _only_beyond(neighbors, beyond)
 
 
@@ -102,9 +97,8 @@ def _search(
     indices, distances = with_places(*reducer.by_row(), k + (query_rows is not None))
     if query_rows is not None:
         others = np.argsort(indices == query_rows[:, None], axis=1, kind="stable")[:, :k]
-        indices, distances = (
-            np.take_along_axis(array, others, 1) for array in (indices, distances)
-        )
+        indices = np.take_along_axis(indices, others, 1)
+        distances = np.take_along_axis(distances, others, 1)
     similarities = None
     if comparison.measure.has_similarity:
         filled, similarities = np.nonzero(indices >= 0), np.full_like(distances, np.nan)
@@ -131,6 +125,7 @@ def _note_the_lonely(plan: Plan, lonely: Indices, by_groups: bool) -> None:
 
 
 def _only_beyond(neighbors: Neighbors, beyond: float) -> Neighbors:
+    """Empty the place of each query whose nearest is within reach, and say how many are not."""
     is_served, question = neighbors.distances <= beyond, neighbors.question
     reach, notes = f"{beyond:g} {question.unit or ''}".strip(), Notes()
     unserved = np.flatnonzero(neighbors.indices[:, 0] < 0)
@@ -139,15 +134,8 @@ def _only_beyond(neighbors: Neighbors, beyond: float) -> Neighbors:
     notes.add(
         f"{(~is_served).sum():,} of {counted(len(neighbors), 'row')} with nothing within {reach}"
     )
-    alike = (
-        None
-        if neighbors.similarities is None
-        else np.where(is_served, np.nan, neighbors.similarities)
-    )
-    return Neighbors(
-        np.where(is_served, -1, neighbors.indices),
-        np.where(is_served, np.nan, neighbors.distances),
-        alike,
-        replace(question, notes=[*question.notes, *notes]),
-        unserved,
-    )
+    neighbors.indices[is_served], neighbors.distances[is_served] = -1, np.nan
+    if neighbors.similarities is not None:
+        neighbors.similarities[is_served] = np.nan
+    question = replace(question, notes=[*question.notes, *notes])
+    return replace(neighbors, question=question, unserved=unserved)

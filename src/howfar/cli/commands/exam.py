@@ -9,6 +9,7 @@ import howfar as hf
 from howfar.cli.delivery import working
 from howfar.cli.keywords import read_files
 from howfar.cli.options import Cases, Choosing, Many, Output, Reading, Show, without
+from howfar.cli.verdicts import check_folder, deliver_verdict
 
 
 @without(
@@ -54,7 +55,6 @@ def exam(
 
     Example: howfar exam answers.csv --key key.csv --same room --report copied.html
     """
-    from howfar.cli.verdicts import check_folder, deliver_verdict
     from howfar.prepare.answers.layouts import with_row_of_points
 
     with working(output):

@@ -59,7 +59,7 @@ def screen(
         content = {
             "heading": screening.heading(),
             "paragraphs": _HOW_TO_READ_SCREENING,
-            "tables": [page_table("How the groups differ", plain)],
+            "tables": {"How the groups differ": page_table(plain)},
             "result_title": "All the figures",
         }
         deliver_summary(table, plain, output, screening, content)
@@ -103,9 +103,9 @@ def segments(
             for row in summary.drop("silhouette").iter_rows(named=True):
                 details = "; ".join(f"{name} {value}" for name, value in list(row.items())[1:-1])
                 say(f"segment {row['segment']}: {details}; {row['sets_apart']}".rstrip("; "))
-        tables = [page_table("The segments", summary)]
+        tables = {"The segments": page_table(summary)}
         if output.report:
-            tables.append(page_table("Their typical rows", _typical_rows(rows, result)))
+            tables["Their typical rows"] = page_table(_typical_rows(rows, result))
         content = {
             "paragraphs": _HOW_TO_READ_SEGMENTS,
             "tables": tables,

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 import typer
 
 import howfar as hf
-from howfar.cli.delivery import deliver_pairs, working
+from howfar.cli.delivery import deliver_pairs, save_table, working
 from howfar.cli.keywords import measure_of, read_files, require_unit, typed_flags
 from howfar.cli.options import Comparing, File, Output, Ruling, Show
 from howfar.cli.terminal import say
 from howfar.core.messages import counted, listing
-from howfar.io.formats.write import TABLE_SUFFIXES, write_table
+from howfar.io.formats.write import TABLE_SUFFIXES
 from howfar.results.base import as_polars
 from howfar.results.found import Matching
 
@@ -63,8 +63,7 @@ def match(
         is_forced = within is None and at_least is None and not y.options.text
         _summarize(matching, names, is_forced)
         if unmatched is not None:
-            write_table(left_over, unmatched)
-            say(f"wrote {counted(len(left_over), 'row')} to {unmatched}")
+            save_table(left_over, unmatched)
         deliver_pairs(matching, output, [f"Unmatched: {listing(names, 1000)}."] if names else [])
 
 

@@ -67,24 +67,16 @@ def normalize(
         raise HowfarError("--by fits each batch on its own, so there is no one fit to keep")
     with working(output, also=[(save, ())]):
         (table,) = read_files([file], choosing, reading, by=None)
+        normalizer = (
+            methods.restored(apply) if apply else methods.normalizer(str(method), **options)
+        )
         if choosing.by:
-            normalizer = methods.normalizer(str(method), **options)
             mapped = methods.by_batch(normalizer, table, choosing.by)
-            plot = partial(normalizer.plot, table, mapped)
-            deliver(
-                mapped,
-                output,
-                SimpleNamespace(plot=plot, heading=lambda: f"{method}, by {choosing.by}"),
-            )
-            return
-        if apply is not None:
-            normalizer = methods.restored(apply)
-            mapped = normalizer.transform(table)
+            plot, heading = partial(normalizer.plot, table, mapped), f"{method}, by {choosing.by}"
         else:
-            normalizer = methods.normalizer(str(method), **options)
-            mapped = normalizer.fit_transform(table)
-        say(f"{normalizer!r} on {listing(normalizer.fitted_names)}")
+            mapped = normalizer.transform(table) if apply else normalizer.fit_transform(table)
+            plot, heading = partial(normalizer.plot, table), repr(normalizer)
+            say(f"{heading} on {listing(normalizer.fitted_names)}")
         if save is not None:
             normalizer.save(save)
-        drawing = SimpleNamespace(plot=partial(normalizer.plot, table), heading=normalizer.__repr__)
-        deliver(mapped, output, drawing)
+        deliver(mapped, output, SimpleNamespace(plot=plot, heading=lambda: heading))

@@ -12,6 +12,7 @@ from howfar.cli.evidence import evidence_page
 from howfar.cli.keywords import measure_of, read_files, require_unit, sides, typed_flags
 from howfar.cli.options import Cases, Comparing, File, Other, Output, Ruling, Show
 from howfar.cli.terminal import say
+from howfar.cli.verdicts import check_folder, deliver_verdict
 from howfar.core.messages import HowfarError, counted
 from howfar.io.dataset import TextDataset
 from howfar.io.formats.write import BATCH_SUFFIXES
@@ -57,17 +58,8 @@ def pairs(
         require_unit(measure, "--within", within)
         has_no_limit = (top, at_least, within) == (None, None, None)
         top = _DEFAULT_TOP if has_no_limit else top
-        are_submissions = isinstance(datasets[0], TextDataset) and (
-            cases or not datasets[0].options.text
-        )
-        has_own_measure = (
-            typed_flags(comparing.measuring)
-            or datasets[-1].options.given("model", "weighting")
-            or resolve(None, datasets[-1]).name
-        )
         has_own_limit = groups and not has_no_limit  # which says what makes a group
-        if are_submissions and not (has_own_measure or has_own_limit):
-            from howfar.cli.verdicts import check_folder, deliver_verdict
+        if _are_submissions(datasets, comparing, cases) and not has_own_limit:
             from howfar.jobs.copying.job import copied_texts
 
             check_folder(cases)
@@ -99,3 +91,11 @@ def pairs(
             return
         table = table_of_groups(result.groups(), result.question)
         deliver(table, output, result, partial(evidence_page, result))
+
+
+def _are_submissions(datasets: list[hf.Dataset], comparing: Comparing, cases: Path | None) -> bool:
+    """Whether these are essays or programs, for which no flag and no index has set a measure."""
+    first, last = datasets[0], datasets[-1]
+    are_texts = isinstance(first, TextDataset) and (cases is not None or not first.options.text)
+    is_set_by_flags = typed_flags(comparing.measuring) or last.options.given("model", "weighting")
+    return are_texts and not (is_set_by_flags or resolve(None, last).name)

@@ -1,12 +1,12 @@
 """From the sheets of an exam to the pairs that are most alike, and how sure that is."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from howfar.core import resources
-from howfar.core.arrays import Floats, Indices
+from howfar.core.arrays import Flags, Floats, Indices
 from howfar.core.messages import HowfarError, Message, Notes, Option, counted, listing
 from howfar.core.resources import require_memory
 from howfar.data.base import Items
@@ -14,13 +14,11 @@ from howfar.engine.best import Best
 from howfar.engine.choose import choose_scorer
 from howfar.engine.reducers import PAIR_BYTES, Skip, Within
 from howfar.engine.rules import Rules
-from howfar.io.dataset import TableDataset
 from howfar.jobs.copying import versions
 from howfar.jobs.copying.model import Model, scoring, sheets_side
-from howfar.jobs.copying.results import STANDS_OUT, Copying, count_pairs
+from howfar.jobs.copying.results import STANDS_OUT, Copying, count_pairs, question_within
 from howfar.prepare.answers.reading import Answers
 from howfar.prepare.answers.sheets import Sheets, check_scores, key_from_scores
-from howfar.results.base import Question
 from howfar.results.found import connected
 
 _SMALL_CLASS, _ONE_OPTION, _MOST_OPTIONS, _MOST_REFITS = 10, 0.9, 26, 4
@@ -33,120 +31,34 @@ _PAIR = np.dtype(
 )
 
 
-@dataclass(frozen=True)
-class Exam:
-    """The sheets, with a room, a person and a version for each."""
-
-    dataset: TableDataset
-    as_read: Sheets
-    rooms: Indices
-    persons: Indices
-    versions: Indices
-    knows_versions: bool
-    """Whether the user or the file has said which they are."""
-    keys: list[Indices]
-    scores: Floats | None
-    """The points for each answer, if the export has those."""
-    misfits: Indices
-    """The sheets that fit another version than the one that they are said to have."""
-
-    def sheets(self) -> Sheets:
-        """The sheets, each under the key of its version."""
-        answers = self.as_read.answers
-        key, has_key = self.as_read.key.copy(), self.as_read.has_key.copy()
-        members = [self.versions == version for version in np.unique(self.versions)]
-        fit = np.array(
-            [
-                [versions.fits(answers[rows], choice).mean() for choice in self.keys]
-                for rows in members
-            ]
-        )
-        for at, rows in enumerate(members):
-            if has_key[rows].all():
-                continue
-            best = int(fit[at].argmax()) if self.keys else None
-            # A key serves the version that it fits best, and any other that it fits about as well.
-            if best is not None and fit[at, best] >= 0.8 * fit[:, best].max():
-                key[rows], has_key[rows] = self.keys[best], True
-            elif self.scores is not None:
-                key[rows], has_key[rows] = key_from_scores(answers[rows], self.scores[rows]), True
-            else:
-                key[rows] = versions.commonest(answers[rows])
-        return replace(self.as_read, key=key, has_key=has_key)
-
-
-def exam_of(answers: Answers, is_one_version: bool) -> Exam:
-    """Settle each sheet's version, and check that the keys fit."""
-    sheets, rooms, keys = answers.sheets, answers.rooms, answers.keys
-    numbering, is_known = _versions(sheets, keys, answers.versions, rooms, is_one_version)
-    fitting = versions.fitting_better(sheets.answers, numbering) if is_known else numbering
-    misfits, key = np.flatnonzero(fitting != numbering), sheets.key.copy()
-    for row in misfits:
-        key[row] = key[(numbering == fitting[row]).argmax()]
-    sheets = replace(sheets, key=key)
-    exam = Exam(
-        answers.dataset,
-        sheets,
-        rooms,
-        answers.persons,
-        fitting,
-        is_known,
-        keys,
-        answers.scores,
-        misfits,
-    )
-    if keys:
-        keyed = exam.sheets()
-        check_scores(keyed.take(np.flatnonzero(keyed.has_key)))
-    return exam
-
-
-def _versions(
-    sheets: Sheets, keys: list[Indices], named: Indices | None, rooms: Indices, is_one: bool
-) -> tuple[Indices, bool]:
-    """Each sheet's version, and whether that is known and not just worked out."""
-    answers = sheets.answers
-    if is_one:
-        return np.zeros(len(answers), np.int64), True
-    if sheets.has_key.all():
-        numbering = np.unique(sheets.key, axis=0, return_inverse=True)[1].ravel()
-        return versions.joined_by_key(sheets.key, numbering), True
-    if named is not None and (named >= 0).any():
-        is_named, numbering = named >= 0, named.copy()
-        numbers = np.unique(named[is_named], return_inverse=True)[1]
-        numbering[is_named] = versions.joined_where_alike(answers[is_named], numbers)
-        kept = np.unique(numbering[is_named])
-        usual = [versions.commonest(answers[is_named & (numbering == version)]) for version in kept]
-        numbering[~is_named] = kept[versions.by_best_key(answers[~is_named], usual)]
-        return numbering, True
-    if len(keys) > 1:
-        return versions.by_best_key(answers, keys), True
-    return versions.found_in(answers, rooms), False
-
-
-def examine(exam: Exam, top: int, public: Notes) -> Copying:
+def examine_sheets(exam: Answers, is_one_version: bool, top: int, public: Notes) -> Copying:
     """The verdict on an exam. `public` gets the notes that name nobody."""
-    private, first_versions = Notes(exam.dataset.log), exam.versions
+    first_versions, is_known = _versions(exam, is_one_version)
+    exam, numbering = _refitted(exam, first_versions) if is_known else (exam, first_versions)
+    is_misfit = numbering != first_versions
+    if exam.keys:
+        keyed = _under_their_keys(exam, numbering)
+        check_scores(keyed.take(np.flatnonzero(keyed.has_key)))
     for refit in range(_MOST_REFITS + 1):
-        sheets, examined = exam.sheets(), count_pairs(exam.rooms, exam.persons, exam.versions)
-        if not examined:
+        sheets = _under_their_keys(exam, numbering)
+        if not (examined := count_pairs(exam.rooms, exam.persons, numbering)):
             raise HowfarError(
                 "no two people have one room and one version, so no pair is left to compare"
             )
-        pairs, doubles = _most_alike(exam, sheets, examined, top)
+        pairs, doubles = _most_alike(exam, sheets, numbering, examined, top)
         leads = pairs[pairs["score"] < math.log(STANDS_OUT / examined)]
-        split = None if exam.knows_versions or refit == _MOST_REFITS else _split_again(exam, leads)
-        if split is None:
+        if is_known or refit == _MOST_REFITS:
             break
-        exam = replace(exam, versions=split)
-    _describe(exam, sheets, public)
-    private.add_all(doubts := _doubtful_groups(exam, first_versions))
-    on_sheets = _on_sheets(sheets, exam.dataset, exam.rooms)
-    on_size = _on_size(sheets, doubles, examined)
-    private.add_all(map(Message, on_sheets))
-    public.add_all(map(Message, on_size))
-    pairs, dataset = pairs[: max(top, len(leads))], exam.dataset
-    shape, labels, notes = (len(dataset),) * 2, (dataset.labels,) * 2, [*public, *private]
+        if ((split := _split_again(sheets.answers, numbering, leads)) == numbering).all():
+            break
+        numbering = split
+    _describe(exam, sheets, numbering, is_known, public)
+    dataset, private = exam.dataset, Notes(exam.dataset.log)
+    doubts = [] if is_known else _on_doubtful_versions(dataset, numbering, first_versions)
+    doubts += map(Message, _on_sheets(exam, sheets, is_misfit))
+    private.add_all(doubts)
+    public.add_all(on_size := list(map(Message, _on_size(sheets, doubles, examined))))
+    pairs = pairs[: max(top, len(leads))]
     return Copying(
         pairs["left"],
         pairs["right"],
@@ -156,8 +68,8 @@ def examine(exam: Exam, top: int, public: Notes) -> Copying:
         log10_ratio=-pairs["score"] / math.log(10),
         p_value=np.exp(np.minimum(0, math.log(examined) + pairs["score"])),
         questions=sheets.questions,
-        notes=[*doubts, *on_sheets, *on_size],
-        question=Question("copying", shape, labels, True, shown=(dataset.shown,) * 2, notes=notes),
+        notes=[*doubts, *on_size],
+        question=question_within("copying", dataset, dataset.shown, [*public, *private]),
         examined=examined,
         sheets=sheets,
         public_notes=list(public),
@@ -165,12 +77,63 @@ def examine(exam: Exam, top: int, public: Notes) -> Copying:
     )
 
 
-def _most_alike(exam: Exam, sheets: Sheets, examined: int, top: int) -> tuple[np.ndarray, Floats]:
+def _versions(exam: Answers, is_one: bool) -> tuple[Indices, bool]:
+    """Each sheet's version, and whether that is known and not just worked out."""
+    sheets, answers, named = exam.sheets, exam.sheets.answers, exam.versions
+    if is_one:
+        return np.zeros(len(answers), np.int64), True
+    if sheets.has_key.all():
+        return versions.joined_by_key(sheets.key), True
+    if named is not None and (named >= 0).any():
+        is_named, numbering = named >= 0, named.copy()
+        numbers = np.unique(named[is_named], return_inverse=True)[1]
+        numbering[is_named] = versions.joined_where_alike(answers[is_named], numbers)
+        kept = np.unique(numbering[is_named])
+        usual = [versions.commonest(answers[is_named & (numbering == version)]) for version in kept]
+        numbering[~is_named] = kept[versions.by_best_key(answers[~is_named], usual)]
+        return numbering, True
+    if len(exam.keys) > 1:
+        return versions.by_best_key(answers, exam.keys), True
+    return versions.found_in(answers, exam.rooms), False
+
+
+def _refitted(exam: Answers, stated: Indices) -> tuple[Answers, Indices]:
+    """The exam and its versions, with each sheet moved to a version that it fits far better."""
+    fitting, key = versions.fitting_better(exam.sheets.answers, stated), exam.sheets.key.copy()
+    for row in np.flatnonzero(fitting != stated):
+        key[row] = key[(stated == fitting[row]).argmax()]
+    return replace(exam, sheets=replace(exam.sheets, key=key)), fitting
+
+
+def _under_their_keys(exam: Answers, numbering: Indices) -> Sheets:
+    """The sheets, each under the key of its version."""
+    answers, key, has_key = exam.sheets.answers, exam.sheets.key.copy(), exam.sheets.has_key.copy()
+    members = [numbering == version for version in np.unique(numbering)]
+    fit = np.array(
+        [[versions.fits(answers[rows], choice).mean() for choice in exam.keys] for rows in members]
+    )
+    for at, rows in enumerate(members):
+        if has_key[rows].all():
+            continue
+        best = int(fit[at].argmax()) if exam.keys else None
+        # A key serves the version that it fits best, and any other that it fits about as well.
+        if best is not None and fit[at, best] >= 0.8 * fit[:, best].max():
+            key[rows], has_key[rows] = exam.keys[best], True
+        elif exam.scores is not None:
+            key[rows], has_key[rows] = key_from_scores(answers[rows], exam.scores[rows]), True
+        else:
+            key[rows] = versions.commonest(answers[rows])
+    return replace(exam.sheets, key=key, has_key=has_key)
+
+
+def _most_alike(
+    exam: Answers, sheets: Sheets, numbering: Indices, examined: int, top: int
+) -> tuple[np.ndarray, Floats]:
     """The pairs, the most alike first; and the log ratio of each sheet with an exact copy of it."""
     require_memory(min(top, examined) * PAIR_BYTES, f"the top {top:,} pairs", "ask for fewer")
-    parts, doubles = [np.empty(0, _PAIR)], np.zeros(len(exam.versions))
-    for version in np.unique(exam.versions):
-        members = np.flatnonzero(exam.versions == version)
+    parts, doubles = [np.empty(0, _PAIR)], np.zeros(len(exam))
+    for version in np.unique(numbering):
+        members = np.flatnonzero(numbering == version)
         cohort = sheets.take(members)
         if not cohort.answered.any():
             continue
@@ -202,9 +165,9 @@ def _most_alike(exam: Exam, sheets: Sheets, examined: int, top: int) -> tuple[np
     return pairs[np.sort(np.unique(people, axis=1, return_index=True)[1])], doubles
 
 
-def _split_again(exam: Exam, leads: np.ndarray) -> Indices | None:
+def _split_again(answers: Indices, numbering: Indices, leads: np.ndarray) -> Indices:
     """The versions, with each group apart that may only stand out for a key of its own."""
-    answers, split = exam.as_read.answers, exam.versions.copy()
+    split = numbering.copy()
     both = ((answers[leads["left"]] >= 0) & (answers[leads["right"]] >= 0)).sum(axis=1)
     for group in connected(leads["left"], leads["right"]):
         members = np.flatnonzero(split == split[group[0]])
@@ -212,13 +175,15 @@ def _split_again(exam: Exam, leads: np.ndarray) -> Indices | None:
         within = float(np.median((leads["same"] / both)[np.isin(leads["left"], group)]))
         if (version := versions.version_behind(cohort, is_in, within)) is not None:
             split[members[version]] = split.max() + 1
-    return None if (split == exam.versions).all() else split
+    return split
 
 
-def _describe(exam: Exam, sheets: Sheets, public: Notes) -> None:
-    numbers, sizes = np.unique(exam.versions, return_counts=True)
+def _describe(
+    exam: Answers, sheets: Sheets, numbering: Indices, is_known: bool, public: Notes
+) -> None:
+    numbers, sizes = np.unique(numbering, return_counts=True)
     if len(numbers) > 1:
-        how = "" if exam.knows_versions else ", to judge by the answers"
+        how = "" if is_known else ", to judge by the answers"
         public.add(
             f"the test has {len(numbers)} versions{how}, with {listing(sizes.tolist())} sheets; "
             "each is examined on its own"
@@ -232,16 +197,15 @@ def _describe(exam: Exam, sheets: Sheets, public: Notes) -> None:
         )
 
 
-def _doubtful_groups(exam: Exam, first_versions: Indices) -> list[Message]:
-    (numbers, sizes), doubts = np.unique(exam.versions, return_counts=True), []
+def _on_doubtful_versions(people: Items, numbering: Indices, at_first: Indices) -> list[Message]:
+    """Notes on the worked-out versions that are small, or that were split off for standing out."""
+    (numbers, sizes), doubts = np.unique(numbering, return_counts=True), []
     for number, size in zip(numbers, sizes, strict=True):
-        is_doubtful = size < _SMALL_CLASS or number not in first_versions
-        if is_doubtful and size < sizes.max() and not exam.knows_versions:
-            rows = np.flatnonzero(exam.versions == number).tolist()
-            names = [exam.dataset.row_name(row) for row in rows]
+        if size < sizes.max() and (size < _SMALL_CLASS or number not in at_first):
             doubt = Message(
-                f"{listing(names, 30)} share answers that the rest do not, and may have had "
-                "another version or have copied. They are not accused for that; settle it with ",
+                f"{_names(people, numbering == number, 30)} share answers that the rest do not, "
+                "and may have had another version or have copied. They are not accused for that; "
+                "settle it with ",
                 Option("version"),
                 ", a ",
                 Option("key"),
@@ -249,14 +213,11 @@ def _doubtful_groups(exam: Exam, first_versions: Indices) -> list[Message]:
                 Option("version", False),
             )
             doubts.append(doubt)
-    if names := [exam.dataset.row_name(row) for row in exam.misfits.tolist()]:
-        doubts.append(
-            Message(
-                f"{listing(names, 30)}: the answers fit another version better than their own, and "
-                "are examined with that one. The version may just be written down wrongly"
-            )
-        )
     return doubts
+
+
+def _names(people: Items, is_chosen: Flags, most: int) -> str:
+    return listing([people.row_name(row) for row in np.flatnonzero(is_chosen).tolist()], most)
 
 
 def _agreements(
@@ -270,8 +231,8 @@ def _agreements(
     return counts, (chances * both).sum(axis=1)
 
 
-def _on_sheets(sheets: Sheets, records: Items, rooms: Indices) -> list[str]:
-    """Notes that name the sheets which say nothing about copying."""
+def _on_sheets(exam: Answers, sheets: Sheets, is_misfit: Flags) -> list[str]:
+    """Notes that name the sheets which were moved, or which say nothing about copying."""
     answered = sheets.answered.sum(axis=1)
     favourite = np.zeros(len(answered), np.int64)
     for option in np.argsort(-np.bincount(sheets.answers[sheets.answered]))[:_MOST_OPTIONS]:
@@ -281,14 +242,19 @@ def _on_sheets(sheets: Sheets, records: Items, rooms: Indices) -> list[str]:
     findings = {
         "blank, and not listed": answered == 0,
         "with one option down the page, which is not taken for copying": is_one_option,
-        "in no room, and compared with nobody": rooms < 0,
+        "in no room, and compared with nobody": exam.rooms < 0,
     }
-    return [
-        f"{counted(flags.sum(), 'sheet')} {what}: "
-        + listing([records.row_name(row) for row in np.flatnonzero(flags).tolist()], 20)
-        for what, flags in findings.items()
-        if flags.any()
-    ]
+    notes = []
+    if is_misfit.any():
+        notes.append(
+            f"{_names(exam.dataset, is_misfit, 30)}: the answers fit another version better than "
+            "their own, and are examined with that one. The version may just be written down "
+            "wrongly"
+        )
+    for what, flags in findings.items():
+        if count := flags.sum():
+            notes.append(f"{counted(count, 'sheet')} {what}: {_names(exam.dataset, flags, 20)}")
+    return notes
 
 
 def _on_size(sheets: Sheets, exact_copies: Floats, examined: int) -> list[str]:

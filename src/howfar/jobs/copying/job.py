@@ -2,14 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from howfar.core.resources import whole_number
-from howfar.jobs.copying.examining import exam_of, examine
+from howfar.jobs.copying.examining import examine_sheets
 from howfar.jobs.copying.results import CopiedTexts
 from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.defaults import Purpose
-from howfar.prepare.plan import Plan
 from howfar.prepare.preparing import prepare
 from howfar.text.documents import Documents
 
@@ -49,30 +46,18 @@ def copying(
         [answers], None, Purpose.COPYING, constraints, key=key, version=version, archive=archive
     )
     if isinstance(plan.x, Documents):
-        return _verdict_on_texts(plan, top, False, {})
-    return examine(exam_of(plan.x, version is False), top, plan.notes)
+        from howfar.jobs.copying.texts import examine_texts  # loads Numba
+
+        return examine_texts(plan, top)
+    return examine_sheets(plan.x, version is False, top, plan.notes)
 
 
 def copied_texts(
     x: Any, y: Any, top: int | None, archive: Any, constraints: PairConstraints, **limits: Any
 ) -> CopiedTexts:
     """The verdict of `copying`, within the limits of `pairs`. With y, only pairs with x count."""
+    from howfar.jobs.copying.texts import examine_texts
+
     plan = prepare([x, y], None, Purpose.COPYING, constraints, archive=archive)
     set_limits = {name: value for name, value in limits.items() if value is not None}
-    return _verdict_on_texts(plan, top, y is not None, set_limits)
-
-
-def _verdict_on_texts(
-    plan: Plan, top: int | None, is_between_two: bool, limits: dict[str, Any]
-) -> CopiedTexts:
-    from howfar.jobs.copying.texts import Submissions, examine_texts  # loads Numba
-
-    documents = plan.x if plan.is_alone else plan.x.join([plan.y])
-    is_new = np.arange(len(documents)) < len(plan.x)
-    groups = np.minimum(np.arange(len(documents)), len(plan.x))
-    groups = is_new.astype(np.int64) if is_between_two else groups
-    rooms = np.zeros(len(documents), np.int64)
-    if (rules := plan.rules) is not None:
-        rooms, groups = rules.same[0], groups if rules.different is None else rules.different[0]
-    submissions = Submissions(documents, groups, rooms, is_new, plan.question().shown[0])
-    return examine_texts(submissions, top, limits, plan.notes)
+    return examine_texts(plan, top, y is not None, **set_limits)

@@ -1,9 +1,12 @@
 """The runs of tokens that submissions share, less what is no sign of copying."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -115,6 +118,25 @@ class Passages:
         starts = runs.starts[own[np.isin(runs.ids[own], runs.ids[np.isin(runs.owners, others)])]]
         return int(np.diff(starts, append=starts[-1:] + length).clip(max=length).sum())
 
+    @cached_property
+    def _common_lines(self) -> set[str]:
+        """The lines that a template has, or much of the class."""
+        texts, templates = self.documents.texts, self.documents.templates
+        holders = Counter(line for text in texts for line in set(_lines(text).values()))
+        counts = np.array(list(holders.values()))
+        common = set(compress(holders, _is_common(counts, len(texts), np.zeros_like(counts), 0)))
+        starter = "" if templates is None else "\n".join(templates.texts)
+        return common.union(_lines(starter).values())
+
+    def lines_shared(self, submission: int, other: int) -> list[tuple[int, int, str]]:
+        """The start and end of each line that the other has too, and "shared" or "ignored"."""
+        in_other = set(_lines(self.documents.texts[other]).values())
+        return [
+            (*span, "ignored" if line in self._common_lines else "shared")
+            for span, line in _lines(self.documents.texts[submission]).items()
+            if line in in_other
+        ]
+
     def common_passages(self, texts: list[str]) -> list[str]:
         """The longest passages that were set aside, each once, as one of the texts spells it."""
         tokens = self.located.tokens
@@ -135,6 +157,11 @@ class Passages:
             if len(passages) == _MOST_QUOTED:
                 break
         return list(passages)
+
+
+def _lines(text: str) -> dict[tuple[int, int], str]:
+    """Each line without its white space, by its start and end."""
+    return {line.span(): "".join(line[0].split()) for line in re.finditer(r"\S.*", text)}
 
 
 def _is_common(new: Indices, class_size: int, earlier: Indices, archive_size: int) -> Flags:
@@ -165,13 +192,46 @@ def _cited(documents: Documents, located: Located) -> Flags:
     return cited
 
 
-def rarities(holders: Indices, count: int) -> Floats:
-    """Each run's weight: 1 if just two have it, and less if more of the class has."""
-    return np.log((count + 1) / np.maximum(holders - 1, 1)) / np.log(count + 1)
-
-
 def scores_of(matrix: Any, measure: str, left: Indices, right: Indices) -> Floats:
     """The similarities of listed pairs of sparse rows."""
     if not len(left) or not matrix.count_nonzero():
         return np.zeros(len(left))
     return prepare([matrix], measure).bind().scorer(Goal.SIMILARITY).paired(left, right)
+
+
+class View(NamedTuple):
+    """A row for each submission, with 1 for each run that it has."""
+
+    runs: sparse.csr_array
+    in_archive: Flags
+    """For each run."""
+    is_new: Flags
+    """For each submission."""
+
+    @classmethod
+    def of(cls, runs: sparse.csr_array, is_new: Flags) -> "View":
+        return cls(runs, runs[~is_new].sum(axis=0) > 0, is_new)
+
+    @classmethod
+    def of_words(cls, texts: Sequence[Sequence[str]], length: int, is_new: Flags) -> "View":
+        """`texts` has the words of each submission, and then of each template, whose runs go."""
+        numbers: dict[str, int] = {}
+        ids = [numbers.setdefault(word, len(numbers)) for words in texts for word in words]
+        bounds = np.cumsum([0, *map(len, texts)])
+        tokens = Tokens(list(numbers), np.array(ids, np.int32), bounds, {}, bounds)
+        runs = TokenRuns.of(tokens, length).matrix()
+        return cls.of(runs[: len(is_new)][:, runs[len(is_new) :].sum(axis=0) == 0], is_new)
+
+    def shared(self, weights: Floats, left: Indices, right: Indices) -> tuple[Floats, Floats]:
+        """The weight of the runs that each pair shares, and of those that count against it.
+
+        What the archive has counts against the archive, and links no two new submissions.
+        """
+        shared = scores_of(self.runs * np.sqrt(weights), "dot", left, right)
+        explained = scores_of(self.runs * np.sqrt(weights * self.in_archive), "dot", left, right)
+        return shared, shared - explained * (self.is_new[left] & self.is_new[right])
+
+    def likeness(self, weights: Floats, left: Indices, right: Indices) -> Floats:
+        """The pairs' weighted Jaccard similarity, by the runs that count against them."""
+        (shared, counting), totals = self.shared(weights, left, right), self.runs @ weights
+        return counting / (totals[left] + totals[right] - shared).clip(1e-9)

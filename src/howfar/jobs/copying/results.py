@@ -1,7 +1,7 @@
 """The results of looking for copied answers and texts."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from howfar.core.arrays import Flags, Floats, Indices
 from howfar.core.messages import counted
-from howfar.results.base import Columns, Question, Result, as_polars
+from howfar.results.base import Columns, Question, Result, Shown, as_polars
 from howfar.results.found import Pairs, connected
 
 if TYPE_CHECKING:
@@ -71,14 +71,8 @@ class Copying(Result):
         return ends | {name: getattr(self, name) for name in names}
 
     def plot(self) -> "Figure":
-        from howfar.results.pictures import charts
-
-        columns, line = self.table_columns(), math.log10(self.examined / STANDS_OUT)
-        names = list(zip(columns["left"], columns["right"], strict=True))
-        label = "strength of the evidence (log10 ratio)"
-        return charts.verdicts(
-            names, self.log10_ratio, self.stands_out, line, label, self.heading()
-        )
+        line = math.log10(self.examined / STANDS_OUT)
+        return _chart(self, self.log10_ratio, line, "strength of the evidence (log10 ratio)")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -129,27 +123,40 @@ class CopiedTexts(Pairs):
             [passages.found_in(*each, length) for each in zip(people, partners, strict=True)], int
         )
         sizes = np.diff(passages.located.tokens.bounds)[people]
-        places = ["; ".join(map(str, self.question.name(0, own))) for own in partners]
+        places = ["; ".join(map(str, self.question.name(0, ends))) for ends in partners]
         columns = {
             "person": self.question.name(0, people),
             f"{self.unit}s": sizes,
             "found_elsewhere": found,
+            "share": found / sizes.clip(1),
+            "found_in": np.array(places, object),
+            "set_aside": sizes - np.diff(passages.tokens.bounds)[people],
         }
-        return as_polars(
-            columns | {"share": found / sizes.clip(1), "found_in": np.array(places, object)}
-        )
+        return as_polars(columns)
 
     def table_columns(self) -> Columns:
         return super().table_columns() | {"shared": self.shared, "stands_out": self.stands_out}
 
     def plot(self) -> "Figure":
-        from howfar.results.pictures import charts
-
-        name = self.question.name
-        names = list(zip(name(0, self.left), name(1, self.right), strict=True))
         line = None if self.unit == "token" else self._needed
-        label = f"{self.unit}s in shared runs"
-        return charts.verdicts(names, self.shared, self.stands_out, line, label, self.heading())
+        return _chart(self, self.shared, line, f"{self.unit}s in shared runs")
+
+
+Verdict = Copying | CopiedTexts
+
+
+def _chart(verdict: Verdict, evidence: Any, line: float | None, label: str) -> "Figure":
+    from howfar.results.pictures import charts
+
+    name = verdict.question.name
+    names = list(zip(name(0, verdict.left), name(1, verdict.right), strict=True))
+    return charts.verdicts(names, evidence, verdict.stands_out, line, label, verdict.heading())
+
+
+def question_within(by: str, items: Any, shown: Shown | None, notes: Sequence[str]) -> Question:
+    """The `Question` of a verdict on the pairs within one collection."""
+    shape, labels = (len(items), len(items)), (items.labels, items.labels)
+    return Question(by, shape, labels, True, shown=(shown, shown), notes=notes)
 
 
 def count_pairs(rooms: Indices, groups: Indices, *alike: Indices) -> int:

@@ -1,40 +1,39 @@
 """Which essays or programs share more than honest work does. docs/methods.md has the rule."""
 
 import math
+import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from howfar.core.arrays import Flags, Floats, Indices
 from howfar.core.messages import HowfarError, Message, Notes, Option, counted, listing, shortened
-from howfar.jobs.copying import surfaces
-from howfar.jobs.copying.passages import Passages, TokenRuns, rarities, scores_of
-from howfar.jobs.copying.results import CopiedTexts, count_pairs
+from howfar.jobs.copying.passages import Passages, TokenRuns, View, scores_of
+from howfar.jobs.copying.results import CopiedTexts, count_pairs, question_within
 from howfar.prepare import defaults
-from howfar.results.base import Question
+from howfar.prepare.plan import Plan
+from howfar.results.found import connected
 from howfar.text.counting import count_terms
 from howfar.text.documents import TOKEN_UNITS, Documents
 from howfar.text.letters import without_lookalikes
 from howfar.verbs.joins import pairs
+from howfar.verbs.neighbors import nearest
 
 # The shortest run that counts, and how many tokens must be shared, in a class of short answers.
 _RULES = {"word": (6, 20), "char": (32, 110), "code": (10, 30)}
 _SHORT_ANSWERS = 200 * 200**2  # the pairs of such a class, times the words of both answers
 _LEAD_OVER_THE_CLASS, _LEAST_SHARE, _LONG_PROGRAM = 2.5, 0.3, 200
 _LONG_PART = 80  # tokens: a task may dictate a shorter one
-
-
-class Submissions(NamedTuple):
-    """The documents, and what is known of them."""
-
-    documents: Documents
-    groups: Indices
-    """Two submissions of one group are not compared."""
-    rooms: Indices
-    """Only those of one room are."""
-    is_new: Flags
-    shown: Any
+_TYPED_RUN, _STRUCTURE_RUN = 4, 10
+_OF_THE_TASK, _FEWEST_WITH_IT = 0.75, 3  # of the distinct submissions
+_NEARLY_EQUAL = 0.8
+_OWN_SHARE, _OWN_RUNS = 0.25, 60  # with less of both, what was handed in is the template
+_RUNS_OF_A_LINE, _PEERS = 12, 4
+_LEADS = np.array([[0.5, 0.5, 0, 0.3], [1 / 3, 1 / 3, 1 / 3, 0.36], [0, 0, 1, 0.75]])
+"""Weights for the leads of the three views, and what their sum must reach. Any row will do. Honest
+pairs of IR-Plag reached 0.25, 0.29 and 0.59."""
 
 
 @dataclass(frozen=True)
@@ -46,112 +45,88 @@ class _Sharing:
     """
 
     length: int
-    short: Any
-    long: Any
-    rarity: tuple[Floats, Floats]
-    is_new: Flags
+    views: list[View]
+    """Of the runs of k tokens, and of k + 1."""
+    rarities: list[Floats]
+    """Each run's weight: 1 if just two have it, and less if more of the class has."""
 
     @classmethod
     def of(cls, passages: Passages, length: int, is_new: Flags) -> "_Sharing":
         short, long = (TokenRuns.of(passages.tokens, size) for size in (length, length + 1))
-        holders = short.holders()
-        weights, long_weights = rarities(holders, short.shape[0]), np.zeros(long.shape[1])
+        count, others = len(is_new), np.maximum(short.holders() - 1, 1)
+        weights = np.log((count + 1) / others) / np.log(count + 1)
+        long_weights = np.zeros(long.shape[1])
         long_weights[long.ids] = weights[short.ids[short.starts.searchsorted(long.starts)]]
         shared = [runs.matrix(runs.holders()[runs.ids] > 1) for runs in (short, long)]
-        return cls(length, shared[0], shared[1], (weights, long_weights), is_new)
+        return cls(length, [View.of(runs, is_new) for runs in shared], [weights, long_weights])
 
     def between(self, left: Indices, right: Indices, by_rarity: bool) -> Floats:
-        """What the archive has counts against the archive, and links no two new submissions."""
-
-        def runs_shared(runs: Any, rarity: Floats) -> Floats:
-            weights, in_archive = rarity if by_rarity else 1, runs[~self.is_new].sum(axis=0) > 0
-            whole, explained = (
-                scores_of(runs * np.sqrt(weights * chosen), "dot", left, right)
-                for chosen in (np.ones(len(rarity)), in_archive * 1.0)
-            )
-            return whole - explained * (self.is_new[left] & self.is_new[right])
-
-        short, long = map(runs_shared, (self.short, self.long), self.rarity)
+        short, long = (
+            view.shared(rarity if by_rarity else np.ones(len(rarity)), left, right)[1]
+            for view, rarity in zip(self.views, self.rarities, strict=True)
+        )
         return np.maximum(self.length * short - (self.length - 1) * long, short)
 
 
 def examine_texts(
-    submissions: Submissions, top: int | None, limits: dict[str, Any], notes: Notes
+    plan: Plan, top: int | None, is_between_two: bool = False, **limits: Any
 ) -> CopiedTexts:
     """All the pairs that stand out, and the next up to `top`; or those within the limits."""
-    documents, unit = submissions.documents, TOKEN_UNITS[submissions.documents.token]
-    if len(documents) < 2:
-        raise HowfarError(f"there is {counted(len(documents), 'submission')}, and a pair takes two")
-    compared, is_new, is_code = _as_compared(documents), submissions.is_new, unit == "token"
-    typed = surfaces.as_typed(compared, is_new)
-    free = surfaces.beyond_the_task(typed, is_new)
-    *equal, is_unexplained = surfaces.nearly_equal(free, is_new)
-    passages = Passages.of(
-        compared, is_new, surfaces.first_of_each_family(equal[0], equal[1], is_new)
-    )
-    sizes, public = np.diff(passages.tokens.bounds), Notes()
+    documents = plan.x if plan.is_alone else plan.x.join([plan.y])
+    count, unit, is_code = len(documents), TOKEN_UNITS[documents.token], documents.token == "code"
+    if count < 2:
+        raise HowfarError(f"there is {counted(count, 'submission')}, and a pair takes two")
+    compared, is_new = _as_compared(documents), np.arange(count) < len(plan.x)
+    typed = _as_typed(compared, is_new)
+    free = _beyond_the_task(typed)
+    equal, is_unexplained = _nearly_equal(free)
+    passages = Passages.of(compared, is_new, _first_of_each_family(equal[0], equal[1], is_new))
+    sizes, has_surface = np.diff(passages.tokens.bounds), np.diff(free.runs.indptr) > 0
+    rooms, groups = _rooms_and_groups(plan, is_new, is_between_two)
     # A short program may have no structure of its own, and still a surface.
-    rooms = np.where(np.diff(free.runs.indptr) + sizes if is_code else sizes, submissions.rooms, -1)
-    examined = count_pairs(rooms, submissions.groups)
+    rooms = np.where((sizes > 0) | (has_surface & is_code), rooms, -1)
+    examined, public = count_pairs(rooms, groups), Notes()
     length, needed = _rule(documents.token, sizes, examined)
     ngram = documents.ngram if documents.ngram > 1 else defaults.SHINGLES[documents.token]
     public.add(
-        f"{counted(len(documents), 'submission')}: shared runs of {length} {unit}s or more are the "
+        f"{counted(count, 'submission')}: shared runs of {length} {unit}s or more are the "
         f"evidence, and the similarity is jaccard on shingles of {ngram}"
     )
     if is_code:
         public.add("so are names, strings and comments that two have as typed, and few others")
-    set_aside = _note_what_is_set_aside(passages, documents, sizes, public, notes)
-    left = right = by_surface = np.empty(0, np.int64)
-    sharing, terms = (
-        _Sharing.of(passages, length, is_new),
-        count_terms(passages.tokens, ngram, " ")[1],
-    )
-    if examined:
-        rules: dict[str, Any] = {
-            "same": np.ma.masked_less(rooms, 0),
-            "different": submissions.groups,
-        }
-        results = (
-            [pairs(terms, measure="jaccard", **limits or {"top": top}, **rules)]
-            if terms.nnz
-            else []
-        )
-        if not limits and sharing.short.nnz:
-            fewest = 1 if is_code else math.ceil(needed / length / 2)
-            results.append(pairs(sharing.short, measure="dot", at_least=fewest, **rules))
-        ends = np.hstack([[left, right], *([result.left, result.right] for result in results)])
-        if is_code:
-            leading = surfaces.leading_pairs(compared, typed, is_new)
-            alike_ends = np.hstack([np.array(equal)[:, is_unexplained], leading])
-            rooms_of, groups_of = rooms[alike_ends], submissions.groups[alike_ends]
-            is_allowed = (
-                (rooms_of[0] == rooms_of[1]) & (rooms_of[0] >= 0) & (groups_of[0] != groups_of[1])
-            )
-            has_own = (np.diff(free.runs.indptr) > 0) | (sizes >= needed)
-            is_allowed &= has_own[alike_ends].all(axis=0)
-            alike_ends = alike_ends[:, is_allowed]
-            by_surface = alike_ends[0] * len(documents) + alike_ends[1]
-            ends = ends if limits else np.hstack([ends, alike_ends])
-        left, right = np.unique(ends, axis=1)
+    set_aside = _note_what_is_set_aside(passages, documents, sizes, public, plan.notes)
+
+    sharing = _Sharing.of(passages, length, is_new)
+    terms, runs = count_terms(passages.tokens, ngram, " ")[1], sharing.views[0].runs
+    rules: dict[str, Any] = {"same": np.ma.masked_less(rooms, 0), "different": groups}
+    no_pairs, searches = np.empty((2, 0), np.int64), []
+    if examined and terms.nnz:
+        searches.append(pairs(terms, measure="jaccard", **limits or {"top": top}, **rules))
+    if examined and runs.nnz and not limits:
+        fewest = 1 if is_code else math.ceil(needed / length / 2)
+        searches.append(pairs(runs, measure="dot", at_least=fewest, **rules))
+    by_surface = no_pairs
+    if examined and is_code:
+        left, right = ends = np.hstack([equal[:, is_unexplained], _leading_pairs(compared, typed)])
+        have_own_work = (has_surface | (sizes >= needed))[ends].all(axis=0)
+        share_a_room = (rooms[left] == rooms[right]) & (rooms[left] >= 0)
+        by_surface = ends[:, have_own_work & share_a_room & (groups[left] != groups[right])]
+    listed = [[search.left, search.right] for search in searches]
+    left, right = np.unique(np.hstack([no_pairs if limits else by_surface, *listed]), axis=1)
+
     shared, evidence = (sharing.between(left, right, by_rarity) for by_rarity in (False, True))
-    if is_code:
-        stands_out = _share_long_parts(left, right, evidence, sizes)
-        stands_out |= np.isin(left * len(documents) + right, by_surface)
-    else:
-        stands_out = shared >= needed
+    stands_out = _share_long_parts(left, right, evidence, sizes) if is_code else shared >= needed
+    stands_out |= np.isin(left * count + right, by_surface[0] * count + by_surface[1])
     alike = scores_of(terms, "jaccard", left, right)
     order = np.lexsort((right, left, -alike, -evidence.round(6), ~stands_out))
     order = order[: None if top is None else max(top, int(stands_out.sum()))]
-    shape, labels = (len(documents),) * 2, (documents.labels,) * 2
-    said = [*notes, *public]
-    question = Question("jaccard", shape, labels, True, shown=(submissions.shown,) * 2, notes=said)
+    shown, notes = plan.question().shown[0], [*plan.notes, *public]
     return CopiedTexts(
         left[order],
         right[order],
         1 - alike[order],
         alike[order],
-        question,
+        question_within("jaccard", documents, shown, notes),
         shared=np.minimum(shared, np.minimum(sizes[left], sizes[right])).round().astype(int)[order],
         stands_out=stands_out[order],
         set_aside=set_aside,
@@ -159,9 +134,18 @@ def examine_texts(
         _needed=needed,
         unit=unit,
         public_notes=list(public),
-        _is_new=submissions.is_new,
+        _is_new=is_new,
         texts=(documents, passages, length),
     )
+
+
+def _rooms_and_groups(plan: Plan, is_new: Flags, is_between_two: bool) -> tuple[Indices, Indices]:
+    """Each submission's room and group. A pair must have one room, and two groups."""
+    groups = np.minimum(np.arange(len(is_new)), len(plan.x))
+    groups = is_new.astype(np.int64) if is_between_two else groups
+    if (rules := plan.rules) is None:
+        return np.zeros(len(is_new), np.int64), groups
+    return rules.same[0], groups if rules.different is None else rules.different[0]
 
 
 def _as_compared(documents: Documents) -> Documents:
@@ -228,3 +212,94 @@ def _note_what_is_set_aside(
         names = listing([documents.row_name(at) for at in empty.tolist()], 20)
         notes.add(Message(f"nothing of their own is left to compare in {names}"))
     return common
+
+
+def _as_typed(documents: Documents, is_new: Flags) -> View:
+    """The surface: what honest work leaves free, such as a program's names and comments.
+
+    Short honest solutions often have one structure, but seldom one surface too.
+    """
+    templates = [] if documents.templates is None else documents.templates.texts
+    words = [re.findall(r"\w+|\S", text) for text in (*documents.texts, *templates)]
+    return View.of_words(words, _TYPED_RUN, is_new)
+
+
+def _beyond_the_task(typed: View) -> View:
+    """The view without the runs that nearly all have, and with none for one who has little else.
+
+    Those who differ only by a line, such as their names, are one voice in saying what the task is.
+    """
+    runs, is_shared = typed.runs, typed.runs.sum(axis=0) > 1
+    voices: dict[Any, int] = {}
+    for at in np.flatnonzero(typed.is_new).tolist():
+        held = np.sort(runs.indices[runs.indptr[at] : runs.indptr[at + 1]])
+        has_own_voice = (~is_shared[held]).sum() > min(
+            _RUNS_OF_A_LINE, (1 - _NEARLY_EQUAL) * len(held)
+        )
+        voices[at if has_own_voice else held[is_shared[held]].tobytes()] = at
+    holders = runs[list(voices.values())].sum(axis=0)
+    is_free = holders < max(_FEWEST_WITH_IT, _OF_THE_TASK * len(voices))
+    free = runs @ is_free
+    has_own = (free >= _OWN_SHARE * runs.sum(axis=1)) | (free >= _OWN_RUNS)
+    kept = sparse.csr_array(runs[:, is_free] * has_own[:, None])
+    kept.eliminate_zeros()
+    return View(kept, typed.in_archive[is_free], typed.is_new)
+
+
+def _nearly_equal(free: View) -> tuple[Indices, Flags]:
+    """The pairs that are nearly equal, as two rows, and whether each is so beyond the archive."""
+    if len(people := np.flatnonzero(np.diff(free.runs.indptr))) < 2:
+        return np.empty((2, 0), np.int64), np.zeros(0, bool)
+    close = pairs(free.runs[people], measure="jaccard", at_least=_NEARLY_EQUAL)
+    left, right = people[close.left], people[close.right]
+    beyond = free.likeness(np.ones(free.runs.shape[1]), left, right)
+    return np.array([left, right]), beyond >= _NEARLY_EQUAL / 2
+
+
+def _first_of_each_family(left: Indices, right: Indices, is_new: Flags) -> Flags:
+    """Which submissions count as voices of their own, when these pairs are nearly equal."""
+    counts, is_inside = np.ones(len(is_new), bool), is_new[left] == is_new[right]
+    for family in connected(left[is_inside], right[is_inside]):
+        counts[family[1:]] = False
+    return counts
+
+
+def _leading_pairs(documents: Documents, typed: View) -> tuple[Indices, Indices]:
+    """The programs that are far more alike than either is to its next closest."""
+    as_compared, as_named, is_new = [], [], typed.is_new
+    for texts in filter(None, (documents, documents.templates)):
+        tokens, starts, ends = texts.terms.located()[0]
+        words = np.array(tokens.words, object)[tokens.ids]
+        for text, *span in zip(texts.texts, tokens.bounds, tokens.bounds[1:], strict=False):
+            places = zip(starts[slice(*span)].tolist(), ends[slice(*span)].tolist(), strict=True)
+            as_compared.append(words[slice(*span)].tolist())
+            as_named.append([word for start, end in places for word in text[start:end].split()])
+    views = (
+        typed,
+        View.of_words(as_named, _TYPED_RUN, is_new),
+        View.of_words(as_compared, _STRUCTURE_RUN, is_new),
+    )
+    weights = [1 / (view.runs.sum(axis=0) - 1).clip(1) ** 2 for view in views]
+    peers = list(map(_closest, views, weights))
+    left, right = np.unique(np.sort(np.hstack(peers), axis=0), axis=1)
+    leads = []
+    for view, worth, (rows, others) in zip(views, weights, peers, strict=True):
+        by_peer = np.zeros((len(is_new), _PEERS))
+        ranks = np.arange(len(rows)) - rows.searchsorted(rows)
+        by_peer[rows, ranks] = view.likeness(worth, rows, others)
+        usual = np.sort(by_peer)[:, :-1].mean(axis=1)
+        alike = view.likeness(worth, left, right)
+        leads.append(alike - (usual[left] + usual[right]) / 2)
+    stands_out = (_LEADS[:, :-1] @ leads >= _LEADS[:, -1:]).any(axis=0)
+    return left[stands_out], right[stands_out]
+
+
+def _closest(view: View, weights: Floats) -> Any:
+    """Each submission with its few closest, as two rows of positions."""
+    people = np.flatnonzero(np.diff(view.runs.indptr))
+    if len(people) < 2:
+        return np.empty((2, 0), np.int64)
+    weighted = sparse.csr_array(view.runs[people] * np.sqrt(weights))
+    indices = nearest(weighted, measure="cosine", k=min(_PEERS, len(people) - 1)).indices
+    rows, places = np.nonzero(indices >= 0)
+    return np.array([people[rows], people[indices[rows, places]]])

@@ -4,6 +4,7 @@ Sheets of one version agree because they know one key, so a model of two version
 take each for a ring of copiers. Answers are codes from 0, with -1 for a blank.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -59,14 +60,6 @@ def agreement(answers: Indices) -> float:
 def _is_ring(within: Any, others: Indices) -> Any:
     """Whether sheets that agree this much are too alike for people who only share a key."""
     return 1 - within < _RING_DIFFERS * (1 - agreement(others))
-
-
-def have_one_key(first: Indices, second: Indices) -> bool:
-    """Whether two groups of sheets plainly sat the same test."""
-    if min(len(first), len(second)) < _FEWEST_SHEETS:
-        small, large = sorted((first, second), key=len)
-        return bool(fits(small, commonest(large)).mean() > 0.9 * _fit_to_own_key(large) > 0)
-    return _own_key_margin(first, second) < 0.02
 
 
 def _own_key_margin(first: Indices, second: Indices) -> float:
@@ -199,36 +192,38 @@ def fitting_better(answers: Indices, versions: Indices) -> Indices:
     return np.where(is_misfit, better, versions)
 
 
+def _joined(versions: Indices, are_twins: Callable[[Flags, Flags], Any]) -> Indices:
+    """The versions, each joined to the largest that is its twin. `are_twins` gets their sheets."""
+    joined = versions.copy()
+    kept: list[int] = []
+    for number in np.argsort(-np.bincount(versions), kind="stable"):
+        twins = (other for other in kept if are_twins(versions == other, versions == number))
+        joined[versions == number] = twin = next(twins, number)
+        if twin == number:
+            kept.append(number)
+    return joined
+
+
 def joined_where_alike(answers: Indices, named: Indices) -> Indices:
     """The named versions, with those of one key joined: only the paper's colour may differ."""
-    versions = named.copy()
-    kept: list[int] = []
-    for name in np.argsort(-np.bincount(named), kind="stable"):
-        cohort = answers[named == name]
-        twin = next(
-            (version for version in kept if have_one_key(answers[named == version], cohort)), None
-        )
-        if twin is None:
-            kept.append(name)
-        else:
-            versions[named == name] = twin
-    return versions
+
+    def have_one_key(first: Flags, second: Flags) -> bool:
+        small, large = sorted((answers[first], answers[second]), key=len)
+        if len(small) < _FEWEST_SHEETS:
+            return bool(fits(small, commonest(large)).mean() > 0.9 * _fit_to_own_key(large) > 0)
+        return _own_key_margin(small, large) < 0.02
+
+    return _joined(named, have_one_key)
 
 
-def joined_by_key(keys: Indices, distinct: Indices) -> Indices:
-    """The versions, with those joined whose keys differ only where one of them is blank."""
-    versions = distinct.copy()
-    kept: dict[int, Indices] = {}
-    for number in np.argsort(-np.bincount(distinct), kind="stable"):
-        key = keys[(distinct == number).argmax()]
-        twins = (
-            at
-            for at, other in kept.items()
-            if ((other == key) | (other == NO_KEY) | (key == NO_KEY)).all()
-        )
-        versions[distinct == number] = twin = next(twins, number)
-        kept.setdefault(twin, key)
-    return versions
+def joined_by_key(keys: Indices) -> Indices:
+    """A version for each sheet's key. Keys that differ only where one is blank share theirs."""
+
+    def agree(first: Flags, second: Flags) -> Any:
+        key, other = keys[first.argmax()], keys[second.argmax()]
+        return ((key == other) | (key == NO_KEY) | (other == NO_KEY)).all()
+
+    return _joined(np.unique(keys, axis=0, return_inverse=True)[1].ravel(), agree)
 
 
 def version_behind(answers: Indices, group: Flags, within: float) -> Flags | None:

@@ -48,7 +48,7 @@ class Screening(Result):
 
     _SHOWN_ROWS, _SHOWN_COLUMNS = 40, 11
 
-    def verdict(self) -> str:
+    def heading(self) -> str:
         clear = list(dict.fromkeys(self.feature[self.q_value <= CLEAR].tolist()))
         if not clear:
             return f"no clear difference in {counted(len(self._tallies), 'column')}"
@@ -57,17 +57,11 @@ class Screening(Result):
             f"of all {clear[0]}"
         )
 
-    def heading(self) -> str:
-        return self.verdict()
-
-    def _footnotes(self) -> list[str]:
-        return self.notes
-
     def plot(self) -> "Figure":
-        from howfar.results.pictures import groups
+        from howfar.results.pictures import charts
 
         table = self.table_columns() | {"group": self.group, "clear": self.q_value <= CLEAR}
-        return groups.screening(table, self.groups, self._tallies)
+        return charts.screening(table, self.groups, self._tallies)
 
     def table_columns(self) -> Columns:
         which = ("feature", "kind") if len(self.groups) == 2 else ("group", "feature", "kind")
@@ -91,10 +85,7 @@ class TwoSample(Result):
     expected: float
     p_value: float
     shuffled: Floats
-    _notes: Sequence[str] = ()
-
-    def _footnotes(self) -> Sequence[str]:
-        return self._notes
+    notes: Sequence[str] = ()
 
     def heading(self) -> str:
         verdict = (
@@ -109,9 +100,9 @@ class TwoSample(Result):
         return {name: np.array([getattr(self, name)]) for name in names}
 
     def plot(self) -> "Figure":
-        from howfar.results.pictures import groups
+        from howfar.results.pictures import charts
 
-        return groups.shuffles(self.shuffled, self.similarity_distance, self.heading())
+        return charts.shuffles(self.shuffled, self.similarity_distance, self.heading())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -203,9 +194,9 @@ class Segments(Result):
         return {"label": names, "segment": self.labels, "distance": self.distances, **shown}
 
     def plot(self) -> "Figure":
-        from howfar.results.pictures import groups
+        from howfar.results.pictures import charts
 
-        return groups.segment_map(
+        return charts.segment_map(
             self._between, self.labels[self._mapped], self._sizes, self.heading()
         )
 

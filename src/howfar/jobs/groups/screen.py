@@ -30,24 +30,23 @@ from howfar.prepare.preparing import prepare
 from howfar.solver import line
 
 _FEW_GROUPS, _MOST_GROUPS, _MOST_BATCHES = 10, 200, 1000
+_FIGURES = "hellinger", "wasserstein", "similarity_distance", "p_value", "ks", "psi"
 
 
 class _Row(NamedTuple):
     """One column, for one group against the rest."""
 
-    position: int
-    group: int
     hellinger: float
     wasserstein: float
     similarity_distance: float
-    difference: str
     p_value: float
+    ks: float
+    psi: float
+    difference: str
     as_far: int
     """How many shuffles were as extreme."""
     excess: float
     """How far the Hellinger distance passes what shuffles give, which grows with the categories."""
-    ks: float
-    psi: float
 
 
 def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> Screening:
@@ -85,32 +84,22 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
         for label in labels
     ]
     rows, tallies = _screened(columns, members, names, bins)
-    is_clear = false_discovery_rates(np.array([row.p_value for row in rows])) <= CLEAR
-    excess, distances = np.array([(row.excess, row.hellinger) for row in rows]).reshape(-1, 2).T
-    rows = [rows[at] for at in np.lexsort((-distances, -excess.clip(min=0), ~is_clear))]
-    p_values = np.array([row.p_value for row in rows])
-    return Screening(
-        as_labels(labels[row.group] for row in rows),
-        as_labels(columns[row.position].name for row in rows),
-        as_labels(columns[row.position].kind.value for row in rows),
-        np.array([row.hellinger for row in rows]),
-        np.array([row.wasserstein for row in rows]),
-        np.array([row.similarity_distance for row in rows]),
-        p_values,
-        false_discovery_rates(p_values),
-        as_labels(row.difference for row in rows),
-        np.array([row.ks for row in rows]),
-        np.array([row.psi for row in rows]),
-        list(plan.notes),
-        labels,
-        tallies,
-    )
+    table = {name: np.array([getattr(row, name) for row in rows.values()]) for name in _FIGURES}
+    table["q_value"] = false_discovery_rates(table["p_value"])
+    table["group"] = as_labels(labels[group] for _, group in rows)
+    table["feature"] = as_labels(columns[at].name for at, _ in rows)
+    table["kind"] = as_labels(columns[at].kind.value for at, _ in rows)
+    table["difference"] = as_labels(row.difference for row in rows.values())
+    excess = np.array([row.excess for row in rows.values()])
+    order = np.lexsort((-table["hellinger"], -excess.clip(min=0), table["q_value"] > CLEAR))
+    ranked = {name: values[order] for name, values in table.items()}
+    return Screening(**ranked, notes=list(plan.notes), groups=labels, _tallies=tallies)
 
 
 def _screened(
     columns: list[Column], members: list[Indices], names: list[str], bins: int
-) -> tuple[list[_Row], dict[Hashable, tuple[list[Any], Indices]]]:
-    """A row for each column and group, and each column's counts.
+) -> tuple[dict[tuple[int, int], _Row], dict[Hashable, tuple[list[Any], Indices]]]:
+    """A row for each position of a column and each group, and each column's counts.
 
     The most telling columns get more shuffles, or in a wide table no q-value could be small.
     """
@@ -124,7 +113,7 @@ def _screened(
         tallies[tally.column.name] = tally.headings, tally.counts
         for group in groups:
             both = names[group], names[1] if len(names) == 2 else "in the rest"
-            rows[position, group] = _row(tally, position, group, both, batches)
+            rows[position, group] = _row(tally, group, both, batches)
         advance(batches == 1)
 
     with resources.progress("screening", len(columns)) as advance:
@@ -132,14 +121,14 @@ def _screened(
         while batches < _MOST_BATCHES:
             unequalled = sum(row.as_far == 0 for row in rows.values())
             least_q = 2 / (batches * BATCH) * len(rows) / max(1, unequalled)
-            close = [(row.position, [row.group]) for row in rows.values() if row.as_far < 3]
+            close = [(at, [group]) for (at, group), row in rows.items() if row.as_far < 3]
             if not unequalled or least_q < CLEAR / 2:
                 break
             resources.run(partial(work, batches := batches * 4), close)
-    return [rows[key] for key in sorted(rows)], tallies
+    return dict(sorted(rows.items())), tallies
 
 
-def _row(tally: Tally, position: int, group: int, names: tuple[str, str], batches: int) -> _Row:
+def _row(tally: Tally, group: int, names: tuple[str, str], batches: int) -> _Row:
     counts, moved, overlap, tests = tally.against_the_rest(group), np.nan, np.nan, 1
     (as_far, usual), ks = of_counts(*counts, batches), np.nan
     if (samples := tally.samples(group)) is not None:
@@ -147,18 +136,6 @@ def _row(tally: Tally, position: int, group: int, names: tuple[str, str], batche
         # Bins hide a change inside the last one, which the Wasserstein distance sees.
         as_far, tests = min(as_far, of_samples(*samples, batches)), 2
     p_value = min(1, tests * (1 + as_far) / (batches * BATCH))
-    words = difference(tally, group, names)
-    distance = float(hellinger(*counts))
-    return _Row(
-        position,
-        group,
-        distance,
-        moved,
-        overlap,
-        words,
-        p_value,
-        as_far,
-        distance - usual,
-        ks,
-        stability_index(*counts),
-    )
+    words, distance = difference(tally, group, names), float(hellinger(*counts))
+    psi = stability_index(*counts)
+    return _Row(distance, moved, overlap, p_value, ks, psi, words, as_far, distance - usual)

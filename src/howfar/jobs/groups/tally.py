@@ -59,15 +59,11 @@ def stability_index(first: Indices, second: Indices) -> float:
 
 def kolmogorov_smirnov(first: Floats, second: Floats) -> float:
     """The largest gap between the distribution functions of two sorted samples."""
-    return max(
-        float(
-            (
-                np.arange(1, len(own) + 1) / len(own)
-                - other.searchsorted(own, "right") / len(other)
-            ).max()
-        )
-        for own, other in ((first, second), (second, first))
+    leads = (
+        np.arange(1, len(ours) + 1) / len(ours) - theirs.searchsorted(ours, "right") / len(theirs)
+        for ours, theirs in ((first, second), (second, first))
     )
+    return float(max(lead.max() for lead in leads))
 
 
 def _sorted(numbers: Floats) -> Floats:
@@ -84,9 +80,8 @@ def tally_of(column: Column, members: Sequence[Indices], bins: int) -> Tally:
         return Tally(column, counts, list(values))
 
     numbers, origin = column.numbers(), 0.0
-    if (
-        is_infinite := np.isinf(numbers)
-    ).any():  # they get a bin of their own, and have no distance
+    is_infinite = np.isinf(numbers)
+    if is_infinite.any():  # they get a bin of their own, and have no distance
         finite = tally_of(replace(column, missing=column.missing | is_infinite), members, bins)
         infinite = np.array([is_infinite[rows].sum() for rows in members])
         counts = np.column_stack([finite.counts[:, :-1], infinite, finite.counts[:, -1] - infinite])
@@ -129,9 +124,8 @@ def of_counts(group: Indices, others: Indices, batches: int) -> tuple[int, float
     observed, cells = hellinger(group, totals - group) * (1 - 1e-12), tuple(sorted(totals.tolist()))
     shuffled = _shuffled_distances if len(cells) < 100 else _shuffled_distances.__wrapped__
     results = [shuffled(cells, int(group.sum()), batch, size) for batch, size in _sizes(batches)]
-    return sum(
-        len(distances) - int(distances.searchsorted(observed)) for distances, _ in results
-    ), results[0][1]
+    as_far = sum(len(distances) - int(distances.searchsorted(observed)) for distances, _ in results)
+    return as_far, results[0][1]
 
 
 @lru_cache(maxsize=2048)

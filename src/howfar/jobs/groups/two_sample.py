@@ -75,11 +75,8 @@ def two_sample(
     # Energy sees a small shift in many columns, and transport a change of spread. Each deal goes by
     # the one that is more extreme for it, so the p-value allows for having tried both.
     ranks = np.max([np.sort(own).searchsorted(own * (1 - 1e-9)) for own in statistics], axis=0)
-    p_value, observed, shuffled = (
-        float(np.mean(ranks >= ranks[0])),
-        float(statistics[0, 0]),
-        statistics[0, 1:],
-    )
+    p_value = float(np.mean(ranks >= ranks[0]))
+    observed, shuffled = float(statistics[0, 0]), statistics[0, 1:]
     return TwoSample(observed, float(shuffled.mean()), p_value, shuffled, list(plan.notes))
 
 

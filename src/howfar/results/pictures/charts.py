@@ -13,7 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from howfar.core.arrays import Indices, Scores
+from howfar.core.arrays import Floats, Indices, Scores
 from howfar.core.messages import printable
 from howfar.results.base import thinned
 
@@ -62,20 +62,20 @@ def short(label: Any, most: int = 26) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def name_ticks(axis: Any, labels: Any, **style: Any) -> None:
+def _name_ticks(axis: Any, labels: Any, **style: Any) -> None:
     axis.set_ticks(range(len(labels)), list(map(short, labels)), parse_math=False, **style)
 
 
-def count_axis(axes: Any) -> None:
+def _count_axis(axes: Any) -> None:
     """A log scale whose labels are plain numbers, since math text is off."""
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else "")
     axes.yaxis.set_minor_formatter(lambda value, _: "")
 
 
-def bars(axes: Any, names: Any, values: Any, colours: Any = FIRST) -> None:
+def _bars(axes: Any, names: Any, values: Any, colours: Any = FIRST) -> None:
     axes.barh(np.arange(len(values)), values, color=colours)
-    name_ticks(axes.yaxis, names)
+    _name_ticks(axes.yaxis, names)
     axes.invert_yaxis()
 
 
@@ -106,7 +106,7 @@ def heat_map(
         figure.colorbar(image, label=f"{measure} {kind} (bright is alike)")
         for side, axis, shown in ((0, axes.yaxis, rows[down]), (1, axes.xaxis, columns[across])):
             named: Any = name(side, shown) if len(shown) <= _MOST_NAMED else []
-            name_ticks(axis, named, rotation=90 * side)
+            _name_ticks(axis, named, rotation=90 * side)
         title += ", clustered"
         if values.shape != matrix.shape:
             title += "; a sample of {:,} by {:,}".format(*values.shape)
@@ -114,7 +114,7 @@ def heat_map(
     return figure
 
 
-def bin_edges(values: NDArray[Any], count: int = 50) -> list[float]:
+def _bin_edges(values: NDArray[Any], count: int = 50) -> list[float]:
     finite = values[np.isfinite(values)].astype(np.float64)
     low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
     pad = max(1e-9 * abs(high), 0.5 * (low == high))
@@ -129,7 +129,7 @@ def among_all_pairs(
     `behind` has distances of all pairs, how many pairs each stands for, and their number.
     """
     sample, weights, total = behind or (listed[:0], np.empty(0), 0)
-    edges = bin_edges(np.append(sample, listed))
+    edges = _bin_edges(np.append(sample, listed))
     with picture() as figure:
         axes = figure.subplots()
         if len(sample):
@@ -138,7 +138,7 @@ def among_all_pairs(
             axes.hist(sample, edges, weights=weights, color=MUTED, label=label)
         axes.hist(listed, edges, color=SECOND, label=f"the {len(listed):,} listed")
         axes.set_ylim(0.7, 30 * max(1, total, len(listed)))
-        count_axis(axes)
+        _count_axis(axes)
         axes.set(xlabel=f"{measure} distance (left is more alike)", ylabel="pairs", title=title)
         axes.legend(loc="upper left")
     return figure
@@ -161,7 +161,7 @@ def by_rank(values: NDArray[Any], label: str, title: str) -> Picture:
 def parts(named: list[tuple[str, float]], label: str, title: str) -> Picture:
     with picture(7, 1.5 + 0.25 * len(named)) as figure:
         axes = figure.subplots()
-        bars(axes, [name for name, _ in named], [value for _, value in named])
+        _bars(axes, [name for name, _ in named], [value for _, value in named])
         axes.set(xlabel=label, title=short(title, 70))
     return figure
 
@@ -174,7 +174,7 @@ def before_and_after(title: str, names: list[Any], before: Any, after: Any) -> P
             for axes, values, colour, when in zip(
                 panels, sides, (MUTED, FIRST), ("before", "after"), strict=True
             ):
-                axes.hist(values[np.isfinite(values)], bin_edges(values, 40), color=colour)
+                axes.hist(values[np.isfinite(values)], _bin_edges(values, 40), color=colour)
                 axes.set_title(f"{short(name)}, {when}")
         figure.suptitle(title)
     return figure
@@ -214,7 +214,7 @@ def balance(differences: dict[Any, tuple[float, float]], title: str) -> Picture:
         axes.axvspan(-0.1, 0.1, color="#eef1f4", label="within 0.1, which counts as balanced")
         axes.scatter(before, range(len(names)), c=MUTED, label="before matching")
         axes.scatter(after, range(len(names)), c=FIRST, label="after")
-        name_ticks(axes.yaxis, names)
+        _name_ticks(axes.yaxis, names)
         axes.invert_yaxis()
         axes.set(xlabel="difference of the means, in standard deviations", title=short(title, 70))
         figure.legend(loc="outside lower center", ncols=3)
@@ -229,7 +229,108 @@ def chances(linked: NDArray[Any], left_out: NDArray[Any], title: str) -> Picture
         if len(left_out):
             axes.hist(left_out, edges, color=MUTED, label="not linked")
         axes.set_ylim(0.7, 3 * max(1, len(linked), len(left_out)))
-        count_axis(axes)
+        _count_axis(axes)
         axes.set(xlabel="chance of being the same thing", ylabel="pairs", title=short(title, 80))
         axes.legend(loc="upper left")
+    return figure
+
+
+def screening(table: dict[str, Any], groups: list[Any], tallies: dict[Any, Any]) -> Picture:
+    ranked, two = slice(25), len(groups) == 2
+    names = [
+        name if two else f"{short(name, 14)}: {group}"
+        for name, group in zip(table["feature"], table["group"], strict=True)
+    ]
+    with picture(11, 7) as figure:
+        left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(4, 5))[0]
+        axes = left.subplots()
+        colours = np.where(table["clear"][ranked], FIRST, MUTED)
+        _bars(axes, names[ranked], table["hellinger"][ranked], colours)
+        axes.set(
+            xlabel="0: the same mix in both groups; 1: no overlap\nA grey bar could be chance.",
+            title="What tells the groups apart",
+            xlim=(0, 1),
+        )
+        panels = right.subplots(min(3, len(names)), squeeze=False)[:, 0]
+        telling = np.argsort(~table["clear"], kind="stable")
+        for panel, row in zip(panels, telling, strict=False):
+            feature, group = table["feature"][row], table["group"][row]
+            headings, counts = tallies[feature]
+            in_group = counts[groups.index(group)]
+            shares = [side / side.sum() for side in (in_group, counts.sum(axis=0) - in_group)]
+            pooled = shares[0] + shares[1]
+            kept = np.sort(np.argsort(-pooled)[: min(12, np.count_nonzero(pooled))])
+            labels = (group, groups[1] if two else "the rest")
+            drawn = [
+                panel.bar(np.arange(len(kept)) + shift, share[kept], 0.4, color=colour)
+                for share, shift, colour in zip(shares, (-0.2, 0.2), (FIRST, SECOND), strict=True)
+            ]
+            spelled = [*map(_heading, headings), "(missing)"]
+            _name_ticks(
+                panel.xaxis, [spelled[at] for at in kept], rotation=25, ha="right", fontsize=8
+            )
+            panel.set(
+                title=f"{short(feature, 50)}\n{short(table['difference'][row], 80)}",
+                ylabel="share of group",
+            )
+            panel.yaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
+            panel.legend(drawn, list(map(short, labels)))
+    return figure
+
+
+def _heading(heading: Any) -> Any:
+    if isinstance(heading, tuple) and len(heading) == 2:
+        return " to ".join(dict.fromkeys(map(short, heading)))
+    return heading
+
+
+def shuffles(values: Floats, observed: float, title: str) -> Picture:
+    with picture() as figure:
+        axes = figure.subplots()
+        edges = _bin_edges(np.append(values, observed))
+        axes.hist(
+            values, edges, color=MUTED, label=f"{len(values):,} random splits of all the rows"
+        )
+        axes.axvline(observed, color=SECOND, linewidth=2, label="the two sets as they are")
+        axes.set(
+            xlabel="similarity distance (right is farther apart)", ylabel="splits", title=title
+        )
+        figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+def _flattened(distances: Scores) -> tuple[Floats, float]:
+    """Classical scaling to the plane, and the share of the distances' variance that it keeps."""
+    true = distances.astype(np.float64) / (distances.max() or 1)
+    inner = -(((true + true.T) / 2) ** 2) / 2
+    inner -= inner.mean(axis=0)
+    inner -= inner.mean(axis=1, keepdims=True)
+    lengths, axes = np.linalg.eigh(inner)
+    points = axes[:, :-3:-1] * np.sqrt(lengths[:-3:-1].clip(0))
+    above = np.triu_indices(len(true), 1)
+    drawn, true = np.linalg.norm(points[above[0]] - points[above[1]], axis=1), true[above]
+    if min(drawn.std(), true.std()) < 1e-12:
+        return points, float(np.allclose(drawn, true))
+    return points, float(np.corrcoef(drawn, true)[0, 1] ** 2)
+
+
+def segment_map(distances: Scores, labels: Indices, sizes: Indices, title: str) -> Picture:
+    """A map of the segments. The first items are the segments' typical ones, in order."""
+    points, kept = _flattened(distances)
+    with picture(9, 6.5) as figure:
+        axes, colours = figure.subplots(), colormaps["tab10" if len(sizes) <= 10 else "tab20"]
+        for segment, size in enumerate(sizes):
+            colour, name = colours(segment % colours.N), f"{segment}: {size:,} rows"
+            across, up = points[labels == segment].T
+            axes.scatter(across, up, s=12, color=colour, alpha=0.6, linewidths=0, label=name)
+            box = {"boxstyle": "circle", "facecolor": "white", "edgecolor": colour, "linewidth": 2}
+            axes.annotate(str(segment), points[segment], ha="center", va="center", bbox=box)
+        caption = (
+            f"Alike rows lie close, and a circle marks a typical row. The map of {len(points):,} "
+            f"rows keeps {kept:.0%} of the variation in their distances."
+        )
+        axes.set(xticks=[], yticks=[], xlabel=caption, title=title)
+        axes.set_aspect("equal", "datalim")
+        if len(sizes) <= 20:
+            figure.legend(loc="outside right upper", title="segment", markerscale=2)
     return figure
