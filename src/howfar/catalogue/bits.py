@@ -12,7 +12,7 @@ from howfar.catalogue.encoders import WEIGHTED, Aligned, Encoder, Form, scalar_c
 from howfar.catalogue.pair import Pair, as_words, count_bits, pack_bits
 from howfar.core.arrays import Flags, Indices, Rows
 from howfar.core.messages import HowfarError, Option
-from howfar.data.columns import ABSENT, MISSING, Features, features
+from howfar.data.columns import ABSENT, MISSING, Features
 from howfar.data.grid import Grid
 from howfar.data.records import Records
 from howfar.engine.kernels import expr
@@ -139,9 +139,8 @@ class Bits(Encoder):
     def fit(cls, aligned: Aligned) -> Encoder:
         if aligned.options.get("packed"):
             return PackedBits()
-        if aligned.options["present"] is None and all(
-            side.is_numeric for side in aligned.everything
-        ):
+        are_numbers = all(side.is_numeric for side in aligned.everything)
+        if are_numbers and aligned.options["present"] is None:
             return cls()
         return FeatureBits.fit(aligned)
 
@@ -158,30 +157,23 @@ class Bits(Encoder):
     def _present(self, items: Records, rows: Rows) -> Flags:
         return items.nonzero(rows)
 
-    def _known(self, items: Records, rows: Rows) -> Flags:
-        return items.known(rows)
-
     def form(self, aligned: Aligned) -> Form:
         sources, learned = self._sources(aligned.width), self.learned(aligned)
         constants = aligned.constants() | scalar_constants(features=len(sources))
         if aligned.weights is None:
             constants["learned"] = pack_bits(learned[None])[0]
         else:
-            constants |= {
-                "learned": learned.astype(np.float64),
-                "weights": aligned.weights[sources],
-            }
+            constants["learned"] = learned.astype(np.float64)
+            constants["weights"] = aligned.weights[sources]
         dtype = "float64" if aligned.weighted else "uint64"
         pair = BinaryPair(dtype, aligned.weighted, aligned.gaps, unlearned=not learned.all())
-        from_flags = not aligned.weighted and aligned.x.dtypes | aligned.y.dtypes == {
-            np.dtype(bool)
-        }
+        from_flags = not aligned.weighted and all(side.is_boolean for side in aligned.sides)
         return Form(pair, constants, cells=1 + len(sources) // (8 if from_flags else 1))
 
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         present, valid = self._present(items, rows), None
         if form.pair.gaps:
-            valid = self._known(items, rows)[:, self._sources(items.shape[1])]
+            valid = items.known(rows)[:, self._sources(items.shape[1])]
         if form.pair.weighted:
             values = present.astype(np.float64)
             return {"values": values if valid is None else np.where(valid, values, np.nan)}
@@ -209,16 +201,12 @@ class PackedBits(Bits):
             )
         for side in aligned.sides:
             side.require_numbers("packed=True", "give bytes, as numpy.packbits makes them")
+            if np.dtype(bool) in side.dtypes:
+                problem = f"{side.title} holds booleans, not bytes; leave out "
+                raise HowfarError(problem, Option("packed", True))
             if side.dtypes != {np.dtype(np.uint8)}:
-                if np.dtype(bool) in side.dtypes:
-                    raise HowfarError(
-                        f"{side.title} holds booleans, not bytes; leave out ",
-                        Option("packed", True),
-                    )
-                side.refuse(
-                    lambda block: ~np.isin(block, range(256)),
-                    "is {value}, and packed=True takes bytes, from 0 to 255",
-                )
+                problem = "is {value}, and packed=True takes bytes, from 0 to 255"
+                side.refuse(lambda block: ~np.isin(block, range(256)), problem)
         bits = 8 * aligned.width
         constants = aligned.constants() | scalar_constants(features=bits, total_weight=bits)
         return Form(BinaryPair("uint64", unlearned=False), constants, cells=1 + aligned.width // 4)
@@ -246,10 +234,7 @@ class FeatureBits(Bits):
         if isinstance(present, Mapping):
             for name in present:
                 aligned.layout.position(name, Option("present"))
-        columns = [
-            features(aligned.x.column_name(at), aligned.columns_at(at), present, has_reference)
-            for at in range(aligned.width)
-        ]
+        columns = [aligned.features_at(at) for at in range(aligned.width)]
         if has_reference and present is not None and not isinstance(present, Mapping):
             names = {str(name).partition("=")[2] for column in columns for name in column.names}
             for value in present if isinstance(present, list | tuple | set) else [present]:
@@ -280,13 +265,8 @@ class FeatureBits(Bits):
         return np.arange(width).repeat(np.diff(self._starts))
 
     def learned(self, aligned: Aligned) -> Flags:
-        sizes = np.diff(self._starts)
-        return np.concatenate(
-            [
-                np.arange(size) < column.learned
-                for size, column in zip(sizes, self.columns, strict=True)
-            ]
-        )
+        sizes = zip(np.diff(self._starts), self.columns, strict=True)
+        return np.concatenate([np.arange(size) < column.learned for size, column in sizes])
 
     def form(self, aligned: Aligned) -> Form:
         form = super().form(aligned)
@@ -303,20 +283,17 @@ class FeatureBits(Bits):
     def parts(self, items: Records, rows: Rows, form: Form) -> Parts:
         parts = super().parts(items, rows, form)
         if self.coded:
-            codes = items.numbers(rows)[:, self.coded]
-            parts["codes"] = np.where(codes == MISSING, np.nan, codes)
+            parts["codes"] = items.numbers(rows)[:, self.coded]
         return parts
 
     def recode(self, items: Records) -> Records:
-        cells = [column.cells(items.column(at)) for at, column in enumerate(self.columns)]
-        return Grid(title="", array=np.column_stack(cells))
+        columns = [column.cells(items.column(at)) for at, column in enumerate(self.columns)]
+        cells = np.column_stack(columns)
+        return Grid(title="", array=np.where(cells == MISSING, np.nan, cells))
 
     def _present(self, items: Records, rows: Rows) -> Flags:
-        cells = items.numbers(rows, np.int64)
+        cells = items.numbers(rows)
         block = np.zeros((len(cells), self._starts[-1]), bool)
         row, column = np.nonzero((cells >= 0) & (np.diff(self._starts) > 0))
-        block[row, self._starts[column] + cells[row, column]] = True
+        block[row, self._starts[column] + cells[row, column].astype(np.int64)] = True
         return block
-
-    def _known(self, items: Records, rows: Rows) -> Flags:
-        return items.numbers(rows, np.int64) != MISSING

@@ -40,7 +40,7 @@ class NominalPair(Pair):
 
 
 def _is_binary(records: Records) -> bool:
-    if records.dtypes == {np.dtype(bool)}:
+    if records.is_boolean:
         return True
     whole = records.is_numeric and all(dtype.kind in "biu" for dtype in records.dtypes)
     return whole and records.extent[0] >= 0 and records.extent[1] <= 1
@@ -79,9 +79,8 @@ class Codes(Encoder):
         return np.min_scalar_type(max(map(len, self.vocabularies), default=0) + 1)
 
     def form(self, aligned: Aligned) -> Form:
-        return Form(
-            NominalPair(self.dtype.name, aligned.weighted, aligned.gaps), aligned.constants()
-        )
+        pair = NominalPair(self.dtype.name, aligned.weighted, aligned.gaps)
+        return Form(pair, aligned.constants())
 
     def cell_codes(self, aligned: Aligned) -> list[dict[Any, int]]:
         return [{value: at + 1 for value, at in known.items()} for known in self.vocabularies]

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import lru_cache, partial
@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from howfar.catalogue.encoders import Aligned, Encoder, Form, align_sides, look_packed
-from howfar.catalogue.pair import Formula, Pair
+from howfar.catalogue.encoders import Aligned, Encoder, Form, each_once, look_packed, spread_option
+from howfar.catalogue.pair import Formula, Pair, sum_of_both
 from howfar.core.arrays import Floats, Indices, Scores
 from howfar.core.cache import Cache
-from howfar.core.messages import HowfarError, Option
+from howfar.core.messages import HowfarError, Message, Option
 from howfar.data.base import Items, as_labels
+from howfar.data.collecting import align
 from howfar.data.grid import Grid
 from howfar.data.records import Records
 from howfar.engine.choose import Scoring, choose_scorer
-from howfar.engine.kernels.expr import Expr, Parts, item, minimum
+from howfar.engine.kernels.expr import Expr, Parts, minimum
 from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.scorers.bounded import refined
@@ -94,7 +95,7 @@ class Comparison(ABC):
     measure: "Measure"
     x: Items
     y: Items
-    dtype: np.dtype[Any]
+    dtype: np.dtype[Any] = np.dtype(np.float64)
     encoder: Encoder | None = None
     """None for a measure that learns nothing, and takes its items as they are."""
     left: Side
@@ -126,26 +127,29 @@ class Comparison(ABC):
         """The latitudes and longitudes of x and y, if their items are places."""
         return None
 
-    @abstractmethod
     def undefined_items(self) -> tuple[Indices, Indices]:
         """The items of x, and of y, that cannot be compared with anything."""
+        return np.empty(0, np.int64), np.empty(0, np.int64)
 
-    @abstractmethod
-    def why_undefined(self) -> str: ...
+    def why_undefined(self) -> str:
+        return self.measure.undefined
 
     @abstractmethod
     def explain(self, distance: float, similarity: float | None) -> Explanation:
         """The evidence for the first item of x against the first of y."""
 
 
+def shares_by_pair(table: Mapping[str, Any]) -> dict[Hashable, float]:
+    """The "share" of each row of an explanation's table, under its "left" and its "right"."""
+    pairs = zip(table["left"].tolist(), table["right"].tolist(), strict=True)
+    return dict(zip(pairs, table["share"].tolist(), strict=True))
+
+
 @lru_cache(maxsize=1024)
 def _traced(formula: Formula, pair: Pair, dtype: np.dtype[Any], marked: bool) -> Expr:
     """The formula as an expression, plus any sparse rows' marks: 0, or NaN if undefined."""
     score = pair.score(formula).astype(dtype)
-    if not marked:
-        return score
-    marks = item("left", "mark", np.float64) + item("right", "mark", np.float64)
-    return score + marks.astype(dtype)
+    return score + sum_of_both("mark").astype(dtype) if marked else score
 
 
 def aligned_for(
@@ -155,11 +159,48 @@ def aligned_for(
     reference: Records | None,
     are_texts: bool = False,
 ) -> Aligned:
-    """Align both sides for a measure. It learns from `reference`, unless it has its own."""
+    """Align and check both sides. The measure learns from `reference`, unless it has its own."""
     if "reference" in measure.options and not are_texts:  # whose reference is read beforehand
         reference = measure.reference_rows
-    aligned = align_sides(measure.name, measure.all_options, x, y, reference, measure.encoder)
-    return replace(aligned, joint=measure.joint) if measure.joint else aligned
+    options, encoder = measure.all_options, measure.encoder
+    # The queries come last, so that they have no say in how y's columns are laid out.
+    inputs, missing = [y if reference is None else reference, y, x], options.get("missing")
+    skips_by_default = encoder.skips_gaps or any(records.is_table for records in inputs)
+    skips = skips_by_default if missing is None else missing == "skip"
+    aligned = align(each_once(encoder.select, inputs))
+    layout, weights = aligned[0], None
+    kept: Sequence[int] = range(layout.shape[1])
+    if not kept and len(x) and len(y) and not layout.open_ended:
+        raise HowfarError(f"{x.title} has no columns to compare")
+    if options.get("weights") is not None and kept:
+        weights = spread_option(layout, "weights", options["weights"], 1)
+        if not weights.any():
+            raise HowfarError("all the weights are 0; give at least one column some weight")
+        kept, weights = np.flatnonzero(weights).tolist(), weights[weights > 0]
+        aligned = each_once(lambda records: records.select(kept), aligned)
+    learned_from, y, x = aligned
+    for records in (learned_from, x, y):
+        _check_cells(records, skips, "missing" in options)
+    return Aligned(
+        name=measure.name,
+        x=x,
+        y=y,
+        reference=None if reference is None else learned_from,
+        options=options,
+        weights=weights,
+        gaps=x.has_gaps or y.has_gaps,
+        dtype=np.promote_types(x.result_dtype, y.result_dtype),
+        layout=layout,
+        kept=kept,
+        joint=measure.joint,
+    )
+
+
+def _check_cells(records: Records, skips: bool, can_skip: bool) -> None:
+    records.require_finite()
+    if records.has_gaps and not skips:
+        way_out = Message(", or give the measure ", Option("missing", "skip")) if can_skip else ""
+        records.refuse(np.isnan, "is missing (NaN); fill it in or drop the row", way_out)
 
 
 def _require_known_bytes(measure: "RowMeasure", aligned: Aligned) -> None:
@@ -192,9 +233,7 @@ class RowComparison(Comparison):
         self.x, self.y, self.dtype = aligned.x, aligned.y, aligned.dtype
         self.form = self.encoder.form(aligned)
         self.right = fitted.side(aligned.y, self.form)
-        self.left = (
-            self.right if aligned.x is aligned.y else self.encoder.encode(aligned.x, self.form)
-        )
+        self.left = self.right if self.x is self.y else self.encoder.encode(self.x, self.form)
         self._is_sparse = isinstance(self.right, SparseSide)
 
     def scoring(self, goal: Goal) -> Scoring:
@@ -282,11 +321,10 @@ class RowComparison(Comparison):
         return explanation(table, shares=by_name, _whole=self.measure.term_of)
 
     def _evidence_by_column(self) -> Parts:
-        positions = range(self.given.width)
-        table = {"column": as_labels(map(self.x.column_name, positions))}
-        for heading, side in (("left", self.x), ("right", self.y)):
-            table[heading] = as_labels(side.column(position).cell(0) for position in positions)
-        return table | {"share": self._terms()}
+        term = cast(Formula, self.measure.term)(self.form.pair)
+        left, right = (cast(DenseSide, side)[0:1] for side in (self.left, self.right))
+        terms = terms_by_column(term, self.given.width, left, right, self.form.constants)
+        return self.given.first_pair() | {"share": terms[0].astype(np.float64)}
 
     def _counts(self) -> dict[str, float]:
         first, number = np.zeros(1, np.int64), float if self.form.pair.weighted else int
@@ -295,14 +333,6 @@ class RowComparison(Comparison):
             scorer = choose_scorer(Scoring(count, self.form.constants), self.left, self.right)
             counts[name] = number(scorer.paired(first, first)[0])
         return counts
-
-    def _terms(self) -> Floats:
-        if (shares := self.encoder.shares(self.given)) is not None:
-            return shares
-        term = cast(Formula, self.measure.term)(self.form.pair)
-        left, right = (cast(DenseSide, side)[0:1] for side in (self.left, self.right))
-        terms = terms_by_column(term, self.given.width, left, right, self.form.constants)
-        return terms[0].astype(np.float64)
 
 
 def _as_vectors(documents: Documents, title: str) -> Grid:
@@ -353,19 +383,15 @@ class DocumentComparison(RowComparison):
         """The shared passages, and the shared terms by the product of their weights."""
         from howfar.text.evidence import shared_passages
 
+        passages = shared_passages(*self.documents)
+        explanation = replace(super().explain(distance, similarity), passages=passages)
         if not self.x.is_sparse:
-            passages = shared_passages(*self.documents)
-            return replace(super().explain(distance, similarity), passages=passages)
+            return explanation
         a, b = (side.numbers(slice(0, 1))[0] for side in (self.x, self.y))
         shared = np.flatnonzero(a * b)
         shared = shared[np.argsort(-(a * b)[shared], kind="stable")]
         terms = [self.x.column_name(term) for term in shared.tolist()]
         shares = (a * b)[shared] / (a @ b or 1)
         table = {"term": as_labels(terms), "left": a[shared], "right": b[shared], "share": shares}
-        return replace(
-            super().explain(distance, similarity),
-            _table=table,
-            shares=dict(zip(terms, shares.tolist(), strict=True)),
-            passages=shared_passages(*self.documents),
-            _whole="similarity",
-        )
+        by_term = dict(zip(terms, shares.tolist(), strict=True))
+        return replace(explanation, _table=table, shares=by_term, _whole="similarity")

@@ -8,7 +8,7 @@ import numpy as np
 from howfar.catalogue.bits import BinaryPair, Bits, learned_width
 from howfar.catalogue.codes import Codes, NominalPair
 from howfar.catalogue.encoders import Aligned, Encoder, Form, scalar_constants
-from howfar.catalogue.numbers import Numbers
+from howfar.catalogue.numbers import Directions
 from howfar.catalogue.pair import NormalizedPair, Pair
 from howfar.data.records import Records
 from howfar.engine.kernels.expr import Expr, column_constant, parameter
@@ -51,7 +51,7 @@ def why_dense(kind: type[Encoder], aligned: Aligned) -> str | None:
         return "a missing value"
     if aligned.options.get("present") is not None or not all(s.is_numeric for s in aligned.sides):
         return "categories"
-    if aligned.has_residues and issubclass(kind, Numbers | Codes):
+    if aligned.has_residues and not issubclass(kind, Bits | Directions):
         return "integers beyond 2^53"
     return None
 
@@ -81,7 +81,7 @@ class Compressed(Encoder):
         if self.dense is not None:
             return self.dense.form(aligned)
         constants = aligned.constants()
-        are_flags = all(side.dtypes == {np.dtype(bool)} for side in aligned.sides)
+        are_flags = all(side.is_boolean for side in aligned.sides)
         if issubclass(self.kind, Codes) and not are_flags:
             return Form(_SparseNominalPair("float64", aligned.weighted), constants)
         learned = learned_width(aligned)

@@ -12,8 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from howfar.catalogue.pair import Pair, pack_bits
 from howfar.core.arrays import Flags, Floats, Rows
-from howfar.core.messages import HowfarError, Message, Option, counted
-from howfar.data.collecting import align
+from howfar.core.messages import HowfarError, Option, counted
+from howfar.data.base import as_labels
 from howfar.data.columns import MISSING, Column, Features, Kind, features, vocabulary
 from howfar.data.grid import Chunked, Grid
 from howfar.data.records import JointColumns, Records, table_like
@@ -44,7 +44,7 @@ class Aligned:
     layout: Records
     """The columns as options name them, before those of weight 0 were dropped."""
     kept: Sequence[int]
-    joint: Sequence[JointColumns] = ()
+    joint: Sequence[JointColumns]
 
     @property
     def width(self) -> int:
@@ -73,7 +73,11 @@ class Aligned:
 
     def columns_at(self, position: int) -> list[Column]:
         """One column of `everything`."""
-        return _each_once(lambda records: records.column(position), self.everything)
+        return each_once(lambda records: records.column(position), self.everything)
+
+    def features_at(self, position: int) -> Features:
+        name, present = self.x.column_name(position), self.options["present"]
+        return features(name, self.columns_at(position), present, self.reference is not None)
 
     def learn_from(self, what: str) -> Records:
         if self.reference is None:
@@ -92,21 +96,29 @@ class Aligned:
             dtype = next(iter(chosen.dtypes)) if len(chosen.dtypes) == 1 else float
             return Grid(title=records.title, names=names, array=chosen.numbers(slice(None), dtype))
 
-        reference, x, y = _each_once(narrow, self.everything)
+        reference, x, y = each_once(narrow, self.everything)
         weights = None if self.weights is None else self.weights[positions]
         kept = [self.kept[at] for at in positions]
         return replace(
             self, x=x, y=y, reference=self.reference and reference, weights=weights, kept=kept
         )
 
+    def first_pair(self) -> Parts:
+        """The first row of each side, as a table with a row for each column."""
+        positions = range(self.width)
+        table = {"column": as_labels(map(self.x.column_name, positions))}
+        for heading, side in (("left", self.x), ("right", self.y)):
+            table[heading] = as_labels(side.column(position).cell(0) for position in positions)
+        return table
+
     def per_column(self, option: str) -> Floats:
         """An option's number for each column in use, or NaN where it gives none."""
-        return _spread(self.layout, option, self.options[option], math.nan)[list(self.kept)]
+        return spread_option(self.layout, option, self.options[option], math.nan)[list(self.kept)]
 
     def flagged(self, option: str) -> Flags:
         """Which columns in use an option lists."""
         listed = dict.fromkeys(self.options[option] or (), 1.0)
-        return _spread(self.layout, option, listed, 0)[list(self.kept)] > 0
+        return spread_option(self.layout, option, listed, 0)[list(self.kept)] > 0
 
     def constants(self, dtype: DTypeLike = np.float64, fewest_shared: int = 1) -> Parts:
         """The constants that `Pair` reads."""
@@ -123,65 +135,20 @@ def scalar_constants(dtype: DTypeLike = np.float64, **values: float) -> Parts:
     return {name: np.array([value], dtype) for name, value in values.items()}
 
 
-def align_sides(
-    name: str,
-    options: Mapping[str, Any],
-    x: Records,
-    y: Records,
-    reference: Records | None,
-    encoder: type["Encoder"],
-) -> Aligned:
-    # The queries come last, so that they have no say in how y's columns are laid out.
-    inputs, missing = [y if reference is None else reference, y, x], options.get("missing")
-    skips = missing == "skip" or (missing is None and any(map(encoder.skips_gaps, inputs)))
-    aligned = align(_each_once(encoder.select, inputs))
-    layout, weights = aligned[0], None
-    kept: Sequence[int] = range(layout.shape[1])
-    if not kept and len(x) and len(y) and not layout.open_ended:
-        raise HowfarError(f"{x.title} has no columns to compare")
-    if options.get("weights") is not None and kept:
-        weights = _spread(layout, "weights", options["weights"], 1)
-        if not weights.any():
-            raise HowfarError("all the weights are 0; give at least one column some weight")
-        kept, weights = np.flatnonzero(weights).tolist(), weights[weights > 0]
-        aligned = _each_once(lambda records: records.select(kept), aligned)
-    learned_from, y, x = aligned
-    for records in (learned_from, x, y):
-        _check_cells(records, skips, "missing" in options)
-    return Aligned(
-        name=name,
-        x=x,
-        y=y,
-        reference=None if reference is None else learned_from,
-        options=options,
-        weights=weights,
-        gaps=x.has_gaps or y.has_gaps,
-        dtype=np.promote_types(x.result_dtype, y.result_dtype),
-        layout=layout,
-        kept=kept,
-    )
-
-
-def _each_once(change: Callable[[Records], Any], collections: Sequence[Records]) -> list[Any]:
+def each_once(change: Callable[[Records], Any], collections: Sequence[Records]) -> list[Any]:
     """Apply a change so that collections which were one object still are."""
     distinct = {id(records): records for records in collections}
     changed = {key: change(records) for key, records in distinct.items()}
     return [changed[id(records)] for records in collections]
 
 
-def _check_cells(records: Records, skips: bool, can_skip: bool) -> None:
-    records.require_finite()
-    if records.has_gaps and not skips:
-        way_out = Message(", or give the measure ", Option("missing", "skip")) if can_skip else ""
-        records.refuse(np.isnan, Message("is missing (NaN); fill it in or drop the row", way_out))
-
-
-def _spread(
+def spread_option(
     layout: Records,
     option: str,
     setting: Mapping[Hashable, float] | Sequence[float] | None,
     default: float,
 ) -> Floats:
+    """An option's number for each column, from a dict by name or a list by position."""
     values = np.full(layout.shape[1], default, np.float64)
     if isinstance(setting, Mapping) and layout.open_ended:
         values[:] = [setting.get(name, default) for name in layout.names or ()]
@@ -252,16 +219,13 @@ class Encoder(ABC):
 
     options: ClassVar[Mapping[str, Any]] = WEIGHTED
     """The options that a measure with this encoder takes, and their defaults."""
+    skips_gaps: ClassVar[bool] = False
+    """Whether missing cells are skipped by default in an array too, as they are in a table."""
 
     @staticmethod
     def select(items: Records) -> Records:
         """The columns to compare, picked from each side before the sides are aligned."""
         return items
-
-    @staticmethod
-    def skips_gaps(items: Records) -> bool:
-        """Whether missing cells in this collection are skipped by default."""
-        return items.is_table
 
     @classmethod
     def fit(cls, aligned: Aligned) -> "Encoder":
@@ -312,23 +276,17 @@ class Encoder(ABC):
 
     def slots(self, shape: tuple[int, int], dtype: np.dtype[Any], form: Form) -> Slots:
         rows = Grid(title="", array=np.zeros(shape, dtype))
-        parts = {
-            name: np.array(part, order="C")
-            for name, part in self.parts(rows, slice(None), form).items()
-        }
+        encoded = partial(self.parts, rows, slice(None), form)
+        parts = {name: np.array(part, order="C") for name, part in encoded().items()}
 
         def refresh() -> None:
-            for name, part in self.parts(rows, slice(None), form).items():
+            for name, part in encoded().items():
                 parts[name][:] = part
 
         return Slots(rows.array, parts, refresh)
 
-    def shares(self, aligned: Aligned) -> Floats | None:
-        """Each column's part in the first pair's distance, for measures with no term by column."""
-        return None
-
     def evidence(self, aligned: Aligned) -> Parts | None:
-        """The table that explains the first pair, where its rows are not just the columns."""
+        """The table that explains the first pair, for measures with no term by column."""
         return None
 
     def _block(self, form: Form, items: Records, recoded: Records, rows: Rows) -> Parts:
@@ -388,9 +346,7 @@ def _kind(aligned: Aligned, position: int) -> Kind:
 def _reading_of(aligned: Aligned, position: int, nominal: bool, asymmetric: bool) -> Coding:
     columns, name = aligned.columns_at(position), aligned.x.column_name(position)
     if asymmetric:
-        presence = features(
-            name, columns, aligned.options["present"], aligned.reference is not None
-        )
+        presence = aligned.features_at(position)
         if len(presence.names) > 1:
             raise HowfarError(
                 f"column {name!r} is in ",
@@ -431,26 +387,13 @@ def as_numbers(items: Records, readings: list[Coding] | None) -> Records:
     return table_like(items, columns)
 
 
-def column_ends(numbers: Records) -> Floats:
-    """Each column's least value, and in a second row its greatest. NaN if it has none."""
-
-    def ends_of(block: NDArray[Any]) -> Floats:
-        return np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
-
-    by_block = numbers.survey(ends_of) if numbers.shape[1] else []
-    return ends_of(np.vstack([np.full(numbers.shape[1], np.nan), *by_block]))
-
-
 @dataclass(frozen=True, eq=False)
 class TableEncoder(Encoder):
     """An encoder for columns of any kinds, each of which is read as numbers."""
 
+    skips_gaps = True
     readings: list[Coding] | None
     """None if all columns are plain numbers. They then stay on disk, or on a cluster."""
-
-    @staticmethod
-    def skips_gaps(items: Records) -> bool:
-        return True
 
     def covers(self, aligned: Aligned) -> bool:
         if aligned.is_sparse:

@@ -5,19 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
-from howfar.catalogue.encoders import (
-    WEIGHTED,
-    Aligned,
-    Encoder,
-    Form,
-    Slots,
-    TableEncoder,
-    column_ends,
-    readings_of,
-)
+from howfar.catalogue.encoders import WEIGHTED, Aligned, Form, Slots, TableEncoder, readings_of
 from howfar.catalogue.measure import RowMeasure
-from howfar.catalogue.pair import Pair
+from howfar.catalogue.pair import Pair, sum_of_both
 from howfar.core.arrays import Floats, Rows
 from howfar.data.columns import Column, Kind
 from howfar.data.records import Records
@@ -26,7 +18,6 @@ from howfar.engine.kernels.expr import (
     Parts,
     cell,
     column_constant,
-    item,
     maximum,
     minimum,
     patch,
@@ -71,8 +62,7 @@ class MixedPair(Pair):
         inside = self.total(replace(self, may_leave_range=False).gap)
         if not self.may_leave_range:
             return inside
-        outside = item("left", "outside", self.dtype) + item("right", "outside", self.dtype)
-        return patch(outside > 0, self.total(self.gap), inside)
+        return patch(sum_of_both("outside") > 0, self.total(self.gap), inside)
 
     @property
     def counted(self) -> Expr:
@@ -83,6 +73,16 @@ class MixedPair(Pair):
 
 def _is_huge(items: Records) -> bool:
     return max(-items.extent[0], items.extent[1]) > _HUGE
+
+
+def _column_ends(numbers: Records) -> Floats:
+    """Each column's least value, and in a second row its greatest. NaN if it has none."""
+
+    def ends_of(block: NDArray[Any]) -> Floats:
+        return np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
+
+    by_block = numbers.survey(ends_of) if numbers.shape[1] else []
+    return ends_of(np.vstack([np.full(numbers.shape[1], np.nan), *by_block]))
 
 
 def _exact_ends(column: Column) -> Floats:
@@ -107,7 +107,7 @@ class Mixed(TableEncoder):
     constants: Parts
 
     @classmethod
-    def fit(cls, aligned: Aligned) -> Encoder:
+    def fit(cls, aligned: Aligned) -> "Mixed":
         nominal, asymmetric = aligned.flagged("nominal"), aligned.flagged("asymmetric")
         ranges, readings = aligned.per_column("ranges"), readings_of(aligned, nominal, asymmetric)
         if readings is not None:
@@ -117,7 +117,7 @@ class Mixed(TableEncoder):
         if learned.any():
             reference = aligned.learn_from("the range of each column")
             if readings is None:
-                ends[:2] = column_ends(reference)
+                ends[:2] = _column_ends(reference)
             else:
                 for at in np.flatnonzero(learned).tolist():
                     ends[:, at] = _exact_ends(readings[at].numbers(reference.column(at)))
@@ -131,7 +131,7 @@ class Mixed(TableEncoder):
         return cls(readings, rescaling, constants | {"symmetric": np.where(asymmetric, 0.0, 1.0)})
 
     def covers(self, aligned: Aligned) -> bool:
-        return not (aligned.is_sparse or _is_huge(aligned.x)) and super().covers(aligned)
+        return super().covers(aligned) and not _is_huge(aligned.x)
 
     def form(self, aligned: Aligned) -> Form:
         is_alone = aligned.x is aligned.y is aligned.reference

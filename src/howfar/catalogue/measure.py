@@ -1,7 +1,6 @@
 """The record that every measure is: its formulas, its options and its traits."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -129,7 +128,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Measure(Cached, ABC):
+class Measure(Cached):
     """A way to compare items, with its options set. `hf.measure` makes one.
 
     >>> hf.measure("cosine").range
@@ -152,6 +151,8 @@ class Measure(Cached, ABC):
     """Whether the similarity, if there is one, falls as the distance rises."""
     same_as: str | None = None
     """Another measure that gives the same values, with default options."""
+    undefined: str = ""
+    """What makes an item undefined, if anything does."""
     by_terms: bool = False
     """Whether a place or an embedding counts as one column, and no column's unit matters."""
     joint: tuple[JointColumns, ...] = ()
@@ -160,8 +161,8 @@ class Measure(Cached, ABC):
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
-    @abstractmethod
-    def has_similarity(self) -> bool: ...
+    def has_similarity(self) -> bool:
+        return False
 
     def collect(self, source: Any, title: str) -> Items:
         """Convert a collection to the kind of items that this measure compares."""
@@ -195,9 +196,7 @@ class Measure(Cached, ABC):
             if value is not None:
                 check = _CHECKS.get(option)
                 checked[option] = own_copy(value) if check is None else check(option, value)
-        configured = replace(self, options=checked)
-        configured.validate()
-        return configured
+        return replace(self, options=checked)
 
     @cached_property
     def reference_rows(self) -> Records:
@@ -207,9 +206,6 @@ class Measure(Cached, ABC):
     @property
     def unit(self) -> str | None:
         return self.all_options.get("unit")
-
-    def validate(self) -> None:
-        """Raise if the options do not suit this measure."""
 
     def __repr__(self) -> str:
         shown = [repr(self.name or None)]
@@ -230,8 +226,6 @@ class RowMeasure(Measure):
     term: Formula | None = None
     """Each column's part in the score, in any unit, for `explain`."""
     term_of: Literal["distance", "similarity"] = "distance"
-    undefined: str = ""
-    """What makes a row undefined, if anything does."""
     geometry: Geometry | None = None
     """The norm of the encoded rows that the distance rises with. Searches then skip pairs."""
     likeness: Likeness | None = None
@@ -289,10 +283,6 @@ class RowMeasure(Measure):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Unnamed(Measure):
     """A stand-in for whichever measure suits the data, with the options that it is to get."""
-
-    @property
-    def has_similarity(self) -> bool:
-        return False
 
 
 UNNAMED = Unnamed(name="", family="", formula="", suits="")

@@ -18,7 +18,7 @@ from howfar.catalogue.encoders import (
     Slots,
     scalar_constants,
 )
-from howfar.catalogue.pair import NormalizedPair, Pair
+from howfar.catalogue.pair import Formula, NormalizedPair, Pair
 from howfar.core.arrays import Floats, Rows
 from howfar.core.messages import HowfarError, counted
 from howfar.data.grid import Grid
@@ -95,7 +95,7 @@ def _root_shares(value: Expr, row: Pair) -> Expr:
     return sqrt(_shares(value, row))
 
 
-class Directions(Encoder):
+class Directions(Numbers):
     """Rows at unit length. Subclasses rescale them in other ways."""
 
     rescale = staticmethod(_unit_length)
@@ -167,29 +167,16 @@ class Counts(Numbers):
 
     def form(self, aligned: Aligned) -> Form:
         form = super().form(aligned)
-        _require_counts(aligned)
+        problem = f"is {{value}}, but {aligned.name} compares counts or probabilities"
+        for records in aligned.sides:
+            records.refuse_negatives(f"{problem}; none may be negative")
         return form
 
 
-def _require_counts(aligned: Aligned) -> None:
-    problem = f"is {{value}}, but {aligned.name} compares counts or probabilities"
-    for records in aligned.sides:
-        if records.extent[0] < 0:
-            records.refuse(lambda block: block < 0, f"{problem}; none may be negative")
-
-
-class Shares(Directions):
+class Shares(Counts, Directions):
     """Rows scaled to sum 1."""
 
     rescale = staticmethod(_shares)
-
-    def admits(self, cells: NDArray[Any]) -> bool:
-        return bool(cells.min() >= 0)
-
-    def form(self, aligned: Aligned) -> Form:
-        form = super().form(aligned)
-        _require_counts(aligned)
-        return form
 
 
 class RootShares(Shares):
@@ -256,16 +243,15 @@ def _given_whitening(inverse: Any, width: int) -> Floats:
     return (axes * np.sqrt(values.clip(0))).T * sizes
 
 
-def between_all(score: Expr, left: Floats, right: Floats) -> Floats:
+def between_all(formula: Formula, left: Floats, right: Floats) -> Floats:
     """The score of every left row against every right row."""
     sides = DenseSide.of({"values": left}), DenseSide.of({"values": right})
-    return all_scores(FoldScorer(score, *sides, {}))
+    return all_scores(FoldScorer(formula(Pair("float64")), *sides, {}))
 
 
 def _products(left: Floats, right: Floats) -> Floats:
     """left @ right.T on our own kernels: a BLAS rounds a row by where it lies in the block."""
-    pair = Pair("float64")
-    return between_all(pair.total(pair.a * pair.b), left, right)
+    return between_all(lambda pair: pair.total(pair.a * pair.b), left, right)
 
 
 def _leading_bits(rows: Floats) -> Floats:
@@ -335,7 +321,8 @@ class Whitened(Encoder):
         residues = _products(tail, self.balanced) + _products(leading, self.balanced - self._coarse)
         return {"values": _products(leading, self._coarse), "residues": residues}
 
-    def shares(self, aligned: Aligned) -> Floats:
+    def evidence(self, aligned: Aligned) -> Parts:
         whitening = self.balanced * self.scales
         difference = (aligned.x.numbers(slice(0, 1)) - aligned.y.numbers(slice(0, 1)))[0]
-        return difference * (whitening.T @ (whitening @ difference))
+        shares = difference * (whitening.T @ (whitening @ difference))
+        return aligned.first_pair() | {"share": shares}

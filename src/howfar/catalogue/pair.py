@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.engine.kernels import expr
-from howfar.engine.kernels.expr import End, Expr, cell, column_constant, parameter, where
+from howfar.engine.kernels.expr import End, Expr, cell, column_constant, item, parameter, where
 
 Formula = Callable[[Any], Expr]
 """A function of a `Pair` of the class that the measure's encoder gives."""
@@ -27,6 +27,11 @@ def pack_bits(flags: NDArray[np.bool_]) -> NDArray[np.uint64]:
 
 def count_bits(words: Expr, part: str) -> Expr:
     return expr.total(expr.popcount(words), part).astype(np.float64)
+
+
+def sum_of_both(part: str) -> Expr:
+    """The sum of two rows' numbers, in a part that has one number for each row."""
+    return item("left", part, np.float64) + item("right", part, np.float64)
 
 
 @dataclass(frozen=True)
@@ -127,13 +132,10 @@ class Pair:
         return term
 
     def score(self, formula: Callable[[Self], Expr]) -> Expr:
-        scored = self._score(formula)
+        scored = formula(self)
         if not self.gaps:
             return scored
         return where(self.shared_columns < parameter("needed", np.float64), math.nan, scored)
-
-    def _score(self, formula: Callable[[Self], Expr]) -> Expr:
-        return formula(self)
 
 
 Rescaling = Callable[[Expr, Pair], Expr]
@@ -154,11 +156,10 @@ class NormalizedPair(Pair):
     def raw(self) -> Pair:
         return Pair("float64", self.weighted, self.gaps, part="raw")
 
-    def rescaled(self, side: End) -> Expr:
-        return self.normalize(self.raw.value(side), self.raw).astype(self.dtype)
-
     def value(self, side: End) -> Expr:
-        return self.rescaled(side) if self.gaps else super().value(side)
+        if not self.gaps:
+            return super().value(side)
+        return self.normalize(self.raw.value(side), self.raw).astype(self.dtype)
 
     def both_have(self) -> Expr:
         return self.raw.both_have()
@@ -166,6 +167,8 @@ class NormalizedPair(Pair):
     def _weigh(self, term: Expr) -> Expr:
         return term
 
-    def _score(self, formula: Callable[[Self], Expr]) -> Expr:
+    def score(self, formula: Callable[[Self], Expr]) -> Expr:
         complete = formula(replace(self, gaps=False))
-        return expr.patch(self.incomplete, formula(self), complete) if self.gaps else complete
+        if not self.gaps:
+            return complete
+        return super().score(lambda pair: expr.patch(pair.incomplete, formula(pair), complete))

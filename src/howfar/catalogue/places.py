@@ -14,7 +14,7 @@ from howfar.catalogue.measure import KILOMETRES, RowMeasure
 from howfar.catalogue.pair import Pair
 from howfar.catalogue.vectors import angle
 from howfar.core.arrays import Floats, Rows
-from howfar.core.messages import HowfarError, Message, Option, install_hint
+from howfar.core.messages import HowfarError, Option, install_hint
 from howfar.data.grid import Grid
 from howfar.data.records import Records
 from howfar.engine.kernels.expr import Expr, Parts, parameter
@@ -42,13 +42,8 @@ def _coordinates(items: Records) -> Records:
             "or not in degrees, or does it mean missing?",
         )
     if reach > MOST_LONGITUDE:
-        items.refuse(
-            lambda block: np.abs(block) > MOST_LONGITUDE,
-            Message(
-                "is {value}, which is no longitude; if it means missing, give ",
-                Option("na", "{value}"),
-            ),
-        )
+        problem = "is {value}, which is no longitude; if it means missing, give "
+        items.refuse(lambda block: np.abs(block) > MOST_LONGITUDE, problem, Option("na", "{value}"))
     names = ("latitude", "longitude")
     return items if items.names == names else replace(items, names=names)
 
@@ -63,12 +58,8 @@ def _cos_sin(degrees: Floats) -> tuple[Floats, Floats]:
     quarters = np.floor(degrees / 90 + 0.5)
     radians = np.radians(degrees - 90 * quarters)
     turn = np.fmax(quarters, -8).astype(np.int64) & 3  # a missing one stays NaN in `radians`
-    cos, sin, along, across = (
-        np.cos(radians),
-        np.sin(radians),
-        _COSINES.take(turn),
-        _SINES.take(turn),
-    )
+    cos, sin = np.cos(radians), np.sin(radians)
+    along, across = _COSINES.take(turn), _SINES.take(turn)
     return cos * along - sin * across, sin * along + cos * across
 
 
@@ -111,10 +102,11 @@ class Sphere(Encoder):
     def admits(self, cells: NDArray[Any]) -> bool:
         return bool((np.abs(cells) <= (90, MOST_LONGITUDE)).all())
 
-    def shares(self, aligned: Aligned) -> Floats:
+    def evidence(self, aligned: Aligned) -> Parts:
         """The two terms of the haversine formula: north-south, and east-west."""
         a, b = (np.radians(side.numbers(slice(0, 1))[0]) for side in (aligned.x, aligned.y))
-        return np.sin((a - b) / 2) ** 2 * [1, np.cos(a[0]) * np.cos(b[0])]
+        shares = np.sin((a - b) / 2) ** 2 * [1, np.cos(a[0]) * np.cos(b[0])]
+        return aligned.first_pair() | {"share": shares}
 
 
 class Ellipsoid(Sphere):

@@ -1,7 +1,7 @@
 """Measures between binary and nominal records, and between sets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
@@ -16,7 +16,9 @@ from howfar.data.records import Records
 from howfar.engine.kernels.expr import Expr, constant, maximum, minimum, parameter, where
 from howfar.engine.shortcuts import JACCARD, OVERLAP, Likeness
 
-_record = partial(RowMeasure, family="records", range=(0, 1))
+
+def _record(kind: type[RowMeasure] = RowMeasure, **declared: Any) -> RowMeasure:
+    return kind(**{"family": "records", "range": (0, 1), **declared})
 
 
 def _ratio(split: Callable[[Any], tuple[Expr, Expr]], **declared: Any) -> RowMeasure:
@@ -29,6 +31,10 @@ def _ratio(split: Callable[[Any], tuple[Expr, Expr]], **declared: Any) -> RowMea
 
     formulas = {"similarity": partial(share, side=0), "distance": partial(share, side=1)}
     return _record(**{"encoder": Bits, "ignores_zeros": True, **formulas, **declared})
+
+
+def _jaccard(pair: BinaryPair) -> tuple[Expr, Expr]:
+    return pair.both, pair.differ
 
 
 def _overlap(pair: BinaryPair) -> tuple[Expr, Expr]:
@@ -54,14 +60,17 @@ _matching = partial(
     _ratio, lambda pair: (pair.agree, pair.differ), encoder=Codes, term=_mismatches, triangle=True
 )
 
-_OF_COUNTS = _ratio(
-    lambda pair: (pair.total(minimum(pair.a, pair.b)), pair.total(abs(pair.difference))),
+_tanimoto = partial(
+    _ratio,
     name="tanimoto",
     formula="similarity: sum min(x, y) / sum max(x, y)",
     suits="counts, as in chemical fingerprints; on bits and sets, it is jaccard",
+    triangle=True,
+)
+_OF_COUNTS = _tanimoto(
+    lambda pair: (pair.total(minimum(pair.a, pair.b)), pair.total(abs(pair.difference))),
     encoder=Counts,
     term=lambda pair: pair.term(abs(pair.difference)),
-    triangle=True,
 )
 
 
@@ -71,33 +80,23 @@ class CountsOrBits(RowMeasure):
 
     def bind(self, x: Any, y: Any, fitted: Fitted | None, is_pair: bool) -> Comparison:
         is_told_bits = self.options.get("packed") or "present" in self.options
-        if is_told_bits or not any(map(_holds_counts, (x, x if y is None else y))):
-            return super().bind(
-                x, y, fitted if fitted and isinstance(fitted.encoder, Bits) else None, is_pair
-            )
-        fitted = None if fitted and isinstance(fitted.encoder, Bits) else fitted
+        are_bits = bool(is_told_bits) or not any(map(_holds_counts, (x, x if y is None else y)))
+        if fitted is not None and isinstance(fitted.encoder, Bits) != are_bits:
+            fitted = None
+        if are_bits:
+            return super().bind(x, y, fitted, is_pair)
         return replace(_OF_COUNTS, options=self.options).bind(x, y, fitted, is_pair)
 
 
 def _holds_counts(items: Any) -> bool:
     if not isinstance(items, Records):  # documents, whose terms are counted
         return True
-    if not items.is_numeric or items.dtypes == {np.dtype(bool)}:
+    if not items.is_numeric or items.is_boolean:
         return False
     if items.is_sparse:
         return not np.isin(cast(Any, items).matrix.data, (0, 1)).all()
     return any(items.survey(lambda block: ((block != 0) & (block != 1) & (block == block)).any()))
 
-
-_JACCARD = _ratio(
-    lambda pair: (pair.both, pair.differ),
-    name="jaccard",
-    formula="similarity: M11 / (M11 + M10 + M01)",
-    suits="sets, where shared absence means nothing",
-    likeness=Likeness(JACCARD),
-    triangle=True,
-)
-_DESCRIBED = {key: getattr(_OF_COUNTS, key) for key in ("name", "formula", "suits")}
 
 MEASURES = (
     _matching(
@@ -112,10 +111,15 @@ MEASURES = (
         suits="the same as smc, under SciPy's name",
         same_as="smc",
     ),
-    _JACCARD,
-    CountsOrBits(
-        **{own.name: getattr(_JACCARD, own.name) for own in fields(_JACCARD)} | _DESCRIBED
+    _ratio(
+        _jaccard,
+        name="jaccard",
+        formula="similarity: M11 / (M11 + M10 + M01)",
+        suits="sets, where shared absence means nothing",
+        likeness=Likeness(JACCARD),
+        triangle=True,
     ),
+    _tanimoto(_jaccard, kind=CountsOrBits, likeness=Likeness(JACCARD)),
     _ratio(
         lambda pair: (2 * pair.both, pair.differ),
         name="dice",

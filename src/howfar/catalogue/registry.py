@@ -5,17 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
-from howfar.catalogue import (
-    balanced,
-    distributions,
-    gower,
-    places,
-    records,
-    series,
-    sets,
-    strings,
-    vectors,
-)
+from howfar.catalogue import balanced, gower, places, records, series, sets, strings, vectors
 from howfar.catalogue.measure import UNNAMED, Measure, RowMeasure, Unnamed
 from howfar.core.messages import HowfarError, Option, listing, suggestion
 from howfar.data.base import as_labels
@@ -65,10 +55,16 @@ MeasureName: TypeAlias = Literal[
 ]
 MeasureLike: TypeAlias = MeasureName | str | Measure | None
 """Any other string may be an alias, or a name in capitals. None is the measure that suits."""
-_MEASURES: tuple[Measure, ...] = tuple(
-    entry
-    for family in (balanced, records, gower, vectors, places, distributions, strings, series, sets)
-    for entry in family.MEASURES
+_MEASURES: tuple[Measure, ...] = (
+    *balanced.MEASURES,
+    *records.MEASURES,
+    *gower.MEASURES,
+    *vectors.MEASURES,
+    *places.MEASURES,
+    *vectors.DISTRIBUTIONS,
+    *strings.MEASURES,
+    *series.MEASURES,
+    *sets.MEASURES,
 )
 _BY_NAME = {name: entry for entry in _MEASURES for name in (entry.name, *entry.aliases)}
 

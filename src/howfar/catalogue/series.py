@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from howfar.catalogue import vectors
-from howfar.catalogue.comparison import Comparison, Fitted, Goal
+from howfar.catalogue.comparison import Comparison, Fitted, Goal, shares_by_pair
 from howfar.catalogue.measure import RowMeasure
 from howfar.catalogue.sets import SetMeasure
-from howfar.core.arrays import Floats, Indices
+from howfar.core.arrays import Floats
 from howfar.core.messages import HowfarError, Option
 from howfar.data.base import Items
 from howfar.data.collecting import align, as_records, has_named_columns
@@ -58,8 +58,7 @@ def _of_rows(rows: Records) -> Runs:
     is_inside = np.logical_or.accumulate(~np.isnan(values[:, ::-1]), axis=1)[:, ::-1]
     is_inside[:, :1] = True
     if len(bad := np.argwhere(is_inside & ~np.isfinite(values))):
-        row, column = bad[0]
-        place = f"row {rows.row_name(row)}, column {rows.column_name(column)!r} of {rows.title}"
+        place = rows.place(*bad[0])
         raise HowfarError(f"{place} is missing or infinite; fill it in, since dtw takes no gaps")
     points, starts = values[is_inside, None], np.append(0, is_inside.sum(axis=1).cumsum())
     labels = None if rows.labels is None else rows.labels[:]
@@ -77,10 +76,8 @@ def _as_side(runs: Runs, points: Records) -> "Sets":
 
 
 def _beyond_envelope(end: End, other: End) -> Expr:
-    value, low, high = (
-        cell(side, part, np.float64)
-        for side, part in ((end, "values"), (other, "low"), (other, "high"))
-    )
+    value = cell(end, "values", np.float64)
+    low, high = cell(other, "low", np.float64), cell(other, "high", np.float64)
     return total((value - minimum(maximum(value, low), high)) ** 2, "values")
 
 
@@ -89,18 +86,16 @@ def _with_envelopes(side: "Sets", window: int, is_even: bool) -> DenseSide:
     from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
     if not is_even:
-        return DenseSide.of(
-            dict.fromkeys(("values", "low", "high"), side.points["values"][side.starts[:-1]])
-        )
+        firsts = side.points["values"][side.starts[:-1]]
+        return DenseSide.of({"values": firsts, "low": firsts, "high": firsts})
     values = side.points["values"].reshape(len(side), -1, side.points["values"].shape[1])
 
     def encode(rows: Any) -> dict[str, Floats]:
-        own, size = values[rows], 2 * min(window, values.shape[1]) + 1
-        low, high = (
-            edge(own, size, 1, mode="nearest") for edge in (minimum_filter1d, maximum_filter1d)
-        )
-        parts = {"values": own, "low": low, "high": high}
-        return {name: part.reshape(len(own), values[0].size) for name, part in parts.items()}
+        series, size = values[rows], 2 * min(window, values.shape[1]) + 1
+        low = minimum_filter1d(series, size, 1, mode="nearest")
+        high = maximum_filter1d(series, size, 1, mode="nearest")
+        parts = {"values": series, "low": low, "high": high}
+        return {name: part.reshape(len(series), values[0].size) for name, part in parts.items()}
 
     return DenseSide(len(side), encode, 24 * values[0].size)
 
@@ -123,7 +118,7 @@ class Warping(Comparison):
     right: "Sets"
 
     def __init__(self, measure: SeriesMeasure, x: Runs, y: Runs) -> None:
-        self.measure, self.x, self.y, self.dtype = measure, x, y, np.dtype(np.float64)
+        self.measure, self.x, self.y = measure, x, y
         points = align([x.points, y.points])
         self.left = _as_side(x, points[0])
         self.right = self.left if x is y else _as_side(y, points[1])
@@ -142,12 +137,6 @@ class Warping(Comparison):
         squares = maximum(_beyond_envelope("left", "right"), _beyond_envelope("right", "left"))
         return Scoring(sqrt(squares) * (1 - 1e-9), {}, True, costly=partial(_bound, self.window))
 
-    def undefined_items(self) -> tuple[Indices, Indices]:
-        return np.empty(0, np.int64), np.empty(0, np.int64)
-
-    def why_undefined(self) -> str:
-        return "values too large for a float"
-
     def explain(self, distance: float, similarity: float | None) -> Explanation:
         """The warping path: which step of one series goes with which of the other."""
         from howfar.solver import warping
@@ -156,13 +145,7 @@ class Warping(Comparison):
         left, right = warping.path(a, b, self.window).T
         squares = np.square(a[left] - b[right]).sum(axis=1)
         table = {"left": left, "right": right, "share": squares / (squares.sum() or 1)}
-        shares: Any = dict(
-            zip(
-                zip(left.tolist(), right.tolist(), strict=True),
-                table["share"].tolist(),
-                strict=True,
-            )
-        )
+        shares = shares_by_pair(table)
         return Explanation(self.measure.name, distance, similarity, table, shares=shares)
 
 
@@ -173,5 +156,6 @@ MEASURES = (
         formula="sqrt(the least sum of (x - y)^2 along a warping path)",
         suits="series of one shape that run faster or slower, or differ in length",
         defaults={"window": None},
+        undefined="values too large for a float",
     ),
 )

@@ -1,19 +1,24 @@
 """Binds a measure between sets to the transport solvers."""
 
-from collections.abc import Hashable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from howfar.catalogue.balanced import Balanced
-from howfar.catalogue.comparison import Comparison, Fitted, Goal, RowComparison, aligned_for
-from howfar.catalogue.encoders import Encoder
+from howfar.catalogue.comparison import (
+    Comparison,
+    Fitted,
+    Goal,
+    RowComparison,
+    aligned_for,
+    shares_by_pair,
+)
 from howfar.core.arrays import Floats, Indices
 from howfar.core.messages import HowfarError
 from howfar.data.base import as_labels
 from howfar.data.collecting import align
-from howfar.data.records import Records, joined_columns
+from howfar.data.records import joined_columns
 from howfar.data.runs import Runs
 from howfar.engine.choose import Scoring
 from howfar.engine.kernels.expr import Expr
@@ -79,13 +84,11 @@ class SetComparison(Comparison):
     def __init__(
         self, measure: "SetMeasure", x: Runs, y: Runs, fitted: Fitted | None, is_pair: bool = False
     ) -> None:
-        self.measure, self.x, self.y, self.dtype = measure, x, y, np.dtype(np.float64)
-        self.sets, ground = (self._point_sets(x), self._point_sets(y)), measure.ground
-        left, right = (cast(Records, sets.members) for sets in self.sets)
+        self.measure, self.x, self.y, ground = measure, x, y, measure.ground
+        self.sets = [cast(Runs, side.members) if measure.nested else side for side in (x, y)]
+        left, right = x.points, y.points
         # Neither of two sets is the side searched, so the ground learns from both.
-        learns = (
-            is_pair and "reference" in ground.accepted_options() and ground.encoder is not Encoder
-        )
+        learns = is_pair and "reference" in ground.accepted_options()
         teacher = joined_columns(align([right, left])) if learns else right
         self.rows = rows = RowComparison(ground, aligned_for(ground, left, right, teacher), fitted)
         self.encoder, between = rows.encoder, rows.scoring(Goal.DISTANCE)
@@ -100,14 +103,10 @@ class SetComparison(Comparison):
         )
         sources, sinks = _as_sets(self.sets[0], rows.left), _as_sets(self.sets[1], rows.right)
         self.transporter = Transporter(self.ground, sources, sinks)
-        self.left = self._side(x, sources)
-        self.right = self.left if x is y else self._side(y, sinks)
-
-    def _point_sets(self, runs: Runs) -> Runs:
-        return runs
-
-    def _side(self, runs: Runs, sets: Sets) -> Side:
-        return sets
+        self.left, self.right = sources, sources if x is y else sinks
+        if measure.nested:
+            self.left = Clusterings.of(sources, x.weights, x.starts)
+            self.right = self.left if x is y else Clusterings.of(sinks, y.weights, y.starts)
 
     def scoring(self, goal: Goal) -> Scoring:
         offset, sign = {Goal.SIMILARITY: (1, -1), Goal.MOST_ALIKE: (-1, 1)}.get(goal, (0, 1))
@@ -181,16 +180,11 @@ class SetComparison(Comparison):
 
     def explain(self, distance: float, similarity: float | None) -> Explanation:
         if self.measure.is_energy:
-            means = self.transporter.mean_distances(0, 0)
-            terms = {
-                "pairs": as_labels(["across", "within left", "within right"]),
-                "mean": np.array(means),
-            }
+            pairs = as_labels(["across", "within left", "within right"])
+            terms = {"pairs": pairs, "mean": np.array(self.transporter.mean_distances(0, 0))}
             return Explanation(self.measure.name, distance, similarity, terms)
         table = (moved := self.transport()).table_columns()
-        flows = list(zip(table["left"].tolist(), table["right"].tolist(), strict=True))
-        shares: dict[Hashable, float] = dict(zip(flows, table["share"].tolist(), strict=True))
-        drawn = moved if self.x is self.sets[0] else None
+        shares, drawn = shares_by_pair(table), None if self.measure.nested else moved
         return Explanation(
             self.measure.name, distance, similarity, table, shares=shares, _drawn=drawn
         )
@@ -198,12 +192,6 @@ class SetComparison(Comparison):
 
 class ClusteringComparison(SetComparison):
     """Clusterings. Their members are clusters, and the ground between those is a transport."""
-
-    def _point_sets(self, runs: Runs) -> Runs:
-        return cast(Runs, runs.members)
-
-    def _side(self, runs: Runs, sets: Sets) -> Side:
-        return Clusterings.of(sets, runs.weights, runs.starts)
 
     @cached_property
     def _costs(self) -> Floats:

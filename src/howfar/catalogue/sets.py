@@ -1,7 +1,9 @@
 """Measures between point sets, and between clusterings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 from howfar.catalogue.comparison import Comparison, Fitted
 from howfar.catalogue.measure import UNNAMED, Measure, RowMeasure, Unnamed
@@ -52,40 +54,37 @@ class SetMeasure(Measure):
         kind = set_comparison.ClusteringComparison if self.nested else set_comparison.SetComparison
         return kind(self, x, x if y is None else y, fitted, is_pair)
 
-    def validate(self) -> None:
-        if not isinstance(self.ground, RowMeasure | Unnamed) or self.ground.range[0] < 0:
-            raise HowfarError(
-                Option("ground"), f" must be a distance between rows, not {self.ground!r}"
-            )
-        if self.order == float("inf"):
+    def configured(self, options: Mapping[str, Any]) -> Self:
+        measure = super().configured(options)
+        if not isinstance(ground := measure.ground, RowMeasure | Unnamed) or ground.range[0] < 0:
+            raise HowfarError(Option("ground"), f" must be a distance between rows, not {ground!r}")
+        if measure.order == float("inf"):
             raise HowfarError(f"the order p of {self.name} must be finite")
+        return measure
 
+
+_of_point_sets = partial(SetMeasure, family="point sets", defaults={"ground": None, "bins": None})
 
 MEASURES = (
-    SetMeasure(
+    _of_point_sets(
         name="wasserstein",
         aliases=("emd",),
-        family="point sets",
         formula="(the least sum of flow * distance^p)^(1/p)",
         suits="how far mass must move, in the data's units: the earth mover's distance",
         defaults={"ground": None, "p": 1, "bins": None},
         triangle=True,
     ),
-    SetMeasure(
+    _of_point_sets(
         name="similarity_distance",
-        family="point sets",
         formula="optimal transport cost / naive transport cost",
         suits="how much two sets overlap in space, from 0 to 1; two_sample says what chance gives",
-        defaults={"ground": None, "bins": None},
         range=(0, 1),
         relative=True,
     ),
-    SetMeasure(
+    _of_point_sets(
         name="energy",
-        family="point sets",
         formula="sqrt(2 E d(X, Y) - E d(X, X') - E d(Y, Y'))",
         suits="how far two samples' distributions differ, even in many columns",
-        defaults={"ground": None, "bins": None},
         is_energy=True,
         triangle=True,
     ),

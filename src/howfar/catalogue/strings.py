@@ -123,7 +123,7 @@ class StringComparison(Comparison):
     y: Strings
 
     def __init__(self, measure: "StringMeasure", x: Strings, y: Strings) -> None:
-        self.measure, self.x, self.y, self.dtype = measure, x, y, np.dtype(np.float64)
+        self.measure, self.x, self.y = measure, x, y
         self.left = ListSide(x.strings)
         self.right = self.left if x is y else ListSide(y.strings)
 
@@ -135,9 +135,6 @@ class StringComparison(Comparison):
     def undefined_items(self) -> tuple[Indices, Indices]:
         left, right = _lengths(self.x.strings), _lengths(self.y.strings)
         return np.flatnonzero(np.isnan(left)), np.flatnonzero(np.isnan(right))
-
-    def why_undefined(self) -> str:
-        return self.measure.undefined
 
     def explain(self, distance: float, similarity: float | None) -> Explanation:
         """The fewest edits that turn the first string into the second."""

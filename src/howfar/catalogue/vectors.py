@@ -1,4 +1,4 @@
-"""Measures between vectors."""
+"""Measures between vectors, and between distributions over the same categories."""
 
 import math
 from collections.abc import Callable
@@ -15,13 +15,15 @@ from howfar.catalogue.numbers import (
     OrderedPair,
     Profiles,
     Ranks,
+    RootShares,
+    Shares,
     Standardized,
     UnweightedNumbers,
     Whitened,
 )
 from howfar.catalogue.pair import Pair
 from howfar.engine.kernels.expr import Expr, maximum, minimum, parameter, patch, sqrt, where
-from howfar.engine.kernels.functions import arcsine_of_root, power
+from howfar.engine.kernels.functions import arcsine_of_root, log, polynomial, power
 from howfar.engine.shortcuts import NO_NORM, PRODUCT, Geometry, Likeness
 
 _NEARLY_PARALLEL = 0.99
@@ -84,13 +86,13 @@ def braycurtis(pair: Pair) -> Expr:
     return patch(gap + size == math.inf, shrunk, where(gap > 0, gap / size, 0))
 
 
-def cosine_distance(pair: Pair) -> Expr:
+def _cosine_distance(pair: Pair) -> Expr:
     """1 less the dot product. Near 0 that has lost its digits, so the chord takes over."""
     dot = pair.total(pair.a * pair.b)
     return patch(dot > _NEARLY_PARALLEL, pair.total(pair.difference**2) * 0.5, minimum(1 - dot, 2))
 
 
-def cosine_similarity(pair: Pair) -> Expr:
+def _cosine_similarity(pair: Pair) -> Expr:
     dot = pair.total(pair.a * pair.b)
     return patch(dot > _NEARLY_PARALLEL, 1 - pair.total(pair.difference**2) * 0.5, maximum(dot, -1))
 
@@ -103,19 +105,41 @@ def angle(pair: Pair) -> Expr:
     return where(near > far, math.pi - smaller, smaller)
 
 
-def squares_term(pair: Pair) -> Expr:
+def _divergence(pair: Pair) -> Expr:
+    """p ln(p / m) + q ln(q / m), where m is their mean."""
+    high, low, both = maximum(pair.a, pair.b), minimum(pair.a, pair.b), pair.a + pair.b
+    inverse = 1 / maximum(both, float(np.finfo(pair.dtype).tiny))
+    logs = high * log(2 * high * inverse) + where(low > 0, low * log(2 * low * inverse), 0)
+    # For close p and q those two terms cancel, so there it is a series in their relative gap.
+    square = ((high - low) * inverse) ** 2
+    orders = range(1, 7 if pair.dtype == "float32" else 14)
+    series = both * square * polynomial(square, [0.5 / (k * (2 * k - 1)) for k in orders])
+    return where(square > 1 / 16, logs, series)
+
+
+def _squares_term(pair: Pair) -> Expr:
     return pair.term(_relative(pair) ** 2)
 
 
-def absolute_term(pair: Pair) -> Expr:
+def _absolute_term(pair: Pair) -> Expr:
     return pair.term(_relative(pair))
 
 
 _vector = partial(
-    RowMeasure, family="vectors", encoder=Numbers, term=squares_term, ignores_zeros=True
+    RowMeasure, family="vectors", encoder=Numbers, term=_squares_term, ignores_zeros=True
 )
 _norm_of_difference = partial(_vector, triangle=True, is_norm=True, needs_one_scale=True)
 _LENGTH, _CHORD = Geometry(2, lambda score: score * score), Geometry(2, lambda score: 2 * score)
+_cosine = partial(_vector, distance=_cosine_distance, similarity=_cosine_similarity, range=(0, 2))
+_correlation = partial(_cosine, ignores_zeros=False, undefined="all values equal", geometry=_CHORD)
+_distribution = partial(
+    _vector,
+    family="distributions",
+    encoder=Shares,
+    range=(0, 1),
+    triangle=True,
+    undefined="all zeros",
+)
 
 MEASURES = (
     _norm_of_difference(
@@ -143,7 +167,7 @@ MEASURES = (
         formula="sum abs(x - y)",
         suits="numbers with outliers; city blocks",
         distance=manhattan,
-        term=absolute_term,
+        term=_absolute_term,
         geometry=Geometry(1, lambda score: score),
         shows_nan=True,
     ),
@@ -165,16 +189,13 @@ MEASURES = (
         distance=minkowski,
         term=lambda pair: pair.term(_raised(pair)),
     ),
-    _vector(
+    _cosine(
         name="cosine",
         formula="1 - x.y / (norm x * norm y)",
         suits="direction, whatever the length: embeddings, word counts",
         likeness=Likeness(PRODUCT),
         encoder=Directions,
         shows_nan=True,
-        distance=cosine_distance,
-        similarity=cosine_similarity,
-        range=(0, 2),
         undefined="all zeros",
         geometry=replace(_CHORD, from_sums=lambda _, product: minimum(1 - product, 2)),
     ),
@@ -204,29 +225,17 @@ MEASURES = (
         undefined="all zeros",
         geometry=_LENGTH,  # no chord is longer than its arc
     ),
-    _vector(
+    _correlation(
         name="correlation",
         formula="1 - Pearson's r",
         suits="the shape of a profile, whatever its level and scale",
         encoder=Profiles,
-        ignores_zeros=False,
-        distance=cosine_distance,
-        similarity=cosine_similarity,
-        range=(0, 2),
-        undefined="all values equal",
-        geometry=_CHORD,
     ),
-    _vector(
+    _correlation(
         name="spearman",
         formula="1 - Pearson's r of the two rows' ranks",
         suits="profiles that rise and fall together, however unevenly",
         encoder=Ranks,
-        ignores_zeros=False,
-        distance=cosine_distance,
-        similarity=cosine_similarity,
-        range=(0, 2),
-        undefined="all values equal",
-        geometry=_CHORD,
     ),
     _vector(
         name="canberra",
@@ -241,7 +250,7 @@ MEASURES = (
         formula="sum abs(x - y) / sum abs(x + y)",
         suits="abundances, such as species counts",
         distance=braycurtis,
-        term=absolute_term,
+        term=_absolute_term,
     ),
     _vector(
         name="seuclidean",
@@ -259,5 +268,33 @@ MEASURES = (
         ignores_zeros=False,
         distance=euclidean,
         triangle=True,
+    ),
+)
+
+
+DISTRIBUTIONS = (
+    _distribution(
+        name="hellinger",
+        formula="norm(sqrt P - sqrt Q) / sqrt 2",
+        suits="counts or probabilities over the same categories",
+        encoder=RootShares,
+        distance=lambda pair: minimum(sqrt(pair.total(pair.difference**2) * 0.5), 1),
+        geometry=Geometry(2, lambda score: 2 * score * score),
+    ),
+    _distribution(
+        name="total_variation",
+        formula="sum abs(P - Q) / 2",
+        suits="the share that must change category",
+        distance=lambda pair: minimum(pair.total(abs(pair.difference)) * 0.5, 1),
+        term=_absolute_term,
+        geometry=Geometry(1, lambda score: 2 * score),
+    ),
+    _distribution(
+        name="jensenshannon",
+        formula="sqrt((KL(P, M) + KL(Q, M)) / 2), where M = (P + Q) / 2",
+        suits="distributions, in terms of information",
+        distance=lambda pair: sqrt(minimum(pair.total(_divergence(pair)) * 0.5, math.log(2))),
+        term=lambda pair: pair.term(_divergence(pair)),
+        range=(0, math.sqrt(math.log(2))),
     ),
 )

@@ -115,6 +115,10 @@ class Column:
     def has_gaps(self) -> bool:
         return bool(self.missing.any())
 
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind in (Kind.NUMBER, Kind.BOOLEAN)
+
     def _numeric(self, rows: Rows) -> tuple[NDArray[Any], float]:
         """The values as plain numbers, and how many of them make one unit: for dates, a second."""
         values = self.values[rows]
@@ -146,6 +150,19 @@ class Column:
     def has_residues(self) -> bool:
         may_lose = self.kind is Kind.DATE or loses_digits(self.values)
         return may_lose and bool(self.residues().any())
+
+    @cached_property
+    def origin(self) -> float:
+        """The value to count from. Integers beyond 2^53 keep their digits if it is one of them."""
+        return float(self.numbers()[~self.missing][0]) if self.has_residues else 0.0
+
+    def known_numbers(self, origin: float = 0) -> NDArray[np.float64]:
+        """The cells that are not missing, less the origin. They may be the column's own array."""
+        is_as_stored = self.values.dtype == np.float64 and not self.has_gaps
+        values = self.values if is_as_stored else self.numbers()
+        if origin or self.has_residues:
+            values = (values - origin) + self.residues()
+        return values[~self.missing] if self.has_gaps else values
 
     def factorized(self) -> tuple[Sequence[Any], NDArray[np.int64]]:
         """The distinct values, and each cell's position among them, or -1."""
@@ -272,18 +289,14 @@ class Features:
         return column.codes_in(self.of_value, _UNKNOWN, MISSING)
 
     def cover(self, column: Column) -> bool:
-        return _is_numeric(column) if self.of_value is None else _UNKNOWN not in self.cells(column)
-
-
-def _is_numeric(column: Column) -> bool:
-    return column.kind in (Kind.NUMBER, Kind.BOOLEAN)
+        return column.is_numeric if self.of_value is None else _UNKNOWN not in self.cells(column)
 
 
 def _answer(value: Any) -> bool | None:
     return _ANSWERS.get(str(value).casefold()) if isinstance(value, str | bool) else None
 
 
-def chosen_value(present: Any, name: Hashable, values: Sequence[Any]) -> Any:
+def _chosen_value(present: Any, name: Hashable, values: Sequence[Any]) -> Any:
     """The value that `present=` picks in a column: by the column's name, or by being in it."""
     if not isinstance(present, Mapping):
         choices = present if isinstance(present, list | tuple | set) else [present]
@@ -312,7 +325,7 @@ def features(
 ) -> Features:
     """The features of one column of several collections, of which the first is the reference."""
     named = isinstance(present, Mapping) and name in present
-    if not named and all(map(_is_numeric, columns)):
+    if not named and all(column.is_numeric for column in columns):
         return Features([name], 1, None)
     values, codes = joint_codes(columns)
     tally = np.bincount(codes[0][codes[0] >= 0], minlength=len(values))
@@ -320,7 +333,7 @@ def features(
     telling = seen if has_reference else range(len(values))
     feature_of: dict[int, int]
     names: list[Hashable]
-    if (chosen := chosen_value(present, name, values)) is not None:
+    if (chosen := _chosen_value(present, name, values)) is not None:
         feature_of = {code: 0 if value == chosen else ABSENT for code, value in enumerate(values)}
         names = [f"{name}={chosen}"]
     elif all(_answer(values[code]) is not None for code in telling):
@@ -358,12 +371,10 @@ def _noise_of(column: Column, value: float) -> float:
 def constant_in(column: Column) -> float | None:
     """The column's one value, if its spread is only rounding noise."""
     known = column.values[~column.missing]
-    if (
-        not len(known)
-        or _noise_of(column, float(known[0]) if column.kind is Kind.NUMBER else 0) < 0
-    ):
+    if not len(known) or column.kind is not Kind.NUMBER:
         return None
-    is_constant = float(known.max()) - float(known.min()) <= _noise_of(column, float(known[0]))
+    noise = _noise_of(column, float(known[0]))
+    is_constant = noise >= 0 and float(known.max()) - float(known.min()) <= noise
     return float(np.partition(known, len(known) // 2)[len(known) // 2]) if is_constant else None
 
 
@@ -372,6 +383,6 @@ def settled_at(column: Column, value: float) -> Column | None:
     if (noise := _noise_of(column, value)) < 0:
         return None
     is_near = (abs(column.values - value) <= noise) & (column.values != value)
-    return (
-        replace(column, values=np.where(is_near, value, column.values)) if is_near.any() else None
-    )
+    if not is_near.any():
+        return None
+    return replace(column, values=np.where(is_near, value, column.values))

@@ -50,20 +50,19 @@ class Grid(Records):
     def is_table(self) -> bool:
         return self.from_table
 
-    def _extent(self) -> tuple[float, float, bool]:
-        return (0, 1, False) if self.array.dtype == bool else super()._extent()
+    @cached_property
+    def extent(self) -> tuple[float, float, bool]:
+        return (0, 1, False) if self.array.dtype == bool else super().extent
 
-    def _is_finite(self) -> bool:
+    @cached_property
+    def is_finite(self) -> bool:
         if "extent" in vars(self) or self.array.dtype.kind != "f":
-            return super()._is_finite()
+            return super().is_finite
         return all(self.survey(all_finite))  # faster than finding the extent
 
     def block(self, rows: Rows) -> NDArray[Any]:
         block = self._read(self.array, rows)
         return block if self.chosen is None else block[:, self.chosen]
-
-    def _stored(self, rows: slice) -> NDArray[Any]:
-        return self.block(rows)
 
     def blocks(self) -> list[slice]:
         """Spans of rows, sized by the columns stored, since all are read whichever are chosen."""
@@ -86,7 +85,9 @@ class Grid(Records):
 
     def column(self, position: int) -> Column:
         values = self.array[:, position if self.chosen is None else self.chosen[position]]
-        if self.mapping is not None:
+        if self.mapping is None:
+            values = self._read(values, slice(None))
+        else:
             values = np.concatenate([self._read(values, rows) for rows in self.blocks()])
         return Column.from_array(self.column_name(position), np.ascontiguousarray(values))
 
@@ -178,7 +179,8 @@ class GrownGrid(Grid):
     def grown(self, added: NDArray[Any]) -> Grid:
         return self.first.grown(np.concatenate([self.added.array, added]))
 
-    def _is_finite(self) -> bool:
+    @cached_property
+    def is_finite(self) -> bool:
         return self.first.is_finite and self.added.is_finite
 
     def column(self, position: int) -> Column:
@@ -229,10 +231,6 @@ class Chunked(Grid):
 
     def _read(self, array: Any, rows: Rows) -> NDArray[Any]:
         return self._fetch(array[rows])
-
-    def column(self, position: int) -> Column:
-        values = self.array[:, position if self.chosen is None else self.chosen[position]]
-        return Column.from_array(self.column_name(position), self._fetch(values))
 
     def cut(self, count: int) -> list[slice]:
         """About `count` spans, each of whole chunks or of a part of one."""

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from howfar.core import resources
-from howfar.core.arrays import Rows
+from howfar.core.arrays import Flags, Rows
 from howfar.core.messages import HowfarError, Message, Option, counted, listing, suggestion
 from howfar.data.base import Items, Labels, joined_labels
 from howfar.data.columns import Column, Kind, join_columns
 
 _SURVEY_CELLS = 250_000
 Found = TypeVar("Found")
+CellTest = Callable[[NDArray[Any]], Flags]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +112,10 @@ class Records(Items, ABC):
         return True
 
     @property
+    def is_boolean(self) -> bool:
+        return self.dtypes == {np.dtype(bool)}
+
+    @property
     def has_residues(self) -> bool:
         return False
 
@@ -128,19 +133,18 @@ class Records(Items, ABC):
         cells = min(_SURVEY_CELLS, resources.current().memory // (32 * resources.threads()))
         return resources.spans(0, len(self), max(1, cells // max(1, self.shape[1])))
 
-    def _stored(self, rows: slice) -> NDArray[Any]:
+    def block(self, rows: Rows) -> NDArray[Any]:
+        """Rows as they are stored, if that is in one array, and else as floats."""
         return self.numbers(rows)
 
     def survey(self, look: Callable[[NDArray[Any]], Found]) -> list[Found]:
         """What `look` finds in each block of rows. It runs wherever the rows are."""
-        return resources.run(lambda rows: look(self._stored(rows)), self.blocks())
+        return resources.run(lambda rows: look(self.block(rows)), self.blocks())
 
     @cached_property
     def extent(self) -> tuple[float, float, bool]:
         """The least and the greatest number, and whether any cell is missing."""
-        return self._extent()
 
-    def _extent(self) -> tuple[float, float, bool]:
         def look(block: NDArray[Any]) -> tuple[float, float, bool]:
             least = block.min() if block.size else np.nan
             if least == least:
@@ -155,9 +159,6 @@ class Records(Items, ABC):
     @cached_property
     def is_finite(self) -> bool:
         """Whether no cell is missing or infinite."""
-        return self._is_finite()
-
-    def _is_finite(self) -> bool:
         return not self.extent[2] and self.extent[0] > -np.inf and self.extent[1] < np.inf
 
     @property
@@ -169,7 +170,7 @@ class Records(Items, ABC):
     def has_gaps(self) -> bool:
         return not self.is_finite and self.extent[2]
 
-    def refuse(self, is_bad: Callable[[NDArray[Any]], NDArray[np.bool_]], problem: str) -> None:
+    def refuse(self, is_bad: CellTest, *problem: str | Option) -> None:
         """Raise for the first cell that is bad, if any. `problem` may mention its {value}."""
 
         def look(block: NDArray[Any]) -> tuple[int, list[tuple[int, int, float]]]:
@@ -180,17 +181,21 @@ class Records(Items, ABC):
         for size, bad in self.survey(look):
             if bad:
                 row, position, value = bad[0]
-                raise self._refusal(start + row, position, value, problem)
+                raise self._refusal(start + row, position, value, Message(*problem))
             start += size
 
-    def _refusal(self, row: int, position: int, value: float, problem: str) -> HowfarError:
+    def _refusal(self, row: int, position: int, value: float, problem: Message) -> HowfarError:
         parts = [
             part.replace("{value}", f"{value:g}")
             if isinstance(part, str)
             else replace(part, value=f"{value:g}" if part.value == "{value}" else part.value)
-            for part in Message(problem).parts
+            for part in problem.parts
         ]
         return HowfarError(f"{self.place(row, position)} ", *parts)
+
+    def refuse_negatives(self, problem: str) -> None:
+        if self.extent[0] < 0:
+            self.refuse(lambda block: block < 0, problem)
 
     def require_finite(self) -> None:
         if not self.is_finite and (self.extent[0] == -np.inf or self.extent[1] == np.inf):
@@ -222,7 +227,7 @@ class Records(Items, ABC):
             return
         for position in range(self.shape[1]):
             column = self.column(position)
-            if column.kind in (Kind.NUMBER, Kind.BOOLEAN) or column.missing.all():
+            if column.is_numeric or column.missing.all():
                 continue
             rows = np.flatnonzero(~column.missing).tolist()
             row = next((row for row in rows if not _spells_number(column.cell(row))), rows[0])
@@ -264,7 +269,7 @@ class Table(Records):
 
     @property
     def is_numeric(self) -> bool:
-        return all(column.kind in (Kind.NUMBER, Kind.BOOLEAN) for column in self.columns)
+        return all(column.is_numeric for column in self.columns)
 
     @property
     def is_table(self) -> bool:

@@ -1,6 +1,6 @@
 """Rows that are mostly zeros. Python sets are such rows, with a column for each member."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,11 +11,11 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from howfar.core.arrays import Floats, Rows
-from howfar.core.messages import HowfarError
+from howfar.core.messages import HowfarError, Message, Option
 from howfar.data.base import Labels, joined_labels
 from howfar.data.columns import Column, loses_digits, residues_of
 from howfar.data.grid import Grid
-from howfar.data.records import Records
+from howfar.data.records import CellTest, Records
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,9 +37,6 @@ class SparseRows(Records):
     def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         return np.asarray(self.matrix[rows].toarray(), dtype)
 
-    def nonzero(self, rows: Rows) -> NDArray[np.bool_]:
-        return np.asarray(abs(self.matrix[rows].toarray()) > 0)
-
     @cached_property
     def has_residues(self) -> bool:
         return loses_digits(self.matrix.data)
@@ -58,17 +55,19 @@ class SparseRows(Records):
         values[stored.indices[span]] = stored.data[span]
         return Column.from_array(self.column_name(position), values)
 
-    def _extent(self) -> tuple[float, float, bool]:
+    @cached_property
+    def extent(self) -> tuple[float, float, bool]:
         stored = self.matrix.data
         if self.matrix.nnz < self.shape[0] * self.shape[1]:
             stored = np.append(stored, stored.dtype.type(0))
         return Grid(title=self.title, array=stored[:, None]).extent
 
-    def refuse(self, is_bad: Callable[[NDArray[Any]], NDArray[np.bool_]], problem: str) -> None:
+    def refuse(self, is_bad: CellTest, *problem: str | Option) -> None:
         if (bad := is_bad(self.matrix.data.astype(np.float64))).any():
             entry = bad.argmax()
             row = int(np.searchsorted(self.matrix.indptr, entry, "right")) - 1
-            raise self._refusal(row, self.matrix.indices[entry], self.matrix.data[entry], problem)
+            position, value = self.matrix.indices[entry], self.matrix.data[entry]
+            raise self._refusal(row, position, value, Message(*problem))
 
     def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self:
         matrix = self.matrix[rows] if positions is None else self.matrix[:, list(positions)]

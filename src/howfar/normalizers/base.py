@@ -1,35 +1,25 @@
-"""What all normalizers share: parameters, fitted columns, containers, and their file."""
+"""The base classes of the normalizers: fitted columns, containers, and their file."""
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from os import PathLike
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.core import resources
 from howfar.core.arrays import Floats, Indices
 from howfar.core.messages import HowfarError, Option
-from howfar.core.reading import before_reading
 from howfar.core.writing import as_path
+from howfar.data.columns import Column
 from howfar.data.records import Records
-from howfar.io.formats.archive import Archive, require_version, write_archive
+from howfar.io.formats.archive import Archive, write_archive
 from howfar.normalizers.containers import Container
 from howfar.normalizers.estimator import Estimator, no_columns
 
 FORMAT, VERSION = "howfar normalizer", 1
-
-
-@dataclass(frozen=True)
-class Saved:
-    """The content of a normalizer's file."""
-
-    method: str
-    options: dict[str, Any]
-    fitted: dict[str, Any]
-    state: list[NDArray[np.float64]]
 
 
 def _plain(value: Any) -> Any:
@@ -63,39 +53,9 @@ def _rich(value: dict[str, Any]) -> Any:
     return family(*value["args"], **value["kwds"])
 
 
-def write(path: str | PathLike[str], saved: Saved) -> None:
-    header = {"format": FORMAT, "version": VERSION, "method": saved.method}
-    text = json.dumps(header | {"options": saved.options, "fitted": saved.fitted}, default=_plain)
-    state, lengths = np.concatenate([[], *saved.state]), np.array(list(map(len, saved.state)), int)
-    arrays = {"header": np.frombuffer(text.encode(), np.uint8), "state": state, "lengths": lengths}
-    write_archive(as_path(path), arrays)
-
-
-def read(path: str | PathLike[str]) -> Saved:
-    before_reading(as_path(path))
-    archive = Archive(as_path(path), damaged(path))
-    with archive.reading():
-        header = archive.text("header")
-        if header["format"] != FORMAT:
-            raise archive.damaged
-        require_version(path, header["version"], VERSION)
-        header = json.loads(archive.array("header").tobytes(), object_hook=_rich)
-        state, lengths = np.array(archive.array("state")), archive.array("lengths")
-        if lengths.sum() != len(state):
-            raise archive.damaged
-        fitted = header["fitted"]
-        for key in ("names", "layout"):  # JSON turned the tuples of a MultiIndex into lists
-            fitted[key] = fitted[key] and [
-                tuple(name) if isinstance(name, list) else name for name in fitted[key]
-            ]
-        states = np.split(state, np.cumsum(lengths))[:-1]
-        return Saved(header["method"], header["options"], fitted, states)
-
-
-def damaged(path: str | PathLike[str]) -> HowfarError:
-    return HowfarError(
-        f"{path} is not a normalizer or an index saved by howfar, or it is cut short or damaged"
-    )
+def _as_names(saved: list[Any]) -> list[Hashable]:
+    """The column names of a file. JSON has turned the tuples of a MultiIndex into lists."""
+    return [tuple(name) if isinstance(name, list) else name for name in saved]
 
 
 class Normalizer(Estimator, ABC):
@@ -216,11 +176,8 @@ class Normalizer(Estimator, ABC):
         after = self._apply(records, np.dtype(np.float64))[:, first]
         after = after.toarray() if hasattr(after, "toarray") else after
         if mapped is not None:
-            after = (
-                self._fitted_columns(self._fitted_container(mapped))
-                .select(first)
-                .numbers(slice(None))
-            )
+            mapped = self._fitted_columns(self._fitted_container(mapped))
+            after = mapped.select(first).numbers(slice(None))
         before = records.select(first).numbers(slice(None))
         return before_and_after(repr(self), self._names[: len(first)], before, after)
 
@@ -228,16 +185,30 @@ class Normalizer(Estimator, ABC):
         """Write the fitted normalizer, whole or not at all. `hf.load` reads it back."""
         self._require_fitted()
         fitted = {"names": self._names, "layout": self._layout, "width": self.n_features_in_}
-        write(path, Saved(self.method, self._savable_options(), fitted, self._state))
+        header = {"format": FORMAT, "version": VERSION, "method": self.method}
+        header |= {"options": self._savable_options(), "fitted": fitted}
+        arrays = {
+            "header": np.frombuffer(json.dumps(header, default=_plain).encode(), np.uint8),
+            "state": np.concatenate([[], *self._state]),
+            "lengths": np.array(list(map(len, self._state)), int),
+        }
+        write_archive(as_path(path), arrays)
 
     def _savable_options(self) -> dict[str, Any]:
         return self.get_params()
 
     @classmethod
-    def restored(cls, saved: Saved) -> Self:
-        normalizer = cls(**saved.options)
-        normalizer._names, normalizer._layout = saved.fitted["names"], saved.fitted["layout"]
-        normalizer.n_features_in_, normalizer._state = saved.fitted["width"], saved.state
+    def restored(cls, archive: Archive) -> Self:
+        """The normalizer that `save` wrote."""
+        header = json.loads(archive.array("header").tobytes(), object_hook=_rich)
+        state, lengths = np.array(archive.array("state")), archive.array("lengths")
+        if lengths.sum() != len(state):
+            raise archive.damaged
+        normalizer, fitted = cls(**header["options"]), header["fitted"]
+        normalizer._names = _as_names(fitted["names"])
+        normalizer._layout = fitted["layout"] and _as_names(fitted["layout"])
+        normalizer.n_features_in_ = fitted["width"]
+        normalizer._state = np.split(state, np.cumsum(lengths))[:-1]
         return normalizer
 
     @property
@@ -256,3 +227,106 @@ class Normalizer(Estimator, ABC):
                 f"input_features should have length equal to the {len(names)} columns fitted on"
             )
         return np.array(names if input_features is None else input_features, object)
+
+
+class ColumnNormalizer(Normalizer):
+    """A scheme for each column on its own, whose state is its origin and what `_learn` gives."""
+
+    def _check_options(self) -> None:
+        """Raise if the options make no sense."""
+
+    @abstractmethod
+    def _learn(self, values: Floats, origin: float) -> Floats: ...
+
+    @abstractmethod
+    def _forward(self, values: Floats, learned: Floats, origin: float) -> Floats: ...
+
+    @abstractmethod
+    def _backward(self, values: Floats, learned: Floats, origin: float) -> Floats: ...
+
+    def _learn_and_forward(self, values: Floats, origin: float) -> tuple[Floats, Floats]:
+        learned = self._learn(values, origin)
+        return learned, self._forward(values, learned, origin)
+
+    def inverse_transform(self, x: Any) -> Any:
+        """Back to the original scale. What was clipped comes back as the bound."""
+        return self._convert(x, inverse=True)
+
+    def _fit(self, records: Records) -> None:
+        self._fit_columns(records, None)
+
+    def _fit_and_apply(self, records: Records, dtype: np.dtype[Any]) -> Any:
+        if records.is_sparse:
+            return super()._fit_and_apply(records, dtype)
+        out = np.empty(records.shape, dtype, order="F")
+        self._fit_columns(records, out)
+        return out
+
+    def _fit_columns(self, records: Records, out: Floats | None) -> None:
+        self._check_options()
+
+        def fit(position: int) -> Floats:
+            column = records.column(position)
+            if column.missing.all():
+                if out is not None:
+                    out[:, position] = np.nan
+                return np.zeros(1)
+            values = column.known_numbers(origin := column.origin)
+            if out is None:
+                return np.append(origin, self._learn(values, origin))
+            learned, mapped = self._learn_and_forward(values, origin)
+            _put(out[:, position], column, mapped)
+            return np.append(origin, learned)
+
+        self._state = _each_column(records, fit)
+
+    def _map(self, position: int, values: Floats, inverse: bool) -> Floats:
+        origin, learned = self._state[position][0], self._state[position][1:]
+        if not len(values):
+            return values
+        if not len(learned):
+            raise HowfarError(f"column {self._names[position]!r} had no values to fit on")
+        if inverse:
+            return self._backward(values, learned, origin) + origin
+        return self._forward(values, learned, origin)
+
+    def _apply(self, records: Records, dtype: np.dtype[Any], inverse: bool = False) -> Any:
+        if records.is_sparse:
+            return self._apply_sparse(cast(Any, records).matrix, dtype, inverse)
+        out = np.empty(records.shape, dtype, order="F")
+
+        def apply(position: int) -> None:
+            column = records.column(position)
+            values = column.known_numbers(0 if inverse else self._state[position][0])
+            _put(out[:, position], column, self._map(position, values, inverse))
+
+        _each_column(records, apply)
+        return out
+
+    def _apply_sparse(self, matrix: Any, dtype: np.dtype[Any], inverse: bool) -> Any:
+        by_column = matrix.tocsc().astype(np.float64)
+        for position, origin in enumerate(state[0] for state in self._state):
+            stored = by_column.data[by_column.indptr[position] : by_column.indptr[position + 1]]
+            known = ~np.isnan(stored)
+            values = np.append(stored[known], 0) - (0 if inverse else origin)
+            mapped = self._map(position, values, inverse)
+            if mapped[-1] != 0 and len(stored) < matrix.shape[0]:
+                raise HowfarError(
+                    f"{self!r} would fill in the zeros of column {self._names[position]!r}; use "
+                    "Standardize(center=False), UnitLength or TfIdf, or make x dense with "
+                    "toarray()"
+                )
+            stored[known] = mapped[:-1]
+        return by_column.astype(dtype)
+
+
+def _each_column(records: Records, work: Callable[[int], Any]) -> list[Any]:
+    positions = range(records.shape[1])
+    return resources.run(work, positions) if len(records) > 5000 else [work(at) for at in positions]
+
+
+def _put(out: Floats, column: Column, values: Floats) -> None:
+    if column.has_gaps:
+        out[:], out[~column.missing] = np.nan, values
+    else:
+        out[:] = values

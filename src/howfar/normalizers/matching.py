@@ -18,7 +18,7 @@ from howfar.data.base import is_dataset
 from howfar.data.collecting import as_column
 from howfar.data.columns import Column, Kind
 from howfar.data.records import Records
-from howfar.normalizers.columnwise import ColumnNormalizer
+from howfar.normalizers.base import ColumnNormalizer
 from howfar.normalizers.containers import Container
 
 
@@ -52,9 +52,8 @@ class _Matching(ColumnNormalizer):
         self._target, self._untied = self._make_target(), np.empty(0)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            k: v for k, v in self.__dict__.items() if k not in ("_target", "_untied", "_samples")
-        }
+        derived = "_target", "_untied", "_samples"
+        return {name: value for name, value in vars(self).items() if name not in derived}
 
     def _learn(self, values: Floats, origin: float) -> Floats:
         return np.sort(values)
@@ -145,7 +144,7 @@ def _levels(count: int) -> Floats:
 
 
 def _known(column: Column) -> Floats:
-    return np.sort(column.numbers()[~column.missing]) if column.kind is Kind.NUMBER else np.empty(0)
+    return np.sort(column.known_numbers()) if column.kind is Kind.NUMBER else np.empty(0)
 
 
 class MatchDistribution(_Matching):
@@ -178,9 +177,8 @@ class MatchDistribution(_Matching):
     def _samples(self) -> dict[str, Floats] | None:
         """If the target is a table of several columns: the known values of those of numbers."""
         if isinstance(self.target, Mapping):
-            return {
-                str(name): _known(as_column(own, "target")) for name, own in self.target.items()
-            }
+            listed = self.target.items()
+            return {str(name): _known(as_column(values, "target")) for name, values in listed}
         width = getattr(self.target, "shape", ())[1:]
         if not (is_dataset(self.target) or (width and width != (1,))):
             return None
@@ -208,11 +206,10 @@ class MatchDistribution(_Matching):
     def _map(self, position: int, values: Floats, inverse: bool) -> Floats:
         if self._samples is None:
             return super()._map(position, values, inverse)
-        one = MatchDistribution(
-            self._samples[str(self._names[position])], offset=self.offset, ties=self.ties
-        )
-        one._names, one._state = self._names, self._state
-        return one._map(position, values, inverse)
+        sample = self._samples[str(self._names[position])]
+        for_column = MatchDistribution(sample, offset=self.offset, ties=self.ties)
+        for_column._names, for_column._state = self._names, self._state
+        return for_column._map(position, values, inverse)
 
     def each_batch(self, container: Container, batches: Iterable[Indices]) -> Any:
         """Without a target, each column takes the mean of the batches' quantile functions."""
@@ -222,7 +219,7 @@ class MatchDistribution(_Matching):
         levels = _levels(max(map(len, batches)))
         for column in map(records.column, range(records.shape[1])):
             samples = filter(len, (_known(column.take(rows)) for rows in batches))
-            quantiles = [np.interp(levels, _levels(len(own)), own) for own in samples]
+            quantiles = [np.interp(levels, _levels(len(sample)), sample) for sample in samples]
             common[column.name] = np.mean(quantiles or [np.zeros(1)], axis=0)
         self.target = common
         return super().each_batch(container, batches)
@@ -250,8 +247,8 @@ class MatchDistribution(_Matching):
         if self.target is not None and not isinstance(self.target, str | Real):
             one_column = getattr(self.target, "shape", ())[1:] == (1,)
             column = as_column(np.ravel(self.target) if one_column else self.target, "target")
-            sample = np.sort(column.numbers()[~column.missing])
-            if column.kind is Kind.NUMBER and len(sample) and np.isfinite(sample).all():
+            sample = _known(column)
+            if len(sample) and np.isfinite(sample).all():
                 return sample
         raise HowfarError("target must be a sample of finite numbers, or a SciPy distribution")
 

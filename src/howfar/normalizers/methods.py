@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.core.messages import HowfarError, Option, suggestion
+from howfar.core.writing import as_path
 from howfar.data.columns import MISSING, Kind, features
-from howfar.normalizers import base
-from howfar.normalizers.base import Normalizer
+from howfar.io.formats.archive import Archive, require_version
+from howfar.normalizers.base import FORMAT, VERSION, Normalizer
 from howfar.normalizers.containers import Container
 from howfar.normalizers.matching import Gaussianize, MatchDistribution, Rank
 from howfar.normalizers.rowwise import TfIdf, UnitLength
@@ -81,11 +82,14 @@ def by_batch(scheme: Normalizer, x: Any, by: Any) -> Any:
 
 
 def restored(path: str | PathLike[str]) -> Normalizer:
-    saved = base.read(path)
-    try:
-        return METHODS[saved.method].restored(saved)
-    except (KeyError, TypeError):
-        raise base.damaged(path) from None
+    problem = "is not a normalizer or an index saved by howfar, or it is cut short or damaged"
+    archive = Archive(as_path(path), HowfarError(f"{path} {problem}"))
+    with archive.reading():
+        header = archive.text("header")
+        if header["format"] != FORMAT:
+            raise archive.damaged
+        require_version(path, header["version"], VERSION)
+        return METHODS[header["method"]].restored(archive)
 
 
 def one_hot(table: Any, *, present: Any = None) -> Any:

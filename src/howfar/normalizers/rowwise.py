@@ -78,11 +78,7 @@ class TfIdf(_RowNormalizer):
 
     def _checked(self, records: Records, positions: Sequence[int]) -> Records:
         chosen = super()._checked(records, positions)
-        if chosen.extent[0] < 0:
-            chosen.refuse(
-                lambda block: block < 0,
-                "is {value}, but TfIdf takes counts (Negative values in data)",
-            )
+        chosen.refuse_negatives("is {value}, but TfIdf takes counts (Negative values in data)")
         return chosen
 
     def _input_tags(self) -> dict[str, bool]:

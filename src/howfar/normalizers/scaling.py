@@ -7,8 +7,8 @@ from numbers import Real
 import numpy as np
 
 from howfar.core.arrays import Floats
-from howfar.core.messages import HowfarError, Option
-from howfar.normalizers.columnwise import ColumnNormalizer
+from howfar.core.messages import HowfarError, Option, options_joined
+from howfar.normalizers.base import ColumnNormalizer
 
 
 def _moments(values: Floats) -> tuple[float, float, float]:
@@ -54,14 +54,8 @@ class LinearScale(ColumnNormalizer):
             return isinstance(value, Real) and math.isfinite(value)
 
         if sum(way is not None for way in (self.bounds, self.coverage, self.sigmas)) > 1:
-            raise HowfarError(
-                "give only one of ",
-                Option("bounds"),
-                ", ",
-                Option("coverage"),
-                " and ",
-                Option("sigmas"),
-            )
+            others = options_joined(("coverage", "sigmas"))
+            raise HowfarError("give only one of ", Option("bounds"), ", ", others)
         ends = (0, 1) if self.bounds is None else np.ravel(self.bounds).tolist()
         if not (len(ends) == 2 and all(map(finite, ends)) and ends[0] < ends[1]):
             raise HowfarError(f"bounds must be two finite numbers, low first, not {self.bounds!r}")
