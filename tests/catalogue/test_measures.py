@@ -2,6 +2,7 @@
 
 import naive
 import numpy as np
+import pandas as pd
 import pytest
 from naive import NAMES, ROW_MEASURES, sample
 from numpy.testing import assert_allclose, assert_array_equal
@@ -141,3 +142,12 @@ def test_names_and_the_catalogue():
     assert hf.measure("cityblock").name == "manhattan"
     assert "jaccard" in hf.measures()
     assert hf.measures().to_polars()["measure"].to_list() == [one.name for one in hf.measures()]
+
+
+@pytest.mark.parametrize("blanks", [[(1, "a")], [(1, "a"), (5, "b")]])
+def test_mahalanobis_does_not_learn_from_rows_with_blanks(blanks, rng):
+    table = pd.DataFrame(rng.normal(size=(20, 2)), columns=["a", "b"])
+    for blank in blanks:
+        table.loc[blank] = np.nan
+    with pytest.raises(hf.HowfarError, match=r"row 1, column 'a' .* learns from whole rows"):
+        hf.pairwise(table, measure="mahalanobis")

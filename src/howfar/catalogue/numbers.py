@@ -213,7 +213,10 @@ def _deviations(aligned: Aligned, position: int, way_out: str) -> tuple[Floats, 
 def _learn_whitening(aligned: Aligned) -> Floats:
     """W, such that the distance is the length of W (x - y)."""
     way_out = "give the inverse covariance as VI="
-    count = len(aligned.learn_from("the spread of each column"))
+    reference = aligned.learn_from("the spread of each column")
+    problem = "is missing, and mahalanobis learns from whole rows; fill it in or drop the row"
+    reference.refuse(np.isnan, problem)
+    count = len(reference)
     singular = HowfarError(
         f"mahalanobis cannot invert the covariance of {counted(count, 'row')} by {aligned.width} "
         "columns, since some columns follow from the others; leave those out, add rows, or "
