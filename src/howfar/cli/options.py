@@ -26,8 +26,10 @@ def _measure_names(incomplete: str) -> list[str]:
     return [entry.name for entry in measures() if entry.name.startswith(incomplete)]
 
 
-def _in(panel: str) -> Callable[..., Any]:
-    def option(value: str | None, help: str, *flags: str) -> Any:
+def in_panel(panel: str | None) -> Callable[..., Any]:
+    """Return a function that declares options under this heading of the help."""
+
+    def declare(value: str | None, help: str, *flags: str) -> Any:
         """An option of this panel. Without `flags`, Typer names it after its field."""
         return typer.Option(
             *flags,
@@ -38,12 +40,14 @@ def _in(panel: str) -> Callable[..., Any]:
             show_default=False,
         )
 
-    return option
+    return declare
 
 
-_file, _what = _in("Reading files"), _in("What to compare")
-_how, _out = _in("How to compare"), _in("Output and resources")
-_text = _in("Documents")
+_file, _what = in_panel("Reading files"), in_panel("What to compare")
+_how, _out = in_panel("How to compare"), in_panel("Output and resources")
+_text = in_panel("Documents")
+option = in_panel(None)
+"""Declares an option of a single command."""
 Many = list[str] | None
 Command = TypeVar("Command", bound=Callable[..., None])
 _UNUSED: dict[Callable[..., None], Sequence[str]] = {}
@@ -255,9 +259,9 @@ class _BareFlags:
 
     def get_params(self, ctx: Any) -> list[Any]:
         options: list[Any] = super().get_params(ctx)  # type: ignore[misc]
-        for option in options:
-            if getattr(option, "is_flag", False):
-                option.metavar = ""
+        for entry in options:
+            if getattr(entry, "is_flag", False):
+                entry.metavar = ""
         return options
 
 
@@ -290,8 +294,8 @@ def showing(usual: Sequence[str]) -> type[TyperCommand]:
                 for entry in shared
                 if entry not in kept
             ]
-            for option in kept:
-                option.rich_help_panel = None
+            for entry in kept:
+                entry.rich_help_panel = None
             self.params = [*(entry for entry in options if entry not in shared), *kept]
             if others:
                 self.epilog = f"More options, which --help-all describes: {' '.join(others)}"

@@ -3,13 +3,12 @@
 from typing import Annotated, Any
 
 import polars as pl
-import typer
 
 import howfar as hf
 from howfar.catalogue.sets import SetMeasure
 from howfar.cli.delivery import deliver, is_on_screen, working
 from howfar.cli.keywords import measure_of, read_files, sides
-from howfar.cli.options import Comparing, File, Other, Output
+from howfar.cli.options import Comparing, File, Other, Output, option
 from howfar.cli.terminal import print_table, say
 from howfar.core.messages import HowfarError
 from howfar.io.dataset import GroupedDataset, TableDataset
@@ -21,15 +20,13 @@ def compare(
     file: File,
     other: Other = None,
     rows: Annotated[
-        tuple[str, str] | None,
-        typer.Option(metavar="ID ID", help="Compare the rows with these labels."),
+        tuple[str, str] | None, option("ID ID", "Compare the rows with these labels.")
     ] = None,
     clusterings: Annotated[
-        tuple[str, str] | None,
-        typer.Option(metavar="COLUMN COLUMN", help="Compare the clusters in two columns."),
+        tuple[str, str] | None, option("COLUMN COLUMN", "Compare the clusters in two columns.")
     ] = None,
     shuffles: Annotated[
-        int | None, typer.Option(metavar="N", help="Test two tables against chance: 199 will do.")
+        int | None, option("N", "Test two tables against chance: 199 will do.")
     ] = None,
     *,
     comparing: Comparing,

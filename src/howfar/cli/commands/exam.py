@@ -8,7 +8,7 @@ import typer
 import howfar as hf
 from howfar.cli.delivery import working
 from howfar.cli.keywords import read_files
-from howfar.cli.options import Cases, Choosing, Many, Output, Reading, Show, without
+from howfar.cli.options import Cases, Choosing, Many, Output, Reading, Show, option, without
 from howfar.cli.verdicts import check_folder, deliver_verdict
 
 
@@ -32,16 +32,16 @@ def exam(
         Path, typer.Argument(metavar="FILE", help="The answers, as they were exported.")
     ],
     key: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="The right answers, for each version.")
+        list[Path] | None, option("FILE", "The right answers, for each version.")
     ] = None,
     version: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Which version of the test each sheet is.")
+        str | None, option("COLUMN", "Which version of the test each sheet is.")
     ] = None,
     no_version: Annotated[
         bool, typer.Option("--no-version", help="All sat the same test.")
     ] = False,
     cases: Cases = None,
-    same: Annotated[Many, typer.Option(metavar="COLUMN", help="Only pairs of one room.")] = None,
+    same: Annotated[Many, option("COLUMN", "Only pairs of one room.")] = None,
     top: Annotated[
         int, typer.Option(metavar="N", help="How many to list; all that stand out are.")
     ] = 20,

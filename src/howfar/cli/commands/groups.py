@@ -8,7 +8,17 @@ import typer
 import howfar as hf
 from howfar.cli.delivery import deliver_summary, is_on_screen, page_table, working
 from howfar.cli.keywords import measure_of, read_files, sides
-from howfar.cli.options import Choosing, Comparing, File, Many, Other, Output, Reading, without
+from howfar.cli.options import (
+    Choosing,
+    Comparing,
+    File,
+    Many,
+    Other,
+    Output,
+    Reading,
+    option,
+    without,
+)
 from howfar.cli.terminal import say, transcript
 from howfar.core.messages import counted, listing
 from howfar.jobs.groups.results import CLEAR, Screening
@@ -83,9 +93,7 @@ def segments(
     *,
     comparing: Comparing,
     output: Output,
-    show: Annotated[
-        Many, typer.Option(metavar="A,B", help="Outcomes: shown, but not compared.")
-    ] = None,
+    show: Annotated[Many, option("A,B", "Outcomes: shown, but not compared.")] = None,
 ) -> None:
     """Splits the rows into segments, each around a typical row, and says what sets each apart.
 

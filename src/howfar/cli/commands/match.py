@@ -8,7 +8,7 @@ import typer
 import howfar as hf
 from howfar.cli.delivery import deliver_pairs, save_table, working
 from howfar.cli.keywords import measure_of, read_files, require_unit, typed_flags
-from howfar.cli.options import Comparing, File, Output, Ruling, Show
+from howfar.cli.options import Comparing, File, Output, Ruling, Show, option
 from howfar.cli.terminal import say
 from howfar.core.messages import counted, listing
 from howfar.io.formats.write import TABLE_SUFFIXES
@@ -22,21 +22,11 @@ def match(
     file: File,
     other: Annotated[Path, typer.Argument(metavar="OTHER", help="The rows to choose from.")],
     k: Annotated[int, typer.Option("-k", "--k", help="The most for each row of FILE.")] = 1,
-    within: Annotated[
-        float | None, typer.Option(metavar="D", help="Make no pair that is farther apart.")
-    ] = None,
-    at_least: Annotated[
-        float | None, typer.Option(metavar="S", help="Make no pair that is less similar.")
-    ] = None,
-    capacity: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="How many each row of OTHER takes.")
-    ] = None,
-    demand: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="How many each row of FILE asks for.")
-    ] = None,
-    unmatched: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the rows left over here.")
-    ] = None,
+    within: Annotated[float | None, option("D", "Make no pair that is farther apart.")] = None,
+    at_least: Annotated[float | None, option("S", "Make no pair that is less similar.")] = None,
+    capacity: Annotated[str | None, option("COLUMN", "How many each row of OTHER takes.")] = None,
+    demand: Annotated[str | None, option("COLUMN", "How many each row of FILE asks for.")] = None,
+    unmatched: Annotated[Path | None, option("FILE", "Write the rows left over here.")] = None,
     *,
     comparing: Comparing,
     ruling: Ruling,

@@ -7,7 +7,7 @@ import typer
 import howfar as hf
 from howfar.cli.delivery import deliver_pairs, working
 from howfar.cli.keywords import measure_of, read_files, require_unit, sides, typed_flags
-from howfar.cli.options import Comparing, File, Many, Other, Output, Ruling, Show
+from howfar.cli.options import Comparing, File, Many, Other, Output, Ruling, Show, option
 from howfar.core.messages import HowfarError
 
 
@@ -17,11 +17,9 @@ def nearest(
     k: Annotated[
         int | None, typer.Option("-k", "--k", help="Neighbors for each row; 5 by default.")
     ] = None,
-    at: Annotated[Many, typer.Option(metavar="LAT,LON", help="The query is this place.")] = None,
-    rows: Annotated[Many, typer.Option(metavar="ID", help="The query is this row of FILE.")] = None,
-    beyond: Annotated[
-        float | None, typer.Option(metavar="D", help="Only rows whose nearest is farther.")
-    ] = None,
+    at: Annotated[Many, option("LAT,LON", "The query is this place.")] = None,
+    rows: Annotated[Many, option("ID", "The query is this row of FILE.")] = None,
+    beyond: Annotated[float | None, option("D", "Only rows whose nearest is farther.")] = None,
     *,
     comparing: Comparing,
     ruling: Ruling,

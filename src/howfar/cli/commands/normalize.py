@@ -4,52 +4,43 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 from howfar.cli.delivery import deliver, working
 from howfar.cli.keywords import read_files, typed_flags
-from howfar.cli.options import Choosing, File, Output, Reading, without
+from howfar.cli.options import Choosing, File, Output, Reading, in_panel, option, without
 from howfar.cli.terminal import say
 from howfar.core.messages import HowfarError, listing
 from howfar.normalizers import methods
 
-
-def _option(names: str, help: str, value: str | None = None) -> Any:
-    return typer.Option(names, metavar=value, help=help, rich_help_panel="Options of the methods")
+_method = in_panel("Options of the methods")
 
 
 @dataclass
 class Scheme:
     """The options of the normalizing methods."""
 
-    bounds: Annotated[tuple[float, float] | None, _option("--bounds", "linear", "L U")] = None
-    coverage: Annotated[float | None, _option("--coverage", "linear: such as 0.95", "SHARE")] = None
-    sigmas: Annotated[float | None, _option("--sigmas", "linear: such as 2", "N")] = None
-    center: Annotated[bool | None, _option("--center/--no-center", "standard")] = None
-    scale: Annotated[bool | None, _option("--scale/--no-scale", "standard")] = None
-    ties: Annotated[
-        str | None, _option("--ties", "rank, gaussian, match: max or average", "RULE")
-    ] = None
-    descending: Annotated[bool | None, _option("--descending", "gaussian: negated")] = None
+    bounds: Annotated[tuple[float, float] | None, _method("L U", "linear")] = None
+    coverage: Annotated[float | None, _method("SHARE", "linear: such as 0.95")] = None
+    sigmas: Annotated[float | None, _method("N", "linear: such as 2")] = None
+    center: Annotated[bool | None, _method(None, "standard", "--center/--no-center")] = None
+    scale: Annotated[bool | None, _method(None, "standard", "--scale/--no-scale")] = None
+    ties: Annotated[str | None, _method("RULE", "rank, gaussian, match: max or average")] = None
+    descending: Annotated[bool | None, _method(None, "gaussian: negated", "--descending")] = None
     target: Annotated[
-        str | None,
-        _option("--target", "match: a table, or a name like gamma:2", "TARGET"),
+        str | None, _method("TARGET", "match: a table, or a name like gamma:2", "--target")
     ] = None
-    offset: Annotated[float | None, _option("--offset", "match", "N")] = None
-    norm: Annotated[str | None, _option("--norm", "unit: l2 or l1", "NORM")] = None
-    sublinear: Annotated[bool | None, _option("--sublinear", "tfidf")] = None
+    offset: Annotated[float | None, _method("N", "match")] = None
+    norm: Annotated[str | None, _method("NORM", "unit: l2 or l1", "--norm")] = None
+    sublinear: Annotated[bool | None, _method(None, "tfidf", "--sublinear")] = None
 
 
 @without("scheduler", "weight", "where_first", "where_second", "point_order")
 def normalize(
     file: File,
-    method: Annotated[
-        str | None, typer.Option(metavar="NAME", help=", ".join(methods.METHODS))
-    ] = None,
-    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the fit here.")] = None,
-    apply: Annotated[Path | None, typer.Option(metavar="MODEL", help="Use a saved fit.")] = None,
+    method: Annotated[str | None, option("NAME", ", ".join(methods.METHODS))] = None,
+    save: Annotated[Path | None, option("MODEL", "Save the fit here.")] = None,
+    apply: Annotated[Path | None, option("MODEL", "Use a saved fit.")] = None,
     *,
     scheme: Scheme,
     choosing: Choosing,

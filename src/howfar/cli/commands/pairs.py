@@ -10,7 +10,7 @@ import howfar as hf
 from howfar.cli.delivery import deliver, deliver_pairs, table_of_groups, working
 from howfar.cli.evidence import evidence_page
 from howfar.cli.keywords import measure_of, read_files, require_unit, sides, typed_flags
-from howfar.cli.options import Cases, Comparing, File, Other, Output, Ruling, Show
+from howfar.cli.options import Cases, Comparing, File, Other, Output, Ruling, Show, option
 from howfar.cli.terminal import say
 from howfar.cli.verdicts import check_folder, deliver_verdict
 from howfar.core.messages import HowfarError, counted
@@ -25,19 +25,14 @@ _DEFAULT_TOP = 20
 def pairs(
     file: File,
     other: Other = None,
-    top: Annotated[int | None, typer.Option(metavar="N", help="The N closest pairs.")] = None,
-    at_least: Annotated[
-        float | None, typer.Option(metavar="S", help="Pairs this similar, or more.")
-    ] = None,
-    within: Annotated[
-        float | None, typer.Option(metavar="D", help="Pairs this close, or closer.")
-    ] = None,
+    top: Annotated[int | None, option("N", "The N closest pairs.")] = None,
+    at_least: Annotated[float | None, option("S", "Pairs this similar, or more.")] = None,
+    within: Annotated[float | None, option("D", "Pairs this close, or closer.")] = None,
     groups: Annotated[
         bool, typer.Option("--groups", help="List groups of linked items, not pairs.")
     ] = False,
     archive: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FOLDER", help="Earlier work, which is not compared with itself."),
+        list[Path] | None, option("FOLDER", "Earlier work, which is not compared with itself.")
     ] = None,
     *,
     comparing: Comparing,
