@@ -112,3 +112,11 @@ def test_a_row_that_is_mostly_blank_is_nobodys_twin():
     assert hf.nearest(pl.DataFrame(rows), k=1).indices[[0, 2], 0].tolist() == [2, 0]
     with pytest.warns(hf.HowfarWarning, match="undefined"):
         assert hf.nearest(pl.DataFrame(rows), None, "gower", k=1).indices[1, 0] == -1
+
+
+def test_a_column_that_labels_only_the_short_side_is_in_the_balance_either_way():
+    few = pl.DataFrame({"region": ["n", "s", "e"], "age": [30, 40, 50]})
+    many = pl.DataFrame({"region": ["n", "s", "e"] * 4, "age": range(25, 61, 3)})
+    few, many = (hf.read(table, columns="age") for table in (few, many))
+    assert hf.match(few, many).balance.keys() == hf.match(many, few).balance.keys()
+    assert len(hf.match(many, few).balance) > 1

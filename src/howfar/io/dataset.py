@@ -1,8 +1,8 @@
 """What the reader makes of a file, a folder or a frame."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
@@ -20,7 +20,7 @@ from howfar.io.infer import roles
 from howfar.io.infer.columns import ColumnReader, as_series, is_text
 from howfar.io.infer.places import Finder
 from howfar.io.names import vectors_among
-from howfar.io.options import ColumnFormat, ReadOptions, Recipe
+from howfar.io.options import ColumnFormat, Recipe
 from howfar.io.sheet import InBlock, Sheet, end_to_end, require_column
 from howfar.text.documents import Documents
 from howfar.text.letters import without_accents
@@ -43,16 +43,15 @@ class Dataset(Items):
     """What messages call one item."""
 
     def __init__(
-        self,
-        reader: ColumnReader,
-        recipe: Recipe,
-        notes: Notes,
-        texts: Documents | None = None,
-        file: Sequence[Path] = (),
+        self, reader: ColumnReader, recipe: Recipe, notes: Notes, texts: Documents | None
     ) -> None:
         self.reader, self._recipe, self.log, self.texts = reader, recipe, notes, texts
-        self.title, self.cache = reader.sheet.title, Cache()
-        self.files = file
+        self.sheet, self.title, self.cache = reader.sheet, reader.sheet.title, Cache()
+        self.options, self.features = recipe.options, recipe.features
+        self.label, self.label_is_id = recipe.label, recipe.label_is_id
+        self.known_formats = recipe.formats
+        """What the columns were known to hold before they were read."""
+        self.files: Sequence[Path] = ()
         """Those that it was read from."""
         self.measure: Any = None
         """The measure of the index that it comes from."""
@@ -105,36 +104,11 @@ class Dataset(Items):
     def __reduce__(self) -> Any:
         return restored_dataset, (self.sheet, self.recipe, self.texts)
 
-    @property
-    def sheet(self) -> Sheet:
-        return self.reader.sheet
-
-    @property
-    def options(self) -> ReadOptions:
-        return self._recipe.options
-
-    @property
-    def features(self) -> tuple[Hashable, ...]:
-        return self._recipe.features
-
-    @property
-    def label(self) -> Hashable | None:
-        return self._recipe.label
-
-    @property
-    def label_is_id(self) -> bool:
-        return self._recipe.label_is_id
-
-    @property
-    def known_formats(self) -> Mapping[Hashable, ColumnFormat]:
-        """What the columns were known to hold before they were read."""
-        return self._recipe.formats
-
     def changed(self, reader: ColumnReader | None = None, **in_recipe: Any) -> Self:
         """A copy with other cells, or with other fields in its recipe."""
         recipe = replace(self._recipe, **in_recipe)
-        changed = type(self)(reader or self.reader, recipe, self.log, self.texts, self.files)
-        changed.measure = self.measure
+        changed = type(self)(reader or self.reader, recipe, self.log, self.texts)
+        changed.measure, changed.files = self.measure, self.files
         changed.learned = self.learned if reader is None else {}
         return changed
 
@@ -214,7 +188,7 @@ class Dataset(Items):
         names, others = tuple(names), tuple(others)
 
         def narrowed() -> Any:
-            label, is_id = self.label, self._recipe.label_is_id
+            label, is_id = self.label, self.label_is_id
             if label in names and self.options.id is None:
                 label = None
             if label is None and self.sheet.labels is None and self.measure is None:
@@ -293,17 +267,14 @@ class TableDataset(Dataset):
 
     def as_typed(self) -> pl.DataFrame:
         """All the cells as they were typed, with null for an empty one."""
-        cells = {str(name): self.sheet.cells(name) for name in self.sheet.columns}
-        columns = {
-            n: as_series(column) if isinstance(column, Column) else column
-            for n, column in cells.items()
-        }
+        columns = {str(name): as_series(self.sheet.cells(name)) for name in self.sheet.columns}
         if names := [name for name, column in columns.items() if is_text(column)]:
             texts, size = end_to_end([columns[name] for name in names]), len(self.sheet)
             texts = texts.replace("", None)
             columns |= {name: texts.slice(at * size, size) for at, name in enumerate(names)}
         return pl.DataFrame([column.alias(name) for name, column in columns.items()])
 
+    @cached_property
     def _finder(self) -> Finder:
         """The finder of a place among the columns that are compared."""
         reader, names = self.reader, self.features
@@ -321,21 +292,18 @@ class TableDataset(Dataset):
             return typed.scatter(is_missing.arg_true(), None).to_list()
 
         def cell(row: int, position: int) -> str:
-            return self.sheet.place(row, names[position])
+            return reader.sheet.place(row, names[position])
 
-        def cached_texts(position: int) -> list[str | None] | None:
-            return self.cache.once(("texts", position), partial(texts, position))
-
-        return Finder(self.title, names, cached_texts, cell, self.options.point_order)
+        return Finder(self.title, names, cache(texts), cell, self.options.point_order)
 
     def place(self, expected: bool) -> tuple[Hashable, ...] | None:
         """The columns of latitude and longitude, or the one with both."""
-        positions = self.cache.once(("place", expected), lambda: self._finder().positions(expected))
+        positions = self.cache.once(("place", expected), lambda: self._finder.positions(expected))
         return positions and tuple(self.features[at] for at in positions)
 
     def degrees(self, place: Sequence[Hashable]) -> list[Column]:
         """Latitude and longitude, as numbers."""
-        parsed = self._finder().degrees(tuple(map(self.features.index, place)))
+        parsed = self._finder.degrees(tuple(map(self.features.index, place)))
         return [
             self.reader.column(place[axis]) if degrees is None else Column.from_array(axis, degrees)
             for axis, degrees in enumerate(parsed)
@@ -412,7 +380,7 @@ def dataset_of(reader: ColumnReader, recipe: Recipe, log: Notes, texts: Document
     if texts is not None:
         return TextDataset(reader, recipe, log, texts)
     is_grouped = reader.sheet.find(recipe.options.by) is not None
-    return (GroupedDataset if is_grouped else TableDataset)(reader, recipe, log)
+    return (GroupedDataset if is_grouped else TableDataset)(reader, recipe, log, None)
 
 
 def restored_dataset(sheet: Sheet, recipe: Recipe, texts: Documents | None = None) -> Any:

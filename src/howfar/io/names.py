@@ -100,6 +100,7 @@ def may_be_id(column: Column) -> bool:
     return is_named_like_numbering(column.name) and _distinct_share(column) == 1
 
 
-def names_rows(column: Column) -> bool:
-    """Whether the column names the rows. A ward_id with a few values is a plain category."""
-    return may_be_id(column) or (is_named_like_id(column.name) and _distinct_share(column) > 0.5)
+def names_rows(column: Column, is_label: bool = False) -> bool:
+    """Whether the column names the rows. A ward_id or a label with a few values is a category."""
+    is_meant_to = is_label or is_named_like_id(column.name)
+    return may_be_id(column) or (is_meant_to and _distinct_share(column) > 0.5)

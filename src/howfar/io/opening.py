@@ -1,13 +1,12 @@
 """The one reader: from files, folders and frames to datasets."""
 
 import os
-import re
 import sys
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -22,7 +21,7 @@ from howfar.data.grid import Grid
 from howfar.data.records import Records
 from howfar.io import texts
 from howfar.io.conditions import Condition, meeting, parse
-from howfar.io.dataset import Dataset, TableDataset, TextDataset, dataset_of, texts_of
+from howfar.io.dataset import Dataset, TableDataset, dataset_of
 from howfar.io.formats.locating import Layout
 from howfar.io.formats.maps import with_places
 from howfar.io.formats.parquet import collected
@@ -30,31 +29,25 @@ from howfar.io.formats.registry import are_texts, is_document, read_table
 from howfar.io.infer import roles, spellings
 from howfar.io.infer.columns import ColumnReader, as_series, is_text
 from howfar.io.infer.places import is_coordinate, parse_point
-from howfar.io.options import (
-    COLUMN_LISTS,
-    NAMES,
-    TERM_OPTIONS,
-    ColumnFormat,
-    ReadOptions,
-    Recipe,
-    as_tuple,
-)
+from howfar.io.options import COLUMN_LISTS, NAMES, TERM_OPTIONS, ColumnFormat, ReadOptions, Recipe
 from howfar.io.sheet import (
     Cells,
-    GridBlock,
-    InBlock,
     Sheet,
+    block_columns,
     column_names,
     folded,
-    grid_sheet,
     numbered_names,
     require_column,
 )
 from howfar.text.documents import Documents, template_paths
 
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _NEEDED_IN_EACH = ("columns", "text", "by")
-_NOT_KEPT_ON_REREADING = ("where", "exclude")
+_KEPT_ON_REREADING = [name for name in NAMES if name not in ("where", "exclude")]
+_SHARED_WITH_QUERIES = (
+    *("na", "not_na", "decimal", "dates", "latest_year", "point_order"),
+    *("by", "weight", "normalize", "normalize_each", "by_folder", "count_from"),
+    *TERM_OPTIONS,
+)
 
 
 class Unread(NamedTuple):
@@ -63,10 +56,10 @@ class Unread(NamedTuple):
     records: Records
 
 
-def sheet_of(source: Any, title: str, options: ReadOptions) -> Sheet:
+def _sheet_of(source: Any, title: str, options: ReadOptions) -> Sheet:
     """The cells of a file, a frame, or anything else that holds rows."""
     if isinstance(source, str | os.PathLike):
-        return read_table(Path(source), _layout(options))
+        return read_table(Path(source), Layout.of(options))
     if is_lazy_frame(source):
         source = collected(source, title)
     if getattr(source, "active_geometry_name", None) is not None:
@@ -81,24 +74,20 @@ def sheet_of(source: Any, title: str, options: ReadOptions) -> Sheet:
 
 
 def _with_vectors(sheet: Sheet, options: ReadOptions) -> Sheet:
-    """A column whose cells are equally long lists of numbers, written out, is an embedding."""
+    """The sheet with an embedding for each column that spells equally long lists of numbers."""
     as_typed = sheet.found([*options.text, *options.nominal, *options.show, options.id])
     columns: dict[Hashable, Cells] = {}
     for name, cells in sheet.columns.items():
-        is_candidate = isinstance(cells, pl.Series) and is_text(cells) and name not in as_typed
-        if (
-            is_candidate
-            and (vectors := spellings.parse_vectors(cast(pl.Series, cells))) is not None
-        ):
-            columns |= _vector_columns(name, vectors, sheet.title)
-        else:
-            columns[name] = cells
+        vectors = None
+        if isinstance(cells, pl.Series) and is_text(cells) and name not in as_typed:
+            vectors = spellings.parse_vectors(cells)
+        columns |= {name: cells} if vectors is None else _vector_columns(name, vectors, sheet.title)
     return sheet if len(columns) == len(sheet.columns) else replace(sheet, columns=columns)
 
 
 def _vector_columns(name: Hashable, vectors: np.ndarray, title: str) -> dict[Hashable, Cells]:
-    block = GridBlock(Grid(title=title, array=vectors))
-    return {f"{name}.{at}": InBlock(block, at) for at in range(vectors.shape[1])}
+    names = [f"{name}.{at}" for at in range(vectors.shape[1])]
+    return block_columns(Grid(title=title, array=vectors), names)
 
 
 def records_sheet(records: Records) -> Sheet:
@@ -107,14 +96,13 @@ def records_sheet(records: Records) -> Sheet:
         raise HowfarError(
             f"{records.title} holds sets or sparse rows, which have no columns to read"
         )
+    names = records.names or numbered_names(records.shape[1])
     if isinstance(records, Grid):
-        sheet = grid_sheet(records)
+        columns = block_columns(records, names)
     else:
-        width = records.shape[1]
-        names = records.names or numbered_names(width)
-        columns: dict[Hashable, Cells] = {names[at]: records.column(at) for at in range(width)}
-        sheet = Sheet(records.title, columns, len(records), has_header=records.names is not None)
-    return replace(sheet, labels=records.labels, is_file=False)
+        columns = {name: records.column(at) for at, name in enumerate(names)}
+    sheet = Sheet(records.title, columns, len(records), labels=records.labels, is_file=False)
+    return replace(sheet, has_header=records.names is not None)
 
 
 def _unread(cells: Cells) -> Cells:
@@ -153,7 +141,7 @@ def _frame_sheet(frame: Any, title: str) -> Sheet:
     )
 
 
-def _float_block(frame: Any, title: str) -> Mapping[Hashable, InBlock]:
+def _float_block(frame: Any, title: str) -> Mapping[Hashable, Cells]:
     """A pandas frame's float columns as one block, since their array is quicker to take whole."""
     if not frame.implementation.is_pandas():
         return {}
@@ -164,8 +152,7 @@ def _float_block(frame: Any, title: str) -> Mapping[Hashable, InBlock]:
     if len(positions) < 2:
         return {}
     chosen = native if len(positions) == len(dtypes) else native.iloc[:, positions]
-    block = GridBlock(Grid(title=title, array=chosen.to_numpy()))
-    return {name: InBlock(block, at) for at, name in enumerate(chosen.columns)}
+    return block_columns(Grid(title=title, array=chosen.to_numpy()), chosen.columns)
 
 
 def _as_texts(series: Any) -> pl.Series | None:
@@ -190,31 +177,6 @@ def _cells(name: Hashable, series: Any) -> Cells:
     return column if series.dtype in (nw.Categorical, nw.Enum) else _unread(column)
 
 
-def _layout(options: ReadOptions) -> Layout:
-    separator = options.separator
-    if separator:
-        separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\n\r'):
-        raise HowfarError(
-            Option("separator"), f" takes one character, or tab or space, not {separator!r}"
-        )
-    sheet = None if options.sheet is None else str(options.sheet)
-    lines, all_lines = _line_ranges(options.skip), bool(options.all_lines)
-    return Layout(options.header, options.encoding, sheet, lines, separator, all_lines)
-
-
-def _line_ranges(skip: Any) -> tuple[range, ...]:
-    spans = []
-    for entry in () if skip in (None, "") else ",".join(map(str, as_tuple(skip))).split(","):
-        match = re.fullmatch(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?", entry)
-        if match is None or not 1 <= int(match[1]) <= int(match[2] or match[1]):
-            raise HowfarError(
-                Option("skip"), f" takes line numbers from 1, as in 1,3-5, not {entry!r}"
-            )
-        spans.append(range(int(match[1]), int(match[2] or match[1]) + 1))
-    return tuple(spans)
-
-
 def read_one(source: Any, title: str, options: ReadOptions | None = None) -> Dataset:
     if isinstance(source, Dataset) and options is None:
         return source
@@ -226,13 +188,12 @@ def read_query(source: Any, title: str, searched: Dataset) -> Dataset:
     if source is searched or (isinstance(source, Dataset) and source.follows is searched):
         return source
     if isinstance(source, Dataset):
-        options = _following(source.options, searched, source.sheet, texts_of(source) is not None)
-        opened = _Opened(source.sheet, options, Notes(source.log), texts_of(source), source.files)
+        opened = _Opened(
+            source.sheet, source.options, Notes(source.log), source.texts, source.files
+        )
         return opened.dataset(searched, source)
     options = _for_queries(ReadOptions(), searched)
-    opened = _open(source, title, options, [source], is_text=texts_of(searched) is not None)
-    opened.options = _following(opened.options, searched, opened.sheet, opened.texts is not None)
-    return opened.dataset(searched)
+    return _open(source, title, options, [source], searched.texts is not None).dataset(searched)
 
 
 def read_together(
@@ -262,11 +223,7 @@ def read_together(
         side.options = _with_columns_found(side.options, side.sheet, sheets)
     _filter_rows(opened, own_conditions)
     searched = opened[-1].dataset(None, last if isinstance(last, Dataset) else None)
-    queries = []
-    for side in opened[:-1]:
-        side.options = _following(side.options, searched, side.sheet, side.texts is not None)
-        queries.append(side.dataset(searched))
-    return [*queries, searched]
+    return [*(side.dataset(searched) for side in opened[:-1]), searched]
 
 
 @dataclass(eq=False)
@@ -286,21 +243,19 @@ class _Opened:
 
     def dataset(self, searched: Dataset | None, before: Dataset | None = None) -> Dataset:
         """Give the columns their roles. `before` is the source as it was read earlier, if so."""
-        self._drop_rows_without_an_item()
-        known = self.known | ({} if searched is None else _formats_of(searched, self.sheet))
-        reader = ColumnReader(self.sheet, self.options, known)
+        if searched is not None:
+            self._follow(searched)
+        if self.texts is None:
+            self._drop_rows_without_an_item()
+        reader = ColumnReader(self.sheet, self.options, self.known)
         if self.options.text and self.texts is None:
             self.texts = texts.from_columns(reader)
             if self.options.by_folder:
                 self.notes.omit(Option("by_folder"), " has no effect on a table")
-        elif self.texts is None and (
-            text_options := self.options.given(*TERM_OPTIONS, "by_folder")
-        ):
-            raise HowfarError(
-                Option(next(iter(text_options))),
-                " is for documents; give a folder, or name the column in ",
-                Option("text"),
-            )
+        if self.texts is None:
+            for option in self.options.given(*TERM_OPTIONS, "by_folder"):
+                way_out = " is for documents; give a folder, or name the column in "
+                raise HowfarError(Option(option), way_out, Option("text"))
         recipe = _recipe(reader, searched, before, is_text=self.texts is not None)
         dataset: Dataset = dataset_of(reader, recipe, self.notes, self.texts)
         dataset.files = self.files
@@ -311,11 +266,31 @@ class _Opened:
         dataset.follows = searched
         return dataset
 
+    def _follow(self, searched: Dataset) -> None:
+        """Take the formats of the side searched, and its options where this query has none."""
+        options, sheet = _for_queries(self.options, searched), self.sheet
+        has_texts = self.texts is not None or bool(options.text)
+        if searched.texts is not None and not has_texts:
+            if not searched.options.text:
+                problem = f"{sheet.title} is a table; say which column holds the texts, with "
+                raise HowfarError(problem, Option("text"))
+            names = column_names(searched.options.text, [sheet], "text")
+            options = replace(options, text=tuple(names))
+        if searched.texts is None and has_texts:
+            raise HowfarError(
+                f"{searched.title} has rows, and {sheet.title} has texts; for a table of texts, "
+                "name the column in ",
+                Option("text"),
+            )
+        if options.id is None and searched.options.id is not None:
+            options = replace(options, id=sheet.find(searched.options.id))
+        self.options, self.known = options, self.known | _formats_of(searched, sheet)
+
     def _drop_rows_without_an_item(self) -> None:
         options, reader = self.options, ColumnReader(self.sheet, self.options, {})
-        if options.text and self.texts is None:
+        if options.text:
             lacking, what = (texts.joined_cells(reader) == "").to_numpy(), "with no text"
-        elif options.by is not None and self.texts is None:
+        elif options.by is not None:
             require_column([self.sheet], options.by, "by")
             lacking, what = reader.categories(self.sheet.find(options.by)).missing, "in no group"
         else:
@@ -342,15 +317,14 @@ def _open(
     if file is not None and is_text and is_document(file):
         sheet, documents, options = texts.from_disk(file, options, all_sources, notes)
         return _Opened(sheet, options, notes, documents, files)
-    sheet = _with_vectors(sheet_of(source, title, options), options)
+    sheet = _with_vectors(_sheet_of(source, title, options), options)
     notes.add_all(sheet.notes)
     return _Opened(sheet, options, notes, None, files)
 
 
 def _reopened(dataset: Dataset, new_options: ReadOptions) -> _Opened:
     """Open a dataset again. An option given now replaces the one that it was read with."""
-    kept = [name for name in NAMES if name not in _NOT_KEPT_ON_REREADING]
-    options, documents = new_options.filled_from(dataset.options, kept), texts_of(dataset)
+    options, documents = new_options.filled_from(dataset.options, _KEPT_ON_REREADING), dataset.texts
     if documents is not None:
         options = replace(options, text=dataset.options.text)
         documents = texts.with_options(documents, options)
@@ -392,13 +366,8 @@ def _filter_rows(
                 options_joined(["where_first", "where_second"], "or"),
                 " filters one",
             )
-        alone.append(
-            [
-                parse(text, name, [side.sheet])
-                for name, clauses in by_option.items()
-                for text in clauses
-            ]
-        )
+        clauses = [(text, option) for option, listed in by_option.items() for text in listed]
+        alone.append([parse(text, option, [side.sheet]) for text, option in clauses])
         if conditions := shared + alone[-1]:
             reader = ColumnReader(side.sheet, side.options, side.known)
             side.keep(np.flatnonzero(meeting(reader, conditions, side.notes)))
@@ -424,29 +393,9 @@ def _for_queries(options: ReadOptions, searched: Dataset) -> ReadOptions:
 
     An index no longer has the files of its templates, so they come from its texts.
     """
-    templates = searched.texts.templates if isinstance(searched, TextDataset) else None
-    recorded = searched.options
-    return options.for_queries_of(recorded.filled_from(ReadOptions(ignore=templates), ["ignore"]))
-
-
-def _following(options: ReadOptions, searched: Dataset, sheet: Sheet, is_text: bool) -> ReadOptions:
-    """A query's options, with those of the side searched where it has none."""
-    options = _for_queries(options, searched)
-    if texts_of(searched) is not None and not is_text and not options.text:
-        if not searched.options.text:
-            raise HowfarError(
-                f"{sheet.title} is a table; say which column holds the texts, with ", Option("text")
-            )
-        options = replace(options, text=tuple(column_names(searched.options.text, [sheet], "text")))
-    if texts_of(searched) is None and (is_text or options.text):
-        raise HowfarError(
-            f"{searched.title} has rows, and {sheet.title} has texts; for a table of texts, name "
-            "the column in ",
-            Option("text"),
-        )
-    if options.id is None and searched.options.id is not None:
-        options = replace(options, id=sheet.find(searched.options.id))
-    return options
+    templates = None if searched.texts is None else searched.texts.templates
+    recorded = searched.options.filled_from(ReadOptions(ignore=templates), ["ignore"])
+    return options.filled_from(recorded, _SHARED_WITH_QUERIES)
 
 
 def _formats_of(searched: Dataset, sheet: Sheet) -> dict[Hashable, ColumnFormat]:

@@ -19,12 +19,6 @@ _CHOICES = {
     "point_order": ("latlon", "lonlat"),
     "count_from": (0, 1),
 }
-# What a query takes over from the side that it searches.
-_SHARED_WITH_QUERIES = (
-    *("na", "not_na", "decimal", "dates", "latest_year", "point_order"),
-    *("by", "weight", "normalize", "normalize_each", "by_folder", "count_from"),
-    *TERM_OPTIONS,
-)
 
 
 @dataclass(frozen=True)
@@ -98,9 +92,6 @@ class ReadOptions:
         """These options, with those of `other` where the named ones were not given."""
         taken = other.given(*names) | self.given(*names)
         return replace(self, **taken) if taken else self
-
-    def for_queries_of(self, searched: "ReadOptions") -> "ReadOptions":
-        return self.filled_from(searched, _SHARED_WITH_QUERIES)
 
 
 NAMES = tuple(option.name for option in fields(ReadOptions))

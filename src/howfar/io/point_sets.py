@@ -1,4 +1,4 @@
-"""Weighted point sets and clusterings."""
+"""Weighted point sets, clusterings and histograms."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -27,6 +27,11 @@ def _as_points(points: Any, title: str, needed: Sequence[str] = ()) -> Records:
     from howfar.io.opening import read_rows  # loads Polars, which arrays do without
 
     return read_rows(points, title).all_features(needed)
+
+
+def _rescaled(weights: Floats) -> Floats:
+    """Each row below 1. A power of two rounds nothing, and the solver takes weights exactly."""
+    return np.ldexp(weights, -np.frexp(weights.max(axis=-1, keepdims=True, initial=0))[1])
 
 
 class PointSet:
@@ -61,9 +66,7 @@ class PointSet:
             )
         if not values.any():
             raise HowfarError("all the weights are 0; give at least one point some weight")
-        # Only powers of two rescale without rounding, and the solver takes weights exactly.
-        equal = values.min() == values.max()
-        return np.ones(len(values)) if equal else np.ldexp(values, -np.frexp(values.max())[1])
+        return np.ones(len(values)) if values.min() == values.max() else _rescaled(values)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -222,3 +225,63 @@ def _concatenate(parts: list[Records], owner: Runs) -> Records:
             return Grid(title=owner.title, names=names, array=array)
     columns = [join_columns([part.column(at) for part in parts]) for at in range(parts[0].shape[1])]
     return Table(title=owner.title, names=names, columns=columns, size=sum(map(len, parts)))
+
+
+def _masses(rows: Records, edges: Sequence[float]) -> Floats:
+    rows.require_numbers("a histogram", "leave the column out")
+    if len(rows) and rows.shape[1] != len(edges) - 1:
+        raise HowfarError(
+            f"{rows.title} has {counted(rows.shape[1], 'column')}, so ",
+            Option("bins"),
+            f" takes {rows.shape[1] + 1} edges, and not {len(edges)}",
+        )
+    rows.refuse(lambda block: ~(block >= 0) | np.isinf(block), "is {value}, which is no count")
+    masses = rows.numbers(slice(None))
+    if len(empty := np.flatnonzero(~masses.any(axis=1))):
+        raise HowfarError(
+            f"the histogram in row {rows.row_name(empty[0])} of {rows.title} is empty"
+        )
+    return _rescaled(masses)
+
+
+def _centres(edges: Sequence[float]) -> Floats:
+    return np.array(edges[:-1]) / 2 + np.array(edges[1:]) / 2
+
+
+def as_histogram(row: Records, edges: Sequence[float]) -> PointSet:
+    """A row of counts as a point set, with its mass at the centres of the bins."""
+    return PointSet(_centres(edges), _masses(row, edges)[0])
+
+
+def as_histograms(rows: Records, edges: Sequence[float]) -> Runs:
+    """As `as_histogram`, for each row."""
+    masses, centres = _masses(rows, edges), _centres(edges)
+    points = Grid(title=rows.title, array=np.tile(centres, len(rows))[:, None])
+    labels = None if rows.labels is None else rows.labels[:]
+    return Runs(rows.title, labels, points, masses.ravel(), np.arange(len(rows) + 1) * len(centres))
+
+
+def require_samples(sets: Any) -> None:
+    """Raise if rows that would be taken for samples may well be histograms."""
+    is_listed = isinstance(sets, list | tuple) and all(map(_is_flat, sets))
+    if not (isinstance(sets, np.ndarray) or (is_listed and len(set(map(len, sets))) == 1)):
+        return
+    rows = np.asarray(sets)
+    if rows.ndim != 2 or rows.dtype.kind not in "iuf" or min(rows.shape) < 2 or rows.min() < 0:
+        return
+    if not np.isfinite(totals := rows.sum(axis=1)).all() or (rows == rows[0]).all():
+        return
+    are_counts = not (rows % 1).any()
+    if np.allclose(totals, totals[0], 1e-6, 0) or (are_counts and not is_listed):
+        raise HowfarError(
+            "these rows may be histograms or samples. For histograms, give the measure their edges "
+            "in ",
+            Option("bins"),
+            "; for samples, pass each as hf.PointSet(row)",
+        )
+
+
+def _is_flat(row: Any) -> bool:
+    if isinstance(row, list | tuple):
+        return all(isinstance(value, int | float) for value in row)
+    return isinstance(row, np.ndarray) and row.ndim == 1

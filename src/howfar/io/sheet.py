@@ -31,20 +31,21 @@ class Block(ABC):
     def cells(self, position: int, rows: Indices | None) -> pl.Series | Column:
         """One column: all of it, or these rows."""
 
-    @abstractmethod
-    def holds_numbers(self, position: int) -> bool: ...
+    def holds_numbers(self, position: int) -> bool:
+        """Whether the column is stored as numbers, which `grid` can give."""
+        return False
 
     def numbers(self, position: int) -> Column | None:
         """What a column of text spells, if it is known to hold only blanks and plain numbers."""
         return None
 
-    def least(self, position: int) -> float | None:
-        """The lowest number in a column, if that is quick to tell."""
-        return None
+    def least(self, position: int) -> float:
+        """The lowest number in a column, if that is below 0 and quick to tell. Otherwise 0."""
+        return 0
 
-    @abstractmethod
     def grid(self, positions: Sequence[int]) -> Grid | None:
         """These columns as one array, unless that would change a value."""
+        return None
 
     @abstractmethod
     def take(self, rows: Indices) -> "Block": ...
@@ -62,7 +63,7 @@ class GridBlock(Block):
     def holds_numbers(self, position: int) -> bool:
         return self.rows.array.dtype != bool
 
-    def least(self, position: int) -> float | None:
+    def least(self, position: int) -> float:
         return self._least[position]
 
     @cached_property
@@ -142,14 +143,9 @@ class Sheet:
         return [column for name in names if (column := self.find(name)) is not None]
 
     def copies(self, name: Hashable) -> list[str]:
-        return next(
-            (
-                copies
-                for original, copies in self.repeated.items()
-                if folded(original) == folded(name)
-            ),
-            [],
-        )
+        """What the columns that share this name are called here."""
+        by_folded_name = {folded(original): copies for original, copies in self.repeated.items()}
+        return by_folded_name.get(folded(name), [])
 
     def cells(self, name: Hashable, rows: Indices | None = None) -> pl.Series | Column:
         cells = self.columns[name]
@@ -263,12 +259,28 @@ def numbered_names(count: int) -> list[str]:
     return [f"column {at + 1}" for at in range(count)]
 
 
-def grid_sheet(grid: Grid) -> Sheet:
-    """An array's sheet. Columns without names are numbered."""
+def block_columns(grid: Grid, names: Iterable[Hashable]) -> dict[Hashable, Cells]:
+    """An array's columns under these names. They stay in the array."""
     block = GridBlock(replace(grid, labels=None))
-    names = grid.names or numbered_names(grid.shape[1])
-    columns: dict[Hashable, Cells] = {name: InBlock(block, at) for at, name in enumerate(names)}
-    return Sheet(grid.title, columns, len(grid), has_header=grid.names is not None)
+    return {name: InBlock(block, at) for at, name in enumerate(names)}
+
+
+def array_sheet(array: np.ndarray, title: str) -> Sheet:
+    """The sheet of an array from a file. Columns without names are numbered."""
+    if array.dtype.names or array.dtype.kind not in "biuf":
+        by_column = np.atleast_2d(array.T)
+        columns = [array[name] for name in array.dtype.names or ()] or list(by_column)
+        names = array.dtype.names or numbered_names(len(columns))
+        native = (
+            np.ascontiguousarray(column, column.dtype.newbyteorder("=")) for column in columns
+        )
+        cells = list(map(pl.Series, native))
+        return named_sheet(title, names, cells, len(array), has_header=bool(array.dtype.names))
+    if not array.size:
+        raise HowfarError(f"{title} has no rows of data")
+    grid = Grid(title=title, array=np.asarray(array).reshape(len(array), -1))
+    numbered = block_columns(grid, numbered_names(grid.shape[1]))
+    return Sheet(title, numbered, len(grid), has_header=False)
 
 
 def column_names(

@@ -15,6 +15,7 @@ from howfar.data.columns import Column, Kind
 from howfar.data.records import Records
 from howfar.io.dataset import Dataset, TableDataset
 from howfar.io.infer.places import is_coordinate, joint_columns
+from howfar.io.infer.roles import reserved_columns
 from howfar.io.names import names_rows, vectors_among
 from howfar.io.options import Names
 from howfar.io.sheet import column_names
@@ -117,6 +118,8 @@ def _numbers_among(names: list[Hashable], model: TableDataset, notes: Notes) -> 
 
 def named_by_options(measure: Measure, dataset: TableDataset) -> list[Hashable]:
     """The columns to which the measure's options give a part, even if they look like ids."""
+    if dataset.options.columns:
+        return []
     named: list[Hashable] = []
     for option in (*_BY_COLUMN, *_COLUMN_LISTS):
         setting = measure.options.get(option)
@@ -124,10 +127,7 @@ def named_by_options(measure: Measure, dataset: TableDataset) -> list[Hashable]:
             named += [name for name in setting if option != "weights" or setting[name]]
         elif option in _COLUMN_LISTS:
             named += setting or ()
-    options = dataset.options
-    left_out = {*options.exclude, options.id, options.by, options.weight}
-    if options.columns:
-        return []
+    left_out = {*dataset.options.exclude, *reserved_columns(dataset.reader)}
     return [name for name in dataset.sheet.found(named) if name not in left_out]
 
 
@@ -204,13 +204,14 @@ def shared_but_not_compared(
     x: Any, y: Any, amounts: Iterable[Column]
 ) -> dict[Hashable, list[Column]]:
     """Each other column that two tables have, unless it is excluded or only names the rows."""
-    spoken_for = [*y.features, *x.options.exclude, *y.options.exclude, y.label]
-    others = {*y.sheet.columns} - {*y.sheet.found([*spoken_for, *(one.name for one in amounts)])}
-    return {
-        name: [x.reader.like(own, y.reader, column), column]
-        for name in y.sheet.columns
-        if name in others
-        and (own := x.sheet.find(name)) is not None
-        and x.reader.kind(own) is y.reader.kind(name) is not None
-        and not names_rows(column := y.reader.column(name))
-    }
+    named = [*x.options.exclude, *y.options.exclude, x.options.id, y.options.id]
+    spoken_for = {*y.features, *y.sheet.found([*named, *(column.name for column in amounts)])}
+    labels, shared = y.sheet.found([x.label, y.label]), {}
+    for name in y.sheet.columns:
+        in_x = None if name in spoken_for else x.sheet.find(name)
+        if in_x is not None and x.reader.kind(in_x) is y.reader.kind(name) is not None:
+            column = y.reader.column(name)
+            # A few rows do not tell an id from a category, so the longer side decides.
+            if not names_rows(max(column, x.reader.column(in_x), key=len), name in labels):
+                shared[name] = [x.reader.like(in_x, y.reader, column), column]
+    return shared

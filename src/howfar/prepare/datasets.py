@@ -15,7 +15,6 @@ from howfar.catalogue.bits import Bits
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.sets import SetMeasure
 from howfar.catalogue.strings import StringMeasure
-from howfar.core.arrays import Indices
 from howfar.core.messages import HowfarError, Notes, Option, listing
 from howfar.data.base import Items, as_labels
 from howfar.data.collecting import align, as_record, is_table
@@ -23,7 +22,7 @@ from howfar.data.columns import Kind
 from howfar.data.grid import is_dask_array
 from howfar.data.records import joined_columns
 from howfar.io.conditions import meeting, parse
-from howfar.io.dataset import Dataset, GroupedDataset, TextDataset, restored_dataset, texts_of
+from howfar.io.dataset import Dataset, GroupedDataset, TextDataset, restored_dataset
 from howfar.io.opening import Unread, read_one, read_query, read_together
 from howfar.io.options import TERM_OPTIONS, ReadOptions, Recipe, as_tuple
 from howfar.io.sheet import Sheet, column_names
@@ -99,8 +98,23 @@ def _add_archive(draft: Draft) -> None:
     """Join the earlier documents to the new ones, under a rule that keeps them from each other."""
     if len(draft.sides) > 1 or draft.constraints.different is not None:
         raise HowfarError(Option("archive"), " adds to one folder; leave out the second, and rules")
-    draft.sides[0], groups = with_archive(draft.sides[0], draft.uses["archive"])
-    draft.offers[0] = Offer(draft.sides[0])
+    new = read_one(draft.sides[0], "x")
+    if not isinstance(new, TextDataset):
+        way_out = " is for documents; give a folder, or name the column in "
+        raise HowfarError(Option("archive"), way_out, Option("text"))
+    parts: list[Any] = [new]
+    labels = _labels(new)
+    for source in archives_in(draft.uses["archive"]):
+        parts.append(read_query(source, "the archive", new))
+        labels += labels_in_archive(source, parts[-1]).tolist()
+    sheet = Sheet(new.title, {"file": pl.Series(labels, dtype=pl.String)}, len(labels))
+    texts = new.texts.join([part.texts for part in parts[1:]])
+    joined = restored_dataset(sheet, Recipe(replace(new.options, text=(), show=()), "file"), texts)
+    joined.files = [file for part in parts for file in part.files]
+    joined.log = Notes(*(part.log for part in parts))
+    draft.sides[0], draft.offers[0] = joined, Offer(joined)
+    # Each new document is a group of its own, and the earlier ones are one group.
+    groups = np.minimum(np.arange(len(labels)), len(new))
     draft.constraints = replace(draft.constraints, different=groups)
 
 
@@ -285,30 +299,6 @@ def archives_in(archive: Any) -> list[Any]:
     if archive is None:
         return []
     return list(archive) if isinstance(archive, list | tuple) else [archive]
-
-
-def with_archive(x: Any, archive: Any) -> tuple[Dataset, Indices]:
-    """All the documents, and their groups: one for each new document, and one for the earlier."""
-    new = read_one(x, "x")
-    if not isinstance(new, TextDataset):
-        raise HowfarError(
-            Option("archive"),
-            " is for documents; give a folder, or name the column in ",
-            Option("text"),
-        )
-    sources = archives_in(archive)
-    parts = [new, *(read_query(source, "the archive", new) for source in sources)]
-    labels = _labels(new)
-    for source, part in zip(sources, parts[1:], strict=True):
-        labels += labels_in_archive(source, part).tolist()
-    sheet = Sheet(new.title, {"file": pl.Series(labels, dtype=pl.String)}, len(labels))
-    texts = new.texts.join([texts_of(part) for part in parts[1:]])
-    joined: Dataset = restored_dataset(
-        sheet, Recipe(replace(new.options, text=(), show=()), "file"), texts
-    )
-    joined.files = [file for part in parts for file in part.files]
-    joined.log = Notes(*(part.log for part in parts))
-    return joined, np.minimum(np.arange(len(labels)), len(new))
 
 
 def labels_in_archive(source: Any, items: Items) -> NDArray[Any]:

@@ -11,6 +11,7 @@ from howfar.data.columns import Kind
 from howfar.data.records import Records, Table
 from howfar.io.dataset import Dataset, GroupedDataset
 from howfar.io.infer.columns import note_unknown_codes
+from howfar.io.infer.roles import reserved_columns
 from howfar.io.names import may_be_id
 from howfar.text.documents import TOKEN_UNITS, Documents
 
@@ -55,14 +56,7 @@ def of_the_rest(datasets: Sequence[Dataset], set_aside: Sequence[Hashable], note
         options = dataset.options
         if options.columns:
             continue
-        named = [
-            *options.exclude,
-            *options.show,
-            options.id,
-            options.by,
-            options.weight,
-            *set_aside,
-        ]
+        named = [*options.exclude, *options.show, *reserved_columns(dataset.reader), *set_aside]
         used = {*dataset.features, dataset.label, *dataset.sheet.found(named), *notes.columns}
         if rest := [name for name in dataset.sheet.columns if name not in used]:
             notes.omit(f"not compared: {listing(rest)}; ", Option("columns"), " chooses what is")

@@ -13,11 +13,12 @@ from howfar.catalogue.sets import SetMeasure
 from howfar.core.messages import HowfarError, Notes, Option
 from howfar.core.resources import require_polars
 from howfar.data.base import is_dataset
-from howfar.data.collecting import is_named_row, is_table
+from howfar.data.collecting import as_record, as_records, has_named_columns, is_named_row, is_table
 from howfar.data.records import Records
 from howfar.data.runs import Runs
 from howfar.io.infer.places import as_places, joint_columns
-from howfar.prepare import defaults, histograms
+from howfar.io.point_sets import as_histogram, as_histograms, require_samples
+from howfar.prepare import defaults
 from howfar.prepare.constraints import UNCONSTRAINED, PairConstraints, of_those_left
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.plan import (
@@ -49,12 +50,9 @@ def prepare(
     items are compared. `uses` has the verb's own options that name columns, items or sources.
     """
     draft = _begin(sources, measure, purpose, constraints, uses)
-    further = (
-        [offer_of(draft.measure.options["reference"])]
-        if is_dataset(draft.measure.options.get("reference"))
-        else []
-    )
-    files = tuple(file for offer in (*draft.offers, *further) for file in offer.files)
+    files = [file for offer in draft.offers for file in offer.files]
+    if is_dataset(reference := draft.measure.options.get("reference")):
+        files += offer_of(reference).files
     searched = draft.offers[-1]
     fit_for = searched.fit_for if draft.measure is searched.measure else None
     if purpose in _OF_JOBS:
@@ -124,10 +122,10 @@ def _settle_job(draft: Draft) -> None:
 def _settle_measure(draft: Draft) -> None:
     """Name the measure, and read the sides that are tables."""
     if "bins" in draft.measure.options:
-        histograms.settle(draft)
+        _settle_histograms(draft)
         return
     if isinstance(draft.measure, SetMeasure) and not (draft.is_pair or draft.measure.is_ordered):
-        histograms.require_samples(draft.sides[-1])
+        require_samples(draft.sides[-1])
     if _needs_the_reader(draft):
         require_polars()
         from howfar.prepare import datasets  # loads Polars, which arrays do without
@@ -144,6 +142,22 @@ def _settle_measure(draft: Draft) -> None:
         draft.constraints, draft.measure, draft.sides = draft.constraints.without_columns(
             draft.measure, draft.sides
         )
+
+
+def _settle_histograms(draft: Draft) -> None:
+    """Make a point set of each row."""
+    draft.measure = defaults.with_default(draft.measure, "wasserstein")
+    edges = draft.measure.options["bins"]
+    for at, (side, title) in enumerate(zip(draft.sides, draft.titles, strict=True)):
+        if draft.is_pair:
+            draft.sides[at] = as_histogram(as_record(side, title), edges)
+        elif has_named_columns(side):
+            from howfar.io.opening import read_rows  # loads Polars, which arrays do without
+
+            draft.datasets[at] = dataset = read_rows(side, title)
+            draft.sides[at] = as_histograms(dataset.all_features(), edges)
+        elif not isinstance(side, Runs):
+            draft.sides[at] = as_histograms(as_records(side, title), edges)
 
 
 def _needs_the_reader(draft: Draft) -> bool:

@@ -1,9 +1,10 @@
-"""Datasets as the rows that a measure compares."""
+"""Datasets as the rows that a measure compares: their place, their other columns, or both."""
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -11,11 +12,18 @@ import numpy as np
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
 from howfar.catalogue.places import Sphere
+from howfar.core.arrays import Floats
 from howfar.core.messages import HowfarError, Notes, Option
 from howfar.data.columns import Column, Kind, constant_in, settled_at
 from howfar.data.records import Records
 from howfar.io.dataset import TableDataset
-from howfar.io.infer.places import joint_columns
+from howfar.io.infer.places import (
+    are_on_a_grid,
+    axes_among,
+    axes_named,
+    joint_columns,
+    signs_of_degrees,
+)
 from howfar.io.opening import read_query
 from howfar.io.options import Names
 from howfar.normalizers import methods
@@ -32,11 +40,11 @@ from howfar.prepare.columns import (
     with_own_columns,
 )
 from howfar.prepare.defaults import Purpose
-from howfar.prepare.places import Surface, axes_of, places_in, surface_of
 
 _OF_PLACES = {"unit", "radius", "missing"}
 _LENIENT = {"min_shared": 0, "missing": "skip"}
 _DEGREES = ("latitude", "longitude")
+_SAMPLED_ROWS = 5000
 
 
 class Compared(NamedTuple):
@@ -137,8 +145,8 @@ def _constants_of(table: Records) -> dict[int, float]:
         candidates = np.flatnonzero(
             ~(abs(two[:1] - two[-1:]) > 1e-5 * abs(two[:1])).any(0)
         ).tolist()
-    found = {at: constant_in(table.column(at)) for at in candidates if len(table) > 1}
-    return {at: value for at, value in found.items() if value is not None}
+    middles = {at: constant_in(table.column(at)) for at in candidates if len(table) > 1}
+    return {at: value for at, value in middles.items() if value is not None}
 
 
 def _without_noise(dataset: TableDataset, table: Records, constants: dict[int, float]) -> Records:
@@ -247,11 +255,34 @@ def _places(
     """Each dataset's place, if the measure may have a use for one."""
     is_unnamed = isinstance(measure, Unnamed) and not measure.options.keys() & defaults.OF_GOWER
     if measure.on_earth or (is_unnamed and purpose is not Purpose.GROUPS):
-        return places_in(datasets, measure)
+        return _places_in(datasets, measure)
     if is_unnamed or measure.by_terms:
         with suppress(HowfarError):  # of several places, each is a term of its own
-            return places_in(datasets, measure)
+            return _places_in(datasets, measure)
     return None
+
+
+def _places_in(datasets: Sequence[TableDataset], measure: Measure) -> list[Names] | None:
+    """Each dataset's columns of coordinates, if they all have a place."""
+    places = [dataset.place(expected=measure.on_earth) for dataset in datasets]
+    if not measure.on_earth and any(places):  # one side's place makes the other's X and Y one too
+        places = [
+            place or _likely_place(side) for place, side in zip(places, datasets, strict=True)
+        ]
+    for dataset, place in zip(datasets, places, strict=True):
+        if place is None and measure.on_earth:
+            raise HowfarError(
+                f"{measure.name} needs latitude and longitude, and no columns of {dataset.title} "
+                "are named so; give them, in that order, with ",
+                Option("columns"),
+            )
+    return [place for place in places if place] if all(places) else None
+
+
+def _likely_place(dataset: TableDataset) -> Names | None:
+    names = dataset.features
+    are_just_two = len(names) == 2 and not all(axes_named(name, True) for name in names)
+    return None if are_just_two and dataset.sheet.has_header else dataset.place(expected=True)
 
 
 def _by_their_values(
@@ -263,21 +294,74 @@ def _by_their_values(
 ) -> tuple[list[Names] | None, Measure, list[TableDataset]]:
     """The places, measure and datasets, as the values of columns such as X and Y suggest.
 
-    Those are a place, or on a map's grid, all that is compared.
+    Those are a place, or on a map's grid, all that is compared. Raises if they leave it in doubt.
     """
-    if measure.options.keys() & {"unit", "radius"} and all(map(axes_of, datasets)):
-        return places_in(datasets, registry.measure(defaults.PLACES)), measure, datasets
-    surface_and_axes = None if purpose is Purpose.GROUPS else surface_of(datasets)
-    if surface_and_axes is None:
-        return None, measure, datasets
-    surface, axes = surface_and_axes
+    axes = [dataset.cache.once("axes", partial(_axes_of, dataset)) for dataset in datasets]
+    searched, unchanged = datasets[-1], (None, measure, datasets)
+    if all(axes) and measure.options.keys() & {"unit", "radius"}:
+        return _places_in(datasets, registry.measure(defaults.PLACES)), measure, datasets
+    if purpose is Purpose.GROUPS:
+        return unchanged
+    if not all(axes):
+        _require_no_unnamed_place(searched)
+        return unchanged
     y, x = axes[-1]
-    if surface is Surface.EARTH:
-        notes.add(f"took {y!r} and {x!r} for latitude and longitude, to judge by their values")
-        return axes, measure, datasets
-    notes.add(f"{x!r} and {y!r} are a map's grid, so distances and limits are in its unit")
-    measure = defaults.with_default(measure, defaults.VECTORS)
-    return None, measure, _narrowed(datasets, axes, set_aside)
+    ys, xs = np.hstack(list(map(_sample, datasets, axes)))
+    if are_on_a_grid(ys, xs) and len(searched.features) > 2 and not searched.options.columns:
+        notes.add(f"{x!r} and {y!r} are a map's grid, so distances and limits are in its unit")
+        measure = defaults.with_default(measure, defaults.VECTORS)
+        return None, measure, _narrowed(datasets, axes, set_aside)
+    signs = signs_of_degrees(ys, xs, (name for side in datasets for name in side.sheet.columns))
+    if not signs:
+        return unchanged
+    if signs == 1:
+        raise _unsettled(searched, (x, y))
+    notes.add(f"took {y!r} and {x!r} for latitude and longitude, to judge by their values")
+    return axes, measure, datasets
+
+
+def _axes_of(dataset: TableDataset) -> Names:
+    axes = axes_among(dataset.features)
+    return axes if all(dataset.reader.kind(name) is Kind.NUMBER for name in axes) else ()
+
+
+def _sample(dataset: TableDataset, names: Sequence[Hashable]) -> Floats:
+    """Some coordinates, by column and row, without the rows that have no place."""
+
+    def take() -> Floats:
+        rows = slice(None, None, 1 + len(dataset.sheet) // _SAMPLED_ROWS)
+        values = np.array([dataset.reader.column(name).numbers(rows) for name in names])
+        return values[:, np.isfinite(values).all(axis=0) & values.any(axis=0)]
+
+    return dataset.cache.once(("coordinates", *names), take)
+
+
+def _require_no_unnamed_place(dataset: TableDataset) -> None:
+    names, kind = dataset.features, dataset.reader.kind
+    if dataset.sheet.has_header or dataset.sheet.lines is None or len(names) > 30:
+        return
+    if all(kind(name) is Kind.NUMBER for name in dataset.sheet.columns):
+        return  # a bare array
+    for neighbors in pairwise(names):
+        if all(kind(name) is Kind.NUMBER for name in neighbors):
+            first, second = _sample(dataset, neighbors)
+            if signs_of_degrees(first, second, ()):
+                raise _unsettled(dataset, neighbors)
+
+
+def _unsettled(dataset: TableDataset, names: Sequence[Hashable]) -> HowfarError:
+    return HowfarError(
+        f"{names[0]!r} and {names[1]!r} of {dataset.title} may be degrees on the earth, or not; "
+        "give ",
+        Option("measure", "great_circle"),
+        " if so, or else ",
+        Option("measure", "euclidean"),
+        " for a plane, with the two in ",
+        Option("columns"),
+        ", or ",
+        Option("measure", "balanced"),
+        " for a table",
+    )
 
 
 def _is_about_place(

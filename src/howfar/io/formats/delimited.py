@@ -65,18 +65,18 @@ def squeezed(text: str, separator: str) -> Squeezed:
     if '"' in text and pattern.search(text):
         pattern = re.compile(rf"{pattern.pattern}|(?<![^{mark}\n]) *{_QUOTED}")
     pieces, runs, dropped, line, done = [], [], [0], 1, 0
-    for found in pattern.finditer(text):
-        if text[found.start()] == "\n":
-            pieces.append(text[done : found.start()])
+    for match in pattern.finditer(text):
+        if text[match.start()] == "\n":
+            pieces.append(text[done : match.start()])
             runs.append(line := line + pieces[-1].count("\n") + 1)
-            dropped.append(dropped[-1] + text.count("\n", *found.span()) - 2)
-            line, done = line + 1, found.end()
+            dropped.append(dropped[-1] + text.count("\n", *match.span()) - 2)
+            line, done = line + 1, match.end()
     return Squeezed("\n\n".join([*pieces, text[done:]]), np.array(runs), np.array(dropped))
 
 
-def sample_of(text: str, start: int, size: int) -> str:
-    """About `size` characters from `start` on, without runs of blank lines."""
-    sample = ""
+def _sample_of(text: str, start: int) -> str:
+    """A sample from `start` on, without runs of blank lines."""
+    sample, size = "", _SAMPLE_CHARACTERS
     while len(sample) < size and start < len(text):
         sample = re.sub(r"\n\s+\n", "\n\n", sample + text[start : start + size])
         start += size
@@ -91,7 +91,7 @@ def with_lines_emptied(text: str, skipped: Sequence[range]) -> str:
         return len(text) if before is None else before.end()
 
     for span in skipped:
-        start, stop = start_of(max(1, span.start)), start_of(max(1, span.start, span.stop))
+        start, stop = start_of(span.start), start_of(span.stop)
         text = text[:start] + "\n" * text.count("\n", start, stop) + text[stop:]
     return text
 
@@ -116,26 +116,20 @@ def read_delimited(text: str, title: str, layout: Layout) -> Sheet:
         separator, text = separator or declared[1], text[declared.end() - 1 :]
     comments = None if layout.all_lines else _LEADING_COMMENTS.match(text)
     start = comments.end() if comments and "#" in comments[0] and comments.end() < len(text) else 0
-    separator = separator or _separator(sample_of(text, start, _SAMPLE_CHARACTERS))
+    separator = separator or _separator(_sample_of(text, start))
     require_narrow_lines(text, separator, title)
     count = 0
     if start:
         text, count = _without_comments(text[:start], text[start:], separator)
-    if separator == "\t" and _is_aligned(sample_of(text, 0, _SAMPLE_CHARACTERS)):
+    if separator == "\t" and _is_aligned(_sample_of(text, 0)):
         text = re.sub(r"\t{2,}", "\t", text)
     lines = squeezed(text, separator)
     cells = _split_regular(lines.text, separator) or _split_irregular(lines, separator, title)
     cells = replace(cells, lines=lines.original(cells.lines))
     sheet = locate_table(cells, title, replace(layout, skip=()), separator)
     if count:
-        sheet.notes.insert(
-            0,
-            Message(
-                f"{title}: passed over {counted(count, 'line')} of # comments; ",
-                Option("all_lines", True),
-                " keeps them",
-            ),
-        )
+        note = f"{title}: passed over {counted(count, 'line')} of # comments; "
+        sheet.notes.insert(0, Message(note, Option("all_lines", True), " keeps them"))
     return sheet
 
 
@@ -189,9 +183,7 @@ def _separator(sample: str) -> str:
 
     best = max(_SEPARATORS, key=fit)
     # Any other mark will do if the rows agree on it, and the first has it between names.
-    unusual = dict.fromkeys(
-        _UNUSUAL.findall(sample[:_SAMPLE_CHARACTERS].lstrip().partition("\n")[0])
-    )
+    unusual = dict.fromkeys(_UNUSUAL.findall(sample.lstrip().partition("\n")[0]))
     if fit(other := max([best, *list(unusual)[:8]], key=fit)) > max(0.9, fit(best)):
         return other
     if fit(best) < 0.5 and fit(" ") > fit(best):
@@ -339,12 +331,6 @@ class _Numbers(Block):
         pieces = (cells.fill_null(0) if cells.null_count() else cells).get_chunks()
         return Column.from_array(position, np.concatenate([p.to_numpy() for p in pieces]), missing)
 
-    def holds_numbers(self, position: int) -> bool:
-        return False  # they are not in one array
-
-    def grid(self, positions: Sequence[int]) -> None:
-        return None
-
     def take(self, rows: Indices) -> Block:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
@@ -432,8 +418,8 @@ def _is_plain(raw: bytes, separator: str, table: pl.DataFrame, texts: list[pl.Se
 def _counts(codes: np.ndarray, separator: int, span: slice) -> Any:
     """Of line breaks; separators; cells that start with a zero or a space; control characters;
     and all quotes, those that open a cell, and those that close one."""
-    own, first, second = (codes[span.start + at : span.stop + at] for at in range(3))
-    is_break, is_separator, is_quote = own == 10, own == separator, own == 34
+    byte, first, second = (codes[span.start + at : span.stop + at] for at in range(3))
+    is_break, is_separator, is_quote = byte == 10, byte == separator, byte == 34
     after_cell = is_break | is_separator
     before_text = after_cell | is_quote
     marks = [
@@ -441,7 +427,7 @@ def _counts(codes: np.ndarray, separator: int, span: slice) -> Any:
         is_separator,
         (before_text & (first == 48))[: len(second)] & (second - np.uint8(48) < 10),
         before_text & (first == 32),
-        (own < 32) & ~after_cell & ~((own == 13) & (first == 10)),
+        (byte < 32) & ~after_cell & ~((byte == 13) & (first == 10)),
         is_quote,
         after_cell & (first == 34),
         is_quote & ((first == separator) | (first == 10) | (first == 13)),

@@ -1,41 +1,22 @@
-"""Formats that carry their own structure: JSON, JSON Lines and NumPy's."""
+"""JSON and JSON Lines, with nested values as columns."""
 
 import json
 from collections import Counter
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from howfar.core.messages import HowfarError
-from howfar.data.grid import Grid
 from howfar.io.formats.locating import Layout, RawRows, locate_table
 from howfar.io.formats.maps import feature_record, is_feature, require_degrees
 from howfar.io.sheet import (
     MOST_CELLS,
     Sheet,
-    grid_sheet,
     named_sheet,
-    numbered_names,
     require_width,
 )
 
 MOST_NESTING = 20
-
-
-def array_sheet(array: np.ndarray, title: str) -> Sheet:
-    if array.dtype.names or array.dtype.kind not in "biuf":
-        by_column = np.atleast_2d(array.T)
-        columns = [array[name] for name in array.dtype.names or ()] or list(by_column)
-        names = array.dtype.names or numbered_names(len(columns))
-        native = (
-            np.ascontiguousarray(column, column.dtype.newbyteorder("=")) for column in columns
-        )
-        cells = list(map(pl.Series, native))
-        return named_sheet(title, names, cells, len(array), has_header=bool(array.dtype.names))
-    if not array.size:
-        raise HowfarError(f"{title} has no rows of data")
-    return grid_sheet(Grid(title=title, array=np.asarray(array).reshape(len(array), -1)))
 
 
 def _object(entries: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -13,12 +13,14 @@ from howfar.core import resources
 from howfar.core.arrays import Flags, Indices
 from howfar.core.messages import HowfarError, Message, Option, counted, listing, shortened
 from howfar.io.infer import spellings
+from howfar.io.options import ReadOptions, as_tuple
 from howfar.io.sheet import MOST_CELLS, Sheet, named_sheet, numbered_names, require_width
 
 _TITLE_ROWS, _SAMPLE_ROWS, _SAMPLE_COLUMNS = 60, 240, 60
 _CELLS_AT_ONCE = 500_000
 _HEADING = re.compile(r"(.*[\W_])?(id|name|key|label|sample|country|region|date|year)s?|")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _COMMENT = r"^#(\s|#|$)"
 
 
@@ -39,11 +41,34 @@ class Layout:
     all_lines: bool = False
     """Whether no line is to be taken for a title, a note or a total."""
 
+    @classmethod
+    def of(cls, options: ReadOptions) -> "Layout":
+        separator = _SEPARATOR_NAMES.get((options.separator or "").lower(), options.separator)
+        if separator is not None and (len(separator) != 1 or separator in '"\n\r'):
+            raise HowfarError(
+                Option("separator"), f" takes one character, or tab or space, not {separator!r}"
+            )
+        sheet = None if options.sheet is None else str(options.sheet)
+        lines, all_lines = _line_ranges(options.skip), bool(options.all_lines)
+        return cls(options.header, options.encoding, sheet, lines, separator, all_lines)
+
     def skips(self, lines: Indices) -> Flags:
         skipped = np.zeros(len(lines), bool)
         for span in self.skip:
             skipped |= (lines >= span.start) & (lines < span.stop)
         return skipped
+
+
+def _line_ranges(skip: Any) -> tuple[range, ...]:
+    spans = []
+    for entry in () if skip in (None, "") else ",".join(map(str, as_tuple(skip))).split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?", entry)
+        if match is None or not 1 <= int(match[1]) <= int(match[2] or match[1]):
+            raise HowfarError(
+                Option("skip"), f" takes line numbers from 1, as in 1,3-5, not {entry!r}"
+            )
+        spans.append(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return tuple(spans)
 
 
 @dataclass(frozen=True)
@@ -134,16 +159,8 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
     columns = cells.columns(rows, used)
     if layout.header is None and has_header and len(rows) > 2:
         _require_one_header(columns, int(cells.lines[rows[0]]), title)
-    return named_sheet(
-        title,
-        names,
-        columns,
-        len(rows),
-        lines=cells.lines[rows],
-        separator=separator,
-        notes=notes,
-        has_header=has_header,
-    )
+    sheet = named_sheet(title, names, columns, len(rows), lines=cells.lines[rows], notes=notes)
+    return replace(sheet, separator=separator, has_header=has_header)
 
 
 def _width(cells: RawRows, filled: Flags, rows: Indices, title: str) -> int:

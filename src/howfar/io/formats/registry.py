@@ -27,7 +27,7 @@ from howfar.io.formats.locating import Layout
 from howfar.io.formats.maps import NotJustPointsError, read_map
 from howfar.io.formats.parquet import read_parquet
 from howfar.io.formats.workbooks import read_workbook
-from howfar.io.sheet import Sheet
+from howfar.io.sheet import Sheet, array_sheet
 from howfar.text.files import language_of
 from howfar.text.prose import READERS
 
@@ -42,11 +42,8 @@ class TableFile:
     """A file that is to be read as a table. Its content is read once, when it is first needed."""
 
     path: Path
+    title: str
     layout: Layout
-
-    @cached_property
-    def title(self) -> str:
-        return title_of(self.path)
 
     @cached_property
     def raw(self) -> bytes:
@@ -79,7 +76,7 @@ def _parquet_on_disk(file: TableFile) -> Sheet | None:
 def _array_on_disk(file: TableFile) -> Sheet | None:
     if file.path.suffix.lower() != ".npy" or not file.path.is_file():
         return None
-    return json.array_sheet(read_npy(file.path, file.title), file.title)
+    return array_sheet(read_npy(file.path, file.title), file.title)
 
 
 def _map(file: TableFile) -> Sheet | None:
@@ -98,7 +95,7 @@ def _binary_stream(file: TableFile) -> Sheet | None:
     if raw.startswith(b"PAR1") and (raw.endswith(b"PAR1") or b"\n" not in raw):
         return read_parquet(raw, title)
     if raw.startswith(b"\x93NUMPY"):
-        return json.array_sheet(read_npy(io.BytesIO(raw), title), title)
+        return array_sheet(read_npy(io.BytesIO(raw), title), title)
     if raw and file.path.suffix.lower() in (".xlsx", ".npy"):
         raise HowfarError(f"{title} is damaged, or is not the kind of file that its name says")
     return None
@@ -159,7 +156,7 @@ def are_texts(source: Any) -> bool:
 
 def read_table(path: Path, layout: Layout) -> Sheet:
     before_reading(path)
-    file = TableFile(path, layout)
+    file = TableFile(path, title_of(path), layout)
     entry, sheet = next(
         (candidate, sheet) for candidate in FORMATS if (sheet := candidate.read(file)) is not None
     )

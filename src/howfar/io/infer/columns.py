@@ -33,8 +33,7 @@ def is_text(cells: object) -> bool:
 
 def as_text(cells: pl.Series | Column) -> pl.Series:
     """The cells as a person would type them. A missing one is empty."""
-    if isinstance(cells, Column):
-        cells = as_series(cells)
+    cells = as_series(cells)
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration, pl.Object):
         cells = pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
     elif cells.dtype == pl.Datetime:
@@ -42,7 +41,9 @@ def as_text(cells: pl.Series | Column) -> pl.Series:
     return cells.cast(pl.String).str.strip_chars().fill_null("")
 
 
-def as_series(column: Column) -> pl.Series:
+def as_series(column: pl.Series | Column) -> pl.Series:
+    if isinstance(column, pl.Series):
+        return column
     if column.kind in (Kind.TEXT, Kind.ORDERED):
         spelled = pl.Series([*map(str, column.categories), None], dtype=pl.String)
         return spelled.gather(np.where(column.missing, len(column.categories), column.values))
@@ -94,19 +95,18 @@ class ColumnReader:
         return ColumnFormat(Kind.NUMBER) if self.is_stored_number(name) else self._reading(name)[1]
 
     def format_for_queries(self, name: Hashable) -> ColumnFormat:
-        """With the column's floor, by which a query's -999 is judged, whatever comes with it."""
+        """The format with the column's floor, by which a query's -999 is judged."""
         if name not in self._for_queries:
-            found, cells = self.format(name), self.sheet.columns[name]
-            if self.is_stored_number(name):
-                found = replace(
-                    found,
-                    floor=cast(InBlock, cells).block.least(cast(InBlock, cells).position) or 0,
-                )
-            elif found.kind is Kind.NUMBER:
-                column = self.column(name)
-                found = replace(found, floor=float(column.values[~column.missing].min(initial=0)))
-            self._for_queries[name] = found
+            self._for_queries[name] = replace(self.format(name), floor=self._floor(name))
         return self._for_queries[name]
+
+    def _floor(self, name: Hashable) -> float | None:
+        if self.is_stored_number(name):
+            block, position = cast(InBlock, self.sheet.columns[name])
+            return block.least(position)
+        if (column := self.column(name)).kind is not Kind.NUMBER:
+            return None
+        return float(column.values[~column.missing].min(initial=0))
 
     def kind(self, name: Hashable) -> Kind | None:
         """The column's kind, or None if it has a fault, which matters only if it is used."""
@@ -146,18 +146,13 @@ class ColumnReader:
         resources.run(self._read_batch, batches)
 
     def _read_batch(self, names: Sequence[Hashable]) -> None:
-        may_be_plain = [name for name in names if self._may_be_plain(name)]
-        numbers = {
-            n: replace(values, name=n)
-            for n in may_be_plain
-            if (values := self.sheet.numbers(n)) is not None
+        may_be_plain = list(filter(self._may_be_plain, names))
+        parsed = {name: self.sheet.numbers(name) for name in may_be_plain}
+        numbers = {name: column for name, column in parsed.items() if column is not None}
+        cells: dict[Hashable, Any] = {
+            name: self.sheet.cells(name) for name in names if name not in numbers
         }
-        cells = {name: self.sheet.cells(name) for name in names if name not in numbers}
-        texts = {
-            n: values
-            for n, values in cells.items()
-            if isinstance(values, pl.Series) and is_text(values)
-        }
+        texts = {name: column for name, column in cells.items() if is_text(column)}
         if unparsed := [name for name in may_be_plain if name in texts]:
             numbers |= plain_numbers(unparsed, [texts[name] for name in unparsed])
         for name, column in numbers.items():
@@ -237,7 +232,8 @@ class ColumnReader:
             )
         spelled = dict(zip(places, values, strict=True))  # a masked category gets its name back
         order = [
-            spelled.get(at, one) if one == masked(one) else one for at, one in enumerate(order)
+            spelled.get(at, value) if value == masked(value) else value
+            for at, value in enumerate(order)
         ]
         ranked = Column.from_codes(column.name, ranks, order, ordered=True)
         return ranked, ColumnFormat(Kind.ORDERED, order=order)
@@ -308,8 +304,8 @@ def _codes_below(floor: float) -> list[int]:
     return [code for code in UNKNOWN_CODES if (floor >= 0 if code == -99 else floor > code / 4)]
 
 
-def _may_have_code(least: float | None, known: ColumnFormat | None) -> bool:
-    if known is None or known.floor is None or least is None:
+def _may_have_code(least: float, known: ColumnFormat | None) -> bool:
+    if known is None or known.floor is None:
         return least in UNKNOWN_CODES
     return any(least <= code for code in _codes_below(known.floor))
 

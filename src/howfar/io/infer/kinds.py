@@ -5,7 +5,7 @@ import hashlib
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -191,13 +191,16 @@ class KindFinder:
         loosely_numbers = r"^\D{0,6}[0-9][^\p{L}]*\D{0,5}$|[0-9][eE]"
         if not required and not text.is_mostly(spellings.matching(loosely_numbers)):
             return None  # spares the exact readings for text that merely has digits in it
-        point, comma = spellings.numbers("."), spellings.numbers(",")
+        readings = {mark: spellings.numbers(mark) for mark in ".,"}
         if not required:
-            is_mostly_numbers = text.is_mostly(point.fits) or text.is_mostly(comma.fits)
+            is_mostly_numbers = any(text.is_mostly(parsed.fits) for parsed in readings.values())
             if not is_mostly_numbers or text.count(spellings.matching("^0[0-9]+$")):
                 return None  # digits with leading zeros are codes
-        decimal = self._decimal(point, comma)
-        numbers = comma if decimal == "," else point
+        known = self.known.decimal if self.known else None
+        decimal = self.options.decimal or self._chosen(
+            "decimal", readings, known, self._likely_decimal
+        )
+        numbers = readings[decimal or "."]
         others = self._misfits(numbers)
         if text.count(others):
             if not required and self._are_classes_or_codes(others, numbers):
@@ -234,30 +237,43 @@ class KindFinder:
         codes = text.texts(others & spellings.matching(r"^\p{L}.*[0-9]"))
         return len(codes) >= max(_FEWEST_CODES, distinct / 2)
 
-    def _decimal(self, point: Parsed, comma: Parsed) -> str | None:
-        """The decimal mark, or None if no cell needs one."""
-        if self.options.decimal is not None:
-            return self.options.decimal
-        with_point, with_comma = self.text.count(point.fits), self.text.count(comma.fits)
-        differ = point.fits & comma.fits & (point.values != comma.values)
-        if with_point != with_comma:
-            shown = "." if with_point > with_comma else ","
-            known = self.known.decimal if self.known else None
-            return self._unless_in_doubt(shown, known, differ, "decimal")
-        if not self.text.count(differ):
-            return None
-        if decimal := (self.known and self.known.decimal) or self.decimal_elsewhere():
+    def _chosen(
+        self,
+        option: str,
+        readings: Mapping[str, Parsed],
+        known: str | None,
+        guess: Callable[[Flags], str],
+    ) -> str | None:
+        """The option's value, from its two readings. None if no cell needs it said.
+
+        The reading that fits more cells holds, but must not overrule the side searched. On a tie,
+        that side decides, or else `guess`, which gets the spellings that are read differently.
+        """
+        first, second = readings.values()
+        differ = first.fits & second.fits & (first.values != second.values)
+        if self.text.count(first.fits) == self.text.count(second.fits):
+            return (known or guess(differ)) if self.text.count(differ) else None
+        shown = max(readings, key=lambda value: self.text.count(readings[value].fits))
+        if known not in (None, shown) and self.text.count(differ):
+            raise HowfarError(
+                f"{self._cell(differ)[0]}, which the table searched would read one way, and other "
+                "cells of its column the other; give ",
+                Option(option, shown),
+                " for this table",
+            )
+        return shown
+
+    def _likely_decimal(self, differ: Flags) -> str:
+        if decimal := self.decimal_elsewhere():
             return decimal
-        cell, at = self._cell(differ)
-        has_comma = "," in self.text.spellings.texts[at]
+        spellings, (cell, at) = self.text.spellings, self._cell(differ)
+        has_comma = "," in spellings.texts[at]
         if is_coordinate(self.name):  # degrees never run to thousands
             return "," if has_comma else "."
         if has_comma or self.sheet.separator == ";":
-            raise HowfarError(
-                f"{cell}, which may be {point.values[at]:.15g} or {comma.values[at]:.15g}; say "
-                "which mark is decimal with ",
-                Option("decimal"),
-            )
+            values = " or ".join(f"{spellings.numbers(mark).values[at]:.15g}" for mark in ".,")
+            doubt = f"{cell}, which may be {values}; say which mark is decimal with "
+            raise HowfarError(doubt, Option("decimal"))
         return "."
 
     def _moments(self) -> Reading | None:
@@ -298,22 +314,13 @@ class KindFinder:
 
     def _date_order(self) -> str | None:
         """Whether the day or the month comes first, or None if no cell needs that said."""
-        text, spellings = self.text, self.text.spellings
-        day_first, month_first = (
-            spellings.dates(order, self.options.latest_year) for order in ("dmy", "mdy")
-        )
-        counts = text.count(day_first.fits), text.count(month_first.fits)
-        differ = day_first.fits & month_first.fits & (day_first.values != month_first.values)
+        dates, latest_year = self.text.spellings.dates, self.options.latest_year
+        readings = {order: dates(order, latest_year) for order in ("dmy", "mdy")}
         known = self.known.dates if self.known and self.known.dates != _MINUTES_FIRST else None
-        if counts[0] != counts[1]:
-            return self._unless_in_doubt(
-                "dmy" if counts[0] > counts[1] else "mdy", known, differ, "dates"
-            )
-        if not text.count(differ):
-            return None
-        if known:
-            return known
-        if text.count(spellings.matching(r"^[0-9]+\.")) == text.present:
+        return self._chosen("dates", readings, known, self._likely_date_order)
+
+    def _likely_date_order(self, differ: Flags) -> str:
+        if self.text.count(self.text.spellings.matching(r"^[0-9]+\.")) == self.text.present:
             return "dmy"  # only countries that put the day first write dots
         raise HowfarError(
             f"{self._cell(differ)[0]}, where day and month could be either way round; give ",
@@ -321,17 +328,6 @@ class KindFinder:
             " or ",
             Option("dates", "mdy"),
         )
-
-    def _unless_in_doubt(self, shown: str, known: str | None, differ: Flags, option: str) -> str:
-        """The reading that some cells show. It must not overrule the side searched for others."""
-        if known not in (None, shown) and self.text.count(differ):
-            raise HowfarError(
-                f"{self._cell(differ)[0]}, which the table searched would read one way, and other "
-                "cells of its column the other; give ",
-                Option(option, shown),
-                " for this table",
-            )
-        return shown
 
     def _require_clear_century(self, dates: Parsed) -> None:
         """Raise if a two-digit year may be in either century.

@@ -63,7 +63,16 @@ _POINT_SEPARATORS = (
     r"\s+(?=[NSEW]\s*\d)",
     r"\s+",
 )
-_TRIED = 20
+_OF_AN_AXIS = {
+    *("x", "y", "point", "coord", "coordinate", "coordinates", "centroid", "geo", "wgs"),
+    *("easting", "northing", "xcoord", "ycoord", "xcoordinate", "ycoordinate", "pointx", "pointy"),
+}
+_OF_AN_ADDRESS = {
+    *("address", "addr", "street", "city", "town", "county", "state", "country", "zip"),
+    *("zipcode", "postcode", "postal", "fips", "geoid", "objectid", "fid"),
+}
+_TRIED, _LEAST_ON_A_GRID = 20, 10_000
+_OPEN_SEA = 12  # degrees around (0, 0), where few files have places
 
 
 def _unaccented(text: str) -> str:
@@ -148,6 +157,40 @@ def joint_columns(names: tuple[Hashable, ...]) -> tuple[JointColumns, ...]:
         for is_place, groups in ((False, vectors_among(names)), (True, places_among(names)))
         for name, members in groups.items()
     )
+
+
+def axes_among(names: Sequence[Hashable]) -> tuple[Hashable, ...]:
+    """The columns that are named like y and x, if there are just two, and none is z."""
+    axes = sorted(filter(_is_named_like_axis, names), key=lambda name: axes_named(name, True))
+    has_depth = any(name_words(name) == ["z"] for name in names)
+    are_both = [axes_named(name, True) for name in axes] == [(LATITUDE,), (LONGITUDE,)]
+    return tuple(axes) if are_both and not has_depth else ()
+
+
+def _is_named_like_axis(name: Hashable) -> bool:
+    words = {word for word in name_words(name) if not word.isdigit()}
+    return bool(axes_named(name, True)) and words <= _OF_AN_AXIS
+
+
+def are_on_a_grid(y: Floats, x: Floats) -> bool:
+    """Whether the values are as large as the metres or feet of a map's grid."""
+    return len(y) > 0 and min(np.median(np.abs(y)), np.median(np.abs(x))) >= _LEAST_ON_A_GRID
+
+
+def signs_of_degrees(y: Floats, x: Floats, other_names: Iterable[Hashable]) -> int:
+    """How many of two signs there are that these are degrees: an address, and how the points lie.
+
+    There is none unless the values are in range, with the three decimals that find a street or two.
+    Places avoid the origin or span the globe, while the points of a plane lie around the origin.
+    """
+    both = np.append(y, x)
+    is_precise = len(both) > 0 and np.mean(np.abs(both - both.round(2)) > 1e-6) > 0.5
+    if not is_precise or np.abs(y).max() > 90 or np.abs(x).max() > 180:
+        return 0
+    has_addresses = any(_OF_AN_ADDRESS.intersection(name_words(name)) for name in other_names)
+    nearest, middle = np.quantile(np.hypot(y, x), [0.02, 0.5])
+    spans_the_globe = min(x.max(), -x.min()) > 110 and np.median(y) > 10
+    return has_addresses + bool(spans_the_globe or (middle > _OPEN_SEA and nearest > middle / 2))
 
 
 class Angle(NamedTuple):

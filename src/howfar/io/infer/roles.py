@@ -21,8 +21,7 @@ _SAMPLED_ROWS = 1000
 def reserved_columns(reader: ColumnReader) -> list[Hashable]:
     """The columns to which an option gives a part of their own."""
     options = reader.options
-    named = [options.id, options.by, options.weight, *options.text]
-    return reader.sheet.found([name for name in named if name is not None])
+    return reader.sheet.found([options.id, options.by, options.weight, *options.text])
 
 
 def identifiers(reader: ColumnReader, by_values: bool) -> list[Hashable]:
@@ -72,8 +71,6 @@ def features(reader: ColumnReader, ids: Collection[Hashable]) -> Names:
     """The columns to compare: those that `columns` names, or else all that have no other part."""
     sheet, options = reader.sheet, reader.options
     left_out = set(sheet.found([*options.exclude, options.by, options.weight]))
-    if options.text:
-        return ()
     if options.columns:
         return tuple(name for name in sheet.found(options.columns) if name not in left_out)
     left_out |= {*ids, *reserved_columns(reader), *sheet.found(options.show)}
