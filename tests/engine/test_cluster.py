@@ -20,7 +20,7 @@ import howfar as hf
 from howfar.data.grid import Chunked
 from howfar.engine import executor as blocks
 from howfar.engine.best import Best
-from howfar.solver import naive as naive_costs
+from howfar.solver import ground
 
 pytestmark = [pytest.mark.xdist_group("cluster")]
 
@@ -231,12 +231,10 @@ def test_an_adaptive_cluster_with_no_workers_yet(rng):
 
 def test_a_naive_cost_has_the_same_bits_on_the_cluster(client, rng, monkeypatch):
     x, y = rng.normal(size=(2, 2500, 2))
-    expected, sent, on_cluster = hf.transport(x, y).naive_cost, [], naive_costs._on_cluster
-    monkeypatch.setattr(naive_costs, "_CLUSTER_PAIRS", 1)
-    monkeypatch.setattr(naive_costs, "_PAIRS_IN_A_BAND", 1)
-    monkeypatch.setattr(
-        naive_costs, "_on_cluster", lambda *a: sent.append(len(a[3])) or on_cluster(*a)
-    )
+    expected, sent, on_cluster = hf.transport(x, y).naive_cost, [], ground._on_cluster
+    monkeypatch.setattr(ground, "_CLUSTER_PAIRS", 1)
+    monkeypatch.setattr(ground, "_PAIRS_IN_A_BAND", 1)
+    monkeypatch.setattr(ground, "_on_cluster", lambda *a: sent.append(len(a[3])) or on_cluster(*a))
     with hf.config(client=client):
         assert hf.transport(x, y).naive_cost == expected
     assert sent == [3]

@@ -244,6 +244,11 @@ def threads() -> int:
     return 1 if _stop.get() is not None else current().threads
 
 
+def fitting(size: int) -> int:
+    """How many things of this size fit each thread's share of the memory budget."""
+    return current().memory // (size * threads())
+
+
 def run(work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
     """Do every task, on the calling thread and its helpers, and return the results in order."""
     helpers = min(threads(), len(tasks)) - 1

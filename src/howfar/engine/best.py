@@ -14,7 +14,7 @@ from howfar.core.cache import Cache
 from howfar.engine.kernels import sinks
 from howfar.engine.kernels.jit import kernel
 from howfar.engine.kernels.sinks import write_offers, write_sort
-from howfar.engine.reducers import PAIR_BYTES, Half, Listed, Reducer, Skip, Tile, Within, positions
+from howfar.engine.reducers import PAIR_BYTES, Feed, Listed, Reducer, Scan, Skip, Tile, Within
 
 _EMPTY = np.iinfo(np.int64).max
 _HEAP_WORK = 100_000  # about what one place in a heap costs over a whole search
@@ -46,22 +46,18 @@ def _is_descending(scores: Scores, keys: Indices) -> bool:
 
 
 class Heaps:
-    """`count` heaps, each of which keeps the `size` lowest (score, key) entries."""
+    """A heap for each ceiling, which keeps the `size` lowest (score, key) entries up to that."""
 
-    def __init__(self, count: int, size: int, dtype: np.dtype[Any], limit: Any) -> None:
+    def __init__(self, ceilings: Scores, size: int) -> None:
+        count, dtype = len(ceilings), ceilings.dtype
         self.scores, self.keys = np.empty((count, size), dtype), np.empty((count, size), np.int64)
-        limits = np.broadcast_to(limit, (count, 1))
         for rows in resources.spans(0, count, 1 + _PAIRS_AT_ONCE // size):  # in pieces, for Ctrl-C
             resources.checkpoint()
-            self.scores[rows], self.keys[rows] = limits[rows], _EMPTY
+            self.scores[rows], self.keys[rows] = ceilings[rows, None], _EMPTY
 
     def arguments(self, first: int = 0) -> dict[str, Any]:
-        size = self.keys.shape[1]
-        return {
-            "heap_scores": self.scores[first:],
-            "heap_keys": self.keys[first:],
-            "heap_size": size,
-        }
+        scores, keys = self.scores[first:], self.keys[first:]
+        return {"heap_scores": scores, "heap_keys": keys, "heap_size": keys.shape[1]}
 
     def offer(self, heaps: Indices, keys: Indices, scores: Scores) -> None:
         entries = {
@@ -114,9 +110,7 @@ class Best(Reducer):
         self.ceilings = np.broadcast_to(dtype.type(limit), self.count)
         self._sorts = not overall and size >= max(_MANY, shape[1] // 16) and shape[1] < _LAST_KEY
         if size >= 8 * _MANY or self._sorts:  # each pair then takes long, and Ctrl-C must not wait
-            self.most_pairs = min(
-                _PAIRS_AT_ONCE, resources.current().memory // (PAIR_BYTES * resources.threads())
-            )
+            self.most_pairs = min(_PAIRS_AT_ONCE, resources.fitting(PAIR_BYTES))
         self._heaps: dict[int, Heaps] = {}
         self._lock = threading.Lock()
 
@@ -128,23 +122,16 @@ class Best(Reducer):
         return not (self.overall or self._heaps)
 
     def start_from(self, ceilings: Scores) -> None:
-        self.ceilings = np.minimum(self.ceilings, ceilings)
+        self.ceilings = np.minimum(self.ceilings, ceilings, dtype=self.dtype)
 
-    def from_half(self, skip: Skip, pair_work: int, fused: bool) -> Half | None:
+    def fill_symmetric(self, feed: Feed, skip: Skip, pair_work: int, fused: bool) -> Indices:
         """Each thread then needs heaps of its own for all rows, which take time and room."""
-        entries = resources.threads() * self.size
-        fits = 16 * entries * self.count < resources.current().memory
-        pays = self.count * pair_work > _HEAP_WORK * entries
-        if (
-            fused
-            and skip.barring(None) == Skip.SELF
-            and not self.overall
-            and fits
-            and pays
-            and not self._sorts
-        ):
-            return Half(Mutual(self), Skip.LOWER.barring(skip.bars))
-        return None
+        fits = self.size * self.count < resources.fitting(16)
+        pays = self.count * pair_work > _HEAP_WORK * resources.threads() * self.size
+        has_row_heaps = not (self.overall or self._sorts)
+        if fused and has_row_heaps and skip.barring(None) == Skip.SELF and fits and pays:
+            return feed(Mutual(self), Skip.LOWER.barring(skip.bars))
+        return feed(self, skip)
 
     def for_block(self, rows: Indices, columns: Indices) -> Callable[[], Reducer]:
         shape = len(rows), len(columns)
@@ -155,20 +142,15 @@ class Best(Reducer):
         owner = threading.get_ident() if self._per_thread else 0
         with self._lock:
             if owner not in self._heaps:
-                self._heaps[owner] = Heaps(
-                    self.count, self.size, self.dtype, self.ceilings[:, None]
-                )
+                self._heaps[owner] = Heaps(self.ceilings, self.size)
             return self._heaps[owner]
 
     def _heap_of(self, rows: Indices) -> Indices:
         return np.zeros_like(rows) if self.overall else rows
 
-    def absorb(self, tile: Tile, scan: Any) -> None:
-        if (
-            self._sorts
-            and self.size <= 2 * tile.shape[1]
-            and math.prod(tile.shape) <= 2 * self.most_pairs
-        ):
+    def absorb(self, tile: Tile, scan: Scan) -> None:
+        is_wide = self._sorts and self.size <= 2 * tile.shape[1]
+        if is_wide and math.prod(tile.shape) <= 2 * self.most_pairs:
             self._absorb_by_sorting(tile, scan)
             return
         layout = {
@@ -176,19 +158,18 @@ class Best(Reducer):
             "key_step": self.key_step,
             "first_key": tile.rows.start * self.key_step + tile.columns.start,
         }
-        scan(
-            sinks.BestSink,
-            self.own_heaps().arguments(0 if self.overall else tile.rows.start) | layout,
-        )
+        heaps = self.own_heaps().arguments(0 if self.overall else tile.rows.start)
+        scan(sinks.BestSink, heaps | layout)
 
-    def _absorb_by_sorting(self, tile: Tile, scan: Any) -> None:
+    def _absorb_by_sorting(self, tile: Tile, scan: Scan) -> None:
         """For a good part of all columns. A row in descending order is a heap too."""
         heaps, (count, width) = self.own_heaps(), tile.shape
         scores = np.full(tile.shape, np.nan, self.dtype)
         scan(sinks.StoreSink, {"out": scores, "row_starts": np.arange(count) * width})
-        keys = np.broadcast_to(positions(tile.columns), tile.shape)
+        rows, columns = tile.positions
+        keys = np.broadcast_to(columns, tile.shape)
         if tile.skip.bars is not None:  # whole vectors are stored without a look at the bars
-            scores[~tile.skip.keeps(positions(tile.rows)[:, None], keys)] = np.nan
+            scores[~tile.skip.keeps(rows[:, None], keys)] = np.nan
         kept_scores, kept_keys = heaps.scores[tile.rows], heaps.keys[tile.rows]
         fills = (scores <= kept_scores[:, :1]).sum(axis=1).min() >= self.size
         if not (fills and kept_keys.min() == _EMPTY):
@@ -244,7 +225,7 @@ class Mutual(Reducer):
         scores = np.pad(self.best.ceilings, (0, room - self.best.count))
         return {"worst_scores": scores, "worst_keys": np.full(room, _EMPTY)}
 
-    def absorb(self, tile: Tile, scan: Any) -> None:
+    def absorb(self, tile: Tile, scan: Scan) -> None:
         worst = self._worst.once(threading.get_ident(), self._unfilled)
         heaps = self.best.own_heaps().arguments()
         scan(sinks.BestOfBoth, heaps | worst | {"first_row": tile.rows.start})
@@ -262,10 +243,7 @@ class Lowest(Within):
         """No score is below `least`."""
         super().__init__(limit, dtype)
         self.row_quota, self.size, self.width, self.least = size, size, shape[1], least
-        self.most_pairs = max(
-            size,
-            min(_FIRST_PAIRS, resources.current().memory // (PAIR_BYTES * resources.threads())),
-        )
+        self.most_pairs = max(size, min(_FIRST_PAIRS, resources.fitting(PAIR_BYTES)))
         # The highest score of use, and the last row that may tie with it. They change together.
         self._bar = self.limit, shape[0]
 
@@ -273,10 +251,6 @@ class Lowest(Within):
         limit, last_row = self._bar
         lower = np.nextafter(limit, -np.inf, dtype=limit.dtype) if limit > self.least else -np.inf
         return np.where(rows <= last_row, limit, lower).astype(limit.dtype)
-
-    def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
-        kept = scores <= self.limits(rows)
-        self._keep(rows[kept], columns[kept], scores[kept])
 
     def _make_room(self) -> None:
         if self._count > 1.5 * self.size:

@@ -16,8 +16,7 @@ from howfar.engine.scorers.bounded import BoundedScorer, Costly, Outside, Outsid
 from howfar.engine.scorers.filtered import FilteredScorer
 from howfar.engine.scorers.filters import fit_filters, for_one_query
 from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.scorers.repeats import GrownScorer, ThinnedScorer
-from howfar.engine.scorers.ruled import ListedScorer, RuledScorer
+from howfar.engine.scorers.parts import GrownScorer, ListedScorer, RuledScorer, ThinnedScorer
 from howfar.engine.scorers.sparse import MergeScorer, OverlapScorer, SummedScorer, can_bound
 from howfar.engine.scorers.trees import TriedTreeScorer, has_room_for_tree, through_tree
 from howfar.engine.shortcuts import NO_NORM, Geometry, Likeness
@@ -64,26 +63,24 @@ def choose_scorer(
     elsewhere: Callable[[Scoring, Side, Side], Scorer] | None = None,
 ) -> Scorer:
     """A cluster passes itself as `elsewhere`, and gets every whole block of pairs to score."""
+    for_block = partial(choose_scorer, scoring, elsewhere=elsewhere)
+
+    def listing() -> Scorer:
+        """Listed pairs need nothing built."""
+        bare = replace(scoring, geometry=None, likeness=None, is_search=False)
+        return choose_scorer(bare, left, right, None, elsewhere)
+
+    if isinstance(only, Rules):
+        return RuledScorer(listing(), for_block, left, right, only)
     if only is not None:
-        listing = choose_scorer(_for_listing(scoring), left, right, None, elsewhere)
-        if isinstance(only, Rules):
-            for_block = partial(choose_scorer, scoring, elsewhere=elsewhere)
-            return RuledScorer(listing, for_block, left, right, only)
-        return ListedScorer(listing, *only)
+        return ListedScorer(listing(), *only)
     if elsewhere is not None:
         return elsewhere(scoring, left, right)
     if right.segments is not None and scoring.is_search and left is not right and len(left):
-        listing = choose_scorer(_for_listing(scoring), left, right)
-        return GrownScorer(listing, partial(choose_scorer, scoring, left), right.segments)
-    if (
-        isinstance(left, DenseSide)
-        and isinstance(right, DenseSide)
-        and scoring.is_search
-        and _may_repeat(left, right)
-    ):
-        rest = replace(scoring, is_search=False)
-        listing = choose_scorer(_for_listing(scoring), left, right)
-        return ThinnedScorer(listing, partial(choose_scorer, rest), left, right, scoring.symmetric)
+        return GrownScorer(listing(), for_block, left, right)
+    if scoring.is_search and isinstance(right, DenseSide) and _may_repeat(left, right):
+        for_block = partial(choose_scorer, replace(scoring, is_search=False))
+        return ThinnedScorer(listing(), for_block, left, right, scoring.symmetric)
     if scoring.outside is not None:
         scorer: Scorer = OutsideScorer(scoring.outside, left, right)
     elif isinstance(left, SparseSide) and isinstance(right, SparseSide):
@@ -92,11 +89,6 @@ def choose_scorer(
         return _for_dense(scoring, left, right)
     scorer.mirrors = scoring.symmetric and left is right
     return scorer
-
-
-def _for_listing(scoring: Scoring) -> Scoring:
-    """Listed pairs need nothing built."""
-    return replace(scoring, geometry=None, likeness=None, is_search=False)
 
 
 def _for_sparse(scoring: Scoring, left: SparseSide, right: SparseSide) -> Scorer:
@@ -122,12 +114,7 @@ def _for_dense(scoring: Scoring, left: Side, right: Side) -> Scorer:
     fold, walker = FoldScorer(formula, *sides, constants), None
     if not len(left) or not len(right):
         geometry = None
-    if (
-        geometry is not None
-        and geometry.norm != NO_NORM
-        and geometry.outline is None
-        and _tree_pays(*sides)
-    ):
+    if geometry is not None and geometry.is_plain and _tree_pays(*sides):
         walker = through_tree(fold, geometry)
     plain = fold if bound is None else BoundedScorer(fold, bound.exact, bound.exact_work, walker)
     plain.mirrors = scoring.symmetric and left is right
@@ -147,7 +134,7 @@ def _filtered(fold: FoldScorer, geometry: Geometry) -> Scorer | None:
         return None
     # An outline with many marks takes longer to compare than the table itself.
     if (outline := geometry.outline) and (
-        outline(right.layout) is not right.layout["values"] or fold.pair_work < _width(right)
+        outline(right.layout) is not right.layout["values"] or fold.pair_work < right.width
     ):
         return None
     if len(left) == 1 and norm == 2 and not right.lasting:
@@ -160,36 +147,28 @@ def _tree_may_pay(left: DenseSide, right: DenseSide, geometry: Geometry) -> bool
     """Real tables, and rows of a few columns, often lie in clumps. Only a trial can tell."""
     widest = _FILTER_WIDTH - 1 if geometry.outline is None else _TRIED_WIDTH
     is_large = len(right) >= _TRIED_ITEMS and (right.lasting or len(left) >= _TRIED_QUERIES)
-    return (
-        is_large
-        and geometry.norm != NO_NORM
-        and _width(right) <= widest
-        and has_room_for_tree(right)
-    )
+    can_be_boxed = geometry.norm != NO_NORM and right.width <= widest
+    return is_large and can_be_boxed and has_room_for_tree(right)
 
 
-def _may_repeat(left: DenseSide, right: DenseSide) -> bool:
+def _may_repeat(left: Side, right: DenseSide) -> bool:
     """Whether a search is large enough for a look at its repeats, and has room for it."""
     is_large = len(left) >= _FILTER_QUERIES and len(left) * len(right) >= _THINNED_PAIRS
     return is_large and right.item_bytes > 0 and 64 * len(right) < resources.current().memory
 
 
-def _width(side: DenseSide) -> int:
-    return side.layout["values"].shape[1]
-
-
 def _tree_pays(left: DenseSide, right: DenseSide) -> bool:
     """A query's cost about doubles with each further dimension."""
-    enough_items = len(right) >= _TREE_ITEMS_IN_SPACE * 2 ** min(40, max(0, _width(right) - 3))
+    enough_items = len(right) >= _TREE_ITEMS_IN_SPACE * 2 ** min(40, max(0, right.width - 3))
     enough_queries = right.lasting or len(left) >= _TREE_QUERIES
     return enough_items and enough_queries and has_room_for_tree(right)
 
 
 def _filter_pays(left: DenseSide, right: DenseSide, norm: float) -> bool:
     """Rounding for the 2-norm is faster than packing, so it pays even for one query."""
-    is_large = norm != 1 and len(right) * _width(right) >= _FILTER_CELLS
+    is_large = norm != 1 and len(right) * right.width >= _FILTER_CELLS
     enough_queries = right.lasting or is_large or len(left) >= _FILTER_QUERIES
-    return enough_queries and len(right) >= _FILTER_ITEMS and _width(right) >= _FILTER_WIDTH
+    return enough_queries and len(right) >= _FILTER_ITEMS and right.width >= _FILTER_WIDTH
 
 
 def priced(scoring: Scoring, left: Side, right: Side, prices: Floats) -> tuple[Scoring, Side, Side]:
@@ -204,13 +183,9 @@ def priced(scoring: Scoring, left: Side, right: Side, prices: Floats) -> tuple[S
     def with_prices(side: Any, own: Floats) -> DenseSide:
         return DenseSide.of(side.whole | {"price": own[:, None]})
 
-    return (
-        replace(
-            scoring, formula=formula, geometry=replace(geometry, outline=outline), symmetric=False
-        ),
-        with_prices(left, np.zeros(len(left))),
-        with_prices(right, prices),
-    )
+    geometry = replace(geometry, outline=outline)
+    scoring = replace(scoring, formula=formula, geometry=geometry, symmetric=False)
+    return scoring, with_prices(left, np.zeros(len(left))), with_prices(right, prices)
 
 
 def _with_price(outline: Callable[[Parts], Scores], parts: Parts) -> Scores:

@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, islice, pairwise
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from howfar.core import resources
 from howfar.core.arrays import Indices, Scores
 from howfar.core.messages import HowfarError
 from howfar.engine.choose import Scoring, choose_scorer
-from howfar.engine.reducers import Everything, Reducer, Skip, positions
+from howfar.engine.reducers import Everything, Place, Reducer, Skip, positions
 from howfar.engine.scorers.base import Scorer
 from howfar.engine.sides import Side
 from howfar.engine.workers import check_workers, threads_of
@@ -45,23 +45,6 @@ class Parcel:
 
     def __sizeof__(self) -> int:
         return self.size
-
-
-@dataclass(frozen=True)
-class Place:
-    """Where a task's block lies among all pairs."""
-
-    rows: slice
-    columns: slice
-    skip: Skip
-
-    @property
-    def positions(self) -> tuple[Indices, Indices]:
-        return positions(self.rows), positions(self.columns)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
 
 
 class Found(NamedTuple):
@@ -97,10 +80,6 @@ def merged(make: Callable[[], Reducer], band: Place, *parts: Found) -> Found:
         for part in parts:
             reducer.merge(np.arange(band.shape[0]), positions(part.place.columns), part.kept)
         return Found(band, reducer.found(), np.hstack([part.undefined for part in parts]))
-
-
-def listed(rows: Indices, columns: Indices, scorer: Scorer) -> Scores:
-    return scorer.paired(rows, columns)
 
 
 class Sent:
@@ -273,9 +252,8 @@ class ClusterScorer(Scorer):
     def feed(self, reducer: Reducer, skip: Skip) -> Indices:
         bands = self._places(skip, reducer.keeps_all)
         if reducer.row_quota is None:
-            jobs = [
-                partial(self._reduce, reducer, *tile) for band in bands for tile in band.items()
-            ]
+            tiles = (tile for band in bands for tile in band.items())
+            jobs = [partial(self._reduce, reducer, *tile) for tile in tiles]
         else:
             jobs = [partial(self._reduce_band, reducer, band) for band in bands]
         undefined = np.full(self.shape[0], -1)
@@ -319,7 +297,7 @@ class ClusterScorer(Scorer):
         def score(group: Indices) -> Any:
             at = row[group[0]], column[group[0]]
             own = rows[group] - left.starts[at[0]], columns[group] - right.starts[at[1]]
-            return self._submit(partial(listed, *own), *at)
+            return self._submit(methodcaller("paired", *own), *at)
 
         out = np.empty(len(rows), self.dtype)
         for number, scores in self.cluster.results([partial(score, group) for group in groups]):

@@ -4,6 +4,7 @@ Column j always falls in lane j % lanes, and a row's columns are visited in orde
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from howfar.core.arrays import Floats, Indices, Scores
 from howfar.engine.best import Heaps
 from howfar.engine.kernels import sinks
-from howfar.engine.reducers import Listed, Reducer, Tile
+from howfar.engine.reducers import Listed, Reducer, Scan, Tile
 
 _NO_KEY = 2**31 - 1
 _COLUMN_BITS = 2**32 - 1
@@ -27,7 +28,7 @@ class LaneMinima(Reducer):
         self.scores = np.full((count, lanes), limit, dtype)
         self.columns = np.full((count, lanes), -1, np.int32)
 
-    def absorb(self, tile: Tile, scan: Any) -> None:
+    def absorb(self, tile: Tile, scan: Scan) -> None:
         own = {"lane_scores": self.scores[tile.rows], "lane_columns": self.columns[tile.rows]}
         scan(sinks.LaneMinimum, own)
 
@@ -62,7 +63,7 @@ class LaneSums(Reducer):
     def __init__(self, count: int, lanes: int) -> None:
         self.totals = np.zeros((count, lanes))
 
-    def absorb(self, tile: Tile, scan: Any) -> None:
+    def absorb(self, tile: Tile, scan: Scan) -> None:
         scan(sinks.LaneSum, {"lane_scores": self.totals[tile.rows]})
 
 
@@ -70,6 +71,7 @@ def shuffled_keys(count: int, seed: int) -> Indices:
     return np.random.default_rng(seed).integers(2**30, size=count) << 32
 
 
+@dataclass(eq=False)
 class Cheapest(Reducer):
     """For each row, the `size` lowest values of score - duals[column], up to the row's ceiling.
 
@@ -78,24 +80,18 @@ class Cheapest(Reducer):
 
     one_thread_per_row = True
 
-    def __init__(
-        self,
-        ceilings: Floats,
-        duals: Floats,
-        size: int,
-        dtype: np.dtype[Any],
-        keys: tuple[Indices, Indices],
-    ) -> None:
-        """`keys` are `shuffled_keys` for the rows and for the columns."""
-        self.ceilings = ceilings
-        self.duals = duals
-        self.size = size
-        self.dtype = dtype
-        self.keys = keys
-        self._padded = np.append(duals, np.zeros(64))  # a last panel has spare lanes
-        self._column_keys, self._highest = keys[1] + np.arange(len(duals)), duals.max()
-        self._heaps = Heaps(len(ceilings), size, np.dtype(np.float64), 0)
-        self._heaps.scores[:] = ceilings[:, None]
+    ceilings: Floats
+    duals: Floats
+    size: int
+    dtype: np.dtype[Any]
+    keys: tuple[Indices, Indices]
+    """The `shuffled_keys` of the rows, and of the columns."""
+
+    def __post_init__(self) -> None:
+        self._padded = np.append(self.duals, np.zeros(64))  # a last panel has spare lanes
+        self._column_keys = self.keys[1] + np.arange(len(self.duals))
+        self._highest = self.duals.max()
+        self._heaps = Heaps(np.asarray(self.ceilings, np.float64), self.size)
 
     def limits(self, rows: Indices) -> Scores:
         worst = self._heaps.scores[rows, 0]
@@ -103,7 +99,7 @@ class Cheapest(Reducer):
             limits = worst + self._highest + 1e-15 * (np.abs(worst) + abs(self._highest))
             return np.nextafter(limits.astype(self.dtype), np.inf)
 
-    def absorb(self, tile: Tile, scan: Any) -> None:
+    def absorb(self, tile: Tile, scan: Scan) -> None:
         own = {
             "duals": self._padded[tile.columns.start :],
             "highest": np.array([self._highest]),
@@ -121,9 +117,8 @@ class Cheapest(Reducer):
         self._keep(rows, columns, scores - self.duals[columns])
 
     def _keep(self, rows: Indices, columns: Indices, reduced: Floats) -> None:
-        self._heaps.offer(
-            rows, (self.keys[0][rows] + self._column_keys[columns]) & (2**62 - 1), reduced
-        )
+        keys = (self.keys[0][rows] + self._column_keys[columns]) & (2**62 - 1)
+        self._heaps.offer(rows, keys, reduced)
 
     def for_block(self, rows: Indices, columns: Indices) -> Callable[[], Reducer]:
         keys, size = (self.keys[0][rows], self.keys[1][columns]), min(self.size, len(columns))

@@ -5,14 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from howfar.core import resources
 from howfar.core.arrays import Flags, Indices, Scores, file_under
 from howfar.engine.kernels import sinks
-from howfar.engine.kernels.jit import Arguments
+from howfar.engine.kernels.jit import Arguments, kernel
 
 # Work is counted in operations on one lane. A task of this size takes some 10 to 50 ms:
 # long enough to hide Python's share, and short enough for Ctrl-C.
@@ -21,6 +21,10 @@ SMALL_WORK = 10_000_000  # less than this is not worth waking a thread for
 _FAR = 2**61
 Listed = tuple[Indices, Indices, Scores]
 """Rows, columns, and the scores of those pairs."""
+Scan = Callable[[type[sinks.Sink], Arguments], None]
+"""Runs a tile's kernel into a sink, given that sink's own arguments."""
+Feed = Callable[["Reducer", "Skip"], Indices]
+"""As `Scorer.feed`."""
 
 PAIR_BYTES = 100  # a found pair, its copy while sorting, and its similarity
 
@@ -41,7 +45,8 @@ class Bars:
 
     @cached_property
     def padded_groups(self) -> Indices:
-        return np.append(self.right_groups, np.zeros(64, np.int64))  # a last panel has spare lanes
+        """The spare lanes of a last panel read past the end of any slice of these."""
+        return np.append(self.right_groups, np.zeros(64, np.int64))
 
     def take(self, rows: Indices, columns: Indices) -> "Bars":
         firsts = columns.searchsorted(self.first_columns[rows])
@@ -100,21 +105,44 @@ Skip.LOWER, Skip.MIRRORED = Skip(-_FAR, 1), Skip(-_FAR, 0)
 
 
 @dataclass(frozen=True)
-class Tile:
-    """Some rows of the left side against some of the right, which are the tile's columns."""
+class Place:
+    """Some rows of the left side against some of the right, which are called its columns."""
 
     rows: slice
     columns: slice
     skip: Skip
-    undefined: Indices
-    """For each row, a column with which its score was NaN, or -1."""
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
 
-    def arguments(self, padded: bool = True) -> Arguments:
-        """`padded` is for a kernel that reads the groups of a whole panel at once."""
+    @property
+    def positions(self) -> tuple[Indices, Indices]:
+        return positions(self.rows), positions(self.columns)
+
+
+@dataclass(frozen=True)
+class Tile(Place):
+    """A place that is being scored."""
+
+    undefined: Indices
+    """For each row, a column with which its score was NaN, or -1."""
+
+    @classmethod
+    def whole(cls, shape: tuple[int, int], skip: Skip) -> "Tile":
+        return cls(slice(0, shape[0]), slice(0, shape[1]), skip, np.full(shape[0], -1))
+
+    def scanner(
+        self, arguments: Arguments, write: Any, *choices: object, pads: bool = False
+    ) -> Scan:
+        """A scan by the kernel `write(program, sink, barred, *choices)`.
+
+        `pads` is for a kernel that reads the groups of a whole panel at once.
+        """
+        fixed, barred = {**self._arguments(pads), **arguments}, self.skip.bars is not None
+        return lambda sink, own: kernel(write, sink, barred, *choices)({**fixed, **own})
+
+    def _arguments(self, pads: bool) -> Arguments:
         shift = self.rows.start - self.columns.start
         arguments = {
             "rows": self.shape[0],
@@ -126,12 +154,8 @@ class Tile:
         }
         if (bars := self.skip.bars) is not None:
             arguments["left_groups"] = bars.left_groups[self.rows]
-            groups = (
-                bars.padded_groups[self.columns.start :]
-                if padded
-                else bars.right_groups[self.columns]
-            )
-            arguments["right_groups"] = groups.astype(np.int64, copy=False)
+            groups = bars.padded_groups if pads else bars.right_groups
+            arguments["right_groups"] = groups[self.columns].astype(np.int64, copy=False)
             arguments["first_columns"] = bars.first_columns[self.rows] - self.columns.start
         return arguments
 
@@ -143,10 +167,6 @@ class Tile:
             replace(self, rows=slice(start + half, stop), undefined=self.undefined[half:]),
         )
 
-    def note_undefined(self, rows: Indices, columns: Indices, scores: Scores) -> None:
-        undefined = np.isnan(scores)
-        self.undefined[rows[undefined] - self.rows.start] = columns[undefined]
-
     def every_pair(self) -> tuple[Indices, Indices]:
         rows = positions(self.rows).repeat(self.shape[1])
         columns = np.tile(positions(self.columns), self.shape[0])
@@ -154,14 +174,6 @@ class Tile:
             return rows, columns
         kept = self.skip.keeps(rows, columns)
         return rows[kept], columns[kept]
-
-
-class Half(NamedTuple):
-    """How to fill a reducer from half of the pairs: feed this one with this skip, and finish."""
-
-    reducer: "Reducer"
-    skip: Skip
-    finish: Callable[[], None] = lambda: None
 
 
 class Reducer(ABC):
@@ -182,7 +194,7 @@ class Reducer(ABC):
     """The largest tile that it can take."""
 
     @abstractmethod
-    def absorb(self, tile: Tile, scan: Any) -> None:
+    def absorb(self, tile: Tile, scan: Scan) -> None:
         """Take a tile inside the kernel, by calling `scan(sink, arguments)`."""
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
@@ -191,7 +203,8 @@ class Reducer(ABC):
 
     def deliver(self, tile: Tile, rows: Indices, columns: Indices, scores: Scores) -> None:
         """As `offer`, and tell the tile which scores are NaN."""
-        tile.note_undefined(rows, columns, scores)
+        undefined = np.isnan(scores)
+        tile.undefined[rows[undefined] - tile.rows.start] = columns[undefined]
         self.offer(rows, columns, scores)
 
     def take_block(self, tile: Tile, scores: Scores) -> None:
@@ -214,9 +227,9 @@ class Reducer(ABC):
     def share_rows(self) -> None:  # noqa: B027 - most reducers need no change
         """Get ready for several threads to work on the same rows at once."""
 
-    def from_half(self, skip: Skip, pair_work: int, fused: bool) -> Half | None:
-        """For symmetric scores. None where scoring only half of the pairs would not pay."""
-        return None
+    def fill_symmetric(self, feed: Feed, skip: Skip, pair_work: int, fused: bool) -> Indices:
+        """Take symmetric scores from `feed`: only half of the pairs, where that pays."""
+        return feed(self, skip)
 
     def for_block(self, rows: Indices, columns: Indices) -> Callable[[], "Reducer"]:
         """Makes an empty reducer like this one for these rows and columns, on any machine."""
@@ -247,10 +260,12 @@ class Everything(Reducer):
     def zeros(cls, shape: tuple[int, int], dtype: np.dtype[Any]) -> "Everything":
         return cls(np.zeros(shape, dtype), shape[1])
 
-    def from_half(self, skip: Skip, pair_work: int, fused: bool) -> Half | None:
-        if self.may_mirror and skip == Skip.NOTHING and pair_work > _MIRROR_WORK:
-            return Half(self, Skip.MIRRORED, partial(_mirror, self.out))
-        return None
+    def fill_symmetric(self, feed: Feed, skip: Skip, pair_work: int, fused: bool) -> Indices:
+        if not (self.may_mirror and skip == Skip.NOTHING and pair_work > _MIRROR_WORK):
+            return feed(self, skip)
+        undefined = feed(self, Skip.MIRRORED)
+        _mirror(self.out)
+        return undefined
 
     def for_block(self, rows: Indices, columns: Indices) -> Callable[[], Reducer]:
         return partial(Everything.zeros, (len(rows), len(columns)), self.flat.dtype)
@@ -262,7 +277,7 @@ class Everything(Reducer):
         starts = rows * self.columns
         return starts - (rows + 1) * (rows + 2) // 2 if self.condensed else starts
 
-    def absorb(self, tile: Tile, scan: Any) -> None:
+    def absorb(self, tile: Tile, scan: Scan) -> None:
         starts = self._row_starts(positions(tile.rows)) + tile.columns.start
         scan(sinks.StoreSink, {"out": self.flat, "row_starts": starts})
 
@@ -275,7 +290,7 @@ class Everything(Reducer):
     def take_block(self, tile: Tile, scores: Scores) -> None:
         undefined = np.isnan(scores.sum(axis=1))
         tile.undefined[undefined] = np.isnan(scores[undefined]).argmax(axis=1) + tile.columns.start
-        self.merge(positions(tile.rows), positions(tile.columns), scores)
+        self.merge(*tile.positions, scores)
 
     def merge(self, rows: Indices, columns: Indices, found: Scores) -> None:
         """The rows and the columns must each be a run."""
@@ -305,31 +320,28 @@ def _mirror(square: Scores) -> None:
     resources.run(fill, resources.spans(0, len(square), 512)[::-1])
 
 
-def scan_into(scan: Any, limits: Scores, capacity: int) -> tuple[Listed, int]:
+def scan_into(scan: Scan, limits: Scores, capacity: int) -> tuple[Listed, int]:
     """The first `capacity` pairs within their rows' limits, and how many there are in all."""
     rows, columns = np.empty((2, capacity), np.int64)
     scores, count = np.empty(capacity, limits.dtype), np.zeros(1, np.int64)
     found = {"found_rows": rows, "found_columns": columns, "found_scores": scores}
     scan(sinks.Collect, {"limits": limits, "capacity": capacity, "count": count, **found})
-    return (rows, columns, scores), int(count[0])
+    total = int(count[0])
+    return (rows[:total], columns[:total], scores[:total]), total
 
 
-def count_within(scan: Any, limits: Scores) -> int:
+def count_within(scan: Scan, limits: Scores) -> int:
     return scan_into(scan, limits, 0)[1]
 
 
-def collect(tile: Tile, scan: Any, limits: Scores, expected: int = 0) -> Listed:
+def collect(tile: Tile, scan: Scan, limits: Scores, expected: int = 0) -> Listed:
     """The pairs of a tile whose score is at most their row's limit."""
     capacity = min(tile.shape[0] * tile.shape[1], max(16_384, 2 * expected))
     (rows, columns, scores), count = scan_into(scan, limits, capacity)
     if count > capacity:
         _require_room(count)
         (rows, columns, scores), _ = scan_into(scan, limits, count)
-    return (
-        rows[:count] + tile.rows.start,
-        columns[:count] + tile.columns.start,
-        scores[:count].copy(),
-    )
+    return rows + tile.rows.start, columns + tile.columns.start, scores.copy()
 
 
 def _require_room(pairs: int) -> None:
@@ -360,13 +372,13 @@ class Within(Reducer):
         self._drain = drain
         self.most_pairs = resources.current().memory // (2 * PAIR_BYTES * (1 + resources.threads()))
 
-    def absorb(self, tile: Tile, scan: Any) -> None:
+    def absorb(self, tile: Tile, scan: Scan) -> None:
         found = collect(tile, scan, self.limits(positions(tile.rows)), self._last_count)
         self._last_count = len(found[0])
         self._keep(*found)
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
-        kept = scores <= self.limit
+        kept = scores <= self.limits(rows)
         self._keep(rows[kept], columns[kept], scores[kept])
 
     def _keep(self, rows: Indices, columns: Indices, scores: Scores) -> None:

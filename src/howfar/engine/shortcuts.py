@@ -31,6 +31,11 @@ class Geometry:
     outline: Callable[[Parts], Scores] | None = None
     """For a table: gives the rows that the norm is of, with NaN for an unknown cell."""
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a true norm, of the rows as they are."""
+        return self.norm != NO_NORM and self.outline is None
+
     def slack(self, dtype: np.dtype[Any]) -> float:
         """A factor well above the rounding of any score, even a cosine's near its careful path."""
         return 1.002 if dtype == np.float32 else 1 + 1e-9

@@ -2,16 +2,16 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from howfar.core import resources
-from howfar.core.arrays import Indices
+from howfar.core.arrays import Indices, Rows
 from howfar.core.cache import Cached, derived
 from howfar.engine.kernels.expr import Parts
 
@@ -37,16 +37,19 @@ class Side(Cached, ABC):
     def item_bytes(self) -> float: ...
 
     @abstractmethod
-    def take(self, chosen: Indices) -> "Side":
+    def take(self, chosen: Rows) -> "Side":
         """The chosen items, in that order."""
 
-    @abstractmethod
-    def block(self, rows: slice) -> "Side":
+    def block(self, rows: slice) -> Self:
         """A run of items on its own: it can be pickled, and holds nothing of the rest."""
+        return cast(Self, self.take(rows))
 
 
-def members_of(starts: Indices, chosen: Indices) -> tuple[Indices, Indices]:
+def members_of(starts: Indices, chosen: Rows) -> tuple[Rows, Indices]:
     """For runs that lie end to end: where the members of the chosen ones are, and their starts."""
+    if isinstance(chosen, slice):
+        ends = starts[chosen.start : chosen.stop + 1]
+        return slice(ends[0], ends[-1]), ends - ends[0]
     sizes = starts[chosen + 1] - starts[chosen]
     own_starts = np.append(0, np.cumsum(sizes))
     return np.arange(own_starts[-1]) + (starts[chosen] - own_starts[:-1]).repeat(sizes), own_starts
@@ -58,8 +61,21 @@ def plain_array(array: NDArray[Any]) -> NDArray[Any]:
     return array if flags.c_contiguous and flags.aligned else np.array(array, order="C")
 
 
-def rows_of(parts: Parts, rows: slice | Indices) -> Parts:
+def rows_of(parts: Parts, rows: Rows) -> Parts:
     return {name: part[rows] for name, part in parts.items()}
+
+
+def joined(pieces: Sequence[Parts]) -> Parts:
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def named(prefix: str, parts: Mapping[str, Any]) -> dict[str, Any]:
+    """The parts under the names by which a kernel asks for them."""
+    return {f"{prefix}.{name}": part for name, part in parts.items()}
+
+
+def widths_of(parts: Parts) -> dict[str, int]:
+    return {name: part.shape[1] for name, part in parts.items()}
 
 
 class DenseSide(Side):
@@ -68,9 +84,7 @@ class DenseSide(Side):
     unscaled: Callable[[Any], NDArray[Any]] | None = None
     """For rows at unit length: reads them as they were. A filter scales them faster, if roughly."""
 
-    def __init__(
-        self, size: int, encode: Callable[[slice | Indices], Parts], raw_bytes: int
-    ) -> None:
+    def __init__(self, size: int, encode: Callable[[Rows], Parts], raw_bytes: int) -> None:
         """`raw_bytes` is the room that one row takes while it is being encoded."""
         self.size, self._encode, self.raw_bytes = size, encode, raw_bytes
         self.in_memory = False
@@ -89,16 +103,19 @@ class DenseSide(Side):
     def item_bytes(self) -> int:
         return sum(part.shape[1] * part.itemsize for part in self.layout.values())
 
-    def block(self, rows: slice) -> "DenseSide":
-        return DenseSide.of(self._in_pieces(rows))
+    @property
+    def width(self) -> int:
+        return self.layout["values"].shape[1]
 
-    def take(self, chosen: Indices) -> "DenseSide":
+    def take(self, chosen: Rows) -> "DenseSide":
+        if isinstance(chosen, slice):
+            return DenseSide.of(self._in_pieces(chosen))
         side = DenseSide(len(chosen), lambda rows: self[chosen[rows]], self.raw_bytes)
         if (unscaled := self.unscaled) is not None:
             side.unscaled = lambda rows: unscaled(chosen[rows])
         return side
 
-    def __getitem__(self, rows: slice | Indices) -> Parts:
+    def __getitem__(self, rows: Rows) -> Parts:
         parts = self._encode(rows)
         return {name: plain_array(part) for name, part in parts.items()}
 
@@ -122,11 +139,13 @@ class DenseSide(Side):
             for name, last in self[len(self) - 2 : len(self)].items()
         )
 
+    def sample(self, most: int) -> "DenseSide":
+        return self.take(spread_over(self, most))
+
     def pieces(self, rows: slice = slice(None)) -> list[slice]:
         """Spans that can each be encoded within the cache."""
-        return resources.spans(
-            *rows.indices(self.size)[:2], 1 + CACHED_BYTES // max(8, self.raw_bytes)
-        )
+        start, stop, _ = rows.indices(self.size)
+        return resources.spans(start, stop, 1 + CACHED_BYTES // max(8, self.raw_bytes))
 
     def _in_pieces(self, rows: slice) -> Parts:
         """Temporary copies stay small, and threads share the work."""
@@ -163,24 +182,14 @@ class SparseSide(Side):
     def item_bytes(self) -> float:
         return 24 + (self.columns.nbytes + self.values.nbytes) / max(1, len(self))
 
-    def take(self, chosen: Indices) -> "SparseSide":
+    def take(self, chosen: Rows) -> "SparseSide":
         entries, starts = members_of(self.starts, chosen)
         items = rows_of(self.items, chosen)
         return SparseSide(starts, self.columns[entries], self.values[entries], self.width, items)
 
-    def block(self, rows: slice) -> "SparseSide":
-        starts = self.starts[rows.start : rows.stop + 1]
-        entries = slice(starts[0], starts[-1])
-        parts = starts - starts[0], self.columns[entries], self.values[entries]
-        return SparseSide(*parts, self.width, rows_of(self.items, rows))
-
     def arguments(self, end: str, first: int = 0) -> Parts:
-        arrays: Parts = {
-            "starts": self.starts[first:],
-            "columns": self.columns,
-            "values": self.values,
-        }
-        return {f"{end}.{name}": array for name, array in (arrays | self.items).items()}
+        arrays = {"starts": self.starts[first:], "columns": self.columns, "values": self.values}
+        return named(end, arrays | self.items)
 
 
 @dataclass(eq=False)
@@ -197,11 +206,8 @@ class ListSide(Side):
         sample = self.items[:: 1 + len(self) // 100]
         return 8 + sum(map(sys.getsizeof, sample)) / max(1, len(sample))
 
-    def take(self, chosen: Indices) -> "ListSide":
+    def take(self, chosen: Rows) -> "ListSide":
         return ListSide(self.items[chosen])
-
-    def block(self, rows: slice) -> "ListSide":
-        return ListSide(self.items[rows])
 
 
 def spread_over(side: DenseSide, most: int) -> Indices:

@@ -1,5 +1,7 @@
-"""Principal axes, and single queries against an Index that read little more than the first few.
+"""Single queries against an Index of long rows, which read little more than the leading axes.
 
+The rows are turned to their principal axes and rounded to bytes. Each keeps its `error`: how far
+the distance to it, as the kernel computes it, may be from the true one on its account.
 A sample gives the axes. They only decide how much a bound rules out: any turn keeps distances.
 """
 
@@ -44,6 +46,19 @@ class Axes:
     shares: Floats
     """The share of all variance that lies along the first axis, the first two, and so on."""
 
+    @classmethod
+    def of(cls, sample: Scores) -> "Axes | None":
+        """None if the rows are too long for float32, or all alike."""
+        if not np.abs(sample).max() < _LONGEST:
+            return None
+        centre = sample.mean(axis=0, dtype=np.float64).astype(sample.dtype)
+        moved = (sample - centre).astype(np.float64)
+        variances, axes = np.linalg.eigh(moved.T @ moved)
+        if not variances.sum() > _LONGEST**-1:
+            return None
+        turn = np.ascontiguousarray(axes.T[::-1], np.float32)
+        return cls(centre, turn, np.cumsum(variances[::-1]) / variances.sum())
+
     @property
     def error(self) -> float:
         """The most that `turned` moves a row from its true place, for each unit of its length.
@@ -53,41 +68,15 @@ class Axes:
         width = len(self.centre)
         return float(1.01 * (width**0.5 * (width + 2) + 2) * _ROUNDOFF)
 
-    def turned(self, values: Scores, count: int | None = None) -> tuple[Scores, Floats] | None:
-        """The first `count` coordinates of each row, and the square of its whole length.
+    def turned(self, values: Scores) -> tuple[Scores, Floats] | None:
+        """The coordinates of each row, and the square of its length.
 
         None if a row is undefined, or too long for float32.
         """
         with np.errstate(all="ignore"):
             moved = (values - self.centre).astype(np.float32, copy=False)
             squares = np.einsum("ij,ij->i", moved, moved, dtype=np.float64)
-        return (moved @ self.turn[:count].T, squares) if squares.max() < _LONGEST**2 else None
-
-
-def axes_of(side: DenseSide) -> Axes | None:
-    """None where the side has no use for axes."""
-    return side.cache.once("axes", lambda: _fit(side))
-
-
-def _fit(side: DenseSide) -> Axes | None:
-    if side.layout["values"].shape[1] not in WIDTHS:
-        return None
-    sample = side[spread_over(side, _SAMPLE_ROWS)]["values"]
-    if not np.abs(sample).max() < _LONGEST:
-        return None
-    centre = sample.mean(axis=0, dtype=np.float64).astype(sample.dtype)
-    moved = (sample - centre).astype(np.float64)
-    variances, axes = np.linalg.eigh(moved.T @ moved)
-    if not variances.sum() > _LONGEST**-1:
-        return None
-    turn = np.ascontiguousarray(axes.T[::-1], np.float32)
-    return Axes(centre, turn, np.cumsum(variances[::-1]) / variances.sum())
-
-
-# Single queries against an Index of long rows, which read little more than the leading axes.
-#
-# The rows are turned to their principal axes and rounded to bytes. Each keeps its `error`: how far
-# the distance to it, as the kernel computes it, may be from the true one on its account.
+        return (moved @ self.turn.T, squares) if squares.max() < _LONGEST**2 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,11 +113,8 @@ class Staged:
             parts["squares"][: self.size][~allowed] = np.nan
         while True:
             rows, radius = self._candidates(parts, turned[0][0], size, least)
-            if (
-                len(rows) < size
-                or (scores := score(rows)) is None
-                or not math.isfinite(scores.max())
-            ):
+            scores = score(rows) if len(rows) >= size else None
+            if scores is None or not math.isfinite(scores.max()):
                 return None
             last = float(np.partition(scores, size - 1)[size - 1])
             needed = math.sqrt(geometry.reach(last) * geometry.slack(np.dtype(np.float32)))
@@ -166,11 +152,8 @@ class Staged:
             own["heap_scores"] = np.full(size, np.inf, np.float32)
             kernel(write_staged)({**fixed, **sizes, **own, "rows": rows})
             count, radius = own["count"][0], float(own["heap_scores"][0]) + settings[2]
-            return (
-                own["found"][:count] + span.start,
-                own["bounds"][:count],
-                max(radius, settings[3]),
-            )
+            near, bounds = own["found"][:count] + span.start, own["bounds"][:count]
+            return near, bounds, max(radius, settings[3])
 
         step = max(1, _SPAN_BYTES // (self.leading * LANES)) * LANES
         scanned = resources.run(scan, resources.spans(0, self.size, step))
@@ -200,8 +183,10 @@ def _shrinking(width: int) -> float:
 
 
 def _build(side: DenseSide) -> Staged | None:
-    width = side.layout["values"].shape[1]
-    if len(side) < _ROWS_FOR_EACH_COLUMN * width or (axes := axes_of(side)) is None:
+    width = side.width
+    if width not in WIDTHS or len(side) < _ROWS_FOR_EACH_COLUMN * width:
+        return None
+    if (axes := Axes.of(side[spread_over(side, _SAMPLE_ROWS)]["values"])) is None:
         return None
     if (sample := axes.turned(side[spread_over(side, 2000)]["values"])) is None:
         return None
@@ -226,7 +211,7 @@ def _build(side: DenseSide) -> Staged | None:
         length = np.sqrt(np.maximum(turned[1], squares[rows]))
         errors[rows] = 1.01 * np.sqrt(_squares(turned[0] - cells)) + 1.01 * axes.error * length
         squares[rows] *= _shrinking(width)
-    parts = {"rest": rest, "squares": squares, "rests": rests, "errors": errors}
+    parts: Parts = {"rest": rest, "squares": squares, "rests": rests, "errors": errors}
     return Staged(axes, -2 * steps, len(side), leading, panels, parts)
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from howfar.core import resources
 from howfar.core.arrays import Indices, Scores
 from howfar.engine.kernels import sinks
-from howfar.engine.reducers import Everything, Tile, positions
+from howfar.engine.reducers import Everything, Scan, Tile
 
 PairRecords = NDArray[Any]
 _FEWEST_AT_ONCE = 1024
@@ -30,17 +30,17 @@ class MatrixFile(Everything):
         super().__init__(np.empty(0, dtype), columns, condensed)
         self.file, self.offset, self._lock = file, offset, threading.Lock()
         self.may_mirror = False
-        self.most_pairs = min(4_000_000, resources.current().memory // (16 * resources.threads()))
+        self.most_pairs = min(4_000_000, resources.fitting(16))
 
     def _store(self, position: int, scores: Scores) -> None:
         with self._lock:
             self.file.seek(self.offset + position * scores.itemsize)
             self.file.write(np.ascontiguousarray(scores).data)
 
-    def absorb(self, tile: Tile, scan: Any) -> None:
+    def absorb(self, tile: Tile, scan: Scan) -> None:
         block = np.empty(tile.shape, self.flat.dtype)
         scan(sinks.StoreSink, {"out": block, "row_starts": np.arange(len(block)) * tile.shape[1]})
-        self.merge(positions(tile.rows), positions(tile.columns), block)
+        self.merge(*tile.positions, block)
 
     def offer(self, rows: Indices, columns: Indices, scores: Scores) -> None:
         positions = self._row_starts(rows) + columns

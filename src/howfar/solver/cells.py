@@ -14,7 +14,7 @@ import numpy as np
 
 from howfar.core import resources
 from howfar.core.arrays import Floats
-from howfar.engine.kernels.dense import as_panels
+from howfar.engine.kernels.dense import in_panels
 from howfar.engine.kernels.expr import (
     Expr,
     Parts,
@@ -31,6 +31,7 @@ from howfar.engine.kernels.expr import (
 from howfar.engine.kernels.functions import arcsine_of_root, power
 from howfar.engine.kernels.walking import FAN
 from howfar.engine.scorers.trees import CellTree
+from howfar.engine.sides import joined
 
 _LEAF = 32
 _ROUNDING = 4e-15  # of every term of a bound
@@ -56,9 +57,8 @@ class Convexity:
         chord, radius = minimum(length, _LONGEST_CHORD), parameter("radius", np.float64)
         square = chord * chord * 0.25
         smaller = 2 * arcsine_of_root(minimum(square, 1 - square))
-        cost, slope = _power_and_slope(
-            where(square > 0.5, math.pi - smaller, smaller) * radius, order
-        )
+        angle = where(square > 0.5, math.pi - smaller, smaller)
+        cost, slope = _power_and_slope(angle * radius, order)
         slope = slope * radius / sqrt(1 - square)
         return cost + slope * (length - chord), slope
 
@@ -79,29 +79,21 @@ class Convexity:
             by_norm_2 = gap * where(length > 1e-140, rise / length, 0)
             gradient = by_norm_2 if self.norm == 2 else where(gap < 0, -rise, rise)
         loss = total(abs(gradient + slope) * half, "values")
-        by_plane = (
-            at_centre * (1 - 8 * _ROUNDING)
-            + item("right", "plane", np.float64)
-            - loss * (1 + _ROUNDING)
-        )
-        by_corner = at_corner * (1 - 8 * _ROUNDING) + item("right", "least", np.float64)
+        plane, least = (item("right", part, np.float64) for part in ("plane", "least"))
+        by_plane = at_centre * (1 - 8 * _ROUNDING) + plane - loss * (1 + _ROUNDING)
+        bound = maximum(at_corner * (1 - 8 * _ROUNDING) + least, by_plane)
         if axes == "values":
-            return maximum(by_corner, by_plane)
+            return bound
         # Turning has rounded each point, in proportion to its distance from the origin.
-        return maximum(by_corner, by_plane) - _ROUNDING * total(
-            abs(own) + abs(centre) + half, "values"
-        )
+        return bound - _ROUNDING * total(abs(own) + abs(centre) + half, "values")
 
 
 def _power_and_slope(base: Expr, order: float) -> tuple[Expr, Expr]:
     if order == 1:
         return base, constant(1, np.float64)
-    lower = (
-        base ** int(order - 1)
-        if order in (2, 3, 4)
-        else power(base, parameter("power_less_1", np.float64))
-    )
-    return lower * base, lower * (parameter("power_less_1", np.float64) + 1)
+    exponent = parameter("power_less_1", np.float64)
+    lower = base ** int(order - 1) if order in (2, 3, 4) else power(base, exponent)
+    return lower * base, lower * (exponent + 1)
 
 
 def _describe(points: Floats, values: Floats) -> Parts:
@@ -115,9 +107,8 @@ def _describe(points: Floats, values: Floats) -> Parts:
     # Any slope gives a true bound. This keeps it modest across a cell that is flat.
     ridge = 1e-5 * np.einsum("caa->c", scatter)[:, None, None] + 1e-300
     pull = np.einsum("cap,cp->ca", spread, rises)[..., None]
-    slope = np.nan_to_num(
-        np.linalg.solve(scatter + ridge * np.eye(points.shape[1]), pull)[..., 0], posinf=0, neginf=0
-    )
+    fitted = np.linalg.solve(scatter + ridge * np.eye(points.shape[1]), pull)[..., 0]
+    slope = np.nan_to_num(fitted, posinf=0, neginf=0)
     error = _ROUNDING * (np.abs(values).max(axis=1) + (np.abs(slope) * half).sum(axis=1))
     plane = (values - np.einsum("ca,cap->cp", slope, offsets)).min(axis=1) - error
     least = values.min(axis=1) - error
@@ -136,24 +127,18 @@ def plane_tree(parts: Parts, values: Floats, axes: str) -> CellTree:
     levels: list[Parts] = []
 
     def describe(span: slice, size: int) -> Parts:
-        members = np.minimum(
-            np.arange(span.start, span.start + -(-(span.stop - span.start) // size) * size),
-            count - 1,
-        )
-        members = members.reshape(-1, size)
+        firsts = np.arange(span.start, span.stop, size)
+        members = np.minimum(firsts[:, None] + np.arange(size), count - 1)
+        by_axis = np.ascontiguousarray(points[members].transpose(0, 2, 1))
         with np.errstate(all="ignore"):
-            return _describe(
-                np.ascontiguousarray(points[members].transpose(0, 2, 1)), values[members]
-            )
+            return _describe(by_axis, values[members])
 
     size = _LEAF
     while not levels or len(levels[-1]["least"]) > FAN:
-        pieces = resources.run(
-            partial(describe, size=size), resources.spans(0, count, max(size, 32_768))
-        )
-        levels.append({name: np.concatenate([own[name] for own in pieces]) for name in pieces[0]})
+        spans = resources.spans(0, count, max(size, 32_768))
+        levels.append(joined(resources.run(partial(describe, size=size), spans)))
         size *= FAN
     typical = float(np.abs(values[:: 1 + count // 100]).mean())
-    leaves = {name: as_panels(part, _LEAF) for name, part in parts.items() if name != "turned"}
+    leaves = in_panels({name: part for name, part in parts.items() if name != "turned"}, _LEAF)
     scale = np.array([1 / typical if 1e-300 < typical < 1e300 else 1.0])
     return CellTree.of(leaves, np.arange(count), levels, scale)

@@ -12,17 +12,15 @@ from functools import partial
 import numpy as np
 
 from howfar.core import resources
-from howfar.core.arrays import Floats, Indices
+from howfar.core.arrays import Floats, Indices, Rows
 from howfar.core.cache import derived
 from howfar.engine.choose import choose_scorer
 from howfar.engine.kernels.expr import Parts
 from howfar.engine.sides import DenseSide, Side, members_of, rows_of
 from howfar.solver import dense, line, multiscale, simplex
-from howfar.solver.ground import Ground, size
-from howfar.solver.multiscale import Problem
-from howfar.solver.naive import naive_cost
+from howfar.solver.ground import Ground, naive_cost, size
 from howfar.solver.partial import move
-from howfar.solver.plan import Shipment, UndefinedCostError, at_fitting_scale
+from howfar.solver.plan import Problem, Shipment, UndefinedCostError, at_fitting_scale
 
 _LIGHT = 1e-15  # of a side's mass, for all its light points together
 _MOST_ERROR = 2e-11  # of the cost
@@ -56,13 +54,9 @@ def solve(ground: Ground, problem: Problem) -> Shipment:
     plan = with_all_duals(ground, plan, problem, sources, sinks)
     rows = np.delete(np.arange(size(problem.x)), sources)
     columns = np.delete(np.arange(size(problem.y)), sinks)
-    masses = np.concatenate(
-        [
-            plan.masses,
-            problem.supply[rows] / problem.supply.sum(),
-            problem.demand[columns] / problem.demand.sum(),
-        ]
-    )
+    light_supply = problem.supply[rows] / problem.supply.sum()
+    light_demand = problem.demand[columns] / problem.demand.sum()
+    masses = np.concatenate([plan.masses, light_supply, light_demand])
     masses[outward] -= lost
     masses[inward] -= more_lost
     tails = np.concatenate([plan.sources, rows, np.full(len(columns), plan.sources[inward])])
@@ -113,12 +107,7 @@ class Sets(Side):
     def item_bytes(self) -> float:
         return sum(part.nbytes for part in (self.weights, *self.points.values())) / len(self)
 
-    def block(self, rows: slice) -> "Sets":
-        starts = self.starts[rows.start : rows.stop + 1]
-        members = slice(starts[0], starts[-1])
-        return Sets(rows_of(self.points, members), self.weights[members], starts - starts[0])
-
-    def take(self, chosen: Indices) -> "Sets":
+    def take(self, chosen: Rows) -> "Sets":
         members, starts = members_of(self.starts, chosen)
         return Sets(rows_of(self.points, members), self.weights[members], starts)
 
@@ -184,11 +173,7 @@ class Clusterings(Side):
     def item_bytes(self) -> float:
         return self.clusters.item_bytes * len(self.clusters) / len(self)
 
-    def block(self, rows: slice) -> "Clusterings":
-        members = slice(self.outer.starts[rows.start], self.outer.starts[rows.stop])
-        return Clusterings(self.clusters.block(members), self.outer.block(rows))
-
-    def take(self, chosen: Indices) -> "Clusterings":
+    def take(self, chosen: Rows) -> "Clusterings":
         members = members_of(self.outer.starts, chosen)[0]
         return Clusterings(self.clusters.take(members), self.outer.take(chosen))
 
@@ -224,14 +209,18 @@ def flipped(x: Sets, y: Sets, rows: Indices, columns: Indices) -> np.ndarray:
     return x.fingerprints[rows] < y.fingerprints[columns]
 
 
+def _problem(x: Sets, row: int, y: Sets, column: int) -> Problem:
+    left, right = x.block(slice(row, row + 1)), y.block(slice(column, column + 1))
+    return Problem(left.points, left.weights, right.points, right.weights)
+
+
 class Transporter:
     """Solves listed pairs of sets: on a line, with all costs at hand, or coarse to fine."""
 
     def __init__(self, ground: Ground, x: Sets, y: Sets) -> None:
         self.ground, self.x, self.y = ground, x, y
-        self.on_line = (
-            ground.norm is not None and x.points["values"].shape[1] == 1 and ground.order >= 1
-        )
+        has_one_axis = ground.norm is not None and x.points["values"].shape[1] == 1
+        self.on_line = has_one_axis and ground.order >= 1
 
     def distances(self, rows: Indices, columns: Indices, limits: Floats, relative: bool) -> Floats:
         """Wasserstein distances, or with `relative` similarity distances."""
@@ -249,7 +238,7 @@ class Transporter:
             chosen = rows[small], columns[small], limits[small], flips[small]
             found[small] = solve_listed(between, x, y, *chosen, order, relative)
         for at in np.flatnonzero(~small):
-            problem = self._problem(x, rows[at], y, columns[at])
+            problem = _problem(x, rows[at], y, columns[at])
             found[at] = self._solve_large(problem.transposed() if flips[at] else problem, relative)
         return found
 
@@ -270,41 +259,34 @@ class Transporter:
                 return math.nan
 
         def within(sets: Sets, at: int) -> float:
-            return sets.cache.once(("within", at), lambda: mean(self._problem(sets, at, sets, at)))
+            return sets.cache.once(("within", at), lambda: mean(_problem(sets, at, sets, at)))
 
-        both = self._problem(x, row, y, column)
+        both = _problem(x, row, y, column)
         is_flipped = flipped(x, y, np.array([row]), np.array([column]))[0]
         return mean(both.transposed() if is_flipped else both), within(x, row), within(y, column)
-
-    def _problem(self, x: Sets, row: int, y: Sets, column: int) -> Problem:
-        left, right = x.span(row), y.span(column)
-        return Problem(
-            rows_of(x.points, left), x.weights[left], rows_of(y.points, right), y.weights[right]
-        )
 
     def _solve_large(self, problem: Problem, relative: bool) -> float:
         try:
             plan = solve(self.ground, problem)
             if relative and plan.cost:
-                return min(
-                    1.0, plan.cost / naive_cost(replace(self.ground, scale=plan.scale), problem)
-                )
+                scaled = replace(self.ground, scale=plan.scale)
+                return min(1.0, plan.cost / naive_cost(scaled, problem))
         except UndefinedCostError:
             return np.nan
         return float(plan.scale * plan.cost ** (1 / self.ground.order))
 
     def naive_cost(self, scale: float, mass: float) -> float:
         """Between the first sets, in the units of their plan."""
-        problem = self._problem(self.x.positive, 0, self.y.positive, 0)
+        problem = _problem(self.x.positive, 0, self.y.positive, 0)
         return mass * naive_cost(replace(self.ground, scale=scale), problem)
 
     def plan(self, mass: float) -> Shipment:
         """Between the first sets, with duals for all their points."""
-        whole = self._problem(self.x, 0, self.y, 0)
+        whole = _problem(self.x, 0, self.y, 0)
         if self.on_line and mass == 1:
             return self._line_plan(whole)
         x, y, first = self.x.positive, self.y.positive, np.zeros(1, np.int64)
-        problem = self._problem(x, 0, y, 0)
+        problem = _problem(x, 0, y, 0)
         if mass < 1:
             plan = self._partial_plan(problem, mass)
         elif self.ground.symmetric and flipped(x, y, first, first)[0]:
@@ -313,9 +295,8 @@ class Transporter:
             plan = solve(self.ground, problem)
         if whole.supply.all() and whole.demand.all():
             return plan
-        full = with_all_duals(
-            self.ground, plan, whole, np.flatnonzero(whole.supply), np.flatnonzero(whole.demand)
-        )
+        sources, sinks = np.flatnonzero(whole.supply), np.flatnonzero(whole.demand)
+        full = with_all_duals(self.ground, plan, whole, sources, sinks)
         if mass == 1:
             return full
         return replace(full, u=full.u.clip(max=plan.u.max()), v=full.v.clip(max=plan.v.max()))
@@ -324,10 +305,8 @@ class Transporter:
         sides = DenseSide.of(problem.x), DenseSide.of(problem.y)
 
         def solve_at(scale: float) -> tuple[Shipment, float]:
-            scoring = replace(self.ground, scale=scale).scoring()
-            plan, arcs = move(
-                partial(choose_scorer, scoring, *sides), problem.supply, problem.demand, mass
-            )
+            scorer = partial(choose_scorer, replace(self.ground, scale=scale).scoring(), *sides)
+            plan, arcs = move(scorer, problem.supply, problem.demand, mass)
             if plan is None or (arcs.undefined >= 0).any():
                 raise UndefinedCostError
             moved = self.ground.distances(problem.x, problem.y, plan.sources, plan.sinks)
@@ -345,8 +324,7 @@ class Transporter:
             cost, longest = line.staircase(*sides, scale, float(self.ground.order), steps)
             sources, sinks = by_x[steps[:, 0].astype(np.int64)], by_y[steps[:, 1].astype(np.int64)]
             u[sources], v[sinks], used = steps[:, 3], steps[:, 4], steps[:, 2] > 0
-            return Shipment(
-                sources[used], sinks[used], steps[used, 2], u, v, float(cost), float(scale)
-            ), longest
+            shipped = sources[used], sinks[used], steps[used, 2]
+            return Shipment(*shipped, u, v, float(cost), float(scale)), longest
 
         return at_fitting_scale(solve_at, self.ground.order)

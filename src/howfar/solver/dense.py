@@ -13,7 +13,7 @@ from howfar.solver.masses import equal_masses
 from howfar.solver.plan import fits, powered
 from howfar.solver.simplex import OPTIMAL, TOLERANCE, optimize
 from howfar.solver.tour import optimize_patiently
-from howfar.solver.tree import Arcs, Tree, joined_arcs, share, star, star_of
+from howfar.solver.tree import Arcs, Tree, all_arcs, joined_arcs, share, star, star_of
 
 _ROUNDING = 1 - 1e-9
 _FEW_PAIRS = 3000  # so few are all offered
@@ -21,7 +21,7 @@ _SEEDS, _ADDED = 8, 4  # arcs for each point
 
 
 @compiled_if_large
-def _all_arcs(
+def _arcs_and_duals(
     distances: Floats, n: int, m: int, flip: bool, scale: float, order: float
 ) -> tuple[Arcs, Floats, Floats, float]:
     """Every arc, duals that are feasible but not optimal, and the highest cost."""
@@ -52,7 +52,7 @@ def start(
     distances: Floats, supply: Floats, demand: Floats, flip: bool, scale: float, order: float
 ) -> tuple[Tree, Arcs, float]:
     """The first basis, the arcs, and a lower bound: each point ships to its nearest."""
-    arcs, u, v, highest = _all_arcs(distances, len(supply), len(demand), flip, scale, order)
+    arcs, u, v, highest = _arcs_and_duals(distances, len(supply), len(demand), flip, scale, order)
     tree = star(supply, demand, u, v, 2 * highest if highest else 1.0)
     return tree, arcs, _mean(u, supply) + _mean(v, demand)
 
@@ -127,7 +127,7 @@ def solve_many(
 ) -> Floats:
     """Wasserstein distances, or with `relative` similarity distances, given the ground distances
     in the order of `list_pairs`. Infinity if proved above the limit, and -1 if stuck."""
-    found, at = np.empty(len(left), np.float64), 0
+    found, at = np.full(len(left), math.nan), 0
     for problem in range(len(left)):
         supply = left_weights[left[problem, 0] : left[problem, 1]]
         demand = right_weights[right[problem, 0] : right[problem, 1]]
@@ -137,39 +137,27 @@ def solve_many(
             undefined |= math.isnan(distance)
         if flip:
             supply, demand = demand, supply
-        found[problem] = (
-            math.nan
-            if undefined
-            else _solve(own, supply, demand, flip, order, relative, limits[problem])
-        )
+        if not undefined:
+            found[problem] = _solve(own, supply, demand, flip, order, relative, limits[problem])
     return found
 
 
-# Problems whose costs are all at hand, but too many to offer to the simplex at once.
-#
-# The shuffles of `two_sample` are such. The general solver takes twice as long over them.
-
-
 def solve_listing(costs: Floats) -> float:
-    """The least cost between equal weights. The simplex gets the most promising arcs, until no
-    other is violated."""
+    """The least cost between equal weights, with too many costs to offer to the simplex at once.
+
+    It gets the most promising arcs, until no other is violated. The shuffles of `two_sample` are
+    such problems, and the general solver takes twice as long over them.
+    """
     u, highest = costs.min(axis=1), float(costs.max())
-    v = np.min(
-        [
-            (costs[rows] - u[rows, None]).min(axis=0)
-            for rows in resources.spans(0, len(u), 1 + 30_000 // costs.shape[1])
-        ],
-        axis=0,
-    )
+    bands = resources.spans(0, len(u), 1 + 30_000 // costs.shape[1])
+    v = np.min([(costs[rows] - u[rows, None]).min(axis=0) for rows in bands], axis=0)
     spare_bits = (2 * len(u)).bit_length()
     is_small = costs.size <= _FEW_PAIRS
     with interpreted() if is_small else nullcontext():  # a short loop is not worth compiling
-        tree = star_of(
-            equal_masses(len(u), len(v), spare_bits), spare_bits, u, v, 2 * highest or 1.0
-        )
+        masses = equal_masses(len(u), len(v), spare_bits)
+        tree = star_of(masses, spare_bits, u, v, 2 * highest or 1.0)
     if is_small:
-        sources, sinks = np.indices(costs.shape, np.uint32).reshape(2, -1)
-        return optimize_patiently(tree, Arcs(sources, sinks + len(u), costs.ravel()))[1]
+        return optimize_patiently(tree, all_arcs(costs))[1]
     potentials = np.append(u, -v)
     arcs = _promising(costs, potentials, np.zeros_like(potentials), np.inf, _SEEDS)
     while True:

@@ -28,13 +28,16 @@ from howfar.engine.scorers.filters import SAMPLE_ROWS, for_squares
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.trees import TreeScorer, Walk
 from howfar.engine.sides import DenseSide, rows_of, spread_over
+from howfar.solver import line
 from howfar.solver.cells import Convexity, plane_tree
-from howfar.solver.plan import HIGHEST_COST, UndefinedCostError
+from howfar.solver.plan import HIGHEST_COST, Problem, UndefinedCostError
 from howfar.solver.simplex import TOLERANCE
 
 _CELL_PAIRS, _CELL_WIDTH, _MOST_SHARE = 100_000_000, 4, 0.2
 _LISTED_PAIRS = 200_000
 _ROUNDED_WIDTH, _ROUNDED_POINTS = 12, 500
+_CLUSTER_PAIRS = 100_000_000  # fewer are not worth sending
+_PAIRS_IN_A_BAND = 2_000_000_000
 
 
 def size(points: Parts) -> int:
@@ -42,9 +45,8 @@ def size(points: Parts) -> int:
 
 
 def _with(points: Parts, **columns: np.ndarray) -> Parts:
-    return points | {
-        name: np.ascontiguousarray(values)[:, None] for name, values in columns.items()
-    }
+    added = {name: np.ascontiguousarray(values)[:, None] for name, values in columns.items()}
+    return points | added
 
 
 def _gap(dtype: Any) -> Expr:
@@ -133,15 +135,15 @@ class Ground:
             raise UndefinedCostError
         return np.minimum(costs, HIGHEST_COST)
 
-    def rows_of_costs(self, x: Parts, y: Parts, rows: slice) -> Floats:
-        sources, sinks = np.mgrid[rows, : size(y)]
+    def all_costs(self, x: Parts, y: Parts) -> Floats:
+        sources, sinks = np.indices((size(x), size(y)))
         return self.costs(x, y, sources.ravel(), sinks.ravel()).reshape(sources.shape)
 
     def mean_costs(self, x: Parts, y: Parts, demand: Floats) -> Floats:
         """Of each point of x, over all of y by their weights."""
         if self.exact is not None:
             spans = resources.spans(0, size(x), max(1, _LISTED_PAIRS // size(y)))
-            totals = [(self.rows_of_costs(x, y, rows) * demand).sum(axis=1) for rows in spans]
+            totals = [(self.all_costs(rows_of(x, at), y) * demand).sum(axis=1) for at in spans]
             return np.concatenate(totals) / demand.sum()
         formula = self.cost * item("right", "weight", np.float64)
         scorer = self._scorer(formula, x, _with(y, weight=demand / demand.sum()))
@@ -155,9 +157,9 @@ class Ground:
             return self.cheapest(own, others, duals, 0, None)[1]
         least = np.empty(size(own))
         for span in resources.spans(0, size(own), 1 + _LISTED_PAIRS // size(others)):
-            sides = (rows_of(x, span), y) if axis else (x, rows_of(y, span))
-            costs = self.rows_of_costs(*sides, slice(0, size(sides[0])))
-            least[span] = ((costs if axis else costs.T) - duals).min(axis=1)
+            band = rows_of(own, span)
+            costs = self.all_costs(band, y) if axis else self.all_costs(x, band).T
+            least[span] = (costs - duals).min(axis=1)
         return least
 
     def highest_cost(self, x: Parts, y: Parts) -> float:
@@ -185,23 +187,15 @@ class Ground:
     def _guess(self) -> Expr:
         return self.cost - item("right", "dual", np.float64)
 
-    @cached_property
-    def _float32_guess(self) -> Expr:
-        return self._plain_cost(np.float32) - item("right", "dual", np.float32)
-
     def _rounded(self, x: Parts, y: Parts) -> tuple[Expr, Parts, Parts] | None:
         """For many columns: a close lower bound of the squared distance, and the rows it reads."""
-        is_large = (
-            min(size(x), size(y)) >= _ROUNDED_POINTS and x["values"].shape[1] >= _ROUNDED_WIDTH
-        )
+        left, right = DenseSide.of(x), DenseSide.of(y)
+        is_large = min(size(x), size(y)) >= _ROUNDED_POINTS and left.width >= _ROUNDED_WIDTH
         if not (is_large and self._is_plain and self.norm == 2):
             return None
-        left, right = DenseSide.of(x), DenseSide.of(y)
         rounding = for_squares(right[spread_over(right, SAMPLE_ROWS)]["values"], None, False)
-        x, y = (
-            rounding.quantize(left, slice(None), "left"),
-            rounding.quantize(right, slice(None), "right"),
-        )
+        x = rounding.quantize(left, slice(None), "left")
+        y = rounding.quantize(right, slice(None), "right")
         is_bounded = all(np.isfinite(side["floor"]).all() for side in (x, y))
         return (rounding.bound, x, y) if is_bounded else None
 
@@ -211,42 +205,42 @@ class Ground:
         """For each point of x, some j with a low cost - v[j], and about the lowest value."""
         if self._has_cells(x, y):
             scorer = self._scorer(self._guarded_guess, x, _with(y, dual=v))
-            if (
-                walker := self._by_cells(
-                    scorer, -v, constant(0, np.float64), math.inf, max(1, count)
-                )
-            ) is not None:
-                return self._lowest_by_heap(walker, math.inf, count)
-        if origin is not None and (rounded := self._rounded(x, y)) is not None:
+            if walker := self._by_cells(scorer, -v, constant(0, np.float64), math.inf, count):
+                return self._lowest(walker, math.inf, count)
+        if origin is None:
+            return self._lowest(self._scorer(self._guess, x, _with(y, dual=v)), math.inf, count)
+        if (rounded := self._rounded(x, y)) is not None:
             squares, x, y = rounded
             cost = squares if self.order == 2 else rough_sqrt(expr.maximum(squares, 0))
-            y = _with(y, dual=v.clip(-1e36, 1e36).astype(np.float32))
-            scorer = self._scorer(cost - item("right", "dual", np.float32), x, y)
-            return self._lowest(scorer, math.inf, count)
-        formula = self._guess if origin is None else self._float32_guess
-        if origin is not None:
-            v = v.clip(-1e36, 1e36)
-            x, y = (
-                {"values": (s["values"] - origin).clip(-1e15, 1e15).astype(np.float32)}
-                for s in (x, y)
-            )
-        return self._lowest(
-            self._scorer(formula, x, _with(y, dual=v.astype(formula.dtype))), math.inf, count
-        )
+        else:
+            cost = self._plain_cost(np.float32)
+            moved = ((side["values"] - origin).clip(-1e15, 1e15) for side in (x, y))
+            x, y = ({"values": values.astype(np.float32)} for values in moved)
+        y = _with(y, dual=v.clip(-1e36, 1e36).astype(np.float32))
+        scorer = self._scorer(cost - item("right", "dual", np.float32), x, y)
+        return self._lowest(scorer, math.inf, count)
 
-    def _lowest(self, scorer: FoldScorer, limit: float, count: int) -> tuple[Indices, Floats]:
-        minima = LaneMinima(scorer.shape[0], scorer.column_step, scorer.dtype, limit)
-        self._scan(scorer, minima)
-        return minima.lowest(count, scorer.shape[1])
+    def _lowest(
+        self, scorer: FoldScorer | TreeScorer, limit: float, count: int
+    ) -> tuple[Indices, Floats]:
+        """For each row, some columns with low scores under the limit, and the lowest score."""
+        n, m = scorer.shape
+        if isinstance(scorer, FoldScorer):
+            self._scan(scorer, minima := LaneMinima(n, scorer.column_step, scorer.dtype, limit))
+            return minima.lowest(count, m)
+        keys = shuffled_keys(n, 0), shuffled_keys(m, 1)  # a tree has no lanes, so it fills heaps
+        cheapest = Cheapest(np.full(n, limit), np.zeros(m), max(1, count), scorer.dtype, keys)
+        self._scan(scorer, cheapest)
+        columns, scores = cheapest.by_row()
+        return columns[:, :count], scores[:, 0].copy()
 
     @cached_property
     def _guarded_guess(self) -> Expr:
         if not self._is_length:
             return self._guess
         reach = expr.limit(np.float64) + item("right", "dual", np.float64)
-        return expr.guarded(
-            expr.total(_gap(np.float64) ** 2, "values") <= reach * abs(reach), self._guess
-        )
+        squares = expr.total(_gap(np.float64) ** 2, "values")
+        return expr.guarded(squares <= reach * abs(reach), self._guess)
 
     @property
     def _is_length(self) -> bool:
@@ -276,23 +270,10 @@ class Ground:
         bound = cast(Convexity, self.convexity).bound(self.order, axes) - own
         tree = plane_tree(scorer.right.whole, values, axes)
         walk = Walk(scorer.formula, bound, expr.limit(np.float64))
-        trial = TreeScorer(
-            scorer.between(scorer.left.take(spread_over(scorer.left, 32)), scorer.right), tree, walk
-        )
-        self._lowest_by_heap(trial, limit, count)
-        return (
-            TreeScorer(scorer, tree, walk, in_order=True)
-            if trial.last_share < _MOST_SHARE
-            else None
-        )
-
-    def _lowest_by_heap(self, scorer: Scorer, limit: float, count: int) -> tuple[Indices, Floats]:
-        n, m = scorer.shape
-        keys = shuffled_keys(n, 0), shuffled_keys(m, 1)
-        cheapest = Cheapest(np.full(n, limit), np.zeros(m), max(1, count), scorer.dtype, keys)
-        self._scan(scorer, cheapest)
-        columns, scores = cheapest.by_row()
-        return columns[:, :count], scores[:, 0].copy()
+        trial = TreeScorer(scorer.for_rows(spread_over(scorer.left, 32)), tree, walk)
+        self._lowest(trial, limit, count)
+        pays = trial.last_share < _MOST_SHARE
+        return TreeScorer(scorer, tree, walk, in_order=True) if pays else None
 
     @cached_property
     def _unguarded_reduced(self) -> Expr:
@@ -319,10 +300,8 @@ class Ground:
             # Measured from a middling one, the potentials keep their digits in one float.
             potentials = (high - np.median(high[:: 1 + n // 100])) + low
             x = _with(x, reach=potentials[:n] + 1e-15 * np.abs(potentials[:n]))
-            scorer = self._scorer(self._reduced, x, y)
-            walker = self._by_cells(
-                scorer, potentials[n:], item("left", "reach", np.float64), limit, count
-            )
+            scorer, reach = self._scorer(self._reduced, x, y), item("left", "reach", np.float64)
+            walker = self._by_cells(scorer, potentials[n:], reach, limit, count)
         scorer = self._scorer(self._reduced, x, y)
         if (rounded := self._rounded(x, y)) is not None:
             reach = _rise("edge") if self.order == 2 else _rise("edge") * abs(_rise("edge"))
@@ -330,11 +309,7 @@ class Ground:
             formula = expr.guarded(~is_beyond, self._unguarded_reduced)
             scorer = self._scorer(formula, x | rounded[1], y | rounded[2])
         if self.exact is None:
-            return (
-                self._lowest(scorer, limit, count)
-                if walker is None
-                else self._lowest_by_heap(walker, limit, count)
-            )[0]
+            return self._lowest(walker or scorer, limit, count)[0]
 
         def exactly(sources: Indices, sinks: Indices, _limits: Floats) -> Floats:
             costs = self.costs(x, y, sources, sinks) * (1 + 2 * TOLERANCE)
@@ -346,8 +321,72 @@ class Ground:
 
     def rough(self) -> "Ground":
         """A ground that is close, and runs on the kernels alone."""
-        return (
-            self
-            if self.exact is None
-            else replace(self, exact=None, distance=expr.maximum(self.distance, 0))
-        )
+        if self.exact is None:
+            return self
+        return replace(self, exact=None, distance=expr.maximum(self.distance, 0))
+
+
+def naive_cost(ground: Ground, problem: Problem) -> float:
+    """What it costs if every point ships to every other, in proportion.
+
+    Sums that split by axis have closed forms. Any other takes every pair.
+    """
+    shape, (x, y) = ground.convexity, (problem.x["values"], problem.y["values"])
+    if shape is not None and shape.radius is None:
+        degree = shape.power * ground.order
+        splits_by_axis = x.shape[1] == 1 or shape.norm == degree
+        if splits_by_axis and degree == 2:
+            return _mean_square(problem, ground.scale ** (1 / shape.power))
+        if splits_by_axis and degree == 1:
+            return sum(map(partial(_mean_gap, problem), x.T, y.T)) / ground.scale
+    return float((_mean_costs(ground, problem) * problem.supply).sum() / problem.supply.sum())
+
+
+def _mean_square(problem: Problem, scale: float) -> float:
+    """Both variances, and the square of the gap between the means."""
+    origin, means, variances = problem.x["values"][problem.supply.argmax()], [], []
+    for points, weights in ((problem.x, problem.supply), (problem.y, problem.demand)):
+        shifted = (points["values"] - origin) / scale
+        means.append(np.average(shifted, 0, weights))
+        variances.append(np.average((shifted - means[-1]) ** 2, 0, weights))
+    return float(np.sum(variances) + ((means[0] - means[1]) ** 2).sum())
+
+
+def _mean_gap(problem: Problem, x: Floats, y: Floats) -> float:
+    by_x, by_y = np.argsort(x), np.argsort(y)
+    return line.naive_cost(x[by_x], problem.supply[by_x], y[by_y], problem.demand[by_y])
+
+
+def _mean_costs(ground: Ground, problem: Problem) -> Floats:
+    """A band of sources at a time. A source's mean does not depend on its band, or on where it
+    runs."""
+    n, m, client = size(problem.x), size(problem.y), resources.current().client
+    bands = resources.spans(0, n, max(1000, min(50_000, _PAIRS_IN_A_BAND // m)))
+    if client is not None and n * m >= _CLUSTER_PAIRS:
+        return _on_cluster(client, ground, problem, bands)
+    means = np.empty(n)
+    with resources.progress("naive cost", n) as advance:
+        for band in bands:
+            means[band] = ground.mean_costs(rows_of(problem.x, band), problem.y, problem.demand)
+            advance(band.stop - band.start)
+    return means
+
+
+def _on_cluster(client: Any, ground: Ground, problem: Problem, bands: list[slice]) -> Floats:
+    from howfar.engine.executor import Cluster, Parcel, Sent
+
+    cluster, means = Cluster(client), np.empty(size(problem.x))
+    sinks = Sent(client, lambda: Parcel((ground, problem.y, problem.demand)))
+
+    def submit(band: slice) -> Any:
+        return client.submit(_on_worker, Parcel(rows_of(problem.x, band)), sinks(), pure=False)
+
+    for number, found in cluster.results([partial(submit, band) for band in bands]):
+        means[bands[number]] = found
+    return means
+
+
+def _on_worker(sources: Any, sinks: Any) -> Floats:
+    ground, y, demand = sinks.content
+    with resources.config(threads=1, progress=False, client=False):
+        return ground.mean_costs(sources.content, y, demand)

@@ -109,19 +109,15 @@ def solve_many(
     for problem in range(len(left)):
         a = slice(left[problem, 0], left[problem, 1])
         b = slice(right[problem, 0], right[problem, 1])
-        scale = 1.0
+        sides, scale = (x[a], left_weights[a], y[b], right_weights[b]), 1.0
         while True:
-            cost, longest = staircase(
-                x[a], left_weights[a], y[b], right_weights[b], scale, order, no_steps
-            )
+            cost, longest = staircase(*sides, scale, order, no_steps)
             if fits(longest, scale, order):
                 break
             scale = longest
         distance = scale * cost ** (1 / order) if longest < math.inf else longest
         if relative and distance:
-            distance = min(
-                distance / naive_cost(x[a], left_weights[a], y[b], right_weights[b]), 1.0
-            )
+            distance = min(distance / naive_cost(*sides), 1.0)
         found[problem] = distance
     return found
 

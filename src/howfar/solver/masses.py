@@ -169,9 +169,8 @@ def exact_masses(supply: Floats, demand: Floats, spare_bits: int) -> Limbs:
         return equal_masses(n, m, spare_bits)
     sides = _as_integers(supply), _as_integers(demand)
     limbs = (sides[0][3] + sides[1][3] + spare_bits) // _LIMB + 1
-    raised = (
-        limbs * _LIMB - 1 - sides[0][3] - sides[1][3]
-    )  # a full top limb settles most comparisons
+    # A full top limb settles most comparisons.
+    raised = limbs * _LIMB - 1 - sides[0][3] - sides[1][3]
     masses, product = np.zeros((n + m + 2, limbs), np.int64), np.zeros(2 * limbs + 3, np.int64)
     for row in range(n + m):
         side, at = (0, row) if row < n else (1, row - n)

@@ -7,7 +7,7 @@ level all pairs are then priced, and violated arcs added, until none is left: th
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,18 +22,19 @@ from howfar.engine.scorers.trees import kd_order
 from howfar.engine.sides import rows_of
 from howfar.solver import simplex
 from howfar.solver.ground import Ground, size
-from howfar.solver.plan import HIGHEST_COST, Shipment, at_fitting_scale
+from howfar.solver.plan import HIGHEST_COST, Problem, Shipment, at_fitting_scale
 from howfar.solver.tour import improve, optimize_patiently
 from howfar.solver.tree import (
     Arcs,
-    Nodes,
     Tree,
+    all_arcs,
     duals,
     flows,
     joined_arcs,
     raise_penalty,
     rethread,
     star,
+    unlinked,
 )
 
 _COARSEST_PAIRS = 60_000
@@ -54,24 +55,11 @@ class _Seeds(NamedTuple):
     again: int
 
     @classmethod
-    def of(cls, ground: Ground, level: "Problem") -> "_Seeds":
+    def of(cls, ground: Ground, level: Problem) -> "_Seeds":
         if size(level.x) * size(level.y) < _MANY_PAIRS or level.x["values"].shape[1] > 3:
             return cls(6, 8, 0) if ground.is_curved else cls(16, 16, 16)
         # Under a curved cost the coarse duals are a good guess. Along a ray, many sinks nearly tie.
         return cls(7, 10, 0) if ground.is_curved else cls(18, 24, 24)
-
-
-@dataclass(frozen=True)
-class Problem:
-    """All weights are above 0."""
-
-    x: Parts
-    supply: Floats
-    y: Parts
-    demand: Floats
-
-    def transposed(self) -> "Problem":
-        return Problem(self.y, self.demand, self.x, self.supply)
 
 
 def solve(ground: Ground, problem: Problem) -> Shipment:
@@ -84,9 +72,8 @@ def solve(ground: Ground, problem: Problem) -> Shipment:
     def solve_at(scale: float) -> tuple[Shipment, float]:
         scaled = replace(ground, scale=scale)
         origin, coarse = scaled.origin_for_float32(x, y), None
-        with resources.progress(
-            "transport", 2 * size(x) + sum(size(level.x) for level in levels)
-        ) as advance:
+        work = 2 * size(x) + sum(size(level.x) for level in levels)
+        with resources.progress("transport", work) as advance:
             for level in levels[:0:-1]:
                 coarse = level, _solve_level(scaled.rough(), level, coarse, origin, None)
                 advance(size(level.x))
@@ -101,11 +88,10 @@ def solve(ground: Ground, problem: Problem) -> Shipment:
 
 
 def solve_given(costs: Floats, supply: Floats, demand: Floats) -> Shipment:
-    sources, sinks = np.indices(costs.shape, np.uint32).reshape(2, -1)
     costs = np.minimum(costs, HIGHEST_COST)
-    arcs, u = Arcs(sources, sinks + np.uint32(len(supply)), costs.ravel()), costs.min(axis=1)
+    u = costs.min(axis=1)
     tree = star(supply, demand, u, (costs - u[:, None]).min(axis=0), 2 * float(costs.max()) or 1.0)
-    cost = optimize_patiently(tree, arcs)[1]
+    cost = optimize_patiently(tree, all_arcs(costs))[1]
     return Shipment(*flows(tree), *duals(tree, cost), cost)
 
 
@@ -135,8 +121,7 @@ def _solve_level(
     """`proving` reports progress at the finest level. A coarser one need only be feasible."""
     x, y = level.x, level.y
     if coarse is None:
-        costs = ground.rows_of_costs(x, y, slice(0, size(x)))
-        return solve_given(costs, level.supply, level.demand)
+        return solve_given(ground.all_costs(x, y), level.supply, level.demand)
     seeds = _Seeds.of(ground, level)
     arcs, u, v = _seed(ground, level, *coarse, origin, seeds.finest if proving else seeds.coarse)
     typical = arcs.cost[:: 1 + len(arcs.cost) // 500]
@@ -282,10 +267,8 @@ def along_the_flow(ground: Ground, x: Parts, y: Parts) -> tuple[Parts, Parts, fl
     def reflected(points: Parts) -> Parts:
         with np.errstate(all="ignore"):
             moved = points["values"] - origin
-            return points | {
-                "turned": moved
-                - np.outer((moved * normal).sum(axis=1), 2 * normal / (normal @ normal))
-            }
+            along = (moved * normal).sum(axis=1)
+            return points | {"turned": moved - np.outer(along, 2 * normal / (normal @ normal))}
 
     return reflected(x), reflected(y), max(_MOST_SQUEEZED, float(0.25 * spread / length))
 
@@ -293,17 +276,14 @@ def along_the_flow(ground: Ground, x: Parts, y: Parts) -> tuple[Parts, Parts, fl
 def spatial_order(ground: Ground, points: Parts, squeeze: float) -> Indices:
     """Under a general measure, the coordinates are distances to a few far-apart landmarks."""
     if "turned" in points:
-        return kd_order(
-            points["turned"] * np.append(squeeze, np.ones(points["turned"].shape[1] - 1))
-        )
+        factors = np.append(squeeze, np.ones(points["turned"].shape[1] - 1))
+        return kd_order(points["turned"] * factors)
     if ground.convexity is not None:
         return kd_order(points["values"])
     everyone, axes, landmark = np.arange(size(points)), [], 0
     for _ in range(_LANDMARKS):
-        distances = ground.rough().distances(
-            points, points, everyone, np.full_like(everyone, landmark)
-        )
-        axes.append(np.nan_to_num(distances))
+        ends = everyone, np.full_like(everyone, landmark)
+        axes.append(np.nan_to_num(ground.rough().distances(points, points, *ends)))
         landmark = int(np.minimum.reduce(axes).argmax())
     return kd_order(np.column_stack(axes))
 
@@ -315,26 +295,23 @@ def halve(ground: Ground, points: Parts, weights: Floats) -> tuple[Parts, Floats
     if ground.convexity is None or ground.convexity.radius is not None:
         return rows_of(points, np.where(weights[second] > weights[first], second, first)), merged
     pull = (weights[second] / merged)[:, None]
-    return {
-        name: part[first] + (part[second] - part[first]) * pull for name, part in points.items()
-    }, merged
-
-
-# Improves a basis region by region, on all threads. Arcs between regions wait for later.
-#
-# A region's tree is small, so its pivots are cheap, and its nodes stay in the cache.
+    low, high = rows_of(points, first), rows_of(points, second)
+    return {name: low[name] + (high[name] - low[name]) * pull for name in points}, merged
 
 
 def optimize_regions(tree: Tree, arcs: Arcs, regions: Indices) -> None:
-    """`regions` has a number for each node but the root. No arc of the tree may cross a border."""
+    """Improve a basis region by region, on all threads. Arcs between regions wait for later.
+
+    A region's tree is small, so its pivots are cheap, and its nodes stay in the cache.
+    `regions` has a number for each node but the root. No arc of the tree may cross a border.
+    """
     root, count = len(regions), int(regions.max()) + 1
     order, starts = runs_by_group(regions, count)
     local = np.empty(root + 1, np.uint32)
     local[order] = np.arange(root) - starts[regions[order]]
 
-    short: Any = regions.astype(
-        np.int16 if count < 2**15 else np.int32
-    )  # NumPy sorts these by counting
+    # NumPy sorts these by counting.
+    short: Any = regions.astype(np.int16 if count < 2**15 else np.int32)
     of_arc = short[arcs.source]
     of_arc[of_arc != short[arcs.sink]] = -1
     by_region, arc_starts = runs_by_group(of_arc, count)
@@ -345,7 +322,11 @@ def optimize_regions(tree: Tree, arcs: Arcs, regions: Indices) -> None:
         if not 0 < sources < len(nodes):
             return
         inside = by_region[arc_starts[region] : arc_starts[region + 1]]
-        own, whole = _part_of(tree, nodes, sources, local), np.append(nodes, root)
+        whole, local_root = np.append(nodes, root), np.uint32(len(nodes))
+        own = unlinked(sources, tree.spare_bits, tree.flow[np.append(whole, root + 1)])
+        own.parent[:] = np.where(tree.parent[whole] == root, local_root, local[tree.parent[whole]])
+        own.step[:] = tree.step[whole]
+        rethread(own)
         improve(own, Arcs(local[arcs.source[inside]], local[arcs.sink[inside]], arcs.cost[inside]))
         tree.parent[nodes] = whole[own.parent[:-1]]
         tree.flow[nodes] = own.flow[:-2]
@@ -353,26 +334,3 @@ def optimize_regions(tree: Tree, arcs: Arcs, regions: Indices) -> None:
 
     resources.run(optimize, range(count))
     rethread(tree)
-
-
-def _part_of(tree: Tree, nodes: Indices, sources: int, local: Nodes) -> Tree:
-    """`local` has each node's number within its region."""
-    root, size = len(tree.parent) - 1, len(nodes) + 1
-    whole = np.append(nodes, root)
-    part = Tree(
-        sources=sources,
-        spare_bits=tree.spare_bits,
-        parent=np.where(
-            tree.parent[whole] == root, np.uint32(len(nodes)), local[tree.parent[whole]]
-        ),
-        depth=np.zeros(size, np.int32),
-        after=np.empty(size, np.uint32),
-        before=np.empty(size, np.uint32),
-        flow=tree.flow[np.append(whole, root + 1)],
-        step=tree.step[whole],
-        high=np.zeros(size),
-        low=np.zeros(size),
-        change=np.zeros(size),
-    )
-    rethread(part)
-    return part

@@ -1,4 +1,4 @@
-"""A solved problem, and the scaling that keeps powers of distances within the range of floats."""
+"""A problem, its solution, and the scaling that keeps their costs within the range of floats."""
 
 import math
 from collections.abc import Callable
@@ -6,12 +6,26 @@ from dataclasses import dataclass
 
 from howfar.core.arrays import Floats, Indices
 from howfar.core.compiled import inlined
+from howfar.engine.kernels.expr import Parts
 
 HIGHEST_COST = 1e250
 
 
 class UndefinedCostError(Exception):
     """The ground measure gave NaN for a pair of points."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All weights are above 0."""
+
+    x: Parts
+    supply: Floats
+    y: Parts
+    demand: Floats
+
+    def transposed(self) -> "Problem":
+        return Problem(self.y, self.demand, self.x, self.supply)
 
 
 @dataclass(frozen=True)

@@ -61,14 +61,6 @@ def summarized(x: Sets, y: Sets) -> tuple[DenseSide, DenseSide]:
     return left, right
 
 
-def no_summaries(count: int) -> DenseSide:
-    return DenseSide.of({"values": np.zeros((count, 1))})
-
-
-def no_bound() -> Expr:
-    return item("left", "values", np.float64)
-
-
 def lower_bound(norm: int, relative: bool) -> Expr:
     """Of the Wasserstein distance of order 1 or more, or of the similarity distance."""
 
@@ -111,7 +103,7 @@ class SetScores:
     is_energy: bool = False
 
     def scoring(self) -> Scoring:
-        bound = no_bound() if self.bound is None else self.bound
+        bound = item("left", "values", np.float64) if self.bound is None else self.bound
         return Scoring(bound + self.offset, {}, self.ground.symmetric, costly=self._bind)
 
     def _bind(self, x: Sets | Clusterings, y: Sets | Clusterings) -> Bound:
@@ -133,6 +125,7 @@ class SetScores:
 
         n, m = _mean_size(sources, len(x)), _mean_size(sinks, len(y))
         work = 20_000 + (200 * (n + m) if transporter.on_line else _SOLVE_WORK * n * m)
-        if self.bound is None:
-            return Bound(no_summaries(len(x)), no_summaries(len(y)), exact, work)
+        if self.bound is None:  # every pair's bound is then 0
+            left, right = (DenseSide.of({"values": np.zeros((len(side), 1))}) for side in (x, y))
+            return Bound(left, right, exact, work)
         return Bound(*summarized(sources.positive, sinks.positive), exact, work)

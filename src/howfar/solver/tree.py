@@ -65,21 +65,7 @@ def star(supply: Floats, demand: Floats, u: Floats, v: Floats, penalty: float) -
 def star_of(flow: Limbs, spare_bits: int, u: Floats, v: Floats, penalty: float) -> Tree:
     """As `star`, for masses that are exact integers already."""
     n, root = len(u), len(u) + len(v)
-    links, depth = np.zeros((3, root + 1), np.uint32), np.zeros(root + 1, np.int32)
-    reals = np.zeros((4, root + 1), np.float64)
-    tree = Tree(
-        n,
-        spare_bits,
-        links[0],
-        depth,
-        links[1],
-        links[2],
-        flow,
-        reals[0],
-        reals[1],
-        reals[2],
-        reals[3],
-    )
+    tree = unlinked(n, spare_bits, flow)
     for node in range(root):
         tree.parent[node], tree.depth[node] = root, 1
         tree.after[node], tree.before[node + 1] = node + 1, node
@@ -87,6 +73,16 @@ def star_of(flow: Limbs, spare_bits: int, u: Floats, v: Floats, penalty: float) 
         flow[node, 0] += node < n
     tree.parent[root] = tree.before[0] = root
     return tree
+
+
+@compiled_if_large
+def unlinked(sources: int, spare_bits: int, flow: Limbs) -> Tree:
+    """A tree with these flows, and all else zero."""
+    nodes = len(flow) - 1
+    parent, after, before = np.zeros((3, nodes), np.uint32)
+    step, high, low, change = np.zeros((4, nodes), np.float64)
+    depth = np.zeros(nodes, np.int32)
+    return Tree(sources, spare_bits, parent, depth, after, before, flow, step, high, low, change)
 
 
 @inlined
@@ -185,6 +181,11 @@ def duals(tree: Tree, cost: float) -> tuple[Floats, Floats]:
     middle = np.partition(tree.high[:-1], len(tree.high) // 2 - 1)[len(tree.high) // 2 - 1]
     potentials = ((tree.high - middle) + tree.low + tree.change) * (cost > 0)
     return potentials[: tree.sources], -potentials[tree.sources : -1]
+
+
+def all_arcs(costs: Floats) -> Arcs:
+    sources, sinks = np.indices(costs.shape, np.uint32).reshape(2, -1)
+    return Arcs(sources, sinks + len(costs), costs.ravel())
 
 
 def joined_arcs(first: Arcs, second: Arcs) -> Arcs:

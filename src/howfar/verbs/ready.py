@@ -10,7 +10,6 @@ import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial
-from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -18,7 +17,6 @@ import numpy as np
 from howfar.catalogue import registry
 from howfar.catalogue.bits import BinaryPair, Bits
 from howfar.catalogue.comparison import Fitted, Goal, RowComparison
-from howfar.catalogue.encoders import Slots
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.pair import Formula
 from howfar.catalogue.records import CountsOrBits
@@ -43,6 +41,10 @@ from howfar.results.found import Neighbors
 _MOST_WIDTH, _MOST_CELLS, _MOST_LAYOUTS = 8192, 100_000, 32
 _NUMBERS = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
 _UNKNOWN_CODES = frozenset(UNKNOWN_CODES)
+_by_name = threading.local()  # the scorers of measures that are given by name
+
+Between = Callable[[Any, Any, bool], float | None]
+"""Gives the distance of two items, or with True their similarity."""
 
 
 @lru_cache(maxsize=256)
@@ -52,19 +54,20 @@ def _named(name: str | None) -> Measure | None:
 
 def _cached(measure: Any, make: Callable[..., Any], *layout: Hashable, example: Any = ()) -> Any:
     """The scorer that `make` gives for this layout. Each thread has its own, with the measure."""
-    if measure is None or type(measure) is str:
-        if (measure := _named(measure)) is None:
-            return None
-    elif not isinstance(measure, Measure):
+    key: Any
+    if is_name := measure is None or type(measure) is str:
+        kept, key = _by_name.__dict__, (make, layout, measure)
+    elif isinstance(measure, Measure):
+        kept, key = measure.cache.once("ready", threading.local).__dict__, (make, layout, None)
+    else:
         return None
-    if isinstance(measure, CountsOrBits):  # whose layout depends on the values
-        return None
-    kept: dict[Any, Any] = measure.cache.once("ready", threading.local).__dict__
-    key = make, *layout
     if key not in kept:
         if len(kept) >= _MOST_LAYOUTS:
             kept.clear()
-        kept[key] = make(measure, *(example or layout))
+        measure = _named(measure) if is_name else measure
+        # The layout of counts or bits depends on the values.
+        can_be_kept = measure is not None and not isinstance(measure, CountsOrBits)
+        kept[key] = make(measure, *(example or layout)) if can_be_kept else None
     return kept[key]
 
 
@@ -81,26 +84,15 @@ class _Ready:
         self._out = np.empty(shape, comparison.dtype)
         self._calls: dict[bool, Callable[[], None]] = {}
 
-    def load(self, slots: Slots, rows: Any) -> bool:
-        """Encode rows into one side's slots. Returns whether they can be scored here."""
-        slots.cells[:] = rows
-        return self._encode(slots)
-
-    def _encode(self, slots: Slots) -> bool:
-        if not self.measure.shows_nan:
-            is_exact = np.abs(slots.cells).max() < EXACT_INTEGERS  # and so is not NaN
-            if not (is_exact and self.comparison.encoder.admits(slots.cells)):
-                return False
-        if slots.refresh is not None:
-            slots.refresh()
-        return True
-
-    def load_both(self, left: Any, right: Any) -> None:
-        """Encode finite rows into both sides."""
-        self.left.cells[: len(left)], self.right.cells[-len(right) :] = left, right
-        self._encode(self.left)
-        if self.right is not self.left:
-            self._encode(self.right)
+    def load(self, left: Any, right: Any = None) -> None:
+        """Encode rows, under a measure that shows NaN. Without `right`, the last ones stay."""
+        self.left.cells[: len(left)] = left
+        if right is not None:
+            self.right.cells[-len(right) :] = right
+            if self.right.refresh is not None and self.right is not self.left:
+                self.right.refresh()
+        if self.left.refresh is not None:
+            self.left.refresh()
 
     def scores(self, similarity: bool = False) -> Scores:
         """Score the rows that were loaded last. The next call overwrites the result."""
@@ -114,41 +106,38 @@ class _Ready:
         self._calls[similarity]()
         return self._out
 
-    def between(self, a: Any, b: Any, similarity: bool) -> float | None:
-        if similarity and not self.measure.has_similarity:
+    def between(self, a: Any, b: Any, similarity: bool, are_exact: bool = False) -> float | None:
+        """Score two rows. `are_exact` says that no cell is NaN, or too large for a float."""
+        measure, (cells, _, refresh) = self.measure, self.left
+        if similarity and not measure.has_similarity:
             return None
-        self.left.cells[0], self.left.cells[1] = a, b
-        if not self._encode(self.left):
-            return None
+        cells[0], cells[1] = a, b
+        if not measure.shows_nan:
+            are_exact = are_exact or np.abs(cells).max() < EXACT_INTEGERS
+            if not (are_exact and self.comparison.encoder.admits(cells)):
+                return None
+        if refresh is not None:
+            refresh()
         score: float = self.scores(similarity).item()
         return score if math.isfinite(score) else None
 
 
-class _ReadyRecords:
-    """Scores two records whose cells have the keys and the types of the first pair."""
-
-    def __init__(self, ready: _Ready, columns: list[tuple[Any, Any]]) -> None:
-        """`columns` has each compared cell's key, and its codes or None."""
-        self._ready, self._columns = ready, columns
-
-    def between(self, a: Any, b: Any, similarity: bool) -> float | None:
-        try:
-            left, right = (
-                [
-                    record[key] if codes is None else codes[record[key]]
-                    for key, codes in self._columns
-                ]
-                for record in (a, b)
-            )
-        except KeyError:  # a category that the reference lacks
+def _between_records(
+    ready: _Ready, columns: list[tuple[Any, Any]], a: Any, b: Any, similarity: bool
+) -> float | None:
+    """For records like the first pair. `columns` has each cell's key, and its codes or None."""
+    try:
+        left = [a[key] if codes is None else codes[a[key]] for key, codes in columns]
+        right = [b[key] if codes is None else codes[b[key]] for key, codes in columns]
+    except KeyError:  # a category that the reference lacks
+        return None
+    for cell in left + right:
+        if cell in _UNKNOWN_CODES or not abs(cell) < EXACT_INTEGERS:
             return None
-        cells = left + right
-        if not _UNKNOWN_CODES.isdisjoint(cells) or max(map(abs, cells)) >= EXACT_INTEGERS:
-            return None
-        return self._ready.between(left, right, similarity)
+    return ready.between(left, right, similarity, are_exact=True)
 
 
-def _for_records(measure: Measure, a: Any, b: Any) -> _ReadyRecords | None:
+def _for_records(measure: Measure, a: Any, b: Any) -> Between | None:
     """Prepare the first pair, and check that any pair like it needs only its codes."""
     has_reference, is_named = "reference" in measure.options, isinstance(a, dict)
     cells = [*a.values(), *b.values()] if is_named else [*a, *b]
@@ -176,7 +165,7 @@ def _for_records(measure: Measure, a: Any, b: Any) -> _ReadyRecords | None:
     columns = [(keys[at], known) for at, known in zip(given.kept, codes, strict=True)]
     if any(str in (type(a[key]), type(b[key])) for key, known in columns if known is None):
         return None  # text that spells a number or a date is for the reader
-    return _ReadyRecords(_Ready(comparison, (1, 1)), columns)
+    return partial(_between_records, _Ready(comparison, (1, 1)), columns)
 
 
 def _is_plain(comparison: RowComparison) -> bool:
@@ -190,12 +179,7 @@ def _for_vectors(
 ) -> _Ready | None:
     """For rows of floats, under a measure that takes each cell as it is."""
     is_small = 0 < width <= _MOST_WIDTH and 0 < math.prod(shape) * (width + 8) <= _MOST_CELLS
-    if not (
-        is_small
-        and dtype.char in "fd"
-        and dtype.isnative
-        and isinstance(measure, RowMeasure | Unnamed)
-    ):
+    if not (is_small and dtype in ("f4", "f8") and isinstance(measure, RowMeasure | Unnamed)):
         return None
     if measure.options.keys() & {"bins", "weights"} or is_dataset(measure.options.get("reference")):
         return None
@@ -217,90 +201,83 @@ class _CountedPair(BinaryPair):
         return item("left", "values", np.float64)
 
 
-class _ReadySets:
+def _for_sets(measure: Measure) -> Between | None:
     """Scores two Python sets from their sizes and the size of their intersection."""
+    chosen: Any = defaults.with_default(measure, defaults.MEMBERS) if not measure.options else None
+    if not (isinstance(chosen, RowMeasure) and chosen.encoder is Bits and chosen.likeness):
+        return None
+    slots, first = np.empty(4), np.zeros(1, np.int64)
+    left, right = ({"values": slots[:1, None], "size": slots[at, None, None]} for at in (1, 2))
+    pair, sides = (
+        _CountedPair("float64", unlearned=False),
+        (DenseSide.of(left), DenseSide.of(right)),
+    )
+    calls = []
+    for formula in (chosen.distance, cast(Formula, chosen.similarity)):
+        scorer = FoldScorer(formula(pair), *sides, {})
+        calls.append(scorer.paired_call(left, right, first, first, slots[3:]))
 
-    def __init__(self, measure: RowMeasure) -> None:
-        slots, first = np.empty((4, 1, 1)), np.zeros(1, np.int64)
-        left, right = ({"values": slots[0], "size": slots[at]} for at in (1, 2))
-        pair, sides = _CountedPair("float64", unlearned=False), map(DenseSide.of, (left, right))
-        scorer = partial(FoldScorer, left=next(sides), right=next(sides), constants={})
-        self._slots = slots.reshape(-1)
-        self._calls = [
-            scorer(cast(Formula, formula)(pair)).paired_call(left, right, first, first, slots[3, 0])
-            for formula in (measure.distance, measure.similarity)
-        ]
-
-    def between(self, a: Any, b: Any, similarity: bool) -> float | None:
+    def between(a: Any, b: Any, similarity: bool) -> float | None:
         if not {*map(type, a), *map(type, b)} <= {str, int}:
             return None
-        self._slots[:3] = len(a & b), len(a), len(b)
-        self._calls[similarity]()
-        return float(self._slots[3])
+        slots[:3] = len(a & b), len(a), len(b)
+        calls[similarity]()
+        return float(slots[3])
+
+    return between
 
 
-def _for_sets(measure: Measure) -> _ReadySets | None:
-    chosen: Any = defaults.with_default(measure, defaults.MEMBERS) if not measure.options else None
-    counts_members = isinstance(chosen, RowMeasure) and chosen.encoder is Bits and chosen.likeness
-    return _ReadySets(chosen) if counts_members else None
+def _for_strings(measure: Measure) -> Between | None:
+    return partial(between_two, measure) if isinstance(measure, StringMeasure) else None
 
 
-def _for_strings(measure: Measure) -> Any:
-    if not isinstance(measure, StringMeasure):
-        return None
-    return SimpleNamespace(between=partial(between_two, measure))
-
-
-def _as_record(given: Any) -> Any:
+def _as_record(source: Any) -> Any:
     """A dict or a list of the cells, if that is what the item is to the reader."""
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and type(given) is pandas.Series:
-        names = given.index.tolist()
-        is_plain = given.dtype in (object, np.float64) and given.index.is_unique
-        return (
-            dict(zip(names, given.tolist(), strict=True))
-            if is_plain and set(map(type, names)) == {str}
-            else None
-        )
-    if type(given) is np.ndarray:
-        is_exact = given.ndim == 1 and (given.dtype == np.float64 or given.dtype.kind in "bi")
-        return given.tolist() if is_exact else None
-    return list(given) if type(given) is tuple else given if type(given) in (dict, list) else None
+    if (kind := type(source)) in (dict, list, tuple):
+        return list(source) if kind is tuple else source
+    if kind is np.ndarray:
+        is_exact = source.ndim == 1 and (source.dtype == np.float64 or source.dtype.kind in "bi")
+        return source.tolist() if is_exact else None
+    if kind is not getattr(sys.modules.get("pandas"), "Series", None):
+        return None
+    names = source.index.tolist()
+    is_plain = source.dtype in (object, np.float64) and source.index.is_unique
+    is_named = set(map(type, names)) == {str}
+    return dict(zip(names, source.tolist(), strict=True)) if is_plain and is_named else None
+
+
+def _layout(record: Any) -> Hashable:
+    """The keys and the types of a record's cells."""
+    if type(record) is dict:
+        return *record, *map(type, record.values())
+    return tuple(map(type, record))
 
 
 def ready_score(a: Any, b: Any, measure: Any, similarity: bool = False) -> float | None:
     """The score of two vectors, places, records, sets or strings."""
-    ready, kind = None, type(a)
+    between, kind = None, type(a)
     if kind is np.ndarray is type(b) and a.ndim == 1 and a.shape == b.shape and a.dtype == b.dtype:
-        ready = _cached(measure, _for_vectors, (1, 1), len(a), a.dtype)
-    elif {kind, type(b)} <= {set, frozenset}:
-        ready = _cached(measure, _for_sets)
+        if ready := _cached(measure, _for_vectors, (1, 1), len(a), a.dtype):
+            return ready.between(a, b, similarity)
+    elif kind in (set, frozenset) and type(b) in (set, frozenset):
+        between = _cached(measure, _for_sets)
     elif kind is str is type(b):
-        ready = _cached(measure, _for_strings)
-    if ready is None and (a := _as_record(a)) and type(a) is type(b := _as_record(b)):
-        is_named = isinstance(a, dict)
-        layout = (
-            (*one, *map(type, one.values())) if is_named else tuple(map(type, one))
-            for one in (a, b)
-        )
-        ready = _cached(measure, _for_records, *layout, example=(a, b))
-    return None if ready is None else ready.between(a, b, similarity)
+        between = _cached(measure, _for_strings)
+    if between is None and (a := _as_record(a)) and type(a) is type(b := _as_record(b)):
+        between = _cached(measure, _for_records, _layout(a), _layout(b), example=(a, b))
+    return None if between is None else between(a, b, similarity)
 
 
 def ready_matrix(x: Any, y: Any, measure: Any) -> Scores | None:
     """The distances between two small arrays of floats."""
-    if not (
-        type(x) is type(y) is np.ndarray
-        and x.ndim == 2
-        and x.shape[1:] == y.shape[1:]
-        and x.dtype == y.dtype
-    ):
+    are_tables = type(x) is type(y) is np.ndarray and x.ndim == 2
+    if not (are_tables and x.shape[1:] == y.shape[1:] and x.dtype == y.dtype):
         return None
     measure = defaults.VECTORS if measure is None else measure
     ready = _cached(measure, _for_vectors, (len(x), len(y)), x.shape[1], x.dtype)
     if ready is None or not ready.measure.shows_nan:
         return None
-    ready.load_both(x, y)
+    ready.load(x, y)
     scores: Scores = ready.scores()
     return scores.copy() if math.isfinite(scores.max()) else None
 
@@ -318,12 +295,8 @@ def ready_nearest(x: Any, searched: Any, asked: Any, k: int) -> Neighbors | None
         return None
     if not isinstance(rows := offer.source, Grid) or x.shape != (1, rows.shape[1]):
         return None
-    if (
-        rows.dtypes != {x.dtype}
-        or k > len(rows)
-        or len(rows) == 1
-        or not (fitted := offer.fit_for(measure, rows))
-    ):
+    has_enough = len(rows) >= max(k, 2)
+    if not (has_enough and rows.dtypes == {x.dtype} and (fitted := offer.fit_for(measure, rows))):
         return None
     found = _among_all(x, rows, measure, fitted) or _in_stages(x, rows, measure, fitted, k)
     if found is None:
@@ -348,10 +321,10 @@ def _among_all(
     if not hasattr(buffers, "ready"):
         buffers.ready = _for_vectors(measure, (1, len(rows)), x.shape[1], x.dtype)
         if buffers.ready is not None:
-            buffers.ready.load(buffers.ready.right, rows.numbers(slice(None), x.dtype))
+            buffers.ready.load(x, rows.numbers(slice(None), x.dtype))
     if buffers.ready is None:
         return None
-    buffers.ready.load(buffers.ready.left, x)
+    buffers.ready.load(x)
     return buffers.ready, np.arange(len(rows))
 
 
@@ -367,7 +340,7 @@ def _in_stages(
     def score(columns: Indices) -> Scores | None:
         if (ready := ready_for(len(columns))) is None:
             return None
-        ready.load_both(x, rows.numbers(np.resize(columns, len(ready.right.cells)), x.dtype))
+        ready.load(x, rows.numbers(np.resize(columns, len(ready.right.cells)), x.dtype))
         return cast(Scores, ready.scores()[0, : len(columns)])
 
     if k > MOST_SOUGHT or measure.geometry is None or (single := ready_for(1)) is None:
@@ -375,6 +348,6 @@ def _in_stages(
     side = fitted.side_if_built(single.comparison.form.pair)
     if side is None or (staged := staged_if_built(side)) is None:
         return None
-    single.load(single.left, x)
+    single.load(x)
     found = staged.nearest(single.left.parts["values"][0].copy(), k, measure.geometry, score)
     return None if found is None else (ready_for(len(found[0])), found[0])

@@ -11,15 +11,14 @@ import numpy as np
 from howfar.engine.kernels.dense import TILE_ROWS
 from howfar.engine.kernels.expr import End, Expr
 from howfar.engine.kernels.jit import target
-from howfar.engine.kernels.lower import Lowering, Widths
-from howfar.engine.kernels.program import Program, Scalar
+from howfar.engine.kernels.lower import ANY_WIDTHS, Lowering, over_panel
+from howfar.engine.kernels.program import Program, Value, any_lane
 from howfar.engine.kernels.single import pair_score
 from howfar.engine.kernels.sinks import Sink
 
 GROUP_LANES = 16
 """A group of queries is filled up to a multiple of this."""
 MOST_IN_A_GROUP = 512
-_ANY_WIDTH = Widths(False, ())
 
 
 def cell_lanes() -> int:
@@ -29,12 +28,12 @@ def cell_lanes() -> int:
 
 def write_cells(
     program: Program,
+    sink_type: type[Sink],
+    barred: bool,
     cell_bound: Expr,
     short_bound: Expr,
     whole_bound: Expr,
     whole_sum: Expr,
-    sink_type: type[Sink],
-    barred: bool,
     halved: bool,
 ) -> None:
     """Search for `groups` groups of queries. Those of group g lie at starts[g]:starts[g + 1].
@@ -44,59 +43,49 @@ def write_cells(
     `visits`. `whole_sum` is the one sum in `whole_bound`, and all bounds are float32.
     If `halved`, the two sides are one, and each pair is looked at from one end only.
     """
-    builder, lanes, sink = program.builder, cell_lanes(), sink_type(program, np.dtype("f4"), 1)
-    starts, queries, visits, cell_starts, order = (
-        program.array(name, np.int64)
-        for name in ("starts", "queries", "visits", "cell_starts", "order")
-    )
+    lanes, sink = cell_lanes(), sink_type(program, np.dtype("f4"), barred)
+    starts, queries, visits = map(program.array, ("starts", "queries", "visits"))
+    cell_starts, order = map(program.array, ("cell_starts", "order"))
     limits = program.scratch(np.float32, MOST_IN_A_GROUP)
-    listed, count = program.scratch(np.int64, MOST_IN_A_GROUP), program.scratch(np.int64)
+    listed, count = program.scratch(np.int64, MOST_IN_A_GROUP), program.variable()
     cells = program.integer("cells")
 
-    def read_for_cell(side: End, part: str, dtype: np.dtype[Any], _: int, at: Scalar) -> Any:
-        width = _ANY_WIDTH.of(program, part)
+    def read_for_cell(side: End, part: str, dtype: np.dtype[Any], _: int, at: Value) -> Value:
+        width = ANY_WIDTHS.of(program, part)
         if side == "left":
             points = program.array(f"query.{part}", dtype)
             return points.load(block * width + at * GROUP_LANES, GROUP_LANES)
         position = visit if part == "apart" else cell * width + at
-        return program.splat(program.array(f"cell.{part}", dtype)[position], GROUP_LANES)
-
-    def read_short(side: End, part: str, dtype: np.dtype[Any], row: int, at: Scalar) -> Any:
-        values, width = program.array(f"short.{side}.{part}", dtype), _ANY_WIDTH.of(program, part)
-        if side == "left":
-            return program.splat((values + places[row] * width)[at], lanes)
-        return (values + panel * width).load(at * lanes, lanes)
+        return program.array(f"cell.{part}", dtype)[position]
 
     def list_visitors() -> None:
-        bounds = Lowering(program, read_for_cell, 1, GROUP_LANES, _ANY_WIDTH).tile(cell_bound)[0]
-        may_gain = builder.fcmp_ordered("<=", bounds, limits.load(block - first, GROUP_LANES))
-        with program.each_bit(program.bits(may_gain)) as lane:
-            listed[count[0]], count[0] = block + lane, count[0] + 1
+        bounds = Lowering(program, read_for_cell, GROUP_LANES).tile(cell_bound)[0]
+        may_gain = bounds <= limits.load(block - first, GROUP_LANES)
+        with program.each_bit(may_gain.bits()) as lane:
+            listed[count.value], count.value = block + lane, count.value + 1
 
-    def offer(place: Scalar, item: Scalar) -> None:
+    def offer(place: Value, item: Value) -> None:
         row, column = queries[place], order[item]
         with program.when(column > -1):
-            items: dict[End, Scalar] = {"left": place, "right": item}
+            items: dict[End, Value] = {"left": place, "right": item}
             bound = pair_score(program, whole_bound, whole_sum, items, "whole_width")
             ends = row, column
             if halved:  # within its own cell, a pair is met from both ends
                 swapped = (cell > home) & (column < row)
                 ends = swapped.choose(column, row), swapped.choose(row, column)
-            sink.offer(*ends, bound, barred)
+            sink.offer(*ends, bound)
             limits[place - first] = sink.limit(row)
 
     def search_panel() -> None:
-        bounds = Lowering(program, read_short, TILE_ROWS, lanes, _ANY_WIDTH).tile(short_bound)
-        masks = [
-            builder.fcmp_ordered("<=", vector, program.splat(limits[place - first], lanes))
-            for place, vector in zip(places, bounds, strict=True)
-        ]
-        with program.when(program.any_lane(masks)):
+        lowering = over_panel(sink, places, panel, lanes, ANY_WIDTHS, "short.left", "short.right")
+        bounds = zip(places, lowering.tile(short_bound), strict=True)
+        masks = [vector <= limits[place - first] for place, vector in bounds]
+        with program.when(any_lane(masks)):
             passed = program.scratch(np.int64, TILE_ROWS)
             for row, mask in enumerate(masks):
-                passed[row] = program.bits(mask)
+                passed[row] = mask.bits()
             with (
-                program.loop(0, (count[0] - top).at_most(TILE_ROWS)) as at,
+                program.loop(0, (count.value - top).at_most(TILE_ROWS)) as at,
                 program.each_bit(passed[at]) as lane,
             ):
                 offer(listed[top + at], panel + lane)
@@ -105,17 +94,16 @@ def write_cells(
         first, last, home = starts[group], starts[group + 1], visits[group * cells]
         with program.loop(first, last) as place:
             limit = sink.limit(queries[place].at_least(0))
-            unmet = Scalar(program, limit.value.type(np.nan))
-            limits[place - first] = (queries[place] > -1).choose(limit, unmet)
+            limits[place - first] = (queries[place] > -1).choose(limit, np.nan)
         with program.loop(group * cells, (group + 1) * cells) as visit:
-            cell, count[0] = visits[visit], program.index(0)
+            cell, count.value = visits[visit], program.value(0)
             stop = (cell < home).choose(first, last) if halved else last
             with program.loop(first, stop, GROUP_LANES) as block:
                 list_visitors()
             with (
-                program.when(count[0] > 0),
+                program.when(count.value > 0),
                 program.loop(cell_starts[cell], cell_starts[cell + 1], lanes) as panel,
-                program.loop(0, count[0], TILE_ROWS) as top,
+                program.loop(0, count.value, TILE_ROWS) as top,
             ):
-                places = [listed[(top + row).at_most(count[0] - 1)] for row in range(TILE_ROWS)]
+                places = [listed[(top + row).at_most(count.value - 1)] for row in range(TILE_ROWS)]
                 search_panel()

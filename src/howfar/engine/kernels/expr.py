@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Literal, TypeAlias
 
@@ -21,6 +21,17 @@ HALVED_WORDS = 32  # see `byte_products`
 FOLDS = ("sum", "max")
 _COMMUTATIVE = ("add", "equal", "bitwise_and", "bitwise_or", "bitwise_xor")
 _OTHER_END = {"left": "right", "right": "left"}
+
+
+def _operator(
+    op: str, dtype: DTypeLike | None = None, swaps: bool = False
+) -> Callable[[Expr, Operand], Expr]:
+    """A method that records this operation, with its operands in order or swapped."""
+
+    def method(self: Expr, other: Operand) -> Expr:
+        return _apply(op, *((other, self) if swaps else (self, other)), dtype=dtype)
+
+    return method
 
 
 class Expr:
@@ -50,29 +61,18 @@ class Expr:
     def view(self, dtype: DTypeLike) -> Expr:
         return Expr("view", dtype, self)
 
-    def __add__(self, other: Operand) -> Expr:
-        return _apply("add", self, other)
-
-    def __radd__(self, other: float) -> Expr:
-        return _apply("add", other, self)
-
-    def __sub__(self, other: Operand) -> Expr:
-        return _apply("subtract", self, other)
-
-    def __rsub__(self, other: float) -> Expr:
-        return _apply("subtract", other, self)
-
-    def __mul__(self, other: Operand) -> Expr:
-        return _apply("multiply", self, other)
-
-    def __rmul__(self, other: float) -> Expr:
-        return _apply("multiply", other, self)
-
-    def __truediv__(self, other: Operand) -> Expr:
-        return _apply("divide", self, other)
-
-    def __rtruediv__(self, other: float) -> Expr:
-        return _apply("divide", other, self)
+    __add__, __radd__ = _operator("add"), _operator("add", swaps=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", swaps=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swaps=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", swaps=True)
+    __and__ = _operator("bitwise_and")
+    __or__ = _operator("bitwise_or")
+    __xor__ = _operator("bitwise_xor")
+    __lshift__ = _operator("left_shift")
+    __rshift__ = _operator("right_shift")
+    __lt__, __gt__ = _operator("less", bool), _operator("less", bool, swaps=True)
+    __le__, __ge__ = _operator("less_equal", bool), _operator("less_equal", bool, swaps=True)
+    __eq__ = _operator("equal", bool)  # type: ignore[assignment]
 
     def __pow__(self, exponent: int) -> Expr:
         if not isinstance(exponent, int) or exponent < 1:
@@ -88,38 +88,8 @@ class Expr:
     def __abs__(self) -> Expr:
         return _apply("absolute", self)
 
-    def __and__(self, other: Operand) -> Expr:
-        return _apply("bitwise_and", self, other)
-
-    def __or__(self, other: Operand) -> Expr:
-        return _apply("bitwise_or", self, other)
-
-    def __xor__(self, other: Operand) -> Expr:
-        return _apply("bitwise_xor", self, other)
-
     def __invert__(self) -> Expr:
         return _apply("invert", self)
-
-    def __lshift__(self, bits: int) -> Expr:
-        return _apply("left_shift", self, bits)
-
-    def __rshift__(self, bits: int) -> Expr:
-        return _apply("right_shift", self, bits)
-
-    def __lt__(self, other: Operand) -> Expr:
-        return _apply("less", self, other, dtype=bool)
-
-    def __le__(self, other: Operand) -> Expr:
-        return _apply("less_equal", self, other, dtype=bool)
-
-    def __gt__(self, other: Operand) -> Expr:
-        return _apply("less", other, self, dtype=bool)
-
-    def __ge__(self, other: Operand) -> Expr:
-        return _apply("less_equal", other, self, dtype=bool)
-
-    def __eq__(self, other: Operand) -> Expr:  # type: ignore[override]
-        return _apply("equal", self, other, dtype=bool)
 
     def __ne__(self, other: Operand) -> Expr:  # type: ignore[override]
         return ~(self == other)
@@ -251,6 +221,17 @@ def popcount(value: Expr) -> Expr:
     return _apply("bitwise_count", value)
 
 
+def nodes_of(formula: Expr) -> dict[str, Expr]:
+    """Every node of a formula, by its key."""
+    nodes, waiting = {}, [formula]
+    while waiting:
+        node = waiting.pop()
+        if node.key not in nodes:
+            nodes[node.key] = node
+            waiting += node.args
+    return nodes
+
+
 def _are_cells(nodes: Sequence[Expr]) -> bool:
     """Anything else may be NaN, which `minimum` keeps only from its first argument."""
     return all(node.op == "cell" for node in nodes)
@@ -258,6 +239,7 @@ def _are_cells(nodes: Sequence[Expr]) -> bool:
 
 def is_symmetric(formula: Expr) -> bool:
     """False also where a formula is symmetric for a reason that these few rules do not see."""
+    nodes = nodes_of(formula)
     numbers: dict[Any, int] = {}
 
     @cache
@@ -285,10 +267,4 @@ def is_symmetric(formula: Expr) -> bool:
                 op, args = "minimum" if compared == args[1:] else "maximum", sorted(compared)
         return sign * numbers.setdefault((op, node.dtype, detail, *args), len(numbers) + 1)
 
-    nodes, waiting = {}, [formula]
-    while waiting:
-        node = waiting.pop()
-        if node.key not in nodes:
-            nodes[node.key] = node
-            waiting += node.args
     return canonical(formula.key, False) == canonical(formula.key, True)

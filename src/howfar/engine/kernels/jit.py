@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite
-import numpy
 import numpy as np
 import platformdirs
 from llvmlite import binding
@@ -47,10 +46,10 @@ class Cpu:
     features: str
 
     def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.listed_columns
+        return f"+{feature}" in self._features
 
     @cached_property
-    def listed_columns(self) -> frozenset[str]:
+    def _features(self) -> frozenset[str]:
         return frozenset(self.features.split(","))
 
     @property
@@ -97,7 +96,7 @@ def arithmetic() -> str:
     cpu = target()
     fused = "" if cpu.has("fma") or not cpu.triple.startswith("x86") else " without FMA"
     vectors = f"{cpu.triple.partition('-')[0]}, {8 * cpu.register_bytes}-bit vectors{fused}"
-    return f"{vectors}, NumPy {numpy.__version__}, llvmlite {llvmlite.__version__}"
+    return f"{vectors}, NumPy {np.__version__}, llvmlite {llvmlite.__version__}"
 
 
 class Kernel:

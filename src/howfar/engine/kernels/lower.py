@@ -5,7 +5,7 @@ lanes or is reordered, so a pair's result does not depend on the tile, or on the
 """
 
 from collections import ChainMap
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -13,10 +13,11 @@ import numpy as np
 
 from howfar.engine.kernels.expr import FOLDS, HALVED_WORDS, End, Expr, maximum, multiply_add, where
 from howfar.engine.kernels.jit import target
-from howfar.engine.kernels.program import Program, Scalar, llvm_type
+from howfar.engine.kernels.program import Program, Value, any_lane, llvm_type, pair_products
+from howfar.engine.kernels.sinks import Sink
 
-Reader = Callable[[End, str, np.dtype[Any], int, Scalar], Any]
-"""Loads the vector for (side, part, dtype, row of the tile, column)."""
+Reader = Callable[[End, str, np.dtype[Any], int, Value], Value]
+"""Loads (side, part, dtype, row of the tile, column): a vector, or a scalar for all its lanes."""
 
 # How many columns an accumulator of each type may take before it is emptied into a wider total:
 # floats would lose digits, and small integers would overflow.
@@ -42,15 +43,19 @@ _INTRINSICS = {
     "bitwise_count": "ctpop",
     "multiply_add": "fmuladd",
 }
+_BYTE_STEPS = {  # by the bits of a register: the sums of two products, and of two such sums
+    256: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+    512: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+}
 _COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
 
 
 class Widths(NamedTuple):
     """What a kernel is told about the widths of its parts when it is compiled."""
 
-    blocked: bool
+    blocked: bool = False
     """Whether a sum is long enough to need blocks."""
-    known: tuple[tuple[str, int], ...]
+    known: tuple[tuple[str, int], ...] = ()
     """Planes and spaces get code of their own, without a loop."""
 
     @classmethod
@@ -62,34 +67,44 @@ class Widths(NamedTuple):
         short = {part for part, dtype in folds if widths[part] in unrolled and "float" in dtype}
         return cls(blocked, tuple((part, widths[part]) for part in sorted(short)))
 
-    def of(self, program: Program, part: str) -> Scalar:
+    def of(self, program: Program, part: str) -> Value:
         known = dict(self.known)
-        return program.index(known[part]) if part in known else program.integer(f"width.{part}")
+        return program.value(known[part]) if part in known else program.integer(f"width.{part}")
+
+
+ANY_WIDTHS = Widths()
 
 
 class Lowering:
     """Writes formulas into a program, for a tile of `rows` vectors of `lanes` pairs each."""
 
-    def __init__(self, program: Program, read: Reader, rows: int, lanes: int, widths: Widths):
-        self.program, self.builder, self.read = program, program.builder, read
+    def __init__(
+        self,
+        program: Program,
+        read: Reader,
+        lanes: int = 1,
+        rows: int = 1,
+        widths: Widths = ANY_WIDTHS,
+    ) -> None:
+        self.program, self.read = program, read
         self.rows, self.lanes, self.widths = range(rows), lanes, widths
-        self.known: ChainMap[tuple[str, int], Any] = ChainMap()
-        self.column = program.index(0)
+        self.known: ChainMap[tuple[str, int], Value] = ChainMap()
+        self.column = program.value(0)
 
-    def tile(self, formula: Expr) -> list[Any]:
+    def tile(self, formula: Expr) -> list[Value]:
         return [self._value(formula, row) for row in self.rows]
 
     @contextmanager
-    def scores(self, formula: Expr) -> Iterator[list[Any]]:
+    def scores(self, formula: Expr) -> Iterator[list[Value]]:
         """A block that has the tile's scores. Under a guard, it runs only if it is needed."""
         if formula.op != "guard":
             yield self.tile(formula)
             return
-        with self.program.when(self.program.any_lane(self.tile(formula.args[0])), likely=False):
+        with self.program.when(any_lane(self.tile(formula.args[0])), likely=False):
             yield self.tile(formula.args[1])
 
     @contextmanager
-    def each_column(self, term: Expr, width: Scalar) -> Iterator[tuple[Scalar, list[Any]]]:
+    def each_column(self, term: Expr, width: Value) -> Iterator[tuple[Value, list[Value]]]:
         """A loop that yields each column, and the term's value in it."""
         self.hoist([term], set())
         with self.program.loop(0, width) as self.column, self._scope():
@@ -102,7 +117,7 @@ class Lowering:
         yield
         self.known = self.known.parents
 
-    def _value(self, node: Expr, row: int) -> Any:
+    def _value(self, node: Expr, row: int) -> Value:
         if node.op == "guard":  # only `scores` has a use for the condition
             return self._value(node.args[1], row)
         row = row if node.uses_left else 0
@@ -113,138 +128,93 @@ class Lowering:
             else:
                 args = [self._value(arg, row) for arg in node.args]
                 made = self._operate(node, args) if args else self._leaf(node, row)
-                self.known[node.key, row] = made
+                self.known[node.key, row] = made.spread(self.lanes)
         return self.known[node.key, row]
 
-    def _leaf(self, node: Expr, row: int) -> Any:
-        column = self.column if node.per_column else self.program.index(0)
+    def _leaf(self, node: Expr, row: int) -> Value:
+        column = self.column if node.per_column else self.program.value(0)
         if node.op in ("cell", "item"):
             return self.read(node.detail[0], node.detail[1], node.dtype, row, column)
         if node.op == "constant":
-            scalar = Scalar(self.program, llvm_type(node.dtype)(node.detail))
-        else:
-            scalar = self.program.array(f"constant.{node.detail}", node.dtype)[column]
-        return self.program.splat(scalar, self.lanes)
+            return self.program.value(node.detail, node.dtype)
+        return self.program.array(f"constant.{node.detail}", node.dtype)[column]
 
-    def _operate(self, node: Expr, args: list[Any]) -> Any:
-        kind, result = node.args[0].dtype.kind, llvm_type(node.dtype, self.lanes)
+    def _operate(self, node: Expr, args: list[Value]) -> Value:
+        kind, operands = node.args[0].dtype.kind, [arg.llvm for arg in args]
         if node.op == "pair_products":
-            return self._pair_products(*args)
+            return pair_products(*(words.view(np.int16) for words in args))
         if node.op == "byte_products":
             return self._byte_products(*args, in_halves=node.detail is not None)
         if node.op == "where":
-            return self.builder.select(*args)
+            return Value.choose(*args)
         if node.op == "view":
-            return self.builder.bitcast(args[0], result)
+            return args[0].view(node.dtype)
         if node.op == "cast":
-            return self._cast(args[0], node.args[0].dtype, node.dtype)
+            return args[0].astype(node.dtype, is_signed=kind == "i")
+        if node.op in _INTRINSICS:
+            return self.program.math(_INTRINSICS[node.op], *args)
         if node.op in _COMPARISONS:
             method = {"f": "fcmp_ordered", "i": "icmp_signed"}.get(kind, "icmp_unsigned")
-            return getattr(self.builder, method)(_COMPARISONS[node.op], *args)
-        if node.op in _INTRINSICS:
-            element = f"{'f' if kind == 'f' else 'i'}{8 * node.dtype.itemsize}"
-            name = f"llvm.{_INTRINSICS[node.op]}.v{self.lanes}{element}"
-            return self.program.intrinsic(name, result, *args)
-        return getattr(self.builder, str(_INSTRUCTIONS[node.op][kind != "f"]))(*args)
-
-    def _pair_products(self, *packed: Any) -> Any:
-        short, wide = (llvm_type(dtype, 2 * self.lanes) for dtype in (np.int16, np.int32))
-        a, b = (self.builder.sext(self.builder.bitcast(one, short), wide) for one in packed)
-        products, lanes = self.builder.mul(a, b), llvm_type(np.int32, self.lanes)
-        picks = (lanes(list(range(first, 2 * self.lanes, 2))) for first in (0, 1))
-        return self.builder.add(
-            *(self.builder.shuffle_vector(products, products, at) for at in picks)
-        )
-
-    def _byte_products(self, *operands: Any, in_halves: bool) -> Any:
-        """LLVM does not find these instructions by itself, and takes them a register at a time."""
-        program, cpu = self.program, target()
-        bits, own = 8 * cpu.register_bytes, cpu.register_bytes // 4
-        words, shorts = llvm_type(np.int32, own), llvm_type(np.int16, 2 * own)
-        family, suffix = ("avx512", ".512") if bits == 512 else ("avx2", "")
-
-        def in_register(first: int) -> Any:
-            lanes = [(first + lane) % self.lanes for lane in range(own)]
-            unsigned, signed, total = (program.lanes_of(one, lanes) for one in operands)
-            if cpu.has_byte_sums:
-                return program.intrinsic(
-                    f"llvm.x86.avx512.vpdpbusd.{bits}", words, total, unsigned, signed
-                )
-            factors = (
-                self.builder.bitcast(one, llvm_type(np.int8, 4 * own)) for one in (unsigned, signed)
-            )
-            name = "pmaddubs.w" if suffix else "pmadd.ub.sw"
-            twos = program.intrinsic(f"llvm.x86.{family}.{name}{suffix}", shorts, *factors)
-            if in_halves:
-                halves = self.builder.add(self.builder.bitcast(total, shorts), twos)
-                return self.builder.bitcast(halves, words)
-            name = "pmaddw.d" if suffix else "pmadd.wd"
-            fours = program.intrinsic(
-                f"llvm.x86.{family}.{name}{suffix}", words, twos, shorts([1] * 2 * own)
-            )
-            return self.builder.add(total, fours)
-
-        pieces = [in_register(first) for first in range(0, self.lanes, own)]
-        while len(pieces) > 1:
-            both = list(range(2 * pieces[0].type.count))
-            pieces = [
-                self.builder.shuffle_vector(*two, llvm_type(np.int32, len(both))(both))
-                for two in zip(pieces[::2], pieces[1::2], strict=True)
-            ]
-        return program.lanes_of(pieces[0], range(self.lanes))
-
-    def _cast(self, vector: Any, source: np.dtype[Any], goal: np.dtype[Any]) -> Any:
-        narrower = goal.itemsize < source.itemsize
-        if source.kind == "f":
-            instruction = "fptosi" if goal.kind != "f" else "fptrunc" if narrower else "fpext"
-        elif goal.kind == "f":
-            instruction = "sitofp" if source.kind == "i" else "uitofp"
+            operands.insert(0, _COMPARISONS[node.op])
         else:
-            instruction = "trunc" if narrower else "sext" if source.kind == "i" else "zext"
-        return getattr(self.builder, instruction)(vector, llvm_type(goal, self.lanes))
+            method = str(_INSTRUCTIONS[node.op][kind != "f"])
+        return args[0].emit(method, *operands)
 
-    def _patch(self, node: Expr) -> list[Any]:
+    def _byte_products(self, *operands: Value, in_halves: bool) -> Value:
+        """LLVM does not find these instructions by itself, and takes them a register at a time."""
+        call, cpu = self.program.intrinsic, target()
+        bits, count = 8 * cpu.register_bytes, cpu.register_bytes // 4
+        words, shorts = llvm_type(np.int32, count), llvm_type(np.int16, 2 * count)
+        by_twos, by_fours = _BYTE_STEPS[bits]
+
+        def in_register(first: int) -> Value:
+            lanes = [(first + lane) % self.lanes for lane in range(count)]
+            unsigned, signed, total = (operand.pick(lanes) for operand in operands)
+            if cpu.has_byte_sums:
+                return call(f"llvm.x86.avx512.vpdpbusd.{bits}", words, total, unsigned, signed)
+            twos = call(by_twos, shorts, unsigned.view(np.int8), signed.view(np.int8))
+            if in_halves:
+                return (total.view(np.int16) + twos).view(np.int32)
+            return total + call(by_fours, words, twos, shorts(1))
+
+        pieces = [in_register(first) for first in range(0, self.lanes, count)]
+        while len(pieces) > 1:
+            count *= 2
+            pieces = [
+                pieces[at].pick(range(count), pieces[at + 1]) for at in range(0, len(pieces), 2)
+            ]
+        return pieces[0].pick(range(self.lanes))
+
+    def _patch(self, node: Expr) -> list[Value]:
         condition, careful, quick = node.args
         masks, defaults = self.tile(condition), self.tile(quick)
         places = [self.program.variable(vector) for vector in defaults]
-        with self.program.when(self.program.any_lane(masks), likely=False), self._scope():
+        with self.program.when(any_lane(masks), likely=False), self._scope():
             for row, vector in enumerate(self.tile(careful)):
-                mended = self.builder.select(masks[row], vector, defaults[row])
-                self.builder.store(mended, places[row])
-        return [self.builder.load(place) for place in places]
+                places[row].value = masks[row].choose(vector, defaults[row])
+        return [place.value for place in places]
 
-    def _fold(self, node: Expr) -> list[Any]:
+    def _fold(self, node: Expr) -> list[Value]:
         term, width = node.args[0], self.widths.of(self.program, node.detail)
         self.hoist(node.args, set())
-        if term.op == "byte_products" and term.detail is not None:
-            return self._fold_in_halves(node, width)
-        block = BLOCK_COLUMNS.get(term.dtype.name)
-        if node.op == "max" or not (self.widths.blocked and block):
-            vectors = self._accumulate(node, self.program.index(0), width)
-            return [self._cast(vector, term.dtype, node.dtype) for vector in vectors]
-        wide = np.dtype(np.float64) if term.dtype.kind == "f" else node.dtype
-        add = self.builder.fadd if wide.kind == "f" else self.builder.add
-        totals = [self.program.variable(llvm_type(wide, self.lanes)(None)) for _ in self.rows]
+        in_halves = term.op == "byte_products" and term.detail is not None  # see that function
+        block = HALVED_WORDS if in_halves else BLOCK_COLUMNS.get(term.dtype.name, 0)
+        is_signed = term.dtype.kind == "i"
+        if node.op == "max" or not (in_halves or (self.widths.blocked and block)):
+            vectors = self._accumulate(node, self.program.value(0), width)
+            return [vector.astype(node.dtype, is_signed) for vector in vectors]
+        wide = np.float64 if term.dtype.kind == "f" else node.dtype
+        totals = [self.program.variable(0, wide, self.lanes) for _ in self.rows]
         with self.program.loop(0, width, block) as start:
-            vectors = self._accumulate(node, start, (start + block).at_most(width))
-            for place, vector in zip(totals, vectors, strict=True):
-                widened = self._cast(vector, term.dtype, wide)
-                self.builder.store(add(self.builder.load(place), widened), place)
-        return [self._cast(self.builder.load(place), wide, node.dtype) for place in totals]
-
-    def _fold_in_halves(self, node: Expr, width: Scalar) -> list[Any]:
-        """See `expr.byte_products`."""
-        words = llvm_type(np.int32, self.lanes)
-        totals = [self.program.variable(words(None)) for _ in self.rows]
-        ones = words([0x0001_0001] * self.lanes)
-        with self.program.loop(0, width, HALVED_WORDS) as start:
-            block = start >> (HALVED_WORDS.bit_length() - 1)
-            opening = self.read("right", node.args[0].detail, node.dtype, 0, block)
-            vectors = self._accumulate(node, start, (start + HALVED_WORDS).at_most(width), opening)
-            for place, vector in zip(totals, vectors, strict=True):
-                both = self._pair_products(vector, ones)
-                self.builder.store(self.builder.add(self.builder.load(place), both), place)
-        return [self.builder.load(place) for place in totals]
+            number = start >> (block.bit_length() - 1)
+            opening = self.read("right", term.detail, node.dtype, 0, number) if in_halves else None
+            vectors = self._accumulate(node, start, (start + block).at_most(width), opening)
+            if in_halves:
+                ones = self.program.value(1, np.int16, 2 * self.lanes)
+                vectors = [pair_products(vector.view(np.int16), ones) for vector in vectors]
+            for total, vector in zip(totals, vectors, strict=True):
+                total.value += vector.astype(wide, is_signed)
+        return [total.value.astype(node.dtype) for total in totals]
 
     def hoist(self, nodes: Sequence[Expr], seen: set[str]) -> None:
         """Compute before a loop whatever does not change from column to column."""
@@ -256,26 +226,25 @@ class Lowering:
                 self.hoist(node.args, seen)
 
     def _accumulate(
-        self, node: Expr, start: Scalar, stop: Scalar, initial: Any = None
-    ) -> list[Any]:
+        self, node: Expr, start: Value, stop: Value, initial: Value | None = None
+    ) -> list[Value]:
         term = node.args[0]
         running = Expr("running", term.dtype, *node.args)  # given a value below, never computed
         step = fold_step(node, running)
         if initial is None:
-            first = llvm_type(term.dtype)(-np.inf if node.op == "max" else 0)
-            initial = self.program.splat(Scalar(self.program, first), self.lanes)
+            initial = self.program.value(-np.inf if node.op == "max" else 0, term.dtype, self.lanes)
         places = [self.program.variable(initial) for _ in self.rows]
 
-        def visit(column: Scalar) -> None:
+        def visit(column: Value) -> None:
             self.column = column
             with self._scope():
                 for row in self.rows:
-                    self.known[running.key, row] = self.builder.load(places[row])
-                    self.builder.store(self._value(step, row), places[row])
+                    self.known[running.key, row] = places[row].value
+                    places[row].value = self._value(step, row)
 
         if known := dict(self.widths.known).get(node.detail):
             for number in range(known):
-                visit(self.program.index(number))
+                visit(self.program.value(number))
         else:
             if len(self.rows) > 1 and _is_short(term):
                 rest = start + ((stop - start) & -_UNROLLED)
@@ -285,7 +254,33 @@ class Lowering:
                 start = rest
             with self.program.loop(start, stop) as column:
                 visit(column)
-        return [self.builder.load(place) for place in places]
+        return [place.value for place in places]
+
+
+def evaluate(program: Program, formula: Expr, known: Mapping[str, Value], lanes: int = 1) -> Value:
+    """A formula without folds, whose parts are `known` by name. One lane gives a scalar."""
+    vector = Lowering(program, lambda _, part, *__: known[part], lanes).tile(formula)[0]
+    return vector.lane() if lanes == 1 else vector
+
+
+def over_panel(
+    sink: Sink, rows: list[Value], first: Value, lanes: int, widths: Widths, *sources: str
+) -> Lowering:
+    """Lower some rows against the panel that starts at item `first`.
+
+    `sources` name the arguments that hold the rows, and the panels.
+    """
+    program = sink.program
+
+    def read(side: End, part: str, dtype: np.dtype[Any], row: int, at: Value) -> Value:
+        if part == "limit":
+            return sink.limit(rows[row])
+        values = program.array(f"{sources[side == 'right']}.{part}", dtype)
+        if side == "left":
+            return (values + rows[row] * widths.of(program, part))[at]
+        return (values + first * widths.of(program, part)).load(at * lanes, lanes)
+
+    return Lowering(program, read, lanes, len(rows), widths)
 
 
 def _is_short(term: Expr) -> bool:

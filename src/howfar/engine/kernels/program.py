@@ -1,9 +1,11 @@
-"""Loops, branches, scalars and arrays over llvmlite's builder, so that kernels read as code."""
+"""Loops, branches, values and arrays over llvmlite's builder, so that kernels read as code."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -23,127 +25,187 @@ def llvm_type(dtype: DTypeLike, lanes: int | None = None) -> Any:
     return scalar if lanes is None else ir.VectorType(scalar, lanes)
 
 
-class Scalar:
-    """An integer, a truth value or a float, in a kernel being written."""
+def _alike(first: Value, second: Value | float) -> tuple[Any, Any]:
+    """Two LLVM values of one type."""
+    if isinstance(second, Value):
+        return first.spread(second.lanes).llvm, second.spread(first.lanes).llvm
+    return first.llvm, first.llvm.type(second)
 
-    def __init__(self, program: Program, value: Any) -> None:
-        self.program, self.value = program, value
 
-    def _operand(self, other: Scalar | int) -> Any:
-        return other.value if isinstance(other, Scalar) else self.value.type(other)
+def _operator(
+    for_integers: str, for_floats: str = "", *sign: str
+) -> Callable[[Value, Value | float], Value]:
+    """A method that emits one of these two instructions."""
 
-    def _binary(self, instruction: str, other: Scalar | int) -> Scalar:
-        whole = isinstance(self.value.type, ir.IntType)
-        emit = getattr(self.program.builder, instruction if whole else f"f{instruction}")
-        return Scalar(self.program, emit(self.value, self._operand(other)))
+    def method(self: Value, other: Value | float) -> Value:
+        return self.emit(for_integers if self.is_whole else for_floats, *sign, *_alike(self, other))
 
-    def _compare(self, sign: str, other: Scalar | int) -> Scalar:
-        builder = self.program.builder
-        whole = isinstance(self.value.type, ir.IntType)
-        compare = builder.icmp_signed if whole else builder.fcmp_ordered
-        return Scalar(self.program, compare(sign, self.value, self._operand(other)))
+    return method
 
-    def __add__(self, other: Scalar | int) -> Scalar:
-        return self._binary("add", other)
 
-    def __sub__(self, other: Scalar | int) -> Scalar:
-        return self._binary("sub", other)
+class Value:
+    """A number or a truth value, or a vector of them, in a kernel being written.
 
-    def __mul__(self, other: Scalar | int) -> Scalar:
-        return self._binary("mul", other)
+    A Python number takes the type of the other operand, and a scalar is spread over its lanes.
+    Integers are signed, and every comparison with NaN is false.
+    """
 
-    def __and__(self, other: Scalar | int) -> Scalar:
-        return self._binary("and_", other)
+    def __init__(self, builder: Any, llvm: Any) -> None:
+        self.builder, self.llvm = builder, llvm
+        self.lanes: int | None = getattr(llvm.type, "count", None)
+        element = getattr(llvm.type, "element", llvm.type)
+        self.is_whole = isinstance(element, ir.IntType)
+        self.size = getattr(element, "width", 32 if element == ir.FloatType() else 64)
+        """Of one lane, in bits."""
 
-    def __or__(self, other: Scalar | int) -> Scalar:
-        return self._binary("or_", other)
+    def emit(self, instruction: str, *operands: Any) -> Value:
+        return Value(self.builder, getattr(self.builder, instruction)(*operands))
 
-    def __lshift__(self, other: Scalar | int) -> Scalar:
-        return self._binary("shl", other)
+    __add__ = _operator("add", "fadd")
+    __sub__ = _operator("sub", "fsub")
+    __mul__ = _operator("mul", "fmul")
+    __truediv__ = _operator("sdiv", "fdiv")
+    __and__ = _operator("and_")
+    __or__ = _operator("or_")
+    __xor__ = _operator("xor")
+    __lshift__ = _operator("shl")
+    __rshift__ = _operator("ashr")
+    __lt__ = _operator("icmp_signed", "fcmp_ordered", "<")
+    __le__ = _operator("icmp_signed", "fcmp_ordered", "<=")
+    __gt__ = _operator("icmp_signed", "fcmp_ordered", ">")
+    equals = _operator("icmp_signed", "fcmp_ordered", "==")
 
-    def __rshift__(self, other: Scalar | int) -> Scalar:
-        return self._binary("ashr", other)
+    def __invert__(self) -> Value:
+        return self.emit("not_", self.llvm)
 
-    def __xor__(self, other: Scalar | int) -> Scalar:
-        return self._binary("xor", other)
+    def is_nan(self) -> Value:
+        return ~self.equals(self)
 
-    def __invert__(self) -> Scalar:
-        return Scalar(self.program, self.program.builder.not_(self.value))
+    def choose(self, if_true: Value, if_false: Value | float) -> Value:
+        return self.emit("select", self.llvm, *_alike(if_true.spread(self.lanes), if_false))
 
-    def __lt__(self, other: Scalar | int) -> Scalar:
-        return self._compare("<", other)
-
-    def __le__(self, other: Scalar | int) -> Scalar:
-        return self._compare("<=", other)
-
-    def __gt__(self, other: Scalar | int) -> Scalar:
-        return self._compare(">", other)
-
-    def equals(self, other: Scalar | int) -> Scalar:
-        return self._compare("==", other)
-
-    def choose(self, if_true: Scalar, if_false: Scalar | int) -> Scalar:
-        chosen = self.program.builder.select(self.value, if_true.value, if_true._operand(if_false))
-        return Scalar(self.program, chosen)
-
-    def at_most(self, limit: Scalar | int) -> Scalar:
+    def at_most(self, limit: Value | float) -> Value:
         return (self < limit).choose(self, limit)
 
-    def at_least(self, limit: Scalar | int) -> Scalar:
+    def at_least(self, limit: Value | float) -> Value:
         return (self > limit).choose(self, limit)
 
-    def lowest_bit(self) -> Scalar:
-        return Scalar(self.program, self.program.builder.cttz(self.value, ir.IntType(1)(1)))
+    def lowest_bit(self) -> Value:
+        return self.emit("cttz", self.llvm, ir.IntType(1)(1))
 
-    def widened(self) -> Scalar:
-        """As an int64 or a float64."""
-        builder = self.program.builder
-        if isinstance(self.value.type, ir.IntType):
-            return Scalar(self.program, builder.sext(self.value, INDEX))
-        return Scalar(self.program, builder.fpext(self.value, ir.DoubleType()))
+    def astype(self, dtype: DTypeLike, is_signed: bool = True) -> Value:
+        goal = np.dtype(dtype)
+        is_narrower = 8 * goal.itemsize < self.size
+        if not self.is_whole:
+            instruction = "fptosi" if goal.kind != "f" else "fptrunc" if is_narrower else "fpext"
+        elif goal.kind == "f":
+            instruction = "sitofp" if is_signed else "uitofp"
+        else:
+            instruction = "trunc" if is_narrower else "sext" if is_signed else "zext"
+        return self.emit(instruction, self.llvm, llvm_type(goal, self.lanes))
+
+    def view(self, dtype: DTypeLike) -> Value:
+        """The same bits, in as many lanes of another type as they fill."""
+        lanes = self.lanes and self.lanes * self.size // (8 * np.dtype(dtype).itemsize)
+        return self.emit("bitcast", self.llvm, llvm_type(dtype, lanes))
+
+    def spread(self, lanes: int | None) -> Value:
+        """A vector with this scalar in every lane. A vector stays as it is."""
+        if self.lanes or not lanes:
+            return self
+        empty = ir.VectorType(self.llvm.type, lanes)(None)
+        return self.emit("insert_element", empty, self.llvm, LANE(0)).pick([0] * lanes)
+
+    def lane(self, position: int = 0) -> Value:
+        return self.emit("extract_element", self.llvm, LANE(position))
+
+    def with_lane(self, position: int, scalar: Value) -> Value:
+        return self.emit("insert_element", self.llvm, scalar.llvm, LANE(position))
+
+    def pick(self, positions: Iterable[int], following: Value | None = None) -> Value:
+        """A vector of these lanes. Those of the `following` vector are counted on."""
+        chosen = list(positions)
+        picks = ir.VectorType(LANE, len(chosen))(chosen)
+        return self.emit("shuffle_vector", self.llvm, (following or self).llvm, picks)
+
+    def folded(self, combine: Callable[[Value, Value], Value], lanes: int = 1) -> Value:
+        """A vector of so few lanes, by combining half with half."""
+        if (half := (self.lanes or 1) // 2) < lanes:
+            return self
+        halves = self.pick(range(half)), self.pick(range(half, 2 * half))
+        return combine(*halves).folded(combine, lanes)
+
+    def sum(self) -> Value:
+        return self.folded(Value.__add__).lane()
+
+    def bits(self) -> Value:
+        """A vector of truth values as an integer, lane 0 lowest."""
+        packed = self.emit("bitcast", self.llvm, ir.IntType(self.lanes))
+        return packed.astype(np.int64, is_signed=False)
+
+
+def any_lane(masks: Iterable[Value]) -> Value:
+    return ~reduce(operator.or_, masks).bits().equals(0)
+
+
+def pair_products(a: Value, b: Value) -> Value:
+    """Multiply in int32, and add neighboring lanes. Compilers know this as one instruction."""
+    products = a.astype(np.int32) * b.astype(np.int32)
+    even, odd = (products.pick(range(first, a.lanes or 1, 2)) for first in (0, 1))
+    return even + odd
+
+
+class Variable:
+    """A place for a value that changes in a loop or a branch. LLVM moves it to a register."""
+
+    def __init__(self, builder: Any, place: Any) -> None:
+        self.builder, self.place = builder, place
+
+    @property
+    def value(self) -> Value:
+        return Value(self.builder, self.builder.load(self.place))
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        self.builder.store(new.llvm, self.place)
 
 
 class Array:
-    """Memory that holds numbers of one type."""
+    """Memory that holds numbers of one type. A vector is stored from its index on."""
 
     def __init__(self, program: Program, pointer: Any, dtype: DTypeLike) -> None:
         self.program, self.pointer, self.dtype = program, pointer, np.dtype(dtype)
 
-    def _address(self, index: Scalar | int, lanes: int | None = None) -> Any:
+    def _address(self, index: Value | int, lanes: int | None = None) -> Any:
         builder = self.program.builder
-        offset = self.program.index(index).value
+        offset = self.program.value(index).llvm
         address = builder.gep(self.pointer, [offset], source_etype=llvm_type(self.dtype))
         return builder.bitcast(address, llvm_type(self.dtype, lanes).as_pointer())
 
-    def __add__(self, offset: Scalar | int) -> Array:
+    def __add__(self, offset: Value | int) -> Array:
         return Array(self.program, self._address(offset), self.dtype)
 
-    def __getitem__(self, index: Scalar | int) -> Scalar:
-        return Scalar(self.program, self.load(index, None))
+    def __getitem__(self, index: Value | int) -> Value:
+        return self.load(index, None)
 
-    def __setitem__(self, index: Scalar | int, value: Scalar) -> None:
-        self.store(index, value.value)
+    def __setitem__(self, index: Value | int, value: Value | float) -> None:
+        stored = self.program.value(value, self.dtype)
+        address = self._address(index, stored.lanes)
+        self.program.builder.store(stored.llvm, address, align=self.dtype.itemsize)
 
-    def load(self, index: Scalar | int, lanes: int | None) -> Any:
-        return self.program.builder.load(self._address(index, lanes), align=self.dtype.itemsize)
-
-    def load_where(self, index: Scalar, mask: Any) -> Any:
-        """The other lanes hold 0, and their memory is not touched."""
-        vector = llvm_type(self.dtype, mask.type.count)
-        name = f"llvm.masked.load.v{mask.type.count}{self.dtype.kind}{8 * self.dtype.itemsize}.p0"
-        address = self._address(index, mask.type.count)
+    def load(self, index: Value | int, lanes: int | None, mask: Value | None = None) -> Value:
+        """The lanes outside a mask hold 0, and their memory is not touched."""
+        builder, address = self.program.builder, self._address(index, lanes)
+        if mask is None:
+            return Value(builder, builder.load(address, align=self.dtype.itemsize))
+        name = f"llvm.masked.load.v{lanes}{self.dtype.kind}{8 * self.dtype.itemsize}.p0"
+        vector = llvm_type(self.dtype, lanes)
         return self.program.intrinsic(name, vector, address, LANE(1), mask, vector(None))
 
-    def prefetch(self, index: Scalar, for_writing: bool = False) -> None:
-        byte_pointer, module = ir.IntType(8).as_pointer(), self.program.module
-        signature = ir.FunctionType(ir.VoidType(), [byte_pointer, LANE, LANE, LANE])
-        prefetch = module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
-        address = self.program.builder.bitcast(self._address(index), byte_pointer)
-        self.program.builder.call(prefetch, [address, LANE(int(for_writing)), LANE(3), LANE(1)])
-
-    def store(self, index: Scalar | int, value: Any) -> None:
-        address = self._address(index, getattr(value.type, "count", None))
-        self.program.builder.store(value, address, align=self.dtype.itemsize)
+    def prefetch(self, index: Value, for_writing: bool = False) -> None:
+        address = self.program.builder.bitcast(self._address(index), ir.IntType(8).as_pointer())
+        settings = LANE(int(for_writing)), LANE(3), LANE(1)
+        self.program.intrinsic("llvm.prefetch.p0", ir.VoidType(), address, *settings)
 
 
 class Program:
@@ -164,69 +226,63 @@ class Program:
         self.builder.ret_void()
         return str(self.module), list(self._arguments)
 
-    def integer(self, name: str) -> Scalar:
+    def integer(self, name: str) -> Value:
         if name not in self._arguments:
             slot = self._entry.gep(self.function.args[0], [INDEX(len(self._arguments))])
             self._arguments[name] = self._entry.load(slot)
-        return Scalar(self, self._arguments[name])
+        return Value(self.builder, self._arguments[name])
 
-    def array(self, name: str, dtype: DTypeLike) -> Array:
-        pointer = self._entry.inttoptr(self.integer(name).value, llvm_type(dtype).as_pointer())
+    def array(self, name: str, dtype: DTypeLike = np.int64) -> Array:
+        pointer = self._entry.inttoptr(self.integer(name).llvm, llvm_type(dtype).as_pointer())
         return Array(self, pointer, dtype)
 
-    def index(self, value: Scalar | int) -> Scalar:
-        return value if isinstance(value, Scalar) else Scalar(self, INDEX(value))
+    def value(self, number: Any, dtype: DTypeLike = np.int64, lanes: int | None = None) -> Value:
+        """A constant: one number for all lanes, or a list. A `Value` stays as it is."""
+        if isinstance(number, Value):
+            return number
+        return Value(self.builder, llvm_type(dtype, lanes)(number))
 
-    def real(self, value: float) -> Scalar:
-        return Scalar(self, ir.DoubleType()(value))
+    def lane_numbers(self, lanes: int, dtype: DTypeLike = np.int32) -> Value:
+        return self.value(list(range(lanes)), dtype, lanes)
 
-    def scratch(self, dtype: DTypeLike, size: int = 1) -> Array:
+    def scratch(self, dtype: DTypeLike, size: int) -> Array:
         return Array(self, self._entry.alloca(llvm_type(dtype), size), dtype)
 
-    def variable(self, initial: Any) -> Any:
-        """A place for a value that changes in a loop or a branch. LLVM moves it to a register."""
-        place = self._entry.alloca(initial.type)
-        self.builder.store(initial, place)
-        return place
+    def variable(
+        self, initial: Value | float = 0, dtype: DTypeLike = np.int64, lanes: int | None = None
+    ) -> Variable:
+        first = self.value(initial, dtype, lanes)
+        variable = Variable(self.builder, self._entry.alloca(first.llvm.type))
+        variable.value = first
+        return variable
 
-    @contextmanager
-    def when(self, condition: Scalar, likely: bool | None = None) -> Iterator[None]:
-        with self.builder.if_then(condition.value, likely=likely):
-            yield
-
-    @contextmanager
-    def either(self, condition: Scalar) -> Iterator[tuple[Any, Any]]:
-        """Yields two blocks to enter in turn: for when the condition holds, and for when not."""
-        with self.builder.if_else(condition.value) as branches:
-            yield branches
-
-    def intrinsic(self, name: str, result: Any, *args: Any) -> Any:
+    def intrinsic(self, name: str, result: Any, *operands: Any) -> Value:
+        args = [operand.llvm if isinstance(operand, Value) else operand for operand in operands]
         signature = ir.FunctionType(result, [arg.type for arg in args])
         function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
-        return self.builder.call(function, args)
+        return Value(self.builder, self.builder.call(function, args))
 
-    def lane(self, vector: Any, position: int = 0) -> Scalar:
-        return Scalar(self, self.builder.extract_element(vector, LANE(position)))
+    def math(self, name: str, first: Value, *others: Value) -> Value:
+        """One of LLVM's functions whose operands and result all have one type."""
+        vector = f"v{first.lanes}" if first.lanes else ""
+        suffix = f"{vector}{'i' if first.is_whole else 'f'}{first.size}"
+        return self.intrinsic(f"llvm.{name}.{suffix}", first.llvm.type, first, *others)
 
-    def lanes_of(self, vector: Any, positions: Iterable[int]) -> Any:
-        chosen = list(positions)
-        return self.builder.shuffle_vector(vector, vector, ir.VectorType(LANE, len(chosen))(chosen))
+    def when(self, condition: Value, likely: bool | None = None) -> AbstractContextManager[None]:
+        return self.builder.if_then(condition.llvm, likely=likely)
 
-    def across(self, vector: Any, combine: Callable[[Any, Any], Any]) -> Scalar:
-        """All lanes combined into one value, half against half."""
-        while (half := vector.type.count // 2) > 0:
-            halves = (self.lanes_of(vector, range(at, at + half)) for at in (0, half))
-            vector = combine(*halves)
-        return self.lane(vector)
+    def either(self, condition: Value) -> AbstractContextManager[tuple[Any, Any]]:
+        """Yields two blocks to enter in turn: for when the condition holds, and for when not."""
+        return self.builder.if_else(condition.llvm)
 
     @contextmanager
     def repeat(self) -> Iterator[Any]:
         """An endless loop. It yields a function that leaves the loop unless a condition holds."""
         start, end = self.function.append_basic_block(), self.function.append_basic_block()
 
-        def only_while(condition: Scalar) -> None:
+        def only_while(condition: Value) -> None:
             rest = self.function.append_basic_block()
-            self.builder.cbranch(condition.value, rest, end)
+            self.builder.cbranch(condition.llvm, rest, end)
             self.builder.position_at_end(rest)
 
         self.builder.branch(start)
@@ -236,37 +292,25 @@ class Program:
         self.builder.position_at_end(end)
 
     @contextmanager
-    def loop(self, start: Scalar | int, stop: Scalar, step: Scalar | int = 1) -> Iterator[Scalar]:
-        counter = self.scratch(np.int64)
-        counter[0] = self.index(start)
+    def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
+        counter = self.variable(start)
         with self.repeat() as only_while:
-            position = counter[0]
+            position = counter.value
             only_while(position < stop)
             yield position
-            counter[0] = position + step
+            counter.value = position + step
 
     @contextmanager
-    def each_bit(self, bits: Scalar) -> Iterator[Scalar]:
-        remaining = self.scratch(np.int64)
-        remaining[0] = bits
+    def each_bit(self, bits: Value) -> Iterator[Value]:
+        remaining = self.variable(bits)
         with self.repeat() as only_while:
-            only_while(~remaining[0].equals(0))
-            yield remaining[0].lowest_bit()
-            remaining[0] = remaining[0] & (remaining[0] - 1)
+            only_while(~remaining.value.equals(0))
+            yield remaining.value.lowest_bit()
+            remaining.value &= remaining.value - 1
 
-    def splat(self, scalar: Scalar, lanes: int) -> Any:
-        """A vector with the scalar in every lane."""
-        empty = ir.VectorType(scalar.value.type, lanes)(None)
-        first = self.builder.insert_element(empty, scalar.value, LANE(0))
-        return self.builder.shuffle_vector(first, empty, ir.VectorType(LANE, lanes)(None))
-
-    def bits(self, mask: Any) -> Scalar:
-        """A vector of truth values as an integer, lane 0 lowest."""
-        packed = self.builder.bitcast(mask, ir.IntType(mask.type.count))
-        return Scalar(self, self.builder.zext(packed, INDEX))
-
-    def any_lane(self, masks: list[Any]) -> Scalar:
-        merged = masks[0]
-        for mask in masks[1:]:
-            merged = self.builder.or_(merged, mask)
-        return ~self.bits(merged).equals(0)
+    def vectors(self, width: Value, lanes: int) -> Iterator[tuple[Value, Value | None]]:
+        """Yield a column and a mask twice: in a loop over the whole vectors, and for the rest."""
+        with self.loop(0, width & -lanes, lanes) as column:
+            yield column, None
+        with self.when((rest := width & (lanes - 1)) > 0):
+            yield width & -lanes, self.lane_numbers(lanes, np.int64) < rest

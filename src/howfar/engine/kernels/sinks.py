@@ -11,13 +11,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from howfar.engine.kernels.jit import CACHE_LINE
-from howfar.engine.kernels.program import LANE, Array, Program, Scalar, llvm_type
+from howfar.engine.kernels.program import Array, Program, Value, any_lane
 
-Entry = tuple[Scalar, Scalar]
-_SIGNS = "<=", "<"  # where a tie wins, and where it loses
+Entry = tuple[Value, Value]
 
 
-def _before(first: Entry, second: Entry) -> Scalar:
+def _before(first: Entry, second: Entry) -> Value:
     return (first[0] < second[0]) | (first[0].equals(second[0]) & (first[1] < second[1]))
 
 
@@ -28,19 +27,19 @@ class Heap:
     program: Program
     scores: Array
     keys: Array
-    size: Scalar
+    size: Value
 
     @classmethod
-    def numbered(cls, program: Program, dtype: DTypeLike, number: Scalar) -> "Heap":
+    def numbered(cls, program: Program, dtype: DTypeLike, number: Value) -> "Heap":
         """One of the equal heaps that lie back to back in the kernel's arguments."""
         size = program.integer("heap_size")
-        scores, keys = program.array("heap_scores", dtype), program.array("heap_keys", np.int64)
+        scores, keys = program.array("heap_scores", dtype), program.array("heap_keys")
         return cls(program, scores + number * size, keys + number * size, size)
 
-    def __getitem__(self, place: Scalar | int) -> Entry:
+    def __getitem__(self, place: Value | int) -> Entry:
         return self.scores[place], self.keys[place]
 
-    def __setitem__(self, place: Scalar, entry: Entry) -> None:
+    def __setitem__(self, place: Value, entry: Entry) -> None:
         self.scores[place], self.keys[place] = entry
 
     def offer(self, entry: Entry) -> None:
@@ -54,25 +53,24 @@ class Heap:
             self[last] = self[0]
             self._replace_worst(displaced, last)
 
-    def _replace_worst(self, entry: Entry, size: Scalar) -> None:
-        hole = self.program.scratch(np.int64)
-        hole[0] = self.program.index(0)
+    def _replace_worst(self, entry: Entry, size: Value) -> None:
+        hole = self.program.variable(0)
         with self.program.repeat() as only_while:
-            left = hole[0] * 2 + 1
+            left = hole.value * 2 + 1
             only_while(left < size)
             right = (left + 1).at_most(size - 1)
             child = _before(self[left], self[right]).choose(right, left)
             only_while(_before(entry, self[child]))
-            self[hole[0]] = self[child]
-            hole[0] = child
-        self[hole[0]] = entry
+            self[hole.value] = self[child]
+            hole.value = child
+        self[hole.value] = entry
 
 
 def write_offers(program: Program, dtype: str) -> None:
     """Offer `count` entries, each to the heap that `heaps` names for it."""
     with program.loop(0, program.integer("count")) as at:
-        heap = Heap.numbered(program, dtype, program.array("heaps", np.int64)[at])
-        heap.offer((program.array("scores", dtype)[at], program.array("keys", np.int64)[at]))
+        heap = Heap.numbered(program, dtype, program.array("heaps")[at])
+        heap.offer((program.array("scores", dtype)[at], program.array("keys")[at]))
 
 
 def write_sort(program: Program, dtype: str) -> None:
@@ -81,62 +79,76 @@ def write_sort(program: Program, dtype: str) -> None:
         Heap.numbered(program, dtype, number).sort()
 
 
-# What a kernel does with a tile of scores while they are still in registers.
-#
-# Rows and columns count from the corner of the block that the kernel was called for.
+def _beats(scores: Value, worst: Value, wins_ties: Value) -> Value:
+    """The lanes that would enter a heap. Data full of ties would otherwise send all of them."""
+    return wins_ties.choose(scores <= worst, scores < worst)
 
 
+@dataclass
 class Sink(ABC):
-    """Writes the code that takes a tile's scores: whole if it can, and else lane by lane."""
+    """Writes the code that takes a tile's scores: whole if it can, and else lane by lane.
 
-    def __init__(self, program: Program, dtype: np.dtype[Any], lanes: int) -> None:
-        self.program, self.builder, self.dtype, self.lanes = program, program.builder, dtype, lanes
+    Rows and columns count from the corner of the block that the kernel was called for.
+    """
 
-    def expect(self, rows: list[Scalar], column: Scalar) -> None:  # noqa: B027 - optional
+    program: Program
+    dtype: np.dtype[Any]
+    barred: bool
+    """Whether a row leaves out those of its own group, and those before first_columns[row]."""
+    lanes: int = 1
+
+    def expect(self, rows: list[Value], column: Value) -> None:  # noqa: B027 - optional
         """Called before a tile is scored."""
 
     def take_tile(
-        self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
-    ) -> Scalar:
+        self, rows: list[Value], column: Value, scores: list[Value], whole: Value
+    ) -> Value:
         """Handle a tile with vector instructions. True if single lanes remain to be taken."""
-        masks = [self.wanted(row, column, vector) for row, vector in zip(rows, scores, strict=True)]
-        return self.program.any_lane(masks)
+        by_row = zip(rows, scores, strict=True)
+        return any_lane(self.within_limits(row, column, vector) for row, vector in by_row)
 
-    def limit(self, row: Scalar) -> Scalar:
-        raise NotImplementedError
+    def limit(self, row: Value) -> Value:
+        return self.program.value(np.inf, self.dtype)
 
-    def offer(self, row: Scalar, column: Scalar, score: Scalar, barred: bool) -> None:
+    def within_limits(self, row: Value, column: Value, scores: Value) -> Value:
+        """A quick test of every tile: the lanes that may be worth taking."""
+        return scores <= self.limit(row)
+
+    def wanted(self, row: Value, column: Value, scores: Value) -> Value:
+        """A closer test, of the tiles that have passed that one."""
+        return self.within_limits(row, column, scores)
+
+    def in_own_group(self, row: Value, column: Value, lanes: int | None = None) -> Value:
+        groups = self.program.array("right_groups").load(column, lanes)
+        return groups.equals(self.program.array("left_groups")[row])
+
+    def offer(self, row: Value, column: Value, score: Value) -> None:
         """Take one pair from a kernel that has no tiles, unless the pair is skipped."""
         program = self.program
         kept = column < row + program.integer("skip_from")
         kept |= row + program.integer("skip_to") <= column
-        if barred:
-            own_group = program.array("left_groups", np.int64)[row]
-            kept &= ~program.array("right_groups", np.int64)[column].equals(own_group)
-            kept &= program.array("first_columns", np.int64)[row] <= column
+        if self.barred:
+            kept &= ~self.in_own_group(row, column)
+            kept &= program.array("first_columns")[row] <= column
         with program.when(kept & (score <= self.limit(row))):
             self.take(row, column, score)
-        with program.when(kept & ~score.equals(score), likely=False):
-            program.array("undefined", np.int64)[row] = program.integer("first_column") + column
+        with program.when(kept & score.is_nan(), likely=False):
+            self.note_undefined(row, column)
+
+    def note_undefined(self, row: Value, column: Value) -> None:
+        self.program.array("undefined")[row] = self.program.integer("first_column") + column
 
     @abstractmethod
-    def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
-        """The lanes that may be worth taking."""
-
-    @abstractmethod
-    def take(self, row: Scalar, column: Scalar, score: Scalar) -> None: ...
+    def take(self, row: Value, column: Value, score: Value) -> None: ...
 
 
 class StoreSink(Sink):
     """Writes every score, to out[row_starts[row] + column]."""
 
-    def position_of(self, row: Scalar, column: Scalar) -> Scalar:
-        return self.program.array("row_starts", np.int64)[row] + column
+    def position_of(self, row: Value, column: Value) -> Value:
+        return self.program.array("row_starts")[row] + column
 
-    def limit(self, row: Scalar) -> Scalar:
-        return Scalar(self.program, llvm_type(self.dtype)(np.inf))
-
-    def expect(self, rows: list[Scalar], column: Scalar) -> None:
+    def expect(self, rows: list[Value], column: Value) -> None:
         """Fetch the output's cache lines while the fold runs, or the stores would wait for them."""
         out = self.program.array("out", self.dtype)
         for row in rows:
@@ -144,95 +156,63 @@ class StoreSink(Sink):
                 out.prefetch(self.position_of(row, column) + (lane + self.lanes), for_writing=True)
 
     def take_tile(
-        self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
-    ) -> Scalar:
+        self, rows: list[Value], column: Value, scores: list[Value], whole: Value
+    ) -> Value:
         with self.program.when(whole, likely=True):
             for row, vector in zip(rows, scores, strict=True):
-                self.program.array("out", self.dtype).store(self.position_of(row, column), vector)
+                self.take(row, column, vector)
         return ~whole
 
-    def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
-        return self.builder.fcmp_unordered("==", scores, scores)
+    def wanted(self, row: Value, column: Value, scores: Value) -> Value:
+        return self.program.value(True, bool, self.lanes)
 
-    def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
+    def take(self, row: Value, column: Value, score: Value) -> None:
         self.program.array("out", self.dtype)[self.position_of(row, column)] = score
 
 
 class BestSink(Sink):
     """Keeps the lowest scores in heaps: one for each row, or with `heap_step` 0, one for all."""
 
-    def _heap(self, row: Scalar) -> Heap:
+    def _heap(self, row: Value) -> Heap:
         return Heap.numbered(self.program, self.dtype, row * self.program.integer("heap_step"))
 
-    def _key(self, row: Scalar, column: Scalar) -> Scalar:
+    def _key(self, row: Value, column: Value) -> Value:
         return row * self.program.integer("key_step") + column + self.program.integer("first_key")
 
-    def take_tile(
-        self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
-    ) -> Scalar:
-        masks = [
-            self.builder.fcmp_ordered("<=", vector, self._worst(row))
-            for row, vector in zip(rows, scores, strict=True)
-        ]
-        return self.program.any_lane(masks)
-
-    def _worst(self, row: Scalar) -> Any:
-        return self.program.splat(self.limit(row), self.lanes)
-
-    def limit(self, row: Scalar) -> Scalar:
+    def limit(self, row: Value) -> Value:
         return self._heap(row).scores[0]
 
-    def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
-        # Data full of ties would otherwise send every lane to the heap.
-        wins_ties = self._key(row, column) < self._heap(row).keys[0]
-        masks = (self.builder.fcmp_ordered(sign, scores, self._worst(row)) for sign in _SIGNS)
-        return self.builder.select(wins_ties.value, *masks)
+    def wanted(self, row: Value, column: Value, scores: Value) -> Value:
+        worst, worst_key = self._heap(row)[0]
+        return _beats(scores, worst, self._key(row, column) < worst_key)
 
-    def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
+    def take(self, row: Value, column: Value, score: Value) -> None:
         self._heap(row).offer((score, self._key(row, column)))
 
 
+@dataclass
 class BestOfBoth(Sink):
     """As `BestSink`, into the heaps of both the row and the column.
 
     worst_scores and worst_keys repeat the top of every heap, side by side, for vector loads.
     """
 
-    def __init__(self, program: Program, dtype: np.dtype[Any], lanes: int) -> None:
-        super().__init__(program, dtype, lanes)
-        self.top, self.left = program.integer("first_row"), program.integer("first_column")
-        self.scores = program.array("worst_scores", dtype)
-        self.keys = program.array("worst_keys", np.int64)
+    def __post_init__(self) -> None:
+        self.top, self.left = map(self.program.integer, ("first_row", "first_column"))
+        self.scores = self.program.array("worst_scores", self.dtype)
+        self.keys = self.program.array("worst_keys")
 
-    def _limits(self, row: Scalar, column: Scalar) -> tuple[Any, Any]:
-        own = self.program.splat(self.scores[self.top + row], self.lanes)
-        return own, self.scores.load(self.left + column, self.lanes)
+    def within_limits(self, row: Value, column: Value, scores: Value) -> Value:
+        for_row = scores <= self.scores[self.top + row]
+        return for_row | (scores <= self.scores.load(self.left + column, self.lanes))
 
-    def take_tile(
-        self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
-    ) -> Scalar:
-        masks = [
-            self.builder.fcmp_ordered("<=", vector, limit)
-            for row, vector in zip(rows, scores, strict=True)
-            for limit in self._limits(row, column)
-        ]
-        return self.program.any_lane(masks)
+    def wanted(self, row: Value, column: Value, scores: Value) -> Value:
+        row, column = self.top + row, self.left + column
+        worst, worst_keys = (tops.load(column, self.lanes) for tops in (self.scores, self.keys))
+        for_row = _beats(scores, self.scores[row], column < self.keys[row])
+        return for_row | _beats(scores, worst, row < worst_keys)
 
-    def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
-        key, keys = self.top + row, self.keys.load(self.left + column, self.lanes)
-        wins_ties = (
-            (self.left + column < self.keys[key]).value,
-            self.builder.icmp_signed("<", self.program.splat(key, self.lanes), keys),
-        )
-        masks = (
-            self.builder.select(
-                wins, *(self.builder.fcmp_ordered(s, scores, limit) for s in _SIGNS)
-            )
-            for wins, limit in zip(wins_ties, self._limits(row, column), strict=True)
-        )
-        return self.builder.or_(*masks)
-
-    def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
+    def take(self, row: Value, column: Value, score: Value) -> None:
         both = self.top + row, self.left + column
         for owner, other in (both, both[::-1]):
             with self.program.when(score <= self.scores[owner]):
@@ -244,19 +224,15 @@ class BestOfBoth(Sink):
 class Collect(Sink):
     """Lists the scores up to limits[row]. It counts on past `capacity`, and writes no further."""
 
-    def limit(self, row: Scalar) -> Scalar:
+    def limit(self, row: Value) -> Value:
         return self.program.array("limits", self.dtype)[row]
 
-    def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
-        limit = self.program.splat(self.limit(row), self.lanes)
-        return self.builder.fcmp_ordered("<=", scores, limit)
-
-    def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
-        count = self.program.array("count", np.int64)
+    def take(self, row: Value, column: Value, score: Value) -> None:
+        count = self.program.array("count")
         place = count[0]
         with self.program.when(place < self.program.integer("capacity")):
-            self.program.array("found_rows", np.int64)[place] = row
-            self.program.array("found_columns", np.int64)[place] = column
+            self.program.array("found_rows")[place] = row
+            self.program.array("found_columns")[place] = column
             self.program.array("found_scores", self.dtype)[place] = score
         count[0] = place + 1
 
@@ -264,18 +240,13 @@ class Collect(Sink):
 class _ByLane(Sink):
     """Keeps a vector for each row. It is for two different sides: no pair may be skipped."""
 
-    def _kept(self, row: Scalar) -> Array:
+    def _kept(self, row: Value) -> Array:
         return self.program.array("lane_scores", self.dtype) + row * self.lanes
 
-    def _columns_from(self, first: Scalar) -> Any:
-        narrow = Scalar(self.program, self.builder.trunc(first.value, LANE))
-        offsets = llvm_type(np.int32, self.lanes)(list(range(self.lanes)))
-        return self.builder.add(self.program.splat(narrow, self.lanes), offsets)
+    def _columns_from(self, first: Value) -> Value:
+        return first.astype(np.int32) + self.program.lane_numbers(self.lanes)
 
-    def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
-        return llvm_type(bool, self.lanes)(None)
-
-    def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
+    def take(self, row: Value, column: Value, score: Value) -> None:
         """Never reached: whole vectors are taken."""
 
 
@@ -283,16 +254,16 @@ class LaneMinimum(_ByLane):
     """Spare lanes of the last panel repeat its last item, under columns that do not exist."""
 
     def take_tile(
-        self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
-    ) -> Scalar:
+        self, rows: list[Value], column: Value, scores: list[Value], whole: Value
+    ) -> Value:
         kept = [self._kept(row).load(0, self.lanes) for row in rows]
-        lower = [self.builder.fcmp_ordered("<", *two) for two in zip(scores, kept, strict=True)]
-        with self.program.when(self.program.any_lane(lower)):
+        lower = [new < old for new, old in zip(scores, kept, strict=True)]
+        with self.program.when(any_lane(lower)):
             columns = self._columns_from(column + self.program.integer("first_column"))
             for row, mask, new, old in zip(rows, lower, scores, kept, strict=True):
-                self._kept(row).store(0, self.builder.select(mask, new, old))
-                own = self.program.array("lane_columns", np.int32) + row * self.lanes
-                own.store(0, self.builder.select(mask, columns, own.load(0, self.lanes)))
+                self._kept(row)[0] = mask.choose(new, old)
+                kept_columns = self.program.array("lane_columns", np.int32) + row * self.lanes
+                kept_columns[0] = mask.choose(columns, kept_columns.load(0, self.lanes))
         return whole & 0
 
 
@@ -300,43 +271,36 @@ class LaneSum(_ByLane):
     """Adds each score to its lane's total."""
 
     def take_tile(
-        self, rows: list[Scalar], column: Scalar, scores: list[Any], whole: Scalar
-    ) -> Scalar:
-        beyond = self._columns_from(column - self.program.integer("columns"))
-        real = self.builder.icmp_signed("<", beyond, beyond.type(None))
+        self, rows: list[Value], column: Value, scores: list[Value], whole: Value
+    ) -> Value:
+        exists = self._columns_from(column - self.program.integer("columns")) < 0
         # All loads come first, since the last tile of a block repeats its last row.
         kept = [self._kept(row).load(0, self.lanes) for row in rows]
         for row, new, old in zip(rows, scores, kept, strict=True):
-            self._kept(row).store(0, self.builder.select(real, self.builder.fadd(old, new), old))
+            self._kept(row)[0] = exists.choose(old + new, old)
         return whole & 0
 
 
 class CheapestSink(Sink):
     """Keeps each row's lowest score - duals[column], in float64, with ties in a shuffled order."""
 
-    def _heap(self, row: Scalar) -> Heap:
+    def _heap(self, row: Value) -> Heap:
         return Heap.numbered(self.program, np.float64, row)
 
-    def _reduced(self, scores: Any, column: Scalar, lanes: int | None) -> Any:
-        if self.dtype != np.float64:
-            scores = self.builder.fpext(scores, llvm_type(np.float64, lanes))
-        return self.builder.fsub(
-            scores, self.program.array("duals", np.float64).load(column, lanes)
-        )
+    def _reduced(self, scores: Value, column: Value) -> Value:
+        duals = self.program.array("duals", np.float64).load(column, scores.lanes)
+        return scores.astype(np.float64) - duals
 
-    def limit(self, row: Scalar) -> Scalar:
+    def limit(self, row: Value) -> Value:
         """The heap's worst plus the highest dual, rounded well up."""
         worst, highest = self._heap(row).scores[0], self.program.array("highest", np.float64)[0]
-        real = self.program.real
-        sizes = worst.at_least(worst * real(-1)) + highest.at_least(highest * real(-1))
-        limit = worst + highest + sizes * real(4 * float(np.finfo(self.dtype).eps))
-        return Scalar(self.program, self.builder.fptrunc(limit.value, llvm_type(self.dtype)))
+        sizes = worst.at_least(worst * -1) + highest.at_least(highest * -1)
+        return (worst + highest + sizes * (4 * float(np.finfo(self.dtype).eps))).astype(self.dtype)
 
-    def wanted(self, row: Scalar, column: Scalar, scores: Any) -> Any:
-        worst = self.program.splat(self._heap(row).scores[0], self.lanes)
-        return self.builder.fcmp_ordered("<=", self._reduced(scores, column, self.lanes), worst)
+    def within_limits(self, row: Value, column: Value, scores: Value) -> Value:
+        return self._reduced(scores, column) <= self._heap(row).scores[0]
 
-    def take(self, row: Scalar, column: Scalar, score: Scalar) -> None:
-        turn = self.program.array("row_keys", np.int64)[row]
-        key = (turn + self.program.array("column_keys", np.int64)[column]) & (2**62 - 1)
-        self._heap(row).offer((Scalar(self.program, self._reduced(score.value, column, None)), key))
+    def take(self, row: Value, column: Value, score: Value) -> None:
+        turn = self.program.array("row_keys")[row]
+        key = (turn + self.program.array("column_keys")[column]) & (2**62 - 1)
+        self._heap(row).offer((self._reduced(score, column), key))

@@ -3,13 +3,11 @@
 One vector holds the bounds of all the children of a cell, and one the scores of a whole leaf.
 """
 
-from typing import Any
-
 import numpy as np
 
-from howfar.engine.kernels.expr import End, Expr, parameter
-from howfar.engine.kernels.lower import Lowering, Widths
-from howfar.engine.kernels.program import INDEX, LANE, Program, Scalar, llvm_type
+from howfar.engine.kernels.expr import Expr, parameter
+from howfar.engine.kernels.lower import Widths, evaluate, over_panel
+from howfar.engine.kernels.program import Program, Value
 from howfar.engine.kernels.sinks import Sink
 
 FAN = 16
@@ -27,13 +25,13 @@ def _ranked(value: Expr) -> Expr:
 
 def write_walk(
     program: Program,
+    sink_type: type[Sink],
+    barred: bool,
     formula: Expr,
     bound: Expr,
     reach: Expr,
-    sink_type: type[Sink],
     leaf_size: int,
     widths: Widths,
-    barred: bool,
 ) -> None:
     """Walk for the rows queries[position[0]:rows], until `budget` steps are spent.
 
@@ -43,85 +41,64 @@ def write_walk(
     The cells of each depth start at panel firsts[depth], and there are counts[depth] of them.
     The items lie in the leaves in the `order` given, which is filled up with -1.
     """
-    builder, sink = program.builder, sink_type(program, formula.dtype, leaf_size)
-    position, state = program.array("position", np.int64), program.scratch(np.int64, 4)
-    depth, cell, spent, radius = (state + at for at in range(4))
+    sink, position = sink_type(program, formula.dtype, barred), program.array("position")
+    depth, cell, spent, radius = (program.variable(0) for _ in range(4))
     waiting = program.scratch(np.int32, _DEEPEST * FAN)
-    numbers = llvm_type(np.int32, FAN)(list(range(FAN)))
-
-    def lowering(source: str, panel: Scalar, lanes: int) -> Lowering:
-        def read(side: End, part: str, dtype: np.dtype[Any], _: int, at: Scalar) -> Any:
-            if part == "limit":
-                return program.splat(sink.limit(row), lanes)
-            width = widths.of(program, part)
-            if side == "left":
-                return program.splat(program.array(f"left.{part}", dtype)[row * width + at], lanes)
-            values = program.array(f"{source}.{part}", dtype)
-            return values.load((panel * width + at) * lanes, lanes)
-
-        return Lowering(program, read, 1, lanes, widths)
+    numbers, none_left = program.lane_numbers(FAN), program.value(_SPENT, np.int32, FAN)
 
     def measure_radius() -> None:
-        radius[0] = program.lane(lowering("", row, 1).tile(_ranked(reach))[0]).widened() | (FAN - 1)
+        rank = evaluate(program, _ranked(reach), {"limit": sink.limit(row)})
+        radius.value = rank.astype(np.int64) | (FAN - 1)
 
     def list_children() -> None:
-        panel = program.array("firsts", np.int64)[depth[0]] + cell[0]
-        ranks = lowering("cells", panel, FAN).tile(_ranked(bound) & -FAN)[0]
-        existing = (program.array("counts", np.int64)[depth[0]] - cell[0] * FAN).at_most(FAN)
-        last = program.splat(Scalar(program, builder.trunc(existing.value, LANE)), FAN)
-        exists = builder.icmp_signed("<", numbers, last)
-        waiting.store(
-            depth[0] * FAN, builder.select(exists, builder.or_(ranks, numbers), none_left)
-        )
+        panel = program.array("firsts")[depth.value] + cell.value
+        lowering = over_panel(sink, [row], panel * FAN, FAN, widths, "left", "cells")
+        ranks = lowering.tile(_ranked(bound) & -FAN)[0]
+        existing = (program.array("counts")[depth.value] - cell.value * FAN).at_most(FAN)
+        exists = numbers < existing.astype(np.int32)
+        waiting[depth.value * FAN] = exists.choose(ranks | numbers, none_left)
 
-    def score_leaf(leaf: Scalar) -> None:
-        position[1] = position[1] + 1
-        with lowering("right", leaf, leaf_size).scores(formula) as (scores,):
+    def score_leaf(first: Value) -> None:
+        position[1] += 1
+        lowering = over_panel(sink, [row], first, leaf_size, widths, "left", "right")
+        with lowering.scores(formula) as (scores,):
             spilled = program.scratch(formula.dtype, leaf_size)
-            spilled.store(0, scores)
-            limits = program.splat(sink.limit(row), leaf_size)
-            with program.each_bit(
-                program.bits(builder.fcmp_unordered("<=", scores, limits))
-            ) as lane:
-                column = program.array("order", np.int64)[leaf * leaf_size + lane]
+            spilled[0] = scores
+            with program.each_bit((~(scores > sink.limit(row))).bits()) as lane:
+                column = program.array("order")[first + lane]
                 with program.when(column > -1):
-                    sink.offer(row, column, spilled[lane], barred)
-            spent[0] = spent[0] + 4
+                    sink.offer(row, column, spilled[lane])
+            spent.value += 4
             measure_radius()
 
-    none_left = llvm_type(np.int32, FAN)([_SPENT] * FAN)
-    spent[0] = program.index(0)
+    def enter(child: Value) -> None:
+        spent.value += 1
+        with program.either(depth.value.equals(program.integer("deepest"))) as (leaf, inner):
+            with leaf:
+                score_leaf(child * leaf_size)
+            with inner:
+                depth.value, cell.value = depth.value + 1, child
+                list_children()
+
+    rows, budget = map(program.integer, ("rows", "budget"))
     with program.repeat() as only_while:
-        only_while((position[0] < program.integer("rows")) & (spent[0] < program.integer("budget")))
-        row = program.array("queries", np.int64)[position[0]]
-        position[0] = position[0] + 1
-        depth[0] = cell[0] = program.index(0)
+        only_while((position[0] < rows) & (spent.value < budget))
+        row = program.array("queries")[position[0]]
+        position[0] += 1
+        depth.value = cell.value = program.value(0)
         measure_radius()
         list_children()
         with program.repeat() as while_walking:
-            while_walking(depth[0] > -1)
-            ranks = waiting.load(depth[0] * FAN, FAN)
-            lowest = program.across(
-                ranks, lambda a, b: builder.select(builder.icmp_signed("<", a, b), a, b)
-            )
-            is_open = (lowest.widened() <= radius[0]) & (lowest < _SPENT)
+            while_walking(depth.value > -1)
+            ranks = waiting.load(depth.value * FAN, FAN)
+            lowest = ranks.folded(Value.at_most).lane()
+            is_open = (lowest.astype(np.int64) <= radius.value) & (lowest < _SPENT)
             with program.either(is_open) as (downward, upward):
                 with downward:
-                    taken = builder.icmp_signed("==", ranks, program.splat(lowest, FAN))
-                    waiting.store(depth[0] * FAN, builder.select(taken, none_left, ranks))
-                    child = cell[0] * FAN + (lowest.widened() & (FAN - 1))
-                    spent[0] = spent[0] + 1
-                    with program.either(depth[0].equals(program.integer("deepest"))) as (
-                        leaf,
-                        inner,
-                    ):
-                        with leaf:
-                            score_leaf(child)
-                        with inner:
-                            depth[0], cell[0] = depth[0] + 1, child
-                            list_children()
+                    waiting[depth.value * FAN] = ranks.equals(lowest).choose(none_left, ranks)
+                    enter(cell.value * FAN + (lowest.astype(np.int64) & (FAN - 1)))
                 with upward:
-                    depth[0], cell[0] = depth[0] - 1, cell[0] >> FAN.bit_length() - 1
+                    depth.value, cell.value = depth.value - 1, cell.value >> FAN.bit_length() - 1
 
 
 def write_split_keys(program: Program, dtype: str) -> None:
@@ -130,36 +107,31 @@ def write_split_keys(program: Program, dtype: str) -> None:
     A key holds its point's position in the bits of `mask`, and the coordinate above those.
     """
     count, size, width, mask = map(program.integer, ("count", "size", "width", "mask"))
-    points, keys = program.array("points", dtype), program.array("keys", np.int64)
-    builder = program.builder
+    points, keys = program.array("points", dtype), program.array("keys")
 
-    def coordinate(place: Scalar, axis: Scalar) -> Scalar:
-        return points[(keys[place] & mask) * width + axis].widened()
+    def coordinate(place: Value, axis: Value) -> Value:
+        return points[(keys[place] & mask) * width + axis].astype(np.float64)
 
     with program.loop(0, count, size) as start:
         stop = (start + size).at_most(count)
         stride = ((stop - start) >> _SAMPLED.bit_length() - 1).at_least(1)
-        widest, chosen = program.scratch(np.float64), program.scratch(np.int64)
-        widest[0], chosen[0] = program.real(-1), program.index(0)
+        widest, chosen = program.variable(-1, np.float64), program.variable(0)
         with program.loop(0, width) as axis:
-            sums, origin = program.scratch(np.float64, 3), coordinate(start, axis)
-            sums[0] = sums[1] = sums[2] = program.real(0)
+            origin = coordinate(start, axis)
+            sampled, total, squares = (program.variable(0, np.float64) for _ in range(3))
             with program.loop(start, stop, stride) as place:
                 gap = coordinate(place, axis) - origin
-                sums[0], sums[1], sums[2] = (
-                    sums[0] + program.real(1),
-                    sums[1] + gap,
-                    sums[2] + gap * gap,
-                )
-            spread = sums[0] * sums[2] - sums[1] * sums[1]
-            chosen[0] = (spread > widest[0]).choose(axis, chosen[0])
-            widest[0] = spread.at_least(widest[0])
+                sampled.value += 1
+                total.value += gap
+                squares.value += gap * gap
+            spread = sampled.value * squares.value - total.value * total.value
+            chosen.value = (spread > widest.value).choose(axis, chosen.value)
+            widest.value = spread.at_least(widest.value)
 
         # Measured from a point of the cell, the coordinates can spare their lowest bits.
-        origin = coordinate(start, chosen[0])
+        origin = coordinate(start, chosen.value)
         with program.loop(start, stop) as place:
-            gap = coordinate(place, chosen[0]) - origin
-            bits = Scalar(program, builder.bitcast(gap.value, INDEX))
+            bits = (coordinate(place, chosen.value) - origin).view(np.int64)
             in_order = bits ^ ((bits >> 63) & (2**63 - 1))
             keys[place] = (in_order & ~mask) | (keys[place] & mask)
 
@@ -171,50 +143,45 @@ def write_value_splits(program: Program) -> None:
     deviation. Unlike a median, that never cuts through the points that share a category.
     """
     size, width = program.integer("size"), program.integer("width")
-    points, order = program.array("points", np.float32), program.array("order", np.int64)
-    ends, cursor = program.array("ends", np.int8), program.scratch(np.int64, 3)
-    chosen, front = cursor + 1, cursor + 2
-    stops, depth = program.scratch(np.int64, _MOST_SPLITS), program.scratch(np.int64)
-    sums, best, zero = (
-        program.scratch(np.float64, 3),
-        program.scratch(np.float64, 2),
-        program.real(0),
-    )
+    points, order = program.array("points", np.float32), program.array("order")
+    stops = program.scratch(np.int64, _MOST_SPLITS)
 
-    def coordinate(place: Scalar, axis: Scalar) -> Scalar:
-        return points[order[place] * width + axis].widened()
+    def coordinate(place: Value, axis: Value) -> Value:
+        return points[order[place] * width + axis].astype(np.float64)
 
-    def choose_axis(start: Scalar, stop: Scalar) -> None:
+    def axis_and_mean(start: Value, stop: Value) -> tuple[Value, Value]:
         stride = ((stop - start) >> _SAMPLED.bit_length() - 2).at_least(1)
-        best[0], best[1], chosen[0] = zero, zero, program.index(0)
+        widest, middle = program.variable(0, np.float64), program.variable(0, np.float64)
+        chosen = program.variable(0)
         with program.loop(0, width) as axis:
-            sums[0] = sums[1] = sums[2] = zero
+            sampled, total, deviation = (program.variable(0, np.float64) for _ in range(3))
             with program.loop(start, stop, stride) as place:
-                sums[0], sums[1] = sums[0] + program.real(1), sums[1] + coordinate(place, axis)
-            mean = Scalar(program, program.builder.fdiv(sums[1].value, sums[0].value))
+                sampled.value += 1
+                total.value += coordinate(place, axis)
+            mean = total.value / sampled.value
             with program.loop(start, stop, stride) as place:
-                sums[2] = sums[2] + (coordinate(place, axis) - mean).at_least(zero)
-            with program.when(sums[2] > best[0]):
-                best[0], best[1], chosen[0] = sums[2], mean, axis
+                deviation.value += (coordinate(place, axis) - mean).at_least(0)
+            with program.when(deviation.value > widest.value):
+                widest.value, middle.value, chosen.value = deviation.value, mean, axis
+        return chosen.value, middle.value
 
-    def split(start: Scalar, stop: Scalar) -> Scalar:
-        choose_axis(start, stop)
-        front[0] = start
+    def split(start: Value, stop: Value) -> Value:
+        (axis, mean), front = axis_and_mean(start, stop), program.variable(start)
         with program.loop(start, stop) as place:
-            is_low, moved = coordinate(place, chosen[0]) <= best[1], order[place]
-            order[place], order[front[0]] = order[front[0]], moved
-            front[0] = is_low.choose(front[0] + 1, front[0])
-        is_split = (front[0] > start) & (front[0] < stop) & (depth[0] < _MOST_SPLITS // 2)
-        return is_split.choose(front[0], (start + stop) >> 1)
+            is_low, moved = coordinate(place, axis) <= mean, order[place]
+            order[place], order[front.value] = order[front.value], moved
+            front.value = is_low.choose(front.value + 1, front.value)
+        is_split = (front.value > start) & (front.value < stop) & (depth.value < _MOST_SPLITS // 2)
+        return is_split.choose(front.value, (start + stop) >> 1)
 
-    cursor[0], depth[0], stops[0] = program.index(0), program.index(0), program.integer("count")
+    cursor, depth, stops[0] = program.variable(0), program.variable(0), program.integer("count")
     with program.repeat() as only_while:
-        only_while(depth[0] > -1)
-        start, stop = cursor[0], stops[depth[0]]
+        only_while(depth.value > -1)
+        start, stop = cursor.value, stops[depth.value]
         with program.either(stop - start > size) as (too_large, small):
             with too_large:
-                stops[depth[0] + 1] = split(start, stop)
-                depth[0] = depth[0] + 1
+                stops[depth.value + 1] = split(start, stop)
+                depth.value += 1
             with small:
-                ends[stop] = Scalar(program, llvm_type(np.int8)(1))
-                cursor[0], depth[0] = stop, depth[0] - 1
+                program.array("ends", np.int8)[stop] = 1
+                cursor.value, depth.value = stop, depth.value - 1

@@ -1,6 +1,8 @@
 """What every scorer offers, and how tiles are cut to the memory budget and run on threads."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,8 +14,6 @@ from howfar.engine.kernels.dense import TILE_ROWS
 from howfar.engine.reducers import SMALL_WORK, TASK_WORK, Everything, Reducer, Skip, Tile
 
 _BLOCK_BYTES = 8_000_000
-
-
 _FEWEST_ROWS, _MANY_ROWS = 32, 2000  # the left side is encoded again for each block
 
 
@@ -39,12 +39,9 @@ class Scorer(ABC):
 
     def run(self, reducer: Reducer, skip: Skip) -> Indices:
         """Feed the reducer. Returns, for each row, a column that gave NaN, or -1."""
-        half = reducer.from_half(skip, self.pair_work, self.fuses) if self.mirrors else None
-        if half is None:
-            return self.feed(reducer, skip)
-        undefined = self.feed(half.reducer, half.skip)
-        half.finish()
-        return undefined
+        if self.mirrors:
+            return reducer.fill_symmetric(self.feed, skip, self.pair_work, self.fuses)
+        return self.feed(reducer, skip)
 
     @abstractmethod
     def feed(self, reducer: Reducer, skip: Skip) -> Indices:
@@ -57,6 +54,20 @@ class Scorer(ABC):
     @abstractmethod
     def paired(self, rows: Indices, columns: Indices) -> Scores:
         """The scores of listed pairs, with the same bits as `run` gives them."""
+
+
+@dataclass(eq=False)
+class Shortcut(Scorer):
+    """Gives the scores of `plain`, but feeds a reducer without a look at every pair."""
+
+    plain: Scorer
+
+    def __post_init__(self) -> None:
+        plain = self.plain
+        self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        return self.plain.paired(rows, columns)
 
 
 class TileScorer(Scorer):
@@ -160,14 +171,19 @@ def all_scores(scorer: Scorer) -> Scores:
 
 
 def feed_block(
-    scorer: Scorer, rows: Indices, columns: Indices, reducer: Reducer, skip: Skip
-) -> Indices:
-    """Feed a reducer from a scorer whose sides hold only these of its rows and columns.
-
-    Returns what `Scorer.run` would for those rows.
-    """
+    scorer: Scorer, rows: Indices, columns: Indices, reducer: Reducer, whole: Tile
+) -> None:
+    """Feed a reducer from a scorer whose sides hold only these rows and columns of the whole."""
     own, merge = reducer.for_block(rows, columns)(), partial(reducer.merge, rows, columns)
     own.spill_to(merge)
-    partners = scorer.run(own, skip.among(rows, columns))
+    partners = scorer.run(own, whole.skip.among(rows, columns))
     merge(own.found())
-    return np.where(partners >= 0, columns[partners], -1)
+    whole.undefined[rows[partners >= 0]] = columns[partners[partners >= 0]]
+
+
+def in_spans(
+    score: Callable[[Indices, Indices], Scores], rows: Indices, columns: Indices, step: int
+) -> Scores:
+    """Score listed pairs on the threads, so many at a time."""
+    spans = resources.spans(0, len(rows), step)
+    return np.concatenate([[], *resources.run(lambda at: score(rows[at], columns[at]), spans)])

@@ -13,7 +13,7 @@ from howfar.core.arrays import Floats, Indices, Scores
 from howfar.engine.best import Best
 from howfar.engine.kernels.expr import Parts
 from howfar.engine.reducers import TASK_WORK, Reducer, Tile, collect, count_within, positions
-from howfar.engine.scorers.base import TileScorer
+from howfar.engine.scorers.base import TileScorer, in_spans
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.trees import TreeScorer
 from howfar.engine.sides import DenseSide, Side
@@ -34,12 +34,10 @@ def _batch_size(exact_work: int) -> int:
 
 
 def in_batches(exact: Exact, rows: Indices, columns: Indices, exact_work: int) -> Scores:
-    def score(span: slice) -> Scores:
-        return exact(rows[span], columns[span], np.full(len(rows[span]), np.inf))
+    def score(rows: Indices, columns: Indices) -> Scores:
+        return exact(rows, columns, np.full(len(rows), np.inf))
 
-    return np.concatenate(
-        [[], *resources.run(score, resources.spans(0, len(rows), _batch_size(exact_work)))]
-    )
+    return in_spans(score, rows, columns, _batch_size(exact_work))
 
 
 class Bound(NamedTuple):
@@ -90,10 +88,7 @@ class BoundedScorer(TileScorer):
         if limits is None:
             self._score(tile, reducer, *tile.every_pair())
             return
-        if self.tree is None:
-            scan = self.bound.scanner(tile, prepared())
-        else:
-            scan = self.tree.scanner(tile, None)
+        scan = self.tree.scanner(tile) if self.tree else self.bound.scanner(tile, prepared())
         done = np.empty(0, np.int64)
         if reducer.row_quota is not None and np.isposinf(limits).any():
             # The pairs with the lowest bounds are scored first, which gives the rest a limit.
@@ -134,9 +129,8 @@ class BoundedScorer(TileScorer):
             if bounds is not None:
                 alive = bounds[span] <= limits
                 rows, columns, limits = rows[alive], columns[alive], limits[alive]
-            reducer.deliver(
-                tile, rows, columns, self.exact(rows, columns, limits).astype(self.dtype)
-            )
+            scores = self.exact(rows, columns, limits).astype(self.dtype)
+            reducer.deliver(tile, rows, columns, scores)
 
 
 class Outside(Protocol):
@@ -156,7 +150,7 @@ class OutsideScorer(TileScorer):
     def __init__(self, source: Outside, left: Side, right: Side) -> None:
         self.source, self.left, self.right = source, left, right
         self.shape, self.dtype = (len(left), len(right)), np.dtype(np.float64)
-        most = min(_MOST_PAIRS, resources.current().memory // (64 * resources.threads()))
+        most = min(_MOST_PAIRS, resources.fitting(64))
         self.pair_work = max(source.pair_work(left, right), TASK_WORK // most)
         self.item_bytes = 2000  # which keeps tiles about square
 
@@ -166,8 +160,5 @@ class OutsideScorer(TileScorer):
         reducer.take_block(tile, self.source.tile(self.left, self.right, tile, limit))
 
     def paired(self, rows: Indices, columns: Indices) -> Scores:
-        spans = resources.spans(0, len(rows), 1 + TASK_WORK // (20 * self.pair_work))
-        scores = resources.run(
-            lambda at: self.source.paired(self.left, self.right, rows[at], columns[at]), spans
-        )
-        return np.concatenate([[], *scores])
+        score = partial(self.source.paired, self.left, self.right)
+        return in_spans(score, rows, columns, 1 + TASK_WORK // (20 * self.pair_work))

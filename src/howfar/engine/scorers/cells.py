@@ -20,14 +20,13 @@ from howfar.core.arrays import Floats, Indices, Scores
 from howfar.engine.best import Best
 from howfar.engine.kernels import expr
 from howfar.engine.kernels.cells import GROUP_LANES, MOST_IN_A_GROUP, cell_lanes, write_cells
-from howfar.engine.kernels.dense import as_panels
+from howfar.engine.kernels.dense import in_panels
 from howfar.engine.kernels.expr import Expr, Parts, cell, item
-from howfar.engine.kernels.jit import kernel
-from howfar.engine.reducers import Reducer, Skip, Tile, as_score, scan_into
-from howfar.engine.scorers.base import Scorer, all_scores
+from howfar.engine.reducers import Reducer, Scan, Skip, Tile, as_score, scan_into
+from howfar.engine.scorers.base import Scorer, Shortcut, all_scores
 from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter, for_squares
-from howfar.engine.scorers.folds import FoldScorer, named
-from howfar.engine.sides import DenseSide, filled, in_runs, spread_over
+from howfar.engine.scorers.folds import FoldScorer
+from howfar.engine.sides import DenseSide, filled, in_runs, named, spread_over, widths_of
 
 _CELL_AXES, _ROWS_IN_A_CELL = 16, 128
 _ROWS_FOR_EACH_CENTRE, _ROUNDS = 24, 3  # of the sample that k-means runs on
@@ -170,18 +169,14 @@ class Cells:
         np.maximum.at(radii, homes, np.sqrt(squares) * (1 + _SLACK) + 1e-15)
         np.maximum.at(doubts, homes, short.doubts)
         rounding = for_squares(short.rows[spread_over(side, SAMPLE_ROWS)], None, False)
-        panels = {
-            name: as_panels(part, cell_lanes())
-            for name, part in short.rounded(rounding, items, "right").items()
-        }
+        panels = in_panels(short.rounded(rounding, items, "right"), cell_lanes())
         encode = partial(_rounded_at, whole, side, items)
         rounded = DenseSide(len(items), encode, side.raw_bytes).whole
         arguments: dict[str, Any] = {"order": order, "cell_starts": starts, "cells": len(centres)}
         arguments |= named("cell", {"point": centres, "radius": radii, "doubt": doubts})
         arguments |= named("short.right", panels) | named("right", rounded)
-        widths = dict.fromkeys(("radius", "doubt", "apart", "to_home"), 1)
-        widths |= {name: part.shape[1] for name, part in panels.items()}
-        arguments |= {f"width.{name}": size for name, size in widths.items()}
+        widths = dict.fromkeys(("radius", "doubt", "apart", "to_home"), 1) | widths_of(panels)
+        arguments |= named("width", widths)
         arguments |= {"width.point": centres.shape[1], "whole_width": rounded["coarse"].shape[1]}
         return cls(turn, short, centres, (homes, squares), (rounding, whole), arguments)
 
@@ -240,37 +235,34 @@ class Prospect(NamedTuple):
         return (short + 3 * self.width + whole) * len(right) + queries
 
 
-class CellScorer(Scorer):
-    """Gives the bounds of `tiled`, for the pairs that the cells cannot rule out."""
+@dataclass(eq=False)
+class CellScorer(Shortcut):
+    """Gives the bounds of `plain`, for the pairs that the cells cannot rule out."""
 
-    def __init__(self, tiled: FoldScorer, left: DenseSide, cells: Cells, is_alone: bool) -> None:
-        self.tiled, self.left, self.cells, self.is_alone = tiled, left, cells, is_alone
-        self.shape, self.dtype, self.pair_work = tiled.shape, tiled.dtype, tiled.pair_work
-
-    def paired(self, rows: Indices, columns: Indices) -> Scores:
-        return self.tiled.paired(rows, columns)
+    left: DenseSide
+    cells: Cells
+    is_alone: bool
 
     def feed(self, reducer: Reducer, skip: Skip) -> Indices:
-        tile = self._whole_tile(skip)
+        tile = Tile.whole(self.shape, skip)
         self._each_task(tile, lambda scan, _: reducer.absorb(tile, scan), halved=False)
         return tile.undefined
 
     def feed_scores(
-        self, plain: Scorer, reach: Callable[[Any], Any], reducer: Reducer, skip: Skip
+        self, exact: Scorer, reach: Callable[[Any], Any], reducer: Reducer, skip: Skip
     ) -> Indices:
-        """Feed a reducer that has one limit for all rows with the scores of `plain`."""
-        tile, first = self._whole_tile(skip), np.zeros(1, np.int64)
+        """Feed a reducer that has one limit for all rows with the scores of `exact`."""
+        tile, first = Tile.whole(self.shape, skip), np.zeros(1, np.int64)
 
-        def take(scan: Any, queries: Indices) -> None:
+        def take(scan: Scan, queries: Indices) -> None:
             limit = reach(float(cast(Scores, reducer.limits(first))[0]))
             limits = np.full(self.shape[0], as_score(limit, self.dtype))
             capacity = max(self.shape[1], min(reducer.most_pairs, _MOST_LISTED))  # one query's fit
             (rows, columns, _), count = scan_into(
-                lambda sink, own: scan(sink, own | {"queries": queries}), limits, capacity
+                lambda sink, own: scan(sink, {**own, "queries": queries}), limits, capacity
             )
             if count <= capacity:
-                rows, columns = rows[:count], columns[:count]
-                reducer.deliver(tile, rows, columns, plain.paired(rows, columns))
+                reducer.deliver(tile, rows, columns, exact.paired(rows, columns))
                 return
             for half in np.array_split(np.flatnonzero(queries >= 0), 2):
                 others = queries.copy()
@@ -280,11 +272,7 @@ class CellScorer(Scorer):
         self._each_task(tile, take, halved=self.is_alone and skip.halves)
         return tile.undefined
 
-    def _whole_tile(self, skip: Skip) -> Tile:
-        rows, columns = self.shape
-        return Tile(slice(0, rows), slice(0, columns), skip, np.full(rows, -1))
-
-    def _each_task(self, tile: Tile, take: Callable[[Any, Indices], None], halved: bool) -> None:
+    def _each_task(self, tile: Tile, take: Callable[[Scan, Indices], None], halved: bool) -> None:
         """Call `take` on the threads, with a function that scans some queries, and their rows."""
         cells, short = self.cells, self.cells.short
         homes, squares = cells.homes
@@ -295,8 +283,7 @@ class CellScorer(Scorer):
         in_task = int(np.clip(_TASK_PAIRS // self.shape[1], GROUP_LANES, 4096))
         step = min(MOST_IN_A_GROUP, in_task // GROUP_LANES * GROUP_LANES)
         starts = np.union1d(starts, [at for ends in pairwise(starts) for at in range(*ends, step)])
-        barred = tile.skip.bars is not None
-        fixed, stages = {**cells.arguments, **tile.arguments(padded=False)}, cells.stages
+        stages = cells.stages
 
         def run(groups: tuple[int, int]) -> None:
             own_starts = starts[groups[0] : groups[1] + 1]
@@ -311,23 +298,17 @@ class CellScorer(Scorer):
                 "to_home": squares[rows, None],
                 "doubt": short.doubts[rows, None],
             }
-            arguments = fixed | {
+            arguments = cells.arguments | {
                 "groups": len(visits),
                 "starts": own_starts - own_starts[0],
                 "queries": places,
                 "visits": visits,
                 "cell.apart": np.take_along_axis(apart, visits, 1).clip(0),
             }
-            arguments |= named(
-                "query", {name: as_panels(part, GROUP_LANES) for name, part in points.items()}
-            )
+            arguments |= named("query", in_panels(points, GROUP_LANES))
             arguments |= named("short.left", short.rounded(cells.filters[0], rows, "left"))
             arguments |= named("left", cells.filters[1].quantize(self.left, rows, "left"))
-
-            def scan(sink: Any, own: Any) -> None:
-                kernel(write_cells, *stages, sink, barred, halved)(arguments | own)
-
-            take(scan, places)
+            take(tile.scanner(arguments, write_cells, *stages, halved), places)
             advance(len(places))
 
         cuts = np.unique(starts.searchsorted([*range(0, len(queries), in_task), len(queries)]))

@@ -6,6 +6,7 @@ a bound that rules out nothing costs only the filter's own time.
 """
 
 import math
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
 from typing import Any, cast
@@ -17,13 +18,13 @@ from howfar.core.arrays import Floats, Indices, Scores
 from howfar.engine.best import Best
 from howfar.engine.kernels import expr
 from howfar.engine.reducers import Reducer, Skip, Tile, positions
-from howfar.engine.scorers.base import Scorer, all_scores, feed_block
+from howfar.engine.scorers.base import Scorer, Shortcut, all_scores, feed_block
 from howfar.engine.scorers.cells import PAIR_COST, Cells, CellScorer, Prospect
 from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter, RowwiseScorer
 from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.scorers.repeats import mean_copies
+from howfar.engine.scorers.parts import mean_copies
 from howfar.engine.scorers.trees import has_room_for_tree, through_tree
-from howfar.engine.shortcuts import NO_NORM, Geometry
+from howfar.engine.shortcuts import Geometry
 from howfar.engine.sides import DenseSide, spread_over
 from howfar.engine.staged import MOST_SOUGHT, staged_for
 
@@ -36,15 +37,13 @@ _CELL_QUERIES, _KEPT_CELL_QUERIES, _CELL_ITEMS = 4000, 200, 10_000
 _TRIED_QUERIES, _MOST_SOUGHT_SHARE = 24, 0.01
 
 
-class FilteredScorer(Scorer):
+@dataclass(eq=False)
+class FilteredScorer(Shortcut):
     """Searches dense rows of many columns, behind the filter that suits them."""
 
-    def __init__(self, plain: FoldScorer, geometry: Geometry, filters: list[Filter]) -> None:
-        self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
-        self.plain, self.geometry, self.filters = plain, geometry, filters
-
-    def paired(self, rows: Indices, columns: Indices) -> Scores:
-        return self.plain.paired(rows, columns)
+    plain: FoldScorer
+    geometry: Geometry
+    filters: list[Filter]
 
     def _reach(self, limit: Any) -> Any:
         return self.geometry.reach(limit) * self.geometry.slack(np.dtype(np.float32)) + 1e-30
@@ -59,18 +58,15 @@ class FilteredScorer(Scorer):
             return np.full(1, -1)
         least, chosen = 1.0, None
         for at, cheap in enumerate(self.filters):
-            if (
-                cheap.share + self._cost(size, size) < least
-                and (crowding := self._crowding(cheap)) < 100
-            ):
+            may_pay = cheap.share + self._cost(size, size) < least
+            if may_pay and (crowding := self._crowding(cheap)) < 100:
                 needed = size * max(1, crowding)
                 listed = self._list_length(size, needed - size)
                 if (cost := cheap.share + self._cost(needed, listed)) < least:
                     least, chosen = cost, (at, listed)
         if chosen is None:
-            return (
-                self._unfiltered() if size < self.shape[1] * _MOST_NEARBY / 4 else self.plain
-            ).run(reducer, skip)
+            seeks_few = size < self.shape[1] * _MOST_NEARBY / 4
+            return (self._unfiltered() if seeks_few else self.plain).run(reducer, skip)
         return self._from_shortlists(self._rough(self.filters[chosen[0]]), reducer, skip, *chosen)
 
     def _prospect(self, reducer: Reducer, skip: Skip) -> Prospect | None:
@@ -91,20 +87,17 @@ class FilteredScorer(Scorer):
             tried = reducer
             if size is not None:
                 tried = Best((len(rows), columns), size + _spare(size), self.dtype)
-                some = self.plain.between(left.take(rows), right)
-                some.run(tried, skip.among(rows, np.arange(columns)))
+                self.plain.for_rows(rows).run(tried, skip.among(rows, np.arange(columns)))
             with np.errstate(all="ignore"):
                 reach = self._reach(cast(Scores, tried.limits(np.arange(len(rows)))).astype(float))
             # What is built for an Index serves later searches too.
-            return Prospect.of(
-                left[rows]["values"], reach, right, columns if right.lasting else count
-            )
+            served = columns if right.lasting else count
+            return Prospect.of(left[rows]["values"], reach, right, served)
 
         is_kept = right.lasting and size is not None and skip.bars is None
         prospect = right.cache.once(("prospect", size), by_trial) if is_kept else by_trial()
         halves = skip.halves or (self.plain.mirrors and size is not None)
-        width = right.layout["values"].shape[1]
-        filtering = width * self.filters[0].share / self.filters[-1].share + PAIR_COST
+        filtering = right.width * self.filters[0].share / self.filters[-1].share + PAIR_COST
         # Without cells, a self-join looks at half of the pairs. With them, only a threshold does.
         most = filtering * (0.55 if halves and size is not None else 0.8)
         return prospect if prospect is not None and prospect.cost < most else None
@@ -118,21 +111,18 @@ class FilteredScorer(Scorer):
         rough = CellScorer(whole.scorer(left, right), left, cells, left is right)
         if (size := reducer.row_quota) is None or reducer.shares_limit:
             return rough.feed_scores(self.plain, self._reach, reducer, skip)
-        tied = min(size + 1, int(3 * (mean_copies(right) - 1)))
-        listed = size + _spare(size) + tied
+        listed = size + _spare(size) + self._tied(size)
         return self._from_shortlists(rough, reducer, skip, len(self.filters) - 1, listed)
 
     def _in_halves(self, reducer: Reducer, skip: Skip) -> Indices:
         """Search each half of the larger side apart, where cells for all would not fit."""
-        undefined, (all_rows, all_columns) = np.full(self.shape[0], -1), map(np.arange, self.shape)
+        tile, (all_rows, all_columns) = Tile.whole(self.shape, skip), map(np.arange, self.shape)
         cuts = (2, 1) if self.shape[0] > self.shape[1] else (1, 2)
         for rows, columns in product(*map(np.array_split, (all_rows, all_columns), cuts)):
             plain = self.plain.between(self.plain.left.take(rows), self.plain.right.take(columns))
             half = FilteredScorer(plain, self.geometry, self.filters)
-            undefined[rows] = np.maximum(
-                undefined[rows], feed_block(half, rows, columns, reducer, skip)
-            )
-        return undefined
+            feed_block(half, rows, columns, reducer, tile)
+        return tile.undefined
 
     def _for_one_limit(self) -> Scorer:
         if not self.plain.right.lasting and self.shape[0] < _GUARDED_ROWS:
@@ -157,17 +147,17 @@ class FilteredScorer(Scorer):
 
     def _cost(self, rescored: float, listed: int) -> float:
         """Of a row's shortlist, as a share of scoring the whole row."""
-        width = self.plain.right.layout["values"].shape[1]
-        return (rescored * _RESCORING_COST + listed * _HEAP_CELLS / width) / self.shape[1]
+        heap_cost = listed * _HEAP_CELLS / self.plain.right.width
+        return (rescored * _RESCORING_COST + heap_cost) / self.shape[1]
+
+    def _tied(self, size: int) -> int:
+        """The places on a shortlist that repeated rows may take."""
+        return min(size + 1, int(3 * (mean_copies(self.plain.right) - 1)))
 
     def _list_length(self, size: int, extra: float) -> int:
         """A list that proves too short costs a second pass, so it is longer where that is cheap."""
         count, columns = self.shape
-        tied = (
-            min(size + 1, int(3 * (mean_copies(self.plain.right) - 1)))
-            if count >= _GUARDED_ROWS
-            else 0
-        )
+        tied = self._tied(size) if count >= _GUARDED_ROWS else 0
         ample = size + tied + math.ceil(2 * extra + 3 * math.sqrt(extra)) + 3
         affordable = _SPARE_SHARE / self._cost(0, 1) * (1 + _GUARDED_ROWS / count)
         return min(columns, max(ample, min(4 * ample, int(affordable))))
@@ -200,27 +190,20 @@ class FilteredScorer(Scorer):
         """Some rows of each side, and for each of the left, its norms in rising order."""
         right = self.plain.right
         queries = right if right.lasting else self.plain.left
-        sides = queries.take(spread_over(queries, 8)), right.take(spread_over(right, SAMPLE_ROWS))
+        sides = queries.sample(8), right.sample(SAMPLE_ROWS)
         with np.errstate(all="ignore"):
-            return sides, self.geometry.reach(
-                np.sort(all_scores(self.plain.between(*sides))).astype(np.float64)
-            )
+            scores = np.sort(all_scores(self.plain.between(*sides)))
+            return sides, self.geometry.reach(scores.astype(np.float64))
 
     def _unfiltered(self) -> Scorer:
         """Filters fail where near rows are far nearer than the rest, and there a tree does well."""
-        if (
-            self.geometry.norm == NO_NORM
-            or self.geometry.outline is not None
-            or self.shape[0] < _TREE_ROWS
-            or self.shape[1] < SAMPLE_ROWS
-            or not has_room_for_tree(self.plain.right)
-        ):
+        is_large = self.shape[0] >= _TREE_ROWS and self.shape[1] >= SAMPLE_ROWS
+        if not (is_large and self.geometry.is_plain and has_room_for_tree(self.plain.right)):
             return self.plain
         reach = self._sample[1]
         nearby = (reach <= reach[:, 2:3] * 2.5**self.geometry.norm).mean()
-        return (
-            through_tree(self.plain, self.geometry) if nearby < _MOST_NEARBY else None
-        ) or self.plain
+        tree = through_tree(self.plain, self.geometry) if nearby < _MOST_NEARBY else None
+        return tree or self.plain
 
     def _guarded(self, cheap: Filter) -> FoldScorer:
         beyond = cheap.bound > self.geometry.reach_of_limit(self.dtype, np.float32)
@@ -231,7 +214,7 @@ class FilteredScorer(Scorer):
 
     def _rough(self, cheap: Filter) -> Scorer:
         tiled = cheap.scorer(self.plain.left, self.plain.right)
-        is_wide = self.plain.right.layout["values"].shape[1] >= _ROWWISE_WIDTH
+        is_wide = self.plain.right.width >= _ROWWISE_WIDTH
         rough: Scorer = tiled
         if cheap.rowwise and self.shape[0] <= 2 and self.plain.right.lasting and is_wide:
             rough = RowwiseScorer(tiled, *cheap.rowwise)
@@ -249,14 +232,10 @@ class FilteredScorer(Scorer):
         # Whatever is not on a row's list has at least this bound.
         unlisted = np.where(candidates[:, -1] < 0, lowest.ceilings, bounds[:, -1])
 
-        finer = None
-        if (
-            self.plain.right.unscaled is not None
-            and at + 1 < len(self.filters)
-            and self.shape[0] >= _GUARDED_ROWS
-        ):
+        finer, finer_filters = None, self.filters[at + 1 :]
+        if finer_filters and self.plain.right.unscaled and self.shape[0] >= _GUARDED_ROWS:
             # Scaling a row exactly takes far longer than rounding it again.
-            finer = self.filters[at + 1].scorer(self.plain.left, self.plain.right)
+            finer = finer_filters[0].scorer(self.plain.left, self.plain.right)
 
         def settle(span: slice) -> Indices:
             """Score what may matter, and return the rows whose shortlists prove too short."""
@@ -283,10 +262,10 @@ class FilteredScorer(Scorer):
         step = min(1 + 20_000 // listed, -(-self.shape[0] // resources.threads()))
         unsettled = np.concatenate(resources.run(settle, resources.spans(0, self.shape[0], step)))
         if len(unsettled):
-            plain = self.plain.between(self.plain.left.take(unsettled), self.plain.right)
-            some = FilteredScorer(plain, self.geometry, self.filters[at + 1 :])
-            everyone = np.arange(self.shape[1])
-            undefined[unsettled] = feed_block(some, unsettled, everyone, reducer, skip)
+            again = FilteredScorer(self.plain.for_rows(unsettled), self.geometry, finer_filters)
+            whole = Tile.whole(self.shape, skip)
+            feed_block(again, unsettled, np.arange(self.shape[1]), reducer, whole)
+            undefined[unsettled] = whole.undefined[unsettled]
         return undefined
 
 

@@ -10,18 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from howfar.core.arrays import Indices, Scores
+from howfar.core.arrays import Scores
 from howfar.engine.kernels import expr
 from howfar.engine.kernels.expr import End, Expr, Parts, cell, item
-from howfar.engine.kernels.jit import Arguments, kernel, target
+from howfar.engine.kernels.jit import kernel, target
 from howfar.engine.kernels.rounding import LENGTH, MOST_LANES, Rounding, write_rounded
 from howfar.engine.kernels.single import write_rowwise
-from howfar.engine.kernels.sinks import Sink
 from howfar.engine.reducers import Reducer, Skip, Tile
-from howfar.engine.scorers.base import TileScorer
-from howfar.engine.scorers.folds import FoldScorer, named
+from howfar.engine.scorers.base import Shortcut, TileScorer
+from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.shortcuts import NO_NORM
-from howfar.engine.sides import DenseSide, plain_array, rows_of, spread_over
+from howfar.engine.sides import DenseSide, named, plain_array, rows_of, spread_over, widths_of
 
 _BYTE_WIDTHS = range(96, 60_000)  # narrower rows gain too little, and wider ones overflow
 _FEWEST_LEVELS = 60
@@ -41,26 +40,18 @@ class Filter:
     """About what part of the measure's own time the bound takes."""
     rowwise: tuple[Expr, Expr] | None = None
     """The same bound by one plain sum of 32-bit integers, if it has that form, and that sum."""
-    lasts: bool = True
-    """Whether an Index keeps the rounded rows, or they serve one search only."""
 
     def scorer(self, left: DenseSide, right: DenseSide) -> FoldScorer:
-        return FoldScorer(
-            self.bound,
-            self.coarse(left, "left"),
-            self.coarse(right, "right"),
-            self.constants,
-            streams=False,
-        )
+        sides = self.coarse(left, "left"), self.coarse(right, "right")
+        return FoldScorer(self.bound, *sides, self.constants, streams=False)
 
     def coarse(self, side: DenseSide, end: End, with_exact: bool = False) -> DenseSide:
         def encode(rows: Any) -> Parts:
             return (side[rows] if with_exact else {}) | self.quantize(side, rows, end)
 
-        rounded = DenseSide(
-            side.size, encode, side.raw_bytes if with_exact else side.item_bytes // 2
-        )
-        if not (side.lasting and end == "right" and self.lasts):
+        raw_bytes = side.raw_bytes if with_exact else side.item_bytes // 2
+        rounded = DenseSide(side.size, encode, raw_bytes)
+        if not (side.lasting and end == "right"):
             return rounded
         rounded.lasting = True
         return side.cache.once((self, with_exact), lambda: rounded)
@@ -76,10 +67,8 @@ def fit_filters(right: DenseSide, norm: float) -> list[Filter]:
         if norm == 1:
             return _for_sums(sample)
         levels = target().byte_levels if sample.shape[1] in _BYTE_WIDTHS else None
-        return [
-            for_squares(sample, own, norm == NO_NORM)
-            for own in ([None] if levels is None else [levels, None])
-        ]
+        finest = for_squares(sample, None, norm == NO_NORM)
+        return [for_squares(sample, levels, norm == NO_NORM), finest] if levels else [finest]
 
 
 def _both(part: str) -> tuple[Expr, Expr]:
@@ -205,10 +194,8 @@ def _for_sums(sample: Scores) -> list[Filter]:
         grid = np.rint(places.clip(0, levels, out=places))
         places -= grid
         floor = np.einsum("ij->i", grid - np.abs(places, out=places)) - (1 + 0.004 * width)
-        return {
-            "coarse": np.fmax(grid, 0).astype(np.uint16),
-            "floor": floor.astype(np.float32)[:, None],
-        }
+        coarse = np.fmax(grid, 0).astype(np.uint16)
+        return {"coarse": coarse, "floor": floor.astype(np.float32)[:, None]}
 
     lower = expr.minimum(cell("left", "coarse", np.uint16), cell("right", "coarse", np.uint16))
     floors, shared = _both("floor"), expr.total(lower, "coarse").astype(np.float32)
@@ -217,32 +204,19 @@ def _for_sums(sample: Scores) -> list[Filter]:
     return [Filter(quantize, bound, {"step": np.array([step], np.float32)}, 0.4)]
 
 
-class RowwiseScorer(TileScorer):
-    """Gives the same bounds as `tiled`, by a `formula` that has the one sum `fold`."""
+@dataclass(eq=False)
+class RowwiseScorer(Shortcut, TileScorer):
+    """Gives the same bounds as `plain`, by a `formula` that has the one sum `fold`."""
 
-    def __init__(self, tiled: FoldScorer, formula: Expr, fold: Expr) -> None:
-        self.tiled, self.formula, self.fold = tiled, formula, fold
-        self.shape, self.dtype, self.pair_work = tiled.shape, tiled.dtype, tiled.pair_work
-        self.item_bytes = 8  # the items are read where they lie
-
-    def paired(self, rows: Indices, columns: Indices) -> Scores:
-        return self.tiled.paired(rows, columns)
+    plain: FoldScorer
+    formula: Expr
+    fold: Expr
+    item_bytes = 8  # the items are read where they lie
 
     def start(self, reducer: Reducer, skip: Skip) -> None:
-        self._left, self._right = self.tiled.left.whole, self.tiled.right.whole
+        self._left, self._right = self.plain.left.whole, self.plain.right.whole
 
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
-        arguments = {
-            **tile.arguments(padded=False),
-            f"width.{self.fold.detail}": self._right[self.fold.detail].shape[1],
-        }
-        arguments |= named("left", rows_of(self._left, tile.rows)) | named(
-            "right", rows_of(self._right, tile.columns)
-        )
-
-        def scan(sink: type[Sink], own: Arguments) -> None:
-            kernel(write_rowwise, self.formula, self.fold, sink, tile.skip.bars is not None)(
-                {**arguments, **own}
-            )
-
-        reducer.absorb(tile, scan)
+        left, right = rows_of(self._left, tile.rows), rows_of(self._right, tile.columns)
+        arguments = named("left", left) | named("right", right) | named("width", widths_of(right))
+        reducer.absorb(tile, tile.scanner(arguments, write_rowwise, self.formula, self.fold))

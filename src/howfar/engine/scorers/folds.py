@@ -1,6 +1,7 @@
 """Scores rows by a formula, on the vector kernels."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,15 @@ from howfar.engine.best import Best
 from howfar.engine.kernels import dense
 from howfar.engine.kernels.dense import empty_panels, pack
 from howfar.engine.kernels.expr import FOLDS, Expr, Parts
-from howfar.engine.kernels.jit import Arguments, kernel, target
+from howfar.engine.kernels.jit import kernel, target
 from howfar.engine.kernels.lower import Widths
-from howfar.engine.kernels.sinks import Sink
-from howfar.engine.reducers import SMALL_WORK, Reducer, Skip, Tile
+from howfar.engine.reducers import SMALL_WORK, Reducer, Scan, Skip, Tile
 from howfar.engine.scorers.base import TileScorer, all_scores
-from howfar.engine.sides import CACHED_BYTES, DenseSide, spread_over
+from howfar.engine.sides import CACHED_BYTES, DenseSide, named, widths_of
 
 _NARROW_LANES, _MANY_ROWS = 4, 5000
 _SORTED_ROWS, _SAMPLE_STRIDE = 200, 12
-_counted: dict[tuple[Any, ...], int] = {}
-
-
-def named(prefix: str, parts: Parts) -> Parts:
-    return {f"{prefix}.{name}": part for name, part in parts.items()}
+_studied: dict[tuple[Any, ...], tuple[Widths, int]] = {}
 
 
 class FoldScorer(TileScorer):
@@ -41,23 +37,17 @@ class FoldScorer(TileScorer):
     ) -> None:
         self.formula, self.left, self.right, self.constants = formula, left, right, constants
         self.shape, self.dtype = (left.size, right.size), formula.dtype
-        widths = {name: part.shape[1] for name, part in right.layout.items()}
-        self._fixed = _fixed_arguments(widths, constants)
-        self._widths = Widths.for_formula(formula, widths)
+        widths = widths_of(right.layout)
+        self._fixed = named("width", widths) | named("constant", constants)
+        self._widths, self.pair_work = _widths_and_work(formula, widths)
         self._row_bytes = max(1, right.item_bytes)
         self.item_bytes = self._row_bytes + right.raw_bytes // 8
-        self.pair_work = _pair_work(formula, widths)
         self.column_step = dense.panel_lanes(formula)
         while may_narrow and left.size > _MANY_ROWS and self.column_step >= max(16, 2 * right.size):
             self.column_step //= 2
         # Packing a row costs more than scoring it once or twice where it lies.
-        self._streams = (
-            streams
-            and may_narrow
-            and left.size <= 2
-            and right.size > _MANY_ROWS
-            and not right.lasting
-        )
+        is_read_once = left.size <= 2 and right.size > _MANY_ROWS and not right.lasting
+        self._streams = streams and may_narrow and is_read_once
         self.fuses = not self._streams
         if may_narrow and 4 * self.column_step * self._row_bytes > resources.current().memory:
             self.column_step = _NARROW_LANES
@@ -83,20 +73,17 @@ class FoldScorer(TileScorer):
         """The same formula, for other sides."""
         return FoldScorer(self.formula, left, right, self.constants, streams=self._streams)
 
+    def for_rows(self, rows: Indices) -> "FoldScorer":
+        return self.between(self.left.take(rows), self.right)
+
     def _is_sorted(self, quota: int) -> bool:
         """Whether a row's scores follow a trend along the right side."""
         count, columns = self.shape
-        if (
-            count < _SORTED_ROWS
-            or columns < 4 * _SAMPLE_STRIDE * quota
-            or count * columns < SMALL_WORK
-        ):
+        is_large = count >= _SORTED_ROWS and count * columns >= SMALL_WORK
+        if not is_large or columns < 4 * _SAMPLE_STRIDE * quota:
             return False
-        probes = self.between(
-            self.left.take(spread_over(self.left, 4)), self.right.take(spread_over(self.right, 128))
-        )
         with np.errstate(all="ignore"):
-            scores = all_scores(probes)
+            scores = all_scores(self.between(self.left.sample(4), self.right.sample(128)))
             next_gaps, far_gaps = (
                 np.abs(scores - np.roll(scores, lag, axis=1)).sum() for lag in (1, 47)
             )
@@ -108,9 +95,8 @@ class FoldScorer(TileScorer):
     def panels(self, columns: slice) -> Parts:
         if not self.right.lasting:
             return self._packed(columns)
-        whole = self.right.cache.once(
-            ("panels", self.column_step), lambda: self._packed(slice(0, self.shape[1]))
-        )
+        build = partial(self._packed, slice(0, self.shape[1]))
+        whole = self.right.cache.once(("panels", self.column_step), build)
         return {name: part[columns.start // self.column_step :] for name, part in whole.items()}
 
     def _packed(self, columns: slice) -> Parts:
@@ -124,25 +110,16 @@ class FoldScorer(TileScorer):
             for name, rows in self.right[span].items():
                 pack(rows, panels[name][(span.start - columns.start) // lanes :])
 
-        resources.run(
-            fill, resources.spans(columns.start, columns.stop, -(-self._chunk() // lanes) * lanes)
-        )
+        step = -(-self._chunk() // lanes) * lanes
+        resources.run(fill, resources.spans(columns.start, columns.stop, step))
         return named("right", panels)
 
-    def scanner(self, tile: Tile, prepared: Parts) -> Callable[[type[Sink], Arguments], None]:
-        """A function that runs the tile's kernel into a sink."""
+    def scanner(self, tile: Tile, prepared: Parts) -> Scan:
         panels = target().cache_bytes // (self._row_bytes * self.column_step)
-        stretch = max(1, panels) * self.column_step
-        arguments = {**self._fixed, **prepared, **tile.arguments(), "stretch": stretch}
-        arguments |= named("left", self.left[tile.rows])
-        return lambda sink, own: kernel(
-            dense.write_tiles,
-            self.formula,
-            sink,
-            self.column_step,
-            self._widths,
-            tile.skip.bars is not None,
-        )({**arguments, **own})
+        arguments = self._fixed | prepared | named("left", self.left[tile.rows])
+        arguments["stretch"] = max(1, panels) * self.column_step
+        choices = self.formula, self.column_step, self._widths
+        return tile.scanner(arguments, dense.write_tiles, *choices, pads=True)
 
     def scan(self, tile: Tile, prepared: Parts, reducer: Reducer) -> None:
         if not self._streams:
@@ -158,7 +135,7 @@ class FoldScorer(TileScorer):
         self, left: Parts, right: Parts, rows: Indices, columns: Indices, out: Scores
     ) -> Callable[[], None]:
         arguments = self._fixed | named("left", left) | named("right", right)
-        arguments |= {"left_rows": rows, "right_rows": columns, "count": len(out), "out": out}
+        arguments |= listed_pairs(rows, columns, out)
         return kernel(dense.write_paired, self.formula, self._widths).bound(arguments)
 
     def paired(self, rows: Indices, columns: Indices) -> Scores:
@@ -172,7 +149,7 @@ class FoldScorer(TileScorer):
         ]
 
         def score(span: slice) -> None:
-            chosen = [np.ascontiguousarray(indices[span], np.int64) for indices in (rows, columns)]
+            chosen = rows[span], columns[span]
             parts = [whole[at] or sides[at][chosen[at]] for at in (0, 1)]
             places = [chosen[at] if whole[at] else np.arange(len(chosen[at])) for at in (0, 1)]
             self.paired_call(parts[0], parts[1], places[0], places[1], out[span])()
@@ -182,15 +159,20 @@ class FoldScorer(TileScorer):
         return out
 
 
+def listed_pairs(rows: Indices, columns: Indices, out: Scores) -> dict[str, Any]:
+    """The arguments of a kernel that scores these pairs into `out`."""
+    rows, columns = (np.ascontiguousarray(indices, np.int64) for indices in (rows, columns))
+    return {"left_rows": rows, "right_rows": columns, "count": len(out), "out": out}
+
+
 def terms_call(
     term: Expr, left: Parts, right: Parts, constants: Parts, out: Scores
 ) -> Callable[[], None]:
     """Fills `out` with a term's value in each column, for row i of `left` with row i of `right`."""
-    widths, rows = {name: part.shape[1] for name, part in left.items()}, np.arange(len(out))
-    arguments = _fixed_arguments(widths, constants) | named("left", left) | named("right", right)
-    arguments |= {"left_rows": rows, "right_rows": rows, "count": len(out), "terms": out.shape[1]}
-    written = kernel(dense.write_paired, term, Widths.for_formula(term, widths))
-    return written.bound(arguments | {"out": out})
+    widths, rows = widths_of(left), np.arange(len(out))
+    arguments = named("width", widths) | named("constant", constants) | {"terms": out.shape[1]}
+    arguments |= named("left", left) | named("right", right) | listed_pairs(rows, rows, out)
+    return kernel(dense.write_paired, term, Widths.for_formula(term, widths)).bound(arguments)
 
 
 def terms_by_column(term: Expr, width: int, left: Parts, right: Parts, constants: Parts) -> Scores:
@@ -200,15 +182,12 @@ def terms_by_column(term: Expr, width: int, left: Parts, right: Parts, constants
     return out
 
 
-def _fixed_arguments(widths: dict[str, int], constants: Parts) -> dict[str, Any]:
-    return {f"width.{k}": width for k, width in widths.items()} | named("constant", constants)
-
-
-def _pair_work(formula: Expr, widths: dict[str, int]) -> int:
+def _widths_and_work(formula: Expr, widths: dict[str, int]) -> tuple[Widths, int]:
+    """What the kernel is told of these widths, and the work of a pair. Small calls repeat them."""
     key = formula.key, *widths.items()
-    if key not in _counted:
-        _counted[key] = max(1, _work(formula, widths, set()))
-    return _counted[key]
+    if key not in _studied:
+        _studied[key] = Widths.for_formula(formula, widths), max(1, _work(formula, widths, set()))
+    return _studied[key]
 
 
 def _work(node: Expr, widths: dict[str, int], seen: set[str], columns: int = 1) -> int:

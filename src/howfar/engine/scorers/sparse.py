@@ -1,5 +1,6 @@
 """Scores sparse rows without making them dense: by a formula, or from their overlaps."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,66 +10,64 @@ from howfar.core import resources
 from howfar.core.arrays import Floats, Indices, Scores
 from howfar.engine.kernels import merging
 from howfar.engine.kernels.expr import Expr, Parts, item
-from howfar.engine.kernels.jit import Arguments, kernel
+from howfar.engine.kernels.jit import kernel
 from howfar.engine.kernels.merging import NEAR_LANES
-from howfar.engine.kernels.sinks import Sink
 from howfar.engine.reducers import SMALL_WORK, TASK_WORK, Reducer, Skip, Tile
-from howfar.engine.scorers.base import TileScorer
+from howfar.engine.scorers.base import TileScorer, in_spans
+from howfar.engine.scorers.folds import listed_pairs
 from howfar.engine.shortcuts import NO_NORM, Geometry
-from howfar.engine.sides import SparseSide
+from howfar.engine.sides import SparseSide, named
 
 _ENTRY_WORK = 150  # a scalar step costs as much as this many vector lanes
 _SUMMED_AT_ONCE = 4_000_000
+KnownFold = tuple[Expr, Floats] | None
+"""A fold of the formula that need not be computed, and its value for each pair."""
 
 
+@dataclass(eq=False)
 class MergeScorer(TileScorer):
     """Scores every pair of sparse rows, by walking both rows' columns in step."""
 
-    def __init__(self, formula: Expr, left: SparseSide, right: SparseSide, constants: Parts):
-        self.formula, self.left, self.right = formula, left, right
-        self.shape, self.dtype, self.item_bytes = (len(left), len(right)), formula.dtype, 8
+    formula: Expr
+    left: SparseSide
+    right: SparseSide
+    constants: Parts
+    item_bytes = 8
+
+    def __post_init__(self) -> None:
+        left, right = self.left, self.right
+        self.shape, self.dtype = (len(left), len(right)), self.formula.dtype
         entries = sum(len(side.values) // max(1, len(side)) for side in (left, right))
         self.pair_work = max(_ENTRY_WORK * entries, TASK_WORK // 100_000)
         self._arguments = left.arguments("left") | right.arguments("right")
-        self._arguments |= {f"constant.{name}": value for name, value in constants.items()}
+        self._arguments |= named("constant", self.constants)
 
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
         self.offer(tile, reducer, *tile.every_pair())
 
     def offer(
-        self, tile: Tile, reducer: Reducer, rows: Indices, columns: Indices, **given: Any
+        self, tile: Tile, reducer: Reducer, rows: Indices, columns: Indices, known: KnownFold = None
     ) -> None:
         for span in resources.spans(0, len(rows), max(1, TASK_WORK // self.pair_work)):
             resources.checkpoint()
-            own = {name: values[span] for name, values in given.items()}
-            reducer.deliver(
-                tile, rows[span], columns[span], self._score(rows[span], columns[span], **own)
-            )
+            scores = self._score(rows[span], columns[span], known and (known[0], known[1][span]))
+            reducer.deliver(tile, rows[span], columns[span], scores)
 
-    def _score(self, rows: Indices, columns: Indices, overlaps: Any = None) -> Scores:
-        out = np.empty(len(rows), self.dtype)
-        listed = {
-            "left_rows": np.ascontiguousarray(rows),
-            "right_rows": np.ascontiguousarray(columns),
-        }
-        fold = None if overlaps is None else self.overlap_fold()
-        arguments = {**self._arguments, **listed, "given": overlaps, "out": out, "count": len(out)}
+    def _score(self, rows: Indices, columns: Indices, known: KnownFold = None) -> Scores:
+        out, (fold, values) = np.empty(len(rows), self.dtype), known or (None, 0)
+        arguments = self._arguments | listed_pairs(rows, columns, out) | {"given": values}
         kernel(merging.write_merged, self.formula, fold)(arguments)
         return out
 
-    def overlap_fold(self) -> Expr | None:
-        return None
-
     def paired(self, rows: Indices, columns: Indices) -> Scores:
-        spans = resources.spans(0, len(rows), max(1, 10 * SMALL_WORK // self.pair_work))
-        scores = resources.run(lambda span: self._score(rows[span], columns[span]), spans)
-        return np.concatenate([np.empty(0, self.dtype), *scores])
+        step = max(1, 10 * SMALL_WORK // self.pair_work)
+        return in_spans(self._score, rows, columns, step).astype(self.dtype, copy=False)
 
 
 def terms_by_entry(term: Expr, side: SparseSide, constants: Parts) -> Scores:
     """A term's value for each stored entry."""
     out = np.empty(len(side.values), term.dtype)
-    fixed = {f"constant.{name}": value for name, value in constants.items()} | {"out": out}
+    fixed = named("constant", constants) | {"out": out}
 
     def run(rows: slice) -> None:
         ends = side.arguments("left", rows.start) | side.arguments("right", rows.start)
@@ -102,9 +101,8 @@ def _floors(side: SparseSide, norm: float) -> Floats:
     """Each row's norm, or its square, less all that the sums here can be off by."""
     longest = np.diff(side.starts).max(initial=0) + 4
     # A product's own rounding is relative to the rows' lengths, and not to the score.
-    kept = (
-        -2 * np.finfo(side.values.dtype).eps * longest if norm == NO_NORM else 1 - 1e-15 * longest
-    )
+    eps = np.finfo(side.values.dtype).eps
+    kept = -2 * eps * longest if norm == NO_NORM else 1 - 1e-15 * longest
     return np.append(_totals(side, norm) * kept, np.zeros(NEAR_LANES))
 
 
@@ -118,34 +116,22 @@ def _by_column(side: SparseSide, norm: float) -> Parts:
     }
 
 
+@dataclass(eq=False)
 class OverlapScorer(MergeScorer):
     """Searches by a norm of 1 or 2, or by a product. The overlaps rule most pairs out."""
 
-    def __init__(
-        self,
-        formula: Expr,
-        left: SparseSide,
-        right: SparseSide,
-        constants: Parts,
-        geometry: Geometry,
-    ) -> None:
-        super().__init__(formula, left, right, constants)
-        self.geometry = geometry
+    geometry: Geometry
 
     def start(self, reducer: Reducer, skip: Skip) -> None:
         norm, (count, columns) = self.geometry.norm, self.shape
         postings = self.right.cache.once(("by column", norm), partial(_by_column, self.right, norm))
         used, places = np.unique(self.left.columns, return_inverse=True)
-        begins, ends = (
-            postings["in_columns"].searchsorted(used, end)[places] for end in ("left", "right")
-        )
-        own = {
-            "begins": begins,
-            "ends": ends,
+        self._arguments |= postings | {
+            "begins": postings["in_columns"].searchsorted(used, "left")[places],
+            "ends": postings["in_columns"].searchsorted(used, "right")[places],
             "factors": _factors(self.left, norm),
             "left_floors": _floors(self.left, norm),
         }
-        self._arguments |= postings | own
         # A task is short even where the bounds rule out nothing.
         pairs = min(reducer.most_pairs, 20 * TASK_WORK // self.pair_work)
         self.row_step = max(1, min(count, pairs // columns))
@@ -155,18 +141,8 @@ class OverlapScorer(MergeScorer):
         self._absorb(tile, reducer, merging.write_near, int(self.geometry.norm), reach)
 
     def _absorb(self, tile: Tile, reducer: Reducer, write: Any, *choices: object) -> None:
-        arguments = {
-            **self._arguments,
-            **tile.arguments(padded=False),
-            "first_row": tile.rows.start,
-            "overlaps": np.zeros(self.shape[1] + NEAR_LANES),
-        }
-
-        def scan(sink: type[Sink], own: Arguments) -> None:
-            written = kernel(write, self.formula, *choices, sink, tile.skip.bars is not None)
-            written({**arguments, **own})
-
-        reducer.absorb(tile, scan)
+        own = {"first_row": tile.rows.start, "overlaps": np.zeros(self.shape[1] + NEAR_LANES)}
+        reducer.absorb(tile, tile.scanner(self._arguments | own, write, self.formula, *choices))
 
 
 class SummedScorer(OverlapScorer):

@@ -11,17 +11,26 @@ import numpy as np
 from howfar.core import resources
 from howfar.core.arrays import Indices, Scores
 from howfar.engine.kernels import expr, walking
-from howfar.engine.kernels.dense import as_panels, empty_panels, pack
+from howfar.engine.kernels.dense import empty_panels, in_panels, pack
 from howfar.engine.kernels.expr import Expr, Parts, cell
 from howfar.engine.kernels.jit import Arguments, kernel
 from howfar.engine.kernels.lower import Widths
 from howfar.engine.kernels.sinks import Sink
 from howfar.engine.kernels.walking import FAN
-from howfar.engine.reducers import Reducer, Skip, Tile, count_within, positions
-from howfar.engine.scorers.base import Scorer, TileScorer
-from howfar.engine.scorers.folds import FoldScorer, named
+from howfar.engine.reducers import Reducer, Scan, Skip, Tile, count_within, positions
+from howfar.engine.scorers.base import Scorer, Shortcut, TileScorer
+from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.shortcuts import Geometry
-from howfar.engine.sides import DenseSide, filled, in_runs, plain_array, spread_over
+from howfar.engine.sides import (
+    DenseSide,
+    filled,
+    in_runs,
+    joined,
+    named,
+    plain_array,
+    spread_over,
+    widths_of,
+)
 
 _IN_CACHE = 16_384  # points that one task orders to the end
 LEAF, _TABLE_LEAF = 16, 32  # a table's leaves are a third empty, and its boxes cost more
@@ -69,13 +78,10 @@ class CellTree:
     @classmethod
     def of(cls, leaves: Parts, order: Indices, levels: list[Parts], scale: Scores) -> "CellTree":
         """`levels` describe the cells, from the leaves up. A bound times `scale` is about 1."""
-        cells = [{name: as_panels(part, FAN) for name, part in own.items()} for own in levels[::-1]]
+        cells = [in_panels(level, FAN) for level in levels[::-1]]
         leaf_size = next(iter(leaves.values())).shape[2]
         counts = np.array([len(next(iter(own.values()))) for own in levels[::-1]])
-        arguments: dict[str, Any] = {f"right.{name}": part for name, part in leaves.items()}
-        arguments |= {
-            f"cells.{name}": np.concatenate([own[name] for own in cells]) for name in cells[0]
-        }
+        arguments = named("right", leaves) | named("cells", joined(cells))
         arguments |= {
             "order": np.append(order, np.full(leaf_size, -1)),
             "counts": counts,
@@ -83,11 +89,7 @@ class CellTree:
             "deepest": len(levels) - 1,
             "constant.rank_scale": scale,
         }
-        return cls(
-            arguments,
-            {name: part.shape[1] for name, part in (leaves | cells[0]).items()},
-            leaf_size,
-        )
+        return cls(arguments, widths_of(leaves | cells[0]), leaf_size)
 
 
 def _boxed(parts: Parts, geometry: Geometry) -> Scores:
@@ -98,9 +100,8 @@ def _boxed(parts: Parts, geometry: Geometry) -> Scores:
 def _leaves_by_value(outline: Scores, size: int) -> Indices:
     """For each row of a table, its leaf of at most `size` rows. Near leaves have near numbers."""
     if np.isnan(outline).any():  # blanks go beyond all values, and so into boxes of their own
-        outline = np.where(
-            np.isnan(outline), 2 * np.fmax.reduce(np.abs(outline), initial=0), outline
-        )
+        beyond = 2 * np.fmax.reduce(np.abs(outline), initial=0)
+        outline = np.where(np.isnan(outline), beyond, outline)
     order, ends = np.arange(len(outline)), np.zeros(len(outline) + 1, np.int8)
     arguments = {"points": plain_array(outline), "width": outline.shape[1], "count": len(outline)}
     kernel(walking.write_value_splits)(arguments | {"size": size, "order": order, "ends": ends})
@@ -135,15 +136,12 @@ def box_tree(side: DenseSide, geometry: Geometry, read: Collection[str]) -> Cell
         by_lane = boxed.take(order[span].reshape(-1, leaf).T, axis=0)
         return by_lane.min(axis=0), by_lane.max(axis=0)
 
-    ends = resources.run(
-        fill, resources.spans(0, len(order), (1 + 30_000 // side.item_bytes) * leaf)
-    )
-    low, high = map(np.concatenate, zip(*ends, strict=True))
+    spans = resources.spans(0, len(order), (1 + 30_000 // side.item_bytes) * leaf)
+    low, high = map(np.concatenate, zip(*resources.run(fill, spans), strict=True))
     with np.errstate(all="ignore"):
         typical = np.fmax.reduce((high - low)[:: 1 + len(low) // 100], axis=1).mean()
-        scale = (
-            float(np.nan_to_num(1 / typical ** (2 if geometry.norm == 2 else 1), posinf=1)) or 1.0
-        )
+        power = 2 if geometry.norm == 2 else 1
+        scale = float(np.nan_to_num(1 / typical**power, posinf=1)) or 1.0
     low[np.isnan(low)], high[np.isnan(high)] = -np.inf, np.inf
     levels = [{"low": low, "high": high}]
     while len(low) > FAN:
@@ -173,42 +171,36 @@ def walk_among_boxes(formula: Expr, geometry: Geometry, dtype: np.dtype[Any]) ->
 
     part = "values" if geometry.outline is None else "outline"
     own, other = cell("left", part, dtype), cell("right", part, dtype)
-    nearest = expr.minimum(
-        expr.maximum(own, cell("right", "low", dtype)), cell("right", "high", dtype)
-    )
+    low, high = cell("right", "low", dtype), cell("right", "high", dtype)
+    nearest = expr.minimum(expr.maximum(own, low), high)
     reach = geometry.reach_of_limit(formula.dtype, dtype)
     if geometry.outline is not None:  # which is wider than the table, and so no use as a guard
-        return Walk(
-            formula, norm(expr.where(own == own, own - nearest, 0)), reach, geometry.outline
-        )
+        known_gap = expr.where(own == own, own - nearest, 0)
+        return Walk(formula, norm(known_gap), reach, geometry.outline)
     return Walk(expr.guarded(norm(own - other) <= reach, formula), norm(own - nearest), reach)
 
 
-class TreeScorer(TileScorer):
+@dataclass(eq=False)
+class TreeScorer(Shortcut, TileScorer):
     """Searches dense rows of few columns, through a tree of the right side."""
 
-    def __init__(
-        self, plain: FoldScorer, tree: CellTree, walk: Walk, in_order: bool = False
-    ) -> None:
-        """`in_order` says that neighboring rows of the left side are near each other already."""
-        self.plain, self.tree, self.walk, self.in_order = plain, tree, walk, in_order
-        self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
-        self.item_bytes, self.row_step = plain.item_bytes, _ROWS_UNDER_A_THRESHOLD
-        self.last_share = 0.0
-        """The part of its pairs that the last tile had to look at."""
-
-    def paired(self, rows: Indices, columns: Indices) -> Scores:
-        return self.plain.paired(rows, columns)
+    plain: FoldScorer
+    tree: CellTree
+    walk: Walk
+    in_order: bool = False
+    """Whether neighboring rows of the left side are near each other already."""
+    last_share = 0.0
+    """The part of its pairs that the last tile had to look at."""
 
     def start(self, reducer: Reducer, skip: Skip) -> None:
-        in_budget = resources.current().memory // (8 * resources.threads() * self.item_bytes)
+        in_budget = resources.fitting(8 * self.plain.item_bytes)
         most = _ROWS_UNDER_A_THRESHOLD if reducer.shares_limit else _ROWS_IN_A_TASK
         places = min(_PLACES_IN_A_TASK, reducer.most_pairs // 16)
         by_quota = most if reducer.shares_limit else places // (reducer.row_quota or 1)
         self.row_step = max(1, min(most, in_budget, by_quota))
 
-    def scanner(self, tile: Tile, prepared: Any) -> Callable[[type[Sink], Arguments], None]:
-        """As `FoldScorer.scanner`. Near rows go together, and find their leaves in the cache."""
+    def scanner(self, tile: Tile) -> Scan:
+        """Near rows go together, and find their leaves in the cache."""
         left, position = self.plain.left[tile.rows], np.zeros(2, np.int64)
         in_order = self.in_order or tile.shape[0] <= _QUERIES_TOGETHER
         if self.walk.outline is not None:
@@ -224,41 +216,26 @@ class TreeScorer(TileScorer):
             undefined: Any = np.isnan(boxed).any(axis=1)
             tile.undefined[undefined] = 0
             queries = queries[~undefined[queries]]
-        arguments = {**self.tree.arguments, **tile.arguments(padded=False), **named("left", left)}
+        widths = self.tree.widths | widths_of(left)
+        arguments = self.tree.arguments | named("left", left) | named("width", widths)
         arguments |= named("constant", self.plain.constants)
         arguments |= {"queries": queries, "rows": len(queries), "position": position}
-        widths = self.tree.widths | {name: part.shape[1] for name, part in left.items()}
+        arguments["budget"] = _STEPS_BETWEEN_CHECKS // (1 + widths["values"] // 16)
         known = Widths.for_formula(self.walk.formula, widths, unrolled=range(1, _MOST_UNROLLED + 1))
-        arguments |= {f"width.{name}": width for name, width in widths.items()}
+        leaf_size = self.tree.leaf_size
+        go_on = tile.scanner(arguments, walking.write_walk, *self.walk[:3], leaf_size, known)
 
         def scan(sink: type[Sink], own: Arguments) -> None:
-            written = kernel(
-                walking.write_walk,
-                *self.walk[:3],
-                sink,
-                self.tree.leaf_size,
-                known,
-                tile.skip.bars is not None,
-            )
-            go_on = written.bound(
-                {
-                    **arguments,
-                    **own,
-                    "budget": _STEPS_BETWEEN_CHECKS // (1 + widths["values"] // 16),
-                }
-            )
             position[:] = 0
             while position[0] < len(queries):
                 resources.checkpoint()
-                go_on()
-            self.last_share = (
-                position[1] * self.tree.leaf_size / max(1, len(queries) * self.shape[1])
-            )
+                go_on(sink, own)
+            self.last_share = position[1] * leaf_size / max(1, len(queries) * self.shape[1])
 
         return scan
 
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
-        scan = self.scanner(tile, prepared)
+        scan = self.scanner(tile)
         may_flood = reducer.shares_limit and math.prod(tile.shape) > reducer.most_pairs
         if may_flood and tile.shape[0] > 1:
             limits = cast(Scores, reducer.limits(positions(tile.rows)))
@@ -277,43 +254,27 @@ def through_tree(plain: FoldScorer, geometry: Geometry) -> TreeScorer | None:
     """None if some item of the right side is undefined."""
     right = plain.right
     walk = walk_among_boxes(plain.formula, geometry, _boxed(right.layout, geometry).dtype)
-    read = tuple(sorted(_parts_read(walk.formula, set()) & right.layout.keys()))
+    leaves = [node for node in expr.nodes_of(walk.formula).values() if node.op in ("cell", "item")]
+    read = tuple(sorted({leaf.detail[1] for leaf in leaves} & right.layout.keys()))
     tree = right.cache.once(("tree", geometry.norm, read), partial(box_tree, right, geometry, read))
     return None if tree is None else TreeScorer(plain, tree, walk)
 
 
-def _parts_read(formula: Expr, seen: set[str]) -> set[str]:
-    if formula.op in ("cell", "item"):
-        return {formula.detail[1]}
-    fresh = [argument for argument in formula.args if argument.key not in seen]
-    seen.update(argument.key for argument in fresh)
-    return set().union(*(_parts_read(argument, seen) for argument in fresh))
-
-
-class TriedTreeScorer(Scorer):
+@dataclass(eq=False)
+class TriedTreeScorer(Shortcut):
     """Searches through a tree if a few queries show that it skips enough, and else by `other`."""
 
-    def __init__(self, plain: FoldScorer, geometry: Geometry, other: Scorer) -> None:
-        self.shape, self.dtype, self.pair_work = plain.shape, plain.dtype, plain.pair_work
-        self.plain, self.geometry, self.other = plain, geometry, other
-
-    def paired(self, rows: Indices, columns: Indices) -> Scores:
-        return self.plain.paired(rows, columns)
+    plain: FoldScorer
+    geometry: Geometry
+    other: Scorer
 
     def feed(self, reducer: Reducer, skip: Skip) -> Indices:
         tree = through_tree(self.plain, self.geometry)
         if tree is not None and self.shape[0] > 4 * _TRIED_QUERIES:
             rows, columns = spread_over(self.plain.left, _TRIED_QUERIES), np.arange(self.shape[1])
-            trial = TreeScorer(
-                self.plain.between(self.plain.left.take(rows), self.plain.right),
-                tree.tree,
-                tree.walk,
-            )
+            trial = TreeScorer(self.plain.for_rows(rows), tree.tree, tree.walk)
             trial.run(reducer.for_block(rows, columns)(), skip.among(rows, columns))
-            most = (
-                _MOST_SHARE
-                / (2 if self.plain.mirrors else 1)
-                / (1 if self.other is self.plain else 2)
-            )
-            tree = tree if trial.last_share < most else None
+            # Symmetry and a filter each make the other way about twice as fast.
+            doublings = self.plain.mirrors + (self.other is not self.plain)
+            tree = tree if trial.last_share < _MOST_SHARE / 2**doublings else None
         return (tree or self.other).run(reducer, skip)

@@ -97,9 +97,8 @@ def reaching(
             needed = LEVELS * rest_needed(kind, threshold, x.rests[entry] / LEVELS)
             if needed > LEVELS or not x.rests[entry]:
                 continue
-            for posting in range(
-                index.starts[x.columns[entry]], index.starts[x.columns[entry] + 1]
-            ):
+            column = x.columns[entry]
+            for posting in range(index.starts[column], index.starts[column + 1]):
                 if index.rests[posting] < needed:
                     break
                 other, steps = index.rows[posting], steps + 1
@@ -217,11 +216,9 @@ def closest(
                         floor = max(1e-37, best[0] * margin - 2e-7)
         count, found = begun, count
         for at in range(begun, found):
-            if (
-                similarity(kind, work.overlaps[at], x.sizes[row], y.sizes[work.columns[at]])
-                >= floor
-            ):
-                count = _emit(work, count, row, work.columns[at], work.overlaps[at])
+            column, shared = work.columns[at], work.overlaps[at]
+            if similarity(kind, shared, x.sizes[row], y.sizes[column]) >= floor:
+                count = _emit(work, count, row, column, shared)
         # Rows that share nothing all tie, so the first few are the ones that may be needed.
         other, wanted = 0, len(best) if floor <= 1e-37 else 0
         while wanted and other < size:

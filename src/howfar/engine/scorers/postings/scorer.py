@@ -1,16 +1,14 @@
 """Searches sparse rows through the index. Candidates are scored by the measure's own formula."""
 
 import threading
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from howfar.core import resources
-from howfar.core.arrays import Indices
 from howfar.core.cache import Cache
-from howfar.engine.kernels.expr import Expr, Parts
 from howfar.engine.reducers import Reducer, Skip, Tile
 from howfar.engine.scorers.postings import index, probe
 from howfar.engine.scorers.postings.index import Common, IndexRows, Postings
@@ -29,9 +27,8 @@ def _as_rows(side: SparseSide, sets: bool, width: int, used: Any) -> IndexRows:
     starts, columns, values = side.starts, side.columns, side.values.astype(np.float32)
     if used is not None:
         places = np.searchsorted(used, columns)
-        columns = np.where(np.append(used, -1)[places] == columns, places, width + 1).astype(
-            np.int32
-        )
+        is_indexed = np.append(used, -1)[places] == columns
+        columns = np.where(is_indexed, places, width + 1).astype(np.int32)
     elif side.width > width:
         columns = np.where(columns < width, columns, np.int32(width + 1))
     undefined = np.isnan(side.items["mark"])
@@ -42,9 +39,8 @@ def _as_rows(side: SparseSide, sets: bool, width: int, used: Any) -> IndexRows:
         values, sizes[empty] = np.insert(values, starts[empty], 1), 1
         starts = starts + np.searchsorted(empty, np.arange(len(starts)))
     sizes[undefined] = np.nan
-    return IndexRows(
-        starts, columns, np.nan_to_num(values, copy=False), np.empty(0, np.uint8), sizes
-    )
+    np.nan_to_num(values, copy=False)
+    return IndexRows(starts, columns, values, np.empty(0, np.uint8), sizes)
 
 
 class Indexed:
@@ -79,31 +75,18 @@ class Indexed:
         return self.cache.once(("sums", fewest), make)
 
 
-def _room_ahead(common: Common) -> probe.Ahead:
-    return probe.Ahead(common.slots, common.room())
-
-
+@dataclass(eq=False)
 class IndexScorer(MergeScorer):
     """For measures of overlap, between rows with no negative values."""
 
-    def __init__(
-        self,
-        formula: Expr,
-        left: SparseSide,
-        right: SparseSide,
-        constants: Parts,
-        likeness: Likeness,
-    ) -> None:
-        super().__init__(formula, left, right, constants)
-        self.likeness, self._by_thread = likeness, Cache()
-        self._sets, self.row_step = likeness.count is not None, _ROWS_IN_A_TASK
-
-    def overlap_fold(self) -> Expr | None:
-        return self.likeness.count
+    likeness: Likeness
+    _by_thread: Cache = field(default_factory=Cache)
+    row_step = _ROWS_IN_A_TASK
 
     def start(self, reducer: Reducer, skip: Skip) -> None:
-        self._indexed = self.right.cache.once("index", lambda: Indexed(self.right, self._sets))
-        indexed, alone = self._indexed, self.left is self.right
+        build = partial(Indexed, self.right, sets=self.likeness.count is not None)
+        self._indexed = indexed = self.right.cache.once("index", build)
+        alone = self.left is self.right
         self._fewest = 2 if skip.skips_self else 1
         self._undefined = np.flatnonzero(np.isnan(indexed.rows.sizes))
         self._queries = indexed.rows if alone else indexed.as_rows(self.left)
@@ -126,11 +109,6 @@ class IndexScorer(MergeScorer):
             return -1
         return self.likeness.threshold(float(limits.max().clip(-9, 9))) - 1e-6
 
-    def _own(self, make: Callable[[Any], Any], size: Any) -> Any:
-        """Working space that belongs to the calling thread."""
-        key = threading.get_ident(), make.__name__, size
-        return self._by_thread.once(key, lambda: make(size))
-
     def _work(self, kept: int) -> probe.Work:
         size, room = self.shape[1], 2 * self.shape[1] + min(64 * kept, 10**6) + kept + 50_000
         return probe.Work(
@@ -145,7 +123,8 @@ class IndexScorer(MergeScorer):
 
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
         kind, indexed, x = self.likeness.kind, self._indexed, self._queries
-        work = self._own(self._work, min(reducer.row_quota or 1, self.shape[1]))
+        thread, kept = threading.get_ident(), min(reducer.row_quota or 1, self.shape[1])
+        work = self._by_thread.once((thread, kept), partial(self._work, kept))
         skip, row = probe.Skipped(tile.skip.start, tile.skip.stop), tile.rows.start
         if (bars := tile.skip.bars) is not None:
             skip = probe.Skipped(*skip[:2], bars.left_groups, bars.right_groups, bars.first_columns)
@@ -159,32 +138,22 @@ class IndexScorer(MergeScorer):
                 sides = x, indexed.rows, self._postings
                 row, count = probe.reaching(kind, *sides, work, row, last, skip, least)
             else:
-                postings, ahead, last = self._sum_ahead(row, last)
-                batch = postings, ahead, work, row, last, skip
+                # The sums are begun for as many rows as there is room for.
+                postings, common = indexed.for_sums(self._fewest)
+                sums = self._by_thread.once((thread, common), common.room)
+                last = min(last, row + len(sums))
+                common.overlaps(x, row, last, sums)
+                batch = postings, probe.Ahead(common.slots, sums), work, row, last, skip
                 if reducer.row_quota is not None:
                     row, count = probe.closest(kind, x, indexed.rows, *batch)
                 else:
                     row, count = probe.every(x, *batch)
-            found = work.rows[:count], work.columns[:count], work.overlaps[:count]
-            self._offer_found(tile, reducer, *found)
+            rows, known = work.rows[:count], None
+            if (fold := self.likeness.count) is not None:  # the empty sets' column is no member
+                sizes = self.left.items["size"][rows]
+                known = fold, np.minimum(np.rint(work.overlaps[:count]), sizes)
+            self.offer(tile, reducer, rows, work.columns[:count], known)
         self._note_undefined(tile)
-
-    def _sum_ahead(self, first: int, last: int) -> tuple[Postings, probe.Ahead, int]:
-        """Begin the sums of as many of these rows as there is room for, up to the row returned."""
-        postings, common = self._indexed.for_sums(self._fewest)
-        ahead = self._own(_room_ahead, common)
-        last = min(last, first + len(ahead.sums))
-        common.overlaps(self._queries, first, last, ahead.sums)
-        return postings, ahead, last
-
-    def _offer_found(
-        self, tile: Tile, reducer: Reducer, rows: Indices, columns: Indices, overlaps: Any
-    ) -> None:
-        if self._sets:  # the column of the empty sets is no member
-            shared = np.minimum(np.rint(overlaps), self.left.items["size"][rows])
-            self.offer(tile, reducer, rows, columns, overlaps=shared)
-        else:
-            self.offer(tile, reducer, rows, columns)
 
     def _note_undefined(self, tile: Tile) -> None:
         """Undefined rows have no postings, so no probe meets them."""
