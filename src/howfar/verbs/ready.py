@@ -54,14 +54,13 @@ def _named(name: str | None) -> Measure | None:
 
 def _cached(measure: Any, make: Callable[..., Any], *layout: Hashable, example: Any = ()) -> Any:
     """The scorer that `make` gives for this layout. Each thread has its own, with the measure."""
-    key: Any
     if is_name := measure is None or type(measure) is str:
-        kept, key = _by_name.__dict__, (make, layout, measure)
+        kept: dict[Any, Any] = _by_name.__dict__.setdefault(cast(str, measure), {})
     elif isinstance(measure, Measure):
-        kept, key = measure.cache.once("ready", threading.local).__dict__, (make, layout, None)
+        kept = measure.cache.once("ready", threading.local).__dict__
     else:
         return None
-    if key not in kept:
+    if (key := (make, layout)) not in kept:
         if len(kept) >= _MOST_LAYOUTS:
             kept.clear()
         measure = _named(measure) if is_name else measure
