@@ -43,10 +43,8 @@ def _groups(controller: str) -> list[Path]:
     for line in _words(_OWN_CGROUPS):
         _, controllers, path = [*line.split(":", 2), "", ""][:3]
         if not controllers or controller in controllers.split(","):
-            own = Path(path.lstrip("/"))
-            folders += [
-                _CGROUPS / (controller if controllers else "") / one for one in (own, *own.parents)
-            ]
+            root, group = _CGROUPS / (controller if controllers else ""), Path(path.lstrip("/"))
+            folders += [root / above for above in (group, *group.parents)]
     return list(dict.fromkeys(folders))
 
 
@@ -57,23 +55,20 @@ def _number(folder: Path, *names: str) -> float:
 
 
 def usable_cores() -> int:
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     for folder in _groups("cpu"):
         if (quota := _number(folder, "cpu.max", "cpu.cfs_quota_us")) < math.inf:
-            period = (
-                _words(folder / "cpu.max")[1:] or _words(folder / "cpu.cfs_period_us") or ["100000"]
-            )
-            cores = min(cores, max(1, math.ceil(quota / int(period[0]))))
+            stated = _words(folder / "cpu.max")[1:] or _words(folder / "cpu.cfs_period_us")
+            period = int(stated[0]) if stated else 100_000
+            cores = min(cores, max(1, math.ceil(quota / period)))
     return cores
 
 
 def _memory_limit_of(folder: Path) -> float:
     """The lower of a group's hard limit and the one above which it is throttled."""
-    return min(
-        _number(folder, "memory.max", "memory.limit_in_bytes"), _number(folder, "memory.high")
-    )
+    hard = _number(folder, "memory.max", "memory.limit_in_bytes")
+    return min(hard, _number(folder, "memory.high"))
 
 
 def memory_limit() -> float:
@@ -105,9 +100,8 @@ def require_polars() -> None:
         return
     from llvmlite import binding
 
-    if binding.get_process_triple().startswith("x86") and not binding.get_host_cpu_features().get(
-        "avx2"
-    ):
+    is_x86 = binding.get_process_triple().startswith("x86")
+    if is_x86 and not binding.get_host_cpu_features().get("avx2"):
         raise HowfarError(
             "this CPU has no AVX2, which Polars needs for files and tables; install its build "
             'for such CPUs: pip install "polars[rtcompat]"'
@@ -124,9 +118,8 @@ class Settings:
     client: Any = None
 
 
-_DEFAULTS = Settings(
-    usable_cores(), int(max(_SMALLEST_BUDGET, min(1_000_000_000, memory_limit() / 4)))
-)
+_USUAL_BUDGET = int(max(_SMALLEST_BUDGET, min(1_000_000_000, memory_limit() / 4)))
+_DEFAULTS = Settings(usable_cores(), _USUAL_BUDGET)
 _current = ContextVar("howfar_settings", default=_DEFAULTS)
 
 

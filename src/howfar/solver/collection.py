@@ -38,9 +38,8 @@ def solve(ground: Ground, problem: Problem) -> Shipment:
     hosts = supply.argmax(), demand.argmax()
     supply[hosts[0]] += lost * problem.supply.sum()
     demand[hosts[1]] += more_lost * problem.demand.sum()
-    plan = multiscale.solve(
-        ground, Problem(rows_of(problem.x, sources), supply, rows_of(problem.y, sinks), demand)
-    )
+    heavy = Problem(rows_of(problem.x, sources), supply, rows_of(problem.y, sinks), demand)
+    plan = multiscale.solve(ground, heavy)
     # This much mass was moved to another point, and no arc costs more than the dearest.
     highest = replace(ground, scale=plan.scale).highest_cost(problem.x, problem.y)
     outward, inward = (
@@ -131,9 +130,7 @@ class Sets(Side):
         if self.weights.all():
             return None
         kept = np.flatnonzero(self.weights)
-        return Sets(
-            rows_of(self.points, kept), self.weights[kept], np.searchsorted(kept, self.starts)
-        )
+        return Sets(rows_of(self.points, kept), self.weights[kept], kept.searchsorted(self.starts))
 
     @derived
     def fingerprints(self) -> Indices:

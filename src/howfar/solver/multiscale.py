@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -47,19 +47,12 @@ _LANDMARKS = 12
 _MOST_SQUEEZED, _FEW_AXES = 0.02, 3
 
 
-class _Seeds(NamedTuple):
+def _arc_counts(ground: Ground, level: Problem) -> tuple[int, int, int]:
     """How many arcs each point gets: at a coarse level, at the finest, and once that is solved."""
-
-    coarse: int
-    finest: int
-    again: int
-
-    @classmethod
-    def of(cls, ground: Ground, level: Problem) -> "_Seeds":
-        if size(level.x) * size(level.y) < _MANY_PAIRS or level.x["values"].shape[1] > 3:
-            return cls(6, 8, 0) if ground.is_curved else cls(16, 16, 16)
-        # Under a curved cost the coarse duals are a good guess. Along a ray, many sinks nearly tie.
-        return cls(7, 10, 0) if ground.is_curved else cls(18, 24, 24)
+    if size(level.x) * size(level.y) < _MANY_PAIRS or level.x["values"].shape[1] > 3:
+        return (6, 8, 0) if ground.is_curved else (16, 16, 16)
+    # Under a curved cost the coarse duals are a good guess. Along a ray, many sinks nearly tie.
+    return (7, 10, 0) if ground.is_curved else (18, 24, 24)
 
 
 def solve(ground: Ground, problem: Problem) -> Shipment:
@@ -122,18 +115,18 @@ def _solve_level(
     x, y = level.x, level.y
     if coarse is None:
         return solve_given(ground.all_costs(x, y), level.supply, level.demand)
-    seeds = _Seeds.of(ground, level)
-    arcs, u, v = _seed(ground, level, *coarse, origin, seeds.finest if proving else seeds.coarse)
+    if_coarse, if_finest, once_solved = _arc_counts(ground, level)
+    arcs, u, v = _seed(ground, level, *coarse, origin, if_finest if proving else if_coarse)
     typical = arcs.cost[:: 1 + len(arcs.cost) // 500]
     penalty = 64 * float(np.median(typical[typical > 0]) if typical.any() else arcs.cost.max() or 1)
     tree, remaining = star(level.supply, level.demand, u, v, penalty), 3.0 * size(x)
-    if sizes := _region_sizes(ground, level):
-        _solve_by_regions(tree, arcs, level, *coarse, sizes)
-    if proving and seeds.again:
+    if size(x) >= _FEWEST_SOURCES and (ground.is_curved or x["values"].shape[1] <= 2):
+        _solve_by_regions(tree, arcs, level, *coarse)
+    if proving and once_solved:
         # Arcs that are nearly violated now will be soon, so listing them saves passes of pricing.
         u, v = duals(tree, optimize_patiently(tree, arcs)[1])
         arcs = _tightest(arcs, u, v)
-        arcs = _extended(arcs, ground, level, ground.cheapest(x, y, v, seeds.again, origin)[0])
+        arcs = _extended(arcs, ground, level, ground.cheapest(x, y, v, once_solved, origin)[0])
     while True:
         feasible, cost = optimize_patiently(tree, arcs)
         if feasible and (cost == 0 or not proving):
@@ -150,27 +143,19 @@ def _solve_level(
     return Shipment(*flows(tree), *duals(tree, cost), cost)
 
 
-def _region_sizes(ground: Ground, level: Problem) -> list[int]:
-    """The sources in each region, round by round. The last round has two regions."""
-    n = size(level.x)
-    if n < _FEWEST_SOURCES or not (ground.is_curved or level.x["values"].shape[1] <= 2):
-        return []
-    smallest, rounds = -(-n // 2), 1
-    while smallest >= _REGIONS_JOINED * _SMALLEST_REGION:
-        smallest, rounds = -(-smallest // _REGIONS_JOINED), rounds + 1
-    return [smallest * _REGIONS_JOINED**at for at in range(rounds)]
-
-
 def _solve_by_regions(
-    tree: Tree, arcs: Arcs, level: Problem, coarse: Problem, plan: Shipment, sizes: list[int]
+    tree: Tree, arcs: Arcs, level: Problem, coarse: Problem, plan: Shipment
 ) -> None:
     """Sources go by their k-d cells, and a sink goes with the source that served it before."""
     n, m = size(level.x), size(level.y)
     by_mass, partners = np.argsort(plan.masses), np.zeros(size(coarse.y), np.int64)
     partners[plan.sinks[by_mass]] = plan.sources[by_mass] * (1 if n == size(coarse.x) else 2)
     homes = np.append(np.arange(n), partners if m == len(partners) else partners.repeat(2)[:m])
-    for sources in sizes:
-        optimize_regions(tree, arcs, homes // sources)
+    smallest, rounds = -(-n // 2), 1  # the last round has two regions
+    while smallest >= _REGIONS_JOINED * _SMALLEST_REGION:
+        smallest, rounds = -(-smallest // _REGIONS_JOINED), rounds + 1
+    for turn in range(rounds):
+        optimize_regions(tree, arcs, homes // (smallest * _REGIONS_JOINED**turn))
 
 
 def _seed(

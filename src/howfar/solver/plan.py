@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from howfar.core.arrays import Floats, Indices
 from howfar.core.compiled import inlined
@@ -41,9 +41,7 @@ class Shipment:
     scale: float = 1.0
 
     def transposed(self) -> "Shipment":
-        return Shipment(
-            self.sinks, self.sources, self.masses, self.v, self.u, self.cost, self.scale
-        )
+        return replace(self, sources=self.sinks, sinks=self.sources, u=self.v, v=self.u)
 
 
 @inlined

@@ -3,7 +3,6 @@
 import math
 import os
 import shutil
-from functools import partial
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -13,7 +12,6 @@ from howfar.catalogue.comparison import Goal
 from howfar.catalogue.registry import MeasureLike
 from howfar.core import resources
 from howfar.core.messages import HowfarError, Message, Option
-from howfar.core.resources import require_memory
 from howfar.data.grid import is_dask_array
 from howfar.engine.reducers import Everything, Skip
 from howfar.engine.to_file import matrix_file
@@ -87,12 +85,8 @@ def pairwise(
            [5., 0.]])
     """
     is_plain = out is None and not (condensed or labeled)
-    if (
-        is_plain
-        and not similarity
-        and resources.current().client is None
-        and (quick := ready_matrix(x, x if y is None else y, measure)) is not None
-    ):
+    may_be_ready = is_plain and not similarity and resources.current().client is None
+    if may_be_ready and (quick := ready_matrix(x, x if y is None else y, measure)) is not None:
         return quick
     plan = prepare([x, y], measure)
     if similarity:
@@ -108,7 +102,6 @@ def pairwise(
         size = math.prod(shape) * scorer.dtype.itemsize
         what = f"a matrix of {count:,} by {columns:,}"
         skip = Skip.LOWER if condensed else Skip.NOTHING
-        fill = partial(run, comparison, scorer)
         question = question_of(plan, comparison)
         has_gaps = question.shape != scorer.shape
         if has_gaps and (condensed or out is not None or comparison.elsewhere):
@@ -127,15 +120,15 @@ def pairwise(
             free = shutil.disk_usage(path.absolute().parent).free
             resources.require_room(size, free, f"on disk, {what}", _WITHOUT)
             with writing(path) as draft, matrix_file(draft, shape, scorer.dtype, columns) as file:
-                fill(file, skip)
+                run(comparison, scorer, file, skip)
             values = np.load(path, mmap_mode="r" if size else None)
         else:
             if out is None:
-                require_memory(size, what, _WAYS_OUT)
+                resources.require_memory(size, what, _WAYS_OUT)
                 values = np.empty(shape, scorer.dtype)
             else:
                 values = _checked(out, shape, scorer.dtype, (x, y))
-            fill(Everything(values, columns, condensed), skip)
+            run(comparison, scorer, Everything(values, columns, condensed), skip)
         if has_gaps:
             values = at_positions(values, question.positions[0], question.shape[0])
             values = at_positions(values.T, question.positions[1], question.shape[1]).T

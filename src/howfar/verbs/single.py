@@ -17,6 +17,8 @@ from howfar.results.explanation import Explanation
 from howfar.verbs.ready import ready_score
 from howfar.verbs.steps import at_positions, question_of, require_similarity, verb, warn_undefined
 
+_FIRST = np.zeros(1, np.int64)
+
 
 @verb
 def distance(a: Any, b: Any, measure: MeasureLike = None) -> float:
@@ -54,7 +56,7 @@ def _score_of_pair(a: Any, b: Any, measure: MeasureLike, similarity: bool) -> fl
     """Score a pair, and warn of what was left out, since a bare number shows no notes."""
     plan = prepare([a, b], measure, Purpose.PAIR)
     plan.notes.warn_of_omissions()
-    return float(_score_in_order(plan.bind(), similarity)[0])
+    return float(_scores_of(plan.bind(), similarity, _FIRST, _FIRST)[0])
 
 
 @verb
@@ -73,10 +75,10 @@ def explain(a: Any, b: Any, measure: MeasureLike = None) -> Explanation:
 
 def explained(plan: Plan) -> Explanation:
     comparison = plan.bind()
-    apart, first = float(_score_in_order(comparison, False)[0]), np.zeros(1, np.int64)
+    apart = float(_scores_of(comparison, False, _FIRST, _FIRST)[0])
     alike = None
     if plan.measure.has_similarity:
-        alike = float(comparison.similarities_of(first, first, np.array([apart]))[0])
+        alike = float(comparison.similarities_of(_FIRST, _FIRST, np.array([apart]))[0])
     return replace(comparison.explain(apart, alike), notes=list(plan.notes))
 
 
@@ -104,23 +106,17 @@ def paired(
         )
     known = [positions for positions in question.positions if positions is not None]
     if not known:
-        return _score_in_order(comparison, similarity)
+        each = np.arange(len(comparison.x))
+        return _scores_of(comparison, similarity, each, each)
     both = np.intersect1d(known[0], known[-1])
     rows, columns = question.items(0, both), question.items(1, both)
-    scores = _score_in_order(comparison, similarity, rows, columns)
+    scores = _scores_of(comparison, similarity, rows, columns)
     return at_positions(scores, both, question.shape[0])
 
 
-def _score_in_order(
-    comparison: Comparison,
-    similarity: bool,
-    rows: Indices | None = None,
-    columns: Indices | None = None,
-) -> Scores:
+def _scores_of(comparison: Comparison, similarity: bool, rows: Indices, columns: Indices) -> Scores:
     if similarity:
         require_similarity(comparison.measure)
-    if rows is None or columns is None:
-        rows = columns = np.arange(len(comparison.x))
     goal = Goal.SIMILARITY if similarity else Goal.DISTANCE
     scores = comparison.scorer(goal).paired(rows, columns)
     undefined = np.isnan(scores)

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from howfar.catalogue import registry
 from howfar.catalogue.registry import MeasureLike
-from howfar.core.messages import HowfarError, Option
+from howfar.core.messages import HowfarError, Option, options_joined
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.preparing import prepare
 from howfar.results.transport import Transport
@@ -45,21 +45,15 @@ def transport(
         from howfar.verbs.costs import over_matrix
 
         if a is not None or b is not None or ground not in (None, "euclidean") or p != 1:
+            replaced = options_joined(["ground", "p"])
             raise HowfarError(
-                Option("cost"),
-                " takes the place of the points, ",
-                Option("ground"),
-                " and ",
-                Option("p"),
-                "; leave those out",
+                Option("cost"), " takes the place of the points, ", replaced, "; leave those out"
             )
         return over_matrix(cost, weights, float(mass))
     if a is None or b is None or weights is not None:
         raise HowfarError(
             "transport takes two point sets, with any weights as hf.PointSet(points, weights); or ",
-            Option("cost"),
-            " and ",
-            Option("weights"),
+            options_joined(["cost", "weights"]),
         )
     plan = prepare([a, b], registry.measure("wasserstein", ground=ground, p=p), Purpose.PAIR)
     moved = cast(Any, plan.bind()).transport(float(mass))

@@ -80,9 +80,6 @@ class TileScorer(Scorer):
     row_step: int | None = None
     """Set by a scorer that indexes the whole right side: tiles are then this many whole rows."""
 
-    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
-        return _run_tiles(self, reducer, skip)
-
     def start(self, reducer: Reducer, skip: Skip) -> None:
         """Called once, before any tile."""
 
@@ -92,68 +89,58 @@ class TileScorer(Scorer):
     @abstractmethod
     def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None: ...
 
+    def feed(self, reducer: Reducer, skip: Skip) -> Indices:
+        (count, columns), undefined = self.shape, np.full(self.shape[0], -1, np.int64)
+        if not count or not columns:
+            return undefined
+        self.start(reducer, skip)
+        block_size, cut_rows, shares_rows = self._cuts(reducer)
 
-def _run_tiles(scorer: TileScorer, reducer: Reducer, skip: Skip) -> Indices:
-    count, columns = scorer.shape
-    undefined = np.full(count, -1, np.int64)
-    if not count or not columns:
+        def run_block(block: slice) -> None:
+            prepared = self.prepare(block)
+
+            def run_rows(rows: slice) -> None:
+                tile = Tile(rows, block, skip, undefined[rows])
+                self.scan(tile, prepared, reducer)
+                first = max(block.start, rows.start) if skip.halves else block.start
+                advance(tile.shape[0] * (block.stop - first))
+
+            resources.run(run_rows, cut_rows(block.stop if skip.halves else count))
+
+        blocks = resources.spans(0, columns, block_size)
+        with resources.progress("comparing", count * columns / (1 + skip.halves)) as advance:
+            if shares_rows:
+                reducer.share_rows()
+                resources.run(run_block, blocks)
+            else:
+                for block in blocks:
+                    run_block(block)
         return undefined
-    scorer.start(reducer, skip)
-    if scorer.row_step is not None:
-        return _run_whole_rows(scorer, reducer, skip, scorer.row_step, undefined)
-    work = count * columns * scorer.pair_work
-    threads = 1 if work < SMALL_WORK else resources.threads()
-    items_in_budget = resources.current().memory // (2 * threads * scorer.item_bytes)
-    few_rows = count < _FEWEST_ROWS * threads and columns > count and not reducer.one_thread_per_row
-    block_size = min(
-        items_in_budget,
-        _BLOCK_BYTES * (2 if count > _MANY_ROWS else 1) // scorer.item_bytes,
-        TASK_WORK // (scorer.pair_work * min(count, _FEWEST_ROWS)),
-        -(-columns // threads) if few_rows else columns,
-    )
-    block_size = max(1, -(-block_size // scorer.column_step)) * scorer.column_step
-    row_work = scorer.pair_work * min(block_size, columns)
-    row_step = min(items_in_budget, TASK_WORK // row_work)
-    row_step = min(row_step, max(TILE_ROWS, reducer.most_pairs // min(block_size, columns)))
-    fewest = max(_FEWEST_ROWS // 2, min(count // (2 * threads), 5 * SMALL_WORK // row_work))
-    total = count * columns / (2 if skip.halves else 1)
 
-    def run_block(block: slice) -> None:
-        prepared = scorer.prepare(block)
-
-        def run_rows(rows: slice) -> None:
-            tile = Tile(rows, block, skip, undefined[rows])
-            scorer.scan(tile, prepared, reducer)
-            first = max(block.start, rows.start) if skip.halves else block.start
-            advance(tile.shape[0] * (block.stop - first))
-
-        last = block.stop if skip.halves else count
-        resources.run(run_rows, _tapering(last, row_step, fewest, 1 if few_rows else threads))
-
-    blocks = resources.spans(0, columns, block_size)
-    with resources.progress("comparing", total) as advance:
-        if few_rows and threads > 1:
-            reducer.share_rows()
-            resources.run(run_block, blocks)
-        else:
-            for block in blocks:
-                run_block(block)
-    return undefined
+    def _cuts(self, reducer: Reducer) -> tuple[int, Callable[[int], list[slice]], bool]:
+        """The columns in a block, how to cut so many rows, and whether threads share the rows."""
+        (count, columns), threads = self.shape, resources.threads()
+        if self.row_step is not None:
+            return columns, partial(_tapering, self.row_step, _FEWEST_ROWS, threads), False
+        threads = 1 if count * columns * self.pair_work < SMALL_WORK else threads
+        items_in_budget = resources.current().memory // (2 * threads * self.item_bytes)
+        few_rows = count < min(columns, _FEWEST_ROWS * threads) and not reducer.one_thread_per_row
+        block_size = min(
+            items_in_budget,
+            _BLOCK_BYTES * (2 if count > _MANY_ROWS else 1) // self.item_bytes,
+            TASK_WORK // (self.pair_work * min(count, _FEWEST_ROWS)),
+            -(-columns // threads) if few_rows else columns,
+        )
+        block_size = max(1, -(-block_size // self.column_step)) * self.column_step
+        row_work = self.pair_work * min(block_size, columns)
+        row_step = min(items_in_budget, TASK_WORK // row_work)
+        row_step = min(row_step, max(TILE_ROWS, reducer.most_pairs // min(block_size, columns)))
+        fewest = max(_FEWEST_ROWS // 2, min(count // (2 * threads), 5 * SMALL_WORK // row_work))
+        cut_rows = partial(_tapering, row_step, fewest, 1 if few_rows else threads)
+        return block_size, cut_rows, few_rows and threads > 1
 
 
-def _run_whole_rows(
-    scorer: TileScorer, reducer: Reducer, skip: Skip, step: int, undefined: Indices
-) -> Indices:
-    def run_rows(rows: slice) -> None:
-        scorer.scan(Tile(rows, slice(0, scorer.shape[1]), skip, undefined[rows]), None, reducer)
-        advance(rows.stop - rows.start)
-
-    with resources.progress("comparing", len(undefined)) as advance:
-        resources.run(run_rows, _tapering(len(undefined), step, _FEWEST_ROWS, resources.threads()))
-    return undefined
-
-
-def _tapering(count: int, step: int, fewest: int, threads: int) -> list[slice]:
+def _tapering(step: int, fewest: int, threads: int, count: int) -> list[slice]:
     """Spans that shrink toward the end, so that the threads finish together."""
     spans, start = [], 0
     while start < count:

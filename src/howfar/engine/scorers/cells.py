@@ -9,7 +9,6 @@ all of its rows at once. Every bound here is of the square of the 2-norm.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
@@ -170,7 +169,10 @@ class Cells:
         np.maximum.at(doubts, homes, short.doubts)
         rounding = for_squares(short.rows[spread_over(side, SAMPLE_ROWS)], None, False)
         panels = in_panels(short.rounded(rounding, items, "right"), cell_lanes())
-        encode = partial(_rounded_at, whole, side, items)
+
+        def encode(places: Any) -> Parts:
+            return whole.quantize(side, items[places], "right")
+
         rounded = DenseSide(len(items), encode, side.raw_bytes).whole
         arguments: dict[str, Any] = {"order": order, "cell_starts": starts, "cells": len(centres)}
         arguments |= named("cell", {"point": centres, "radius": radii, "doubt": doubts})
@@ -179,17 +181,6 @@ class Cells:
         arguments |= named("width", widths)
         arguments |= {"width.point": centres.shape[1], "whole_width": rounded["coarse"].shape[1]}
         return cls(turn, short, centres, (homes, squares), (rounding, whole), arguments)
-
-    @property
-    def stages(self) -> tuple[Expr, ...]:
-        """The bounds, as the kernel takes them."""
-        short, whole = self.filters
-        assert whole.rowwise is not None
-        return _cell_bound(), short.bound, *whole.rowwise
-
-
-def _rounded_at(rounding: Filter, side: DenseSide, items: Indices, places: Any) -> Parts:
-    return rounding.quantize(side, items[places], "right")
 
 
 class Prospect(NamedTuple):
@@ -283,7 +274,8 @@ class CellScorer(Shortcut):
         in_task = int(np.clip(_TASK_PAIRS // self.shape[1], GROUP_LANES, 4096))
         step = min(MOST_IN_A_GROUP, in_task // GROUP_LANES * GROUP_LANES)
         starts = np.union1d(starts, [at for ends in pairwise(starts) for at in range(*ends, step)])
-        stages = cells.stages
+        rounding, whole = cells.filters
+        stages = _cell_bound(), rounding.bound, *cast(tuple[Expr, Expr], whole.rowwise)
 
         def run(groups: tuple[int, int]) -> None:
             own_starts = starts[groups[0] : groups[1] + 1]
@@ -306,8 +298,8 @@ class CellScorer(Shortcut):
                 "cell.apart": np.take_along_axis(apart, visits, 1).clip(0),
             }
             arguments |= named("query", in_panels(points, GROUP_LANES))
-            arguments |= named("short.left", short.rounded(cells.filters[0], rows, "left"))
-            arguments |= named("left", cells.filters[1].quantize(self.left, rows, "left"))
+            arguments |= named("short.left", short.rounded(rounding, rows, "left"))
+            arguments |= named("left", whole.quantize(self.left, rows, "left"))
             take(tile.scanner(arguments, write_cells, *stages, halved), places)
             advance(len(places))
 

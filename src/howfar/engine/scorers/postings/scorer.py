@@ -56,15 +56,13 @@ class Indexed:
         self.cache = Cache()
 
     def ranked(self, fewest: int) -> IndexRows:
-        return self.cache.once(
-            ("rests", fewest), lambda: index.with_rests(self.rows, self.frequencies, fewest)
-        )
+        build = partial(index.with_rests, self.rows, self.frequencies, fewest)
+        return self.cache.once(("rests", fewest), build)
 
     def for_joins(self, kind: int, threshold: float, fewest: int) -> Postings:
         rows, rounded = self.ranked(fewest), np.floor(threshold * 0.99 * 10) / 10
-        return self.cache.once(
-            ("joins", kind, rounded, fewest), lambda: index.invert(rows, self.width, kind, rounded)
-        )
+        build = partial(index.invert, rows, self.width, kind, rounded)
+        return self.cache.once(("joins", kind, rounded, fewest), build)
 
     def for_sums(self, fewest: int) -> tuple[Postings, Common]:
         def make() -> tuple[Postings, Common]:
@@ -94,11 +92,10 @@ class IndexScorer(MergeScorer):
         least = self._threshold(reducer)
         if least > 0 or self._rising:
             self._postings = indexed.for_joins(self.likeness.kind, max(least, 0), self._fewest)
-            self._queries = (
-                indexed.ranked(self._fewest)
-                if alone
-                else index.with_rests(self._queries, indexed.frequencies, 1)
-            )
+            if alone:
+                self._queries = indexed.ranked(self._fewest)
+            else:
+                self._queries = index.with_rests(self._queries, indexed.frequencies, 1)
 
     def _threshold(self, reducer: Reducer) -> float:
         """The similarity that every pair must reach, if there is one."""
