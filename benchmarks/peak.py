@@ -18,15 +18,14 @@ SIZE, CHAINS, TURNS = 4000, 12, 7
 
 
 def write_peak(program, lanes):
-    builder, values = program.builder, program.array("values", np.float32)
+    values = program.array("values", np.float32)
     chains = [program.variable(values.load(at * lanes, lanes)) for at in range(CHAINS)]
     one = values.load(0, lanes)
     with program.loop(0, program.integer("count")):
         for chain in chains:
-            product = builder.fmul(builder.load(chain), one, flags=["contract"])
-            builder.store(builder.fadd(product, one, flags=["contract"]), chain)
+            chain.value = program.math("fmuladd", chain.value, one, one)
     for at, chain in enumerate(chains):
-        values.store(at * lanes, builder.load(chain))
+        values[at * lanes] = chain.value
 
 
 def instructions_a_second():

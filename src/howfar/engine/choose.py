@@ -16,7 +16,7 @@ from howfar.engine.scorers.bounded import BoundedScorer, Costly, Outside, Outsid
 from howfar.engine.scorers.filtered import FilteredScorer
 from howfar.engine.scorers.filters import fit_filters, for_one_query
 from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.scorers.parts import GrownScorer, ListedScorer, RuledScorer, ThinnedScorer
+from howfar.engine.scorers.repeats import GrownScorer, ListedScorer, RuledScorer, ThinnedScorer
 from howfar.engine.scorers.sparse import MergeScorer, OverlapScorer, SummedScorer, can_bound
 from howfar.engine.scorers.trees import TriedTreeScorer, has_room_for_tree, through_tree
 from howfar.engine.shortcuts import NO_NORM, Geometry, Likeness
@@ -77,7 +77,7 @@ def choose_scorer(
     if elsewhere is not None:
         return elsewhere(scoring, left, right)
     if right.segments is not None and scoring.is_search and left is not right and len(left):
-        return GrownScorer(listing(), for_block, left, right)
+        return GrownScorer(listing(), for_block, left, right, right.segments)
     if scoring.is_search and isinstance(right, DenseSide) and _may_repeat(left, right):
         for_block = partial(choose_scorer, replace(scoring, is_search=False))
         return ThinnedScorer(listing(), for_block, left, right, scoring.symmetric)

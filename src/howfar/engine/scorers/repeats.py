@@ -106,12 +106,15 @@ def _every_pair(blocks: list[GroupBlock]) -> tuple[Indices, Indices]:
     return rows.repeat(widths[owners]), columns[places]
 
 
+@dataclass(eq=False)
 class GrownScorer(_InParts):
     """Searches each segment of the right side apart."""
 
+    segments: tuple[Side, Side]
+
     def feed(self, reducer: Reducer, skip: Skip) -> Indices:
         tile, rows, start = Tile.whole(self.shape, skip), np.arange(self.shape[0]), 0
-        for segment in self.right.segments or ():
+        for segment in self.segments:
             columns = np.arange(start, start + len(segment))
             feed_block(self.for_block(self.left, segment), rows, columns, reducer, tile)
             start += len(segment)
