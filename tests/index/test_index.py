@@ -62,7 +62,7 @@ def test_add_remove_save_and_load(kind, tmp_path):
         assert_as_without_the_removed(again, items, measure)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("kind", KINDS)
 def test_files_of_every_version_open_whole(kind, version, tmp_path):
     hf.load(file_of(kind, version)).save(tmp_path / "again.npz")
@@ -201,7 +201,7 @@ def test_damage_anywhere_is_an_error_or_changes_nothing(tmp_path):
 
 def test_a_newer_or_foreign_file_says_so(tmp_path):
     with np.load(file_of("rows")) as members:
-        header = json.loads(members["header"].tobytes()) | {"version": 3}
+        header = json.loads(members["header"].tobytes()) | {"version": 4}
         np.savez(tmp_path / "new.npz", **{**members, "header": archive.as_member(header)})
     np.savez(tmp_path / "other.npz", items=np.array([object()]))
     with zipfile.ZipFile(tmp_path / "plain.npz", "w") as plain:

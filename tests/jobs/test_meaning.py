@@ -230,3 +230,29 @@ def test_a_model_on_the_hub(tmp_path, monkeypatch):
     start_afresh(lost="1_Pooling/config.json")
     with pytest.raises(hf.HowfarError, match="cannot get 1_Pooling"):
         hf.search(TEXTS, "cat", model="some/model")
+
+
+def test_an_update_embeds_only_new_texts(tmp_path, embedded_texts):
+    model, folder = write_model(tmp_path / "model"), tmp_path / "notes"
+    folder.mkdir()
+    for name, text in zip("bcd", TEXTS, strict=False):
+        (folder / f"{name}.txt").write_text(text)
+    hf.Index(hf.read(folder, model=model)).save(tmp_path / "notes.npz")
+    (folder / "a.txt").write_text("red car")
+    (folder / "c.txt").rename(folder / "e.txt")
+    embedded_texts.clear()
+    with hf.Index.editing(tmp_path / "notes.npz") as index:
+        index.update()
+    hits = hf.search(tmp_path / "notes.npz", "kitten NOT dog")
+    assert embedded_texts == ["red car", "kitten"]
+    assert hits.to_polars().equals(hf.search(folder, "kitten NOT dog", model=model).to_polars())
+    assert hits.to_polars()["match"].sort().to_list() == ["a.txt", "b.txt", "d.txt"]
+
+
+def test_a_gated_model_says_to_log_in(monkeypatch):
+    def gated(*_, **__):
+        raise huggingface_hub.errors.GatedRepoError.__new__(huggingface_hub.errors.GatedRepoError)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", gated)
+    with pytest.raises(hf.HowfarError, match="log in"):
+        hf.search(TEXTS, "cat", model="some/model")

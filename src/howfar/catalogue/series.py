@@ -45,7 +45,7 @@ class SeriesMeasure(SetMeasure):
         return as_runs(source, title, nested=False)
 
     def collect_one(self, item: Any, title: str) -> Items:
-        return self.collect(item if isinstance(item, Records) else [item], title)
+        return self.collect(item if isinstance(item, Records | Runs) else [item], title)
 
     def bind(self, x: Any, y: Any, fitted: Fitted | None, is_pair: bool) -> Comparison:
         return Warping(self, x, x if y is None else y)

@@ -12,7 +12,7 @@ from howfar.core.messages import HowfarError, counted
 from howfar.index.store import Index
 from howfar.io.dataset import Dataset
 from howfar.io.options import NAMES, ReadOptions
-from howfar.prepare.reading import read_sides
+from howfar.prepare import reading
 
 FOR_EACH_FILE = ("id", "sheet", "skip", "columns", "text")
 _OWN_CONDITIONS = ("where_first", "where_second")
@@ -45,7 +45,7 @@ def read_files(
         ReadOptions.of(**_of_one_file(flags, at, len(files)), count_from=1)
         for at in range(len(files))
     ]
-    return read_sides(
+    return reading.read_sides(
         files, options, own_conditions=conditions, may_be_text=may_be_text, apart=apart or ()
     )
 
@@ -53,7 +53,7 @@ def read_files(
 def read_addition(path: Path, index: Index, *groups: Any) -> Dataset:
     """A file that is to be added to an index. The flags hold for the file alone."""
     options = ReadOptions.of(**_of_one_file(typed_flags(*groups), 0, 1))
-    return read_sides([path, index], [options, ReadOptions()])[0]
+    return reading.read_addition(path, options, index)
 
 
 def _of_one_file(flags: dict[str, Any], position: int, count: int) -> dict[str, Any]:

@@ -129,7 +129,8 @@ def shortened(text: str, most: int) -> str:
 class Notes:
     """Sentences for the user, each kept once. A result shows them in its `repr`."""
 
-    def __init__(self, *earlier: "Notes") -> None:
+    def __init__(self, *earlier: "Notes", is_logged: bool = True) -> None:
+        self.is_logged = is_logged
         self.is_omission: dict[Message, bool] = {}
         self.columns: set[Hashable] = set()
         """Those that a note has named as left out."""
@@ -140,7 +141,8 @@ class Notes:
         message = Message(*parts)
         if message not in self.is_omission:
             self.is_omission[message] = is_omission
-            LOGGER.info(message)
+            if self.is_logged:
+                LOGGER.info(message)
 
     def add_all(self, messages: Iterable[Message]) -> None:
         for message in messages:

@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from os import PathLike
@@ -62,7 +63,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 def _try_to_lock(lock: Any) -> bool:
     """Take a lock that nobody holds. That fails on the network drives that have no locks."""
-    with suppress(OSError, NotImplementedError):
+    with suppress(OSError, NotImplementedError), warnings.catch_warnings(action="ignore"):
         lock.acquire(timeout=0)
     return lock.is_locked
 

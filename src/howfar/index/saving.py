@@ -20,11 +20,12 @@ from howfar.data.base import Items, as_labels
 from howfar.data.collecting import as_column, is_table
 from howfar.data.columns import Column, Kind
 from howfar.index.snapshot import Snapshot
+from howfar.index.sources import Sources
 from howfar.io.formats.archive import Archive, as_member, require_version, write_archive
 from howfar.io.options import ColumnFormat, ReadOptions, Recipe
 from howfar.text.documents import Documents
 
-FORMAT, VERSION = "howfar index", 2
+FORMAT, VERSION = "howfar index", 3
 _PLAIN = {str, int, float, bool, type(None)}
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
@@ -37,7 +38,7 @@ _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
 }
 
 
-def write_index(path: Path, snapshot: Snapshot) -> None:
+def write_index(path: Path, snapshot: Snapshot, sources: Sources) -> None:
     """Write a snapshot. Of a removed item, the file has only that its position is vacant."""
     writer, removed = Writer(), snapshot.removed
     header = {
@@ -46,14 +47,15 @@ def write_index(path: Path, snapshot: Snapshot) -> None:
         "size": snapshot.size,
         "measure": writer.value(snapshot.measure),
         "removed": writer.value(None if removed is None else np.flatnonzero(removed)),
+        "sources": writer.value(sources.to_fields(path)),
     }
     texts = {"header": header, "items": writer.value(snapshot.contents.items)}
     members = {name: as_member(text) for name, text in texts.items()}
     write_archive(path, {**members, **writer.arrays})
 
 
-def open_index(path: Path) -> tuple[Snapshot, Any]:
-    """The index, and the state of its file. Only the header is read until more is asked for."""
+def open_index(path: Path) -> tuple[Snapshot, Sources, Any]:
+    """The index, its sources, and the state of its file. At first only the header is read."""
     damaged = HowfarError(f"{path} is not an index saved by howfar, or it is cut short or damaged")
     archive = Archive(path, damaged)
     with archive.reading():
@@ -66,6 +68,9 @@ def open_index(path: Path) -> tuple[Snapshot, Any]:
         removed = read_value(header["removed"], archive)
         if removed is not None and not is_first_version:
             removed = np.bincount(removed, minlength=size) > 0
+        sources = Sources.of((), size)  # which versions 1 and 2 did not record
+        if "sources" in header:
+            sources = Sources.from_fields(path, **read_value(header["sources"], archive))
 
     def read_items() -> Items:
         with archive.reading():
@@ -80,7 +85,7 @@ def open_index(path: Path) -> tuple[Snapshot, Any]:
             return items
 
     snapshot = Snapshot.on_demand(measure, size, removed, read_items)
-    return snapshot, archive.state
+    return snapshot, sources, archive.state
 
 
 def _tagged(kind: str, /, **fields: Any) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """What an Index holds at one moment. It never changes: a change makes a new one."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.core import resources
 from howfar.core.arrays import Flags, Indices
 from howfar.core.cache import Cache
-from howfar.core.messages import HowfarError, listing
+from howfar.core.messages import HowfarError, counted, listing, warn
 from howfar.data.base import Items, is_dataset
 from howfar.data.records import Records
 from howfar.data.runs import Runs, Strings
@@ -50,8 +51,27 @@ class Contents:
         """What the index's own measure has learned."""
         return self.fitted_on(self.plan.measure, self.plan.x)
 
+    @cached_property
+    def of_one_kind(self) -> "Contents":
+        """Of a folder with prose and programs, the commoner kind. Only a search takes both."""
+        texts = getattr(self.source, "texts", None) if is_dataset(self.source) else None
+        if texts is None or not (texts.files and self.source.options.all_files):
+            return self
+        items, rows = cast(Any, self.items).of_commoner_kind()
+        positions = rows if self.positions is None else self.positions[rows]
+        return Contents(items, self.measure, positions)
+
+    def rows_within(self, spans: Iterable[tuple[int, int]]) -> Indices:
+        """Which of the items have their positions in these ranges."""
+        positions = np.arange(len(self.items)) if self.positions is None else self.positions
+        return np.concatenate(
+            [positions[:0], *(np.arange(*positions.searchsorted(span)) for span in spans)]
+        )
+
     def fitted_on(self, measure: Measure, searched: Any) -> Fitted | None:
         """The fit for a search under the index's measure. None if it compares other columns."""
+        if isinstance(measure, Unnamed):  # a job with no measure, such as a search
+            return None
         # An index of texts with no measure of its own has other terms for each job.
         if not isinstance(self.measure, Unnamed) and searched is not self.plan.x:
             return None
@@ -276,12 +296,35 @@ class Directory:
     def __init__(self, snapshot: Snapshot) -> None:
         items, positions = snapshot.contents.items, snapshot.contents.positions
         self._positions: dict[str, list[int]] = {}
-        self.has_labels, self.has_ids = items.labels is not None, _has_ids(items)
+        self.rows: Counter[int] | None = None
+        """Of a table without ids: how often it has each row, by the row's digest."""
+        self.has_labels, self.has_ids = items.labels is not None, has_ids(items)
         if self.has_labels:
             self.enter(items, range(len(items)) if positions is None else positions.tolist())
             self.has_ids &= len(self._positions) == len(items)
+        is_table = is_dataset(source := items.as_source()) and source.options.by is None
+        self.rows = (
+            Counter(cast(Any, items).row_digests())
+            if is_table and not self.has_ids and len(source.sheet.columns)
+            else None
+        )
 
-    def enter(self, items: Items, positions: Iterable[int]) -> None:
+    def without_repeats(self, added: Any) -> Items:
+        """Of a table without ids: the rows that it does not have yet, or has fewer times."""
+        if self.rows is None:
+            return added
+        digests, seen, new = added.row_digests(), Counter[int](), []
+        for row, digest in enumerate(digests):
+            seen[digest] += 1
+            if seen[digest] > self.rows[digest]:
+                new.append(row)
+        if repeats := len(digests) - len(new):
+            warn(f"passed over {counted(repeats, 'row')} that the index has already, cell for cell")
+        return added.take(np.array(new, np.int64)) if repeats else added
+
+    def enter(self, items: Any, positions: Iterable[int]) -> None:
+        if self.rows is not None:
+            self.rows.update(items.row_digests())
         if items.labels is not None:
             for label, position in zip(items.labels[:].tolist(), positions, strict=True):
                 self._positions.setdefault(str(label), []).append(position)
@@ -307,7 +350,7 @@ class Directory:
         return str(value) in self._positions
 
 
-def _has_ids(items: Items) -> bool:
+def has_ids(items: Items) -> bool:
     """Whether the labels are ids. A name that stands in is none, as items may share it."""
     source = items.as_source()
     return items.labels is not None and (not is_dataset(source) or source.label_is_id)

@@ -1,27 +1,38 @@
 """A side that is prepared once, and searched many times."""
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from howfar.catalogue import registry
-from howfar.catalogue.measure import Measure
+from howfar.catalogue.measure import Measure, Unnamed
 from howfar.catalogue.registry import MeasureLike
 from howfar.core.arrays import Flags, Indices
 from howfar.core.messages import HowfarError, Option, counted, listing
 from howfar.core.writing import as_path, one_writer
-from howfar.data.base import Items
+from howfar.data.base import Items, is_dataset
 from howfar.data.collecting import is_table
 from howfar.index.saving import open_index, write_index
-from howfar.index.snapshot import Directory, Snapshot, checked_positions, listed_ids
+from howfar.index.snapshot import Contents, Directory, Snapshot, checked_positions, listed_ids
+from howfar.index.sources import (
+    Changes,
+    Sources,
+    Watch,
+    are_files,
+    rebuilt,
+    texts_in,
+)
 from howfar.io.formats.archive import file_state, is_archive_with
 from howfar.normalizers import methods
 from howfar.prepare.plan import Offer, Storage, offer_of
+from howfar.text.listing import Origin
 
 
 class Index(Storage):
@@ -44,15 +55,22 @@ class Index(Storage):
     """
 
     def __init__(self, y: Any, measure: MeasureLike = None) -> None:
-        offer = offer_of(y)
-        is_copy = isinstance(y, Index) and measure is None
-        self.__setstate__(
-            Snapshot.of(y.measure if is_copy else registry.measure(measure), offer.source)
+        chosen = (
+            y.measure if isinstance(y, Index) and measure is None else registry.measure(measure)
         )
+        origins = Origin.of(y, None)
+        if isinstance(chosen, Unnamed) and not chosen.options and is_table(y):
+            from howfar.prepare.reading import with_all_files  # loads Polars
+
+            y = with_all_files(y)
+        offer = offer_of(y)
+        snapshot = Snapshot.of(chosen, (offer.whole or offer).source)
+        self.__setstate__((snapshot, Sources.of(getattr(y, "origins", origins), snapshot.size)))
         self.files: Sequence[Path] = offer.files
 
-    def __setstate__(self, snapshot: Snapshot) -> None:
-        self.snapshot, self._lock = snapshot, threading.RLock()
+    def __setstate__(self, state: tuple[Snapshot, Sources]) -> None:
+        self.snapshot, self._sources = state
+        self._lock, self.watch = threading.RLock(), Watch()
         self.files = ()
         self._directory: Directory | None = None
         self.file_states: dict[Path, Any] = {}
@@ -61,9 +79,9 @@ class Index(Storage):
     @classmethod
     def open(cls, path: Path) -> Self:
         """The saved index. Only its header is read until more is asked for."""
-        snapshot, state = open_index(path)
+        snapshot, sources, state = open_index(path)
         index = cls.__new__(cls)
-        index.__setstate__(snapshot)
+        index.__setstate__((snapshot, sources))
         index.files, index.file_states = [path], {path.resolve(): state}
         return index
 
@@ -83,9 +101,10 @@ class Index(Storage):
         """
         with one_writer(as_path(path)):
             index = cls.open(Path(path))
-            before = index.snapshot
+            before = index.__getstate__()
+            index.watch.next_look = math.inf  # whoever edits it needs no warning that it is stale
             yield index
-            if index.snapshot is not before:
+            if index.__getstate__() != before:
                 index.save(path)
 
     @property
@@ -100,18 +119,19 @@ class Index(Storage):
 
     def offer(self, may_mask_removed: bool = False) -> Offer:
         snapshot = self.snapshot
+        if self._sources.origins:
+            self.watch.look(self._sources)
         contents, allowed = (
             snapshot.for_nearest() if may_mask_removed else (snapshot.contents, None)
         )
-        return Offer(
-            contents.source,
-            snapshot.measure,
-            self.files,
-            snapshot.size,
-            contents.positions,
-            allowed,
-            contents.fitted_on,
-        )
+
+        def offered(part: Contents, whole: Offer | None = None) -> Offer:
+            about = snapshot.measure, self.files, snapshot.size
+            return Offer(part.source, *about, part.positions, allowed, part.fitted_on, whole)
+
+        if contents.of_one_kind is contents:
+            return offered(contents)
+        return offered(contents.of_one_kind, offered(contents))
 
     def _labels(self) -> Directory:
         if self._directory is None:
@@ -122,6 +142,7 @@ class Index(Storage):
         """Append items, which take the next positions. It then answers as a new index would.
 
         An item whose id is there already is passed over if it is unchanged, and else is an error.
+        A document's id is its file. In a table without ids, a row that is there is passed over.
 
         Args:
             items: A collection of the same kind, with the same columns.
@@ -133,31 +154,69 @@ class Index(Storage):
         array([[1.]])
         """
         with self._lock:
-            self.files = list(
-                dict.fromkeys([*self.files, *(offer_of(items).files if is_table(items) else ())])
-            )
             if not self.snapshot.size:
-                self.snapshot, self._directory = Snapshot.of(self.measure, items), None
-                return
-            added, directory = self.snapshot.conformed(items), self._labels()
-            new, old = directory.known(added)
-            is_unchanged = self._are_unchanged(added, new, old)
-            changed_ids = [] if added.labels is None else added.labels[new[~is_unchanged]].tolist()
-            if changed_ids and not replace:
-                raise HowfarError(
-                    "the index has other values under the id "
-                    f"{listing(list(map(repr, changed_ids)))}; ",
-                    Option("replace", True),
-                    " puts the new ones in their place",
-                )
-            if is_unchanged.any():
-                added = added.take(np.delete(np.arange(len(added)), new[is_unchanged]))
-            now = self.snapshot.without(old[~is_unchanged]) if changed_ids else self.snapshot
-            self.snapshot = now.with_added(added)
-            directory.strike(changed_ids)
-            directory.enter(added, range(now.size, self.snapshot.size))
-            if added.labels is not None and not directory.has_labels:
+                self.snapshot, self._sources = Index(items, self.measure).__getstate__()
                 self._directory = None
+                return
+            files, start = offer_of(items).files if is_table(items) else (), self.snapshot.size
+            items, origins = self._traced(items)
+            self._add(items, replace)
+            self._sources = self._sources.with_added(origins, start, self.snapshot.size)
+            self.files = list(dict.fromkeys([*self.files, *files]))
+
+    def _traced(self, items: Any) -> tuple[Any, Sequence[Origin]]:
+        """The items and their origins. A document is known by its file, however that was named."""
+        stored = self.snapshot.base().source
+        is_path = isinstance(items, PathLike) or (
+            isinstance(items, str) and is_table(items) and is_dataset(stored)
+        )
+        if is_path and (is_dataset(stored) or texts_in(stored) is not None):
+            from howfar.io.options import ReadOptions  # loads Polars
+            from howfar.prepare.reading import read_addition
+
+            items = read_addition(Path(items), ReadOptions(), self)
+        origins = getattr(items, "origins", ())
+        if not (origins and are_files(items) and texts_in(stored) is not None):
+            return items, origins
+        documents: Any = texts_in(items)
+        if is_dataset(items):
+            documents = documents.relabelled(
+                documents.title, documents.labels, **cast(Any, texts_in(stored)).options
+            )
+        if not self._sources.origins:  # then labels alone can tell whether these files are new
+            return documents, ()
+        return self._sources.named(documents, origins, self._labels().is_label)
+
+    def _add(self, items: Any, replace: bool) -> None:
+        stored: Any = self.snapshot.base().items
+        items, refused = stored.qualifying(items) if is_dataset(stored.as_source()) else (items, [])
+        directory = self._labels()
+        added = directory.without_repeats(self.snapshot.conformed(items))
+        new, old = directory.known(added)
+        is_unchanged = self._are_unchanged(added, new, old)
+        changed_ids = [] if added.labels is None else added.labels[new[~is_unchanged]].tolist()
+        changed_ids += [
+            label for label in refused if directory.has_ids and directory.is_label(label)
+        ]
+        if changed_ids and not replace:
+            raise HowfarError(
+                "the index has other values under the id "
+                f"{listing(list(map(repr, changed_ids)))}; ",
+                Option("replace", True),
+                " puts the new ones in their place",
+            )
+        if is_unchanged.any():
+            added = added.take(np.delete(np.arange(len(added)), new[is_unchanged]))
+        now = (
+            self.snapshot.without(directory.positions_of(changed_ids))
+            if changed_ids
+            else self.snapshot
+        )
+        self.snapshot = now.with_added(added)
+        directory.strike(changed_ids)
+        directory.enter(added, range(now.size, self.snapshot.size))
+        if added.labels is not None and not directory.has_labels:
+            self._directory = None
 
     def _are_unchanged(self, added: Items, new: Indices, old: Indices) -> Flags:
         if not len(new):
@@ -188,8 +247,43 @@ class Index(Storage):
                 removed = directory.positions_of(ids)
             else:
                 removed = checked_positions(ids, self.snapshot)
-            self.snapshot = self.snapshot.without(removed)
+            self.snapshot, self._sources = (
+                self.snapshot.without(removed),
+                self._sources.without(ids),
+            )
             directory.strike(ids)
+            self._directory = None if directory.rows else directory
+
+    def update(self, *sources: str | PathLike[str]) -> Changes:
+        """Read its files and folders again. It then answers as a new index would.
+
+        Only documents that have changed are read and embedded. Items that came from no file stay.
+        If a source is gone, that is an error, and nothing changes. Returns the numbers of items
+        `added`, `changed`, `renamed` and `removed`.
+
+        Args:
+            sources: The paths to follow from now on, if they have moved or are not recorded.
+
+        >>> hf.Index("examples/essays").update()
+        nothing has changed
+        """
+        with self._lock:
+            known = self._sources.moved_to(sources, self.recipe) if sources else self._sources
+            if not (origins := known.restamped()):
+                raise HowfarError(
+                    "this index does not know where its items came from; give the update their "
+                    "folder or file, once"
+                )
+            if not known.is_edited and origins == list(known.origins):
+                return Changes()
+            before = self.snapshot.contents
+            fresh = rebuilt(Index, before, self._sources, replace(known, origins=tuple(origins)))
+            changes = Changes.between(before.items, fresh.snapshot.contents.items)
+            self.snapshot, sources_now = fresh.__getstate__()
+            self._sources = replace(sources_now, is_edited=False)
+            self._directory, self.watch = None, Watch()
+            self.files = list(dict.fromkeys([*self.files, *(origin.path for origin in origins)]))
+            return changes
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write it for `hf.load`. An earlier file stays whole until the new one is complete.
@@ -212,11 +306,11 @@ class Index(Storage):
                     "that work would be lost; make the change inside Index.editing(path), or save "
                     "under another name"
                 )
-            write_index(file, self.snapshot)
+            write_index(file, *self.__getstate__())
             self.file_states[file.resolve()] = file_state(file.stat())
 
-    def __getstate__(self) -> Snapshot:
-        return self.snapshot
+    def __getstate__(self) -> tuple[Snapshot, Sources]:
+        return self.snapshot, self._sources
 
     def __len__(self) -> int:
         """The number of items that are left."""

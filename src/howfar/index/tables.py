@@ -14,19 +14,19 @@ from howfar.data.collecting import has_named_columns
 from howfar.data.columns import Column, Kind, join_columns
 from howfar.data.grid import Grid
 from howfar.data.records import Records, require_same_kind
+from howfar.io.conditions import meeting, parse
 from howfar.io.dataset import (
     Dataset,
     GroupedDataset,
     TableDataset,
-    TextDataset,
     restored_dataset,
     texts_of,
 )
-from howfar.io.infer.columns import as_text, is_text
+from howfar.io.infer.columns import ColumnReader, as_series, as_text, is_text
 from howfar.io.infer.kinds import masked
 from howfar.io.infer.roles import reserved_columns
-from howfar.io.opening import read_one, read_query
-from howfar.io.options import ReadOptions
+from howfar.io.infer.spellings import has_leading_zero
+from howfar.io.opening import read_query
 from howfar.io.sheet import Cells, GridBlock, InBlock, Sheet
 from howfar.io.texts import as_dataset
 from howfar.text.documents import Documents
@@ -103,8 +103,13 @@ class StoredDataset(Items):
             raise HowfarError(
                 f"{source.title} lacks columns that the index has: {listing(lacking)}"
             )
+        overturned = [
+            name for name in stored.features if self._overturns(name, incoming, names[name])
+        ]
         columns: dict[Hashable, Cells] = {
-            name: self._cells_like(name, incoming, incoming_name)
+            name: incoming.reader.typed(incoming_name)
+            if name in overturned
+            else self._cells_like(name, incoming, incoming_name)
             for name, incoming_name in names.items()
             if incoming_name is not None
         }
@@ -132,7 +137,25 @@ class StoredDataset(Items):
             for name in ("na", "not_na")
         }
         options = replace(stored.options, **marks)
-        return type(self)(stored.with_cells(sheet, texts_of(incoming), options=options))
+        formats = {
+            name: form for name, form in stored.known_formats.items() if name not in overturned
+        }
+        return type(self)(
+            stored.with_cells(sheet, texts_of(incoming), options=options, formats=formats)
+        )
+
+    def _overturns(self, name: Hashable, incoming: Dataset, incoming_name: Hashable) -> bool:
+        """Whether new cells show that a column never held numbers: it was blank, or has codes."""
+        reader = self.dataset.reader
+        if reader.kind(name) is not Kind.NUMBER or name in self.dataset.options.numeric:
+            return False
+        if ColumnReader(incoming.sheet, incoming.options, {}).kind(incoming_name) in (
+            Kind.NUMBER,
+            None,
+        ):
+            return False
+        has_codes = has_leading_zero(incoming.reader.typed(incoming_name)).any()
+        return has_codes or bool(reader.column(name).missing.all())
 
     def _read_addition(self, added: Any) -> Dataset:
         stored = self.dataset
@@ -148,15 +171,48 @@ class StoredDataset(Items):
                     Option(option),
                     ", or make it anew",
                 )
-        is_folder = isinstance(incoming, TextDataset) and not incoming.options.text
-        if stored.options.where and not incoming.options.where and not is_folder:
-            incoming.log.add(
-                f"the index takes only rows where {' and '.join(stored.options.where)}; ",
-                Option("where"),
-                " gives another condition",
-            )
-            return read_one(incoming, incoming.title, ReadOptions(where=stored.options.where))
         return incoming
+
+    def qualifying(self, added: Any) -> tuple[Any, list[Any]]:
+        """The new rows that meet the index's conditions, and the labels of those that do not."""
+        where = self.dataset.options.where
+        if not where or (self._texts is not None and not has_named_columns(added)):
+            return added, []
+        incoming = self._read_addition(added)
+        if incoming.options.where or (incoming.texts is not None and not incoming.options.text):
+            return added, []
+        incoming.log.add(
+            f"the index takes only rows where {' and '.join(where)}; ",
+            Option("where"),
+            " gives another condition",
+        )
+        conditions = [parse(text, "where", [incoming.sheet]) for text in where]
+        meets = meeting(incoming.reader, conditions, incoming.log, may_keep_none=True)
+        labels = incoming.labels if len(incoming) == len(meets) else None  # or they are of groups
+        refused = [] if labels is None else labels[np.flatnonzero(~meets)].tolist()
+        return incoming.with_rows(np.flatnonzero(meets)), refused
+
+    def row_digests(self) -> list[int]:
+        """For each row, a number that depends on its cells but for its id, within this process."""
+        stored, digests = self.dataset, np.zeros(len(self.dataset.sheet), np.uint64)
+        for name in stored.sheet.columns:
+            if name != stored.label or not stored.label_is_id:
+                cells = stored.sheet.cells(name)
+                is_float = isinstance(cells, Column) and cells.values.dtype.kind == "f"
+                values = as_series(cells).cast(pl.Float64) if is_float else as_text(cells)
+                digests ^= values.hash(hash(name) % 2**32).to_numpy()
+        return digests.tolist()
+
+    def of_commoner_kind(self) -> tuple[Self, Indices]:
+        """The programs, as code, or else the prose; and their rows."""
+        assert self._texts is not None
+        rows, language = self._texts.commoner_kind()
+        kept, texts = self.dataset.take(rows), self._texts.take(rows)
+        options = replace(kept.options, all_files=None)
+        if language is not None:
+            texts = texts.relabelled(texts.title, texts.labels, token="code", language=language)
+            options = replace(options, token="code", stem=None)
+        return type(self)(kept.with_cells(kept.sheet, texts, options=options)), rows
 
     def _cells_like(self, name: Hashable, incoming: Dataset, incoming_name: Hashable) -> Cells:
         stored = self.dataset
@@ -193,7 +249,14 @@ class StoredDataset(Items):
             labels=joined_labels(parts) if has_labels else None,
         )
         texts = None if self._texts is None else self._texts.join(list(map(texts_of, parts[1:])))
-        return type(self)(self.dataset.with_cells(sheet, texts, options=parts[-1].options))
+        formats = {
+            name: form
+            for name, form in self.dataset.known_formats.items()
+            if all(name in part.known_formats for part in parts)
+        }
+        return type(self)(
+            self.dataset.with_cells(sheet, texts, options=parts[-1].options, formats=formats)
+        )
 
     def without_the_rest(self, rows: Indices) -> Self:
         kept = self.dataset.take(rows)
@@ -312,7 +375,8 @@ def _copied_cells(dataset: Dataset, name: Hashable) -> Cells:
 
 def _joined_floats(parts: Sequence[Any]) -> dict[Hashable, Any]:
     names = parts[0].features
-    if not isinstance(grid := _stored_features(parts[0]), Grid):
+    has_text = any(is_text(part.sheet.columns[name]) for part in parts for name in names)
+    if has_text or not isinstance(grid := _stored_features(parts[0]), Grid):
         return {}
     grid = replace(grid, labels=None)
     tables = [part.table_of(list(map(part.reader.column, names)), names) for part in parts[1:]]

@@ -73,19 +73,24 @@ def parse(text: str, option: str, sheets: Sequence[Sheet]) -> Condition:
     return condition
 
 
-def meeting(reader: ColumnReader, conditions: Sequence[Condition], notes: Notes) -> Flags:
+def meeting(
+    reader: ColumnReader, conditions: Sequence[Condition], notes: Notes, may_keep_none: bool = False
+) -> Flags:
     """Which rows meet the conditions.
 
-    On one column, those with = or ~ are alternatives. All else must hold together.
+    On one column, those with = or ~ are alternatives. All else must hold together. With
+    `may_keep_none`, a value that no row has is no error.
     """
     groups: dict[Any, Flags] = {}
     for at, condition in enumerate(conditions):
         name = reader.sheet.find(condition.column)
         key = (name, condition.option) if condition.sign in "=~" else at
-        groups[key] = groups.get(key, np.False_) | _Test(reader, name, condition, notes).holds()
+        groups[key] = groups.get(key, np.False_) | _Test(reader, name, condition, notes).holds(
+            may_keep_none
+        )
     kept, title = np.logical_and.reduce(list(groups.values())), reader.sheet.title
     options = options_joined(dict.fromkeys(condition.option for condition in conditions))
-    if not kept.any():
+    if not (kept.any() or may_keep_none):
         raise HowfarError(f"no row of {title} meets every ", options)
     notes.add(options, f" keeps {kept.sum():,} of the {counted(len(kept), 'row')} of {title}")
     return kept
@@ -103,14 +108,14 @@ class _Test(NamedTuple):
         column = f": column {self.name!r} of {self.reader.sheet.title} "
         return Message(Option(self.condition.option), column, *parts)
 
-    def holds(self) -> Flags:
+    def holds(self, may_keep_none: bool) -> Flags:
         """Which rows pass. A missing cell does only if the condition asks for its very spelling."""
         sign, value = self.condition.sign, self.condition.value
         if sign in _ORDERS:
             return self._in_order()
         column = self.reader.categories(self.name)
         matches = self._containing(column) if sign == "~" else self._equal(column)
-        if not matches.any():
+        if not (matches.any() or may_keep_none):
             problem = self._about_column(
                 f"never {'contains' if sign == '~' else 'holds'} {value!r}; ",
                 suggestion(value, column.categories[:10_000]),

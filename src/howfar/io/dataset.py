@@ -24,6 +24,7 @@ from howfar.io.options import ColumnFormat, Recipe
 from howfar.io.sheet import InBlock, Sheet, end_to_end, require_column
 from howfar.text.documents import Documents
 from howfar.text.letters import without_accents
+from howfar.text.listing import Origin
 
 _ROLE_OF_KIND = {Kind.NUMBER: "number", Kind.DATE: "date"}
 
@@ -39,6 +40,8 @@ class Dataset(Items):
     """
 
     is_dataset = True
+    origins: tuple[Origin, ...] = ()
+    """Of a whole file or folder: how to read it again."""
     noun: ClassVar[str]
     """What messages call one item."""
 

@@ -64,6 +64,8 @@ class ReadOptions:
     language: str | None = None
     ignore: Any = None
     by_folder: bool | None = None
+    all_files: bool | None = None
+    """Whether a folder's prose and programs are all read, as for a search."""
     model: Any = None
 
     @classmethod

@@ -15,8 +15,9 @@ from howfar.io.infer.columns import ColumnReader
 from howfar.io.options import ReadOptions, Recipe
 from howfar.io.sheet import Sheet
 from howfar.text.documents import Documents, template_paths
-from howfar.text.files import are_programs
+from howfar.text.files import are_programs, paths_of
 from howfar.text.listing import listed_files
+from howfar.text.prose import READERS
 
 _FOR_TABLES = ("id", "columns", "exclude", "show", "where", "by", "weight")
 _FOR_CELLS = ("na", "not_na", "decimal", "dates", "header", "sheet", "skip", "separator")
@@ -34,14 +35,23 @@ def from_disk(
             notes.omit(Option(option), " has no effect on documents")
     # A template or an archive may lie inside the folder.
     files = listed_files([path], [*others, *template_paths(options.ignore)])
-    if options.token is None and (options.language is not None or are_programs(files)):
+    paths, is_open = paths_of(files), options.token is None and options.language is None
+    has_prose = any(path.suffix.lower() in READERS for path in paths)
+    all_files = bool(options.all_files) and is_open and (has_prose or options.stem is not None)
+    if options.token is None and not all_files and (not is_open or are_programs(paths)):
         options = replace(options, token="code")
     terms = options.given("token", "language", "ignore", "model")
     by_folder = bool(options.by_folder)
-    documents = Documents.from_files(files, str(path), options.encoding, by_folder, **terms)
-    assert documents.labels is not None
-    sheet = Sheet(str(path), {"file": pl.Series(documents.labels, dtype=pl.String)}, len(documents))
-    return replace(sheet, index=["file"]), documents, replace(options, text=())
+    documents = Documents.from_files(
+        files, str(path), options.encoding, by_folder, all_files, **terms
+    )
+    options = replace(options, text=(), all_files=all_files or None)
+    return sheet_of_names(documents, str(path)), documents, options
+
+
+def sheet_of_names(documents: Documents, title: str) -> Sheet:
+    names = pl.Series(documents.labels, dtype=pl.String)
+    return replace(Sheet(title, {"file": names}, len(documents)), index=["file"])
 
 
 def joined_cells(reader: ColumnReader) -> pl.Series:

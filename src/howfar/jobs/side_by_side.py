@@ -13,7 +13,6 @@ from howfar.catalogue.measure import Measure, Unnamed
 from howfar.catalogue.registry import MeasureLike
 from howfar.core.messages import HowfarError, Option
 from howfar.data.records import Records
-from howfar.data.runs import Runs
 from howfar.io.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.prepare import defaults
 from howfar.prepare.defaults import Purpose
@@ -107,9 +106,6 @@ def _items(
     for at, label in zip((0, -1), labels or (), strict=False):
         position = cast(Dataset, plan.operands[at].dataset).position_of(label)
         items[at] = items[at].take(np.array([position]))
-    if isinstance(plan.x, Runs):  # series are items already, and cannot be read again
-        sides = tuple(replace(plan.operands[at], items=items[at]) for at in (0, -1))
-        return [explained(replace(plan, purpose=Purpose.PAIR, operands=sides))]
 
     def explained_by(chosen: Measure) -> Explanation:
         if "reference" in chosen.accepted_options():

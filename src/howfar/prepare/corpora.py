@@ -15,9 +15,12 @@ from howfar.text.documents import Documents
 
 def settle_search(draft: Draft) -> None:
     """Make `Documents` of the queries and of the corpus, with the same options."""
-    queries, corpus = draft.sides
+    draft.offers[1] = offer = draft.offers[1].whole or draft.offers[1]
+    queries, corpus = draft.sides[0], offer.source
     if is_table(corpus):
-        draft.datasets[1] = dataset = _read_texts(corpus)
+        from howfar.prepare.reading import with_all_files  # loads Polars
+
+        draft.datasets[1] = dataset = _read_texts(with_all_files(corpus))
         corpus = dataset.documents(ngram=SHINGLES["code"] if dataset.texts.token == "code" else 1)
     elif isinstance(corpus, Items) and not isinstance(corpus, Documents):
         raise HowfarError("search takes an index of texts; for other items, use nearest")

@@ -83,7 +83,8 @@ def _settle_series(draft: Draft, set_aside: Sequence[Hashable] = ()) -> None:
     datasets, tables = [], []
     for dataset in draft.read:
         points = cast(SetMeasure, draft.measure).ground
-        rows = compared_rows([dataset], points, Purpose.NEIGHBORS, notes := Notes(), set_aside)
+        notes = Notes(is_logged=False)  # they name the measure between points, which would mislead
+        rows = compared_rows([dataset], points, Purpose.NEIGHBORS, notes, set_aside)
         for note in filter(notes.is_omission.get, notes):
             draft.notes.omit(note)
         datasets += rows.datasets

@@ -158,6 +158,8 @@ class Offer(NamedTuple):
     """Which items may be found, if removed ones are still among them."""
     fit_for: Callable[[Measure, Any], Fitted | None] | None = None
     """Gives what the store's own measure has learned from these of its items."""
+    whole: "Offer | None" = None
+    """All its items, if this has only the programs or the prose of a folder with both."""
 
 
 class Storage(ABC):

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,13 +14,15 @@ from howfar.core.messages import HowfarError, Option
 from howfar.data.base import is_dataset, is_frame
 from howfar.data.records import Records
 from howfar.data.runs import Strings
-from howfar.io.dataset import Dataset, TableDataset, restored_dataset
+from howfar.io.dataset import Dataset, TableDataset, TextDataset, restored_dataset
+from howfar.io.formats.registry import are_texts
 from howfar.io.opening import read_one, read_query, read_together, records_sheet, typed_places
 from howfar.io.options import ReadOptions, Recipe, as_tuple
 from howfar.io.texts import as_dataset as texts_as_dataset
 from howfar.prepare import defaults
 from howfar.prepare.plan import Offer, Storage, load_if_index, offer_of, resolve
-from howfar.text.documents import Documents
+from howfar.text.documents import Documents, template_paths
+from howfar.text.listing import Origin
 
 Listed = Hashable | Iterable[Hashable] | None
 
@@ -113,8 +116,44 @@ def read(
 def read_sides(sources: Sequence[Any], options: Sequence[ReadOptions], **how: Any) -> list[Dataset]:
     """A dataset for each source, as from `read_together`. A source may also be an index."""
     offers = [offer_of(load_if_index(source)) for source in sources]
+    offers = [offer.whole or offer if options[0].all_files else offer for offer in offers]
+    origins = [
+        Origin.of(
+            source,
+            replace(side, ignore=None, skip=side.skip and as_tuple(side.skip)).given(),
+            template_paths(side.ignore),
+        )
+        if offer.size is None
+        else ()
+        for source, offer, side in zip(sources, offers, options, strict=True)
+    ]
     readable = [offer.source if offer.size is None else stored_dataset(offer) for offer in offers]
-    return read_together(readable, options, ("the table", "the other table")[: len(sources)], **how)
+    datasets = read_together(
+        readable, options, ("the table", "the other table")[: len(sources)], **how
+    )
+    for dataset, origin in zip(datasets, origins, strict=True):
+        dataset.origins = origin
+    return datasets
+
+
+def read_addition(path: Path, options: ReadOptions, index: Storage) -> Dataset:
+    """A file or a folder that is to be added to an index. The options hold for it alone."""
+    stored = (index.offer().whole or index.offer()).source
+    options = replace(options, all_files=stored.options.all_files if is_dataset(stored) else None)
+    return read_sides([path, index], [options, ReadOptions()])[0]
+
+
+def with_all_files(source: Any) -> Any:
+    """A folder, or what was read of one, with both its prose and its programs."""
+    if isinstance(source, str | PathLike) and are_texts(source):
+        return read_sides([source], [ReadOptions(all_files=True)])[0]
+    if not (isinstance(source, TextDataset) and source.origins and source.texts.token == "code"):
+        return source
+    path, options = source.origins[0][:2]
+    if options is None or {"token", "language", "by_folder", "all_files"} & options.keys():
+        return source
+    again = ReadOptions(**options, ignore=source.options.ignore, all_files=True)
+    return source.cache.once("all files", lambda: read_sides([path], [again])[0])
 
 
 def datasets_of(offers: Sequence[Offer], titles: str) -> list[Any]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,8 +16,16 @@ from howfar.core.resources import whole_number
 from howfar.data.base import Items, Labels, as_labels, is_frame, joined_labels, positions_of
 from howfar.data.columns import is_missing
 from howfar.text.embedding import Embeddings, model_name
-from howfar.text.files import Stretch, are_programs, language_of, prose_among, read_documents
-from howfar.text.listing import Listing, listed_files
+from howfar.text.files import (
+    Stretch,
+    are_programs,
+    chosen_files,
+    language_of,
+    paths_of,
+    prose_among,
+    read_documents,
+)
+from howfar.text.listing import Listing, Origin, listed_files
 
 if TYPE_CHECKING:
     from howfar.text.counting import TermCounts
@@ -52,6 +60,8 @@ class Documents(Items, Cached):
     stored_as = "documents"
     language: str | None = None
     """Of code: the language of the texts that come with none of their own."""
+    origins: tuple[Origin, ...] = ()
+    """Where `read` found them, so that an index can follow."""
 
     def __init__(
         self,
@@ -116,11 +126,20 @@ class Documents(Items, Cached):
         'code'
         """
         sources = [Path(source)] if isinstance(source, str | PathLike) else list(map(Path, source))
-        files = listed_files(sources, template_paths(options.get("ignore")))
-        has_prose = prose_among(files) or any(file.inside is None for file in files.values())
-        if "language" in options or (not has_prose and are_programs(files)):
+        templates = template_paths(options.get("ignore"))
+        how = {"encoding": encoding, "by_folder": by_folder, "language": options.get("language")}
+        origins = [
+            origin._replace(prefix=origin.prefix or f"{path.as_posix()}/" * (len(sources) > 1))
+            for path in sources
+            for origin in Origin.of(path, how, templates)
+        ]
+        paths = paths_of(files := listed_files(sources, templates))
+        has_prose = prose_among(paths) or any(file.inside is None for file in files.values())
+        if "language" in options or (not has_prose and are_programs(paths)):
             options.setdefault("token", "code")
-        return cls.from_files(files, listing(sources), encoding, by_folder, **options)
+        documents = cls.from_files(files, listing(sources), encoding, by_folder, **options)
+        documents.origins = tuple(origins)
+        return documents
 
     @classmethod
     def from_files(
@@ -129,16 +148,26 @@ class Documents(Items, Cached):
         title: str,
         encoding: str | None,
         by_folder: bool,
+        all_files: bool = False,
         **options: Any,
     ) -> "Documents":
-        code = options.get("token") == "code"
-        read = read_documents(files, title, encoding, code, options.get("language"), by_folder)
-        if code:  # the commonest language serves for texts that come with none
-            languages = Counter(file.language for stretches in read.files for file in stretches)
-            options["language"] = languages.most_common(1)[0][0]
+        """Read listed files. With `all_files`, prose and programs alike are read as words."""
+        code, language = options.get("token") == "code", options.get("language")
+        chosen = chosen_files(files, code, language, all_files and not code)
+        read = read_documents(files, title, encoding, chosen, language is not None, by_folder)
+        if code:
+            options["language"] = _commonest_language(read.files)
         documents = cls(read.texts, read.labels, **options)
-        documents.files = read.files if code or by_folder else None
+        documents.files = read.files if by_folder or any(chosen.values()) else None
         return documents
+
+    def commoner_kind(self) -> tuple[Indices, str | None]:
+        """Of files of both kinds: the programs and their language, or else the prose and None."""
+        is_program = np.array([files[0].language is not None for files in self.stretches], bool)
+        labels = np.arange(len(self)) if self.labels is None else self.labels
+        if is_program.any() and are_programs([PurePath(str(label)) for label in labels]):
+            return np.flatnonzero(is_program), _commonest_language(self.stretches)
+        return np.flatnonzero(~is_program), None
 
     @classmethod
     def joined(cls, parts: Sequence["Documents"]) -> "Documents":
@@ -206,7 +235,11 @@ class Documents(Items, Cached):
             self.vectors_by(self.model)
         files = [[[*file] for file in stretches] for stretches in self.files or ()] or None
         fields = {"labels": self.labels, "texts": self.texts, "options": self.options}
-        return fields | {"files": files, **vars(self.embeddings)}
+        return fields | {
+            "files": files,
+            "vectors": self.embeddings.vectors,
+            "revisions": self.embeddings.revisions,
+        }
 
     @classmethod
     def from_arrays(cls, **fields: Any) -> Self:
@@ -264,6 +297,12 @@ class Documents(Items, Cached):
                     f"{value!r}; both sides need the same options"
                 )
         return other
+
+
+def _commonest_language(files: list[list[Stretch]]) -> str:
+    """It serves for texts that come with no language of their own."""
+    languages = Counter(file.language for stretches in files for file in stretches if file.language)
+    return languages.most_common(1)[0][0]
 
 
 def _listed(ignore: Any) -> list[Any]:

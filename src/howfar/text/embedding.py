@@ -206,6 +206,10 @@ def _still_hold(
     return again.shape == known[probes].shape and bool(np.abs(again - known[probes]).max() < 1e-3)
 
 
+_ByText = dict[tuple[str, str], NDArray[np.float32]]
+"""Vectors by a model's revision and a text."""
+
+
 @dataclass
 class Embeddings:
     """The vectors that some texts have so far, which a saved index keeps."""
@@ -214,6 +218,8 @@ class Embeddings:
     """By a model's name: those of the first texts."""
     revisions: dict[str, str] = field(default_factory=dict)
     """By a model's name: its revision when those vectors were made."""
+    spare: _ByText = field(default_factory=dict)
+    """Vectors that an index had before its sources were read again."""
 
     def model(self, name: str) -> SentenceModel:
         """The model, at the revision that the vectors are from."""
@@ -223,19 +229,43 @@ class Embeddings:
         """The vectors of all the texts. Only those that have none yet are embedded."""
         model, known = self.model(name), self.vectors.get(name)
         if known is None or not len(known):
-            vectors = model.vectors(texts)
+            vectors = self._embedded(texts, model)
         elif not _still_hold(known, self.revisions.get(name), model, texts):
             warn(f"the model {model.name} has changed, so the texts are embedded again")
             vectors = model.vectors(texts)
         elif len(known) == len(texts):
             vectors = known
         else:
-            vectors = np.vstack([known, model.vectors(texts[len(known) :])])
+            vectors = np.vstack([known, self._embedded(texts[len(known) :], model)])
         self.vectors[name], self.revisions[name] = vectors, model.revision
         return vectors
 
+    def _embedded(self, texts: list[str], model: SentenceModel) -> NDArray[np.float32]:
+        spare, self.spare = self.spare, {}
+        new = [text for text in texts if (model.revision, text) not in spare]
+        if len(new) == len(texts):
+            return model.vectors(texts)
+        made = dict(zip(new, model.vectors(new) if new else (), strict=True))
+        return np.array([spare.get((model.revision, text), made.get(text)) for text in texts])
+
+    def by_text(self, texts: list[str]) -> _ByText:
+        """The vectors of these, its own texts, as another's `spare`."""
+        return {
+            (self.revisions[name], text): vector
+            for name in self.revisions.keys() & self.vectors.keys()
+            for text, vector in zip(texts, self.vectors[name], strict=False)
+        }
+
+    def take_over(self, earlier: "Embeddings", spare: _ByText, texts: list[str]) -> None:
+        """Give the texts vectors under each model of the earlier ones, which `spare` came from."""
+        self.revisions = earlier.revisions | self.revisions
+        for name in earlier.vectors:
+            self.spare = spare
+            self.of(texts, name)
+        self.spare = {}  # which has the texts that are gone
+
     def copy(self) -> "Embeddings":
-        return Embeddings(dict(self.vectors), dict(self.revisions))
+        return Embeddings(dict(self.vectors), dict(self.revisions), self.spare)
 
     def take(self, rows: Indices) -> "Embeddings":
         """The vectors of these texts, up to the first that has none."""
@@ -243,4 +273,4 @@ class Embeddings:
             name: known[rows[np.logical_and.accumulate(rows < len(known))]]
             for name, known in self.vectors.items()
         }
-        return Embeddings(vectors, dict(self.revisions))
+        return Embeddings(vectors, dict(self.revisions), self.spare)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import PurePath
@@ -149,35 +150,39 @@ class Read(NamedTuple):
     files: list[list[Stretch]]
 
 
-def prose_among(files: dict[str, Listing]) -> int:
+def prose_among(paths: Sequence[PurePath]) -> int:
     """How many of the files are prose in their own right."""
-    paths = [file.path for file in files.values()]
     return sum(
         path.suffix.lower() in READERS and not _BESIDE_PROGRAMS.match(path.name) for path in paths
     )
 
 
-def are_programs(files: dict[str, Listing]) -> bool:
+def are_programs(paths: Sequence[PurePath]) -> bool:
     """Whether at least as many of the files are programs as are prose."""
-    others = [file.path for file in files.values() if file.path.suffix.lower() not in READERS]
-    return sum(language_of(path) is not None for path in others) >= max(1, prose_among(files))
+    others = [path for path in paths if path.suffix.lower() not in READERS]
+    return sum(language_of(path) is not None for path in others) >= max(1, prose_among(paths))
+
+
+def paths_of(files: dict[str, Listing]) -> list[PurePath]:
+    return [file.path for file in files.values()]
 
 
 def _languages(files: dict[str, Listing], language: str | None) -> dict[str, str | None]:
     """The files that are read as code, each with its language."""
-    by_suffix = {label: language_of(path) for label, (path, _, _) in files.items()}
+    by_suffix = {label: language_of(file.path) for label, file in files.items()}
+    has_programs = any(by_suffix.values())
     if language is not None:
         return {
             label: language
-            for label, (path, inside, _) in files.items()
+            for label, file in files.items()
             if by_suffix[label]
-            or inside is None
-            or path.suffix.lower() in ("", ".txt")
-            or not any(by_suffix.values())
+            or file.inside is None
+            or file.path.suffix.lower() in ("", ".txt")
+            or not has_programs
         }
-    if not any(by_suffix.values()):  # such as a course in HTML and CSS
+    if not has_programs:  # such as a course in HTML and CSS
         by_suffix = {
-            label: language_of(path, programs_only=False) for label, (path, _, _) in files.items()
+            label: language_of(file.path, programs_only=False) for label, file in files.items()
         }
     if not any(by_suffix.values()):
         raise HowfarError(
@@ -186,10 +191,32 @@ def _languages(files: dict[str, Listing], language: str | None) -> dict[str, str
     return {label: name for label, name in by_suffix.items() if name}
 
 
+def chosen_files(
+    files: dict[str, Listing], code: bool, language: str | None, all_files: bool
+) -> dict[str, str | None]:
+    """The files to read: the programs, each with its language, or the prose, or both."""
+    prose: dict[str, str | None] = {
+        label: None
+        for label, file in files.items()
+        if file.inside is None or file.path.suffix.lower() in (*READERS, *NOTEBOOKS)
+    }
+    if not all_files:
+        return _languages(files, language) if code and files else prose
+    programs = {
+        label: name
+        for label, file in files.items()
+        if file.path.suffix.lower() not in READERS and (name := language_of(file.path))
+    }
+    both = prose | programs if are_programs(paths_of(files)) else programs | prose
+    return {label: both[label] for label in files if label in both}
+
+
 def _text_of(
     file: Listing, encoding: str | None, language: str | None, is_told: bool
 ) -> tuple[str, str | None]:
     """The text, and for code its language, which the text itself may settle."""
+    if file.known is not None and (file.known[1] is None) == (language is None):
+        return file.known
     raw, suffix = file.read(), file.path.suffix.lower()
     if suffix in NOTEBOOKS:
         notebook = read_notebook(decode(raw, "it", encoding), suffix)
@@ -206,19 +233,14 @@ def read_documents(
     files: dict[str, Listing],
     title: str,
     encoding: str | None,
-    code: bool,
-    language: str | None,
+    chosen: dict[str, str | None],
+    is_told: bool,
     by_folder: bool,
 ) -> Read:
-    """Read the files. With `by_folder`, those under each top folder are one document."""
-    if code and files:
-        chosen = _languages(files, language)
-    else:
-        chosen = {
-            label: None
-            for label, (path, inside, _) in files.items()
-            if inside is None or path.suffix.lower() in (*READERS, *NOTEBOOKS)
-        }
+    """Read the chosen files. With `by_folder`, those under each top folder are one document.
+
+    `is_told` says that the user named the language, so that no file's text overrules it.
+    """
     texts: dict[str, str] = {}
     stretches: dict[str, list[Stretch]] = {}
     failures = []
@@ -226,9 +248,7 @@ def read_documents(
         for label, file_language in chosen.items():
             inside, name = files[label].inside, label.encode(errors="backslashreplace").decode()
             try:
-                text, file_language = _text_of(
-                    files[label], encoding, file_language, language is not None
-                )
+                text, file_language = _text_of(files[label], encoding, file_language, is_told)
             except Exception as error:  # parsers raise all sorts; the rest go on
                 failures.append(f"{name} ({error or type(error).__name__})")
                 continue

@@ -1,6 +1,11 @@
-"""The files in a folder or a zip archive. An archive is read in memory, and never unpacked."""
+"""The files in a folder or a zip archive, and whether they have changed since they were read.
 
+An archive is read in memory, and never unpacked.
+"""
+
+import hashlib
 import io
+import os
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain, count
 from pathlib import Path, PurePath
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from howfar.core.messages import HowfarError, listing, warn
 from howfar.core.reading import before_reading, is_zip, read_bytes
@@ -32,6 +37,83 @@ class Listing(NamedTuple):
     path: PurePath
     inside: PurePath | None
     read: Callable[[], bytes]
+    known: tuple[str, str | None] | None = None
+    """Its text and language, if an index has them already."""
+
+
+class Origin(NamedTuple):
+    """A file or a folder that items were read from, as it was just before."""
+
+    path: Path
+    options: dict[str, Any] | None
+    """The keywords of `hf.read`, less the templates. None for a path that went to an index bare."""
+    stamps: dict[str, list[int]]
+    """Each file's size, and the times when its content and its entry last changed. The key is a
+    digest of its path in the folder, so that a removed document leaves no name behind."""
+    prefix: str = ""
+    """Of documents: what their labels have before the path in the folder."""
+    apart: Sequence[str] = ()
+    """The templates, by their paths from the folder, since they may lie in it."""
+
+    @classmethod
+    def of(
+        cls, source: Any, options: dict[str, Any] | None, templates: Sequence[Path] = ()
+    ) -> tuple["Origin", ...]:
+        """The source's origin, or none if it cannot be read again, as a frame or a pipe cannot."""
+        if not isinstance(source, str | os.PathLike):
+            return ()
+        with suppress(OSError, ValueError):  # the reader says what is wrong
+            if (path := Path(source).resolve()).is_file() or path.is_dir():
+                prefix = "" if path.is_dir() or is_zip(path) else Path(source).as_posix()
+                apart = [os.path.relpath(template.resolve(), path) for template in templates]
+                return (cls(path, options, {}, prefix, apart).restamped(),)
+        return ()
+
+    def restamped(self) -> "Origin":
+        """The origin as it is now. Raises `OSError` if any of it cannot be listed."""
+        is_shapefile = self.path.suffix.lower() == ".shp"  # whose columns are in a file beside it
+        stamps = dict(_stamps(self.path, ""))
+        for part in filter(Path.exists, [self.path.with_suffix(".dbf")] if is_shapefile else []):
+            stamps |= _stamps(part, part.name)
+        return self._replace(stamps=stamps)
+
+    def with_stamps_of(self, path: Path) -> "Origin":
+        """The origin, after this file or folder in it has been read again."""
+        inside = "/".join(path.relative_to(self.path).parts)
+        with suppress(OSError):  # it is in an archive
+            return self._replace(stamps=self.stamps | dict(_stamps(path, inside)))
+        return self
+
+    def has_changed(self) -> bool:
+        """Whether it is there, with other files or other content. A copy has new entries only."""
+        with suppress(OSError):
+            then, now = (
+                {key: stamp[:2] for key, stamp in origin.stamps.items()}
+                for origin in (self, self.restamped())
+            )
+            return bool(now) and now != then
+        return False
+
+    def has_as_before(self, inside: PurePath, earlier: "Origin") -> bool:
+        """Whether the file at this path in the folder, or the archive with it, is unchanged."""
+        keys = (_digest("/".join(path.parts)) for path in (inside, *inside.parents))
+        return any(self.stamps.get(key, ()) == earlier.stamps.get(key) for key in keys)
+
+
+def _digest(inside: str) -> str:
+    return hashlib.blake2b(inside.encode(errors="surrogatepass"), digest_size=8).hexdigest()
+
+
+def _stamps(entry: Path | os.DirEntry[str], inside: str) -> Iterator[tuple[str, list[int]]]:
+    if not entry.is_dir():
+        status = entry.stat()
+        yield _digest(inside), [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        return
+    for child in list(os.scandir(entry)):
+        is_index = child.name.lower().endswith(".npz")  # which may be kept in its own folder
+        is_there = child.is_file() or child.is_dir(follow_symlinks=False)
+        if is_there and not (is_index or _is_passed_over([child.name])):
+            yield from _stamps(child, f"{inside}/{child.name}" if inside else child.name)
 
 
 def listed_files(sources: Sequence[Path], left_out: Sequence[Path] = ()) -> dict[str, Listing]:
@@ -66,16 +148,17 @@ def listed_files(sources: Sequence[Path], left_out: Sequence[Path] = ()) -> dict
 
 def _is_our_page(path: Path, read: Callable[[], bytes]) -> bool:
     """Whether howfar wrote it. Any other page is somebody's work, and safe from our outputs."""
-    with suppress(Exception):  # a fault is named when the file is read as a document
-        if _OUR_MARK in (path.read_bytes() if path.is_file() else read())[:1000]:
+    # A fault is named when the file is read as a document.
+    with suppress(Exception), path.open("rb") if path.is_file() else io.BytesIO(read()) as page:
+        if _OUR_MARK in page.read(1000):
             return True
     before_reading(path)
     return False
 
 
-def _is_passed_over(inside: PurePath) -> bool:
-    is_hidden = any(part.startswith((".", "~$")) or part in _GENERATED for part in inside.parts)
-    return is_hidden or bool(_PAPERWORK.fullmatch(inside.name))
+def _is_passed_over(parts: Sequence[str]) -> bool:
+    is_hidden = any(part.startswith((".", "~$")) or part in _GENERATED for part in parts)
+    return is_hidden or bool(_PAPERWORK.fullmatch(parts[-1]))
 
 
 def _in_folder(folder: Path, left_out: Sequence[Path], unpacker: "_Unpacker") -> _Members:
@@ -84,7 +167,7 @@ def _in_folder(folder: Path, left_out: Sequence[Path], unpacker: "_Unpacker") ->
     apart = [path for path in apart if path.is_relative_to(root) and path != root]
     for path in sorted(folder.rglob("*")):
         inside, real = path.relative_to(folder), path.resolve()
-        if path.is_dir() or _is_passed_over(inside) or any(map(real.is_relative_to, apart)):
+        if path.is_dir() or _is_passed_over(inside.parts) or any(map(real.is_relative_to, apart)):
             continue
         if not real.is_relative_to(root):
             unpacker.refused.append(f"{inside} (a link that leads out of the folder)")
@@ -119,7 +202,7 @@ class _Unpacker:
         for member in archive.infolist():
             steps = re.split(r"[/\\]", member.filename)
             parts = [step for step in steps if step not in ("", ".", "..")]
-            if parts and not member.is_dir() and not _is_passed_over(PurePath(*parts)):
+            if parts and not member.is_dir() and not _is_passed_over(parts):
                 name = under.joinpath(*parts)
                 numbered = (name.with_stem(f"{name.stem} ({at})") for at in count(2))
                 members[next(one for one in chain([name], numbered) if one not in members)] = member

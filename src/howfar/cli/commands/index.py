@@ -17,6 +17,9 @@ from howfar.core.writing import check_destination
 @without("output", "plot", "report", "scheduler", "where_first", "where_second")
 def index(
     file: File,
+    sources: Annotated[
+        list[Path] | None, typer.Argument(help="With --update: where the sources are now.")
+    ] = None,
     to: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="NAME.npz", help="Write a new index here."),
@@ -30,6 +33,9 @@ def index(
     remove: Annotated[
         Many, typer.Option(metavar="ID", help="Take this item out of the index FILE.")
     ] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Read the sources of the index FILE again.")
+    ] = False,
     *,
     comparing: Comparing,
     output: Output,
@@ -38,31 +44,46 @@ def index(
 
     Example: howfar index articles.csv --text body --stem english -o articles.npz
     """
-    if sum(map(bool, (to, add_to, remove))) != 1 or (replace and not add_to):
+    if sum(map(bool, (to, add_to, remove, update))) != 1 or (replace and not add_to):
         raise HowfarError(
             "give one of -o NAME.npz for a new index, --add-to NAME.npz (perhaps with --replace), "
-            "and --remove ID"
+            "--remove ID and --update"
         )
-    if (file.suffix.lower() == ".npz") != bool(remove):
+    if sources and not update:
+        raise HowfarError("give one table or folder; --add-to puts another into its index")
+    if (file.suffix.lower() == ".npz") == bool(to or add_to):
         raise HowfarError(
-            f"--remove takes ids out of an index, and {file} is none"
-            if remove
-            else f"{file} is an index already; give a table or a folder of documents"
+            f"{file} is an index already; give a table or a folder of documents"
+            if to or add_to
+            else f"--remove and --update change an index, and {file} is none"
         )
     path = to or add_to or file
-    check_destination(path, [] if remove else [file], (".npz",))
+    check_destination(path, [file] if to or add_to else [], (".npz",))
     with working(output):
         if to:
-            saved = hf.Index(read_files([file], comparing)[0], measure_of(comparing.measuring))
+            is_for_search = not (
+                typed_flags(comparing.measuring) or typed_flags(comparing).get("by_folder")
+            )
+            (dataset,) = read_files([file], comparing, all_files=is_for_search or None)
+            saved = hf.Index(dataset, measure_of(comparing.measuring))
             saved.save(path)
         else:
-            for flag in typed_flags(comparing.measuring):
-                raise HowfarError(f"{path} keeps its measure; leave out --{flag.replace('_', '-')}")
+            for flag in typed_flags(comparing if update else comparing.measuring):
+                raise HowfarError(
+                    f"{path} keeps its measure and options; leave out --{flag.replace('_', '-')}"
+                )
             with hf.Index.editing(path) as saved:
-                before = len(saved)
-                if remove:
+                before, size = len(saved), saved.snapshot.size
+                if update:
+                    done = repr(saved.update(*sources or ()))
+                elif remove:
                     saved.remove(remove)
+                    done = f"removed {counted(before - len(saved), 'item')}"
                 else:
                     saved.add(read_addition(file, saved, comparing), replace)
-            say(f"{'removed' if remove else 'added'} {counted(abs(len(saved) - before), 'item')}")
+                    added = saved.snapshot.size - size
+                    done = f"added {counted(added, 'item')}"
+                    if dropped := before + added - len(saved):
+                        done += f", in the place of {dropped:,}"
+            say(done)
         say(f"{path} has {counted(len(saved), 'item')}")

@@ -61,7 +61,7 @@ def search(
     with working(output):
         for flag in typed_flags(choosing, tokenizing).keys() & _NOT_FOR_A_SEARCH:
             say(f"--{flag} has no effect on a search", "warning: ")
-        read = partial(read_files, show=show, may_be_text=True)
+        read = partial(read_files, show=show, may_be_text=True, all_files=True)
         groups = choosing, tokenizing, reading
         query_texts: Any = queries or {" ".join(words or ()): " ".join(words or ())}
         if queries is not None and queries.suffix.lower() != ".txt":

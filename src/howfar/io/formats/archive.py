@@ -4,11 +4,13 @@ import io
 import json
 import os
 import struct
+import sys
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -79,7 +81,7 @@ def _write_array(member: IO[bytes], array: NDArray[Any] | InPieces) -> None:
 class Archive:
     """An open archive.
 
-    It holds the file's map, so saving anew under its name does not disturb it.
+    It holds the file's map or its bytes, so saving anew under its name does not disturb it.
     """
 
     def __init__(self, path: Path, damaged: HowfarError) -> None:
@@ -92,7 +94,10 @@ class Archive:
         with stream, self.reading(), zipfile.ZipFile(stream) as archive:
             self.state = file_state(os.fstat(stream.fileno()))
             self._entries = {entry.filename: entry for entry in archive.infolist()}
-            self._bytes = np.memmap(stream, np.uint8, "r")
+            stream.seek(0)
+            # Windows lets nobody replace a file that is mapped.
+            read: Any = np.fromfile if sys.platform == "win32" else partial(np.memmap, mode="r")
+            self._bytes = read(stream, np.uint8)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
