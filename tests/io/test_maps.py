@@ -51,8 +51,8 @@ def test_a_map_programs_file(howfar, name, crs):
 def test_outlines_layers_and_frames(howfar):
     outlines = as_map(3857).assign(geometry=as_map(3857).buffer(30))
     found = hf.nearest(SITES, outlines, k=1)
-    assert found.distances.max() < 0.03
-    assert "an outline" in repr(found)
+    assert found.distances.max() == 0
+    assert "nearest part" in repr(found)
     for layer in ("one", "two"):
         outlines.to_file("a.gpkg", layer=layer)
     assert howfar("pairs a.gpkg").fails_naming("one, two", "--sheet")
@@ -142,3 +142,45 @@ def test_conditions_on_ranges():
     ]
     with pytest.raises(hf.HowfarError, match="'25-49', which lies on both sides of 30"):
         hf.read(table, where="beds>30")
+
+
+@pytest.mark.parametrize(
+    "how", [{}, {"geometry_encoding": "geoarrow", "write_covering_bbox": True}]
+)
+def test_geoparquet(how, howfar):
+    as_map(26917).to_parquet("a.parquet", **how)
+    done = howfar("pairs a.parquet")
+    assert closest(done) == ("A", "B", pytest.approx(DEGREE))
+    assert "not compared" not in done.err
+
+
+@pytest.mark.parametrize("name", ["a.gpkg", "a.shp", "a.kml", "a.zip"])
+def test_a_path_with_the_signs_of_a_url(name, howfar):
+    Path("plain").mkdir()
+    as_map().to_file("plain/a.shp" if name == "a.zip" else f"plain/{name}")
+    shutil.move(shutil.make_archive("a", "zip", "plain"), "plain")
+    Path("plain").rename("new!;old")
+    assert closest(howfar(f"pairs new!;old/{name} --id name"))[:2] == ("A", "B")
+
+
+def test_attributes_with_a_null_keep_their_type(howfar):
+    as_map().assign(open=pd.array([True, None, False]), code=pd.array([36061, None, 7])).to_file(
+        "a.gpkg"
+    )
+    (row,) = howfar("nearest a.gpkg --at 40,-80 --where open=true --show code,open").rows
+    assert (row["match_code"], row["match_open"]) == ("36061", "true")
+
+
+def test_numeric_ids_stay_beside_a_line(howfar):
+    shapes = {7: ("Point", [7, 46]), 30: ("LineString", [[8, 46], [9, 46]])}
+    features = [
+        {
+            "type": "Feature",
+            "id": id,
+            "properties": {},
+            "geometry": {"type": kind, "coordinates": at},
+        }
+        for id, (kind, at) in shapes.items()
+    ]
+    text = json.dumps({"type": "FeatureCollection", "features": features})
+    assert howfar("nearest a.geojson --at 46,9", a_geojson=text).column("match") == ["30", "7"]

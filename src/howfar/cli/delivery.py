@@ -30,6 +30,7 @@ from howfar.results.base import Question, as_polars, cell_text
 from howfar.results.explanation import Explanation
 from howfar.results.found import Neighbors, Pairs
 
+_FOR_PEOPLE = (".csv", ".tsv", ".xlsx")  # these get the names and the unit, as the terminal does
 _PAGE_ROWS, _PAGE_COLUMNS = 500, 40
 
 Destinations = Sequence[tuple[Path | None, Sequence[str]]]
@@ -163,7 +164,7 @@ def deliver_summary(
 def deliver_pairs(
     result: Neighbors | Pairs, output: Output, paragraphs: Sequence[str] = ()
 ) -> None:
-    if not (is_on_screen(output) or output.report or output.plot or _is_map(output)):
+    if not (is_on_screen(output) or output.output or output.report or output.plot):
         deliver(result.to_polars(), output)
         return
     backdrop: Any = result.question.source
@@ -184,7 +185,11 @@ def deliver_pairs(
         write_all({output.output: lines_between(starts, ends, named), **files})
         return
     write_all(files)
-    deliver(named if is_on_screen(output) else result.to_polars(), Output(output.output), result)
+    if output.output is None or output.output.suffix.lower() not in _FOR_PEOPLE:
+        named = named if is_on_screen(output) else result.to_polars()
+    elif result.question.unit is not None:
+        named = named.with_columns(unit=pl.lit(result.question.unit))
+    deliver(named, Output(output.output), result)
 
 
 def with_names(dataset: Dataset) -> tuple[Any, Any]:

@@ -69,6 +69,10 @@ def _of_one_file(flags: dict[str, Any], position: int, count: int) -> dict[str, 
     return chosen
 
 
+def column_or_number(typed: str | None, dataset: Dataset) -> Any:
+    return int(typed) if typed and typed.isdecimal() and not dataset.sheet.found([typed]) else typed
+
+
 def sides(datasets: list[Dataset]) -> tuple[Dataset, Dataset | None]:
     return datasets[0], datasets[1] if len(datasets) > 1 else None
 

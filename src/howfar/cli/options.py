@@ -187,6 +187,7 @@ class Output:
 
 
 Cases = Annotated[Path | None, _out("FOLDER", "Write a page for each case of copying.")]
+Costs = Annotated[Path | None, option("FILE", "Travel times: rows of from, to and cost.")]
 Show = Annotated[Many, _out("A,B", "Show these columns, and do not compare them.")]
 
 

@@ -12,7 +12,14 @@ from howfar.core.arrays import Floats, Indices, Scores
 from howfar.engine.kernels.expr import Expr, Parts, item
 from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer
-from howfar.engine.scorers.bounded import BoundedScorer, Costly, Outside, OutsideScorer
+from howfar.engine.scorers.bounded import (
+    BoundedScorer,
+    Costly,
+    Nearby,
+    NearbyScorer,
+    Outside,
+    OutsideScorer,
+)
 from howfar.engine.scorers.filtered import FilteredScorer
 from howfar.engine.scorers.filters import fit_filters, for_one_query
 from howfar.engine.scorers.folds import FoldScorer
@@ -43,6 +50,8 @@ class Scoring:
     """If set, it gives the scores, and the formula is only a lower bound of them."""
     outside: Outside | None = None
     """If set, it gives the scores, and the formula only their type."""
+    nearby: Nearby | None = None
+    """The same, for a source that lists the pairs worth scoring. It stays on this machine."""
     geometry: Geometry | None = None
     """Set for a search, or for the distances of sparse rows, if the measure has one."""
     likeness: Likeness | None = None
@@ -70,6 +79,8 @@ def choose_scorer(
         bare = replace(scoring, geometry=None, likeness=None, is_search=False)
         return choose_scorer(bare, left, right, None, elsewhere)
 
+    if scoring.nearby is not None and not isinstance(only, tuple):
+        return NearbyScorer(scoring.nearby, left, right, only)
     if isinstance(only, Rules):
         return RuledScorer(listing(), for_block, left, right, only)
     if only is not None:

@@ -60,6 +60,8 @@ class Dataset(Items):
         """The measure of the index that it comes from."""
         self.learned: dict[str, Any] = {}
         """Weights that have been learned from these very rows, by how they were asked for."""
+        self.whole_sheet = self.sheet
+        """With the rows that its conditions left out."""
         self.follows: Dataset | None = None
         """The side searched, if it was read by the recipe of that."""
 

@@ -236,8 +236,10 @@ class _Opened:
     texts: Documents | None
     files: Sequence[Path]
     known: dict[Hashable, ColumnFormat] = field(default_factory=dict)
+    whole_sheet: Sheet | None = None
 
     def keep(self, rows: np.ndarray) -> None:
+        self.whole_sheet = self.sheet if self.whole_sheet is None else self.whole_sheet
         self.sheet = self.sheet.take(rows)
         self.texts = None if self.texts is None else self.texts.take(rows)
 
@@ -259,6 +261,9 @@ class _Opened:
         recipe = _recipe(reader, searched, before, is_text=self.texts is not None)
         dataset: Dataset = dataset_of(reader, recipe, self.notes, self.texts)
         dataset.files = self.files
+        dataset.whole_sheet = self.whole_sheet or (
+            self.sheet if before is None else before.whole_sheet
+        )
         dataset.measure = None if before is None else before.measure
         if before is not None and before.sheet is self.sheet:
             dataset.learned = before.learned
@@ -457,7 +462,8 @@ def typed_places(places: Any) -> Dataset:
             f"{typed[points.index(None)]!r}",
         )
     degrees = pl.DataFrame(points, ["latitude", "longitude"], orient="row")
-    return read_one(degrees.with_columns(id=pl.Series(typed)), "the places given")
+    as_typed = ReadOptions(not_na=("0",))  # whoever types 0,0 means it
+    return read_one(degrees.with_columns(id=pl.Series(typed)), "the places given", as_typed)
 
 
 def read_rows(source: Any, title: str) -> TableDataset:

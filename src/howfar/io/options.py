@@ -11,6 +11,8 @@ Names = tuple[Hashable, ...]
 
 COLUMN_LISTS = ("columns", "exclude", "show", "nominal", "numeric", "cased", "text")
 TERM_OPTIONS = ("ngram", "token", "stem", "weighting", "language", "ignore", "model")
+OUTLINES = "geometry.wkt"
+"""The column in which a map's lines and areas are kept."""
 UNKNOWN_CODES = (-99, -999, -9999, -99_999, -999_999, -666_666_666, -888_888_888, -999_999_999)
 _TEXT_LISTS = ("na", "not_na", "where")
 _CHOICES = {

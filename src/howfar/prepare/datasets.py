@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -13,18 +14,19 @@ from numpy.typing import NDArray
 from howfar.catalogue import registry
 from howfar.catalogue.bits import Bits
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
+from howfar.catalogue.places import Sphere
 from howfar.catalogue.sets import SetMeasure
 from howfar.catalogue.strings import StringMeasure
 from howfar.core.messages import HowfarError, Notes, Option, listing
 from howfar.data.base import Items, as_labels
-from howfar.data.collecting import align, as_record, is_table
+from howfar.data.collecting import align, as_record, as_records, is_table
 from howfar.data.columns import Kind
 from howfar.data.grid import is_dask_array
 from howfar.data.records import joined_columns
 from howfar.io.conditions import meeting, parse
 from howfar.io.dataset import Dataset, GroupedDataset, TextDataset, restored_dataset
 from howfar.io.opening import Unread, read_one, read_query, read_together
-from howfar.io.options import TERM_OPTIONS, ReadOptions, Recipe, as_tuple
+from howfar.io.options import OUTLINES, TERM_OPTIONS, ReadOptions, Recipe, as_tuple
 from howfar.io.sheet import Sheet, column_names
 from howfar.prepare import defaults, describing, point_sets
 from howfar.prepare.constraints import Groups, PairConstraints
@@ -71,11 +73,47 @@ def settle(draft: Draft) -> None:
     else:
         _require_rows(draft.read[-1], measure)
         draft.settle(*compared_rows(draft.read, measure, draft.purpose, notes, set_aside))
+        if any(OUTLINES in dataset.sheet.columns for dataset in draft.read):
+            _settle_shapes(draft)
         if len({len(dataset.features) for dataset in draft.read}) == 1:
             features = zip(*(dataset.features for dataset in draft.read), strict=True)
             draft.pairing = [Pairing(tuple(zip(names))) for names in features]
     describing.of_labels(draft.read, notes)
     draft.constraints = with_columns_read(draft, rules)
+
+
+def _settle_shapes(draft: Draft) -> None:
+    """Have distances between places go to the nearest part of each line and area."""
+    from howfar.catalogue.nearby import Gaps, Shapes  # loads Numba
+
+    measure = draft.measure
+    is_plane = measure.name == "euclidean" and not measure.options
+    is_plane &= all(
+        side.features in (("x", "y"), ("y", "x")) and not side.options.normalize
+        for side in draft.read
+    )
+    if draft.purpose is Purpose.GROUPS or not (measure.on_earth or is_plane):
+        draft.notes.add("a line or an area stands as a point inside it")
+        return
+
+    def shapes_of(side: Any, dataset: Dataset | None) -> Shapes:
+        rows = as_records(side, "the places")
+        is_y_first = measure.on_earth or (rows.names or draft.read[-1].features)[0] == "y"
+        numbers = (Sphere.select(rows) if measure.on_earth else rows).numbers(slice(None))
+        x, y = (numbers[:, ::-1] if is_y_first else numbers).T
+        x = np.where(measure.on_earth & (abs(x) > 180), (x + 180) % 360 - 180, x)
+        has_outlines = dataset is not None and OUTLINES in dataset.sheet.columns
+        outlines = cast(Dataset, dataset).reader.typed(OUTLINES).to_list() if has_outlines else None
+        return Shapes(np.column_stack([x, y]), outlines)
+
+    shapes = [
+        shapes_of(side, None)
+        if dataset is None
+        else dataset.cache.once(("shapes", id(side)), partial(shapes_of, side, dataset))
+        for side, dataset in zip(draft.sides, draft.datasets, strict=True)
+    ]
+    draft.nearby = Gaps(shapes[0], shapes[-1], measure)
+    draft.notes.add("distances go to the nearest part of a line or an area, and are 0 inside")
 
 
 def _settle_series(draft: Draft, set_aside: Sequence[Hashable] = ()) -> None:

@@ -24,6 +24,7 @@ from howfar.data.base import is_dataset, is_frame
 from howfar.data.collecting import files_of, has_named_columns, is_table
 from howfar.data.columns import Column
 from howfar.engine.rules import Rules
+from howfar.engine.scorers.bounded import Nearby
 from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.defaults import Purpose, with_default
 from howfar.results.base import Backdrop, Question
@@ -73,6 +74,8 @@ class Plan:
     """Those that were read."""
     fitted: Fitted | None
     """What the index that is searched has learned already."""
+    nearby: Nearby | None = None
+    """Gives the distances in the measure's place: to lines and areas, or the user's own costs."""
 
     @property
     def x(self) -> Any:
@@ -95,7 +98,12 @@ class Plan:
     def bind(self) -> Comparison:
         """Fit the measure, and encode both sides for the engine."""
         y = None if self.is_alone else self.y
-        comparison = self.measure.bind(self.x, y, self.fitted, self.purpose is Purpose.PAIR)
+        if self.nearby is None:
+            comparison = self.measure.bind(self.x, y, self.fitted, self.purpose is Purpose.PAIR)
+        else:
+            from howfar.catalogue.nearby import NearbyComparison  # loads Numba
+
+            comparison = NearbyComparison(self.measure, self.x, self.y, self.nearby)
         comparison.rules = self.rules
         return comparison
 
@@ -222,6 +230,7 @@ class Draft:
     pairing: Sequence[Pairing] = ()
     columns: dict[str, Column] = field(default_factory=dict)
     notes: Notes = field(default_factory=Notes)
+    nearby: Nearby | None = None
 
     @property
     def is_pair(self) -> bool:

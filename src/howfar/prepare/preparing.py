@@ -57,6 +57,17 @@ def prepare(
     fit_for = searched.fit_for if draft.measure is searched.measure else None
     if purpose in _OF_JOBS:
         _settle_job(draft)
+    elif uses.get("costs") is not None:
+        from howfar.prepare.journeys import settle_costs  # loads Polars
+
+        if not isinstance(registry.measure(measure), Unnamed):
+            raise HowfarError(
+                Option("costs"), " gives the distances; leave out ", Option("measure")
+            )
+        files += offer_of(uses["costs"]).files
+        fit_for = None
+        settle_costs(draft)
+        _read_amounts(draft)
     else:
         _settle_measure(draft)
         _collect(draft)
@@ -76,6 +87,7 @@ def prepare(
         Notes(*(dataset.log for dataset in draft.read), draft.notes),
         (*files, *(file for dataset in draft.read for file in dataset.files)),
         None if fit_for is None or draft.is_pair else fit_for(draft.measure, y.items),
+        draft.nearby,
     )
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
 from howfar.catalogue.places import Sphere
-from howfar.core.arrays import Floats
-from howfar.core.messages import HowfarError, Notes, Option
+from howfar.core import resources
+from howfar.core.arrays import Flags, Floats
+from howfar.core.messages import HowfarError, Notes, Option, counted
 from howfar.data.columns import Column, Kind, constant_in, settled_at
 from howfar.data.records import Records
 from howfar.io.dataset import TableDataset
@@ -21,6 +22,7 @@ from howfar.io.infer.places import (
     are_on_a_grid,
     axes_among,
     axes_named,
+    is_far_from_zero,
     joint_columns,
     signs_of_degrees,
 )
@@ -80,7 +82,7 @@ def compared_rows(
     if places and (measure.on_earth or _is_about_place(sides, places, measure, purpose)):
         measure = defaults.with_default(measure, defaults.PLACES)
         sides = _narrowed(sides, places, set_aside)
-        tables = list(map(_place_table, sides))
+        tables = [_place_table(side, side.features, sides[-1], places[-1], notes) for side in sides]
     elif places:
         measure, sides, tables = _with_place_as_a_term(sides, places, measure, notes, set_aside)
     else:
@@ -204,15 +206,16 @@ def _with_place_as_a_term(
     for dataset, other, table, place in zip(datasets, others, other_tables, places, strict=True):
         names = () if table is None else other.features
         joined.append(dataset.comparing([*names, *place], set_aside))
-        build = partial(_beside_place, joined[-1], table, place)
-        tables.append(joined[-1].cache.once(("beside place", id(table)), build))
+        degrees = _place_table(joined[-1], place, datasets[-1], places[-1], notes)
+        build = partial(_beside_place, joined[-1], table, degrees)
+        tables.append(joined[-1].cache.once(("beside place", id(table), id(degrees)), build))
     if of_place:
         measure = registry.measure(measure, weights={**measure.options["weights"], **of_place})
     return Compared(measure, joined, tables)
 
 
-def _beside_place(dataset: TableDataset, other_table: Records | None, place: Names) -> Records:
-    degrees = Sphere.select(dataset.table_of(dataset.degrees(place), _DEGREES))  # which checks them
+def _beside_place(dataset: TableDataset, other_table: Records | None, place: Records) -> Records:
+    degrees = Sphere.select(place)  # which checks them
     parts = [degrees] if other_table is None else [other_table, degrees]
     columns = [part.column(at) for part in parts for at in range(part.shape[1])]
     return dataset.table_of(columns, [name for part in parts for name in part.names or ()])
@@ -377,13 +380,44 @@ def _is_about_place(
     )
 
 
-def _place_table(dataset: TableDataset) -> Records:
-    def build() -> Records:
-        names = dataset.features
-        stored = dataset.stored_numbers(names, _DEGREES) if len(names) == 2 else None
-        return dataset.table_of(dataset.degrees(names), _DEGREES) if stored is None else stored
+def _place_table(
+    dataset: TableDataset, place: Names, searched: TableDataset, its_place: Names, notes: Notes
+) -> Records:
+    """Latitude and longitude. Beside the side searched, 0, 0 may stand for unknown."""
+    table, is_zero = _degrees(dataset, place)
+    if not is_zero.any() or not dataset.sheet.has_header or "0" in dataset.options.not_na:
+        return table
+    others, are_zero = _degrees(searched, its_place)
+    if not searched.cache.once(
+        "zero is far", lambda: is_far_from_zero(others.numbers(np.flatnonzero(~are_zero)))
+    ):
+        return table
+    notes.add(
+        f"took 0, 0 for unknown in {counted(int(is_zero.sum()), 'row')} of {dataset.title}; ",
+        Option("not_na", 0),
+        " keeps it as a place",
+    )
 
-    return dataset.cache.once("place table", build)
+    def without_zeros() -> Records:
+        columns = [
+            replace(axis, missing=axis.missing | is_zero) for axis in map(table.column, (0, 1))
+        ]
+        return dataset.table_of(columns, _DEGREES)
+
+    return dataset.cache.once(("located", place), without_zeros)
+
+
+def _degrees(dataset: TableDataset, place: Names) -> tuple[Records, Flags]:
+    """Latitude and longitude as they were read, and which rows have 0 for both."""
+
+    def build() -> tuple[Records, Flags]:
+        stored = dataset.stored_numbers(place, _DEGREES) if len(place) == 2 else None
+        table = dataset.table_of(dataset.degrees(place), _DEGREES) if stored is None else stored
+        blocks = resources.spans(0, len(table) if table.is_numeric else 0, 1_000_000)
+        are_zero = [(table.numbers(rows) == 0).all(axis=1) for rows in blocks]
+        return table, np.concatenate([np.zeros(0, bool), *are_zero])
+
+    return dataset.cache.once(("degrees", place), build)
 
 
 def _table(

@@ -35,6 +35,8 @@ class Neighbors(Result):
     question: Question
     unserved: Indices = field(default_factory=lambda: np.empty(0, np.int64))
     """The queries that are listed although they have no neighbor."""
+    served: float | None = None
+    """With a limit: the share of the queries, or of their demand, with a neighbor within it."""
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -204,6 +206,10 @@ class Matching(Pairs):
             placed = self.amounts.sum()
             heading += f"; placed {placed:,.12g} of {placed + self.left_over.sum():,.12g}"
         names = self.left_over_table()["left"].tolist()
+        if self.left_over is not None and (
+            empty := np.count_nonzero(self.left_over[self.unmatched])
+        ):
+            heading += f"; {empty:,} of {counted(len(self.left_over), 'row')} got nothing"
         what = "unmatched" if self.amounts is None else "left over"
         return f"{heading}; {what}: {listing(names, 5)}" if names else heading
 

@@ -37,7 +37,7 @@ class Amounts(NamedTuple):
 
 def amounts_for(plan: Plan, k: int) -> Amounts:
     """The demands and capacities in whole units. For each item they default to k and to 1."""
-    demand, room = _values(plan, plan.x, "demand", k), _values(plan, plan.y, "capacity", 1)
+    demand, room = amounts_of(plan, plan.x, "demand", k), amounts_of(plan, plan.y, "capacity", 1)
     both = np.append(demand, room.clip(max=demand.sum()))
     for scale in (10**decimals for decimals in range(_MOST_DECIMALS + 1)):
         if demand.sum() * scale > _MOST_UNITS:
@@ -54,7 +54,8 @@ def amounts_for(plan: Plan, k: int) -> Amounts:
     )
 
 
-def _values(plan: Plan, items: Items, name: str, default: int) -> Floats:
+def amounts_of(plan: Plan, items: Items, name: str, default: int) -> Floats:
+    """The option `demand` or `capacity` for each item, checked."""
     if name not in plan.columns:
         return np.full(len(items), float(default))
     option, column = Option(name), plan.columns[name]

@@ -41,6 +41,7 @@ def match(
     among: Any = None,
     capacity: Any = None,
     demand: Any = None,
+    costs: Any = None,
 ) -> Matching:
     """Gives each item of x its own items of y: the most pairs, at the least total distance.
 
@@ -59,6 +60,7 @@ def match(
         capacity: How often each item of y may be used: a number, one for each, or a column's name.
         demand: How much each item of x asks for, given in the same way. It may be split. With
             either, the result has `amounts` for the pairs, and `left_over` for the items of x.
+        costs: Travel times or other costs, in the place of a measure, as in `nearest`.
 
     >>> found = hf.match([[0], [1], [50]], [[1], [2]])
     >>> found.distances.sum(), found.unmatched
@@ -77,7 +79,15 @@ def match(
             Option("demand"), " says how much each item asks for; leave out ", Option("k")
         )
     constraints = PairConstraints(same, different, among)
-    plan = prepare([x, y], measure, Purpose.PARTNERS, constraints, capacity=capacity, demand=demand)
+    plan = prepare(
+        [x, y],
+        measure,
+        Purpose.PARTNERS,
+        constraints,
+        capacity=capacity,
+        demand=demand,
+        costs=costs,
+    )
     check_thresholds(plan.measure, within, at_least)
     goal, ceiling = (Goal.CLOSEST, within) if at_least is None else (Goal.MOST_ALIKE, -at_least)
     with plan.bound_anywhere() as comparison:

@@ -9,7 +9,7 @@ import numpy as np
 from howfar.catalogue.comparison import Comparison, Goal
 from howfar.catalogue.registry import MeasureLike
 from howfar.core.arrays import Indices
-from howfar.core.messages import HowfarError, Notes, Option, counted, listing
+from howfar.core.messages import HowfarError, Notes, Option, counted, listing, options_joined
 from howfar.core.resources import require_places, whole_number
 from howfar.engine.best import Best, with_places
 from howfar.engine.reducers import Skip
@@ -17,6 +17,7 @@ from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.plan import Plan
 from howfar.prepare.preparing import prepare
 from howfar.results.found import Neighbors
+from howfar.verbs.assigning import amounts_of
 from howfar.verbs.ready import ready_nearest
 from howfar.verbs.steps import at_positions, question_of, run, verb
 
@@ -34,6 +35,9 @@ def nearest(
     at: Any = None,
     rows: Any = None,
     beyond: float | None = None,
+    within: float | None = None,
+    demand: Any = None,
+    costs: Any = None,
 ) -> Neighbors:
     """For each item of x, its k nearest in y, or among the other items of x.
 
@@ -51,6 +55,11 @@ def nearest(
         at: The queries are these places, such as (46.9, 7.4), and x is the side searched.
         rows: The queries are the items of x with these labels.
         beyond: Only the queries whose nearest is farther than this, or that have none, are listed.
+        within: Only neighbors at this distance or less are listed.
+        demand: With either limit: a column's name, or a number for each query. The result's
+            `served` is the share of it that has a neighbor within the limit.
+        costs: Travel times or other costs, in the place of a measure. A file or a table, with rows
+            of from, to and cost, or a matrix with labels. A pair that is not listed has no route.
 
     >>> hf.nearest([[0], [10]], [[9], [2], [4]], k=2).indices
     array([[1, 2],
@@ -62,6 +71,17 @@ def nearest(
             " takes a distance, and lists each row's one nearest; leave out ",
             Option("k"),
         )
+    limit = beyond if within is None else within
+    if (within is not None and (beyond is not None or not within >= 0)) or (
+        limit is None and demand is not None
+    ):
+        raise HowfarError(
+            "give one distance, in ",
+            options_joined(["within", "beyond"], "or"),
+            "; ",
+            Option("demand"),
+            " needs one",
+        )
     k = whole_number("k", (5 if beyond is None else 1) if k is None else k)
     query_rows = None
     if at is not None or rows is not None:
@@ -72,17 +92,19 @@ def nearest(
         same,
         different,
         among,
-        may_leave_none=beyond is not None,
-        may_mask_removed=query_rows is None,
+        may_leave_none=limit is not None,
+        may_mask_removed=query_rows is None and costs is None,
     )
-    is_plain = constraints.is_empty and beyond is None and isinstance(x, np.ndarray)
+    is_plain = (
+        constraints.is_empty and limit is None and costs is None and isinstance(x, np.ndarray)
+    )
     if is_plain and (quick := ready_nearest(x, y, measure, k)) is not None:
         return quick
-    plan = prepare([x, y], measure, constraints=constraints)
-    by_groups = same is not None or different is not None
+    plan = prepare([x, y], measure, constraints=constraints, demand=demand, costs=costs)
+    by_groups = any(rule is not None for rule in (same, different, costs))
     with plan.bound_anywhere() as comparison:
         neighbors = _search(plan, comparison, k, query_rows, by_groups)
-    return neighbors if beyond is None else _only_beyond(neighbors, beyond)
+    return neighbors if limit is None else _limited(neighbors, plan, limit, within is not None)
 
 
 def _search(
@@ -121,21 +143,32 @@ def _note_the_lonely(plan: Plan, lonely: Indices, by_groups: bool) -> None:
     elif len(lonely) and by_groups:
         labels = plan.x.labels
         names = listing((lonely if labels is None else labels[lonely]).tolist())
-        notes.add(f"the rules leave nothing to find for {counted(len(lonely), 'row')}: {names}")
+        cause = "the routes leave" if plan.measure.name == "cost" else "the rules leave"
+        notes.add(f"{cause} nothing to find for {counted(len(lonely), 'row')}: {names}")
 
 
-def _only_beyond(neighbors: Neighbors, beyond: float) -> Neighbors:
-    """Empty the place of each query whose nearest is within reach, and say how many are not."""
-    is_served, question = neighbors.distances <= beyond, neighbors.question
-    reach, notes = f"{beyond:g} {question.unit or ''}".strip(), Notes()
-    unserved = np.flatnonzero(neighbors.indices[:, 0] < 0)
-    if question.positions[0] is not None:
-        unserved = np.intersect1d(unserved, question.positions[0])
+def _limited(neighbors: Neighbors, plan: Plan, limit: float, lists_near: bool) -> Neighbors:
+    """Only the neighbors within the limit, or else only the queries that have none there."""
+    is_near, question = neighbors.distances <= limit, neighbors.question
+    queries = question.placed(0, np.arange(len(plan.x)))
+    is_served, reach = is_near[queries, 0], f"{limit:g} {question.unit or ''}".strip()
+    notes = Notes()
     notes.add(
-        f"{(~is_served).sum():,} of {counted(len(neighbors), 'row')} with nothing within {reach}"
+        f"{(~is_served).sum():,} of {counted(len(queries), 'row')} with nothing within {reach}"
     )
-    neighbors.indices[is_served], neighbors.distances[is_served] = -1, np.nan
-    if neighbors.similarities is not None:
-        neighbors.similarities[is_served] = np.nan
-    question = replace(question, notes=[*question.notes, *notes])
-    return replace(neighbors, question=question, unserved=unserved)
+    demand = amounts_of(plan, plan.x, "demand", 1)
+    served = float(demand[is_served].sum() / demand.sum()) if demand.any() else np.nan
+    if "demand" in plan.columns:
+        notes.add(
+            f"{demand[is_served].sum():,.12g} of a demand of {demand.sum():,.12g} ({served:.1%}) "
+            f"has something within {reach}"
+        )
+    is_listed, alike = is_near == lists_near, neighbors.similarities
+    return Neighbors(
+        np.where(is_listed, neighbors.indices, -1),
+        np.where(is_listed, neighbors.distances, np.nan),
+        None if alike is None else np.where(is_listed, alike, np.nan),
+        replace(question, notes=[*plan.notes, *notes]),
+        queries[:0] if lists_near else queries[neighbors.indices[queries, 0] < 0],
+        served,
+    )

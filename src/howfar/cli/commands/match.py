@@ -1,14 +1,14 @@
 """howfar match"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import howfar as hf
 from howfar.cli.delivery import deliver_pairs, save_table, working
-from howfar.cli.keywords import measure_of, read_files, require_unit, typed_flags
-from howfar.cli.options import Comparing, File, Output, Ruling, Show, option
+from howfar.cli.keywords import column_or_number, measure_of, read_files, require_unit, typed_flags
+from howfar.cli.options import Comparing, Costs, File, Output, Ruling, Show, option
 from howfar.cli.terminal import say
 from howfar.core.messages import counted, listing
 from howfar.io.formats.write import TABLE_SUFFIXES
@@ -27,6 +27,7 @@ def match(
     capacity: Annotated[str | None, option("COLUMN", "How many each row of OTHER takes.")] = None,
     demand: Annotated[str | None, option("COLUMN", "How many each row of FILE asks for.")] = None,
     unmatched: Annotated[Path | None, option("FILE", "Write the rows left over here.")] = None,
+    costs: Costs = None,
     *,
     comparing: Comparing,
     ruling: Ruling,
@@ -42,11 +43,19 @@ def match(
         measure = measure_of(comparing.measuring, y)
         require_unit(measure, "--within", within)
         amounts = {
-            "capacity": _column_or_number(capacity, y),
-            "demand": _column_or_number(demand, x),
+            "capacity": column_or_number(capacity, y),
+            "demand": column_or_number(demand, x),
         }
         matching = hf.match(
-            x, y, measure, k=k, within=within, at_least=at_least, **amounts, **typed_flags(ruling)
+            x,
+            y,
+            measure,
+            k=k,
+            within=within,
+            at_least=at_least,
+            costs=costs,
+            **amounts,
+            **typed_flags(ruling),
         )
         left_over = as_polars(matching.left_over_table())
         names = left_over["left"].to_list()
@@ -55,10 +64,6 @@ def match(
         if unmatched is not None:
             save_table(left_over, unmatched)
         deliver_pairs(matching, output, [f"Unmatched: {listing(names, 1000)}."] if names else [])
-
-
-def _column_or_number(typed: str | None, dataset: hf.Dataset) -> Any:
-    return int(typed) if typed and typed.isdecimal() and not dataset.sheet.found([typed]) else typed
 
 
 def _summarize(matching: Matching, left_over: list[str], is_forced: bool) -> None:

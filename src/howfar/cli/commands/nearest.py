@@ -6,8 +6,15 @@ import typer
 
 import howfar as hf
 from howfar.cli.delivery import deliver_pairs, working
-from howfar.cli.keywords import measure_of, read_files, require_unit, sides, typed_flags
-from howfar.cli.options import Comparing, File, Many, Other, Output, Ruling, Show, option
+from howfar.cli.keywords import (
+    column_or_number,
+    measure_of,
+    read_files,
+    require_unit,
+    sides,
+    typed_flags,
+)
+from howfar.cli.options import Comparing, Costs, File, Many, Other, Output, Ruling, Show, option
 from howfar.core.messages import HowfarError
 
 
@@ -20,6 +27,9 @@ def nearest(
     at: Annotated[Many, option("LAT,LON", "The query is this place.")] = None,
     rows: Annotated[Many, option("ID", "The query is this row of FILE.")] = None,
     beyond: Annotated[float | None, option("D", "Only rows whose nearest is farther.")] = None,
+    within: Annotated[float | None, option("D", "Only neighbors that are this near.")] = None,
+    demand: Annotated[str | None, option("COLUMN", "Say what share of it is within D.")] = None,
+    costs: Costs = None,
     *,
     comparing: Comparing,
     ruling: Ruling,
@@ -41,6 +51,7 @@ def nearest(
         datasets = read_files([file, other], comparing, show=show, where=where)
         measure = measure_of(comparing.measuring, datasets[-1])
         require_unit(measure, "--beyond", beyond)
+        require_unit(measure, "--within", within)
         most = max(1, len(datasets[-1]))
         neighbors = hf.nearest(
             *sides(datasets),
@@ -50,6 +61,9 @@ def nearest(
             at=at or None,
             rows=rows or None,
             beyond=beyond,
+            within=within,
+            demand=column_or_number(demand, datasets[0]),
+            costs=costs,
             **typed_flags(ruling),
         )
         deliver_pairs(neighbors, output)

@@ -1,4 +1,4 @@
-"""Scores from outside the kernels: after a cheap lower bound, or whole tiles at a time."""
+"""Scores from outside the kernels: after a lower bound, by whole tiles, or by growing reach."""
 
 import math
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from howfar.core.arrays import Floats, Indices, Scores
 from howfar.engine.best import Best
 from howfar.engine.kernels.expr import Parts
 from howfar.engine.reducers import TASK_WORK, Reducer, Tile, collect, count_within, positions
+from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import TileScorer, in_spans
 from howfar.engine.scorers.folds import FoldScorer
 from howfar.engine.scorers.trees import TreeScorer
@@ -162,3 +163,60 @@ class OutsideScorer(TileScorer):
     def paired(self, rows: Indices, columns: Indices) -> Scores:
         score = partial(self.source.paired, self.left, self.right)
         return in_spans(score, rows, columns, 1 + TASK_WORK // (20 * self.pair_work))
+
+
+class Nearby(Protocol):
+    """A source of float64 scores that can list the pairs within a reach. Items go by position."""
+
+    most_pairs: int
+    """Of any one row."""
+
+    def first_reach(self, rows: Indices) -> Floats:
+        """For each row, a reach that likely holds its nearest."""
+
+    def within(self, rows: Indices, reach: Floats) -> tuple[Indices, Indices]:
+        """At least the pairs within each row's reach, once each: places in `rows`, and columns."""
+
+    def paired(self, rows: Indices, columns: Indices) -> Floats: ...
+
+
+class NearbyScorer(TileScorer):
+    """Doubles each row's reach until it holds all that the reducer has a use for."""
+
+    def __init__(self, source: Nearby, left: Any, right: Any, rules: Rules | None) -> None:
+        """The sides hold the source's positions, in rising order."""
+        self.source, self.rules, self._rows, self._columns = source, rules, left.items, right.items
+        self.shape, self.dtype = (len(left), len(right)), np.dtype(np.float64)
+        self.pair_work = GEODESIC_WORK
+        self.row_step = max(
+            1, min(_ROWS_THROUGH_A_TREE, resources.fitting(100 * source.most_pairs + 1))
+        )
+
+    def paired(self, rows: Indices, columns: Indices) -> Scores:
+        return in_spans(self.source.paired, self._rows[rows], self._columns[columns], _LISTED)
+
+    def scan(self, tile: Tile, prepared: Any, reducer: Reducer) -> None:
+        rows, done = positions(tile.rows), np.empty(0, np.int64)
+        if reducer.limits(rows) is None:
+            reducer.deliver(tile, *(pairs := tile.every_pair()), self.paired(*pairs))
+            return
+        rows = rows if self.rules is None else rows[self.rules.same[0][rows] >= 0]
+        reach = self.source.first_reach(self._rows[rows])
+        while len(rows):
+            resources.checkpoint()
+            limits = cast(Scores, reducer.limits(rows))
+            places, items = self.source.within(self._rows[rows], np.minimum(reach, limits))
+            near, columns = (
+                rows[places],
+                self._columns.searchsorted(items).clip(max=self.shape[1] - 1),
+            )
+            keys = near * self.shape[1] + columns
+            is_new = (self._columns[columns] == items) & ~np.isin(keys, done)
+            is_new &= tile.skip.keeps(near, columns)
+            if self.rules is not None:
+                is_new &= self.rules.allow(near, columns)
+            near, columns, done = near[is_new], columns[is_new], np.append(done, keys[is_new])
+            reducer.deliver(tile, near, columns, self.paired(near, columns))
+            has_seen_all = np.bincount(places, minlength=len(rows)) >= self.source.most_pairs
+            is_open = (cast(Scores, reducer.limits(rows)) > reach) & ~has_seen_all
+            rows, reach = rows[is_open], 2 * reach[is_open]

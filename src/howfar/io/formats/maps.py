@@ -1,12 +1,15 @@
 """Maps: GeoJSON (RFC 7946) in and out, and the files of map programs through GDAL."""
 
+import glob
 import json
 import math
 import re
+import tempfile
 import warnings
 import zipfile
-from collections.abc import Collection, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +17,13 @@ import numpy as np
 import polars as pl
 
 from howfar.core.arrays import Floats
-from howfar.core.messages import HowfarError, Message, Option, counted, install_hint, listing
+from howfar.core.messages import HowfarError, Message, Option, install_hint, listing
 from howfar.core.reading import MAP_SUFFIXES
+from howfar.io.options import OUTLINES
 from howfar.io.sheet import Cells, Sheet, named_sheet
 
 GEOJSON = ".geojson"
+_LONGEST_EDGE_IN_METRES = 1000
 _POINTS_OF_A_GPX = ("waypoints", "track_points", "route_points")
 
 
@@ -108,8 +113,11 @@ def read_map(source: Path | bytes, title: str, layer: str | None) -> Sheet:
     if isinstance(source, Path) and not source.exists():
         raise HowfarError(f"cannot read {title}: there is no such file")
     try:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            located = _located(source, title, layer)
+        with (
+            warnings.catch_warnings(action="ignore", category=RuntimeWarning),
+            ExitStack() as stack,
+        ):
+            located = _located(source, title, layer, stack)
             layers = [
                 pyogrio.raw.read(located, layer=name, force_2d=True, datetime_as_string=True)
                 for name in _layers(located, title, layer)
@@ -119,9 +127,14 @@ def read_map(source: Path | bytes, title: str, layer: str | None) -> Sheet:
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeError) as error:
         raise HowfarError(f"cannot read {title} as a map: {error}") from None
     tables = [
-        pl.DataFrame(list(map(_as_text, meta["fields"], fields))) for meta, _, _, fields in layers
+        pl.DataFrame(list(map(_as_text, meta["fields"], meta["dtypes"], fields)))
+        for meta, _, _, fields in layers
     ]
     table = pl.concat(tables, how="diagonal")
+    if isinstance(source, bytes) and "id" not in table.columns:  # GDAL keeps numeric ids to itself
+        with suppress(ValueError, KeyError):
+            ids = [str(feature.get("id", "")) for feature in json.loads(source)["features"]]
+            table = pl.DataFrame([pl.Series("id", ids), *table])
     filled = {
         column.name: column.fill_null("") for column in table if (column.fill_null("") != "").any()
     }
@@ -130,19 +143,31 @@ def read_map(source: Path | bytes, title: str, layer: str | None) -> Sheet:
     return named_sheet(title, names, list(columns.values()), len(shapes), notes=notes)
 
 
-def _as_text(name: str, values: np.ndarray) -> pl.Series:
+def _as_text(name: str, declared: str, values: np.ndarray) -> pl.Series:
     """An attribute as text, to be read as the cells of any other file are."""
     if values.dtype == object:
         return pl.Series(
             name, [None if value is None else str(value) for value in values], pl.String
         )
-    return pl.Series(name, values, nan_to_null=values.dtype.kind == "f").cast(pl.String)
+    cells = pl.Series(name, values, nan_to_null=values.dtype.kind == "f")
+    # Whole numbers and truth values come as floats if one of them is null.
+    whole = pl.Boolean if declared == "bool" else pl.Int64
+    return (cells.cast(whole) if declared.startswith(("bool", "int")) else cells).cast(pl.String)
 
 
-def _located(source: Path | bytes, title: str, layer: str | None) -> str | bytes:
+def _located(source: Path | bytes, title: str, layer: str | None, stack: ExitStack) -> str | bytes:
     """The path or bytes by which GDAL finds the map. In a zip, a map may lie in a folder."""
-    if isinstance(source, bytes) or source.suffix.lower() != ".zip":
-        return source if isinstance(source, bytes) else str(source.absolute())
+    if isinstance(source, bytes):
+        return source
+    if source.suffix.lower() != ".zip":
+        source = source.absolute()
+        if source.drive or not re.search("[!;]", str(source)):
+            return str(source)
+        # pyogrio takes such a path for a URL, so the map and the files beside it get plain names.
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        for part in source.parent.glob(f"{glob.escape(source.stem)}*"):
+            (folder / re.sub("[!;]", "_", part.name)).symlink_to(part)
+        return str(folder / re.sub("[!;]", "_", source.name))
     with zipfile.ZipFile(source) as archive:
         names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
     maps = [name for name in names if name.lower().endswith(MAP_SUFFIXES)]
@@ -183,34 +208,77 @@ def _layers(source: str | bytes, title: str, layer: str | None) -> list[Any]:
     return names
 
 
+def geoparquet_sheet(table: pl.DataFrame, about: Any, index: Sequence[str], title: str) -> Sheet:
+    """The sheet of a Parquet file whose metadata `about` describe its geometries."""
+    with _with_the_extra(title):
+        import shapely
+    described = about["columns"][about["primary_column"]]
+    cells = table[about["primary_column"]]
+    cells = cells.ext.storage() if type(cells.dtype).__name__ == "Extension" else cells
+    if described["encoding"] == "point":
+        shapes = shapely.points(cells.struct.unnest()[:, :2].to_numpy())
+    elif described["encoding"] == "WKB":
+        shapes = shapely.from_wkb(np.array(cells.to_list(), object), on_invalid="ignore")
+    else:
+        raise HowfarError(f"{title} has GeoArrow lines or areas; save it with the encoding WKB")
+    boxes = [path[0] for path in described.get("covering", {}).get("bbox", {}).values()]
+    others = {
+        name: table[name] for name in table.columns if name not in (*about["columns"], *boxes)
+    }
+    columns, notes = with_places(others, shapes, described.get("crs", "OGC:CRS84"), title)
+    return named_sheet(
+        title, list(map(str, columns)), list(columns.values()), len(table), notes=notes, index=index
+    )
+
+
 def with_places(
     attributes: dict[Any, Any], shapes: Any, crs: Any, title: str
 ) -> tuple[dict[Hashable, Cells], list[Message]]:
-    """The columns, followed by each shape's latitude and longitude; and notes on how."""
+    """The columns, followed by a point of each shape, and any lines and areas; and notes on how."""
     with _with_the_extra(title):
         import pyproj
         import shapely
-    points, notes = shapely.point_on_surface(shapes), []
-    points[shapely.is_empty(points)] = None
-    x, y = shapely.get_x(points), shapely.get_y(points)
-    if outlines := int((shapely.get_num_coordinates(shapes) > 1).sum()):
-        count = counted(outlines, "feature")
-        notes.append(
-            Message(f"{title}: an outline or a line stands as a point inside it ({count})")
-        )
-    system = None if crs is None else pyproj.CRS(crs)
-    if system is not None and (system.is_projected or system.is_geographic):
-        transformer = pyproj.Transformer.from_crs(system, "OGC:CRS84", always_xy=True)
-        x, y = transformer.transform(x.tolist(), y.tolist())
-        if not system.is_geographic:
+    system, notes = None if crs is None else pyproj.CRS(crs), []
+    if is_on_earth := system is not None and (system.is_projected or system.is_geographic):
+        if system.is_projected:  # whose straight edges are curves in degrees
+            shapes = shapely.segmentize(
+                shapes, _LONGEST_EDGE_IN_METRES / system.axis_info[0].unit_conversion_factor
+            )
             notes.append(Message(f"{title}: turned {system.name} into latitude and longitude"))
-        place = {"latitude": y, "longitude": x}
+        turn = pyproj.Transformer.from_crs(system, "OGC:CRS84", always_xy=True).transform
+        shapes = shapely.transform(shapes, lambda xy: np.column_stack(turn(*xy.T.tolist())))
+        _cut_at_the_date_line(shapes)
     else:
         notes.append(Message(f"{title} does not say which coordinates it has"))
-        place = {"x": x, "y": y}
+    points = shapely.point_on_surface(shapes)
+    points[shapely.is_empty(points)] = None
+    x, y = shapely.get_x(points), shapely.get_y(points)
+    place = {"latitude": y, "longitude": x} if is_on_earth else {"x": x, "y": y}
     columns: dict[Hashable, Cells] = {
         beside_a_place(name, place): cells for name, cells in attributes.items()
     }
     for name, values in place.items():
         columns[name] = pl.Series(values, dtype=pl.Float64).fill_nan(None)
+    if (is_drawn := shapely.get_num_coordinates(shapes) > 1).any():
+        outlines = shapely.to_wkt(np.where(is_drawn, shapes, None), rounding_precision=-1)
+        columns[OUTLINES] = pl.Series(outlines.tolist(), dtype=pl.String).fill_null("")
     return columns, notes
+
+
+def _cut_at_the_date_line(shapes: Any) -> None:
+    """Cut in two, in place, each part that runs past 180 degrees or jumps to the other side."""
+    import shapely
+
+    def halves(part: Any) -> list[Any]:
+        steps = np.abs(np.diff(shapely.get_coordinates(part)[:, 0]))
+        if ((steps > 180) & (steps < 360)).any():
+            part = shapely.transform(part, lambda xy: np.column_stack([xy[:, 0] % 360, xy[:, 1]]))
+        turned = (shapely.transform(part, partial(np.add, (turn, 0))) for turn in (-360, 0, 360))
+        earth = shapely.box(-180, -90, 180, 90)
+        return [piece for one in turned if not (piece := shapely.make_valid(one) & earth).is_empty]
+
+    west, _, east, _ = shapely.bounds(shapes).T
+    may_cross = (east - west > 180) | ((east > west) & ((west < -180) | (east > 180)))
+    for at in np.flatnonzero(may_cross):
+        pieces = [piece for part in shapely.get_parts(shapes[at]) for piece in halves(part)]
+        shapes[at] = shapely.GeometryCollection(pieces)

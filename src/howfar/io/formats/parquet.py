@@ -25,6 +25,7 @@ from howfar.core.messages import HowfarError, Option, warn
 from howfar.core.reading import parts_of
 from howfar.data.columns import EXACT_INTEGERS
 from howfar.data.grid import Grid
+from howfar.io.formats.maps import geoparquet_sheet
 from howfar.io.sheet import Block, Cells, InBlock, Sheet, named_sheet
 
 _SLICE_BYTES = 50_000_000
@@ -138,6 +139,16 @@ class _Scanned(Block):
     def holds_numbers(self, position: int) -> bool:
         return self._dtypes[position].is_numeric()
 
+    def least(self, position: int) -> float:
+        return self._least.get(position, 0)
+
+    @cached_property
+    def _least(self) -> dict[int, float]:
+        numeric = [at for at in range(len(self._dtypes)) if self.holds_numbers(at)]
+        with reading_parquet(self.title):
+            by_slice = pl.concat(part.min() for part in _slices(self.frame.select(pl.nth(numeric))))
+        return {at: least or 0 for at, least in zip(numeric, by_slice.min().row(0), strict=True)}
+
     def grid(self, positions: Sequence[int]) -> Grid | None:
         chosen = self.frame.select(pl.nth(positions))
         with reading_parquet(self.title):
@@ -164,6 +175,9 @@ def read_parquet(source: Path | bytes, title: str) -> Sheet:
     frame, index = _scan(source, title)
     columns: Sequence[Cells]
     with reading_parquet(title):
+        first = parts_of(source)[0] if isinstance(source, Path) and source.is_dir() else source
+        if about := pl.read_parquet_metadata(first).get("geo"):
+            return geoparquet_sheet(frame.collect(), json.loads(about), index, title)
         names, size = frame.collect_schema().names(), frame.select(pl.len()).collect().item()
         if resources.is_large(8 * size * len(names)):
             block = _Scanned(frame, title)

@@ -72,6 +72,7 @@ _OF_AN_ADDRESS = {
     *("zipcode", "postcode", "postal", "fips", "geoid", "objectid", "fid"),
 }
 _TRIED, _LEAST_ON_A_GRID = 20, 10_000
+_NO_LAND = 4.5  # degrees around (0, 0)
 _OPEN_SEA = 12  # degrees around (0, 0), where few files have places
 
 
@@ -367,3 +368,15 @@ def as_places(items: Records) -> Records:
         for axis, degrees in enumerate(parsed)
     ]
     return replace(table_like(items, columns), namer=items.namer)
+
+
+def is_far_from_zero(places: Floats) -> bool:
+    """Whether 0, 0 is no place beside these others, but what a failed look-up leaves.
+
+    No land lies within 5 degrees of it. Made-up places in whole degrees may well have it among
+    them, so those must also lie nearer to each other than to it.
+    """
+    places = places[np.isfinite(places).all(axis=1)]
+    gap = np.hypot(places[:, 0], (places[:, 1] + 180) % 360 - 180).min(initial=np.inf)
+    is_real = (places % 1).any() or (len(places) > 1 and gap > np.hypot(*np.ptp(places, axis=0)))
+    return bool(is_real and gap > _NO_LAND)

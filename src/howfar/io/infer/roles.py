@@ -13,15 +13,15 @@ from howfar.io.names import (
     name_words,
     numbers_the_rows,
 )
-from howfar.io.options import Names
+from howfar.io.options import OUTLINES, Names
 
 _SAMPLED_ROWS = 1000
 
 
 def reserved_columns(reader: ColumnReader) -> list[Hashable]:
-    """The columns to which an option gives a part of their own."""
+    """The columns to which an option gives a part of their own, and a map's outlines."""
     options = reader.options
-    return reader.sheet.found([options.id, options.by, options.weight, *options.text])
+    return reader.sheet.found([options.id, options.by, options.weight, *options.text, OUTLINES])
 
 
 def identifiers(reader: ColumnReader, by_values: bool) -> list[Hashable]:
