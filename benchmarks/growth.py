@@ -45,6 +45,14 @@ def capacities(count):
     return partial(hf.match, people, sites, capacity=150)
 
 
+def shortage(count, room):
+    """Districts of up to 3,000 people, and sites with room for this share of them."""
+    rng = np.random.default_rng(0)
+    people, sites = rng.normal(size=(count, 2)), rng.uniform(-2, 2, (count // 100, 2))
+    demand = rng.integers(1, 3000, count)
+    return partial(hf.match, people, sites, demand=demand, capacity=round(150_000 * room))
+
+
 def screening(count):
     rng = np.random.default_rng(0)
     return partial(hf.screen, rng.lognormal(size=(count, 20)), by=rng.random(count) < 0.3)
@@ -73,6 +81,9 @@ JOBS = {
     ),
     "match": ("cases, with five times as many controls", controls, [2_000, 20_000]),
     "capacities": ("people, with a site for each hundred", capacities, [10_000, 100_000]),
+    "enough": ("districts, with room for 150%", partial(shortage, room=1.5), [10_000, 100_000]),
+    "short": ("districts, with room for 10%", partial(shortage, room=0.1), [10_000, 100_000]),
+    "scarce": ("districts, with room for 0.01%", partial(shortage, room=1e-4), [10_000, 100_000]),
     "screen": ("rows of 20 columns", screening, [10_000, 1_000_000]),
     "segments": ("rows of 10 columns", segments, [2_000, 10_000, 1_000_000]),
     "exam": ("sheets", exam, [200, 2_000, 20_000]),

@@ -14,7 +14,7 @@ venv/bin/pip wheel --quiet --no-deps --wheel-dir wheels ./clone
 
 run_guides() {
     for guide in "$root"/docs/guides/*.md; do
-        example=$(grep -m 1 '^\$ howfar ' "$guide")
+        example=$(grep -m 1 '^\$ howfar ' "$guide") || continue  # it starts in Python
         eval "$1/bin/${example#\$ }" > result.csv
         test "$(wc -l < result.csv)" -gt 1
     done

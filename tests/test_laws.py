@@ -215,7 +215,7 @@ def test_no_file_of_a_zip_goes_in_silence(tmp_path):
 def test_a_column_that_an_index_lacks_is_named():
     index = hf.Index(pd.DataFrame({"fee": [1, 2], "age": [3, 5]}))
     with pytest.warns(hf.HowfarWarning, match="calls"):
-        index.add(pd.DataFrame({"fee": [1], "age": [3], "calls": [2]}))
+        index.add(pd.DataFrame({"fee": [1], "age": [4], "calls": [2]}))
 
 
 @pytest.fixture

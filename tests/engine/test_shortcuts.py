@@ -16,7 +16,7 @@ from howfar.data.collecting import as_records
 from howfar.engine import best, choose, reducers
 from howfar.engine.best import Lowest
 from howfar.engine.kernels.dense import in_panels
-from howfar.engine.scorers import filtered, filters, repeats
+from howfar.engine.scorers import filtered, filters
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.scorers.filters import RowwiseScorer
 from howfar.engine.scorers.sparse import OverlapScorer

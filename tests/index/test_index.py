@@ -20,7 +20,7 @@ from howfar import experimental
 from howfar.core.arrays import is_read_only
 from howfar.data.grid import Grid
 from howfar.engine.scorers import folds
-from howfar.engine.scorers.repeats import GrownScorer
+from howfar.engine.scorers.parts import GrownScorer
 from howfar.io.formats import archive
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

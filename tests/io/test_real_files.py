@@ -172,7 +172,7 @@ def test_geojson(howfar):
     )
     area = {
         "type": "Polygon",
-        "coordinates": [[[119, 10], [121, 10], [121, 12], [119, 12], [119, 10]]],
+        "coordinates": [[[119, 11], [121, 11], [121, 13], [119, 13], [119, 11]]],
     }
     assert closest(howfar("pairs a.geojson", a_geojson=collection(points[0], area)))[2] == DEGREE
 

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linear_sum_assignment
 
 import howfar as hf
+from howfar.solver import partial
 
 DEGREE = 111.19508
 TOWNS = "town,lat,lon,patients\nAu,46.0,7.0,10\nBerg,46.1,7.0,30\n"
@@ -173,3 +174,14 @@ def test_minus_999_in_a_parquet_file_that_is_read_in_blocks(tmp_path, rng):
         found = hf.nearest(table[:3], tmp_path / "t.parquet")
     assert "for unknown" in repr(found)
     assert_array_equal(found.distances, hf.nearest(table[:3], table).distances)
+
+
+def test_scarce_room_lists_no_more_arcs_than_ample_room(rng, monkeypatch):
+    listed, solve = [], partial.solve
+    monkeypatch.setattr(
+        partial, "solve", lambda arcs, *rest: listed.append(len(arcs.rows)) or solve(arcs, *rest)
+    )
+    people, sites = rng.normal(size=(1000, 2)), rng.normal(size=(100, 2))
+    for capacity in (20_000, 2):
+        hf.match(people, sites, demand=1000, capacity=capacity)
+    assert listed[1] <= 1.1 * listed[0]

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import howfar as hf
 from howfar.engine import best, choose, rules
-from howfar.engine.scorers import filtered, repeats
+from howfar.engine.scorers import filtered
 
 CASES = {
     "tiles": ("canberra", lambda rng, n: rng.integers(1, 4, (n, 5))),

@@ -23,7 +23,7 @@ from howfar.engine.scorers.bounded import (
 from howfar.engine.scorers.filtered import FilteredScorer
 from howfar.engine.scorers.filters import fit_filters, for_one_query
 from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.scorers.repeats import GrownScorer, ListedScorer, RuledScorer, ThinnedScorer
+from howfar.engine.scorers.parts import GrownScorer, ListedScorer, RuledScorer, ThinnedScorer
 from howfar.engine.scorers.sparse import MergeScorer, OverlapScorer, SummedScorer, can_bound
 from howfar.engine.scorers.trees import TriedTreeScorer, has_room_for_tree, through_tree
 from howfar.engine.shortcuts import NO_NORM, Geometry, Likeness

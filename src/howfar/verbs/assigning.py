@@ -167,10 +167,11 @@ def assigned(
         scoring = replace(scoring, is_search=False)  # summing all overlaps beats the bounds here
     elif pairs < _PLAIN_PAIRS:
         scoring = replace(scoring, geometry=None)
+    columns_each = np.median(rows.totals) / np.median(columns.totals)
     arcs = Candidates(
         partial(choose_scorer, scoring, left, right, elsewhere=comparison.elsewhere),
         rules.between(rows.items, columns.items),
-        math.ceil(np.median(rows.totals) / np.median(columns.totals)),
+        math.ceil(min(columns_each, 2 * len(right) / len(left))),  # if room is short, rows share it
         with_prices
         if has_outline and comparison.elsewhere is None and comparison.dtype == np.float64
         else None,

@@ -22,7 +22,7 @@ from howfar.engine.scorers.base import Scorer, Shortcut, all_scores, feed_block
 from howfar.engine.scorers.cells import PAIR_COST, Cells, CellScorer, Prospect
 from howfar.engine.scorers.filters import SAMPLE_ROWS, Filter, RowwiseScorer
 from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.scorers.repeats import mean_copies
+from howfar.engine.scorers.parts import mean_copies
 from howfar.engine.scorers.trees import has_room_for_tree, through_tree
 from howfar.engine.shortcuts import Geometry
 from howfar.engine.sides import DenseSide, spread_over
