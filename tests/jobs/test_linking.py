@@ -99,7 +99,9 @@ def test_chances_are_those_of_all_one_to_one_matchings():
     choices = np.array(list(product([False, True], repeat=5)))
     choices = choices[[len({*left[c], *right[c]}) == 2 * c.sum() for c in choices]]
     weights = np.exp(choices @ log_odds)
-    found = _Competition(SimpleNamespace(first=left, second=right)).chances(log_odds, 20)
+    competition = _Competition(SimpleNamespace(first=left, second=right))
+    for _ in range(20):
+        found = competition.chances(log_odds)
     assert_allclose(found, weights @ choices / weights.sum())
 
 
@@ -309,3 +311,90 @@ def test_a_row_for_each_entity(howfar):
     ]
     both = hf.link(EXAMPLES / "members.csv", EXAMPLES / "donors.csv").merged().to_polars()
     assert both.select("left_ids", "right_ids", "name").row(0) == ("M01", "0071", "José García")
+
+
+def f1(found, true):
+    return 2 * len(labels_of(found) & true) / (len(found) + len(true))
+
+
+def catalogues(count=300):
+    """Families of five models. Each shop has 70% of them, and describes them in its own words."""
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(SYLLABLES, 3)) for _ in range(400)]
+    families = [" ".join(rng.choice(words, 4)) for _ in range(count // 5)]
+    names = np.array([f"{families[at // 5]} x{rng.integers(1000, 9999)}" for at in range(count)])
+    stocks = [np.flatnonzero(rng.random(count) < 0.7) for _ in range(2)]
+    shops = [
+        pd.DataFrame(
+            {
+                "title": [f"{name} {rng.choice(words)}" for name in names[stock]],
+                "about": [" ".join(rng.choice(words, 60)) for _ in stock],
+            }
+        )
+        for stock in stocks
+    ]
+    _, left, right = np.intersect1d(*stocks, return_indices=True)
+    return shops, set(zip(left.tolist(), right.tolist(), strict=True))
+
+
+def test_models_of_one_family_are_told_apart_despite_long_descriptions():
+    shops, true = catalogues()
+    assert f1(hf.link(*shops), true) > 0.95
+    shifted = {(left, len(shops[0]) + right) for left, right in true}
+    assert f1(hf.link(pd.concat(shops, ignore_index=True)), shifted) > 0.9
+
+
+def test_a_few_repeats_are_found_and_none_are_seen_where_there_are_none():
+    customers = people(500)
+    once = hf.link(retyped(customers[:300]), customers)
+    assert "several rows" not in " ".join(once.notes)
+    again = [customers[:3].assign(town=customers.town + side) for side in (" east", " west")]
+    orders = pd.concat([customers[:300], *again])
+    found = hf.link(orders.reset_index(drop=True), customers)
+    assert labels_of(found) == set(enumerate(orders.index))
+
+
+def test_names_with_several_slips_are_no_relatives_where_slips_are_usual():
+    everyone = people(300)
+    given = everyone[["given"]]
+    for seed in range(2):
+        given = retyped(given, seed, 0.4, 0)
+    assert len(hf.link(everyone, everyone.assign(given=given.given))) > 295
+
+
+def test_other_first_names_are_no_relatives_where_all_columns_have_errors(rng):
+    everyone, strangers = people(300), people(300, 5)
+    found = hf.link(everyone, everyone.mask(rng.random((300, 4)) < [0.3, 0.1, 0, 0.1], strangers))
+    assert (found.left == found.right).sum() > 275
+
+
+@pytest.mark.parametrize(
+    ("name", "is_linked"),
+    [("chris", True), ("chirstohper", True), ("christofher", True), ("kit", False)],
+)
+def test_in_a_clean_list_a_form_of_a_name_is_linked_and_a_nickname_is_doubtful(name, is_linked):
+    left, right = people(200), people(200)
+    left.loc[0, "given"], right.loc[0, "given"] = "christopher", name
+    assert ((0, 0) in labels_of(hf.link(left, right))) == is_linked
+    assert (0, 0) in labels_of(hf.link(left, right, at_least=0.1))
+
+
+def test_two_rows_that_say_only_a_first_name_are_not_one():
+    table = people(300)
+    table.loc[300] = table.loc[301] = [table.given[0], None, None, None]
+    entities = hf.link(table).entities
+    assert entities[300] != entities[301]
+
+
+def test_a_nearly_constant_column_hides_no_copies(rng):
+    table = pd.DataFrame({"fee": rng.random(400).round(6), "kind": ["a", "b"] * 200, "open": "y"})
+    table = pd.concat([table, table[:5], table[5:6].assign(open="n")], ignore_index=True)
+    assert labels_of(hf.link(table)) == {(at, 400 + at) for at in range(5)}
+
+
+def test_whole_numbers_name_things_only_if_they_are_spread_like_codes(rng):
+    def notes(numbers):
+        return " ".join(hf.link(pd.DataFrame({"n": numbers, "kind": ["a", "b"] * 100})).notes)
+
+    assert "identify nobody" in notes(rng.integers(0, 500, 200))
+    assert "identify nobody" not in notes(rng.integers(10**6, 10**7, 200))

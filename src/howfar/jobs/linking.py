@@ -23,15 +23,12 @@ from howfar.prepare.fields import TEXT
 from howfar.prepare.preparing import prepare
 from howfar.results.base import Columns, Question, Result
 from howfar.verbs.linkage.candidates import components
-from howfar.verbs.linkage.rows import Linkage, linkage
+from howfar.verbs.linkage.evidence import SIMILAR
+from howfar.verbs.linkage.rows import SURE, Linkage, linkage
 from howfar.verbs.steps import at_positions, verb
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-SURE = 0.9
-"""A link with less chance than this is worth a person's look."""
-_SIMILAR = 0.4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -206,23 +203,21 @@ def link(
     plan = prepare([a, b], None, Purpose.LINKING, PairConstraints(same))
     tables, linked = [side.items for side in plan.operands], linkage(plan, least)
     left, right, chances = (
-        _between(linked, len(tables[0]), least) if linked.groups is None else _within(linked, least)
+        _within(linked, least) if b is None else _between(linked, len(tables[0]), least)
     )
     if one_to_one:
         left, right, chances = _one_each(left, right, chances, least)
-    order = np.lexsort((right, left, -chances))
-    left, right, chances, count = (
-        left[order],
-        right[order],
-        chances[order],
-        int((chances > least).sum()),
-    )
-    question = plan.question("linking")
+    order, count = np.lexsort((right, left, -chances)), int((chances > least).sum())
+    left, right, chances = left[order], right[order], chances[order]
+    question, entities = plan.question("linking"), None
+    if b is None:
+        numbers = components(len(tables[0]), left, right)
+        entities = at_positions(numbers, question.positions[0], question.shape[0], empty=-1)
     return Links(
         question.placed(0, left[:count]),
         question.placed(1, right[:count]),
         chances[:count],
-        _entities(linked, left, right, question),
+        entities,
         question,
         _Rows(linked, tables, left, right),
         chances[count:],
@@ -277,14 +272,6 @@ def _within(linked: Linkage, least: float) -> tuple[Indices, Indices, Floats]:
     )
 
 
-def _entities(linked: Linkage, left: Indices, right: Indices, question: Question) -> Indices | None:
-    """Each row's entity, numbered in the order of their first rows."""
-    if linked.groups is None:
-        return None
-    numbers = components(len(linked.records.of_row), left, right)
-    return at_positions(numbers, question.positions[0], question.shape[0], empty=-1)
-
-
 @dataclass(frozen=True)
 class _Rows:
     """The tables behind some links. The pairs are the links, and then those that came close."""
@@ -303,7 +290,7 @@ class _Rows:
         if self.linked.evidence is not None and first != second:
             weights = self.linked.evidence.weights_of(first, second, alike)[:, 0]
         verdicts = np.select(
-            [np.isnan(alike), alike == 1, alike >= _SIMILAR],
+            [np.isnan(alike), alike == 1, alike >= SIMILAR],
             ["unknown", "same", "similar"],
             "different",
         )
@@ -360,9 +347,10 @@ def _cells_by_name(tables: list[Dataset]) -> dict[str, Column]:
     def cells(table: Dataset, name: Any) -> Column:
         if (own := table.sheet.find(name)) is None:
             return Column.from_codes(name, np.full(len(table), -1), ())
-        is_typed = not is_text(table.sheet.columns[own]) and table.reader.kind(own) is not None
-        if is_typed or is_text(table.sheet.columns[own]):
-            return table.reader.column(own) if is_typed else table.reader.categories(own)
+        if is_text(table.sheet.columns[own]):
+            return table.reader.categories(own)
+        if table.reader.kind(own) is not None:
+            return table.reader.column(own)
         return Column.from_objects(name, table.reader.typed(own).to_list())
 
     return {

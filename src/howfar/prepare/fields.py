@@ -30,14 +30,17 @@ from howfar.text.letters import without_accents
 COSINE = registry.measure("cosine")
 _UNKNOWN = ("unknown", "none", "nil", "missing", "not known", "not available", "not applicable")
 _LIKE_A_CODE = r"^[^\s@]*\d[^\s@]*$"
-_LEAST_PROFILE_LIKENESS, _SAMPLED_ROWS, _MOST_FIELDS = 0.25, 2000, 200
+_LEAST_PROFILE_LIKENESS = 0.25  # columns whose contents are less alike say different things
+_SAMPLED_ROWS, _MOST_FIELDS = 2000, 200  # for speed and memory
 _IDENTIFYING = re.compile(
     r"((full|first|given|fore|f|vor|legal|trading|company|business|firm|person|contact|customer"
     r"|client|member|donor|patient|student|employee|vendor|supplier) ?)?name|first|given|pr[eé]nom"
     r"|nombre|company|firm|business|organi[sz]ation|born|dob|(date of )?birth( ?(day|date))?"
     r"|geburtsdatum|sex|gender"
 )
-_BEYOND_CHANCE, _FEWEST_SHARED = 3, 10
+_ROWS_FOR_EACH_ID = 4  # an id with more rows, such as a shop's, tells no relatives apart
+_BEYOND_CHANCE = 3  # two counters of rows share as many ids as their range explains, not thrice
+_FEWEST_SHARED = 10  # ids. Fewer may agree elsewhere by luck
 TEXT = "text"
 """The name of the one field of texts that came with no table."""
 
@@ -177,9 +180,8 @@ def _field(tables: Sequence[Dataset], sides: list[Columns], group: _Group) -> Fi
     is_id = any(map(is_named_like_id, names))
     numbers = values.cast(pl.Float64).to_numpy() if are_numbers and not is_id else None
     identifies = any(_IDENTIFYING.fullmatch(" ".join(name_words(name))) for name in names)
-    return Field(
-        group, values, codes, numbers, identifies or (is_id and 4 * len(values) > len(codes))
-    )
+    identifies |= is_id and len(codes) < _ROWS_FOR_EACH_ID * len(values)
+    return Field(group, values, codes, numbers, identifies)
 
 
 def _is_number(table: Dataset, name: Hashable) -> bool:

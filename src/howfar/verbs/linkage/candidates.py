@@ -21,17 +21,18 @@ from howfar.engine.rules import Rules
 from howfar.prepare.fields import Cosines, Field, by_rarity, trigrams, words
 from howfar.prepare.preparing import prepare
 
-_LONGEST_TYPED = 24  # beyond this, a value is a text of several words, and not one with a slip
-_PAIRS_AT_ONCE = 200_000
-_FOR_EACH, _FOR_EACH_IN_ONE_TABLE = 6, 12
-_PAIRED_WORDS = 6
-_USUAL_SHARE = 0.02
-_FULL_LENGTH = 50  # trigrams: a longer value counts for less in all
-_MOST_ADDED_FOR_EACH = 40
+_LONGEST_TYPED = 24  # for speed: a longer value is a text, whose edits are not counted
+_SHARED_ANYWAY = 1 / 3  # of their letters, by unrelated words: 0.01 on people
+_NEARLY_EQUAL = 0.99  # the most likeness of two values that differ
+_LEAST_KNOWN = 2 / 3  # of the usual cells: two rows that say only "john" are no copies
+_FULL_LENGTH = 50  # trigrams. A longer description would drown a title: 0.23 on software
+_FOR_EACH = 6  # candidates from each direction: 0.03 on products, against three
+_PAIRED_WORDS = 6  # of each record's rarest: 0.02 on 100,000 people with common names
+_MOST_ADDED_FOR_EACH = 40  # further pairs within a large group: 0.79 on citations
 # A record is looked up by its rarest terms, until they lead to this many records in all.
 # That is why the time grows with the number of records, and not with its square.
 _MOST_LOOKED_UP = 2000
-_TERMS_AT_ONCE = 2_000_000
+_PAIRS_AT_ONCE, _TERMS_AT_ONCE = 200_000, 2_000_000  # for memory
 
 
 class Values:
@@ -46,21 +47,12 @@ class Values:
         self.texts = field.values.to_numpy()
         self._is_short = (field.values.str.len_chars() <= _LONGEST_TYPED).to_numpy()
         self.is_category = len(field.values) ** 2 <= records
-        # For each value, a bit for each table in which it is a usual one, and so no slip.
+        # For each value, a bit for each table in which it recurs, and so is no slip.
         self._usual_in = np.zeros(len(field.values), np.int64)
         for table in (0, 1) if self.is_category and field.numbers is None else ():
             codes = field.codes[(tables == table) & (field.codes >= 0)]
-            is_usual = np.bincount(codes, minlength=len(field.values)) > 1 + _USUAL_SHARE * len(
-                codes
-            )
-            self._usual_in += is_usual << table
-        self._ranks = None
-        if field.numbers is None:
-            self._cosines = Cosines(by_rarity(trigrams, self.holders))
-        else:
-            order = field.numbers.argsort()
-            self._ranks = np.empty(len(order))
-            self._ranks[order] = np.cumsum(self.holders[order]) - self.holders[order] / 2
+            self._usual_in += (np.bincount(codes, minlength=len(field.values)) > 1) << table
+        self._cosines = Cosines(by_rarity(trigrams, self.holders))
 
     def likeness(self, first: Indices, second: Indices) -> Floats:
         """How alike values are, from 0 to 1, which only equal ones have. NaN if one is unknown."""
@@ -69,20 +61,15 @@ class Values:
         differing = np.flatnonzero(is_known & (first != second))
         for span in resources.spans(0, len(differing), _PAIRS_AT_ONCE):
             at = differing[span]
-            alike[at] = np.minimum(0.99, self._partly_alike(first[at], second[at]))
+            alike[at] = np.minimum(_NEARLY_EQUAL, self._partly_alike(first[at], second[at]))
         return alike
 
     def _partly_alike(self, first: Indices, second: Indices) -> Floats:
-        if self._ranks is None:
-            alike = self._cosines(first, second)
-        else:  # two numbers are close if few others lie between them
-            between = np.abs(self._ranks[first] - self._ranks[second]) / self.holders.sum()
-            alike = np.minimum(0.9, -0.3 * np.log10(between))
+        alike = self._cosines(first, second)
         short = np.flatnonzero(self._is_short[first] & self._is_short[second])
         typed = (self.texts[codes[short]] for codes in (first, second))
         by_edits = cpdist(*typed, scorer=OSA.normalized_similarity, workers=resources.threads())
-        # Unrelated words share a third of their letters, so that much counts for nothing.
-        alike[short] = np.maximum(alike[short], 1.5 * by_edits - 0.5)
+        alike[short] = np.maximum(alike[short], (by_edits - _SHARED_ANYWAY) / (1 - _SHARED_ANYWAY))
         return np.where(self._usual_in[first] & self._usual_in[second], 0, alike)
 
 
@@ -97,9 +84,8 @@ class DistinctRecords:
         self.fields = fields
         table_of_row = np.arange(len(sizes)).repeat(sizes)
         codes = np.array([field.codes for field in fields])
-        # Two rows that both say only "john" are not known to be the same.
         known = (codes >= 0).sum(axis=0)
-        is_sketchy = (blocks < 0) | (known == 0) | (3 * known < 2 * np.median(known))
+        is_sketchy = (blocks < 0) | (known == 0) | (known < _LEAST_KNOWN * np.median(known))
         keys = table_of_row * (len(known) + 1) + np.where(is_sketchy, np.arange(len(known)), -1) + 1
         for field_codes in (blocks, *codes):
             keys = keys * (field_codes.max(initial=0) + 2) + field_codes + 1
@@ -121,7 +107,6 @@ class DistinctRecords:
         ]
         field, record = np.nonzero(self.codes >= 0)
         value = self.codes[field, record] + starts[field]
-        # A long description would drown a title.
         weights = (_FULL_LENGTH / np.diff(value_trigrams.indptr).clip(_FULL_LENGTH)) ** 2
         held = weights[value].astype(np.float32), (record, value)
         holding = sparse.csr_array(held, shape=(len(self), len(values)))
@@ -167,9 +152,7 @@ def candidates(records: DistinctRecords) -> tuple[Indices, Indices]:
     keys = sparse.hstack([records.trigrams, records.words, _word_pairs(records.words)], "csr")
     blocks = records.blocks
     if records.is_one_table:
-        first, second = np.sort(
-            _sharing_most(keys, keys, _FOR_EACH_IN_ONE_TABLE + 1, (blocks, blocks)), axis=0
-        )
+        first, second = _sharing_most(keys, keys, 2 * _FOR_EACH + 1, (blocks, blocks))
     else:
         count = records.sizes[0]
         left, right = keys[:count], keys[count:]
@@ -177,7 +160,8 @@ def candidates(records: DistinctRecords) -> tuple[Indices, Indices]:
         forth = _sharing_most(left, right, _FOR_EACH, (blocks[:count], blocks[count:]))
         back = _sharing_most(right, left, _FOR_EACH, (blocks[count:], blocks[:count]))
         first, second = np.append(forth[0], back[1]), np.append(forth[1], back[0]) + count
-    return np.divmod(np.unique((first * len(records) + second)[first != second]), len(records))
+    pairs = np.minimum(first, second) * len(records) + np.maximum(first, second)
+    return np.divmod(np.unique(pairs[first != second]), len(records))
 
 
 def within_groups(groups: Indices) -> tuple[Indices, Indices]:
@@ -209,7 +193,7 @@ def _word_pairs(words: sparse.csr_array) -> sparse.csr_array:
     )
     distinct, columns = np.unique(keys[keys >= 0], return_inverse=True)
     held = np.ones(len(columns), np.float32), (np.nonzero(keys >= 0)[1], columns)
-    return by_rarity(sparse.csr_array(held, shape=(words.shape[0], len(distinct)))) / 2
+    return by_rarity(sparse.csr_array(held, shape=(words.shape[0], len(distinct))))
 
 
 def _sharing_most(

@@ -7,64 +7,50 @@ from rapidfuzz.distance import OSA
 
 from howfar.core.arrays import Flags, Floats, Indices
 from howfar.verbs.linkage.candidates import DistinctRecords
-from howfar.verbs.linkage.evidence import PairEvidence, as_chances
+from howfar.verbs.linkage.evidence import SIMILAR, PairEvidence
 
-_LEAST_WEIGHED = 0.02  # a pair with less chance is no link anyway
-_UNLIKE, _UNLIKE_SHARE = 0.4, 0.97  # a likeness as low, or as that share of strangers', is no slip
-_LONGEST_NAME, _LONG_WORD = 6, 8  # in words, and in letters
-_TITLE_SHARE = 0.05  # a word in more of the names, such as Ltd or Mrs, tells nobody apart
-_NAMES_MORE_OFTEN = 4
-"""How much more often a name is replaced than the steadier columns are."""
-_REPLACED_FOR_EACH_SLIP = 0.5
-_UNSEEN_REPLACEMENTS = 0.25
-"""How many to expect where no column shows any, so that a nickname stays a doubtful pair."""
-_FEWEST_TO_TELL = 20  # records
+_LEAST_WEIGHED = 0.02  # for speed: a pair with less chance is no link anyway
+_LONGEST_NAME = 6  # words. Longer ones are titles, which shops reword: 0.10 on short catalogues
+_STEADIER = 0.25  # the quantile of the columns' error rates: the median links 4 times the hospitals
+_NAMES_MORE_OFTEN = 4  # than the steadier columns, is a name replaced: 0.19 on people
+_REPLACED_FOR_EACH_SLIP = 0.5  # several slips in one name look like another: 0.11 on mistyped names
+_UNSEEN = 0.25  # errors to expect where none show, so that a nickname stays a doubtful pair
+_NEARLY_CONSTANT = 0.9  # where more pairs agree in a column, one odd row would hide real copies
+_SPARSE_CODES = 1.5  # codes span more than their count to this power, and amounts less
+_FEWEST_TO_TELL = 20  # records. With fewer, no column can be told from a category
 
 
-def without_relatives(evidence: PairEvidence, log_odds: Floats) -> Floats:
-    """The log odds, less where a pair plainly disagrees in a column that identifies.
+def without_relatives(evidence: PairEvidence, chances: Floats) -> Floats:
+    """The chances, less where a pair plainly disagrees in a column that identifies.
 
     Errors that replace a whole value strike every column, and relatives only those that tell them
     apart. So the steadier columns show how many such pairs are errors, and the rest are relatives.
     """
-    likely = np.flatnonzero(as_chances(log_odds) > _LEAST_WEIGHED)
-    fields, chances = evidence.records.fields, as_chances(log_odds[likely])
-    known = evidence.is_known[:, likely] * chances
-    if not len(likely) or len(fields) < 2:
-        return log_odds
-    by_chance = np.nan_to_num(evidence.at_random) % 1  # but for equality
-    limits = (
-        np.quantile(by_chance, _UNLIKE_SHARE, axis=1, keepdims=True).clip(_UNLIKE)
-        if by_chance.size
-        else _UNLIKE
+    records, likely = evidence.records, np.flatnonzero(chances > _LEAST_WEIGHED)
+    known = evidence.is_known[:, likely] * chances[likely]
+    if len(records.fields) < 2 or not known.any():
+        return chances
+    totals = known.sum(axis=1)
+    rates = (known * (evidence.likeness[:, likely] < SIMILAR)).sum(axis=1) / (totals + 1e-9)
+    # The texts that relatives share, such as a street, show the errors best: 0.19 on people.
+    is_category = np.array([values.is_category for values in records.values])
+    is_plain_text = [field.numbers is None and not field.identifies for field in records.fields]
+    is_shared = (totals > 0) & is_plain_text & ~is_category
+    rate = np.quantile(
+        rates[is_shared if is_shared.sum() > 1 else totals > 0], _STEADIER, method="lower"
     )
-    rates = (known * (evidence.likeness[:, likely] <= limits)).sum(axis=1) / (
-        known.sum(axis=1) + 1e-9
-    )
-    is_shown = known.sum(axis=1) >= known.sum(axis=1).max() / 4
-    is_text = is_shown & [not values.is_category for values in evidence.records.values]
-    of_all, of_texts = (
-        np.quantile(rates[chosen], 0.25, method="lower")
-        for chosen in (is_shown, is_text if is_text.sum() > 2 else is_shown)
-    )
-    shares = np.ones(len(likely))
-    for at, field in enumerate(fields):
-        if field.identifies:
-            disagrees = _plainly_disagree(evidence, at, likely)
-            rate = of_all
-            if not evidence.records.values[at].is_category:  # such as sex, which has no nicknames
-                slips = known[at, ~disagrees & _are_slips(evidence, at, likely)].sum()
-                rate = _NAMES_MORE_OFTEN * of_texts + _REPLACED_FOR_EACH_SLIP * slips / (
-                    known[at].sum() + 1
-                )
-            expected = rate * known[at].sum() + _UNSEEN_REPLACEMENTS
-            shares[disagrees] *= min(
-                1, expected / (known[at, disagrees].sum() + _UNSEEN_REPLACEMENTS)
-            )
-    log_odds, doubted = log_odds.copy(), shares < 1
-    remaining = (chances * shares)[doubted]
-    log_odds[likely[doubted]] = np.log(remaining / (1 - remaining))
-    return log_odds
+    chances = chances.copy()
+    for at, field in enumerate(records.fields):
+        if not field.identifies:
+            continue
+        disagrees = _plainly_disagree(evidence, at, likely)
+        errors = rate * totals[at]
+        if not is_category[at]:  # such as sex, which has no nicknames
+            slips = known[at, ~disagrees & _are_slips(evidence, at, likely)].sum()
+            errors = _NAMES_MORE_OFTEN * errors + _REPLACED_FOR_EACH_SLIP * slips
+        seen = known[at, disagrees].sum()
+        chances[likely[disagrees]] *= min(1, (errors + _UNSEEN) / (seen + _UNSEEN))
+    return chances
 
 
 def _are_slips(evidence: PairEvidence, at: int, pairs: Indices) -> Flags:
@@ -82,8 +68,6 @@ def _plainly_disagree(evidence: PairEvidence, at: int, pairs: Indices) -> Flags:
     words = records.fields[at].values.str.split(" ")
     if not len(differing) or words.list.len().to_numpy().mean() > _LONGEST_NAME:
         return disagree
-    counts = words.explode().alias("word").value_counts()
-    titles = {word for word, count in counts.rows() if count > 2 + _TITLE_SHARE * len(words)}
     texts = [[*values.texts, ""] for values in records.values]
 
     def has_own_word(record: int, other: int) -> bool:
@@ -93,7 +77,7 @@ def _plainly_disagree(evidence: PairEvidence, at: int, pairs: Indices) -> Flags:
         )
         same_field = texts[at][records.codes[at, other]].split()
         return any(
-            not (word in titles or word in forms.split() or _has_form(word, same_field))
+            not (word in forms.split() or _has_form(word, same_field))
             for word in texts[at][records.codes[at, record]].split()
         )
 
@@ -108,7 +92,7 @@ def _has_form(word: str, others: list[str]) -> bool:
         other.startswith(word)
         or word.startswith(other)
         or sorted(word) == sorted(other)
-        or OSA.distance(word, other) <= 1 + (max(len(word), len(other)) >= _LONG_WORD)
+        or OSA.distance(word, other) <= 1
         for other in others
     )
 
@@ -123,7 +107,7 @@ def has_only_categories_and_amounts(records: DistinctRecords) -> bool:
 
 def _are_codes(numbers: Floats) -> bool:
     """Whole numbers that leave most of their range unused, as phone numbers do."""
-    return not (numbers % 1).any() and np.ptp(numbers) > len(numbers) ** 1.5
+    return not (numbers % 1).any() and np.ptp(numbers) > len(numbers) ** _SPARSE_CODES
 
 
 def chance_of_copies(records: DistinctRecords) -> float:
@@ -136,7 +120,7 @@ def chance_of_copies(records: DistinctRecords) -> float:
     equal, expected = _equal_pairs(codes, records), [0.0]
     for at, values in enumerate(records.values):
         agreeing = np.square(values.holders / max(1, values.holders.sum())).sum()
-        if values.is_category and agreeing < 0.9:  # a nearly constant column tells too little
+        if values.is_category and agreeing < _NEARLY_CONSTANT:
             nearly = _equal_pairs(np.delete(codes, at, axis=0), records) - equal
             expected.append(nearly * agreeing / (1 - agreeing))
     by_chance = max(expected)

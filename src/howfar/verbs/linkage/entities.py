@@ -5,17 +5,19 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from howfar.core.arrays import Floats, Indices
 from howfar.verbs.linkage.candidates import components, within_groups
-from howfar.verbs.linkage.evidence import Doubt, PairEvidence, Regression, as_odds
+from howfar.verbs.linkage.doubts import without_relatives
+from howfar.verbs.linkage.evidence import STEEPNESS, PairEvidence, Regression, as_odds
 
-# No one pair outweighs many. A pair that was no candidate counts as the lowest.
-_LOWEST, _HIGHEST = -4, 6
-_ROUNDS, _SLACK = 8, 4  # the second is how far learning may raise the log odds over a first guess
-_USUAL_SPREAD, _MOST_SPREADS = 0.15, 5
-_WORTH_ADDING = 1.02  # times as many pairs
-_LEAST_OF_NUMBERS = 0.3
+_MOST_SAID = 8  # log odds either way, so that no one pair outweighs many: 0.08 on citations
+_ROUNDS = 8  # of learning: 0.19 on one list of products, against one round
+_NEEDED = 0.5  # records that agree less than this are only related: 0.14 on citations
+_MOST_WITH_DUPLICATES = 0.9  # some records always stand alone: 0.07 on citations
+_LEAST_OF_NUMBERS = 0.3  # the share that wordy duplicates have in common: 0.36 on products
+_WORTH_ADDING = 1.02  # for speed: fewer times as many pairs are not worth weighing all again
 
 
 class Merged(NamedTuple):
@@ -43,14 +45,14 @@ def merged(count: int, first: Indices, second: Indices, log_odds: Floats) -> Mer
 def _merges(first: Indices, second: Indices, log_odds: Floats) -> tuple[list[int], list[float]]:
     # Between two groups: the sum of the log odds above the lowest, the best of them, and its pair.
     between: dict[int, dict[int, tuple[float, float, int]]] = {}
-    above = (log_odds.clip(_LOWEST, _HIGHEST) - _LOWEST).tolist()
+    above = (log_odds.clip(-_MOST_SAID, _MOST_SAID) + _MOST_SAID).tolist()
     edges = zip(first.tolist(), second.tolist(), log_odds.tolist(), strict=True)
     for pair, (a, b, best) in enumerate(edges):
         between.setdefault(a, {})[b] = between.setdefault(b, {})[a] = above[pair], best, pair
     sizes = dict.fromkeys(between, 1)
 
     def mean(a: int, b: int) -> float:
-        return between[a][b][0] / (sizes[a] * sizes[b]) + _LOWEST
+        return between[a][b][0] / (sizes[a] * sizes[b]) - _MOST_SAID
 
     waiting = [(-mean(a, b), a, b) for a in between for b in between[a] if a < b]
     waiting = sorted(entry for entry in waiting if entry[0] < 0)
@@ -75,104 +77,77 @@ def _merges(first: Indices, second: Indices, log_odds: Floats) -> tuple[list[int
 
 
 def entities(
-    evidence: PairEvidence, least: float, advance: Callable[[float], None], doubt: Doubt
-) -> tuple[PairEvidence, Merged]:
-    """Group the records where the chance is over `least`. Returns the evidence that it went by.
+    evidence: PairEvidence, least: float, advance: Callable[[float], None]
+) -> tuple[PairEvidence, Indices, Indices, Floats]:
+    """Group the records where the chance is over `least`.
 
+    Returns the evidence that it went by, and the two records and the chance of each merge.
     A record's few candidates cannot hold a large group together. So where likely pairs form such
     a group, its other pairs are weighed too.
     """
-    count, first, second = len(evidence.records), evidence.first, evidence.second
-    is_likely = _first_guess(evidence)[0] > 0
-    more = within_groups(components(count, first[is_likely], second[is_likely]))
-    keys = np.union1d(first * count + second, more[0] * count + more[1])
-    if len(keys) > _WORTH_ADDING * len(first):
+    count = len(evidence.records)
+    first, second = within_groups(rough_groups(evidence))
+    keys = np.union1d(evidence.first * count + evidence.second, first * count + second)
+    if len(keys) > _WORTH_ADDING * len(evidence.first):
         evidence = PairEvidence(evidence.records, *np.divmod(keys, count))
-    log_odds = _learned(evidence, advance)
-    bar = np.log(least / (1 - least))
-    found = merged(count, evidence.first, evidence.second, doubt(evidence, log_odds) - bar)
-    return evidence, found._replace(log_odds=found.log_odds + bar)
+    chances = without_relatives(evidence, expit(_learned(evidence, advance)))
+    merges = merged(count, evidence.first, evidence.second, logit(chances) - logit(least))
+    first, second = evidence.first[merges.pairs], evidence.second[merges.pairs]
+    return evidence, first, second, expit(merges.log_odds + logit(least))
+
+
+def rough_groups(evidence: PairEvidence) -> Indices:
+    """A number for each record, which those share that a first guess would link."""
+    is_likely = _first_guess(evidence) > 0
+    return components(len(evidence.records), evidence.first[is_likely], evidence.second[is_likely])
 
 
 def _learned(evidence: PairEvidence, advance: Callable[[float], None]) -> Floats:
     """The log odds of each pair, which are learned by grouping the records, in rounds.
 
     A record belongs to one entity at most, so its candidates in other entities show what a false
-    link looks like. That says less than it does between two tables. Relatives, such as two
-    hospitals of one town, form groups too, so what is learned stays under several ceilings.
+    link looks like.
     """
-    count, first, second = len(evidence.records), evidence.first, evidence.second
-    prior, ceiling, share = _first_guess(evidence)
-    regression = Regression(prior, [*evidence.features(), 4 * share, np.zeros(len(prior))])
-    log_odds = prior
+    log_odds, ceiling = _first_guess(evidence), _ceiling(evidence)
+    regression = Regression(log_odds, evidence.features())
     for _ in range(_ROUNDS):
-        groups = merged(count, first, second, log_odds).groups
+        groups = merged(len(evidence.records), evidence.first, evidence.second, log_odds).groups
         chances, with_duplicates = _chances(evidence, groups, log_odds)
-        are_apart = groups[first] != groups[second]
-        regression.features[-1] = 4 * evidence.crowding(range(1, 5), are_apart)
         regression.step_toward(chances)
-        regression.step_toward(chances)
-        log_odds = np.minimum(regression.log_odds - np.log(1 - 0.95 * with_duplicates), ceiling)
+        # The fewer records stand alone, the higher the odds of each pair.
+        alone = 1 - _MOST_WITH_DUPLICATES * with_duplicates
+        log_odds = np.minimum(regression.log_odds - np.log(alone), ceiling)
         advance(1 / _ROUNDS)
     return log_odds
 
 
-def _independence(fields: Floats) -> Floats:
-    """Each field's weight: 1 if it varies alone, and a third each for three that say the same."""
-    centred = fields - fields.mean(axis=1, keepdims=True) if fields.size else fields
-    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9
-    return (1 / np.maximum(1, np.square(centred @ centred.T).sum(axis=1)))[:, None]
+def _first_guess(evidence: PairEvidence) -> Floats:
+    """Log odds to start from. A pair must agree too well for chance, and too well for relatives."""
+    no_coincidence = evidence.total_weight - np.log(len(evidence.records))
+    mean_likeness = evidence.likeness.sum(axis=0) / evidence.is_known.sum(axis=0).clip(1)
+    agreement = (mean_likeness + evidence.trigrams) / 2
+    no_relative = STEEPNESS * (agreement - _NEEDED) + evidence.by_numbers
+    return np.min([no_coincidence, no_relative, _ceiling(evidence)], axis=0)
 
 
-def _information(holders: Indices) -> float:
-    """How much a value of this field usually narrows the rows down."""
-    rows = max(1, holders.sum())
-    return float(1e-6 - holders @ np.log((holders - 0.5) / rows) / rows)
-
-
-def _first_guess(evidence: PairEvidence) -> tuple[Floats, Floats, Floats]:
-    """Log odds to start from, the most that they may become, and each pair's share of agreement."""
-    count = len(evidence.records)
-    weights = evidence.weights * _independence(np.nan_to_num(evidence.at_random) ** 3)
-    no_coincidence = weights.sum(axis=0) - np.log(count) + evidence.extra_words
-
-    worth = np.array([[_information(values.holders)] for values in evidence.records.values])
-    worth = worth * _independence(evidence.likeness) * evidence.is_known + 1e-9
-    share = (worth * evidence.likeness).sum(axis=0) / worth.sum(axis=0)
-    agreement = (share + evidence.trigrams) / 2
-    # The fewer the fields that count, the more closely they must agree.
-    needed = 0.45 + 0.3 * np.square(worth).sum(axis=0) / np.square(worth.sum(axis=0))
-    no_relative = 14 * (agreement - needed) + 3 * (evidence.numbers - evidence.have_numbers / 2)
-
-    prior = -np.logaddexp(-no_coincidence, -no_relative)
-    limit = 30 * (agreement - _least_agreement(evidence, agreement, prior))
-    if evidence.is_wordy:  # such as two models of one product, or two years' editions
-        by_numbers = 20 * (evidence.numbers - _LEAST_OF_NUMBERS)
-        limit = np.where(evidence.have_numbers, np.minimum(limit, by_numbers), limit)
-    ceiling = np.minimum(np.minimum(no_coincidence, no_relative) + _SLACK, limit)
-    return np.minimum(prior, limit), ceiling, share
-
-
-def _least_agreement(evidence: PairEvidence, agreement: Floats, log_odds: Floats) -> float:
-    """The least agreement of a duplicate. Where all are nearly exact, one far less so is none."""
-    closest, is_likely = np.zeros(len(evidence.records)), log_odds > 0
-    for ends in (evidence.first, evidence.second):
-        np.maximum.at(closest, ends[is_likely], agreement[is_likely])
-    if not len(closest := closest[closest > 0]):
-        return 0
-    variance = np.average([closest.var(), _USUAL_SPREAD**2], weights=[len(closest), 10])
-    return float(closest.mean() - _MOST_SPREADS * np.sqrt(variance))
+def _ceiling(evidence: PairEvidence) -> Floats:
+    """A ceiling on the log odds of wordy records, such as two models of one product."""
+    ceiling = STEEPNESS * (evidence.numbers - _LEAST_OF_NUMBERS)
+    return np.where(evidence.have_numbers & evidence.is_wordy, ceiling, np.inf)
 
 
 def _chances(evidence: PairEvidence, groups: Indices, log_odds: Floats) -> tuple[Floats, float]:
     """Each pair's chance, and the share of records that choose a group: each has one or none."""
-    count, unlisted = len(groups), -6
+    count = len(groups)
     choosers = np.append(evidence.first, evidence.second)
     offered = groups[np.append(evidence.second, evidence.first)]
     options, option_of_pair = np.unique(choosers * count + offered, return_inverse=True)
     chooser, group = np.divmod(options, count)
     others = np.bincount(groups)[group] - (groups[chooser] == group)
-    above = np.bincount(option_of_pair, np.tile(log_odds.clip(unlisted, 12) - unlisted, 2))
-    odds = as_odds(above / others + unlisted) * np.sqrt(others) * (above > 0)
+    above = np.bincount(
+        option_of_pair, np.tile(log_odds.clip(-_MOST_SAID, _MOST_SAID) + _MOST_SAID, 2)
+    )
+    # A larger group is likelier. Without the root, one of 60 records falls apart.
+    odds = as_odds(above / others - _MOST_SAID) * np.sqrt(others) * (above > 0)
     chosen = odds / (1 + np.bincount(chooser, odds)[chooser])
     return chosen[option_of_pair].reshape(2, -1).mean(axis=0), float(chosen.sum() / count)

@@ -15,15 +15,15 @@ from howfar.engine.rules import Rules
 from howfar.prepare.fields import Field
 from howfar.prepare.plan import Plan
 from howfar.verbs.linkage import doubts
-from howfar.verbs.linkage.candidates import DistinctRecords, candidates
-from howfar.verbs.linkage.entities import entities
-from howfar.verbs.linkage.evidence import PairEvidence, as_chances, chances
+from howfar.verbs.linkage.candidates import DistinctRecords, candidates, components
+from howfar.verbs.linkage.entities import entities, rough_groups
+from howfar.verbs.linkage.evidence import PairEvidence, one_to_one_chances
 
 DOUBTFUL = 0.1
 """Pairs with less chance than this are forgotten, unless they are asked for."""
-_SURE = 0.9
-_MOST_CONTRADICTED = 0.15  # real repeats gave under 0.01, and look-alikes over 0.3
-_MOST_LOOK_ALIKES, _DOUBTING_PAIRS = 1 / 3, 3
+SURE = 0.9
+"""A link with less chance than this is worth a person's look."""
+_MOST_CONTRADICTED = 0.5  # of the apparent repeats: 0.03 on products, and twice the time
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,6 @@ class Linkage:
     first: Indices
     second: Indices
     chances: Floats
-    groups: Indices | None = None
-    """In one table: each record's entity."""
     chance_of_copies: float = 1
     """That two equal rows of one table are one thing."""
     evidence: PairEvidence | None = None
@@ -52,8 +50,7 @@ def linkage(plan: Plan, least: float = 0.5, may_repeat: bool = True) -> Linkage:
         records = DistinctRecords(cast(list[Field], plan.pairing), sizes, blocks)
         advance(1)
         nothing = np.empty(0, np.int64)
-        apart = np.arange(len(records)) if records.is_one_table else None
-        unlinked = Linkage(records, nothing, nothing, np.empty(0), apart)
+        unlinked = Linkage(records, nothing, nothing, np.empty(0))
         if doubts.has_only_categories_and_amounts(records):
             of_copies = doubts.chance_of_copies(records)
             if of_copies <= 0.5 or (records.is_one_table and math.isnan(of_copies)):
@@ -68,10 +65,11 @@ def linkage(plan: Plan, least: float = 0.5, may_repeat: bool = True) -> Linkage:
             return unlinked
         evidence = PairEvidence(records, first, second)
         if records.is_one_table:
-            return _within(evidence, least, advance)
-        pair_chances = chances(evidence, advance, doubts.without_relatives)
-        linked = Linkage(records, first, second, pair_chances, evidence=evidence)
-        if may_repeat:
+            evidence, first, second, chances = entities(evidence, least, advance)
+            return Linkage(records, first, second, chances, evidence=evidence)
+        chances = doubts.without_relatives(evidence, one_to_one_chances(evidence, advance))
+        linked = Linkage(records, first, second, chances, evidence=evidence)
+        if may_repeat and _has_repeats(evidence, chances):
             linked = _with_repeats(linked, least, plan.notes, advance)
         kept = linked.chances > min(least, DOUBTFUL)
         return replace(
@@ -82,43 +80,36 @@ def linkage(plan: Plan, least: float = 0.5, may_repeat: bool = True) -> Linkage:
         )
 
 
-def _within(evidence: PairEvidence, least: float, advance: Callable[[float], None]) -> Linkage:
-    evidence, (groups, kept, log_odds) = entities(
-        evidence, least, advance, doubts.without_relatives
-    )
-    first, second = evidence.first[kept], evidence.second[kept]
-    return Linkage(evidence.records, first, second, as_chances(log_odds), groups, 1, evidence)
-
-
 def _with_repeats(
     linked: Linkage, least: float, notes: Notes, advance: Callable[[float], None]
 ) -> Linkage:
-    """The links, with any number of rows for one thing if the tables show that there are such.
+    """The links, with any number of rows for one thing.
 
     The two tables are searched for duplicates as one. Each record of an entity is then linked to
     each of the other table's. Other records keep their one-to-one links.
     """
     stacked, count = linked.records.stacked(), linked.records.sizes[0]
-    within = _within(PairEvidence(stacked, *candidates(stacked)), max(least, 0.5), advance)
-    groups = cast(Indices, within.groups)
+    evidence = PairEvidence(stacked, *candidates(stacked))
+    _, earlier, later, chances = entities(evidence, max(least, 0.5), advance)
+    groups = components(len(stacked), earlier, later)
     sides = np.arange(count), np.arange(count, len(groups))
-    if not any(_has_repeats(linked, groups, side) for side in sides):
-        return linked
-    notes.add("some things stand in several rows of one table")
     left, right = (
         sparse.csr_array((np.ones(len(side)), (side, groups[side])), shape=(len(groups),) * 2)
         for side in sides
     )
     first, second = (ends.astype(np.int64) for ends in (left @ right.T).nonzero())
+    if len(np.unique([first, second])) == 2 * len(first):
+        return linked
+    notes.add("some things stand in several rows of one table")
     surest = np.zeros(len(groups))  # a record is in its entity as surely as its surest merge
-    np.maximum.at(surest, np.append(within.first, within.second), np.tile(within.chances, 2))
+    np.maximum.at(surest, np.append(earlier, later), np.tile(chances, 2))
     is_linked = np.isin(np.arange(len(groups)), np.append(first, second))
     is_free = ~is_linked[linked.first] & ~is_linked[linked.second]
     is_inside = groups[linked.first] == groups[linked.second]
     is_kept = ~is_inside & (is_free | (linked.chances <= 0.5))
     # The likeliest one-to-one pairs come first, for a caller who wants only one partner each.
     alone = sparse.csr_array((linked.chances, (linked.first, linked.second)), shape=left.shape)
-    order = np.argsort(-alone[first, second], kind="stable") if len(first) else first
+    order = np.argsort(-alone[first, second], kind="stable")
     first, second = first[order], second[order]
     return replace(
         linked,
@@ -128,21 +119,21 @@ def _with_repeats(
     )
 
 
-def _has_repeats(linked: Linkage, groups: Indices, side: Indices) -> bool:
-    """Whether the records of one table that look like duplicates really are.
+def _has_repeats(evidence: PairEvidence, chances: Floats) -> bool:
+    """Whether records of one table that resemble the same record of the other are duplicates.
 
-    If they are only similar, as two models of a product are, then where one has a sure partner in
+    If they are only similar, as two models of a product are, then where one has a partner in
     the other table, the other often has one of its own.
     """
-    is_sure = linked.chances > _SURE
-    has_partner = np.isin(side, np.append(linked.first[is_sure], linked.second[is_sure]))
-    sizes, partners = np.bincount(groups[side]), np.bincount(groups[side], has_partner)
-    repeated_share = sizes[sizes > 1].sum() / len(side)
-    # Among texts of many words, a few look-alikes are usual, and are doubted until shown.
-    is_doubted = cast(PairEvidence, linked.evidence).is_wordy and repeated_share < _MOST_LOOK_ALIKES
-    contradicted = partners @ (partners - 1) + _DOUBTING_PAIRS * is_doubted
-    tried = partners @ (sizes - 1) + 2 * _DOUBTING_PAIRS
-    return bool(repeated_share > 0 and contradicted < _MOST_CONTRADICTED * tried)
+    groups, is_link = rough_groups(evidence), chances > 0.5
+    count = evidence.records.sizes[0]
+    for side, ends in ((groups[:count], evidence.first), (groups[count:], evidence.second)):
+        sizes = np.bincount(side)
+        partners = np.bincount(groups[ends[is_link]], minlength=len(sizes))
+        contradicted, tried = partners @ (partners - 1), partners @ (sizes - 1)
+        if sizes.max() > 1 and contradicted <= _MOST_CONTRADICTED * tried:
+            return True
+    return False
 
 
 def in_turn(left: Indices, right: Indices) -> tuple[Indices, Indices]:
