@@ -345,8 +345,8 @@ def test_models_of_one_family_are_told_apart_despite_long_descriptions():
 
 
 def test_a_few_repeats_are_found_and_none_are_seen_where_there_are_none():
-    customers = people(500)
-    once = hf.link(retyped(customers[:300]), customers)
+    customers = people(500, 2)
+    once = hf.link(retyped(customers[:300], blanks=0), customers)
     assert "several rows" not in " ".join(once.notes)
     again = [customers[:3].assign(town=customers.town + side) for side in (" east", " west")]
     orders = pd.concat([customers[:300], *again])

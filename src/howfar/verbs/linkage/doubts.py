@@ -11,8 +11,9 @@ from howfar.verbs.linkage.evidence import SIMILAR, PairEvidence
 
 _LEAST_WEIGHED = 0.02  # for speed: a pair with less chance is no link anyway
 _LONGEST_NAME = 6  # words. Longer ones are titles, which shops reword: 0.10 on short catalogues
-_STEADIER = 0.25  # the quantile of the columns' error rates: the median links 4 times the hospitals
-_NAMES_MORE_OFTEN = 4  # than the steadier columns, is a name replaced: 0.19 on people
+_STEADIER = 0.25  # the quantile of the columns' error rates: the median links more namesakes
+_FEW_PAIRS = 6  # with fewer, a column errs rather as all columns do: 0.1 on short lists
+_NAMES_MORE_OFTEN = 5  # than the steadier columns, is a name replaced: 0.19 on people
 _REPLACED_FOR_EACH_SLIP = 0.5  # several slips in one name look like another: 0.11 on mistyped names
 _UNSEEN = 0.25  # errors to expect where none show, so that a nickname stays a doubtful pair
 _NEARLY_CONSTANT = 0.9  # where more pairs agree in a column, one odd row would hide real copies
@@ -28,29 +29,39 @@ def without_relatives(evidence: PairEvidence, chances: Floats) -> Floats:
     """
     records, likely = evidence.records, np.flatnonzero(chances > _LEAST_WEIGHED)
     known = evidence.is_known[:, likely] * chances[likely]
-    if len(records.fields) < 2 or not known.any():
+    if len(records.fields) < 2:
         return chances
-    totals = known.sum(axis=1)
-    rates = (known * (evidence.likeness[:, likely] < SIMILAR)).sum(axis=1) / (totals + 1e-9)
-    # The texts that relatives share, such as a street, show the errors best: 0.19 on people.
-    is_category = np.array([values.is_category for values in records.values])
-    is_plain_text = [field.numbers is None and not field.identifies for field in records.fields]
-    is_shared = (totals > 0) & is_plain_text & ~is_category
-    rate = np.quantile(
-        rates[is_shared if is_shared.sum() > 1 else totals > 0], _STEADIER, method="lower"
-    )
+    disagreeing = {
+        at: _plainly_disagree(evidence, at, likely)
+        for at, field in enumerate(records.fields)
+        if field.identifies
+    }
+    # Relatives differ in other columns too, such as age, and that is no error.
+    agreeing_pairs = known * ~np.any([*disagreeing.values()], axis=0)
+    rate = _error_rate(records, agreeing_pairs, evidence.likeness[:, likely])
     chances = chances.copy()
-    for at, field in enumerate(records.fields):
-        if not field.identifies:
-            continue
-        disagrees = _plainly_disagree(evidence, at, likely)
-        errors = rate * totals[at]
-        if not is_category[at]:  # such as sex, which has no nicknames
+    for at, disagrees in disagreeing.items():
+        errors = rate * known[at].sum()
+        if not records.values[at].is_category:  # such as sex, which has no nicknames
             slips = known[at, ~disagrees & _are_slips(evidence, at, likely)].sum()
             errors = _NAMES_MORE_OFTEN * errors + _REPLACED_FOR_EACH_SLIP * slips
         seen = known[at, disagrees].sum()
         chances[likely[disagrees]] *= min(1, (errors + _UNSEEN) / (seen + _UNSEEN))
     return chances
+
+
+def _error_rate(records: DistinctRecords, known: Floats, likeness: Floats) -> float:
+    """How often the steadier columns differ in a link. `known` weighs each pair, by field."""
+    totals, errors = known.sum(axis=1), (known * (likeness < SIMILAR)).sum(axis=1)
+    usual = errors.sum() / (totals.sum() + 1e-9)
+    rates = (errors + _FEW_PAIRS * usual) / (totals + _FEW_PAIRS)
+    # The texts that relatives share, such as a street, show the errors best: 0.2 on people.
+    is_shared = (totals > 0) & [
+        field.numbers is None and not (field.identifies or values.is_category)
+        for field, values in zip(records.fields, records.values, strict=True)
+    ]
+    shown = rates[is_shared if is_shared.any() else totals > 0]
+    return float(np.quantile(shown, _STEADIER, method="lower")) if len(shown) else 0
 
 
 def _are_slips(evidence: PairEvidence, at: int, pairs: Indices) -> Flags:
@@ -71,15 +82,12 @@ def _plainly_disagree(evidence: PairEvidence, at: int, pairs: Indices) -> Flags:
     texts = [[*values.texts, ""] for values in records.values]
 
     def has_own_word(record: int, other: int) -> bool:
+        value, other_value = (texts[at][records.codes[at, end]].split() for end in (record, other))
+        if not (lacking := {word for word in value if not _has_form(word, other_value)}):
+            return False
         # A first name and a surname may have changed places.
-        forms = " ".join(
-            own[code] for own, code in zip(texts, records.codes[:, other], strict=True)
-        )
-        same_field = texts[at][records.codes[at, other]].split()
-        return any(
-            not (word in forms.split() or _has_form(word, same_field))
-            for word in texts[at][records.codes[at, record]].split()
-        )
+        cells = (column[code] for column, code in zip(texts, records.codes[:, other], strict=True))
+        return not lacking.issubset(" ".join(cells).split())
 
     ends = zip(evidence.first[pairs[differing]], evidence.second[pairs[differing]], strict=True)
     disagree[differing] = [has_own_word(a, b) and has_own_word(b, a) for a, b in ends]
