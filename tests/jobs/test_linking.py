@@ -398,3 +398,8 @@ def test_whole_numbers_name_things_only_if_they_are_spread_like_codes(rng):
 
     assert "identify nobody" in notes(rng.integers(0, 500, 200))
     assert "identify nobody" not in notes(rng.integers(10**6, 10**7, 200))
+
+
+def test_three_rows_are_enough_to_show_a_duplicate():
+    rows = pd.read_csv(EXAMPLES / "members.csv").query("town == 'Hull'")
+    assert_array_equal(hf.link(rows).entities, [0, 1, 0])

@@ -12,8 +12,8 @@ from howfar.verbs.linkage.evidence import SIMILAR, PairEvidence
 _LEAST_WEIGHED = 0.02  # for speed: a pair with less chance is no link anyway
 _LONGEST_NAME = 6  # words. Longer ones are titles, which shops reword: 0.10 on short catalogues
 _STEADIER = 0.25  # the quantile of the columns' error rates: the median links more namesakes
-_FEW_PAIRS = 6  # with fewer, a column errs rather as all columns do: 0.1 on short lists
-_NAMES_MORE_OFTEN = 5  # than the steadier columns, is a name replaced: 0.19 on people
+_FEW_PAIRS = 6  # with fewer, a column errs rather as all columns do: 0.15 on short lists
+_NAMES_MORE_OFTEN = 4  # than the steadier columns, is a name replaced: 0.19 on people
 _REPLACED_FOR_EACH_SLIP = 0.5  # several slips in one name look like another: 0.11 on mistyped names
 _UNSEEN = 0.25  # errors to expect where none show, so that a nickname stays a doubtful pair
 _NEARLY_CONSTANT = 0.9  # where more pairs agree in a column, one odd row would hide real copies
@@ -31,16 +31,10 @@ def without_relatives(evidence: PairEvidence, chances: Floats) -> Floats:
     known = evidence.is_known[:, likely] * chances[likely]
     if len(records.fields) < 2:
         return chances
-    disagreeing = {
-        at: _plainly_disagree(evidence, at, likely)
-        for at, field in enumerate(records.fields)
-        if field.identifies
-    }
-    # Relatives differ in other columns too, such as age, and that is no error.
-    agreeing_pairs = known * ~np.any([*disagreeing.values()], axis=0)
-    rate = _error_rate(records, agreeing_pairs, evidence.likeness[:, likely])
+    rate = _error_rate(records, known, evidence.likeness[:, likely])
     chances = chances.copy()
-    for at, disagrees in disagreeing.items():
+    for at in (at for at, field in enumerate(records.fields) if field.identifies):
+        disagrees = _plainly_disagree(evidence, at, likely)
         errors = rate * known[at].sum()
         if not records.values[at].is_category:  # such as sex, which has no nicknames
             slips = known[at, ~disagrees & _are_slips(evidence, at, likely)].sum()
@@ -52,16 +46,17 @@ def without_relatives(evidence: PairEvidence, chances: Floats) -> Floats:
 
 def _error_rate(records: DistinctRecords, known: Floats, likeness: Floats) -> float:
     """How often the steadier columns differ in a link. `known` weighs each pair, by field."""
-    totals, errors = known.sum(axis=1), (known * (likeness < SIMILAR)).sum(axis=1)
-    usual = errors.sum() / (totals.sum() + 1e-9)
-    rates = (errors + _FEW_PAIRS * usual) / (totals + _FEW_PAIRS)
+    totals, errors = known.sum(axis=1) + 1e-9, (known * (likeness < SIMILAR)).sum(axis=1)
     # The texts that relatives share, such as a street, show the errors best: 0.2 on people.
-    is_shared = (totals > 0) & [
+    is_shared = known.any(axis=1) & [
         field.numbers is None and not (field.identifies or values.is_category)
         for field, values in zip(records.fields, records.values, strict=True)
     ]
-    shown = rates[is_shared if is_shared.any() else totals > 0]
-    return float(np.quantile(shown, _STEADIER, method="lower")) if len(shown) else 0
+    if not is_shared.any():
+        return float((errors / totals).min())
+    totals, errors = totals[is_shared], errors[is_shared]
+    rates = (errors + _FEW_PAIRS * errors.sum() / totals.sum()) / (totals + _FEW_PAIRS)
+    return float(np.quantile(rates, _STEADIER, method="lower"))
 
 
 def _are_slips(evidence: PairEvidence, at: int, pairs: Indices) -> Flags:

@@ -20,6 +20,7 @@ _WORDY = 3  # extra words in a record. With fewer, its numbers need not agree: 0
 _WORTH_OF_NUMBERS = 3  # log odds between sharing all numbers and none: 0.02 on products
 _RIVALS = range(2, 6)  # the ranks of the candidates that crowd a record: 0.38 on software
 _LEAD = 0.3  # how much more alike than its rivals a link is at first: 0.03 on short lists
+_STRANGERS = 10  # rows that are imagined beside a table's own: 0.06 on lists of four
 _USUAL_WEIGHT = 4  # of one field, which brings it to the scale of the other features
 _PENALTY = 0.5  # keeps a regression near its first guess: 0.12 on short lists
 _SLACK = 3  # how far log odds may pass the fields' weights: 0.06 on people, and 0.04 with no limit
@@ -62,6 +63,7 @@ class PairEvidence:
             sampled = _EDGES.searchsorted(sample[~np.isnan(sample)])
             # One more pair is spread over the levels, so that none is impossible.
             shares = np.bincount(sampled, minlength=len(_IN_LINKS)) + 1 / len(_EDGES)
+            shares[0] += _STRANGERS**2
             shares = np.append(shares[:-1] / shares.sum(), 0)  # equality goes by value alone
             known = np.flatnonzero(~np.isnan(likeness[at]))
             levels = _EDGES.searchsorted(likeness[at, known])
@@ -78,7 +80,7 @@ class PairEvidence:
         things = np.bincount(held // len(codes))
         own = np.where(self._clumps[first] == self._clumps[second], 1, 2)
         others = np.maximum(things[codes[first]], things[codes[second]]) - own
-        return (others.clip(0) + 1) / rows.sum()
+        return (others.clip(0) + 1) / (rows.sum() + _STRANGERS)
 
     def _crowding(self) -> Floats:
         """How alike each pair's records are to their next best candidates.
