@@ -48,7 +48,7 @@ def _error_rate(records: DistinctRecords, known: Floats, likeness: Floats) -> fl
     """How often the steadier columns differ in a link. `known` weighs each pair, by field."""
     totals, errors = known.sum(axis=1) + 1e-9, (known * (likeness < SIMILAR)).sum(axis=1)
     # The texts that relatives share, such as a street, show the errors best: 0.2 on people.
-    is_shared = known.any(axis=1) & [
+    is_shared = (known.sum(axis=1) > 0) & [
         field.numbers is None and not (field.identifies or values.is_category)
         for field, values in zip(records.fields, records.values, strict=True)
     ]
