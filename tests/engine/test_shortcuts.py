@@ -16,7 +16,7 @@ from howfar.data.collecting import as_records
 from howfar.engine import best, choose, reducers
 from howfar.engine.best import Lowest
 from howfar.engine.kernels.dense import in_panels
-from howfar.engine.scorers import filtered, filters
+from howfar.engine.scorers import filtered, filters, parts
 from howfar.engine.scorers.base import all_scores
 from howfar.engine.scorers.filters import RowwiseScorer
 from howfar.engine.scorers.sparse import OverlapScorer
@@ -257,7 +257,7 @@ def test_one_query_is_its_own_centre(name, rng, spy):
 @pytest.mark.parametrize(("name", "width"), [("euclidean", 2), ("cosine", 40), ("canberra", 5)])
 def test_late_copies_are_left_out(name, width, rng, spy, monkeypatch):
     monkeypatch.setattr(choose, "_THINNED_PAIRS", 1)
-    thinned, x = spy(repeats, "_earlier_copies"), rng.normal(size=(600, width))
+    thinned, x = spy(parts, "_earlier_copies"), rng.normal(size=(600, width))
     x[rng.random(600) < 0.7] = x[1]
     x[rng.random(600) < 0.2] = x[2]
     for y in (None, x[::-1]):
@@ -267,9 +267,9 @@ def test_late_copies_are_left_out(name, width, rng, spy, monkeypatch):
 
 
 def test_rows_with_one_hash_are_not_taken_for_copies(monkeypatch):
-    monkeypatch.setattr(repeats, "_hashes", lambda side: np.zeros(len(side), np.uint64))
+    monkeypatch.setattr(parts, "_hashes", lambda side: np.zeros(len(side), np.uint64))
     side = DenseSide.of({"values": np.array([[1.0], [1], [2], [2], [2], [3]])})
-    assert repeats._earlier_copies(side).tolist() == [0, 1, 0, 1, 2, 0]
+    assert parts._earlier_copies(side).tolist() == [0, 1, 0, 1, 2, 0]
 
 
 @pytest.mark.parametrize(

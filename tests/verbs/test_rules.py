@@ -9,7 +9,7 @@ from scipy import sparse
 
 import howfar as hf
 from howfar.engine import best, choose, rules
-from howfar.engine.scorers import filtered
+from howfar.engine.scorers import filtered, parts
 
 CASES = {
     "tiles": ("canberra", lambda rng, n: rng.integers(1, 4, (n, 5))),
@@ -32,7 +32,7 @@ def eager(monkeypatch):
     monkeypatch.setattr(filtered, "_GUARDED_ROWS", 1)
     monkeypatch.setattr(best, "_HEAP_WORK", 1)
     monkeypatch.setattr(rules, "_FEWEST_APART", 50)
-    monkeypatch.setattr(repeats, "_LISTED_PAIRS", 200)
+    monkeypatch.setattr(parts, "_LISTED_PAIRS", 200)
 
 
 def labels(rng, count):
