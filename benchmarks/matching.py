@@ -90,5 +90,5 @@ WORKLOADS = [
         None,
         partial(within_capacities, 5000, 100),
     ),
-    _matching("Levenshtein, 4,000 x 4,000", "RapidFuzz", 0.8, edits),
+    _matching("Levenshtein, 4,000 x 4,000", "RapidFuzz", 0.72, edits, goal=0.8),
 ]

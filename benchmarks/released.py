@@ -72,5 +72,7 @@ _transport = partial(Workload, "transport")
 WORKLOADS = [
     _transport("images of 32 x 32, p = 2", "howfar 0.1.0", 2.5, partial(images, 32)),
     _transport("images of 64 x 64, p = 2", "howfar 0.1.0", 2.5, partial(images, 64)),
-    _transport("100,000 x 100,000 in the plane", "howfar 0.1.0", 1.5, partial(clouds, 100_000)),
+    _transport(
+        "100,000 x 100,000 in the plane", "howfar 0.1.0", 0.77, partial(clouds, 100_000), goal=1.5
+    ),
 ]

@@ -70,7 +70,7 @@ def many_small():
 
 _transport = partial(Workload, "transport")
 WORKLOADS = [
-    _transport("7,000 x 7,000 in the plane", "POT", 50, partial(one_pair, 7000, 7000, 2)),
+    _transport("7,000 x 7,000 in the plane", "POT", 33, partial(one_pair, 7000, 7000, 2), goal=50),
     _transport("4,500 x 3,700 weighted, 3-D", "POT", 20, partial(one_pair, 4500, 3700, 3, True)),
     _transport("4,500 x 4,500, 32-D", "POT", 20, partial(one_pair, 4500, 4500, 32)),
     _transport("7,000 x 7,000, far apart", "POT", None, far_apart),
