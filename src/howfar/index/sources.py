@@ -1,10 +1,11 @@
 """The files and folders that an index follows, and reading them again."""
 
+import math
 import os
 import time
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, cast
@@ -16,9 +17,7 @@ from howfar.index.snapshot import Contents, has_ids
 from howfar.text.documents import Documents
 from howfar.text.listing import Origin, listed_files
 
-_PAUSE = (
-    20  # times as long as a look at the sources took, so that searches lose a twentieth at most
-)
+_PAUSE = 20  # times as long as a look at the sources took, which then costs a twentieth at most
 
 
 class Changes(NamedTuple):
@@ -88,9 +87,8 @@ class Sources:
             for at in holders:
                 known[at] = known[at].with_stamps_of(origin.path)
         if not origins:
-            by_hand.append(
-                (by_hand.pop()[0] if by_hand and by_hand[-1][1] == start else start, stop)
-            )
+            continues = by_hand and by_hand[-1][1] == start
+            by_hand.append((by_hand.pop()[0] if continues else start, stop))
         return Sources(tuple(known), tuple(by_hand), True)
 
     def without(self, labels: Sequence[Any]) -> "Sources":
@@ -107,7 +105,7 @@ class Sources:
         return None
 
     def named(
-        self, documents: Documents, origins: Sequence[Origin], is_taken: Any
+        self, documents: Documents, origins: Sequence[Origin], is_taken: Callable[[Any], bool]
     ) -> tuple[Documents, list[Origin]]:
         """Label new documents by their files. Where a label is taken, their folder's name leads."""
         assert documents.labels is not None
@@ -125,7 +123,7 @@ class Sources:
                 PurePath(*parts[-depth:]).as_posix() + slash for depth in range(1, len(parts) + 1)
             )
             for prefix in (origin.prefix, *longer):
-                trial = Sources((*self.origins, origin._replace(prefix=prefix)))
+                trial = Sources((*self.origins, replace(origin, prefix=prefix)))
                 if not any(is_taken(trial.label_of(path)) for path in new):
                     break
             named.append(trial.origins[-1])
@@ -140,7 +138,7 @@ class Sources:
             if not (new := Origin.of(path, recorded)):
                 raise HowfarError(f"cannot read {path}: there is no such file or folder")
             same = [origin for origin in self.origins if origin.path == new[0].path]
-            moved = [new[0]._replace(options=one.options, apart=one.apart) for one in self.origins]
+            moved = [replace(new[0], options=one.options, apart=one.apart) for one in self.origins]
             origins.append([*same, *moved, *new][0])
         return Sources(tuple(origins), tuple(span for span in self.by_hand if span[0]), True)
 
@@ -161,7 +159,7 @@ class Sources:
             nearby = origin.path
             with suppress(ValueError):  # it is on another drive
                 nearby = Path(os.path.relpath(origin.path, index.resolve().parent))
-            origins.append(origin._asdict() | {"nearby": nearby.as_posix()})
+            origins.append(vars(origin) | {"nearby": nearby.as_posix()})
         return vars(self) | {"origins": origins}
 
     @classmethod
@@ -179,12 +177,21 @@ class Watch:
     def __init__(self) -> None:
         self.next_look = 0.0
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Whoever is changing an index needs no warning that it is stale."""
+        before, self.next_look = self.next_look, math.inf
+        try:
+            yield
+        finally:
+            self.next_look = before
+
     def look(self, sources: Sources) -> None:
         if (started := time.perf_counter()) < self.next_look:
             return
         stale = [origin.path for origin in sources.origins if origin.has_changed()]
         pause = _PAUSE * (time.perf_counter() - started)
-        self.next_look = float("inf") if stale else started + pause
+        self.next_look = math.inf if stale else started + pause
         if stale:
             warn(
                 f"{listing(stale)} has changed since the index was made; `howfar index NAME.npz "

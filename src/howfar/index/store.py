@@ -1,6 +1,5 @@
 """A side that is prepared once, and searched many times."""
 
-import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -102,8 +101,8 @@ class Index(Storage):
         with one_writer(as_path(path)):
             index = cls.open(Path(path))
             before = index.__getstate__()
-            index.watch.next_look = math.inf  # whoever edits it needs no warning that it is stale
-            yield index
+            with index.watch.paused():
+                yield index
             if index.__getstate__() != before:
                 index.save(path)
 
@@ -159,7 +158,8 @@ class Index(Storage):
                 self._directory = None
                 return
             files, start = offer_of(items).files if is_table(items) else (), self.snapshot.size
-            items, origins = self._traced(items)
+            with self.watch.paused():
+                items, origins = self._traced(items)
             self._add(items, replace)
             self._sources = self._sources.with_added(origins, start, self.snapshot.size)
             self.files = list(dict.fromkeys([*self.files, *files]))
@@ -247,10 +247,8 @@ class Index(Storage):
                 removed = directory.positions_of(ids)
             else:
                 removed = checked_positions(ids, self.snapshot)
-            self.snapshot, self._sources = (
-                self.snapshot.without(removed),
-                self._sources.without(ids),
-            )
+            self.snapshot = self.snapshot.without(removed)
+            self._sources = self._sources.without(ids)
             directory.strike(ids)
             self._directory = None if directory.rows else directory
 

@@ -123,9 +123,7 @@ def read_sides(sources: Sequence[Any], options: Sequence[ReadOptions], **how: An
             replace(side, ignore=None, skip=side.skip and as_tuple(side.skip)).given(),
             template_paths(side.ignore),
         )
-        if offer.size is None
-        else ()
-        for source, offer, side in zip(sources, offers, options, strict=True)
+        for source, side in zip(sources, options, strict=True)
     ]
     readable = [offer.source if offer.size is None else stored_dataset(offer) for offer in offers]
     datasets = read_together(
@@ -149,7 +147,7 @@ def with_all_files(source: Any) -> Any:
         return read_sides([source], [ReadOptions(all_files=True)])[0]
     if not (isinstance(source, TextDataset) and source.origins and source.texts.token == "code"):
         return source
-    path, options = source.origins[0][:2]
+    path, options = source.origins[0].path, source.origins[0].options
     if options is None or {"token", "language", "by_folder", "all_files"} & options.keys():
         return source
     again = ReadOptions(**options, ignore=source.options.ignore, all_files=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Self
@@ -129,7 +130,7 @@ class Documents(Items, Cached):
         templates = template_paths(options.get("ignore"))
         how = {"encoding": encoding, "by_folder": by_folder, "language": options.get("language")}
         origins = [
-            origin._replace(prefix=origin.prefix or f"{path.as_posix()}/" * (len(sources) > 1))
+            replace(origin, prefix=origin.prefix or f"{path.as_posix()}/" * (len(sources) > 1))
             for path in sources
             for origin in Origin.of(path, how, templates)
         ]

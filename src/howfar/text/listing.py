@@ -10,6 +10,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count
 from pathlib import Path, PurePath
@@ -41,7 +42,8 @@ class Listing(NamedTuple):
     """Its text and language, if an index has them already."""
 
 
-class Origin(NamedTuple):
+@dataclass(frozen=True)
+class Origin:
     """A file or a folder that items were read from, as it was just before."""
 
     path: Path
@@ -60,7 +62,7 @@ class Origin(NamedTuple):
         cls, source: Any, options: dict[str, Any] | None, templates: Sequence[Path] = ()
     ) -> tuple["Origin", ...]:
         """The source's origin, or none if it cannot be read again, as a frame or a pipe cannot."""
-        if not isinstance(source, str | os.PathLike):
+        if not isinstance(source, str | os.PathLike) or _is_index(os.fspath(source)):
             return ()
         with suppress(OSError, ValueError):  # the reader says what is wrong
             if (path := Path(source).resolve()).is_file() or path.is_dir():
@@ -75,13 +77,13 @@ class Origin(NamedTuple):
         stamps = dict(_stamps(self.path, ""))
         for part in filter(Path.exists, [self.path.with_suffix(".dbf")] if is_shapefile else []):
             stamps |= _stamps(part, part.name)
-        return self._replace(stamps=stamps)
+        return replace(self, stamps=stamps)
 
     def with_stamps_of(self, path: Path) -> "Origin":
         """The origin, after this file or folder in it has been read again."""
         inside = "/".join(path.relative_to(self.path).parts)
         with suppress(OSError):  # it is in an archive
-            return self._replace(stamps=self.stamps | dict(_stamps(path, inside)))
+            return replace(self, stamps=self.stamps | dict(_stamps(path, inside)))
         return self
 
     def has_changed(self) -> bool:
@@ -100,6 +102,11 @@ class Origin(NamedTuple):
         return any(self.stamps.get(key, ()) == earlier.stamps.get(key) for key in keys)
 
 
+def _is_index(name: str) -> bool:
+    """An index is no source to follow, and may be kept in its own folder."""
+    return name.lower().endswith(".npz")
+
+
 def _digest(inside: str) -> str:
     return hashlib.blake2b(inside.encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
@@ -110,9 +117,8 @@ def _stamps(entry: Path | os.DirEntry[str], inside: str) -> Iterator[tuple[str, 
         yield _digest(inside), [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         return
     for child in list(os.scandir(entry)):
-        is_index = child.name.lower().endswith(".npz")  # which may be kept in its own folder
         is_there = child.is_file() or child.is_dir(follow_symlinks=False)
-        if is_there and not (is_index or _is_passed_over([child.name])):
+        if is_there and not (_is_index(child.name) or _is_passed_over([child.name])):
             yield from _stamps(child, f"{inside}/{child.name}" if inside else child.name)
 
 
