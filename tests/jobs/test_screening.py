@@ -125,3 +125,11 @@ def test_a_code_that_repeats_is_a_category_and_keeps_its_spelling(howfar):
         "Tin: 100% with back=0, 0% with back=1",
     ]
     assert howfar("screen a.csv --by back --columns row_id").column("feature") == ["row_id"]
+
+
+def test_a_difference_says_where_the_rows_went_instead():
+    plans = np.repeat(["monthly", "yearly", "long"] * 2, [430, 250, 320, 890, 80, 30])
+    found = hf.screen(pd.DataFrame({"plan": plans, "left": np.repeat([0, 1], 1000)}), by="left")
+    assert found.difference[0] == (
+        "long: 32% with left=0, 3% with left=1; monthly: 43% with left=0, 89% with left=1"
+    )

@@ -46,7 +46,12 @@ class Dataset(Items):
     """What messages call one item."""
 
     def __init__(
-        self, reader: ColumnReader, recipe: Recipe, notes: Notes, texts: Documents | None
+        self,
+        reader: ColumnReader,
+        recipe: Recipe,
+        notes: Notes,
+        texts: Documents | None,
+        file: Sequence[Path] = (),
     ) -> None:
         self.reader, self._recipe, self.log, self.texts = reader, recipe, notes, texts
         self.sheet, self.title, self.cache = reader.sheet, reader.sheet.title, Cache()
@@ -54,7 +59,7 @@ class Dataset(Items):
         self.label, self.label_is_id = recipe.label, recipe.label_is_id
         self.known_formats = recipe.formats
         """What the columns were known to hold before they were read."""
-        self.files: Sequence[Path] = ()
+        self.files = file
         """Those that it was read from."""
         self.measure: Any = None
         """The measure of the index that it comes from."""
@@ -112,8 +117,8 @@ class Dataset(Items):
     def changed(self, reader: ColumnReader | None = None, **in_recipe: Any) -> Self:
         """A copy with other cells, or with other fields in its recipe."""
         recipe = replace(self._recipe, **in_recipe)
-        changed = type(self)(reader or self.reader, recipe, self.log, self.texts)
-        changed.measure, changed.files = self.measure, self.files
+        changed = type(self)(reader or self.reader, recipe, self.log, self.texts, self.files)
+        changed.measure = self.measure
         changed.learned = self.learned if reader is None else {}
         return changed
 

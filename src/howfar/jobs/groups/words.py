@@ -26,6 +26,7 @@ _LEVELS = {
     0.999: 0.003,
 }
 _SHIFTED = 0.3  # of the whole movement: a smaller change of the median does not tell the story
+_NEARLY_AS_TELLING = 0.5  # of the gap of the value that is named first
 _TELLING, _MOST_DESCRIBED = 3, 200
 
 
@@ -47,13 +48,23 @@ def difference(tally: Tally, group: int, names: tuple[str, str], only_more: bool
             return _of_numbers(tally, samples, names)
     if gaps[most] <= 0:
         return "none"
-    value = "missing" if most == len(tally.headings) else tally.headings[most]
-    if tally.ordered is not None and most < len(tally.headings):
+    words = _of_value(tally, most, (inside, outside), names)
+    # Of two values, the second says nothing new. Of more, it says where the rows went instead.
+    other = int(np.where((inside > outside) != (inside > outside)[most], roots, 0).argmax())
+    is_telling = roots[other] > _NEARLY_AS_TELLING * roots[most] and other != most
+    if is_telling and not only_more and np.count_nonzero(inside + outside) > 2:
+        words += "; " + _of_value(tally, other, (inside, outside), names)
+    return words
+
+
+def _of_value(tally: Tally, at: int, shares: tuple[Floats, Floats], names: tuple[str, str]) -> str:
+    value = "missing" if at == len(tally.headings) else tally.headings[at]
+    if tally.ordered is not None and at < len(tally.headings):
         value = " to ".join(dict.fromkeys(map(_number, value)))
-    shares = _told_apart(
-        lambda share, digits: f"{share:.{digits - 3}%}", inside[most], outside[most]
+    first, second = _told_apart(
+        lambda share, digits: f"{share:.{digits - 3}%}", shares[0][at], shares[1][at]
     )
-    return f"{value}: {shares[0]} {names[0]}, {shares[1]} {names[1]}"
+    return f"{value}: {first} {names[0]}, {second} {names[1]}"
 
 
 def _at(ordered: Floats, level: float) -> float:
