@@ -12,7 +12,7 @@ import numpy as np
 
 from howfar.catalogue.encoders import Aligned, Encoder, Form, each_once, look_packed, spread_option
 from howfar.catalogue.pair import Formula, Pair, sum_of_both
-from howfar.core.arrays import Floats, Indices, Scores
+from howfar.core.arrays import Floats, Indices, Scores, sorted_unique
 from howfar.core.cache import Cache
 from howfar.core.messages import HowfarError, Message, Option
 from howfar.data.base import Items, as_labels
@@ -308,7 +308,7 @@ class RowComparison(Comparison):
         if isinstance(self.left, SparseSide) and isinstance(self.right, SparseSide):
             if not self.given.width:
                 return explanation({"column": np.empty(0)})
-            used = np.union1d(self.left.columns, self.right.columns)
+            used = sorted_unique(self.left.columns, self.right.columns)
             narrowed = self.given.narrowed(used if len(used) else [0])
             return RowComparison(self.measure, narrowed).explain(distance, similarity)
         table = self.encoder.evidence(self.given) or self._evidence_by_column()

@@ -14,7 +14,7 @@ import numpy as np
 from howfar.catalogue.comparison import Comparison, Goal
 from howfar.catalogue.measure import KILOMETRES, Measure
 from howfar.catalogue.places import EARTH_RADIUS, unit_vectors
-from howfar.core.arrays import Floats, Indices
+from howfar.core.arrays import Floats, Indices, sorted_unique
 from howfar.core.compiled import compiled
 from howfar.data.base import Items
 from howfar.data.records import Records
@@ -184,7 +184,7 @@ class Gaps:
         width, lost = self.most_pairs, np.flatnonzero(np.isnan(west))
         unknown = np.add.outer(np.arange(len(rows)) * width, self._unknown).ravel()
         keys = np.concatenate([found[0] * width + found[1], lost * width, unknown])
-        return np.divmod(np.unique(keys), width)
+        return np.divmod(sorted_unique(keys), width)
 
     def paired(self, rows: Indices, columns: Indices) -> Floats:
         import shapely

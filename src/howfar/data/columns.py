@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from howfar.core.arrays import Indices, Rows
+from howfar.core.arrays import Indices, Rows, sorted_unique
 from howfar.core.messages import HowfarError, Option, suggestion
 from howfar.data.base import as_labels
 
@@ -94,7 +94,7 @@ class Column:
         """The same cells, with no unordered category that none of them has."""
         if self.kind is not Kind.TEXT:
             return self
-        used = np.unique(self.values[~self.missing])
+        used = sorted_unique(self.values[~self.missing])
         codes = np.where(self.missing, -1, used.searchsorted(self.values))
         return replace(self, values=codes, categories=[self.categories[at] for at in used])
 

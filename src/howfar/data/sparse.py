@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from howfar.core.arrays import Floats, Rows
+from howfar.core.arrays import Floats, Rows, sorted_unique
 from howfar.core.messages import HowfarError, Message, Option
 from howfar.data.base import Labels, joined_labels
 from howfar.data.columns import Column, loses_digits, residues_of
@@ -83,7 +83,7 @@ class SparseRows(Records):
 
     def to_arrays(self) -> dict[str, Any]:
         """The fields that a file keeps. Of sets, those have only the members still in use."""
-        kept = self.select(np.unique(self.matrix.indices).tolist()) if self.open_ended else self
+        kept = self.select(sorted_unique(self.matrix.indices).tolist()) if self.open_ended else self
         return Records.to_arrays(kept) | {
             "values": kept.matrix.data,
             "columns": kept.matrix.indices,

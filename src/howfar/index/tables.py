@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from howfar.core.arrays import Flags, Indices, Rows
+from howfar.core.arrays import Flags, Indices, Rows, sorted_unique
 from howfar.core.messages import HowfarError, Option, listing, warn
 from howfar.data.base import Items, Labels, joined_labels
 from howfar.data.collecting import has_named_columns
@@ -333,7 +333,7 @@ def _without_trace(column: Column) -> Column:
     """No category that no row has is spelled out. In an order, it keeps its place."""
     if column.kind is not Kind.ORDERED:
         return column.without_unused()
-    used = set(np.unique(column.values[~column.missing]).tolist())
+    used = set(sorted_unique(column.values[~column.missing]).tolist())
     categories = [one if at in used else masked(one) for at, one in enumerate(column.categories)]
     return replace(column, categories=categories)
 

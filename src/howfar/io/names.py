@@ -5,8 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from itertools import count, takewhile
 
-import numpy as np
-
+from howfar.core.arrays import sorted_unique
 from howfar.data.columns import Column, Kind
 
 _COUNTED = re.compile(r"(.*?)([0-9]{1,6})", re.DOTALL)
@@ -80,7 +79,7 @@ def is_named_like_numbering(name: Hashable) -> bool:
 
 def _distinct_share(column: Column) -> float:
     present = column.values[~column.missing]
-    return len(np.unique(present)) / max(1, len(present))
+    return len(sorted_unique(present)) / max(1, len(present))
 
 
 def numbers_the_rows(column: Column) -> bool:

@@ -262,7 +262,7 @@ def _within(linked: Linkage, least: float) -> tuple[Indices, Indices, Floats]:
     """The linked rows of one table, and their chances. An exact copy is linked to the first."""
     record_of = linked.records.of_row
     first_rows = np.unique(record_of, return_index=True)[1]
-    copies = np.setdiff1d(np.arange(len(record_of)), first_rows)
+    copies = np.delete(np.arange(len(record_of)), first_rows)
     copies = copies if linked.chance_of_copies > least else copies[:0]
     ends = np.sort([first_rows[linked.first], first_rows[linked.second]], axis=0)
     return (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from howfar.core.arrays import Indices
+from howfar.core.arrays import Indices, sorted_unique
 from howfar.core.messages import HowfarError, counted, listing, printable
 from howfar.results.base import Columns, Question, Result, pandas_module
 
@@ -53,7 +53,7 @@ class Neighbors(Result):
         if places is None:
             return charts.by_rank(self.distances, f"{question.measure} distance", self.heading())
         links = maps.Lines(filled[0], self.indices[filled], np.where(filled[1], 0.5, 1.2))
-        title = f"{counted(len(np.unique(filled[0])), 'place')}, and the nearest to each"
+        title = f"{counted(len(sorted_unique(filled[0])), 'place')}, and the nearest to each"
         return maps.linked_places(*places, links, question.name, ("queries", "nearest"), title)
 
     def table_columns(self) -> Columns:

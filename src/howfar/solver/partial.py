@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 from howfar.core import resources
-from howfar.core.arrays import Flags, Floats, Indices
+from howfar.core.arrays import Flags, Floats, Indices, sorted_unique
 from howfar.engine.pricing import Cheapest, shuffled_keys
 from howfar.engine.reducers import Listed, Skip
 from howfar.engine.rules import Rules
@@ -54,7 +54,7 @@ class Candidates:
     def add(self, rows: Indices, columns: Indices) -> int:
         """List those that the rules allow and that have a finite cost. Returns how many are new."""
         allowed = self.rules.allow(rows, columns)
-        keys = np.unique(rows[allowed] * self.shape[1] + columns[allowed])
+        keys = sorted_unique(rows[allowed] * self.shape[1] + columns[allowed])
         keys = keys[np.append(self._known, -1)[self._known.searchsorted(keys)] != keys]
         self._known = np.sort(np.append(self._known, keys), kind="stable")
         rows, columns = np.divmod(keys, self.shape[1])

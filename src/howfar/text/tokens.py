@@ -10,7 +10,7 @@ import regex
 from numpy.typing import NDArray
 
 from howfar.core import resources
-from howfar.core.arrays import Flags, Indices
+from howfar.core.arrays import Flags, Indices, sorted_unique
 from howfar.core.compiled import compiled
 from howfar.core.messages import HowfarError, suggestion
 
@@ -167,7 +167,7 @@ class Tokens:
         """The other tokens, with a break wherever some were taken out."""
         before = np.append(0, np.cumsum(~ignored))
         used, ids = np.unique(self.ids[~ignored], return_inverse=True)
-        runs = np.union1d(before[self.runs], before[:-1][ignored])
+        runs = sorted_unique(before[self.runs], before[:-1][ignored])
         words = [self.words[at] for at in used.tolist()]
         return Tokens(words, ids.astype(np.int32), before[self.bounds], self.forms, runs)
 

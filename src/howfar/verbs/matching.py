@@ -120,7 +120,7 @@ def matching_of(
     has_similarity = plan.measure.has_similarity
     alike = comparison.similarities_of(left, right, distances) if has_similarity else None
     question = question_of(plan, comparison)
-    unmatched = question.placed(0, np.setdiff1d(np.arange(len(comparison.x)), left))
+    unmatched = question.placed(0, np.delete(np.arange(len(comparison.x)), left))
     pairs = question.placed(0, left), question.placed(1, right), distances, alike, question
     if placed is None:
         return Matching(*pairs, unmatched, balance_of(plan, left, right, np.ones(len(left))))

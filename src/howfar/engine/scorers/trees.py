@@ -35,6 +35,9 @@ from howfar.engine.sides import (
 _IN_CACHE = 16_384  # points that one task orders to the end
 LEAF, _TABLE_LEAF = 16, 32  # a table's leaves are a third empty, and its boxes cost more
 _TRIED_QUERIES = 32
+# A split between two values leaves a gap, and so rules out more than one through a range. Without
+# this weight, a search of real diamonds scores 4.1% of the pairs, and with it 1.7%.
+_GAP_WEIGHT = 8
 _MOST_SHARE = 0.3  # of the pairs: a leaf takes about three times as long as its pairs in a tile
 _ROWS_IN_A_TASK, _ROWS_UNDER_A_THRESHOLD = 32_768, 2048
 _STEPS_BETWEEN_CHECKS, _PLACES_IN_A_TASK = 1_000_000, 400_000
@@ -99,6 +102,9 @@ def _boxed(parts: Parts, geometry: Geometry) -> Scores:
 
 def _leaves_by_value(outline: Scores, size: int) -> Indices:
     """For each row of a table, its leaf of at most `size` rows. Near leaves have near numbers."""
+    sample = outline[:: 1 + len(outline) // 1000]
+    has_middle = (sample > np.fmin.reduce(sample)) & (sample < np.fmax.reduce(sample))
+    outline = outline * np.where(has_middle.any(axis=0), 1, _GAP_WEIGHT).astype(outline.dtype)
     if np.isnan(outline).any():  # blanks go beyond all values, and so into boxes of their own
         beyond = 2 * np.fmax.reduce(np.abs(outline), initial=0)
         outline = np.where(np.isnan(outline), beyond, outline)

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from howfar.catalogue.comparison import Goal
 from howfar.core import resources
-from howfar.core.arrays import Floats, Indices
+from howfar.core.arrays import Floats, Indices, sorted_unique
 from howfar.engine.best import Best
 from howfar.engine.reducers import Skip
 from howfar.engine.rules import Rules
@@ -161,7 +161,7 @@ def candidates(records: DistinctRecords) -> tuple[Indices, Indices]:
         back = _sharing_most(right, left, _FOR_EACH, (blocks[count:], blocks[:count]))
         first, second = np.append(forth[0], back[1]), np.append(forth[1], back[0]) + count
     pairs = np.minimum(first, second) * len(records) + np.maximum(first, second)
-    return np.divmod(np.unique(pairs[first != second]), len(records))
+    return np.divmod(sorted_unique(pairs[first != second]), len(records))
 
 
 def within_groups(groups: Indices) -> tuple[Indices, Indices]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from howfar.core.arrays import Floats, Indices
+from howfar.core.arrays import Floats, Indices, sorted_unique
 from howfar.verbs.linkage.candidates import components, within_groups
 from howfar.verbs.linkage.doubts import without_relatives
 from howfar.verbs.linkage.evidence import STEEPNESS, PairEvidence, Regression, as_odds
@@ -87,7 +87,7 @@ def entities(
     """
     count = len(evidence.records)
     first, second = within_groups(rough_groups(evidence))
-    keys = np.union1d(evidence.first * count + evidence.second, first * count + second)
+    keys = sorted_unique(evidence.first * count + evidence.second, first * count + second)
     if len(keys) > _WORTH_ADDING * len(evidence.first):
         evidence = PairEvidence(evidence.records, *np.divmod(keys, count))
     chances = without_relatives(evidence, expit(_learned(evidence, advance)))

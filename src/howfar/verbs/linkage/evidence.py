@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from howfar.core import resources
-from howfar.core.arrays import Flags, Floats, Indices
+from howfar.core.arrays import Flags, Floats, Indices, sorted_unique
 from howfar.verbs.linkage.candidates import DistinctRecords, components
 
 SIMILAR = 0.4  # two values with less likeness are different, and no slip
@@ -76,7 +76,7 @@ class PairEvidence:
         """For each pair, the share of other things that have the commoner of its two values."""
         codes, rows = self.records.codes[field], self.records.values[field].holders
         # The many records of one thing do not make its name common.
-        held = np.unique((codes * len(codes) + self._clumps)[codes >= 0])
+        held = sorted_unique((codes * len(codes) + self._clumps)[codes >= 0])
         things = np.bincount(held // len(codes))
         own = np.where(self._clumps[first] == self._clumps[second], 1, 2)
         others = np.maximum(things[codes[first]], things[codes[second]]) - own

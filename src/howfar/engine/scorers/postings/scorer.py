@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from howfar.core import resources
+from howfar.core.arrays import sorted_unique
 from howfar.core.cache import Cache
 from howfar.engine.reducers import Reducer, Skip, Tile
 from howfar.engine.scorers.postings import index, probe
@@ -48,7 +49,7 @@ class Indexed:
 
     def __init__(self, side: SparseSide, sets: bool) -> None:
         is_hashed = side.width > 4 * len(side.columns)  # nothing may then be as long as the width
-        used = np.unique(side.columns) if is_hashed else None
+        used = sorted_unique(side.columns) if is_hashed else None
         width = side.width if used is None else len(used)
         self.as_rows = partial(_as_rows, sets=sets, width=width, used=used)
         self.rows, self.width = self.as_rows(side), width + 2
