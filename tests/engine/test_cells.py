@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+import threadpoolctl
 
 import howfar as hf
+from howfar.core import resources
 from howfar.engine import choose
 from howfar.engine.scorers import cells, filtered, trees
 
@@ -179,3 +181,16 @@ def test_a_transport_is_priced_by_rounded_rows(kind, p):
     costs = hf.pairwise(x, y) ** p
     least = costs[linear_sum_assignment(costs)].mean()
     assert hf.transport(x, y, p=p).cost == pytest.approx(least, rel=1e-9)
+
+
+def test_blas_gets_its_threads_back():
+    def threads():
+        libraries = threadpoolctl.ThreadpoolController().select(user_api="blas")
+        return min(library["num_threads"] for library in libraries.info())
+
+    with threadpoolctl.threadpool_limits(2):
+        with resources.one_blas_thread:
+            with resources.one_blas_thread:
+                assert threads() == 1
+            assert threads() == 1
+        assert threads() == 2

@@ -200,7 +200,7 @@ def test_a_dask_array_keeps_its_mask(client):
 
 @pytest.mark.parametrize("alone", [True, False])
 def test_rules_hold_on_a_cluster(alone, client, rng):
-    from test_rules import assert_only_pairs_are_removed
+    from verbs.test_rules import assert_only_pairs_are_removed
 
     with hf.config(client=client):
         y = None if alone else rng.random((90, 3))

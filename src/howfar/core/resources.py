@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any, SupportsIndex, TypeVar, cast
@@ -262,6 +262,37 @@ def run(work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]
     else:
         _on_threads(drain, helpers)
     return results
+
+
+class _OneBlasThread:
+    """Keeps BLAS to its caller's thread. Its own threads would spin on the cores that ours need.
+
+    The setting is the whole process's, so the last of several blocks to end restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._blocks = threading.Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._blocks:
+                self._limit = self._libraries.limit(limits=1)
+            self._blocks += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._blocks -= 1
+            if not self._blocks:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def _on_threads(drain: Callable[[], None], helpers: int) -> None:

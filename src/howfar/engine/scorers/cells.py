@@ -95,7 +95,8 @@ class _Short(NamedTuple):
             (points, short), doubts = turn.shortened(side[rows]["values"], (_CELL_AXES, width))
             return {"points": points, "rows": short, "doubts": doubts[:, None]}
 
-        parts = DenseSide(len(side), encode, side.raw_bytes).whole
+        with resources.one_blas_thread:
+            parts = DenseSide(len(side), encode, side.raw_bytes).whole
         return cls(parts["points"], parts["rows"], parts["doubts"][:, 0])
 
     def rounded(self, rounding: Filter, chosen: Indices, end: Any) -> Parts:

@@ -92,7 +92,8 @@ class FilteredScorer(Shortcut):
                 reach = self._reach(cast(Scores, tried.limits(np.arange(len(rows)))).astype(float))
             # What is built for an Index serves later searches too.
             served = columns if right.lasting else count
-            return Prospect.of(left[rows]["values"], reach, right, served)
+            with resources.one_blas_thread:
+                return Prospect.of(left[rows]["values"], reach, right, served)
 
         is_kept = right.lasting and size is not None and skip.bars is None
         prospect = right.cache.once(("prospect", size), by_trial) if is_kept else by_trial()
