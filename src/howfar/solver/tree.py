@@ -79,8 +79,10 @@ def star_of(flow: Limbs, spare_bits: int, u: Floats, v: Floats, penalty: float) 
 def unlinked(sources: int, spare_bits: int, flow: Limbs) -> Tree:
     """A tree with these flows, and all else zero."""
     nodes = len(flow) - 1
-    parent, after, before = np.zeros((3, nodes), np.uint32)
-    step, high, low, change = np.zeros((4, nodes), np.float64)
+    links, reals = np.zeros((3, nodes), np.uint32), np.zeros((4, nodes), np.float64)
+    # Rows that are unpacked, and not indexed, make Numba's small problems a sixth slower.
+    parent, after, before = links[0], links[1], links[2]
+    step, high, low, change = reals[0], reals[1], reals[2], reals[3]
     depth = np.zeros(nodes, np.int32)
     return Tree(sources, spare_bits, parent, depth, after, before, flow, step, high, low, change)
 

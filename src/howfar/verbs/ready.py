@@ -232,13 +232,15 @@ def _for_strings(measure: Measure) -> Between | None:
 
 def _as_record(source: Any) -> Any:
     """A dict or a list of the cells, if that is what the item is to the reader."""
-    if (kind := type(source)) in (dict, list, tuple):
+    kind, series = type(source), getattr(sys.modules.get("pandas"), "Series", None)
+    is_row = kind in (dict, list, tuple, series) or (kind is np.ndarray and source.ndim == 1)
+    if not is_row or len(source) > _MOST_WIDTH:
+        return None
+    if kind in (dict, list, tuple):
         return list(source) if kind is tuple else source
     if kind is np.ndarray:
-        is_exact = source.ndim == 1 and (source.dtype == np.float64 or source.dtype.kind in "bi")
+        is_exact = source.dtype == np.float64 or source.dtype.kind in "bi"
         return source.tolist() if is_exact else None
-    if kind is not getattr(sys.modules.get("pandas"), "Series", None):
-        return None
     names = source.index.tolist()
     is_plain = source.dtype in (object, np.float64) and source.index.is_unique
     is_named = set(map(type, names)) == {str}
