@@ -92,6 +92,8 @@ def test_a_compound_that_a_pdf_breaks_at_its_hyphen(tmp_path):
     [
         ("a.rtf", r"{\rtf1\ansi{\fonttbl{\f0 Hidden;}}The {\b caf\'e9} shuts.}"),
         ("a.tex", r"\usepackage{hidden}\begin{document}The \emph{caf\'e} shuts.\end{document}"),
+        ("a.tex", r"\maketitle\includegraphics{a}\texttt{The} \href{}{caf\'e} shuts\cite{b}."),
+        ("a.eml", "Subject: The\nContent-Type: text/plain; charset=us-ascii\n\ncafé shuts."),
         (
             "a.eml",
             "To: hidden@example.org\nSubject: The\nContent-Type: text/html; charset=latin-1\n"
@@ -100,7 +102,7 @@ def test_a_compound_that_a_pdf_breaks_at_its_hyphen(tmp_path):
     ],
 )
 def test_more_kinds_of_document(name, content, tmp_path):
-    (tmp_path / name).write_text(content)
+    (tmp_path / name).write_text(content, "utf-8")
     assert hf.Documents.read(tmp_path).texts[0].split() == ["The", "café", "shuts."]
 
 

@@ -137,10 +137,16 @@ def _shown(element: Any) -> Iterator[str]:
 
 
 def _latex(raw: bytes, title: str, encoding: str | None) -> str:
-    from pylatexenc.latex2text import LatexNodes2Text
+    from pylatexenc import latex2text
 
+    # The library drops the words in these fonts, fails on links, and makes up words for the rest.
+    fonts = "texttt", "textsf", "textmd", "textup", "mbox"
+    silent = "href", "maketitle", "includegraphics", "today", "cite", "citep", "citet", "ref"
+    macros = [latex2text.MacroTextSpec(name, discard=name in silent) for name in fonts + silent]
+    context = latex2text.get_default_latex_context_db()
+    context.add_context_category("prose", macros, prepend=True)
     body = decode(raw, title, encoding).split("\\begin{document}", 1)[-1]
-    return str(LatexNodes2Text().latex_to_text(body))
+    return str(latex2text.LatexNodes2Text(context).latex_to_text(body))
 
 
 def _mail(raw: bytes, title: str, encoding: str | None) -> str:
@@ -152,7 +158,10 @@ def _mail(raw: bytes, title: str, encoding: str | None) -> str:
         return str(message["subject"] or "")
     read = _html if body.get_content_subtype() == "html" else decode
     content: Any = body.get_payload(decode=True)
-    return f"{message['subject'] or ''}\n{read(content, title, body.get_content_charset(encoding))}"
+    # These two are what mailers write when they do not know.
+    declared = body.get_content_charset("us-ascii")
+    charset = encoding if declared in ("us-ascii", "unknown-8bit") else declared
+    return f"{message['subject'] or ''}\n{read(content, title, charset)}"
 
 
 def _rtf(raw: bytes, title: str, encoding: str | None) -> str:
