@@ -54,6 +54,8 @@ def test_costs_against_the_whole_matrix(share, rng):
         "from,to,time\nSouth,Au,50\nNorth,Au,20\nNorth,Berg,5\nFar,Berg,25\n",
         "TO_ID,FROM_ID,DIST_KM,DURATION\nSouth,Au,1,50\nNorth,Au,9,20\nNorth,Berg,3,5\nFar,Berg,1,25\n",
         TIMES.split("\n", 1)[1],
+        "from_lat,from_id,to_id,km\n46.0,Au,South,50\n46.0,Au,North,20\n46.1,Berg,North,5\n46.1,Berg,Far,25\n",
+        TIMES.replace("town,clinic,minutes", "origin,clinic,time_to_clinic"),
     ],
 )
 def test_costs_as_tools_write_them(times, planner):
@@ -185,3 +187,10 @@ def test_scarce_room_lists_no_more_arcs_than_ample_room(rng, monkeypatch):
     for capacity in (20_000, 2):
         hf.match(people, sites, demand=1000, capacity=capacity)
     assert listed[1] <= 1.1 * listed[0]
+
+
+def test_a_radius_says_when_it_holds_more_than_are_listed():
+    rows = np.arange(20.0)[:, None]
+    assert "1 row may have more" in repr(hf.nearest([[0], [50]], rows, within=9))
+    assert "may have more" not in repr(hf.nearest([[0]], rows, within=3))
+    assert "may have more" not in repr(hf.nearest([[0]], rows, within=9, k=1))

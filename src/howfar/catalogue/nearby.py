@@ -192,6 +192,14 @@ class Gaps:
         a, b = self._x.geometries[rows], self._y.tree.geometries[columns]
         if not self._measure.on_earth:
             return shapely.distance(a, b)
+        with self._y.lock:
+            are_apart = ~shapely.intersects(b, a)
+        distances = np.zeros(len(rows))
+        distances[are_apart] = self._on_earth(rows[are_apart], columns[are_apart])
+        return distances
+
+    def _on_earth(self, rows: Indices, columns: Indices) -> Floats:
+        """The distances between shapes that do not meet."""
         ends = nearest_parts(self._x.paths, self._y.paths, rows, columns)
         if self._measure.name == "geodesic":
             from pyproj import Geod
@@ -202,14 +210,11 @@ class Gaps:
                 np.degrees(np.arctan2(z, np.hypot(x, y))).tolist(),
             )
             metres = np.asarray(Geod(ellps="WGS84").inv(east[0], north[0], east[1], north[1])[2])
-            distances = metres / (1000 * KILOMETRES[str(self._measure.unit)])
-        else:
-            apart, together = (
-                np.linalg.norm(ends[:, 0] + sign * ends[:, 1], axis=1) for sign in (-1, 1)
-            )
-            distances = 2 * np.arctan2(apart, together) * self._radius
-        with self._y.lock:
-            return np.where(shapely.intersects(b, a), 0, distances)
+            return metres / (1000 * KILOMETRES[str(self._measure.unit)])
+        apart, together = (
+            np.linalg.norm(ends[:, 0] + sign * ends[:, 1], axis=1) for sign in (-1, 1)
+        )
+        return 2 * np.arctan2(apart, together) * self._radius
 
 
 @compiled

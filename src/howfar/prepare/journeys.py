@@ -14,6 +14,7 @@ from howfar.data.base import is_dataset
 from howfar.data.columns import Kind
 from howfar.io.dataset import Dataset, TableDataset
 from howfar.io.infer.columns import ColumnReader, as_text
+from howfar.io.infer.places import axes_named
 from howfar.io.names import name_words
 from howfar.io.opening import read_one
 from howfar.io.options import UNKNOWN_CODES, ReadOptions
@@ -25,6 +26,7 @@ from howfar.prepare.reading import datasets_of
 
 _FROM = {"from", "origin", "source", "start", "src", "input"}
 _TO = {"to", "destination", "dest", "target", "end", "dst"}
+_ROW_NUMBERS = ("", "Unnamed: 0", "fid", "OBJECTID")
 _OF_A_COST = ({"time", "duration", "minutes", "seconds", "hours"}, {"total", "agg"}, {"cost"})
 
 
@@ -112,9 +114,7 @@ def _as_matrix(table: Dataset, sides: Sequence[Dataset]) -> _Listed | None:
 
 
 def _as_rows(table: Dataset, notes: Notes) -> _Listed:
-    names = [
-        name for name in table.sheet.columns if name not in ("", "Unnamed: 0", "fid", "OBJECTID")
-    ]
+    names = [name for name in table.sheet.columns if name not in _ROW_NUMBERS]
     if len(names) < 3:
         raise HowfarError(
             f"{table.title} needs the columns from, to and cost, or labels on both edges"
@@ -123,10 +123,14 @@ def _as_rows(table: Dataset, notes: Notes) -> _Listed:
     def named_by(words: set[str], among: Sequence[Hashable]) -> list[Hashable]:
         return [name for name in among if words & set(name_words(name))]
 
-    start, end = named_by(_FROM, names)[:1], named_by(_TO, names)[:1]
+    # Columns such as origin_lat and time_to_site have the word for an end, and hold no label.
+    figures = named_by(set().union(*_OF_A_COST), names)
+    labels = [name for name in names if name not in figures and not axes_named(name, True)]
+    start, end = named_by(_FROM, labels)[:1], named_by(_TO, labels)[:1]
     headings = (start[0], end[0]) if start and end and start != end else (names[0], names[1])
     others = [name for name in names if name not in headings]
     choices = [name for name in others if name in table.options.columns] or others
+    choices = [name for name in choices if not axes_named(name, True)] or choices
     choices = [name for name in choices if table.reader.kind(name) is not Kind.TEXT] or choices
     for words in _OF_A_COST:
         choices = named_by(words, choices) or choices

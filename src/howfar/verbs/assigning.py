@@ -73,7 +73,7 @@ def amounts_of(plan: Plan, items: Items, name: str, default: int) -> Floats:
             Option("na"),
         )
     if len(unknown := np.flatnonzero(column.missing)):
-        names = listing([items.row_name(row) for row in unknown[:9].tolist()], 5)
+        names = listing([items.row_name(row) for row in unknown[:5].tolist()])
         plan.notes.omit(
             option,
             f" is unknown, and taken for 0, in {counted(len(unknown), 'row')}, such as {names}",

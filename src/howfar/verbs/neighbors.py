@@ -82,6 +82,7 @@ def nearest(
             Option("demand"),
             " needs one",
         )
+    may_be_cut = k is None and within is not None
     k = whole_number("k", (5 if beyond is None else 1) if k is None else k)
     query_rows = None
     if at is not None or rows is not None:
@@ -104,6 +105,11 @@ def nearest(
     by_groups = any(rule is not None for rule in (same, different, costs))
     with plan.bound_anywhere() as comparison:
         neighbors = _search(plan, comparison, k, query_rows, by_groups)
+    if may_be_cut and k < len(plan.y) and (full := (neighbors.distances[:, -1] <= within).sum()):
+        plan.notes.add(
+            f"the nearest {k} are listed, and {counted(full, 'row')} may have more; see ",
+            Option("k"),
+        )
     return neighbors if limit is None else _limited(neighbors, plan, limit, within is not None)
 
 

@@ -73,7 +73,8 @@ def _summarize(matching: Matching, left_over: list[str], is_forced: bool) -> Non
     say(in_pairs if matching.amounts is None else matching.heading())
     if left_over:
         advice = "; --unmatched FILE gets them all" if len(left_over) > 20 else ""
-        say(f"unmatched: {listing(left_over, 20)}{advice}")
+        what = "unmatched" if matching.amounts is None else "not wholly placed"
+        say(f"{what}: {listing(left_over, 20)}{advice}")
     if is_forced and len(matching):
         farthest = f"{matching.distances[-1]:,.4g} {matching.question.unit or ''}".strip()
         say(
