@@ -179,3 +179,38 @@ def test_the_balance_covers_columns_that_were_not_compared(capacity):
     )
     assert list(found.balance) == ["age", "town=a"]
     assert found.balance["age"][1] == 0 < found.balance["town=a"][1]
+
+
+def test_the_order_of_columns_is_no_evidence_in_samples():
+    table = pd.DataFrame([[1, 2, 3, 4.0], [4, 3, 2, 1]], columns=["t1", "t2", "t3", "t4"])
+    assert hf.nearest(table.iloc[:1, ::-1], table, "dtw", k=1).indices == [[0]]
+    places = pd.DataFrame({"lon": [2.5, 12.5], "lat": [48.5, 41.5]})
+    for points in (table, places):
+        reversed_points = points.iloc[:, ::-1]
+        assert (hf.transport(points, reversed_points).mapped == points.to_numpy()).all()
+        sets = hf.PointSet(table), hf.PointSet(table.iloc[:, ::-1])
+        assert (hf.transport(*sets).mapped == table.to_numpy()).all()
+
+
+def test_a_target_of_one_column_serves_only_its_namesake(howfar):
+    table = pd.DataFrame({"h": [1.0, 2, 3], "w": [10.0, 20, 30]})
+    with pytest.raises(hf.HowfarError, match="no numbers in a column 'h'"):
+        hf.normalize(table, "match", target=table[["w"]])
+    assert list(hf.normalize(table, "match", target=table.w).h) == [10, 20, 30]
+    line = "normalize a.csv --method match --target b.csv --decimal ,"
+    done = howfar(line, a_csv="id;w\nx;1,5\ny;2,5\n", b_csv="id;w\nx;1,250\ny;2,750\n")
+    assert done.column("w", float) == [1.25, 2.75]
+    assert howfar(line, a_csv="h;w\n1;1,5\n2;2,5\n").fails_naming("'h'")
+
+
+def test_counts_beside_text_are_not_made_bits():
+    table = pd.DataFrame({"a": [5, 1, 0], "b": [1, 1, 0], "site": ["u", "u", "v"]})
+    with pytest.raises(hf.HowfarError, match="site"):
+        hf.pairwise(table, measure="tanimoto")
+
+
+def test_infinite_values_count_as_drift(rng):
+    before = rng.normal(size=500)
+    after = np.where(np.arange(500) < 150, np.inf, before)
+    found = hf.screen(pd.DataFrame({"v": before}), other=pd.DataFrame({"v": after}))
+    assert found.ks[0] == pytest.approx(stats.ks_2samp(before, after).statistic)

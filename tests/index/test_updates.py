@@ -205,3 +205,12 @@ def test_a_drive_without_locks(code, howfar, monkeypatch):
     Path(".i.npz.saving").touch()
     assert howfar("index i.npz --remove B").fails_naming("another writer", ".i.npz.saving")
     assert len(hf.load("i.npz")) == 2
+
+
+def test_no_output_replaces_the_source_of_a_saved_index(howfar):
+    table = "id,a,b\np,1,2\nq,2,5\nr,4,1\n"
+    assert howfar("index t.csv -o i.npz", t_csv=table).status == 0
+    assert howfar("nearest i.npz -o t.csv").fails_naming("inputs")
+    with pytest.raises(hf.HowfarError, match="inputs"):
+        hf.pairs(hf.load("i.npz"), top=1, out="t.csv")
+    assert Path("t.csv").read_text() == table

@@ -12,6 +12,7 @@ from howfar.catalogue.codes import Codes, NominalPair, Rarities
 from howfar.catalogue.comparison import Comparison, Fitted
 from howfar.catalogue.measure import RowMeasure
 from howfar.catalogue.numbers import Counts
+from howfar.data.columns import Kind
 from howfar.data.records import Records
 from howfar.engine.kernels.expr import Expr, constant, maximum, minimum, parameter, where
 from howfar.engine.shortcuts import JACCARD, OVERLAP, Likeness
@@ -91,7 +92,10 @@ class CountsOrBits(RowMeasure):
 def _holds_counts(items: Any) -> bool:
     if not isinstance(items, Records):  # documents, whose terms are counted
         return True
-    if not items.is_numeric or items.is_boolean:
+    if not items.is_numeric:
+        kinds = enumerate(items.column(at).kind for at in range(items.shape[1]))
+        items = items.select([at for at, kind in kinds if kind is Kind.NUMBER])
+    if items.is_boolean or not items.shape[1]:
         return False
     if items.is_sparse:
         return not np.isin(cast(Any, items).matrix.data, (0, 1)).all()

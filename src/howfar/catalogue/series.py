@@ -13,7 +13,7 @@ from howfar.catalogue.sets import SetMeasure
 from howfar.core.arrays import Floats
 from howfar.core.messages import HowfarError, Option
 from howfar.data.base import Items
-from howfar.data.collecting import align, as_records, has_named_columns
+from howfar.data.collecting import align, as_records, has_named_columns, is_sparse
 from howfar.data.grid import Grid
 from howfar.data.records import Records
 from howfar.data.runs import Runs
@@ -40,7 +40,12 @@ class SeriesMeasure(SetMeasure):
 
     def collect(self, source: Any, title: str) -> Items:
         is_array = isinstance(source, np.ndarray) and source.ndim == 2
-        if is_array or isinstance(source, Records) or has_named_columns(source):
+        if (
+            is_array
+            or is_sparse(source)
+            or isinstance(source, Records)
+            or has_named_columns(source)
+        ):
             return _of_rows(as_records(source, title))
         return as_runs(source, title, nested=False)
 

@@ -1,5 +1,6 @@
 """Binds a measure between sets to the transport solvers."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
 
@@ -154,8 +155,11 @@ class SetComparison(Comparison):
         points = self.transporter.x.points, self.transporter.y.points
         return self.ground.distances(*points, plan.sources, plan.sinks)
 
-    def transport(self, mass: float = 1) -> Transport:
-        plan = self._plan(mass)
+    def transport(self, mass: float = 1, order: Sequence[int] | None = None) -> Transport:
+        """`order` puts the compared columns as the first set has them, if its names do not."""
+        plan, compared, own = self._plan(mass), self.rows.y.names, self.x.points.names
+        if order is None and compared and own and set(compared) == set(own):
+            order = list(map(list(compared).index, own))
         x, y = self.x.members, self.y.members
         return Transport(
             Question(self.measure.ground.name, (len(x), len(y)), (x.labels, y.labels), alone=False),
@@ -166,7 +170,7 @@ class SetComparison(Comparison):
             self._drawn_points(),
             self.measure.ground.on_earth,
             self.rows.x.names,
-            self.rows.y,
+            self.rows.y if order is None else self.rows.y.select(order),
         )
 
     def _drawn_points(self) -> tuple[Floats, Floats]:

@@ -15,6 +15,7 @@ from howfar.catalogue.measure import Measure, Unnamed
 from howfar.catalogue.registry import MeasureLike
 from howfar.core.arrays import Flags, Indices
 from howfar.core.messages import HowfarError, Option, counted, listing
+from howfar.core.reading import before_reading
 from howfar.core.writing import as_path, one_writer
 from howfar.data.base import Items, is_dataset
 from howfar.data.collecting import is_table
@@ -81,7 +82,10 @@ class Index(Storage):
         snapshot, sources, state = open_index(path)
         index = cls.__new__(cls)
         index.__setstate__((snapshot, sources))
-        index.files, index.file_states = [path], {path.resolve(): state}
+        index.files = [path, *(origin.path for origin in sources.origins)]
+        index.file_states = {path.resolve(): state}
+        for file in index.files:  # its sources are read again by an update
+            before_reading(file)
         return index
 
     @classmethod

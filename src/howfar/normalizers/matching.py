@@ -14,7 +14,7 @@ import numpy as np
 
 from howfar.core.arrays import Floats, Indices
 from howfar.core.messages import HowfarError, Option, one_of
-from howfar.data.base import is_dataset
+from howfar.data.base import is_dataset, is_frame
 from howfar.data.collecting import as_column
 from howfar.data.columns import Column, Kind
 from howfar.data.records import Records
@@ -189,8 +189,13 @@ class MatchDistribution(_Matching):
     def _check_options(self) -> None:
         vars(self).pop("_samples", None)
         super()._check_options()
-        for name in self._names if self._samples is not None else ():
-            if not len((self._samples or {}).get(str(name), ())):
+        samples, names = self._samples, list(map(str, self._names))
+        if samples is None and is_frame(self.target) and hasattr(self.target, "columns"):
+            # One column is the sample for all, unless its name says that it is for one of them.
+            (own,) = map(str, getattr(self.target, "column_names", self.target.columns))
+            samples = {own: self._sample()} if own in names else None
+        for name in names if samples is not None else ():
+            if not len((samples or {}).get(name, ())):
                 raise HowfarError(
                     f"the target has no numbers in a column {name!r}; add it, or leave it out of ",
                     Option("columns"),

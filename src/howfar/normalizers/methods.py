@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from howfar.core.messages import HowfarError, Option, suggestion
 from howfar.core.writing import as_path
+from howfar.data.base import is_dataset
 from howfar.data.columns import MISSING, Kind, features
 from howfar.io.formats.archive import Archive, require_version
 from howfar.normalizers.base import FORMAT, VERSION, Normalizer
@@ -38,25 +39,35 @@ def normalizer(method: str, **options: Any) -> Normalizer:
         raise HowfarError(f"there is no method {method!r}; {suggestion(meant, METHODS)}")
     if isinstance(options.get("target"), str | PathLike):
         options["target"] = _target(options["target"])
+    if is_dataset(options.get("target")):
+        options["target"] = _narrowed(options["target"])
     return METHODS[method.casefold()]().set_params(**options)
 
 
 def _target(target: str | PathLike[str]) -> Any:
-    """A distribution such as gamma:2, the sample in a file's one column of numbers, or a table."""
+    """A distribution such as gamma:2, or else the table in a file."""
     from scipy import stats
 
     name, *parameters = str(target).replace(":", ",").split(",")
     family = getattr(stats, name, None)
-    if isinstance(family, stats.rv_continuous | stats.rv_discrete) and not Path(target).exists():
-        try:
-            return family(*map(float, parameters))
-        except (TypeError, ValueError):
-            takes = f" {name} takes the numbers {family.shapes or 'loc, scale'}"
-            raise HowfarError(Option("target"), takes) from None
-    sample = Container(Path(target))
+    if not isinstance(family, stats.rv_continuous | stats.rv_discrete) or Path(target).exists():
+        return Container(Path(target)).dataset
+    try:
+        return family(*map(float, parameters))
+    except (TypeError, ValueError):
+        takes = f" {name} takes the numbers {family.shapes or 'loc, scale'}"
+        raise HowfarError(Option("target"), takes) from None
+
+
+def _narrowed(table: Any) -> Any:
+    """A table with one column of numbers is just that column, which is a sample."""
+    import polars as pl
+
+    sample = Container(table)
     if len(positions := sample.usual_positions()) != 1:
-        return sample.dataset
-    return sample.records.column(positions[0]).numbers()
+        return table
+    column = sample.records.column(positions[0])
+    return pl.DataFrame({str(column.name): column.numbers()})
 
 
 def normalize(x: Any, method: str = "standard", *, by: Any = None, **options: Any) -> Any:

@@ -119,7 +119,10 @@ def _settle_shapes(draft: Draft) -> None:
 def _settle_series(draft: Draft, set_aside: Sequence[Hashable] = ()) -> None:
     """Take each row's numbers as a series. Two tables may have different numbers of columns."""
     datasets, tables = [], []
+    steps = draft.read[-1].features
     for dataset in draft.read:
+        if dataset.features != steps and set(dataset.features) == set(steps):
+            dataset = dataset.comparing(steps, set_aside)  # their order is no evidence
         points = cast(SetMeasure, draft.measure).ground
         notes = Notes(is_logged=False)  # they name the measure between points, which would mislead
         rows = compared_rows([dataset], points, Purpose.NEIGHBORS, notes, set_aside)

@@ -40,7 +40,7 @@ class Transport(Result):
     _names: Any = None
     """Those of the points' columns."""
     _destinations: Any = None
-    """The points of b, as they were given."""
+    """The points of b, with their columns in the order of a."""
 
     @cached_property
     def unit(self) -> float:
@@ -80,7 +80,7 @@ class Transport(Result):
 
     @cached_property
     def mapped(self) -> Floats:
-        """Where each point of a goes, on average. A point that ships nothing gets NaN.
+        """Where each point of a goes, on average, in a's columns. One that ships nothing gets NaN.
 
         >>> hf.transport([0, 4], [1, 7]).mapped
         array([[1.],

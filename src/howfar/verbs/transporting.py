@@ -56,5 +56,9 @@ def transport(
             options_joined(["cost", "weights"]),
         )
     plan = prepare([a, b], registry.measure("wasserstein", ground=ground, p=p), Purpose.PAIR)
-    moved = cast(Any, plan.bind()).transport(float(mass))
+    comparison, dataset, order = cast(Any, plan.bind()), plan.operands[0].dataset, None
+    if dataset is not None and len(dataset.features) == comparison.rows.y.shape[1]:
+        places = {name: at for at, name in enumerate(dataset.features)}
+        order = [places[name] for name in dataset.sheet.columns if name in places]
+    moved = comparison.transport(float(mass), order)
     return replace(moved, question=replace(moved.question, notes=list(plan.notes)))

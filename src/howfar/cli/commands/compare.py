@@ -45,6 +45,10 @@ def compare(
         x, y = sides(datasets)
         if shuffles is not None:
             rows = _groups_to_test(datasets, rows, clusterings)
+            if isinstance(measure, SetMeasure) and measure.name != "similarity_distance":
+                say(
+                    f"the test has statistics of its own, so --measure {measure.name} has no effect"
+                )
             test = hf.two_sample(x, datasets[-1], _ground(measure), shuffles, rows=rows)
             _report_test(test, output)
         elif clusterings is not None:

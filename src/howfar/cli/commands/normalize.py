@@ -58,6 +58,8 @@ def normalize(
         raise HowfarError("--by fits each batch on its own, so there is no one fit to keep")
     with working(output, also=[(save, ())]):
         (table,) = read_files([file], choosing, reading, by=None)
+        if scheme.target is not None and Path(scheme.target).exists():
+            (options["target"],) = read_files([Path(scheme.target)], reading, sheet=None, skip=None)
         normalizer = (
             methods.restored(apply) if apply else methods.normalizer(str(method), **options)
         )

@@ -36,6 +36,7 @@ _SEPARATORS = "\t;|,"  # on a tie the first wins, since commas also occur inside
 _NO_SEPARATOR, _ROW_END = "\x1f", "\x1e"
 _UNUSUAL = re.compile(r"""[~^\x01-\x08\x1c-\x1f¦§þ¬¤]|[^\w\s"'.,()\[\]{}<>+%$€£-](?=[^\W\d])""")
 _NUMBER = re.compile(r"[-+]?[\d.]+(,\d+)?([eE][-+]?\d+)?")
+_LONGEST_PRICE = 24
 _LEADING_COMMENTS = re.compile(r'(?:"?#.*\n|\s*\n)++')
 _MOST_SAMPLED, _COUNTED_BYTES = 2_000_000, 262_144
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 130_000  # the csv module takes no longer cell
@@ -181,6 +182,11 @@ def _separator(sample: str) -> str:
         tally = Counter(width for width in widths if width > 1)
         return max(tally.values(), default=0) / max(1, len(widths))
 
+    first, *lines = map(str.strip, sample.strip().split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS])
+    if max(map(len, lines), default=_LONGEST_PRICE) < _LONGEST_PRICE:
+        is_heading = not any(separator in first for separator in _SEPARATORS)
+        if spellings.are_prices(pl.Series(lines if is_heading else [first, *lines])):
+            return _NO_SEPARATOR  # the space of $ 0.99 and the comma of 0,99 € part no columns
     best = max(_SEPARATORS, key=fit)
     # Any other mark will do if the rows agree on it, and the first has it between names.
     unusual = dict.fromkeys(_UNUSUAL.findall(sample.lstrip().partition("\n")[0]))

@@ -70,8 +70,8 @@ class ColumnReader:
             self.known[sheet.find(name)] = ColumnFormat(Kind.ORDERED, order=order)
         self.marks = {*spellings.MISSING_MARKS, *map(plain, options.na)}
         self.marks -= set(map(plain, options.not_na))
-        self.unknown_codes: dict[Hashable, int] = {}
-        """The number that stands for "unknown", in each column that has been found to have one."""
+        self.unknown_codes: dict[tuple[Hashable, int], None] = {}
+        """Each column and number that has been found to stand for "unknown" there, in order."""
         self.cased = set(sheet.found(options.cased))
         self._read: dict[Hashable, Reading | HowfarError] = {}
         self._for_queries: dict[Hashable, ColumnFormat] = {}
@@ -252,7 +252,7 @@ class ColumnReader:
         floor = self.known[column.name].floor if column.name in self.known else None
         for code in _codes_for_unknown(column, floor) if self.sheet.has_header else ():
             if str(code) not in self.options.not_na:
-                self.unknown_codes[column.name], marks = code, np.append(marks, code)
+                self.unknown_codes[column.name, code], marks = None, np.append(marks, code)
         if not len(marks):
             return column
         return replace(column, missing=column.missing | np.isin(column.values, marks))
@@ -318,9 +318,9 @@ def _codes_for_unknown(column: Column, floor: float | None) -> list[int]:
         return [code for code in _codes_below(floor) if least <= code and code in column.values]
     if least not in UNKNOWN_CODES:
         return []
-    others = column.values[(column.values != least) & ~column.missing]
-    is_too_few = least == -99 and len(others) < _FEWEST_BESIDE_A_CODE
-    return [] if is_too_few or least not in _codes_below(others.min(initial=0)) else [int(least)]
+    others = column.values[~np.isin(column.values, UNKNOWN_CODES) & ~column.missing]
+    codes = [code for code in _codes_below(others.min(initial=0)) if code in column.values]
+    return [code for code in codes if code != -99 or len(others) >= _FEWEST_BESIDE_A_CODE]
 
 
 def _verbatim(name: Hashable, cells: pl.Series) -> Column:
@@ -336,7 +336,7 @@ def _as_categories(column: Column) -> Column:
 
 
 def note_unknown_codes(reader: ColumnReader, names: Collection[Hashable], notes: Notes) -> None:
-    for name, code in list(reader.unknown_codes.items()):
+    for name, code in list(reader.unknown_codes):
         if name in names:
             notes.add(
                 f"took {code} in {name!r} of {reader.sheet.title} for unknown; ",

@@ -21,7 +21,8 @@ from howfar.io.sheet import end_to_end
 
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 _GROUP_MARKS = " \u00a0\u202f\u2009'\u2019"
-MISSING_MARKS = ("", "na", "n/a", "nan", "null", "#n/a", "\\n")
+_OF_A_SPREADSHEET = "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!"
+MISSING_MARKS = ("", "na", "n/a", "nan", "null", "\\n", *_OF_A_SPREADSHEET)
 TELLING_ROWS = 50  # the first so many of a column show whether its numbers may be plain
 # No point that marks thousands stands in one of these ways.
 SURELY_DECIMAL = r"\.([0-9]{4}|[0-9]{0,2}($|[eE]))|^[-+]?(0?|[0-9]{4,})\."
@@ -90,6 +91,14 @@ def bare_numbers(cells: pl.Series) -> pl.Series:
     bare = bare.str.replace(r"^([0-9.,]+[.,][0-9]{2})-$", "-${1}")
     bare = bare.str.replace(r"^\(\s*(.*[0-9].*?)\s*\)$", "-${1}")
     return bare.str.replace(r"^([^eE]*[0-9])\s*%$", "${1}e-2")
+
+
+def are_prices(cells: pl.Series) -> bool:
+    """Whether each cell is missing or an amount with a currency, and some are such amounts."""
+    cells = cells.filter(~cells.str.to_lowercase().is_in(MISSING_MARKS))
+    bare = bare_numbers(cells)
+    is_number = bare.str.contains(_PATTERNS["."]) | bare.str.contains(_PATTERNS[","])
+    return len(cells) > 0 and (is_number & cells.str.contains(_CURRENCY)).all()
 
 
 def could_be_number(cell: str) -> bool:

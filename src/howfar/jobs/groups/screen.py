@@ -1,6 +1,7 @@
 """Which columns tell groups apart."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -130,9 +131,11 @@ def _screened(
 
 def _row(tally: Tally, group: int, names: tuple[str, str], batches: int) -> _Row:
     counts, moved, overlap, tests = tally.against_the_rest(group), np.nan, np.nan, 1
-    (as_far, usual), ks = of_counts(*counts, batches), np.nan
+    as_far, usual = of_counts(*counts, batches)
+    ranked = replace(tally, ordered=tally.with_infinite or tally.ordered).samples(group)
+    ks = np.nan if ranked is None else kolmogorov_smirnov(*ranked)
     if (samples := tally.samples(group)) is not None:
-        (moved, overlap), ks = line.between_samples(*samples), kolmogorov_smirnov(*samples)
+        moved, overlap = line.between_samples(*samples)
         # Bins hide a change inside the last one, which the Wasserstein distance sees.
         as_far, tests = min(as_far, of_samples(*samples, batches)), 2
     p_value = min(1, tests * (1 + as_far) / (batches * BATCH))

@@ -32,6 +32,8 @@ class Tally:
     ordered: list[Floats] | None = None
     """For numbers and dates: each group's values in order, less the origin. Dates are in days."""
     origin: float = 0
+    with_infinite: list[Floats] | None = None
+    """If some values are infinite: each group's values in order, with those."""
 
     def against_the_rest(self, group: int) -> tuple[Indices, Indices]:
         return self.counts[group], self.counts.sum(axis=0) - self.counts[group]
@@ -85,7 +87,10 @@ def tally_of(column: Column, members: Sequence[Indices], bins: int) -> Tally:
         finite = tally_of(replace(column, missing=column.missing | is_infinite), members, bins)
         infinite = np.array([is_infinite[rows].sum() for rows in members])
         counts = np.column_stack([finite.counts[:, :-1], infinite, finite.counts[:, -1] - infinite])
-        return replace(finite, counts=counts, headings=[*finite.headings, INFINITE])
+        whole = [_sorted(numbers[rows]) for rows in members]
+        return replace(
+            finite, counts=counts, headings=[*finite.headings, INFINITE], with_infinite=whole
+        )
     if column.has_residues:
         origin = numbers[~column.missing][0]
         numbers = (numbers - origin) + column.residues()
