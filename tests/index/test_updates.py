@@ -214,3 +214,28 @@ def test_no_output_replaces_the_source_of_a_saved_index(howfar):
     with pytest.raises(hf.HowfarError, match="inputs"):
         hf.pairs(hf.load("i.npz"), top=1, out="t.csv")
     assert Path("t.csv").read_text() == table
+
+
+def test_the_table_that_was_added_last_counts(howfar):
+    rows = "id,lat,lon,open\nA,40,8,{}\nB,51,8,yes\n"
+    howfar("index all.csv --where open=yes -o i.npz", all_csv=rows.format("yes"))
+    howfar("index moved.csv --add-to i.npz --replace", moved_csv="id,lat,lon,open\nA,41,8,yes\n")
+    howfar("index all.csv --add-to i.npz --replace", all_csv=rows.format("no"))
+    assert "nothing has changed" in howfar("index i.npz --update").err
+    assert howfar("nearest i.npz --at 40,8").column("match") == ["B"]
+
+
+def test_a_row_that_left_its_table_is_not_kept_in_silence(howfar):
+    howfar("index a.csv -o i.npz", a_csv="id,lat,lon\nA,50,8\nB,51,8\n")
+    howfar("index a.csv --add-to i.npz", a_csv="id,lat,lon\nB,51,8\nCD,53,8\n")
+    assert "has changed" in howfar("nearest i.npz --at 50,8").err
+    howfar("index b.csv --add-to i.npz --replace", b_csv="id,lat,lon\nB,52,8\n")
+    assert "b.csv has the ids of 1 earlier item" in howfar("index i.npz --update").err
+
+
+def test_a_folder_of_programs_may_gain_prose(tmp_path):
+    (tmp_path / "a.py").write_text("print(1)")
+    index = hf.Index(tmp_path)
+    (tmp_path / "b.txt").write_text("plums")
+    assert index.update().added == 1
+    assert hf.search(index, "plums", k=1).to_polars()["match"].to_list() == ["b.txt"]

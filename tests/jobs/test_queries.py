@@ -92,7 +92,14 @@ def test_a_compound_that_a_pdf_breaks_at_its_hyphen(tmp_path):
     [
         ("a.rtf", r"{\rtf1\ansi{\fonttbl{\f0 Hidden;}}The {\b caf\'e9} shuts.}"),
         ("a.tex", r"\usepackage{hidden}\begin{document}The \emph{caf\'e} shuts.\end{document}"),
-        ("a.tex", r"\maketitle\includegraphics{a}\texttt{The} \href{}{caf\'e} shuts\cite{b}."),
+        (
+            "a.tex",
+            r"\maketitle\includegraphics{a}\texttt{The} \href{http://a.org}{caf\'e} shuts\cite{b}.",
+        ),
+        (
+            "a.tex",
+            "\\title{The}\n\\begin{document}\\verb|café| \\begin{verbatim}shuts.\\end{verbatim}",
+        ),
         ("a.eml", "Subject: The\nContent-Type: text/plain; charset=us-ascii\n\ncafé shuts."),
         (
             "a.eml",
@@ -111,3 +118,8 @@ def test_a_file_of_hits_has_the_snippets(howfar):
     Path("notes/a.txt").write_text("Filler. " * 30 + "Crème for C++ people.", "utf-8")
     assert howfar("search notes creme -o hits.csv").status == 0
     assert "...Crème for C++ people." in Path("hits.csv").read_text("utf-8")
+
+
+def test_not_after_or_is_no_word():
+    hits = hf.search(["a pump", "patent patent", "not a hose"], "pump OR NOT patent")
+    assert hits.indices[hits.indices >= 0].tolist() == [0]

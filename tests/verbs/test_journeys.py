@@ -194,3 +194,27 @@ def test_a_radius_says_when_it_holds_more_than_are_listed():
     assert "1 row may have more" in repr(hf.nearest([[0], [50]], rows, within=9))
     assert "may have more" not in repr(hf.nearest([[0]], rows, within=3))
     assert "may have more" not in repr(hf.nearest([[0]], rows, within=9, k=1))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        "site_id,town_id,minutes\n1,1,50\n2,1,5\n1,2,70\n2,2,80\n",
+        "a,b,minutes\n1,1,50\n2,1,5\n1,2,70\n2,2,80\n1,3,\n",
+        "from,to,wait_time,drive_min\n1,1,1,50\n1,2,9,5\n2,1,9,70\n2,2,1,80\n",
+    ],
+)
+def test_routes_between_tables_that_both_count_from_one(times, howfar):
+    tables = {"towns_csv": "id,name\n1,A\n2,B\n3,C\n", "sites_csv": "id,name\n1,X\n2,Y\n"}
+    done = howfar("nearest towns.csv sites.csv --costs c.csv -k 1", c_csv=times, **tables)
+    assert (done.column("match"), done.column("distance", float)) == (["2", "1"], [5, 70])
+
+
+def test_a_road_that_is_added_to_an_index_of_points_stays_a_line():
+    def places(name, shape):
+        return geopandas.GeoDataFrame({"name": [name]}, geometry=[shape], crs=4326)
+
+    index = hf.Index(places("well", shapely.Point(8, 50.02)))
+    index.add(places("road", shapely.LineString([(7.9, 50), (12, 50)])))
+    found = hf.nearest([(50.001, 8)], index, k=1)
+    assert (found.indices, found.distances) == (1, pytest.approx(0.001 * DEGREE, rel=1e-3))

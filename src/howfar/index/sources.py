@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, cast
 
-from howfar.core.messages import HowfarError, listing, warn
+from howfar.core.messages import HowfarError, counted, listing, warn
 from howfar.core.writing import as_path
 from howfar.data.base import Items, as_labels, is_dataset
 from howfar.index.snapshot import Contents, has_ids
 from howfar.text.documents import Documents
 from howfar.text.listing import Origin, listed_files
+from howfar.text.prose import READERS
 
 _PAUSE = 20  # times as long as a look at the sources took, which then costs a twentieth at most
 
@@ -77,15 +78,23 @@ class Sources:
     def of(cls, origins: Sequence[Origin], size: int) -> "Sources":
         return cls(tuple(origins), () if origins else ((0, size),))
 
-    def with_added(self, origins: Sequence[Origin], start: int, stop: int) -> "Sources":
-        """Record an addition. A file that a known origin holds only gets a new stamp there."""
+    def with_added(
+        self, origins: Sequence[Origin], start: int, stop: int, is_all: bool
+    ) -> "Sources":
+        """Record an addition. A file that a known origin holds gets a new stamp there.
+
+        Unless the addition `is_all` that the index has, a table may have lost rows that the index
+        keeps. Its stamp then stays, and it is read again last, since it is the latest word.
+        """
         known, by_hand = list(self.origins), list(self.by_hand)
         for origin in origins:
             holders = [at for at, one in enumerate(known) if origin.path.is_relative_to(one.path)]
+            for at in holders if is_all else ():
+                known[at] = known[at].with_stamps_of(origin.path)
             if not holders:
                 known.append(origin)
-            for at in holders:
-                known[at] = known[at].with_stamps_of(origin.path)
+            elif not is_all and known[-1].path != origin.path:
+                known[1:] = [*(one for one in known[1:] if one.path != origin.path), origin]
         if not origins:
             continues = by_hand and by_hand[-1][1] == start
             by_hand.append((by_hand.pop()[0] if continues else start, stop))
@@ -212,8 +221,12 @@ def rebuilt(new_index: Any, contents: Contents, then: Sources, now: Sources) -> 
             texts.embeddings.spare = vectors
         if index is None:
             index = new_index(part, contents.measure)
-        else:
-            index.add(part, replace=True)
+            continue
+        vacant = index.snapshot.size - len(index)
+        index.add(part, replace=True)
+        if replaced := index.snapshot.size - len(index) - vacant:
+            later = getattr(entry, "path", "what came from no file")
+            warn(f"{later} has the ids of {counted(replaced, 'earlier item')}, and replaces them")
     if (texts := texts_in(cast(Any, index).snapshot.contents.source)) is not None:
         texts.embeddings.take_over(old_texts.embeddings, vectors, texts.texts)
     return index
@@ -221,7 +234,11 @@ def rebuilt(new_index: Any, contents: Contents, then: Sources, now: Sources) -> 
 
 def _read_again(origin: Origin, then: Sources, stored: Any, grown: Any) -> Any:
     """What is at an origin now. It is to be added to the index `grown`, if there is one."""
-    if are_files(stored) and not (origin.options or {}).get("text"):
+    if (
+        are_files(stored)
+        and not (origin.options or {}).get("text")
+        and not _gains_prose(origin, stored, grown)
+    ):
         source = _documents_anew(origin, then, stored)
     elif origin.options is None:
         return origin.path
@@ -237,6 +254,14 @@ def _read_again(origin: Origin, then: Sources, stored: Any, grown: Any) -> Any:
             source = read_addition(origin.path, options, grown)
     source.origins = (origin,)
     return source
+
+
+def _gains_prose(origin: Origin, stored: Any, grown: Any) -> bool:
+    """Whether a folder was read as code for lack of prose, and has some now."""
+    asked = origin.options or {}
+    if grown is not None or not asked.get("all_files") or stored.options.all_files:
+        return False
+    return any(file.path.suffix.lower() in READERS for file in listed_files([origin.path]).values())
 
 
 def _documents_anew(origin: Origin, sources: Sources, stored: Any) -> Any:

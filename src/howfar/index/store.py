@@ -164,8 +164,10 @@ class Index(Storage):
             files, start = offer_of(items).files if is_table(items) else (), self.snapshot.size
             with self.watch.paused():
                 items, origins = self._traced(items)
-            self._add(items, replace)
-            self._sources = self._sources.with_added(origins, start, self.snapshot.size)
+            offered = self._add(items, replace)
+            has_only_those = len(self) == offered and len(self._sources.origins) == 1
+            is_all = not origins or are_files(items) or has_only_those
+            self._sources = self._sources.with_added(origins, start, self.snapshot.size, is_all)
             self.files = list(dict.fromkeys([*self.files, *files]))
 
     def _traced(self, items: Any) -> tuple[Any, Sequence[Origin]]:
@@ -191,11 +193,12 @@ class Index(Storage):
             return documents, ()
         return self._sources.named(documents, origins, self._labels().is_label)
 
-    def _add(self, items: Any, replace: bool) -> None:
+    def _add(self, items: Any, replace: bool) -> int:
+        """Returns how many of the items meet the index's conditions, new or not."""
         stored: Any = self.snapshot.base().items
         items, refused = stored.qualifying(items) if is_dataset(stored.as_source()) else (items, [])
         directory = self._labels()
-        added = directory.without_repeats(self.snapshot.conformed(items))
+        added = directory.without_repeats(offered := self.snapshot.conformed(items))
         new, old = directory.known(added)
         is_unchanged = self._are_unchanged(added, new, old)
         changed_ids = [] if added.labels is None else added.labels[new[~is_unchanged]].tolist()
@@ -221,6 +224,7 @@ class Index(Storage):
         directory.enter(added, range(now.size, self.snapshot.size))
         if added.labels is not None and not directory.has_labels:
             self._directory = None
+        return len(offered)
 
     def _are_unchanged(self, added: Items, new: Indices, old: Indices) -> Flags:
         if not len(new):

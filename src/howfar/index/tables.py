@@ -27,6 +27,7 @@ from howfar.io.infer.kinds import masked
 from howfar.io.infer.roles import reserved_columns
 from howfar.io.infer.spellings import has_leading_zero
 from howfar.io.opening import read_query
+from howfar.io.options import OUTLINES
 from howfar.io.sheet import Cells, GridBlock, InBlock, Sheet
 from howfar.io.texts import as_dataset
 from howfar.text.documents import Documents
@@ -114,8 +115,8 @@ class StoredDataset(Items):
             if incoming_name is not None
         }
         others = [name for name in source.columns if name not in names.values()]
-        if isinstance(added, Dataset):
-            columns |= {name: incoming.reader.typed(name) for name in others}
+        brought = others if isinstance(added, Dataset) else {OUTLINES} & {*others}
+        columns |= {name: incoming.reader.typed(name) for name in brought}
         if compared := [name for name in others if name in incoming.features]:
             warn(f"the index does not compare these columns of {source.title}: {listing(compared)}")
         labels = source.labels

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,14 @@ from howfar.prepare.reading import datasets_of
 _FROM = {"from", "origin", "source", "start", "src", "input"}
 _TO = {"to", "destination", "dest", "target", "end", "dst"}
 _ROW_NUMBERS = ("", "Unnamed: 0", "fid", "OBJECTID")
-_OF_A_COST = ({"time", "duration", "minutes", "seconds", "hours"}, {"total", "agg"}, {"cost"})
+_OF_NO_TRIP = {"departure", "arrival", "wait", "waiting"}
+_OF_A_COST = (
+    {"time", "duration", "minutes", "mins", "min", "seconds", "secs", "hours"},
+    {"total", "agg"},
+    {"travel", "drive"},
+    {"cost"},
+)
+"""Of several columns, those with a word of the first kind are kept, and so on."""
 
 
 class _Listed(NamedTuple):
@@ -130,7 +138,8 @@ def _as_rows(table: Dataset, notes: Notes) -> _Listed:
     headings = (start[0], end[0]) if start and end and start != end else (names[0], names[1])
     others = [name for name in names if name not in headings]
     choices = [name for name in others if name in table.options.columns] or others
-    choices = [name for name in choices if not axes_named(name, True)] or choices
+    unlikely = named_by(_OF_NO_TRIP, choices) + [name for name in choices if axes_named(name, True)]
+    choices = [name for name in choices if name not in unlikely] or choices
     choices = [name for name in choices if table.reader.kind(name) is not Kind.TEXT] or choices
     for words in _OF_A_COST:
         choices = named_by(words, choices) or choices
@@ -172,7 +181,8 @@ class _Ends(NamedTuple):
     is_known: np.ndarray
     """Whether the table had it before any condition left rows out."""
     fit: tuple[bool, int]
-    """Whether the column has the name that the costs give it, and how many ends it knows."""
+    """Whether the column or its file has the name that the costs give it, and how many ends it
+    knows."""
 
 
 def _ends_in(dataset: Dataset, labels: pl.Series, heading: Hashable) -> _Ends:
@@ -193,7 +203,10 @@ def _ends_in(dataset: Dataset, labels: pl.Series, heading: Hashable) -> _Ends:
     rows = labels.replace_strict(
         ids.filter(is_first), is_first.arg_true(), default=-1, return_dtype=pl.Int64
     )
-    return _Ends(rows.to_numpy(), labels.is_in(whole[column].implode()).to_numpy(), fits[column])
+    in_title = {word.removesuffix("s") for word in name_words(PurePath(dataset.title).stem)}
+    is_named = fits[column][0] or bool(counts[column] and in_title & {*name_words(heading or "")})
+    is_known = labels.is_in(whole[column].implode()).to_numpy()
+    return _Ends(rows.to_numpy(), is_known, (is_named, counts[column]))
 
 
 def _routes(listed: _Listed, sheet: Sheet, sides: Sequence[Dataset], notes: Notes) -> Routes:
@@ -215,12 +228,16 @@ def _routes(listed: _Listed, sheet: Sheet, sides: Sequence[Dataset], notes: Note
             notes.omit(f"{problem}; the index may have left it out, so such routes are passed over")
     forward, back = (start_x, end_y), (end_x, start_y)
 
-    def fit(way: Sequence[_Ends]) -> tuple[int, int]:
-        return way[0].fit[0] + way[1].fit[0], int((way[0].is_known & way[1].is_known).sum())
+    def fit(way: Sequence[_Ends]) -> tuple[int, bool, bool]:
+        """How many names agree, and whether all routes, or any, lead this way."""
+        leads = way[0].is_known & way[1].is_known
+        return way[0].fit[0] + way[1].fit[0], bool(leads.all()), bool(leads.any())
 
-    if fit(back) > fit(forward) and (fit(back)[0] > fit(forward)[0] or not fit(forward)[1]):
+    if fit(back) > fit(forward):
         notes.add(f"the routes lead from {sides[1].title} to {sides[0].title}")
         forward = back
+    elif fit(back) == fit(forward) and sides[0] is not sides[1]:
+        notes.add(f"took the routes to lead from {sides[0].title} to {sides[1].title}")
     rows, columns = forward[0].rows, forward[1].rows
     used = np.flatnonzero((rows >= 0) & (columns >= 0))
     used = used[np.lexsort((columns[used], rows[used]))]

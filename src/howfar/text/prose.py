@@ -39,6 +39,8 @@ _ACCENTS = dict(
 # Where it stands beside its letter, only what cannot be an apostrophe or a quotation mark is one.
 _LOOSE_ACCENT = re.compile("([\u00b4\u00a8\u02c6\u02dc]|(?<=[a-z])`)([aeiouAEIOU\u0131])")
 _CUT_WORD = re.compile(r"(?<!\w)\w*\x02\w*")
+_TITLE = re.compile(r"(?m)^\s*\\title\{(?:[^{}]|\{[^{}]*\})*\}")
+_LINK = re.compile(r"\\href\{[^{}]*\}")  # on which pylatexenc fails
 _MOST_WORDS_OF_A_STAMP = 20
 _pdfium_lock = threading.Lock()  # PDFium allows one call at a time, even on different documents
 
@@ -137,16 +139,28 @@ def _shown(element: Any) -> Iterator[str]:
 
 
 def _latex(raw: bytes, title: str, encoding: str | None) -> str:
-    from pylatexenc import latex2text
+    """The title and the body."""
+    from pylatexenc.latex2text import (
+        EnvironmentTextSpec,
+        LatexNodes2Text,
+        MacroTextSpec,
+        get_default_latex_context_db,
+    )
 
-    # The library drops the words in these fonts, fails on links, and makes up words for the rest.
-    fonts = "texttt", "textsf", "textmd", "textup", "mbox"
-    silent = "href", "maketitle", "includegraphics", "today", "cite", "citep", "citet", "ref"
-    macros = [latex2text.MacroTextSpec(name, discard=name in silent) for name in fonts + silent]
-    context = latex2text.get_default_latex_context_db()
-    context.add_context_category("prose", macros, prepend=True)
-    body = decode(raw, title, encoding).split("\\begin{document}", 1)[-1]
-    return str(latex2text.LatexNodes2Text(context).latex_to_text(body))
+    def as_typed(node: Any) -> str:
+        return str(getattr(node.nodeargd, "verbatim_text", ""))
+
+    # The library drops the words of the first kind, and makes words up for the second.
+    shown = "texttt", "textsf", "textmd", "textup", "mbox", "title"
+    silent = "maketitle", "includegraphics", "today", "cite", "citep", "citet", "ref"
+    macros = [MacroTextSpec(name, discard=name in silent) for name in shown + silent]
+    macros.append(MacroTextSpec("verb", as_typed))
+    context = get_default_latex_context_db()
+    verbatim = EnvironmentTextSpec("verbatim", as_typed)
+    context.add_context_category("prose", macros, [verbatim], prepend=True)
+    *preamble, body = decode(raw, title, encoding).split("\\begin{document}", 1)
+    source = "\n".join([*_TITLE.findall("".join(preamble)), _LINK.sub("", body)])
+    return str(LatexNodes2Text(context).latex_to_text(source))
 
 
 def _mail(raw: bytes, title: str, encoding: str | None) -> str:

@@ -22,7 +22,9 @@ def match(
     file: File,
     other: Annotated[Path, typer.Argument(metavar="OTHER", help="The rows to choose from.")],
     k: Annotated[int, typer.Option("-k", "--k", help="The most for each row of FILE.")] = 1,
-    within: Annotated[float | None, option("D", "Make no pair that is farther apart.")] = None,
+    within: Annotated[
+        float | None, option("D", "Make a pair only for what it gains below D.")
+    ] = None,
     at_least: Annotated[float | None, option("S", "Make no pair that is less similar.")] = None,
     capacity: Annotated[str | None, option("COLUMN", "How many each row of OTHER takes.")] = None,
     demand: Annotated[str | None, option("COLUMN", "How many each row of FILE asks for.")] = None,

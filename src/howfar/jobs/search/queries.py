@@ -185,5 +185,7 @@ class Query:
         return np.all(required, axis=0), words
 
     def _operand(self) -> tuple[Flags, list[str]]:
+        if self._takes("NOT"):  # as after OR
+            return ~self._operand()[0], []
         piece = self._pieces.pop()
         return self._clauses() if piece == "(" else (self._corpus.having(piece), [piece])
