@@ -236,6 +236,7 @@ def test_a_row_that_left_its_table_is_not_kept_in_silence(howfar):
 def test_a_folder_of_programs_may_gain_prose(tmp_path):
     (tmp_path / "a.py").write_text("print(1)")
     index = hf.Index(tmp_path)
+    assert hf.search(index, "print", k=1).indices == hf.search(tmp_path, "print", k=1).indices == 0
     (tmp_path / "b.txt").write_text("plums")
     assert index.update().added == 1
     assert hf.search(index, "plums", k=1).to_polars()["match"].to_list() == ["b.txt"]

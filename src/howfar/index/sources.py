@@ -16,7 +16,6 @@ from howfar.data.base import Items, as_labels, is_dataset
 from howfar.index.snapshot import Contents, has_ids
 from howfar.text.documents import Documents
 from howfar.text.listing import Origin, listed_files
-from howfar.text.prose import READERS
 
 _PAUSE = 20  # times as long as a look at the sources took, which then costs a twentieth at most
 
@@ -234,11 +233,7 @@ def rebuilt(new_index: Any, contents: Contents, then: Sources, now: Sources) -> 
 
 def _read_again(origin: Origin, then: Sources, stored: Any, grown: Any) -> Any:
     """What is at an origin now. It is to be added to the index `grown`, if there is one."""
-    if (
-        are_files(stored)
-        and not (origin.options or {}).get("text")
-        and not _gains_prose(origin, stored, grown)
-    ):
+    if are_files(stored) and not (origin.options or {}).get("text"):
         source = _documents_anew(origin, then, stored)
     elif origin.options is None:
         return origin.path
@@ -254,14 +249,6 @@ def _read_again(origin: Origin, then: Sources, stored: Any, grown: Any) -> Any:
             source = read_addition(origin.path, options, grown)
     source.origins = (origin,)
     return source
-
-
-def _gains_prose(origin: Origin, stored: Any, grown: Any) -> bool:
-    """Whether a folder was read as code for lack of prose, and has some now."""
-    asked = origin.options or {}
-    if grown is not None or not asked.get("all_files") or stored.options.all_files:
-        return False
-    return any(file.path.suffix.lower() in READERS for file in listed_files([origin.path]).values())
 
 
 def _documents_anew(origin: Origin, sources: Sources, stored: Any) -> Any:

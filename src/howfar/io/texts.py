@@ -17,7 +17,6 @@ from howfar.io.sheet import Sheet
 from howfar.text.documents import Documents, template_paths
 from howfar.text.files import are_programs, paths_of
 from howfar.text.listing import listed_files
-from howfar.text.prose import READERS
 
 _FOR_TABLES = ("id", "columns", "exclude", "show", "where", "by", "weight")
 _FOR_CELLS = ("na", "not_na", "decimal", "dates", "header", "sheet", "skip", "separator")
@@ -36,8 +35,7 @@ def from_disk(
     # A template or an archive may lie inside the folder.
     files = listed_files([path], [*others, *template_paths(options.ignore)])
     paths, is_open = paths_of(files), options.token is None and options.language is None
-    has_prose = any(path.suffix.lower() in READERS for path in paths)
-    all_files = bool(options.all_files) and is_open and (has_prose or options.stem is not None)
+    all_files = bool(options.all_files) and is_open
     if options.token is None and not all_files and (not is_open or are_programs(paths)):
         options = replace(options, token="code")
     terms = options.given("token", "language", "ignore", "model")
