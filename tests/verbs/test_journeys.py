@@ -54,6 +54,7 @@ def test_costs_against_the_whole_matrix(share, rng):
         "from,to,time\nSouth,Au,50\nNorth,Au,20\nNorth,Berg,5\nFar,Berg,25\n",
         "TO_ID,FROM_ID,DIST_KM,DURATION\nSouth,Au,1,50\nNorth,Au,9,20\nNorth,Berg,3,5\nFar,Berg,1,25\n",
         TIMES.split("\n", 1)[1],
+        "".join(",".join(line.split(",")[::-1]) + "\n" for line in TIMES.split()),
         "from_lat,from_id,to_id,km\n46.0,Au,South,50\n46.0,Au,North,20\n46.1,Berg,North,5\n46.1,Berg,Far,25\n",
         TIMES.replace("town,clinic,minutes", "origin,clinic,time_to_clinic"),
     ],

@@ -135,7 +135,8 @@ def _as_rows(table: Dataset, notes: Notes) -> _Listed:
     figures = named_by(set().union(*_OF_A_COST), names)
     labels = [name for name in names if name not in figures and not axes_named(name, True)]
     start, end = named_by(_FROM, labels)[:1], named_by(_TO, labels)[:1]
-    headings = (start[0], end[0]) if start and end and start != end else (names[0], names[1])
+    first, second = (labels if len(labels) > 1 else names)[:2]
+    headings = (start[0], end[0]) if start and end and start != end else (first, second)
     others = [name for name in names if name not in headings]
     choices = [name for name in others if name in table.options.columns] or others
     unlikely = named_by(_OF_NO_TRIP, choices) + [name for name in choices if axes_named(name, True)]
