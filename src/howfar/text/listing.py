@@ -24,8 +24,9 @@ _GENERATED = {"__pycache__", "__MACOSX", "node_modules", "site-packages"}
 # What teaching platforms write beside the work: a time, a receipt, or the teacher's comments.
 _PAPERWORK = re.compile(r"timestamp\.txt|submission_metadata\.ya?ml|feedbackText\.html")
 # Blackboard's receipt also holds what was typed into the text box.
-_RECEIPT = re.compile(r".+_attempt_[0-9-]{19}\.txt")
+_RECEIPT = re.compile(r"(.+_attempt_)[0-9-]{19}\.txt")
 _TYPED = re.compile(rb"(?s)Submission Field:\s*(?!There (?:is|are) no student)(\S.*)\n\s*Comments:")
+_NOTHING_TYPED = re.compile(rb"Submission Field:\s*(There (is|are) no student|Comments:)")
 
 _OUR_MARK = b'<meta name="generator" content="howfar">'
 
@@ -124,7 +125,7 @@ def _stamps(entry: Path | os.DirEntry[str], inside: str) -> Iterator[tuple[str, 
 
 def listed_files(sources: Sequence[Path], left_out: Sequence[Path] = ()) -> dict[str, Listing]:
     """The files by label, less hidden ones, what tools generate, and a platform's paperwork."""
-    files, ours, unpacker = {}, [], _Unpacker()
+    files, ours, foreign, unpacker = {}, [], {}, _Unpacker()
     for source in sources:
         if not source.exists() and len(sources) == 1:
             raise HowfarError(f"cannot read {source}: there is no such file or folder")
@@ -139,12 +140,17 @@ def listed_files(sources: Sequence[Path], left_out: Sequence[Path] = ()) -> dict
             label = (inside if len(sources) == 1 else source / inside).as_posix()
             if inside.suffix.lower() in (".html", ".htm") and _is_our_page(source / inside, read):
                 ours.append(label)
-            elif _RECEIPT.fullmatch(inside.name):
-                if typed := _TYPED.search(read()):  # the text box gives HTML
+            elif receipt := _RECEIPT.fullmatch(label):
+                if typed := _TYPED.search(content := read()):  # the text box gives HTML
                     path = (source / inside).with_suffix(".html")
                     files[label] = Listing(path, inside, partial(bytes, typed[1]))
+                elif not _NOTHING_TYPED.search(content):
+                    foreign[label] = receipt[1]
             else:
                 files[label] = Listing(source / inside, inside, read)
+    owners = {"".join(label.rpartition("_attempt_")[:2]) for label in files}
+    if unread := [label for label, owner in foreign.items() if owner not in owners]:
+        warn(f"unread: {listing(unread, 50)} (Blackboard's text box is found only in English)")
     if ours:
         warn(f"passed over howfar's own reports: {listing(ours, 50)}")
     if unpacker.refused:
