@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
+from pathlib import PurePosixPath
 from statistics import median
 from typing import Any
 
-from howfar.core.messages import HowfarError, Notes, Option, counted
+from howfar.core.messages import HowfarError, Notes, Option, counted, listing, warn
 from howfar.data.base import is_dataset
 from howfar.io.dataset import TableDataset
 from howfar.io.opening import read_query
@@ -23,9 +24,15 @@ from howfar.text.files import Stretch
 # The person in a name that Moodle, Blackboard or Canvas gives to a file or a folder.
 _PLATFORMS = re.compile(
     r"(.+_\d+)_assignsubmission_.*|(.+)_attempt_[0-9-]{19}.*|(anon_[^\W_]+)_\d{3,}_.*"
-    r"|([^\W\d_][^_]*_\d{3,})_(?:(?:question_)?\d{3,}_.*|text\.html)"
 )
+# Canvas has no word of its own in a name, so other names can have its form.
+_CANVAS = re.compile(r"(([^\W\d_][^_]*)_\d{3,})_(?:(?:question_)?\d{3,}_(.*)|text\.html)")
+_TASK = re.compile(r"(?i)(task|problem|question|exercise|assignment|homework|hw|lab|week)[\W_]*\d+")
+_SECTION = re.compile(r"(?i)(section|class|period|group)[\W_]*(\d+|[a-z])")
+_OF_A_DRAFT = re.compile(r"(?i)draft|final|revised|copy|backup|\bold\b|\bnew\b|\bv\d+")
 _FEW_FILES, _DEEPEST = 3, 3
+_TWINS_SHARE, _FEWEST_RUNS = 0.8, 20  # of runs of three words; stubs are alike by nature
+_NEXT_IN_SIZE = 30  # files to try as a twin, since a project may have thousands
 
 
 def settle_copying(draft: Draft) -> None:
@@ -48,7 +55,8 @@ def settle_copying(draft: Draft) -> None:
     def submissions(source: Any) -> Documents:
         options = source.options
         is_open = options.by_folder is None and not options.text and constraints.is_empty
-        return _one_for_each_person(source.documents(), notes) if is_open else source.documents()
+        files = source.documents()
+        return _one_for_each_person(files, notes, source is dataset) if is_open else files
 
     new, *earlier = map(submissions, [dataset, *draft.sides[1:]])
     for source in archives_in(archive):
@@ -76,7 +84,7 @@ def _read(offer: Offer) -> Any:
     return with_row_of_points(lambda **options: read_sides([source], [ReadOptions(**options)])[0])
 
 
-def _one_for_each_person(documents: Documents, notes: Notes) -> Documents:
+def _one_for_each_person(documents: Documents, notes: Notes, is_new: bool) -> Documents:
     labels = [] if documents.labels is None else documents.labels.tolist()
     are_paths = bool(labels) and all(isinstance(label, str) for label in labels)
     owners = owners_of(labels, documents.token == "code") if are_paths else None
@@ -88,12 +96,49 @@ def _one_for_each_person(documents: Documents, notes: Notes) -> Documents:
         Option("by_folder", False),
         " compares each file on its own",
     )
+    if is_new and (twins := _twins(labels, owners, documents.texts)):
+        warn(
+            "nearly the same, but taken for one person's and not compared: "
+            f"{listing(twins, 20)}; if they are different people's, use ",
+            Option("by_folder", False),
+        )
     return by_owner(documents, owners)
+
+
+def _twins(paths: list[str], owners: list[str], texts: list[str]) -> list[str]:
+    """One owner's files that are nearly equal, unless a platform or their names explain it."""
+    files, twins = defaultdict(list), []
+    for path, owner, text in zip(paths, owners, texts, strict=True):
+        if not _in_path(_PLATFORMS, path):
+            files[owner].append((path, text))
+    for own in (own for own in files.values() if len(own) > 1):
+        runs = {path: _runs_of_three(text) for path, text in own}
+        by_size = sorted(runs, key=lambda path: len(runs[path]))
+        for at, path in enumerate(by_size):
+            for other in by_size[max(0, at - _NEXT_IN_SIZE) : at]:
+                needed = max(_FEWEST_RUNS, _TWINS_SHARE * len(runs[path]))
+                if len(runs[path] & runs[other]) >= needed and not _are_drafts(path, other):
+                    twins.append(f"{other} and {path}")
+                    break
+    return twins
+
+
+def _runs_of_three(text: str) -> set[tuple[str, ...]]:
+    words = re.findall(r"\w+|\S", text)
+    return set(zip(words, words[1:], words[2:], strict=False))
+
+
+def _are_drafts(*paths: str) -> bool:
+    """Whether one name only adds to the other, apart from words such as "final"."""
+    names = (match[3] or "" if (match := _in_path(_CANVAS, path)) else path for path in paths)
+    spaced = (re.sub(r"\.\w+$|[\W_]", " ", name) for name in names)
+    first, second = (set(_OF_A_DRAFT.sub(" ", name).split()) for name in spaced)
+    return first <= second or second <= first
 
 
 def owners_of(paths: list[str], are_programs: bool) -> list[str] | None:
     """Each file's owner, or None if the files are not arranged by person."""
-    named = list(map(_named_by_platform, paths))
+    named = _named_by_platform(paths)
     if 2 * sum(map(bool, named)) > len(paths):
         return [owner or path for owner, path in zip(named, paths, strict=True)]
     for depth in range(1, _DEEPEST + 1):
@@ -103,16 +148,34 @@ def owners_of(paths: list[str], are_programs: bool) -> list[str] | None:
             if len(folder) == depth:
                 folders["/".join(folder)].append(inner_path)
         is_most = 2 * sum(map(len, folders.values())) > len(paths)
+        if is_most and len(folders) > 1 and _all_named(_TASK, folders):
+            return [steps[-1].partition("/")[0] for steps in parts]  # the people are inside
         if is_most and _are_personal(folders, are_programs):
             return ["/".join(steps[:depth]) for steps in parts]
     return None
 
 
-def _named_by_platform(path: str) -> str | None:
-    for part in path.split("/"):
-        if match := _PLATFORMS.fullmatch(re.sub("(?i)_late_", "_", part, count=1)):
-            return match[match.lastindex or 0]
-    return None
+def _in_path(pattern: re.Pattern[str], path: str) -> re.Match[str] | None:
+    parts = (re.sub("(?i)_late_", "_", part, count=1) for part in path.split("/"))
+    return next(filter(None, map(pattern.fullmatch, parts)), None)
+
+
+def _named_by_platform(paths: list[str]) -> list[str | None]:
+    """Each file's owner, where a platform has named one."""
+    canvas = {path: match for path in paths if (match := _in_path(_CANVAS, path))}
+    people, names, titles = ({match[at] for match in canvas.values()} for at in (1, 2, 3))
+    # In HIST_101_2024_alice.txt it is the end that tells people apart, and the start is no person.
+    if len(titles) == len(canvas) and (len(names) == 1 or len(canvas) > len(people) ** 2):
+        canvas = {}
+    owners = {path: match[1] for path, match in canvas.items()}
+    return [
+        match[match.lastindex or 0] if (match := _in_path(_PLATFORMS, path)) else owners.get(path)
+        for path in paths
+    ]
+
+
+def _all_named(pattern: re.Pattern[str], folders: dict[str, list[str]]) -> bool:
+    return all(pattern.fullmatch(PurePosixPath(folder).name) for folder in folders)
 
 
 def _are_personal(folders: dict[str, list[str]], are_programs: bool) -> bool:
@@ -127,6 +190,8 @@ def _are_personal(folders: dict[str, list[str]], are_programs: bool) -> bool:
     size = median(map(len, folders.values()))
     seen = Counter(file for files in folders.values() for file in files)
     alike = sum(any(seen[name] > 1 for name in files) for files in folders.values())
+    if _all_named(_SECTION, folders) and size >= _FEW_FILES and 2 * alike <= len(folders):
+        return False
     if 2 * alike > len(folders) and (are_programs or size <= 2 * _FEW_FILES):
         return True
     return size < len(folders) and (are_programs or size <= _FEW_FILES or 3 * size < len(folders))
