@@ -238,3 +238,34 @@ def test_a_sheet_that_was_copied_from_the_other_version():
         [49],
     )
     assert "49: the answers fit another version" in " ".join(found.notes)
+
+
+def standing_out(found):
+    return {*found.left[found.stands_out].tolist(), *found.right[found.stands_out].tolist()}
+
+
+@pytest.mark.parametrize(("people", "ring"), [(12, 5), (30, 12), (30, 16)])
+def test_a_ring_does_not_make_its_mistakes_usual(people, ring):
+    answers, key = honest_class(np.random.default_rng(1), people)
+    answers[:ring] = np.where(np.arange(50) % 4, key, (key + 2) % 4)
+    assert standing_out(hf.copying(answers, key)) == set(range(ring))
+
+
+@pytest.mark.parametrize("mistakes", [0, 2])
+@pytest.mark.parametrize("with_key", [True, False])
+def test_equal_sheets_that_are_nearly_perfect_are_innocent(mistakes, with_key):
+    answers, key = honest_class(np.random.default_rng(1), 20)
+    answers[:6] = (key + (np.arange(50) < mistakes)) % 4
+    assert not hf.copying(answers, key if with_key else None).stands_out.any()
+
+
+def test_many_who_copy_one_sheet_of_the_other_version():
+    rng = np.random.default_rng(0)
+    keys = rng.integers(0, 4, (2, 40)).repeat(15, axis=0)
+    answers = np.where(rng.random(keys.shape) < 0.55, keys, rng.integers(0, 4, keys.shape))
+    answers[23:] = answers[0]
+    letters = np.array(list("ABCD"))
+    both = list(map("".join, letters[keys[[0, -1]]]))
+    found = hf.copying(letters[answers], both, version=np.repeat(["x", "y"], 15))
+    assert standing_out(found) == {0, *range(23, 30)}
+    assert found.notes[0].startswith("23, 24")

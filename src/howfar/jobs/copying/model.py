@@ -8,11 +8,12 @@ import numpy as np
 
 from howfar.catalogue.pair import Pair, pack_bits
 from howfar.core import resources
-from howfar.core.arrays import Floats, Indices
+from howfar.core.arrays import Flags, Floats, Indices
 from howfar.engine.choose import Scoring
 from howfar.engine.kernels.expr import End, Expr, Parts, cell, guarded, limit, maximum, total
 from howfar.engine.kernels.functions import exp, log
 from howfar.engine.sides import DenseSide
+from howfar.jobs.copying.versions import indicators
 from howfar.prepare.answers.sheets import Sheets
 
 _RIDGE = 0.25  # keeps an option that nobody chose possible
@@ -20,6 +21,9 @@ _HABITS = np.array([0, 0.3, 0.6, 0.9])
 _LONG_RUN, _IN_A_RUN = 10, 0.99
 _FEW_OPTIONS, _MOST_SHARED_OPTIONS, _IMPOSSIBLE = 6, 16, -50.0
 _SHARES_COPIED = (0.1, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9, 0.98)
+_FEWEST_MISTAKES, _SAME_MISTAKES = 4, 0.75  # with fewer, good sheets are alike by nature
+_AMONG_THE_BEST = 0.75  # a perfect sheet may not be first, by the commonest answers
+_LARGE_CLASS = 500  # in which a ring is too small a part to teach the model its answers
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,15 @@ class Model:
         width = max(2, len(shared), answers.max() + 1)
         right = (sheets.right.sum(axis=1) + 0.5) / (sheets.answered.sum(axis=1) + 1)
         abilities = np.log(right / (1 - right))
-        spread = abilities.std()
-        abilities = (abilities - abilities.mean()) / (spread if spread > 1e-9 else 1)
+        counted = _are_witnesses(sheets)
+        spread = abilities[counted].std()
+        abilities = (abilities - abilities[counted].mean()) / (spread if spread > 1e-9 else 1)
         levels, level_of = np.unique(abilities, return_inverse=True)
 
         def fit_question(column: Indices) -> Floats:
             # An option that only other questions have must take no chance from this one's.
             size = max(2, len(shared), column.max() + 1)
-            cells = (level_of * size + column)[column >= 0]
+            cells = (level_of * size + column)[(column >= 0) & counted]
             counts = np.bincount(cells, minlength=len(levels) * size).reshape(-1, size)
             weights = np.array([[_IMPOSSIBLE], [0.0]]).repeat(width, axis=1)
             weights[:, :size] = _fit_logit(levels, counts)
@@ -86,6 +91,24 @@ class Model:
 
         spans = resources.spans(0, len(self.answers), 1 + 500_000 // self.weights.size)
         return np.vstack(resources.run(of_people, spans))
+
+
+def _are_witnesses(sheets: Sheets) -> Flags:
+    """The sheets to learn from. Of those with the same mistakes, only the first two are.
+
+    So a ring weighs as a pair does, and cannot make its own mistakes look usual.
+    """
+    if len(sheets.answers) > _LARGE_CLASS:
+        return np.ones(len(sheets.answers), bool)
+    mistakes = indicators(np.where(sheets.right, -1, sheets.answers))
+    same = (mistakes @ mistakes.T).toarray()
+    needed = np.maximum(_FEWEST_MISTAKES, _SAME_MISTAKES * same.diagonal())
+    copies_before = np.tril(same >= np.maximum.outer(needed, needed), -1).sum(axis=1)
+    # With no key, what looks like the best sheets' mistakes may be the answers to hard questions.
+    scores = sheets.right.sum(axis=1)
+    return (copies_before < 2) | (
+        ~sheets.has_key & (scores >= np.quantile(scores, _AMONG_THE_BEST))
+    )
 
 
 def _renumbered(answers: Indices, shared: Indices) -> Indices:

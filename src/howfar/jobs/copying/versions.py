@@ -81,22 +81,23 @@ def _is_a_version(answers: Indices, part: Flags, least_lead: float = _OWN_KEY_LE
         return False
     if (commonest(small) != commonest(large)).mean() < 2 * least_lead:
         return False
-    small = _without_copies(small[:: 1 + len(small) // _MOST_SAMPLED], large)
-    return len(small) >= _FEWEST_SHEETS and _own_key_margin(small, large) > least_lead
+    sides = _without_copies(small, large), _without_copies(large, small)
+    return min(map(len, sides)) >= _FEWEST_SHEETS and _own_key_margin(*sides) > least_lead
 
 
 def _without_copies(answers: Indices, others: Indices) -> Indices:
-    """Only the first of the sheets that are as alike as a ring's."""
+    """Only the first of the sheets that are as alike as a ring's. Many sheets are sampled."""
+    answers = answers[:: 1 + len(answers) // _MOST_SAMPLED]
     return answers[~np.tril(_is_ring(_agreements(answers), others), -1).any(axis=1)]
 
 
 def _agreements(answers: Indices) -> Floats:
     """For every two sheets, the share of their answers that are the same."""
-    chosen, answered = _indicators(answers), (answers >= 0).astype(float)
+    chosen, answered = indicators(answers), (answers >= 0).astype(float)
     return (chosen @ chosen.T).toarray() / (answered @ answered.T).clip(1)
 
 
-def _indicators(answers: Indices) -> sparse.csr_array:
+def indicators(answers: Indices) -> sparse.csr_array:
     """A column for each option of each question."""
     rows, questions = np.nonzero(answers >= 0)
     cells = answers[rows, questions] * answers.shape[1] + questions
@@ -107,7 +108,7 @@ def _indicators(answers: Indices) -> sparse.csr_array:
 
 def refined(answers: Indices, part: Flags) -> Flags:
     """The part, after each sheet has moved to the side that it resembles."""
-    chosen = _indicators(answers)
+    chosen = indicators(answers)
     for _ in range(_ROUNDS):
         if part.all() or not part.any():
             break
@@ -121,7 +122,7 @@ def refined(answers: Indices, part: Flags) -> Flags:
 
 def _splits(answers: Indices) -> list[Flags]:
     """Ways to split the sheets in two, along the leading principal axes."""
-    chosen = _indicators(answers)
+    chosen = indicators(answers)
     sample = chosen[:: 1 + len(answers) // _MOST_SAMPLED].toarray()
     axes = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][:_AXES]
     places = (chosen @ axes.T).T
@@ -173,7 +174,8 @@ def by_best_key(answers: Indices, keys: list[Indices]) -> Indices:
 def fitting_better(answers: Indices, versions: Indices) -> Indices:
     """Each sheet's version, or another whose usual answers it has far more often than chance."""
     numbers, sizes = np.unique(versions, return_counts=True)
-    usual = np.array([commonest(answers[versions == number]) for number in numbers])
+    cohorts = (answers[versions == number] for number in numbers)
+    usual = np.array([commonest(_without_copies(cohort, cohort)) for cohort in cohorts])
     has_own = answers == usual[numbers.searchsorted(versions)]
     leads = []
     for key, size in zip(usual, sizes, strict=True):
