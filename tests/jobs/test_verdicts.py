@@ -354,3 +354,88 @@ def test_renaming_hides_nothing_in_any_language_but_these():
     manual = (Path(__file__).parents[2] / "docs/methods.md").read_text("utf-8")
     assert len(languages) > 300
     assert {name for name in fooled if f"`{name}`" not in manual} == set()
+
+
+def as_python(texts):
+    return hf.Documents(texts, token="code", language="python")
+
+
+def renamed(text, seed):
+    return re.sub(r"\b[vwf]\b", rf"\g<0>{seed}", text)
+
+
+@pytest.mark.parametrize(("copiers", "editions"), [(1, 1), (5, 1), (8, 1), (1, 4), (6, 2)])
+def test_many_who_paste_an_archived_program(copiers, editions):
+    texts = [program(99, 16) * (at < copiers) + program(at, 20) for at in range(10)]
+    archive = {f"web{at}": program(99, 16) + program(50 + at) * at for at in range(editions)}
+    found = hf.copying(as_python(texts), archive=as_python(archive))
+    assert sorted(leads(found)) == [(at, name) for at in range(copiers) for name in archive]
+
+
+@pytest.mark.parametrize(("people", "ring"), [(7, 3), (30, 10)])
+def test_a_ring_that_renames(people, ring):
+    texts = [renamed(program(99 if at < ring else at, 18), at) for at in range(people)]
+    found = hf.copying(as_python(texts))
+    assert found.stands_out.sum() == ring * (ring - 1) // 2
+    assert found.right[found.stands_out].max() == ring - 1
+
+
+def test_a_structure_that_the_task_dictates_is_no_ring():
+    texts = [renamed(program(99, 18), at) for at in range(12)]
+    assert not hf.copying(as_python(texts)).stands_out.any()
+
+
+@pytest.mark.parametrize(
+    ("new", "archived", "is_a_source"),
+    [(6, 2, True), (1, 3, True), (9, 1, True), (10, 2, False), (7, 3, False), (2, 8, False)],
+)
+def test_a_source_or_last_years_assignment(new, archived, is_a_source):
+    texts = hf.Documents([PLEDGE * (at < new) + prose(at) for at in range(10)])
+    archive = hf.Documents({f"old{at}": PLEDGE + prose(20 + at) for at in range(archived)})
+    found = hf.copying(texts, archive=archive)
+    expected = {(at, name) for at in range(new) for name in archive.labels if is_a_source}
+    assert set(leads(found)) == expected
+    assert not any("give that in archive" in note for note in found.public_notes)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "essay_202{half}_10{at}_{name}.txt",
+        "{course}_101_2023{at}_{name}.txt",
+        "group{half}/{name}.py",
+    ],
+)
+def test_names_that_only_look_like_a_persons(tmp_path, pattern):
+    make, files = program if pattern.endswith("py") else prose, {}
+    for at, name in enumerate(["ann", "bo", "cy", "di", "ed", "flo"]):
+        path = pattern.format(at=at, name=name, half=at // 3, course=["ART", "LAW"][at // 3])
+        files[path] = make(max(at, 1))
+    assert leads(hf.copying(written(tmp_path, files))) == [tuple(files)[:2]]
+
+
+def test_a_folder_for_each_task(tmp_path):
+    files = {
+        f"task{task}/s{at}.py": program(10 * task + max(at, 1))
+        for task in range(3)
+        for at in range(6)
+    }
+    assert leads(hf.copying(written(tmp_path, files))) == [("s0.py", "s1.py")]
+
+
+def test_no_all_clear_when_one_persons_files_may_be_two_peoples(howfar, tmp_path):
+    files = {f"{'abcde'[at // 2]}/s{at}.txt": prose(max(at, 1)) for at in range(10)}
+    written(tmp_path / "all", files)
+    said = howfar("pairs all").err
+    assert "a/s0.txt and a/s1.txt" in said
+    assert "clears nobody" in said
+
+
+def test_a_receipt_in_another_language_is_named(tmp_path):
+    files = {
+        f"E_{name}_attempt_2026-03-01-10-00-00.txt": "Campo de envío:\n<p>red hen</p>\n"
+        for name in "ab"
+    }
+    files["E_b_attempt_2026-03-01-10-00-00_work.txt"] = "work"
+    with pytest.warns(hf.HowfarWarning, match=r"unread: E_a_attempt\S+ \("):
+        assert hf.Documents.read(written(tmp_path, files)).texts == ["work"]

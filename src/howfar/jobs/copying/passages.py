@@ -29,6 +29,7 @@ _REFERENCES = re.compile(
 )
 _YEAR = re.compile(r"\b(1[5-9]|20)\d\d\b")
 _FEWEST_SHARING, _MANY, _NEARLY_ALL = 3, 10, 0.9
+_AN_EARLIER_CLASS = 5  # fewer archived files with one passage may be editions of one source
 _MOST_QUOTED = 10
 
 
@@ -73,6 +74,8 @@ class Passages:
     """Those that much of the class has."""
     in_quotes: Flags
     """Those that most of their holders give as a quotation or a reference."""
+    in_doubt: Flags
+    """Those of the archive that much of either class has: a source, or else the task."""
     cache: Cache = field(default_factory=Cache)
 
     @classmethod
@@ -91,13 +94,18 @@ class Passages:
             starts = runs.starts[is_chosen[runs.ids]]
             return covered(size, starts, np.full(len(starts), length)) & ~in_templates
 
-        is_common = _is_common(new, int(counts[is_new].sum()), earlier, int(counts[~is_new].sum()))
+        # The task is in an archived class too, or in all the new work. A source is in neither.
+        class_size, is_archived = int(counts[is_new].sum()), runs.holders(~is_new[runs.owners]) > 0
+        now, then = _are_many(new, class_size), _are_many(earlier, int(counts[~is_new].sum()))
+        of_a_class = then & (earlier >= _AN_EARLIER_CLASS)
+        is_common = of_a_class | (now & (then | ~is_archived | (new > _NEARLY_ALL * class_size)))
+        in_doubt = tokens_of(is_archived & (now | of_a_class))
         in_quotes = np.zeros(size, bool)
         if documents.token != "code":
             cited = _cited(documents, located)
             citing = runs.holders(cited[runs.starts] & cited[runs.starts + length - 1])
             in_quotes = tokens_of((2 * citing > everyone) & (everyone > 1))
-        return cls(documents, located, in_templates, tokens_of(is_common), in_quotes)
+        return cls(documents, located, in_templates, tokens_of(is_common), in_quotes, in_doubt)
 
     @cached_property
     def ignored(self) -> Flags:
@@ -124,7 +132,7 @@ class Passages:
         texts, templates = self.documents.texts, self.documents.templates
         holders = Counter(line for text in texts for line in set(_lines(text).values()))
         counts = np.array(list(holders.values()))
-        common = set(compress(holders, _is_common(counts, len(texts), np.zeros_like(counts), 0)))
+        common = set(compress(holders, _are_many(counts, len(texts))))
         starter = "" if templates is None else "\n".join(templates.texts)
         return common.union(_lines(starter).values())
 
@@ -164,16 +172,10 @@ def _lines(text: str) -> dict[tuple[int, int], str]:
     return {line.span(): "".join(line[0].split()) for line in re.finditer(r"\S.*", text)}
 
 
-def _is_common(new: Indices, class_size: int, earlier: Indices, archive_size: int) -> Flags:
-    """Which runs so many have that they are no sign of copying.
-
-    Two of three are a pair, and no class. Nor does a source that is given become the task.
-    """
-    is_many = (2 * new > class_size) | (new >= max(_MANY, class_size / 4))
-    is_from_a_source = (earlier > 0) & ((earlier == 1) | (2 * earlier <= archive_size))
-    is_of_all = new >= _NEARLY_ALL * class_size
-    in_both_years = (earlier >= _FEWEST_SHARING) & (2 * earlier > archive_size)
-    return in_both_years | ((new >= _FEWEST_SHARING) & is_many & (is_of_all | ~is_from_a_source))
+def _are_many(holders: Indices, class_size: int) -> Flags:
+    """Which counts are much of a class. Two of three are a pair, and no class."""
+    is_much = (2 * holders > class_size) | (holders >= max(_MANY, class_size / 4))
+    return is_much & (holders >= _FEWEST_SHARING)
 
 
 def _cited(documents: Documents, located: Located) -> Flags:

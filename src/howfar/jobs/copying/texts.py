@@ -51,9 +51,10 @@ class _Sharing:
     """Each run's weight: 1 if just two have it, and less if more of the class has."""
 
     @classmethod
-    def of(cls, passages: Passages, length: int, is_new: Flags) -> "_Sharing":
+    def of(cls, passages: Passages, length: int, is_new: Flags, counts: Flags) -> "_Sharing":
+        """Only those that `counts` make a run less rare."""
         short, long = (TokenRuns.of(passages.tokens, size) for size in (length, length + 1))
-        count, others = len(is_new), np.maximum(short.holders() - 1, 1)
+        count, others = len(is_new), np.maximum(short.holders(counts[short.owners]) - 1, 1)
         weights = np.log((count + 1) / others) / np.log(count + 1)
         long_weights = np.zeros(long.shape[1])
         long_weights[long.ids] = weights[short.ids[short.starts.searchsorted(long.starts)]]
@@ -78,9 +79,12 @@ def examine_texts(
         raise HowfarError(f"there is {counted(count, 'submission')}, and a pair takes two")
     compared, is_new = _as_compared(documents), np.arange(count) < len(plan.x)
     typed = _as_typed(compared, is_new)
-    free = _beyond_the_task(typed)
-    equal, is_unexplained = _nearly_equal(free)
-    passages = Passages.of(compared, is_new, _first_of_each_family(equal[0], equal[1], is_new))
+    voices, views = _voices(typed), _without_comments(compared, is_new) if is_code else ()
+    free = _beyond_the_task(typed, voices)
+    equal, is_unexplained = _nearly_equal(free, 1)
+    renamed = [_nearly_equal(_beyond_the_task(view, voices), _LONG_PART)[0] for view in views[1:]]
+    places = _places_in_families(np.hstack([equal, *renamed]), is_new)
+    passages = Passages.of(compared, is_new, places == 0)
     sizes, has_surface = np.diff(passages.tokens.bounds), np.diff(free.runs.indptr) > 0
     rooms, groups = _rooms_and_groups(plan, is_new, is_between_two)
     # A short program may have no structure of its own, and still a surface.
@@ -96,7 +100,8 @@ def examine_texts(
         public.add("so are names, strings and comments that two have as typed, and few others")
     set_aside = _note_what_is_set_aside(passages, documents, sizes, public, plan.notes)
 
-    sharing = _Sharing.of(passages, length, is_new)
+    counts = _witnesses(passages, places, is_new) & (sizes > 0)
+    sharing = _Sharing.of(passages, length, is_new, counts)
     terms, runs = count_terms(passages.tokens, ngram, " ")[1], sharing.views[0].runs
     rules: dict[str, Any] = {"same": np.ma.masked_less(rooms, 0), "different": groups}
     no_pairs, searches = np.empty((2, 0), np.int64), []
@@ -107,7 +112,7 @@ def examine_texts(
         searches.append(pairs(runs, measure="dot", at_least=fewest, **rules))
     by_surface = no_pairs
     if examined and is_code:
-        left, right = ends = np.hstack([equal[:, is_unexplained], _leading_pairs(compared, typed)])
+        left, right = ends = np.hstack([equal[:, is_unexplained], _leading_pairs(typed, *views)])
         have_own_work = (has_surface | (sizes >= needed))[ends].all(axis=0)
         share_a_room = (rooms[left] == rooms[right]) & (rooms[left] >= 0)
         by_surface = ends[:, have_own_work & share_a_room & (groups[left] != groups[right])]
@@ -115,7 +120,9 @@ def examine_texts(
     left, right = np.unique(np.hstack([no_pairs if limits else by_surface, *listed]), axis=1)
 
     shared, evidence = (sharing.between(left, right, by_rarity) for by_rarity in (False, True))
-    stands_out = _share_long_parts(left, right, evidence, sizes) if is_code else shared >= needed
+    stands_out = shared >= needed
+    if is_code:
+        stands_out = _share_long_parts(left, right, evidence, sizes, counts)
     stands_out |= np.isin(left * count + right, by_surface[0] * count + by_surface[1])
     alike = scores_of(terms, "jaccard", left, right)
     order = np.lexsort((right, left, -alike, -evidence.round(6), ~stands_out))
@@ -172,7 +179,9 @@ def _rule(token: str, sizes: Indices, examined: int) -> tuple[int, int]:
     return round(length * growth), round(needed * growth**2)
 
 
-def _share_long_parts(left: Indices, right: Indices, evidence: Floats, sizes: Indices) -> Flags:
+def _share_long_parts(
+    left: Indices, right: Indices, evidence: Floats, sizes: Indices, counts: Flags
+) -> Flags:
     """Which pairs of programs share a long part, whatever the rest is like.
 
     Programs for one task are alike by nature, so a pair must lead the rest of its class.
@@ -181,7 +190,7 @@ def _share_long_parts(left: Indices, right: Indices, evidence: Floats, sizes: In
     best = np.zeros(len(sizes))
     np.maximum.at(best, np.append(left, right), np.tile(evidence, 2))
     # The lower median, less the pair itself: what a program shares with its closest honest peer.
-    others = np.sort(best[sizes > 0])[:-2]
+    others = np.sort(best[counts])[:-2]
     usual = others[(len(others) - 1) // 2] if len(others) else 0
     is_much = (evidence >= _LEAST_SHARE * smaller) | (evidence >= _LONG_PROGRAM)
     is_beyond_doubt = evidence >= np.maximum(_LONG_PROGRAM, 2 * _LEAST_SHARE * smaller)
@@ -199,11 +208,19 @@ def _note_what_is_set_aside(
     if documents.templates is not None:
         public.add(f"left out what is in {counted(len(documents.templates), 'template')}")
     if common:
+        example = shortened(" ".join(common[0].split()), 120)
         public.add(
-            f"set aside text that much of the class shares, such as "
-            f'"{shortened(" ".join(common[0].split()), 120)}"; if it is from a source that they '
-            "copied, give that in ",
+            f'set aside text that much of the class shares, such as "{example}"; ',
+            "if it is not the task, look for yourself, since such text is also in "
+            if (passages.in_doubt & passages.in_common).any()
+            else "if it is from a source that they copied, give that in ",
             Option("archive"),
+        )
+    if (passages.in_doubt & ~passages.ignored).any():
+        public.add(
+            "much of the class has the same text from the archive, and it counts against them; if "
+            "it is the assignment or starter code, give that in ",
+            Option("ignore"),
         )
     if passages.in_quotes.any():
         quoted = counted(int(passages.in_quotes.sum()), unit)
@@ -224,11 +241,8 @@ def _as_typed(documents: Documents, is_new: Flags) -> View:
     return View.of_words(words, _TYPED_RUN, is_new)
 
 
-def _beyond_the_task(typed: View) -> View:
-    """The view without the runs that nearly all have, and with none for one who has little else.
-
-    Those who differ only by a line, such as their names, are one voice in saying what the task is.
-    """
+def _voices(typed: View) -> list[int]:
+    """Who says what the task is. Those who differ only by a line, such as their names, are one."""
     runs, is_shared = typed.runs, typed.runs.sum(axis=0) > 1
     voices: dict[Any, int] = {}
     for at in np.flatnonzero(typed.is_new).tolist():
@@ -237,18 +251,23 @@ def _beyond_the_task(typed: View) -> View:
             _RUNS_OF_A_LINE, (1 - _NEARLY_EQUAL) * len(held)
         )
         voices[at if has_own_voice else held[is_shared[held]].tobytes()] = at
-    holders = runs[list(voices.values())].sum(axis=0)
+    return list(voices.values())
+
+
+def _beyond_the_task(view: View, voices: list[int]) -> View:
+    """The view without the runs that nearly all have, and with none for one who has little else."""
+    runs, holders = view.runs, view.runs[voices].sum(axis=0)
     is_free = holders < max(_FEWEST_WITH_IT, _OF_THE_TASK * len(voices))
     free = runs @ is_free
     has_own = (free >= _OWN_SHARE * runs.sum(axis=1)) | (free >= _OWN_RUNS)
     kept = sparse.csr_array(runs[:, is_free] * has_own[:, None])
     kept.eliminate_zeros()
-    return View(kept, typed.in_archive[is_free], typed.is_new)
+    return View(kept, view.in_archive[is_free], view.is_new)
 
 
-def _nearly_equal(free: View) -> tuple[Indices, Flags]:
+def _nearly_equal(free: View, fewest_runs: int) -> tuple[Indices, Flags]:
     """The pairs that are nearly equal, as two rows, and whether each is so beyond the archive."""
-    if len(people := np.flatnonzero(np.diff(free.runs.indptr))) < 2:
+    if len(people := np.flatnonzero(np.diff(free.runs.indptr) >= fewest_runs)) < 2:
         return np.empty((2, 0), np.int64), np.zeros(0, bool)
     close = pairs(free.runs[people], measure="jaccard", at_least=_NEARLY_EQUAL)
     left, right = people[close.left], people[close.right]
@@ -256,17 +275,33 @@ def _nearly_equal(free: View) -> tuple[Indices, Flags]:
     return np.array([left, right]), beyond >= _NEARLY_EQUAL / 2
 
 
-def _first_of_each_family(left: Indices, right: Indices, is_new: Flags) -> Flags:
-    """Which submissions count as voices of their own, when these pairs are nearly equal."""
-    counts, is_inside = np.ones(len(is_new), bool), is_new[left] == is_new[right]
+def _places_in_families(equal: Indices, is_new: Flags) -> Indices:
+    """For each submission, how many come before it among those that are nearly equal to it."""
+    places, (left, right) = np.zeros(len(is_new), np.int64), equal
+    is_inside = is_new[left] == is_new[right]
     for family in connected(left[is_inside], right[is_inside]):
-        counts[family[1:]] = False
+        places[family] = np.arange(len(family))
+    return places
+
+
+def _witnesses(passages: Passages, places: Indices, is_new: Flags) -> Flags:
+    """Which submissions show what is usual, so that copiers do not make their own copying so.
+
+    A family weighs as a pair does, and so do all who have one long part of the archive, unbroken.
+    """
+    counts = places < 2
+    if not is_new.all():
+        runs = TokenRuns.of(passages.tokens, _LONG_PART).matrix()
+        taken = runs[:, (is_new @ runs > 0) & (~is_new @ runs > 0)]
+        for side in map(np.flatnonzero, (is_new, ~is_new)):
+            holders = taken[side].tocsc()
+            counts[side[np.delete(holders.indices, holders.indptr[:-1])]] = False
     return counts
 
 
-def _leading_pairs(documents: Documents, typed: View) -> tuple[Indices, Indices]:
-    """The programs that are far more alike than either is to its next closest."""
-    as_compared, as_named, is_new = [], [], typed.is_new
+def _without_comments(documents: Documents, is_new: Flags) -> tuple[View, ...]:
+    """Programs with their names, and then their bare structure."""
+    as_compared, as_named = [], []
     for texts in filter(None, (documents, documents.templates)):
         tokens, starts, ends = texts.terms.located()[0]
         words = np.array(tokens.words, object)[tokens.ids]
@@ -274,17 +309,18 @@ def _leading_pairs(documents: Documents, typed: View) -> tuple[Indices, Indices]
             places = zip(starts[slice(*span)].tolist(), ends[slice(*span)].tolist(), strict=True)
             as_compared.append(words[slice(*span)].tolist())
             as_named.append([word for start, end in places for word in text[start:end].split()])
-    views = (
-        typed,
-        View.of_words(as_named, _TYPED_RUN, is_new),
-        View.of_words(as_compared, _STRUCTURE_RUN, is_new),
-    )
+    named = View.of_words(as_named, _TYPED_RUN, is_new)
+    return named, View.of_words(as_compared, _STRUCTURE_RUN, is_new)
+
+
+def _leading_pairs(*views: View) -> tuple[Indices, Indices]:
+    """The programs that are far more alike than either is to its next closest."""
     weights = [1 / (view.runs.sum(axis=0) - 1).clip(1) ** 2 for view in views]
     peers = list(map(_closest, views, weights))
     left, right = np.unique(np.sort(np.hstack(peers), axis=0), axis=1)
     leads = []
     for view, worth, (rows, others) in zip(views, weights, peers, strict=True):
-        by_peer = np.zeros((len(is_new), _PEERS))
+        by_peer = np.zeros((len(view.is_new), _PEERS))
         ranks = np.arange(len(rows)) - rows.searchsorted(rows)
         by_peer[rows, ranks] = view.likeness(worth, rows, others)
         usual = np.sort(by_peer)[:, :-1].mean(axis=1)
