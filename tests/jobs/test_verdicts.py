@@ -380,6 +380,11 @@ def test_a_ring_that_renames(people, ring):
     assert found.right[found.stands_out].max() == ring - 1
 
 
+def test_a_ring_hides_no_other_pair():
+    texts = [renamed(program(seed, 18), at) for at, seed in enumerate([0, 0, 0, 0, 1, 1, 2])]
+    assert hf.copying(as_python(texts)).stands_out.sum() == 6 + 1
+
+
 def test_a_structure_that_the_task_dictates_is_no_ring():
     texts = [renamed(program(99, 18), at) for at in range(12)]
     assert not hf.copying(as_python(texts)).stands_out.any()

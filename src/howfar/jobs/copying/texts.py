@@ -83,7 +83,7 @@ def examine_texts(
     free = _beyond_the_task(typed, voices)
     equal, is_unexplained = _nearly_equal(free, 1)
     renamed = [_nearly_equal(_beyond_the_task(view, voices), _LONG_PART)[0] for view in views[1:]]
-    places = _places_in_families(np.hstack([equal, *renamed]), is_new)
+    places = _places_in_families(kin := np.hstack([equal, *renamed]), is_new)
     passages = Passages.of(compared, is_new, places == 0)
     sizes, has_surface = np.diff(passages.tokens.bounds), np.diff(free.runs.indptr) > 0
     rooms, groups = _rooms_and_groups(plan, is_new, is_between_two)
@@ -122,7 +122,8 @@ def examine_texts(
     shared, evidence = (sharing.between(left, right, by_rarity) for by_rarity in (False, True))
     stands_out = shared >= needed
     if is_code:
-        stands_out = _share_long_parts(left, right, evidence, sizes, counts)
+        in_rings = np.isin(np.arange(count), kin[:, (places[kin] > 1).any(axis=0)])
+        stands_out = _share_long_parts(left, right, evidence, sizes, counts & ~in_rings)
     stands_out |= np.isin(left * count + right, by_surface[0] * count + by_surface[1])
     alike = scores_of(terms, "jaccard", left, right)
     order = np.lexsort((right, left, -alike, -evidence.round(6), ~stands_out))
