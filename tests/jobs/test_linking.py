@@ -78,7 +78,8 @@ def test_a_row_between_two_people_does_not_merge_them():
 
 
 def test_weak_links_form_no_chain():
-    groups = merged(4, np.array([0, 1, 2]), np.array([1, 2, 3]), np.array([2.0, 1, 3])).groups
+    first = np.arange(3)
+    groups = merged(4, first, first + 1, np.array([2.0, 1, 3]), np.zeros(3, bool)).groups
     assert groups[0] == groups[1] != groups[2] == groups[3]
 
 
@@ -89,7 +90,7 @@ def test_merging_is_average_linkage(seed):
     first, second = np.triu_indices(14, 1)
     log_odds = np.random.default_rng(seed).uniform(-4, 2, len(first))
     expected = fcluster(linkage(6 - log_odds, "average"), 6, "distance")
-    groups = merged(14, first, second, log_odds).groups
+    groups = merged(14, first, second, log_odds, np.zeros(len(first), bool)).groups
     assert_array_equal(groups[:, None] == groups, expected[:, None] == expected)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from howfar.core.arrays import Floats, Indices, sorted_unique
+from howfar.core.arrays import Flags, Floats, Indices, sorted_unique
 from howfar.verbs.linkage.candidates import components, within_groups
 from howfar.verbs.linkage.doubts import without_relatives
 from howfar.verbs.linkage.evidence import STEEPNESS, PairEvidence, Regression, as_odds
@@ -17,6 +17,7 @@ _ROUNDS = 8  # of learning: 0.19 on one list of products, against one round
 _NEEDED = 0.5  # records that agree less than this are only related: 0.14 on citations
 _MOST_WITH_DUPLICATES = 0.9  # some records always stand alone: 0.07 on citations
 _LEAST_OF_NUMBERS = 0.3  # the share that wordy duplicates have in common: 0.36 on products
+_UNLUCKY = 1  # bad pair is imagined among the drawn ones
 _WORTH_ADDING = 1.02  # for speed: fewer times as many pairs are not worth weighing all again
 
 
@@ -30,29 +31,43 @@ class Merged(NamedTuple):
     """For each merge, the mean over all the pairs across it."""
 
 
-def merged(count: int, first: Indices, second: Indices, log_odds: Floats) -> Merged:
-    """Merge by average linkage, for as long as the mean log odds between two groups is above 0."""
+def merged(count: int, first: Indices, second: Indices, log_odds: Floats, drawn: Flags) -> Merged:
+    """Merge by average linkage, for as long as the mean log odds between two groups is above 0.
+
+    A pair that was not weighed has the lowest log odds. But large groups have too many pairs to
+    weigh, so the mean of those that were `drawn` by lot counts where it is higher.
+    """
     reach = components(count, first[log_odds > 0], second[log_odds > 0])
     inside = np.flatnonzero(reach[first] == reach[second])
     is_lone_pair = np.bincount(reach)[reach[first[inside]]] == 2
     lone, tangled = inside[is_lone_pair], inside[~is_lone_pair]
-    chosen, means = _merges(first[tangled], second[tangled], log_odds[tangled])
+    chosen, means = _merges(first[tangled], second[tangled], log_odds[tangled], drawn[tangled])
     pairs = np.append(lone, tangled[chosen])
     groups = components(count, first[pairs], second[pairs])
     return Merged(groups, pairs, np.append(log_odds[lone], means))
 
 
-def _merges(first: Indices, second: Indices, log_odds: Floats) -> tuple[list[int], list[float]]:
-    # Between two groups: the sum of the log odds above the lowest, the best of them, and its pair.
-    between: dict[int, dict[int, tuple[float, float, int]]] = {}
-    above = (log_odds.clip(-_MOST_SAID, _MOST_SAID) + _MOST_SAID).tolist()
-    edges = zip(first.tolist(), second.tolist(), log_odds.tolist(), strict=True)
-    for pair, (a, b, best) in enumerate(edges):
-        between.setdefault(a, {})[b] = between.setdefault(b, {})[a] = above[pair], best, pair
+def _above_lowest(log_odds: Floats) -> Floats:
+    return log_odds.clip(-_MOST_SAID, _MOST_SAID) + _MOST_SAID
+
+
+def _merges(
+    first: Indices, second: Indices, log_odds: Floats, drawn: Flags
+) -> tuple[list[int], list[float]]:
+    # Between two groups: the sum of the log odds above the lowest, that of the drawn pairs,
+    # their number, and the best log odds with its pair.
+    between: dict[int, dict[int, tuple[float, float, int, tuple[float, int]]]] = {}
+    above = _above_lowest(log_odds)
+    columns = first, second, above, above * drawn, drawn, log_odds
+    edges = zip(*(column.tolist() for column in columns), strict=True)
+    for pair, (a, b, total, of_drawn, draws, best) in enumerate(edges):
+        tally = total, of_drawn, draws, (best, pair)
+        between.setdefault(a, {})[b] = between.setdefault(b, {})[a] = tally
     sizes = dict.fromkeys(between, 1)
 
     def mean(a: int, b: int) -> float:
-        return between[a][b][0] / (sizes[a] * sizes[b]) - _MOST_SAID
+        total, of_drawn, draws, _ = between[a][b]
+        return max(total / (sizes[a] * sizes[b]), of_drawn / (draws + _UNLUCKY)) - _MOST_SAID
 
     waiting = [(-mean(a, b), a, b) for a in between for b in between[a] if a < b]
     waiting = sorted(entry for entry in waiting if entry[0] < 0)
@@ -61,15 +76,15 @@ def _merges(first: Indices, second: Indices, log_odds: Floats) -> tuple[list[int
         negated, a, b = heapq.heappop(waiting)
         if b not in between.get(a, ()) or mean(a, b) != -negated:
             continue  # one of the two has grown since
-        pairs.append(between[a].pop(b)[2])
+        pairs.append(between[a].pop(b)[3][1])
         means.append(-negated)
         sizes[a] += sizes[b]
-        for other, (total, *strongest) in between.pop(b).items():
+        for other, new in between.pop(b).items():
             if other != a:
                 del between[other][b]
-                a_total, *a_strongest = between[a].get(other, (0, -np.inf, -1))
-                best, at = max(a_strongest, strongest)
-                between[a][other] = between[other][a] = total + a_total, best, int(at)
+                old = between[a].get(other, (0, 0, 0, new[3]))
+                tally = old[0] + new[0], old[1] + new[1], old[2] + new[2], max(old[3], new[3])
+                between[a][other] = between[other][a] = tally
         for other in between[a]:
             if mean(a, other) > 0:
                 heapq.heappush(waiting, (-mean(a, other), a, other))
@@ -90,8 +105,9 @@ def entities(
     keys = sorted_unique(evidence.first * count + evidence.second, first * count + second)
     if len(keys) > _WORTH_ADDING * len(evidence.first):
         evidence = PairEvidence(evidence.records, *np.divmod(keys, count))
-    chances = without_relatives(evidence, expit(_learned(evidence, advance)))
-    merges = merged(count, evidence.first, evidence.second, logit(chances) - logit(least))
+    drawn = np.isin(evidence.first * count + evidence.second, first * count + second)
+    chances = without_relatives(evidence, expit(_learned(evidence, drawn, advance)))
+    merges = merged(count, evidence.first, evidence.second, logit(chances) - logit(least), drawn)
     first, second = evidence.first[merges.pairs], evidence.second[merges.pairs]
     return evidence, first, second, expit(merges.log_odds + logit(least))
 
@@ -102,19 +118,18 @@ def rough_groups(evidence: PairEvidence) -> Indices:
     return components(len(evidence.records), evidence.first[is_likely], evidence.second[is_likely])
 
 
-def _learned(evidence: PairEvidence, advance: Callable[[float], None]) -> Floats:
+def _learned(evidence: PairEvidence, drawn: Flags, advance: Callable[[float], None]) -> Floats:
     """The log odds of each pair, which are learned by grouping the records, in rounds.
 
     A record belongs to one entity at most, so its candidates in other entities show what a false
     link looks like.
     """
     log_odds, ceiling = _first_guess(evidence), _ceiling(evidence)
-    regression = Regression(log_odds, evidence.features())
+    regression = Regression(log_odds, evidence)
     for _ in range(_ROUNDS):
-        groups = merged(len(evidence.records), evidence.first, evidence.second, log_odds).groups
-        chances, with_duplicates = _chances(evidence, groups, log_odds)
+        chances, with_duplicates = _chances(evidence, log_odds, drawn)
         regression.step_toward(chances)
-        # The fewer records stand alone, the higher the odds of each pair.
+        # The fewer things stand alone, the higher the odds of each pair.
         alone = 1 - _MOST_WITH_DUPLICATES * with_duplicates
         log_odds = np.minimum(regression.log_odds - np.log(alone), ceiling)
         advance(1 / _ROUNDS)
@@ -136,18 +151,24 @@ def _ceiling(evidence: PairEvidence) -> Floats:
     return np.where(evidence.have_numbers & evidence.is_wordy, ceiling, np.inf)
 
 
-def _chances(evidence: PairEvidence, groups: Indices, log_odds: Floats) -> tuple[Floats, float]:
-    """Each pair's chance, and the share of records that choose a group: each has one or none."""
-    count = len(groups)
+def _chances(evidence: PairEvidence, log_odds: Floats, drawn: Flags) -> tuple[Floats, float]:
+    """Each pair's chance, and the share of things with duplicates. A record joins one at most."""
+    count = len(evidence.records)
+    groups = merged(count, evidence.first, evidence.second, log_odds, drawn).groups
     choosers = np.append(evidence.first, evidence.second)
     offered = groups[np.append(evidence.second, evidence.first)]
     options, option_of_pair = np.unique(choosers * count + offered, return_inverse=True)
     chooser, group = np.divmod(options, count)
-    others = np.bincount(groups)[group] - (groups[chooser] == group)
-    above = np.bincount(
-        option_of_pair, np.tile(log_odds.clip(-_MOST_SAID, _MOST_SAID) + _MOST_SAID, 2)
+    sizes = np.bincount(groups)
+    others = sizes[group] - (groups[chooser] == group)
+    above = _above_lowest(log_odds)
+    total, of_drawn, draws = (
+        np.bincount(option_of_pair, np.tile(part, 2)) for part in (above, above * drawn, drawn)
     )
+    means = np.maximum(total / others, of_drawn / (draws + _UNLUCKY)) - _MOST_SAID
     # A larger group is likelier. Without the root, one of 60 records falls apart.
-    odds = as_odds(above / others - _MOST_SAID) * np.sqrt(others) * (above > 0)
+    odds = as_odds(means) * np.sqrt(others) * (total > 0)
     chosen = odds / (1 + np.bincount(chooser, odds)[chooser])
-    return chosen[option_of_pair].reshape(2, -1).mean(axis=0), float(chosen.sum() / count)
+    # Counted by records, one large group would raise the odds between all strangers.
+    with_duplicates = (chosen / sizes[groups[chooser]]).sum() / len(sizes)
+    return chosen[option_of_pair].reshape(2, -1).mean(axis=0), float(with_duplicates)

@@ -1,6 +1,6 @@
 """What speaks for each candidate pair, and the chance of each link between two tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import expit
@@ -26,6 +26,7 @@ _PENALTY = 0.5  # keeps a regression near its first guess: 0.12 on short lists
 _SLACK = 3  # how far log odds may pass the fields' weights: 0.06 on people, and 0.04 with no limit
 _SPARE = 2  # records that are taken to have no partner, however many have: 0.06 on short lists
 _ROUNDS, _SETTLED = 40, 5e-4  # learning ends at either: 0.08 on software, against five rounds
+_MOST_HALVINGS = 20  # for speed: a millionth of a step changes nothing
 _RANDOM_PAIRS, _PAIRS_AT_ONCE = 20_000, 20_000  # for speed and memory
 
 
@@ -95,17 +96,19 @@ class PairEvidence:
         means = np.bincount(ends, alike * is_rival) / len(_RIVALS)
         return (means[self.first] + means[self.second]) / 2
 
-    def features(self) -> list[Floats | Flags]:
-        """What a regression may weigh, on scales of about 1."""
-        overall = self.trigrams, self.words, self.numbers, self.have_numbers, self.crowding
-        return [*overall, *(self.weights / _USUAL_WEIGHT), *self.likeness, *self.is_known]
-
 
 class Regression:
     """Log odds that start at `prior`, and stay near it where the pairs are too few to say more."""
 
-    def __init__(self, prior: Floats, features: Sequence[Floats | Flags]) -> None:
-        self._features = np.array([np.ones(len(prior)), *features], np.float32)
+    def __init__(self, prior: Floats, evidence: PairEvidence) -> None:
+        overall = evidence.trigrams, evidence.words, evidence.numbers, evidence.have_numbers
+        others = [np.ones(len(prior)), *overall, evidence.crowding, *evidence.is_known]
+        agreement = [*(evidence.weights / _USUAL_WEIGHT), *evidence.likeness]
+        self._features = np.array([*others, *agreement], np.float32)
+        # Agreeing in a field must not count against a link where pairs compete for a record.
+        # Otherwise, where spouses outnumber true copies, a spouse comes to beat an equal row.
+        lowest = -np.inf if evidence.records.is_one_table else 0
+        self._lowest = np.repeat([-np.inf, lowest], [len(others), len(agreement)])
         self._coefficients = np.zeros(len(self._features))
         self._prior = prior
 
@@ -114,7 +117,7 @@ class Regression:
         return self._prior + self._coefficients.astype(np.float32) @ self._features
 
     def step_toward(self, chances: Floats) -> None:
-        """Take one step of Newton's method."""
+        """Take one step of Newton's method, or as much of it as improves the fit."""
         fitted = expit(self.log_odds)
         slope = -_PENALTY * self._coefficients
         curvature = _PENALTY * np.eye(len(slope))
@@ -123,7 +126,19 @@ class Regression:
             slope += features @ (chances[span] - fitted[span])
             features *= np.sqrt(fitted[span] * (1 - fitted[span]))
             curvature += features @ features.T
-        self._coefficients += np.linalg.solve(curvature, slope)
+        start, misfit = self._coefficients, self._misfit(chances)
+        free, step = (start > self._lowest) | (slope > 0), np.zeros(len(slope))
+        step[free] = np.linalg.solve(curvature[free][:, free], slope[free])
+        # Where pairs are sure there is little curvature, and a whole step goes far too far.
+        for halvings in range(_MOST_HALVINGS):
+            self._coefficients = np.maximum(start + step / 2**halvings, self._lowest)
+            if self._misfit(chances) <= misfit:
+                break
+
+    def _misfit(self, chances: Floats) -> float:
+        log_odds = self.log_odds
+        losses = np.logaddexp(0, log_odds) - chances * log_odds
+        return float(losses.sum() + _PENALTY / 2 * self._coefficients @ self._coefficients)
 
 
 def one_to_one_chances(evidence: PairEvidence, advance: Callable[[float], None]) -> Floats:
@@ -137,7 +152,7 @@ def one_to_one_chances(evidence: PairEvidence, advance: Callable[[float], None])
     prior = STEEPNESS * (evidence.trigrams - evidence.crowding - _LEAD) + evidence.by_numbers
     competition = _Competition(evidence)
     chances = competition.chances(prior)
-    regression = Regression(prior, evidence.features())
+    regression = Regression(prior, evidence)
     for _ in range(_ROUNDS):
         regression.step_toward(chances)
         links = chances.sum()
