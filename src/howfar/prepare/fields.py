@@ -32,11 +32,12 @@ _UNKNOWN = ("unknown", "none", "nil", "missing", "not known", "not available", "
 _LIKE_A_CODE = r"^[^\s@]*\d[^\s@]*$"
 _LEAST_PROFILE_LIKENESS = 0.25  # columns whose contents are less alike say different things
 _SAMPLED_ROWS, _MOST_FIELDS = 2000, 200  # for speed and memory
+# A heading is the only sign of twins, and of firms in one building. Other words may go with it.
 _IDENTIFYING = re.compile(
-    r"((full|first|given|fore|f|vor|legal|trading|company|business|firm|person|contact|customer"
-    r"|client|member|donor|patient|student|employee|vendor|supplier) ?)?name|first|given|pr[eé]nom"
-    r"|nombre|company|firm|business|organi[sz]ation|born|dob|(date of )?birth( ?(day|date))?"
-    r"|geburtsdatum|sex|gender"
+    r"\b((full|first|given|fore|f|vor|legal|trading|company|business|firm|person|contact|customer"
+    r"|client|member|donor|patient|student|employee|vendor|supplier) ?(names?|nm)|pr[eé]nom"
+    r"|d ?o ?b|birth ?(day|date|dt|year)|date of birth|geburtsdatum|sex|gender)\b"
+    r"|^(name|first|given|nombre|company|firm|business|organi[sz]ation|born|birth)$"
 )
 _ROWS_FOR_EACH_ID = 4  # an id with more rows, such as a shop's, tells no relatives apart
 _BEYOND_CHANCE = 3  # two counters of rows share as many ids as their range explains, not thrice
@@ -179,7 +180,7 @@ def _field(tables: Sequence[Dataset], sides: list[Columns], group: _Group) -> Fi
     names = [name for side in group for name in side]
     is_id = any(map(is_named_like_id, names))
     numbers = values.cast(pl.Float64).to_numpy() if are_numbers and not is_id else None
-    identifies = any(_IDENTIFYING.fullmatch(" ".join(name_words(name))) for name in names)
+    identifies = any(_IDENTIFYING.search(" ".join(name_words(name))) for name in names)
     identifies |= is_id and len(codes) < _ROWS_FOR_EACH_ID * len(values)
     return Field(group, values, codes, numbers, identifies)
 

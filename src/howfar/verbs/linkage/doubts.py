@@ -6,6 +6,7 @@ import numpy as np
 from rapidfuzz.distance import OSA
 
 from howfar.core.arrays import Flags, Floats, Indices
+from howfar.prepare.fields import Field
 from howfar.verbs.linkage.candidates import DistinctRecords
 from howfar.verbs.linkage.evidence import SIMILAR, PairEvidence
 
@@ -16,6 +17,8 @@ _FEW_PAIRS = 6  # with fewer, a column errs rather as all columns do: 0.15 on sh
 _NAMES_MORE_OFTEN = 4  # than the steadier columns, is a name replaced: 0.19 on people
 _REPLACED_FOR_EACH_SLIP = 0.5  # several slips in one name look like another: 0.11 on mistyped names
 _UNSEEN = 0.25  # errors to expect where none show, so that a nickname stays a doubtful pair
+_YEAR_OF_DATE = r"^((?:1\d|20)\d\d)(?:[01]\d[0-3]\d|$)"
+_YEARS_APART = 10  # between the quartiles
 _NEARLY_CONSTANT = 0.9  # where more pairs agree in a column, one odd row would hide real copies
 _SPARSE_CODES = 1.5  # codes span more than their count to this power, and amounts less
 _FEWEST_TO_TELL = 20  # records. With fewer, no column can be told from a category
@@ -32,7 +35,7 @@ def without_relatives(evidence: PairEvidence, chances: Floats) -> Floats:
     if len(records.fields) < 2:
         return chances
     rate = _error_rate(records, known, evidence.likeness[:, likely])
-    chances = chances.copy()
+    without_couples, chances = _without_couples(evidence, likely, chances[likely]), chances.copy()
     for at in (at for at, field in enumerate(records.fields) if field.identifies):
         disagrees = _plainly_disagree(evidence, at, likely)
         errors = rate * known[at].sum()
@@ -41,7 +44,45 @@ def without_relatives(evidence: PairEvidence, chances: Floats) -> Floats:
             errors = _NAMES_MORE_OFTEN * errors + _REPLACED_FOR_EACH_SLIP * slips
         seen = known[at, disagrees].sum()
         chances[likely[disagrees]] *= min(1, (errors + _UNSEEN) / (seen + _UNSEEN))
+    chances[likely] = np.minimum(chances[likely], without_couples)
     return chances
+
+
+def _without_couples(evidence: PairEvidence, pairs: Indices, chances: Floats) -> Floats:
+    """The chances, less where a birthday and a name both differ. Their headings play no part.
+
+    The pairs that agree in the name show how often the date differs anyway, as a gift's does.
+    """
+    fields, left = evidence.records.fields, chances.copy()
+    dates = [at for at, field in enumerate(fields) if _spans_generations(field)]
+    names = [at for at, field in enumerate(fields) if dates and _is_in_letters(field)]
+    naming = [
+        field.identifies and not values.is_category
+        for field, values in zip(fields, evidence.records.values, strict=True)
+    ]
+    # One customer's orders over many years differ in the date and in the item.
+    may_be_two = ~(evidence.likeness[naming][:, pairs] == 1).any(axis=0)
+    for name in names:
+        disagrees = _plainly_disagree(evidence, name, pairs)
+        for date in dates:
+            known = chances * evidence.is_known[name, pairs] * evidence.is_known[date, pairs]
+            differs = (known > 0) & (evidence.likeness[date, pairs] < 1)
+            rate = known[differs & ~disagrees].sum() / (known[~disagrees].sum() + 1)
+            errors = _NAMES_MORE_OFTEN * rate * known[disagrees].sum()
+            both = differs & disagrees & may_be_two
+            share = (errors + _UNSEEN) / (known[both].sum() + _UNSEEN)
+            left[both] = np.minimum(left[both], share * chances[both])
+    return left
+
+
+def _is_in_letters(field: Field) -> bool:
+    return 2 * field.values.str.contains(r"\d").sum() < len(field.values)
+
+
+def _spans_generations(field: Field) -> bool:
+    """Whether it holds dates or years that lie as far apart as birthdays do."""
+    years = field.values.str.extract(_YEAR_OF_DATE).cast(int).drop_nulls().to_numpy()
+    return 2 * len(years) > len(field.values) and np.ptp(np.quantile(years, [0.25, 0.75])) >= _YEARS_APART
 
 
 def _error_rate(records: DistinctRecords, known: Floats, likeness: Floats) -> float:
