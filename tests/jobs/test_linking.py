@@ -404,3 +404,54 @@ def test_whole_numbers_name_things_only_if_they_are_spread_like_codes(rng):
 def test_three_rows_are_enough_to_show_a_duplicate():
     rows = pd.read_csv(EXAMPLES / "members.csv").query("town == 'Hull'")
     assert_array_equal(hf.link(rows).entities, [0, 1, 0])
+
+
+def households(count):
+    """People, and a spouse for each. No heading says what its column holds."""
+    everyone, strangers = people(count), people(count, 5)
+    everyone["street"] = people(count, 6).family + " " + people(count, 7).family
+    everyone["phone"] = [f"tel{number}" for number in people(count, 8).born]
+    spouses = everyone.assign(given=strangers.given, born=strangers.born)
+    return (table.set_axis(list("uvwxyz"), axis=1) for table in (everyone, spouses))
+
+
+def test_couples_are_told_apart_whatever_the_headings():
+    everyone, spouses = households(200)
+    later = pd.concat([spouses[:40], everyone[40:80].assign(x=everyone.x + " east")])
+    assert labels_of(hf.link(everyone, later)) == {(at, at) for at in range(40, 80)}
+    assert not len(hf.link(pd.concat([everyone, spouses[:40]], ignore_index=True)))
+
+
+@pytest.mark.parametrize("heading", ["Customer First Name", "FIRST_NM", "Given names"])
+def test_twins_are_told_apart_by_words_within_a_heading(heading):
+    tables = (table.rename(columns={"given": heading}) for table in relatives_and_repeats(True))
+    assert labels(hf.link(*tables)) == {(at, at) for at in range(40, 80)}
+
+
+@pytest.mark.parametrize(
+    ("heading", "days", "items"), [("u", 700, 90), ("u", 12_000, 6), ("first name", 12_000, 90)]
+)
+def test_orders_that_differ_in_date_and_item_are_no_couples(heading, days, items, rng):
+    everyone, _ = households(30)
+    orders = pd.concat([everyone.drop(columns="w")] * 3, ignore_index=True)
+    orders["date"] = (np.datetime64("1990-01-01") + rng.integers(0, days, 90)).astype(str)
+    orders["item"] = np.resize(rng.permutation(people(900, 9).family.unique())[:items], 90)
+    orders["item"] = rng.permutation(orders["item"])
+    entities = hf.link(orders.rename(columns={"u": heading})).entities
+    assert_array_equal(entities, np.tile(np.arange(30), 3))
+
+
+def test_hundreds_of_rows_of_one_person_are_one_and_join_no_others():
+    everyone, _ = households(200)
+    again = everyone.loc[[0] * 300].reset_index(drop=True)
+    again[["v", "y", "z"]] = retyped(again[["v", "y", "z"]], slips=0.9, blanks=0)
+    entities = hf.link(pd.concat([everyone, again], ignore_index=True)).entities
+    assert_array_equal(entities, np.append(np.arange(200), np.zeros(300)))
+    assert labels_of(hf.link(everyone, again)) == {(0, at) for at in range(300)}
+
+
+@pytest.mark.parametrize("copies", [10, 100])
+def test_equal_rows_are_linked_however_many_spouses_there_are(copies):
+    everyone, spouses = households(200)
+    later = pd.concat([everyone[:copies], spouses], ignore_index=True)
+    assert labels_of(hf.link(everyone, later)) == {(at, at) for at in range(copies)}

@@ -18,7 +18,7 @@ _NAMES_MORE_OFTEN = 4  # than the steadier columns, is a name replaced: 0.19 on 
 _REPLACED_FOR_EACH_SLIP = 0.5  # several slips in one name look like another: 0.11 on mistyped names
 _UNSEEN = 0.25  # errors to expect where none show, so that a nickname stays a doubtful pair
 _YEAR_OF_DATE = r"^((?:1\d|20)\d\d)(?:[01]\d[0-3]\d|$)"
-_YEARS_APART = 10  # between the quartiles
+_YEARS_APART = 10  # between birthdays' quartiles. Without it, all orders of rare items fall apart
 _NEARLY_CONSTANT = 0.9  # where more pairs agree in a column, one odd row would hide real copies
 _SPARSE_CODES = 1.5  # codes span more than their count to this power, and amounts less
 _FEWEST_TO_TELL = 20  # records. With fewer, no column can be told from a category
@@ -82,7 +82,10 @@ def _is_in_letters(field: Field) -> bool:
 def _spans_generations(field: Field) -> bool:
     """Whether it holds dates or years that lie as far apart as birthdays do."""
     years = field.values.str.extract(_YEAR_OF_DATE).cast(int).drop_nulls().to_numpy()
-    return 2 * len(years) > len(field.values) and np.ptp(np.quantile(years, [0.25, 0.75])) >= _YEARS_APART
+    return (
+        2 * len(years) > len(field.values)
+        and np.ptp(np.quantile(years, [0.25, 0.75])) >= _YEARS_APART
+    )
 
 
 def _error_rate(records: DistinctRecords, known: Floats, likeness: Floats) -> float:

@@ -15,9 +15,8 @@ from howfar.verbs.linkage.evidence import STEEPNESS, PairEvidence, Regression, a
 _MOST_SAID = 8  # log odds either way, so that no one pair outweighs many: 0.08 on citations
 _ROUNDS = 8  # of learning: 0.19 on one list of products, against one round
 _NEEDED = 0.5  # records that agree less than this are only related: 0.14 on citations
-_MOST_WITH_DUPLICATES = 0.9  # some records always stand alone: 0.07 on citations
+_MOST_WITH_DUPLICATES = 0.95  # some things always stand alone: 3 false links on passengers
 _LEAST_OF_NUMBERS = 0.3  # the share that wordy duplicates have in common: 0.36 on products
-_UNLUCKY = 1  # bad pair is imagined among the drawn ones
 _WORTH_ADDING = 1.02  # for speed: fewer times as many pairs are not worth weighing all again
 
 
@@ -67,7 +66,7 @@ def _merges(
 
     def mean(a: int, b: int) -> float:
         total, of_drawn, draws, _ = between[a][b]
-        return max(total / (sizes[a] * sizes[b]), of_drawn / (draws + _UNLUCKY)) - _MOST_SAID
+        return max(total / (sizes[a] * sizes[b]), of_drawn / max(draws, 1)) - _MOST_SAID
 
     waiting = [(-mean(a, b), a, b) for a in between for b in between[a] if a < b]
     waiting = sorted(entry for entry in waiting if entry[0] < 0)
@@ -165,7 +164,7 @@ def _chances(evidence: PairEvidence, log_odds: Floats, drawn: Flags) -> tuple[Fl
     total, of_drawn, draws = (
         np.bincount(option_of_pair, np.tile(part, 2)) for part in (above, above * drawn, drawn)
     )
-    means = np.maximum(total / others, of_drawn / (draws + _UNLUCKY)) - _MOST_SAID
+    means = np.maximum(total / others, of_drawn / draws.clip(1)) - _MOST_SAID
     # A larger group is likelier. Without the root, one of 60 records falls apart.
     odds = as_odds(means) * np.sqrt(others) * (total > 0)
     chosen = odds / (1 + np.bincount(chooser, odds)[chooser])
