@@ -455,3 +455,16 @@ def test_equal_rows_are_linked_however_many_spouses_there_are(copies):
     everyone, spouses = households(200)
     later = pd.concat([everyone[:copies], spouses], ignore_index=True)
     assert labels_of(hf.link(everyone, later)) == {(at, at) for at in range(copies)}
+
+
+def test_an_equal_row_beats_a_twin_that_nothing_shows_to_be_one():
+    everyone, spouses = households(200)
+    later = pd.concat([everyone[:50], spouses.assign(w=everyone.w)], ignore_index=True)
+    assert labels_of(hf.link(everyone, later, one_to_one=True)) >= {(at, at) for at in range(50)}
+
+
+def test_spouses_do_not_take_the_partners_of_mistyped_copies():
+    everyone, spouses = households(600)
+    copies = everyone[:200].assign(y=retyped(everyone[["y"]], slips=1, blanks=0).y)
+    found = hf.link(everyone, pd.concat([copies, spouses], ignore_index=True), one_to_one=True)
+    assert labels_of(found) >= {(at, at) for at in range(200)}

@@ -26,6 +26,7 @@ _PENALTY = 0.5  # keeps a regression near its first guess: 0.12 on short lists
 _SLACK = 3  # how far log odds may pass the fields' weights: 0.06 on people, and 0.04 with no limit
 _SPARE = 2  # records that are taken to have no partner, however many have: 0.06 on short lists
 _ROUNDS, _SETTLED = 40, 5e-4  # learning ends at either: 0.08 on software, against five rounds
+_MOSTLY_RELATIVES = 0.5  # pairs left with less of their chance: up to all links among spouses
 _MOST_HALVINGS = 20  # for speed: a millionth of a step changes nothing
 _RANDOM_PAIRS, _PAIRS_AT_ONCE = 20_000, 20_000  # for speed and memory
 
@@ -141,20 +142,25 @@ class Regression:
         return float(losses.sum() + _PENALTY / 2 * self._coefficients @ self._coefficients)
 
 
-def one_to_one_chances(evidence: PairEvidence, advance: Callable[[float], None]) -> Floats:
+def one_to_one_chances(
+    evidence: PairEvidence, doubted: Callable[[Floats], Floats], advance: Callable[[float], None]
+) -> Floats:
     """The chance of each link between two tables. Those of one record add up to 1 at most.
 
     That a record has at most one partner is what makes learning without labels possible. A
     candidate whose record surely has another partner shows what a false link looks like. So the
-    regression and the chances are improved in turn, each from the other.
+    regression and the chances are improved in turn, each from the other. `doubted` lowers the
+    chances of relatives.
     """
     sizes = np.array(evidence.records.sizes)
     prior = STEEPNESS * (evidence.trigrams - evidence.crowding - _LEAD) + evidence.by_numbers
     competition = _Competition(evidence)
     chances = competition.chances(prior)
+    # Relatives must not teach what a link looks like, or they take the partners of true copies.
+    is_relative = doubted(chances) < _MOSTLY_RELATIVES * chances
     regression = Regression(prior, evidence)
     for _ in range(_ROUNDS):
-        regression.step_toward(chances)
+        regression.step_toward(np.where(is_relative, expit(regression.log_odds), chances))
         links = chances.sum()
         ceiling = evidence.total_weight + _SLACK + np.log((links + 1) / sizes.prod())
         # The regression is over all pairs. Between two records that are both free, odds are higher.
@@ -164,7 +170,7 @@ def one_to_one_chances(evidence: PairEvidence, advance: Callable[[float], None])
         advance(1 / _ROUNDS)
         if np.abs(chances - before).sum() < _SETTLED * links:
             break
-    return chances
+    return doubted(chances)
 
 
 class _Competition:

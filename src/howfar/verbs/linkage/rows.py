@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -67,7 +68,7 @@ def linkage(plan: Plan, least: float = 0.5, may_repeat: bool = True) -> Linkage:
         if records.is_one_table:
             evidence, first, second, chances = entities(evidence, least, advance)
             return Linkage(records, first, second, chances, evidence=evidence)
-        chances = doubts.without_relatives(evidence, one_to_one_chances(evidence, advance))
+        chances = one_to_one_chances(evidence, partial(doubts.without_relatives, evidence), advance)
         linked = Linkage(records, first, second, chances, evidence=evidence)
         if may_repeat and _has_repeats(evidence, chances):
             linked = _with_repeats(linked, least, plan.notes, advance)
