@@ -464,7 +464,7 @@ def test_an_equal_row_beats_a_twin_that_nothing_shows_to_be_one():
 
 
 def test_spouses_do_not_take_the_partners_of_mistyped_copies():
-    everyone, spouses = households(600)
-    copies = everyone[:200].assign(y=retyped(everyone[["y"]], slips=1, blanks=0).y)
+    everyone, spouses = households(400)
+    copies = everyone[:133].assign(z=everyone.z.str.slice_replace(4, 5, "x"))
     found = hf.link(everyone, pd.concat([copies, spouses], ignore_index=True), one_to_one=True)
-    assert labels_of(found) >= {(at, at) for at in range(200)}
+    assert labels_of(found) == {(at, at) for at in range(133)}
