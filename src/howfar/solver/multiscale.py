@@ -49,7 +49,9 @@ _MOST_SQUEEZED, _FEW_AXES = 0.02, 3
 
 def _arc_counts(ground: Ground, level: Problem) -> tuple[int, int, int]:
     """How many arcs each point gets: at a coarse level, at the finest, and once that is solved."""
-    if size(level.x) * size(level.y) < _MANY_PAIRS or level.x["values"].shape[1] > 3:
+    if level.x["values"].shape[1] > _FEW_AXES:  # few sinks tie, and 16 arcs take a tenth longer
+        return 6, 8, 0 if ground.is_curved else 16
+    if size(level.x) * size(level.y) < _MANY_PAIRS:
         return (6, 8, 0) if ground.is_curved else (16, 16, 16)
     # Under a curved cost the coarse duals are a good guess. Along a ray, many sinks nearly tie.
     return (7, 10, 0) if ground.is_curved else (18, 24, 24)
