@@ -181,9 +181,8 @@ class _Ends(NamedTuple):
     """-1 if it is not among the rows that are compared."""
     is_known: np.ndarray
     """Whether the table had it before any condition left rows out."""
-    fit: tuple[bool, int]
-    """Whether the column or its file has the name that the costs give it, and how many ends it
-    knows."""
+    is_named: bool
+    """Whether the column or its file has the name that the costs give it."""
 
 
 def _ends_in(dataset: Dataset, labels: pl.Series, heading: Hashable) -> _Ends:
@@ -207,7 +206,7 @@ def _ends_in(dataset: Dataset, labels: pl.Series, heading: Hashable) -> _Ends:
     in_title = {word.removesuffix("s") for word in name_words(PurePath(dataset.title).stem)}
     is_named = fits[column][0] or bool(counts[column] and in_title & {*name_words(heading or "")})
     is_known = labels.is_in(whole[column].implode()).to_numpy()
-    return _Ends(rows.to_numpy(), is_known, (is_named, counts[column]))
+    return _Ends(rows.to_numpy(), is_known, is_named)
 
 
 def _routes(listed: _Listed, sheet: Sheet, sides: Sequence[Dataset], notes: Notes) -> Routes:
@@ -232,7 +231,7 @@ def _routes(listed: _Listed, sheet: Sheet, sides: Sequence[Dataset], notes: Note
     def fit(way: Sequence[_Ends]) -> tuple[int, bool, bool]:
         """How many names agree, and whether all routes, or any, lead this way."""
         leads = way[0].is_known & way[1].is_known
-        return way[0].fit[0] + way[1].fit[0], bool(leads.all()), bool(leads.any())
+        return way[0].is_named + way[1].is_named, bool(leads.all()), bool(leads.any())
 
     if fit(back) > fit(forward):
         notes.add(f"the routes lead from {sides[1].title} to {sides[0].title}")

@@ -96,9 +96,10 @@ def bare_numbers(cells: pl.Series) -> pl.Series:
 def are_prices(cells: pl.Series) -> bool:
     """Whether each cell is missing or an amount with a currency, and some are such amounts."""
     cells = cells.filter(~cells.str.to_lowercase().is_in(MISSING_MARKS))
+    if not (len(cells) and cells.str.contains(_CURRENCY).all()):
+        return False
     bare = bare_numbers(cells)
-    is_number = bare.str.contains(_PATTERNS["."]) | bare.str.contains(_PATTERNS[","])
-    return len(cells) > 0 and (is_number & cells.str.contains(_CURRENCY)).all()
+    return (bare.str.contains(_PATTERNS["."]) | bare.str.contains(_PATTERNS[","])).all()
 
 
 def could_be_number(cell: str) -> bool:

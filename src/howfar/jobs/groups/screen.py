@@ -132,9 +132,11 @@ def _screened(
 def _row(tally: Tally, group: int, names: tuple[str, str], batches: int) -> _Row:
     counts, moved, overlap, tests = tally.against_the_rest(group), np.nan, np.nan, 1
     as_far, usual = of_counts(*counts, batches)
-    ranked = replace(tally, ordered=tally.with_infinite or tally.ordered).samples(group)
+    samples = ranked = tally.samples(group)
+    if tally.with_infinite is not None:
+        ranked = replace(tally, ordered=tally.with_infinite).samples(group)
     ks = np.nan if ranked is None else kolmogorov_smirnov(*ranked)
-    if (samples := tally.samples(group)) is not None:
+    if samples is not None:
         moved, overlap = line.between_samples(*samples)
         # Bins hide a change inside the last one, which the Wasserstein distance sees.
         as_far, tests = min(as_far, of_samples(*samples, batches)), 2

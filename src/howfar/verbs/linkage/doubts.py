@@ -1,6 +1,8 @@
 """Two reasons why rows agree without being one thing: they are relatives, or it is chance."""
 
 import math
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from rapidfuzz.distance import OSA
@@ -35,9 +37,11 @@ def without_relatives(evidence: PairEvidence, chances: Floats) -> Floats:
     if len(records.fields) < 2:
         return chances
     rate = _error_rate(records, known, evidence.likeness[:, likely])
-    without_couples, chances = _without_couples(evidence, likely, chances[likely]), chances.copy()
+    disagreeing = cache(lambda field: _plainly_disagree(evidence, field, likely))
+    without_couples = _without_couples(evidence, likely, chances[likely], disagreeing)
+    chances = chances.copy()
     for at in (at for at, field in enumerate(records.fields) if field.identifies):
-        disagrees = _plainly_disagree(evidence, at, likely)
+        disagrees = disagreeing(at)
         errors = rate * known[at].sum()
         if not records.values[at].is_category:  # such as sex, which has no nicknames
             slips = known[at, ~disagrees & _are_slips(evidence, at, likely)].sum()
@@ -48,10 +52,13 @@ def without_relatives(evidence: PairEvidence, chances: Floats) -> Floats:
     return chances
 
 
-def _without_couples(evidence: PairEvidence, pairs: Indices, chances: Floats) -> Floats:
+def _without_couples(
+    evidence: PairEvidence, pairs: Indices, chances: Floats, disagreeing: Callable[[int], Flags]
+) -> Floats:
     """The chances, less where a birthday and a name both differ. Their headings play no part.
 
     The pairs that agree in the name show how often the date differs anyway, as a gift's does.
+    `disagreeing` gives the pairs that plainly disagree in a field.
     """
     fields, left = evidence.records.fields, chances.copy()
     dates = [at for at, field in enumerate(fields) if _spans_generations(field)]
@@ -63,7 +70,7 @@ def _without_couples(evidence: PairEvidence, pairs: Indices, chances: Floats) ->
     # One customer's orders over many years differ in the date and in the item.
     may_be_two = ~(evidence.likeness[naming][:, pairs] == 1).any(axis=0)
     for name in names:
-        disagrees = _plainly_disagree(evidence, name, pairs)
+        disagrees = disagreeing(name)
         for date in dates:
             known = chances * evidence.is_known[name, pairs] * evidence.is_known[date, pairs]
             differs = (known > 0) & (evidence.likeness[date, pairs] < 1)
