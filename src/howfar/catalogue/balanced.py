@@ -443,10 +443,11 @@ def _with_means(terms: list[Term], reference: Records, aligned: Aligned) -> list
     fixed: Mapping[Hashable, float] = aligned.options["scales"] or {}
     names = [term.name for term in terms]
     if not isinstance(fixed, Mapping):
-        raise HowfarError(Option("scales"), " takes a dict, with a number for each term's name")
+        raise HowfarError(f"{Option('scales')} takes a dict, with a number for each term's name")
     for name in fixed.keys() - {*names, *(aligned.layout.names or ())}:
-        problem = f" names {name!r}, which is no term; {suggestion(name, names)}"
-        raise HowfarError(Option("scales"), problem)
+        raise HowfarError(
+            f"{Option('scales')} names {name!r}, which is no term; {suggestion(name, names)}"
+        )
     if set(names) - fixed.keys():
         aligned.learn_from("the usual gap in each column")
     return [

@@ -192,18 +192,15 @@ class PackedBits(Bits):
     def form(self, aligned: Aligned) -> Form:
         if aligned.weighted or aligned.gaps or aligned.options.get("present") is not None:
             raise HowfarError(
-                Option("packed", True),
-                " takes no ",
-                Option("weights"),
-                ", no ",
-                Option("present"),
-                " and no missing cells",
+                f"{Option('packed', True)} takes no {Option('weights')}, no {Option('present')} "
+                "and no missing cells"
             )
         for side in aligned.sides:
             side.require_numbers("packed=True", "give bytes, as numpy.packbits makes them")
             if np.dtype(bool) in side.dtypes:
-                problem = f"{side.title} holds booleans, not bytes; leave out "
-                raise HowfarError(problem, Option("packed", True))
+                raise HowfarError(
+                    f"{side.title} holds booleans, not bytes; leave out {Option('packed', True)}"
+                )
             if side.dtypes != {np.dtype(np.uint8)}:
                 problem = "is {value}, and packed=True takes bytes, from 0 to 255"
                 side.refuse(lambda block: ~np.isin(block, range(256)), problem)
@@ -240,7 +237,7 @@ class FeatureBits(Bits):
             for value in present if isinstance(present, list | tuple | set) else [present]:
                 if str(value) not in names:
                     raise HowfarError(
-                        Option("present"), f" gives {value!r}, which no text column holds"
+                        f"{Option('present')} gives {value!r}, which no text column holds"
                     )
         coded = [at for at, column in enumerate(columns) if column.learned > _MOST_BITS]
         return cls(columns, [] if aligned.weighted else coded)

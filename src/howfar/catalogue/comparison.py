@@ -14,7 +14,7 @@ from howfar.catalogue.encoders import Aligned, Encoder, Form, each_once, look_pa
 from howfar.catalogue.pair import Formula, Pair, sum_of_both
 from howfar.core.arrays import Floats, Indices, Scores, sorted_unique
 from howfar.core.cache import Cache
-from howfar.core.messages import HowfarError, Message, Option
+from howfar.core.messages import HowfarError, Option
 from howfar.data.base import Items, as_labels
 from howfar.data.collecting import align
 from howfar.data.grid import Grid
@@ -199,8 +199,8 @@ def aligned_for(
 def _check_cells(records: Records, skips: bool, can_skip: bool) -> None:
     records.require_finite()
     if records.has_gaps and not skips:
-        way_out = Message(", or give the measure ", Option("missing", "skip")) if can_skip else ""
-        records.refuse(np.isnan, "is missing (NaN); fill it in or drop the row", way_out)
+        way_out = f", or give the measure {Option('missing', 'skip')}" if can_skip else ""
+        records.refuse(np.isnan, f"is missing (NaN); fill it in or drop the row{way_out}")
 
 
 def _require_known_bytes(measure: "RowMeasure", aligned: Aligned) -> None:
@@ -208,10 +208,8 @@ def _require_known_bytes(measure: "RowMeasure", aligned: Aligned) -> None:
     if "packed" not in measure.options and look_packed(aligned.y, takes_bits):
         raise HowfarError(
             f"the bytes of {aligned.y.title} may be packed bits or small numbers; for "
-            f"fingerprints, give the measure {measure.name if takes_bits else 'jaccard'} ",
-            Option("packed", True),
-            ", and for numbers, give ",
-            Option("packed", False),
+            f"fingerprints, give the measure {measure.name if takes_bits else 'jaccard'} "
+            f"{Option('packed', True)}, and for numbers, give {Option('packed', False)}"
         )
 
 

@@ -156,15 +156,12 @@ def spread_option(
         for name, value in setting.items():
             values[layout.position(name, Option(option))] = value
     elif setting is not None and layout.open_ended:
-        raise HowfarError(
-            "sets have no column order; give ", Option(option), " as a dict, by member"
-        )
+        raise HowfarError(f"sets have no column order; give {Option(option)} as a dict, by member")
     elif setting is not None:
         if len(setting) != len(values):
             raise HowfarError(
-                Option(option),
-                f" has {counted(len(setting), 'value')}, but {layout.title} has "
-                f"{counted(len(values), 'column')}; give one for each column",
+                f"{Option(option)} has {counted(len(setting), 'value')}, but {layout.title} has "
+                f"{counted(len(values), 'column')}; give one for each column"
             )
         values[:] = setting
     return values
@@ -338,7 +335,7 @@ def _kind(aligned: Aligned, position: int) -> Kind:
         kinds = " and ".join(f"a {kind.value} column in {title}" for kind, title in titles.items())
         name = aligned.x.column_name(position)
         raise HowfarError(
-            f"{name!r} is {kinds}; give it one kind, or list it in ", Option("nominal")
+            f"{name!r} is {kinds}; give it one kind, or list it in {Option('nominal')}"
         )
     return next(iter(titles), Kind.TEXT)
 
@@ -349,11 +346,8 @@ def _reading_of(aligned: Aligned, position: int, nominal: bool, asymmetric: bool
         presence = aligned.features_at(position)
         if len(presence.names) > 1:
             raise HowfarError(
-                f"column {name!r} is in ",
-                Option("asymmetric"),
-                ", but the reference does not hold just two values; say with ",
-                Option("present"),
-                " which one counts",
+                f"column {name!r} is in {Option('asymmetric')}, but the reference does not hold "
+                f"just two values; say with {Option('present')} which one counts"
             )
         return Coding(None, presence=presence)
     kind = None if nominal else _kind(aligned, position)

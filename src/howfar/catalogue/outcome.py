@@ -28,12 +28,15 @@ _START, _LEAST_WEIGHT, _FARTHEST = 4.0, 1e-3, 1000
 def _outcome_of(aligned: Aligned) -> Column:
     outcome, size = aligned.options["outcome"], len(aligned.learn_from("its weights"))
     if np.isscalar(outcome):
-        problem = " names a column, which these items lack; give a value for each row"
-        raise HowfarError(Option("outcome"), problem)
+        raise HowfarError(
+            f"{Option('outcome')} names a column, which these items lack; give a value for each row"
+        )
     column = as_column(outcome, Option("outcome"))
     if len(column) != size:
-        problem = f" has {counted(len(column), 'value')} for the {counted(size, 'row')} searched"
-        raise HowfarError(Option("outcome"), problem)
+        raise HowfarError(
+            f"{Option('outcome')} has {counted(len(column), 'value')} for the "
+            f"{counted(size, 'row')} searched"
+        )
     return column
 
 
@@ -105,9 +108,8 @@ def _sample(outcome: Column, terms: int, order: Indices) -> tuple[Indices, Indic
     has_nothing_shared = counts.max(initial=0) < 2 and not _is_quantity(outcome)
     if len(known) < _FEWEST_ROWS or np.count_nonzero(counts) < 2 or has_nothing_shared:
         raise HowfarError(
-            Option("outcome"),
-            f" needs at least {_FEWEST_ROWS} rows to learn from, with outcomes that differ and "
-            "that some rows share",
+            f"{Option('outcome')} needs at least {_FEWEST_ROWS} rows to learn from, with outcomes "
+            "that differ and that some rows share"
         )
     room = min(_MOST_GAPS, resources.current().memory // 8)
     most = min(_MOST_QUERIES, max(_FEWEST_ROWS, math.isqrt(2 * room // terms)))

@@ -34,16 +34,18 @@ def _coordinates(items: Records) -> Records:
     if items.is_sparse:
         items = Grid(title=items.title, array=items.numbers(slice(None)))
     items.require_numbers("a place", "give degrees as decimal numbers")
-    reach = max(-items.extent[0], items.extent[1])
-    if reach > 90:
+    farthest = max(min(items.extent[0], 0), max(items.extent[1], 0), key=abs)
+    if abs(farthest) > 90:
         items.refuse(
             lambda block: (np.abs(block) > 90) & [True, False],
             "is {value}, but a latitude is from -90 to 90; are latitude and longitude swapped, "
             "or not in degrees, or does it mean missing?",
         )
-    if reach > MOST_LONGITUDE:
-        problem = "is {value}, which is no longitude; if it means missing, give "
-        items.refuse(lambda block: np.abs(block) > MOST_LONGITUDE, problem, Option("na", "{value}"))
+    if abs(farthest) > MOST_LONGITUDE:
+        way_out = "if it means missing, give " + Option("na", f"{farthest:g}")
+        items.refuse(
+            lambda block: block == farthest, f"is {{value}}, which is no longitude; {way_out}"
+        )
     names = ("latitude", "longitude")
     return items if items.names == names else replace(items, names=names)
 
@@ -87,10 +89,8 @@ class Sphere(Encoder):
         unit, radius = aligned.options["unit"], aligned.options["radius"]
         if unit == "rad" and radius is not None:
             raise HowfarError(
-                Option("radius"),
-                f" has no effect on {aligned.name} in radians; give ",
-                Option("unit"),
-                " as well",
+                f"{Option('radius')} has no effect on {aligned.name} in radians; give "
+                f"{Option('unit')} as well"
             )
         return _on_sphere(1 if unit == "rad" else radius or EARTH_RADIUS / KILOMETRES[unit])
 

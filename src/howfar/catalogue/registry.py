@@ -134,7 +134,7 @@ def _require_a_taker(chosen: Measure, option: str) -> None:
         raise HowfarError(f"{whose} has no option {option!r}; {suggestion(option, known)}")
     if not isinstance(chosen, Unnamed):
         raise HowfarError(
-            f"{chosen.name} has no option ", Option(option), f"; it is for {listing(takers, 12)}"
+            f"{chosen.name} has no option {Option(option)}; it is for {listing(takers, 12)}"
         )
 
 

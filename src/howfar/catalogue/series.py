@@ -134,8 +134,8 @@ class Warping(Comparison):
                 names = one.row_name(int(longer.argmax())), other.row_name(int(shorter.argmin()))
                 raise HowfarError(
                     f"series {names[0]} has {longer.max():,} points and {names[1]} has "
-                    f"{shorter.min():,}, so no path lies within the window; give at least ",
-                    Option("window", int(gap)),
+                    f"{shorter.min():,}, so no path lies within the window; give at least "
+                    f"{Option('window', int(gap))}"
                 )
 
     def scoring(self, goal: Goal) -> Scoring:

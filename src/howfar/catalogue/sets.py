@@ -57,7 +57,7 @@ class SetMeasure(Measure):
     def configured(self, options: Mapping[str, Any]) -> Self:
         measure = super().configured(options)
         if not isinstance(ground := measure.ground, RowMeasure | Unnamed) or ground.range[0] < 0:
-            raise HowfarError(Option("ground"), f" must be a distance between rows, not {ground!r}")
+            raise HowfarError(f"{Option('ground')} must be a distance between rows, not {ground!r}")
         if measure.order == float("inf"):
             raise HowfarError(f"the order p of {self.name} must be finite")
         return measure

@@ -25,8 +25,8 @@ from howfar.cli.commands.normalize import normalize
 from howfar.cli.commands.pairs import pairs
 from howfar.cli.commands.search import search
 from howfar.cli.options import Commands, showing, with_groups
-from howfar.cli.terminal import say, transcript
-from howfar.core.messages import LOGGER, HowfarError, HowfarWarning
+from howfar.cli.terminal import as_flag, say, transcript
+from howfar.core.messages import LOGGER, HowfarError, HowfarWarning, option_spelling
 from howfar.engine.kernels.jit import cache_folder
 
 _QUIET_SECONDS = 24 * 3600
@@ -72,8 +72,7 @@ def _root(
 
 
 def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
-    text = message.args[0] if isinstance(message, HowfarWarning) else str(message)
-    say(text, "warning: ")
+    say(str(message), "warning: ")
 
 
 def _print_note(record: logging.LogRecord) -> bool:
@@ -82,25 +81,28 @@ def _print_note(record: logging.LogRecord) -> bool:
 
 
 @contextmanager
-def _printing_notes() -> Iterator[None]:
+def _speaking() -> Iterator[None]:
+    """Within the block, the library's notes are printed at once, and name options as flags."""
     LOGGER.setLevel(logging.INFO)
     LOGGER.addFilter(_print_note)
+    spelling = option_spelling.set(as_flag)
     try:
         yield
     finally:
+        option_spelling.reset(spelling)
         LOGGER.removeFilter(_print_note)
         LOGGER.setLevel(logging.NOTSET)
 
 
 def run(arguments: Sequence[str]) -> int:
     transcript.arguments, transcript.notes = list(arguments), []
-    with warnings.catch_warnings(action="always", category=HowfarWarning), _printing_notes():
+    with warnings.catch_warnings(action="always", category=HowfarWarning), _speaking():
         warnings.showwarning = _print_warning
         try:
             status = app(list(arguments) or ["--help"], prog_name="howfar", standalone_mode=False)
             return int(status or 0)
         except HowfarError as error:
-            problem: str = error.message
+            problem = str(error)
         except typer.TyperException as error:
             problem = error.format_message()
         except MemoryError:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from howfar.core.messages import Message, Option
 from howfar.io.formats.write import delimited, in_pieces
 from howfar.results.base import cell_text
 
@@ -27,22 +26,17 @@ transcript = Transcript()
 
 def say(message: str, prefix: str = "") -> None:
     """Print a note, unless it has been printed already."""
-    text = cell_text(spelled(message))
+    text = cell_text(message)
     if text not in transcript.notes:
         transcript.notes.append(prefix + text)
         print(f"howfar: {prefix}{text}", file=sys.stderr)
 
 
-def spelled(message: str) -> str:
-    """A message of the library's, with its options as flags."""
-    return message.spelled(_flag) if isinstance(message, Message) else message
-
-
-def _flag(option: Option) -> str:
-    name, value = option.name.replace("_", "-"), option.value
+def as_flag(name: str, value: object) -> str:
+    """An option of the library's, as it is typed in the command."""
     if value is False:
-        return f"--no-{name}"
-    flag = _FLAG_OF.get(option.name, f"--{name}")
+        return f"--no-{name.replace('_', '-')}"
+    flag = _FLAG_OF.get(name, f"--{name.replace('_', '-')}")
     if value is None or value is True:
         return flag
     return f"{flag}={value}" if str(value).startswith("-") else f"{flag} {shlex.quote(str(value))}"

@@ -11,7 +11,7 @@ import numpy as np
 from howfar.cli.delivery import deliver, render, table_of_groups, write_all
 from howfar.cli.evidence import copying_evidence
 from howfar.cli.options import Output
-from howfar.cli.terminal import say, spelled, transcript
+from howfar.cli.terminal import say, transcript
 from howfar.core.arrays import Indices
 from howfar.core.messages import HowfarError, counted, listing, shortened
 from howfar.jobs.copying.results import CopiedTexts, Copying, Verdict
@@ -79,7 +79,7 @@ def _page(verdict: Verdict, pairs: Indices) -> tuple[str, dict[str, Any]]:
         for ends in (verdict.left, verdict.right)
     ]
     content: dict[str, Any] = {
-        "notes": [cell_text(spelled(note)) for note in verdict.public_notes],
+        "notes": list(map(cell_text, verdict.public_notes)),
         "examined": f"{verdict.examined:,}",
         "further": [f"{cell_text(a)} and {cell_text(b)}" for a, b in zip(*names, strict=True)],
     }

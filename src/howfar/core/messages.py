@@ -3,9 +3,10 @@
 import difflib
 import logging
 import os
+import re
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextvars import ContextVar
 from inspect import currentframe
 from typing import Self
 
@@ -13,42 +14,26 @@ LOGGER = logging.getLogger("howfar.notes")
 """Gets each note when it is made, so that the command can print it before a long wait."""
 
 
-@dataclass(frozen=True)
-class Option:
-    """An option that a message names, perhaps with a value. Each door spells it in its own way."""
-
-    name: str
-    value: object = None
-
-    def __str__(self) -> str:
-        return f"{self.name}=" if self.value is None else f"{self.name}={self.value!r}"
+def as_keyword(name: str, value: object) -> str:
+    return f"{name}=" if value is None else f"{name}={value!r}"
 
 
-class Message(str):
-    """A sentence whose options are kept as data. As a string, it spells them as keywords."""
-
-    parts: tuple[str | Option, ...]
-
-    def __new__(cls, *parts: str | Option) -> Self:
-        message = super().__new__(cls, "".join(map(str, parts)))
-        message.parts = tuple(
-            inner
-            for part in parts
-            for inner in (part.parts if isinstance(part, Message) else [part])
-        )
-        return message
-
-    def spelled(self, spell: Callable[[Option], str]) -> str:
-        """The sentence, with each option as `spell` writes it."""
-        return "".join(spell(part) if isinstance(part, Option) else part for part in self.parts)
+option_spelling: ContextVar[Callable[[str, object], str]] = ContextVar(
+    "howfar_option_spelling", default=as_keyword
+)
+"""How the user writes an option. The command sets it to give flags."""
 
 
-def options_joined(names: Iterable[str], word: str = "and") -> Message:
+class Option(str):
+    """An option, perhaps with a value, as a message names it: `dates=` or `--dates`."""
+
+    def __new__(cls, name: str, value: object = None) -> Self:
+        return super().__new__(cls, option_spelling.get()(name, value))
+
+
+def options_joined(names: Iterable[str], word: str = "and") -> str:
     """The options in a row, as in: same= and among=."""
-    parts: list[str | Option] = []
-    for name in names:
-        parts += [f" {word} ", Option(name)]
-    return Message(*parts[1:])
+    return f" {word} ".join(map(Option, names))
 
 
 class HowfarError(ValueError):
@@ -63,13 +48,9 @@ class HowfarError(ValueError):
     ['within', 'at_least', 'top']
     """
 
-    def __init__(self, *parts: str | Option) -> None:
-        self.message = Message(*parts)
-        super().__init__(self.message)
-
     @property
     def options(self) -> list[str]:
-        return [part.name for part in self.message.parts if isinstance(part, Option)]
+        return re.findall(r"(?<!\S)([a-z_]+)=", str(self))
 
 
 class HowfarWarning(UserWarning):
@@ -80,13 +61,13 @@ class HowfarWarning(UserWarning):
     """
 
 
-def warn(*parts: str | Option) -> None:
+def warn(message: str) -> None:
     """Warn from the caller's line, however deep in the package the cause was found."""
     package = os.path.dirname(os.path.dirname(__file__)) + os.sep
     frame, level = currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(Message(*parts), HowfarWarning, stacklevel=level)
+    warnings.warn(message, HowfarWarning, stacklevel=level)
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:
@@ -131,26 +112,25 @@ class Notes:
 
     def __init__(self, *earlier: "Notes", is_logged: bool = True) -> None:
         self.is_logged = is_logged
-        self.is_omission: dict[Message, bool] = {}
+        self.is_omission: dict[str, bool] = {}
         self.columns: set[Hashable] = set()
         """Those that a note has named as left out."""
         for notes in earlier:
             self.is_omission |= notes.is_omission
 
-    def add(self, *parts: str | Option, is_omission: bool = False) -> None:
-        message = Message(*parts)
+    def add(self, message: str, is_omission: bool = False) -> None:
         if message not in self.is_omission:
             self.is_omission[message] = is_omission
             if self.is_logged:
                 LOGGER.info(message)
 
-    def add_all(self, messages: Iterable[Message]) -> None:
+    def add_all(self, messages: Iterable[str]) -> None:
         for message in messages:
             self.add(message)
 
-    def omit(self, *parts: str | Option) -> None:
+    def omit(self, message: str) -> None:
         """Note that rows or columns were left out which the user may expect to count."""
-        self.add(*parts, is_omission=True)
+        self.add(message, is_omission=True)
 
     @property
     def has_omissions(self) -> bool:
@@ -162,5 +142,5 @@ class Notes:
             if is_omission:
                 warn(message)
 
-    def __iter__(self) -> Iterator[Message]:
+    def __iter__(self) -> Iterator[str]:
         return iter(self.is_omission)

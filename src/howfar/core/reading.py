@@ -134,9 +134,7 @@ def decode(raw: bytes, title: str, encoding: str | None = None, is_html: bool = 
     encodings = ["utf-8", declared or "windows-1252", "windows-1252"]
     text = UnicodeDammit(raw, user_encodings=encodings).unicode_markup or ""
     if "\0" in text:
-        raise HowfarError(
-            f"{title} is not text, or needs ", Option("encoding"), " (such as utf-16-le)"
-        )
+        raise HowfarError(f"{title} is not text, or needs {Option('encoding')} (such as utf-16-le)")
     return text
 
 

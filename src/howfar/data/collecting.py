@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.core.arrays import file_under, is_read_only
-from howfar.core.messages import HowfarError, Option, counted
+from howfar.core.messages import HowfarError, counted
 from howfar.core.resources import require_memory
 from howfar.data.base import Items, Labels, as_labels, is_dataset, is_frame
 from howfar.data.columns import Column
@@ -65,7 +65,7 @@ def has_named_columns(value: Any) -> bool:
     return is_table(value)
 
 
-def unwrapped(value: Any, title: str | Option) -> Any:
+def unwrapped(value: Any, title: str) -> Any:
     """A tensor, or anything else with an array protocol, as a NumPy array. All else as it is."""
     if not (hasattr(value, "__array__") or hasattr(value, "__dlpack__")):
         return value
@@ -76,7 +76,7 @@ def unwrapped(value: Any, title: str | Option) -> Any:
         return np.asanyarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
     except (TypeError, RuntimeError, BufferError) as error:
         raise HowfarError(
-            title, f" cannot be read as an array ({error}); bring it to the CPU, as float32"
+            f"{title} cannot be read as an array ({error}); bring it to the CPU, as float32"
         ) from None
 
 
@@ -142,7 +142,7 @@ def as_record(row: Any, title: str) -> Records:
     return _from_rows([cells], title, None)
 
 
-def as_column(values: Any, name: str | Option) -> Column:
+def as_column(values: Any, name: str) -> Column:
     """One value for each row: weights, labels, or a sample."""
     if isinstance(values, Column):
         return values
@@ -153,7 +153,7 @@ def as_column(values: Any, name: str | Option) -> Column:
     if isinstance(values := unwrapped(values, name), np.ndarray) and values.ndim == 1:
         return Column.from_array(0, np.asarray(values), np.ma.getmaskarray(values))
     if not _is_row(values) or getattr(values, "ndim", 1) != 1 or hasattr(values, "columns"):
-        raise HowfarError(name, " must be a flat sequence, with one value for each row")
+        raise HowfarError(f"{name} must be a flat sequence, with one value for each row")
     return Column.from_objects(0, list(values))
 
 
@@ -170,7 +170,7 @@ def as_columns(values: Any, title: str) -> Records:
     return as_records(values, title)
 
 
-def column_for(records: Records, argument: Any, option: str | Option) -> tuple[Column, int | None]:
+def column_for(records: Records, argument: Any, option: str) -> tuple[Column, int | None]:
     """The column that an option names, and its position; or the values that it gives by row."""
     if isinstance(argument, str) or not isinstance(argument, Iterable | Column):
         position = records.position(argument, option)
@@ -178,7 +178,7 @@ def column_for(records: Records, argument: Any, option: str | Option) -> tuple[C
     column = as_column(argument, option)
     if len(column.values) != len(records):
         count = counted(len(column.values), "value")
-        raise HowfarError(option, f" has {count} for {counted(len(records), 'row')}")
+        raise HowfarError(f"{option} has {count} for {counted(len(records), 'row')}")
     return column, None
 
 

@@ -306,9 +306,8 @@ def _chosen_value(present: Any, name: Hashable, values: Sequence[Any]) -> Any:
     chosen = _first_among(values, [present[name]])
     if chosen is None and len(values) > 1:
         raise HowfarError(
-            Option("present"),
-            f" gives {present[name]!r} for column {name!r}, which never holds it; "
-            + suggestion(present[name], values),
+            f"{Option('present')} gives {present[name]!r} for column {name!r}, which never holds "
+            f"it; {suggestion(present[name], values)}"
         )
     return present[name] if chosen is None else chosen
 
@@ -343,8 +342,7 @@ def features(
     elif not has_reference:
         raise HowfarError(
             f"column {name!r} is text, and two rows do not tell which of its values mean present; "
-            "give the measure reference= (the whole table) or ",
-            Option("present"),
+            f"give the measure reference= (the whole table) or {Option('present')}"
         )
     elif len(seen) == 2:
         rarer, commoner = sorted(seen, key=lambda code: tally[code])

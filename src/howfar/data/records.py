@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from howfar.core import resources
 from howfar.core.arrays import Flags, Rows
-from howfar.core.messages import HowfarError, Message, Option, counted, listing, suggestion
+from howfar.core.messages import HowfarError, counted, listing, suggestion
 from howfar.data.base import Items, Labels, joined_labels
 from howfar.data.columns import Column, Kind, join_columns
 
@@ -170,7 +170,7 @@ class Records(Items, ABC):
     def has_gaps(self) -> bool:
         return not self.is_finite and self.extent[2]
 
-    def refuse(self, is_bad: CellTest, *problem: str | Option) -> None:
+    def refuse(self, is_bad: CellTest, problem: str) -> None:
         """Raise for the first cell that is bad, if any. `problem` may mention its {value}."""
 
         def look(block: NDArray[Any]) -> tuple[int, list[tuple[int, int, float]]]:
@@ -181,17 +181,13 @@ class Records(Items, ABC):
         for size, bad in self.survey(look):
             if bad:
                 row, position, value = bad[0]
-                raise self._refusal(start + row, position, value, Message(*problem))
+                raise self._refusal(start + row, position, value, problem)
             start += size
 
-    def _refusal(self, row: int, position: int, value: float, problem: Message) -> HowfarError:
-        parts = [
-            part.replace("{value}", f"{value:g}")
-            if isinstance(part, str)
-            else replace(part, value=f"{value:g}" if part.value == "{value}" else part.value)
-            for part in problem.parts
-        ]
-        return HowfarError(f"{self.place(row, position)} ", *parts)
+    def _refusal(self, row: int, position: int, value: float, problem: str) -> HowfarError:
+        return HowfarError(
+            f"{self.place(row, position)} " + problem.replace("{value}", f"{value:g}")
+        )
 
     def refuse_negatives(self, problem: str) -> None:
         if self.extent[0] < 0:
@@ -212,13 +208,13 @@ class Records(Items, ABC):
     def place(self, row: int, position: int) -> str:
         return f"row {self.row_name(row)}, column {self.column_name(position)!r} of {self.title}"
 
-    def position(self, name: Hashable, option: str | Option) -> int:
+    def position(self, name: Hashable, option: str) -> int:
         """Where the column is that an option names: by name, or in an array by number."""
         names = range(self.shape[1]) if self.names is None else self.names
         if name not in names:
             raise HowfarError(
-                option,
-                f" names the column {name!r}, which {self.title} lacks; {suggestion(name, names)}",
+                f"{option} names the column {name!r}, which {self.title} lacks; "
+                f"{suggestion(name, names)}"
             )
         return list(names).index(name)
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from howfar.core.arrays import Floats, Rows, sorted_unique
-from howfar.core.messages import HowfarError, Message, Option
+from howfar.core.messages import HowfarError
 from howfar.data.base import Labels, joined_labels
 from howfar.data.columns import Column, loses_digits, residues_of
 from howfar.data.grid import Grid
@@ -62,12 +62,12 @@ class SparseRows(Records):
             stored = np.append(stored, stored.dtype.type(0))
         return Grid(title=self.title, array=stored[:, None]).extent
 
-    def refuse(self, is_bad: CellTest, *problem: str | Option) -> None:
+    def refuse(self, is_bad: CellTest, problem: str) -> None:
         if (bad := is_bad(self.matrix.data.astype(np.float64))).any():
             entry = bad.argmax()
             row = int(np.searchsorted(self.matrix.indptr, entry, "right")) - 1
             position, value = self.matrix.indices[entry], self.matrix.data[entry]
-            raise self._refusal(row, position, value, Message(*problem))
+            raise self._refusal(row, position, value, problem)
 
     def _with(self, rows: Rows, positions: Sequence[int] | None) -> Self:
         matrix = self.matrix[rows] if positions is None else self.matrix[:, list(positions)]

@@ -207,10 +207,8 @@ class Index(Storage):
         ]
         if changed_ids and not replace:
             raise HowfarError(
-                "the index has other values under the id "
-                f"{listing(list(map(repr, changed_ids)))}; ",
-                Option("replace", True),
-                " puts the new ones in their place",
+                f"the index has other values under the id {listing(list(map(repr, changed_ids)))}; "
+                f"{Option('replace', True)} puts the new ones in their place"
             )
         if is_unchanged.any():
             added = added.take(np.delete(np.arange(len(added)), new[is_unchanged]))

@@ -168,9 +168,8 @@ class StoredDataset(Items):
         for option, value in incoming.options.given(*_KIND_OPTIONS).items():
             if value != getattr(stored.options, option):
                 raise HowfarError(
-                    "the index keeps how its columns are read; leave out ",
-                    Option(option),
-                    ", or make it anew",
+                    f"the index keeps how its columns are read; leave out {Option(option)}, or "
+                    "make it anew"
                 )
         return incoming
 
@@ -183,9 +182,8 @@ class StoredDataset(Items):
         if incoming.options.where or (incoming.texts is not None and not incoming.options.text):
             return added, []
         incoming.log.add(
-            f"the index takes only rows where {' and '.join(where)}; ",
-            Option("where"),
-            " gives another condition",
+            f"the index takes only rows where {' and '.join(where)}; {Option('where')} gives "
+            "another condition"
         )
         conditions = [parse(text, "where", [incoming.sheet]) for text in where]
         meets = meeting(incoming.reader, conditions, incoming.log, may_keep_none=True)

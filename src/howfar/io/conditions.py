@@ -12,7 +12,6 @@ import polars as pl
 from howfar.core.arrays import Flags
 from howfar.core.messages import (
     HowfarError,
-    Message,
     Notes,
     Option,
     counted,
@@ -62,8 +61,8 @@ def parse(text: str, option: str, sheets: Sequence[Sheet]) -> Condition:
         readings.append(Condition(option, column, _SAME_AS.get(match[0], match[0]), value))
     if not readings:
         raise HowfarError(
-            Option(option),
-            f" takes COLUMN=VALUE, not {text!r}; in a shell, put one with < or > in quotes",
+            f"{Option(option)} takes COLUMN=VALUE, not {text!r}; in a shell, put one with < or > "
+            "in quotes"
         )
     known = (
         reading for reading in readings if any(sheet.found([reading.column]) for sheet in sheets)
@@ -91,8 +90,8 @@ def meeting(
     kept, title = np.logical_and.reduce(list(groups.values())), reader.sheet.title
     options = options_joined(dict.fromkeys(condition.option for condition in conditions))
     if not (kept.any() or may_keep_none):
-        raise HowfarError(f"no row of {title} meets every ", options)
-    notes.add(options, f" keeps {kept.sum():,} of the {counted(len(kept), 'row')} of {title}")
+        raise HowfarError(f"no row of {title} meets every {options}")
+    notes.add(f"{options} keeps {kept.sum():,} of the {counted(len(kept), 'row')} of {title}")
     return kept
 
 
@@ -104,9 +103,9 @@ class _Test(NamedTuple):
     condition: Condition
     notes: Notes
 
-    def _about_column(self, *parts: str | Option) -> Message:
-        column = f": column {self.name!r} of {self.reader.sheet.title} "
-        return Message(Option(self.condition.option), column, *parts)
+    def _about_column(self, problem: str) -> str:
+        column = f"column {self.name!r} of {self.reader.sheet.title}"
+        return f"{Option(self.condition.option)}: {column} {problem}"
 
     def holds(self, may_keep_none: bool) -> Flags:
         """Which rows pass. A missing cell does only if the condition asks for its very spelling."""
@@ -117,8 +116,8 @@ class _Test(NamedTuple):
         matches = self._containing(column) if sign == "~" else self._equal(column)
         if not (matches.any() or may_keep_none):
             problem = self._about_column(
-                f"never {'contains' if sign == '~' else 'holds'} {value!r}; ",
-                suggestion(value, column.categories[:10_000]),
+                f"never {'contains' if sign == '~' else 'holds'} {value!r}; "
+                f"{suggestion(value, column.categories[:10000])}"
             )
             if sign != "!=":
                 raise HowfarError(problem)
@@ -189,10 +188,8 @@ class _Test(NamedTuple):
         for category, ends in zip(column.categories, ranges, strict=True):
             if ends is None or compare(ends[0], limit[0]) != compare(ends[1], limit[0]):
                 why = f"which lies on both sides of {wanted}" if ends else "which is no number"
-                way_out = "; ask for its values with =, or give it to "
-                raise HowfarError(
-                    self._about_column(f"holds text, {category!r}, {why}{way_out}", Option("na"))
-                )
+                way_out = f"ask for its values with =, or give it to {Option('na')}"
+                raise HowfarError(self._about_column(f"holds text, {category!r}, {why}; {way_out}"))
             holds.append(compare(ends[0], limit[0]))
         return _by_category(column, holds)
 

@@ -165,8 +165,8 @@ class Dataset(Items):
         positions = np.flatnonzero([str(candidate) == str(label) for candidate in labels.tolist()])
         if len(positions) > 1:
             raise HowfarError(
-                f"{len(positions)} rows of {self.title} are labelled {label!r}; use another ",
-                Option("id"),
+                f"{len(positions)} rows of {self.title} are labelled {label!r}; use another "
+                f"{Option('id')}"
             )
         if not len(positions):
             raise HowfarError(

@@ -253,11 +253,13 @@ class _Opened:
         if self.options.text and self.texts is None:
             self.texts = texts.from_columns(reader)
             if self.options.by_folder:
-                self.notes.omit(Option("by_folder"), " has no effect on a table")
+                self.notes.omit(f"{Option('by_folder')} has no effect on a table")
         if self.texts is None:
             for option in self.options.given(*TERM_OPTIONS, "by_folder"):
-                way_out = " is for documents; give a folder, or name the column in "
-                raise HowfarError(Option(option), way_out, Option("text"))
+                raise HowfarError(
+                    f"{Option(option)} is for documents; give a folder, or name the column in "
+                    f"{Option('text')}"
+                )
         recipe = _recipe(reader, searched, before, is_text=self.texts is not None)
         dataset: Dataset = dataset_of(reader, recipe, self.notes, self.texts)
         dataset.files = self.files
@@ -277,15 +279,16 @@ class _Opened:
         has_texts = self.texts is not None or bool(options.text)
         if searched.texts is not None and not has_texts:
             if not searched.options.text:
-                problem = f"{sheet.title} is a table; say which column holds the texts, with "
-                raise HowfarError(problem, Option("text"))
+                raise HowfarError(
+                    f"{sheet.title} is a table; say which column holds the texts, with "
+                    f"{Option('text')}"
+                )
             names = column_names(searched.options.text, [sheet], "text")
             options = replace(options, text=tuple(names))
         if searched.texts is None and has_texts:
             raise HowfarError(
                 f"{searched.title} has rows, and {sheet.title} has texts; for a table of texts, "
-                "name the column in ",
-                Option("text"),
+                f"name the column in {Option('text')}"
             )
         if options.id is None and searched.options.id is not None:
             options = replace(options, id=sheet.find(searched.options.id))
@@ -365,11 +368,8 @@ def _filter_rows(
         in_all = [c.column for c in shared if all(sheet.found([c.column]) for sheet in sheets)]
         if in_all and side is not opened[-1]:
             side.notes.add(
-                f"both files have {listing(list(dict.fromkeys(in_all)))}, so ",
-                Option("where"),
-                " filters both; ",
-                options_joined(["where_first", "where_second"], "or"),
-                " filters one",
+                f"both files have {listing(list(dict.fromkeys(in_all)))}, so {Option('where')} "
+                f"filters both; {options_joined(['where_first', 'where_second'], 'or')} filters one"
             )
         clauses = [(text, option) for option, listed in by_option.items() for text in listed]
         alone.append([parse(text, option, [side.sheet]) for text, option in clauses])
@@ -457,9 +457,8 @@ def typed_places(places: Any) -> Dataset:
     points = list(map(parse_point, typed))
     if None in points:
         raise HowfarError(
-            Option("at"),
-            " takes LATITUDE,LONGITUDE in degrees, such as 46.9,7.4, not "
-            f"{typed[points.index(None)]!r}",
+            f"{Option('at')} takes LATITUDE,LONGITUDE in degrees, such as 46.9,7.4, not "
+            f"{typed[points.index(None)]!r}"
         )
     degrees = pl.DataFrame(points, ["latitude", "longitude"], orient="row")
     as_typed = ReadOptions(not_na=("0",))  # whoever types 0,0 means it

@@ -122,9 +122,8 @@ def _orders(ordinal: Any) -> dict[Hashable, list[Any]]:
     for name, values in orders.items():
         if len(set(values)) < max(2, len(values)):
             raise HowfarError(
-                Option("ordinal"),
-                " takes a column and two or more different values, as in size=S,M,L, but "
-                f"{name!r} has {values}",
+                f"{Option('ordinal')} takes a column and two or more different values, as in "
+                f"'size=S,M,L', but {name!r} has {values}"
             )
     return orders
 

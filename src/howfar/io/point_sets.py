@@ -114,7 +114,7 @@ class PointSet:
             try:
                 groups[label] = cls(points.take(rows), group_masses)
             except HowfarError as error:
-                raise HowfarError(f"in the group {label!r}, ", error.message) from None
+                raise HowfarError(f"in the group {label!r}, {error}") from None
         return groups
 
 
@@ -184,7 +184,7 @@ def _as_point_sets(collection: Any, title: str) -> Runs:
         try:
             sets.append(entry if isinstance(entry, PointSet) else PointSet(entry))
         except HowfarError as error:
-            raise HowfarError(f"in {name}, ", error.message) from None
+            raise HowfarError(f"in {name}, {error}") from None
     runs = replace(runs, starts=np.cumsum([0, *map(len, sets)]))
     name_point = partial(_name_point, runs, [point_set.records.labels for point_set in sets])
     points = _concatenate([point_set.records for point_set in sets], runs)
@@ -231,9 +231,8 @@ def _masses(rows: Records, edges: Sequence[float]) -> Floats:
     rows.require_numbers("a histogram", "leave the column out")
     if len(rows) and rows.shape[1] != len(edges) - 1:
         raise HowfarError(
-            f"{rows.title} has {counted(rows.shape[1], 'column')}, so ",
-            Option("bins"),
-            f" takes {rows.shape[1] + 1} edges, and not {len(edges)}",
+            f"{rows.title} has {counted(rows.shape[1], 'column')}, so {Option('bins')} takes "
+            f"{rows.shape[1] + 1} edges, and not {len(edges)}"
         )
     rows.refuse(lambda block: ~(block >= 0) | np.isinf(block), "is {value}, which is no count")
     masses = rows.numbers(slice(None))
@@ -275,9 +274,7 @@ def require_samples(sets: Any) -> None:
     if np.allclose(totals, totals[0], 1e-6, 0) or (are_counts and not is_listed):
         raise HowfarError(
             "these rows may be histograms or samples. For histograms, give the measure their edges "
-            "in ",
-            Option("bins"),
-            "; for samples, pass each as hf.PointSet(row)",
+            f"in {Option('bins')}; for samples, pass each as hf.PointSet(row)"
         )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from howfar.core.arrays import Indices
-from howfar.core.messages import HowfarError, Message, Option, suggestion
+from howfar.core.messages import HowfarError, Option, suggestion
 from howfar.data.base import Labels, name_of
 from howfar.data.columns import Column
 from howfar.data.grid import Grid
@@ -112,7 +112,7 @@ class Sheet:
     lines: Indices | None = None
     """Each row's line in the file, where that is how a person would look for it."""
     separator: str | None = None
-    notes: list[Message] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     repeated: dict[str, list[str]] = field(default_factory=dict)
     """Names that several columns have, and what those are called here, such as "points (2)"."""
     index: Sequence[Hashable] = ()
@@ -197,9 +197,7 @@ class Sheet:
                 places = [str(at + 1) for at, column in enumerate(self.columns) if column in copies]
                 raise HowfarError(
                     f"columns {' and '.join(places)} of {self.title} are all named {name!r}; "
-                    "rename them, give them to ",
-                    Option("exclude"),
-                    f", or name one as {copies[0]!r}",
+                    f"rename them, give them to {Option('exclude')}, or name one as {copies[0]!r}"
                 )
 
     def place(self, row: int, name: Hashable) -> str:
@@ -221,7 +219,7 @@ def require_column(sheets: Sequence[Sheet], name: Hashable, option: str) -> None
         known = [column for sheet in sheets for column in sheet.columns]
         where = " or ".join(dict.fromkeys(sheet.title for sheet in sheets))
         raise HowfarError(
-            Option(option), f": there is no column {name!r} in {where}; {suggestion(name, known)}"
+            f"{Option(option)}: there is no column {name!r} in {where}; {suggestion(name, known)}"
         )
 
 

@@ -29,9 +29,9 @@ def from_disk(
     others = [Path(source) for source in all_sources if isinstance(source, str | os.PathLike)]
     if len(others) == len(all_sources) and all(map(is_document, others)):
         for option in options.given("text", *_FOR_TABLES):
-            raise HowfarError(Option(option), " names columns, which a folder of documents lacks")
+            raise HowfarError(f"{Option(option)} names columns, which a folder of documents lacks")
         for option in options.given(*_FOR_CELLS):
-            notes.omit(Option(option), " has no effect on documents")
+            notes.omit(f"{Option(option)} has no effect on documents")
     # A template or an archive may lie inside the folder.
     files = listed_files([path], [*others, *template_paths(options.ignore)])
     paths, is_open = paths_of(files), options.token is None and options.language is None

@@ -195,10 +195,10 @@ def link(
     """
     if at_least is not None and not (isinstance(at_least, Real) and 0 < float(at_least) <= 1):
         raise HowfarError(
-            Option("at_least"), f" is a chance, over 0 and at most 1, not {at_least!r}"
+            f"{Option('at_least')} is a chance, over 0 and at most 1, not {at_least!r}"
         )
     if one_to_one and b is None:
-        raise HowfarError(Option("one_to_one"), " is for two tables")
+        raise HowfarError(f"{Option('one_to_one')} is for two tables")
     least = 0.5 if at_least is None else at_least * (1 - 1e-9)
     plan = prepare([a, b], None, Purpose.LINKING, PairConstraints(same))
     tables, linked = [side.items for side in plan.operands], linkage(plan, least)

@@ -47,12 +47,14 @@ def compare(
     if not are_groups and (rows is not None or are_single):
         return SideBySide(_items(datasets, measure, rows))
     if isinstance(datasets[-1], TextDataset):
-        raise HowfarError("say which two documents to compare, by their labels in ", Option("rows"))
+        raise HowfarError(
+            f"say which two documents to compare, by their labels in {Option('rows')}"
+        )
     if rows is None and are_groups:
-        raise HowfarError("say which two groups to compare, by their names in ", Option("rows"))
+        raise HowfarError(f"say which two groups to compare, by their names in {Option('rows')}")
     if rows is None and y is None:
         raise HowfarError(
-            "say what to compare: a second file, ", Option("rows"), " or ", Option("clusterings")
+            f"say what to compare: a second file, {Option('rows')} or {Option('clusterings')}"
         )
     between_sets = defaults.with_default(chosen, "wasserstein")
     require_set_measure(between_sets)

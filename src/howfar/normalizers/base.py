@@ -101,7 +101,7 @@ class Normalizer(Estimator, ABC):
         """The container with each batch of rows normalized by a fit of its own."""
         records = self._choose(container)
         if records.is_sparse:
-            raise HowfarError(Option("by"), " takes a table or a dense array")
+            raise HowfarError(f"{Option('by')} takes a table or a dense array")
         values = np.empty(records.shape, records.result_dtype)
         for rows in batches:
             values[rows] = self._fit_and_apply(records.take(rows), records.result_dtype)

@@ -32,7 +32,7 @@ class Container:
         else:
             self.records = as_columns(source, "x")
 
-    def position(self, name: Hashable, option: str | Option) -> int:
+    def position(self, name: Hashable, option: str) -> int:
         heading = None if self.dataset is None else self.dataset.sheet.find(name)
         return self.records.position(name if heading is None else heading, option)
 
@@ -45,7 +45,7 @@ class Container:
             keys, self._batch_position = column_for(self.records, by, Option("by"))
         if keys.has_gaps:
             row = self.records.row_name(int(keys.missing.argmax()))
-            raise HowfarError(f"row {row} of {self.records.title} is in no batch of ", Option("by"))
+            raise HowfarError(f"row {row} of {self.records.title} is in no batch of {Option('by')}")
         return list(rows_by_value(keys).values())
 
     def usual_positions(self) -> Sequence[int]:

@@ -197,8 +197,8 @@ class MatchDistribution(_Matching):
         for name in names if samples is not None else ():
             if not len((samples or {}).get(name, ())):
                 raise HowfarError(
-                    f"the target has no numbers in a column {name!r}; add it, or leave it out of ",
-                    Option("columns"),
+                    f"the target has no numbers in a column {name!r}; add it, or leave it out of "
+                    f"{Option('columns')}"
                 )
 
     def _fit_and_apply(self, records: Records, dtype: np.dtype[Any]) -> Any:

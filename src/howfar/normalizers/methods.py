@@ -55,8 +55,9 @@ def _target(target: str | PathLike[str]) -> Any:
     try:
         return family(*map(float, parameters))
     except (TypeError, ValueError):
-        takes = f" {name} takes the numbers {family.shapes or 'loc, scale'}"
-        raise HowfarError(Option("target"), takes) from None
+        raise HowfarError(
+            f"{Option('target')} {name} takes the numbers {family.shapes or 'loc, scale'}"
+        ) from None
 
 
 def _narrowed(table: Any) -> Any:

@@ -55,7 +55,7 @@ class LinearScale(ColumnNormalizer):
 
         if sum(way is not None for way in (self.bounds, self.coverage, self.sigmas)) > 1:
             others = options_joined(("coverage", "sigmas"))
-            raise HowfarError("give only one of ", Option("bounds"), ", ", others)
+            raise HowfarError(f"give only one of {Option('bounds')}, {others}")
         ends = (0, 1) if self.bounds is None else np.ravel(self.bounds).tolist()
         if not (len(ends) == 2 and all(map(finite, ends)) and ends[0] < ends[1]):
             raise HowfarError(f"bounds must be two finite numbers, low first, not {self.bounds!r}")

@@ -47,9 +47,8 @@ def shared_columns(
         has_coordinate = any(map(is_coordinate, model.features))
         raise HowfarError(
             f"found no columns{' of numbers' * numbers_only} to compare in {titles}; name them "
-            "with ",
-            Option("columns"),
-            " (a place needs two, latitude and longitude)" * has_coordinate,
+            "with "
+            f"{Option('columns')}{' (a place needs two, latitude and longitude)' * has_coordinate}"
         )
     return [
         tuple(dataset.sheet.found(kept)) if dataset in named else _in_order(dataset, model, kept)
@@ -71,7 +70,7 @@ def by_name(values: list[float], dataset: TableDataset) -> dict[Hashable, float]
     names = dataset.features if len(values) == len(dataset.features) else dataset.sheet.columns
     if len(values) != len(names):
         sizes = f"{counted(len(values), 'value')} for {counted(len(dataset.features), 'column')}"
-        raise HowfarError(Option("weights"), f" has {sizes}")
+        raise HowfarError(f"{Option('weights')} has {sizes}")
     return dict(zip(names, values, strict=True))
 
 
@@ -91,8 +90,8 @@ def _in_order(dataset: TableDataset, model: TableDataset, kept: Sequence[Hashabl
         return tuple(dataset.features[model.features.index(name)] for name in kept)
     raise HowfarError(
         f"{dataset.title} has {counted(len(dataset.features), 'column')} and {model.title} has "
-        f"{len(kept)}; compare the same columns on both sides, or name as many for each in ",
-        Option("columns"),
+        f"{len(kept)}; compare the same columns on both sides, or name as many for each in "
+        f"{Option('columns')}"
     )
 
 
@@ -140,7 +139,7 @@ def with_own_columns(measure: Measure, dataset: TableDataset, compared: Names) -
         names = dataset.sheet.found(column_names([name], [dataset.sheet], option))
         if (others := [column for column in names if column not in compared]) and value != 0:
             raise HowfarError(
-                Option(option), f" names the column {others[0]!r}, which is not being compared"
+                f"{Option(option)} names the column {others[0]!r}, which is not being compared"
             )
         return [column for column in names if column in compared]
 

@@ -98,9 +98,7 @@ class PairConstraints:
             left, right = _groups(Option("different"), self.different, x, y, positions)
             if is_alone and not np.array_equal(left, right):
                 raise HowfarError(
-                    "x is compared with itself, so ",
-                    Option("different"),
-                    " takes one set of labels",
+                    f"x is compared with itself, so {Option('different')} takes one set of labels"
                 )
             # A missing label is the same as no other, so each gets a group of its own.
             spare = 1 + max(left.max(initial=0), right.max(initial=0))
@@ -116,7 +114,7 @@ class PairConstraints:
             options = options_joined(
                 name for name in ("same", "different", "among") if getattr(self, name) is not None
             )
-            raise HowfarError("under ", options, ", no pair is left to compare")
+            raise HowfarError(f"under {options}, no pair is left to compare")
         return rules
 
 
@@ -146,7 +144,7 @@ def _groups(
 ) -> tuple[Indices, Indices]:
     """A number for each item's group, or -1 where its label is missing."""
     if isinstance(labels, str | int):
-        raise HowfarError(option, " names a column, which these items lack; give a label for each")
+        raise HowfarError(f"{option} names a column, which these items lack; give a label for each")
     is_per_side = (
         isinstance(labels, tuple)
         and len(labels) == 2
@@ -162,7 +160,7 @@ def _groups(
         if (count := len(sides[-1][0].values)) != len(items):
             way_out = "" if is_per_side or x is y else "; give a tuple of two, for x and for y"
             sizes = f"{counted(count, 'label')} for the {counted(len(items), 'item')}"
-            raise HowfarError(option, f" has {sizes} of {items.title}{way_out}")
+            raise HowfarError(f"{option} has {sizes} of {items.title}{way_out}")
     groups = np.zeros(len(x) + len(y), np.int64)
     for columns in zip(*sides, strict=True):
         _require_one_kind(option, columns)
@@ -182,7 +180,7 @@ def _require_one_kind(option: Option, columns: Sequence[Column]) -> None:
     }
     if len(text) > 1 and any(column.kind is Kind.NUMBER for column in columns):
         raise HowfarError(
-            option, " has text on one side and numbers on the other; make them one kind"
+            f"{option} has text on one side and numbers on the other; make them one kind"
         )
 
 
@@ -197,7 +195,7 @@ def _mask(among: Any, y: Items, positions: Indices | None) -> Flags:
     column = of_those_left(among, Option("among"), positions)
     if len(column.values) != len(y) or (len(y) and column.kind is not Kind.BOOLEAN):
         raise HowfarError(
-            Option("among"),
-            f" must be True or False for each of the {counted(len(y), 'item')} of {y.title}",
+            f"{Option('among')} must be True or False for each of the {counted(len(y), 'item')} of "
+            f"{y.title}"
         )
     return column.values.astype(bool) & ~column.missing

@@ -42,8 +42,8 @@ def _read_texts(source: Any, searched: Any = None) -> Any:
     )
     if not isinstance(dataset, TextDataset):
         raise HowfarError(
-            f"{dataset.title} has rows, and no texts to search; name their column in ",
-            Option("text"),
+            f"{dataset.title} has rows, and no texts to search; name their column in "
+            f"{Option('text')}"
         )
     return dataset
 

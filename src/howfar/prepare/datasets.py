@@ -139,11 +139,15 @@ def _settle_series(draft: Draft, set_aside: Sequence[Hashable] = ()) -> None:
 def _add_archive(draft: Draft) -> None:
     """Join the earlier documents to the new ones, under a rule that keeps them from each other."""
     if len(draft.sides) > 1 or draft.constraints.different is not None:
-        raise HowfarError(Option("archive"), " adds to one folder; leave out the second, and rules")
+        raise HowfarError(
+            f"{Option('archive')} adds to one folder; leave out the second, and rules"
+        )
     new = read_one(draft.sides[0], "x")
     if not isinstance(new, TextDataset):
-        way_out = " is for documents; give a folder, or name the column in "
-        raise HowfarError(Option("archive"), way_out, Option("text"))
+        raise HowfarError(
+            f"{Option('archive')} is for documents; give a folder, or name the column in "
+            f"{Option('text')}"
+        )
     parts: list[Any] = [new]
     labels = _labels(new)
     for source in archives_in(draft.uses["archive"]):
@@ -196,16 +200,13 @@ def _needs_the_recipe(rows: Any, model: Dataset) -> bool:
 
 
 def _require_rows(dataset: Dataset, measure: Measure) -> None:
-    for_sets: list[str | Option] = [*map(Option, dataset.options.given("weight", "normalize_each"))]
+    for_sets: list[str] = [*map(Option, dataset.options.given("weight", "normalize_each"))]
     if isinstance(measure, SetMeasure) or "ground" in measure.options:
         for_sets.append(measure.name or Option("ground"))
     if for_sets:
         raise HowfarError(
-            for_sets[-1],
-            " is for point sets; make them from groups of rows with ",
-            Option("by"),
-            ", or if each row is a histogram, give its edges in ",
-            Option("bins"),
+            f"{for_sets[-1]} is for point sets; make them from groups of rows with {Option('by')}, "
+            f"or if each row is a histogram, give its edges in {Option('bins')}"
         )
 
 
@@ -214,13 +215,13 @@ def _settle_texts(draft: Draft) -> None:
     searched = datasets[-1]
     if isinstance(measure, StringMeasure):
         for option in searched.options.given(*TERM_OPTIONS):
-            raise HowfarError(f"{measure.name} takes each text whole; leave out ", Option(option))
+            raise HowfarError(f"{measure.name} takes each text whole; leave out {Option(option)}")
         datasets = list(map(_as_one_text, datasets))
         notes.add(f"{measure.name} on whole texts, in their own letter case")
         draft.settle(measure, datasets, [dataset.documents() for dataset in datasets])
         return
     for option in searched.options.given("by", "weight", "normalize", "normalize_each"):
-        raise HowfarError(Option(option), " does not apply to documents")
+        raise HowfarError(f"{Option(option)} does not apply to documents")
     options = searched.options.given(*TERM_OPTIONS)
     for side in draft.sides:
         options = options | side.options if isinstance(side, Documents) else options
@@ -228,7 +229,7 @@ def _settle_texts(draft: Draft) -> None:
         options["token"] = "code"
     are_records = draft.purpose is Purpose.PARTNERS and bool(searched.options.text)
     if isinstance(measure, Unnamed) and options.get("weighting") in ("unit", "tfidf"):
-        notes.add(Option("weighting"), " is for measures of weighted terms, so cosine is used")
+        notes.add(f"{Option('weighting')} is for measures of weighted terms, so cosine is used")
     measure, terms = defaults.for_texts(options, measure, are_records)
     terms |= {
         name: options[name] for name in ("ngram", "token", "stem", "weighting") if name in options
@@ -237,8 +238,10 @@ def _settle_texts(draft: Draft) -> None:
     documents = [dataset.documents(are_names, **terms) for dataset in datasets]
     is_weighted = options.get("weighting", "count") != "count"
     if isinstance(measure, RowMeasure) and measure.encoder is Bits and is_weighted:
-        why = f" has no effect under {measure.name}, which only asks whether a term is there"
-        notes.add(Option("weighting"), why)
+        notes.add(
+            f"{Option('weighting')} has no effect under {measure.name}, which only asks whether a "
+            "term is there"
+        )
     describing.of_documents(documents, measure, notes)
     if isinstance(reference := measure.options.get("reference"), TextDataset):
         measure = registry.measure(measure, reference=reference.documents(**terms))
@@ -251,7 +254,7 @@ def _as_one_text(dataset: Dataset) -> Any:
         return dataset
     names = dataset.features or tuple(dataset.sheet.columns)
     if len(names) != 1:
-        raise HowfarError("strings are compared one column at a time; name it in ", Option("text"))
+        raise HowfarError(f"strings are compared one column at a time; name it in {Option('text')}")
     return dataset.cache.once(
         "as text", lambda: read_one(dataset, dataset.title, ReadOptions(text=names))
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from howfar.catalogue.codes import Rarities
 from howfar.catalogue.measure import Measure, RowMeasure
-from howfar.core.messages import Message, Notes, Option, counted, listing
+from howfar.core.messages import Notes, Option, counted, listing
 from howfar.data.columns import Kind
 from howfar.data.records import Records, Table
 from howfar.io.dataset import Dataset, GroupedDataset
@@ -32,7 +32,7 @@ def of_rows(
         what = f"{measure.name} in {measure.unit}, from {columns}"
     else:
         what = f"{measure.name} on {searched.cache.once('kinds', lambda: _kinds(searched))}"
-    notes.add(what, *(() if is_chosen else ("; ", Option("measure"), " picks another")))
+    notes.add(what if is_chosen else f"{what}; {Option('measure')} picks another")
     for dataset in datasets:
         note_unknown_codes(dataset.reader, dataset.features, notes)
     distinct = {id(table): table for table in tables if isinstance(table, Table)}.values()
@@ -59,7 +59,7 @@ def of_the_rest(datasets: Sequence[Dataset], set_aside: Sequence[Hashable], note
         named = [*options.exclude, *options.show, *reserved_columns(dataset.reader), *set_aside]
         used = {*dataset.features, dataset.label, *dataset.sheet.found(named), *notes.columns}
         if rest := [name for name in dataset.sheet.columns if name not in used]:
-            notes.omit(f"not compared: {listing(rest)}; ", Option("columns"), " chooses what is")
+            notes.omit(f"not compared: {listing(rest)}; {Option('columns')} chooses what is")
 
 
 def _kinds(dataset: Dataset) -> str:
@@ -71,32 +71,27 @@ def _kinds(dataset: Dataset) -> str:
     return f"{counted(len(dataset.features), 'column')} ({kinds})"
 
 
-def _hints(table: Records) -> list[Message]:
+def _hints(table: Records) -> list[str]:
     hints, columns = [], table.columns if isinstance(table, Table) else ()
     # In a short table, any text may happen not to repeat.
     is_long = len(table) >= _FEWEST_TO_TELL
     telling = [column for column in columns if is_long or column.kind is not Kind.TEXT]
     if naming := list(filter(may_be_id, telling)):
         has_text = any(column.kind is Kind.TEXT for column in naming)
-        by_wording = Message(", or ", Option("text"), " to compare it by its wording")
+        by_wording = f", or {Option('text')} to compare it by its wording" if has_text else ""
         hints.append(
-            Message(
-                f"{listing([repr(column.name) for column in naming], 3)} may only name the rows, "
-                "yet is compared; see ",
-                Option("id"),
-                " and ",
-                Option("exclude"),
-                by_wording if has_text else "",
-            )
+            f"{listing([repr(column.name) for column in naming], 3)} may only name the rows, yet "
+            f"is compared; see {Option('id')} and {Option('exclude')}{by_wording}"
         )
     for mark in _BLANK_MARKS:
         if any(mark in column.categories for column in columns):
-            advice = f"{mark!r} is compared as a value; if it means no answer, give "
-            hints.append(Message(advice, Option("na", mark)))
+            hints.append(
+                f"{mark!r} is compared as a value; if it means no answer, give {Option('na', mark)}"
+            )
     return hints
 
 
-def _on_scales(table: Records) -> list[Message]:
+def _on_scales(table: Records) -> list[str]:
     if table.shape[1] < 2 or len(table) < _FEWEST_TO_TELL or not table.is_numeric:
         return []
     rows = np.arange(0, len(table), 1 + len(table) // _SAMPLED_ROWS)
@@ -105,12 +100,8 @@ def _on_scales(table: Records) -> list[Message]:
     if not variances.max() > _RULING_SHARE * variances.sum():
         return []
     return [
-        Message(
-            f"{table.column_name(int(variances.argmax()))!r} has far larger numbers than the other "
-            "columns, and all but decides the result; ",
-            Option("normalize", "standard"),
-            " evens them out",
-        )
+        f"{table.column_name(int(variances.argmax()))!r} has far larger numbers than the other "
+        f"columns, and all but decides the result; {Option('normalize', 'standard')} evens them out"
     ]
 
 
@@ -130,10 +121,9 @@ def of_labels(datasets: Sequence[Dataset], notes: Notes) -> None:
     for dataset in labelled:
         if repeated := dataset.cache.once("repeated labels", dataset.repeated_labels):
             notes.add(
-                f"{counted(len(repeated), 'label')} in column {dataset.label!r} of "
-                f"{dataset.title} stand for several rows ({listing(repeated, 2)}); ",
-                Option("show"),
-                " tells them apart",
+                f"{counted(len(repeated), 'label')} in column {dataset.label!r} of {dataset.title} "
+                f"stand for several rows ({listing(repeated, 2)}); {Option('show')} tells them "
+                "apart"
             )
 
 

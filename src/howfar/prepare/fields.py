@@ -142,7 +142,7 @@ def _fields_of(tables: Sequence[Dataset], notes: Notes) -> list[Field]:
     for table, columns in zip(tables, sides, strict=True):
         if not columns:
             raise HowfarError(
-                f"{table.title} has no column to link by; name some in ", Option("columns")
+                f"{table.title} has no column to link by; name some in {Option('columns')}"
             )
     groups = [((name,),) for name in sides[0]] if len(sides) == 1 else _paired(tables, *sides)
     if not groups:
@@ -153,8 +153,7 @@ def _fields_of(tables: Sequence[Dataset], notes: Notes) -> list[Field]:
     if len(groups) > _MOST_FIELDS:
         raise HowfarError(
             f"linking takes at most {_MOST_FIELDS} columns, and there are {len(groups):,}; name "
-            "those that tell one thing from another in ",
-            Option("columns"),
+            f"those that tell one thing from another in {Option('columns')}"
         )
     fields = [_field(tables, sides, group) for group in groups]
     notes.add(f"linked by {listing([field.name for field in fields], 20)}")

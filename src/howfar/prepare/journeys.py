@@ -54,7 +54,7 @@ def settle_costs(draft: Draft) -> None:
     """Read both tables, and the costs between their rows, which take the place of a measure."""
     datasets = draft.datasets = datasets_of(draft.offers, "xy")
     if not all(type(dataset) is TableDataset for dataset in datasets):
-        raise HowfarError(Option("costs"), " is for the rows of tables")
+        raise HowfarError(f"{Option('costs')} is for the rows of tables")
     source = draft.uses["costs"]
     as_typed = ReadOptions(not_na=tuple(map(str, UNKNOWN_CODES)))
     table = source if is_dataset(source) else read_one(source, "the costs", as_typed)

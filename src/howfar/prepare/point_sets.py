@@ -29,7 +29,7 @@ def settle_groups(draft: Draft, set_aside: Sequence[Hashable]) -> None:
     set_measure = require_set_measure(with_default(draft.measure, SETS))
     measure, datasets, tables = _as_points(draft.read, set_measure, draft.notes, set_aside)
     if set_measure.nested:
-        raise HowfarError("cdistance compares two labelings; name them in ", Option("clusterings"))
+        raise HowfarError(f"cdistance compares two labelings; name them in {Option('clusterings')}")
     runs = list(map(_runs_by_group, datasets, tables))
     sizes = " and ".join(counted(len(sets), "set") for sets in runs)
     draft.notes.add(f"{sizes}, by column {datasets[-1].options.by!r}")
@@ -55,7 +55,7 @@ def settle_pair(draft: Draft) -> None:
         items = list(map(partial(_clustering, draft.notes), datasets, tables, columns))
     elif labels is not None:
         if len(labels) != 2 or not all(isinstance(side, GroupedDataset) for side in draft.datasets):
-            raise HowfarError(Option("rows"), " names two groups; make them with ", Option("by"))
+            raise HowfarError(f"{Option('rows')} names two groups; make them with {Option('by')}")
         items = list(map(_group, datasets, tables, labels))
     else:
         items = list(map(_whole_set, datasets, tables))
@@ -65,9 +65,8 @@ def settle_pair(draft: Draft) -> None:
 def require_set_measure(measure: Measure) -> SetMeasure:
     if not isinstance(measure, SetMeasure):
         raise HowfarError(
-            f"{measure.name} compares rows, not sets of them; for the measure between points, "
-            "give ",
-            Option("ground", measure.name),
+            f"{measure.name} compares rows, not sets of them; for the measure between points, give "
+            f"{Option('ground', measure.name)}"
         )
     return measure
 
@@ -169,7 +168,7 @@ def _group(dataset: TableDataset, table: Records, label: Hashable) -> PointSet:
 
 def _clustering(notes: Notes, dataset: TableDataset, table: Records, name: Hashable) -> Clustering:
     if dataset.options.weight is not None:
-        raise HowfarError("the points of a clustering count equally; leave out ", Option("weight"))
+        raise HowfarError(f"the points of a clustering count equally; leave out {Option('weight')}")
     keys = dataset.reader.categories(name)
     if keys.has_gaps:
         notes.omit(f"left out the {keys.missing.sum():,} rows with nothing in {name!r}")

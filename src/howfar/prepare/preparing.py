@@ -62,7 +62,7 @@ def prepare(
 
         if not isinstance(registry.measure(measure), Unnamed):
             raise HowfarError(
-                Option("costs"), " gives the distances; leave out ", Option("measure")
+                f"{Option('costs')} gives the distances; leave out {Option('measure')}"
             )
         files += offer_of(uses["costs"]).files
         fit_for = None
@@ -236,7 +236,7 @@ def _read_amounts(draft: Draft) -> None:
         amount, dataset, count = draft.uses.get(name), draft.datasets[side], len(draft.sides[side])
         if isinstance(amount, str) and dataset is None:
             raise HowfarError(
-                Option(name), " names a column, which these items lack; give a number for each"
+                f"{Option(name)} names a column, which these items lack; give a number for each"
             )
         if isinstance(amount, str):
             column = dataset.reader.column(dataset.named_column(amount, name))

@@ -207,12 +207,12 @@ def queries_for(
     """The queries, the side searched and the measure; and where in that side each query is."""
     option = Option("rows" if at is None else "at")
     if y is not None or (at is not None and rows is not None):
-        raise HowfarError(option, " gives the queries for one table; give no other query")
+        raise HowfarError(f"{option} gives the queries for one table; give no other query")
     searched = load_if_index(x)
     if at is not None:
         chosen = defaults.with_default(resolve(measure, searched), defaults.PLACES)
         if not chosen.on_earth:
-            raise HowfarError(option, f" is a place, which {chosen.name} does not compare")
+            raise HowfarError(f"{option} is a place, which {chosen.name} does not compare")
         return typed_places(at), searched, chosen, None
     (dataset,) = datasets_of([offer_of(searched)], "x")
     known = {str(label) for label in (() if dataset.labels is None else dataset.labels)}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from howfar.core.messages import HowfarError, Message, Notes, Option, counted, listing
+from howfar.core.messages import HowfarError, Notes, Option, counted, listing
 from howfar.data.collecting import as_columns, column_for, has_named_columns
 from howfar.data.columns import Column, Kind, join_columns
 from howfar.data.records import Records, Table
@@ -18,7 +18,7 @@ def settle_screening(draft: Draft) -> None:
     sources, by, notes = draft.sides, draft.uses["by"], draft.notes
     if (by is None) == (len(sources) == 1):
         raise HowfarError(
-            "screen needs the groups: either a column in ", Option("by"), ", or a second table"
+            f"screen needs the groups: either a column in {Option('by')}, or a second table"
         )
     titles, keeps_ids = ("the table", "the other table"), False
     left_out: list[Hashable] = []
@@ -31,9 +31,7 @@ def settle_screening(draft: Draft) -> None:
     if left_out or ids:
         notes.add(
             f"left out {listing(list(map(repr, left_out + ids)))}: an identifier separates any two "
-            "groups; ",
-            Option("columns"),
-            " keeps one",
+            f"groups; {Option('columns')} keeps one"
         )
     columns = [_codes_as_categories(column) for column in columns if column.name not in ids]
     if not columns:
@@ -51,7 +49,7 @@ def _read(
 
     model = read_rows(sources[-1], titles[len(sources) - 1])
     if model.options.weight is not None:
-        raise HowfarError("screen counts every row once; leave out ", Option("weight"))
+        raise HowfarError(f"screen counts every row once; leave out {Option('weight')}")
     grouping = None
     if isinstance(by, str) or (isinstance(by, int) and by in model.sheet.columns):
         by = model.reader.categories(grouping := model.named_column(by, "by"))
@@ -60,7 +58,7 @@ def _read(
     model = model.comparing(_offered(model, [grouping, *left_out]))
     queries: list[Any] = [read_query(side, titles[0], model) for side in sources[:-1]]
     datasets = [*(query.comparing(_offered(query, left_out)) for query in queries), model]
-    notes.add_all(Message(note) for dataset in datasets for note in dataset.log)
+    notes.add_all(f"{note}" for dataset in datasets for note in dataset.log)
     return tables_of(datasets, notes), by, left_out, bool(model.options.columns)
 
 

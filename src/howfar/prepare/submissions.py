@@ -44,12 +44,12 @@ def settle_copying(draft: Draft) -> None:
     key, version, constraints = draft.uses.get("key"), draft.uses.get("version"), draft.constraints
     if isinstance(dataset, TableDataset):
         if archive is not None:
-            raise HowfarError(Option("archive"), " is for essays and programs")
+            raise HowfarError(f"{Option('archive')} is for essays and programs")
         draft.constraints = UNCONSTRAINED
         draft.regroup([read_answers(dataset, key, constraints.same, version, draft.notes)])
         return
     if key is not None or version is not None:
-        raise HowfarError(Option("version" if key is None else "key"), " is for answer sheets")
+        raise HowfarError(f"{Option('version' if key is None else 'key')} is for answer sheets")
     notes = draft.notes = Notes(dataset.log)
 
     def submissions(source: Any) -> Documents:
@@ -64,7 +64,7 @@ def settle_copying(draft: Draft) -> None:
         read = source if is_read else submissions(read_query(source, "the archive", dataset))
         earlier.append(read.labelled(labels_in_archive(source, read)))
     if earlier and not constraints.is_empty:
-        raise HowfarError(Option("archive"), " adds to one folder; leave out the rules")
+        raise HowfarError(f"{Option('archive')} adds to one folder; leave out the rules")
     if earlier:
         draft.regroup([new, earlier[0].join(earlier[1:])])
     else:
@@ -92,15 +92,12 @@ def _one_for_each_person(documents: Documents, notes: Notes, is_new: bool) -> Do
         return documents
     notes.add(
         f"took {counted(len(owners), 'file')} as {len(set(owners)):,} submissions, one for each "
-        "person; ",
-        Option("by_folder", False),
-        " compares each file on its own",
+        f"person; {Option('by_folder', False)} compares each file on its own"
     )
     if is_new and (twins := _twins(labels, owners, documents.texts)):
         warn(
-            "nearly the same, but taken for one person's and not compared: "
-            f"{listing(twins, 20)}; if they are different people's, use ",
-            Option("by_folder", False),
+            f"nearly the same, but taken for one person's and not compared: {listing(twins, 20)}; "
+            f"if they are different people's, use {Option('by_folder', False)}"
         )
     return by_owner(documents, owners)
 

@@ -276,8 +276,7 @@ def _places_in(datasets: Sequence[TableDataset], measure: Measure) -> list[Names
         if place is None and measure.on_earth:
             raise HowfarError(
                 f"{measure.name} needs latitude and longitude, and no columns of {dataset.title} "
-                "are named so; give them, in that order, with ",
-                Option("columns"),
+                f"are named so; give them, in that order, with {Option('columns')}"
             )
     return [place for place in places if place] if all(places) else None
 
@@ -355,15 +354,9 @@ def _require_no_unnamed_place(dataset: TableDataset) -> None:
 def _unsettled(dataset: TableDataset, names: Sequence[Hashable]) -> HowfarError:
     return HowfarError(
         f"{names[0]!r} and {names[1]!r} of {dataset.title} may be degrees on the earth, or not; "
-        "give ",
-        Option("measure", "great_circle"),
-        " if so, or else ",
-        Option("measure", "euclidean"),
-        " for a plane, with the two in ",
-        Option("columns"),
-        ", or ",
-        Option("measure", "balanced"),
-        " for a table",
+        f"give {Option('measure', 'great_circle')} if so, or else {Option('measure', 'euclidean')} "
+        f"for a plane, with the two in {Option('columns')}, or {Option('measure', 'balanced')} for "
+        "a table"
     )
 
 
@@ -393,9 +386,8 @@ def _place_table(
     ):
         return table
     notes.add(
-        f"took 0, 0 for unknown in {counted(int(is_zero.sum()), 'row')} of {dataset.title}; ",
-        Option("not_na", 0),
-        " keeps it as a place",
+        f"took 0, 0 for unknown in {counted(int(is_zero.sum()), 'row')} of {dataset.title}; "
+        f"{Option('not_na', 0)} keeps it as a place"
     )
 
     def without_zeros() -> Records:
@@ -458,7 +450,7 @@ def normalizer_for(method: str, measure: Measure) -> Normalizer:
             f"{measure.name} needs degrees as they are; to normalize, pick another measure"
         )
     if method.casefold() == "match":
-        raise HowfarError("match needs a ", Option("target"), "; normalize the table first")
+        raise HowfarError(f"match needs a {Option('target')}; normalize the table first")
     return UnclippedScale() if method.casefold() == "linear" else methods.normalizer(method)
 
 

@@ -82,10 +82,10 @@ class Documents(Items, Cached):
             one_of(option, getattr(self, option), *choices)
         if stem is not None and token != "word":
             raise HowfarError(
-                Option("stem"), " applies to words; leave it out with ", Option("token", token)
+                f"{Option('stem')} applies to words; leave it out with {Option('token', token)}"
             )
         if (token == "code") != (language is not None):
-            raise HowfarError(Option("token", "code"), " and ", Option("language"), " go together")
+            raise HowfarError(f"{Option('token', 'code')} and {Option('language')} go together")
         if language is not None:
             from howfar.text.code import lexer_for
 
@@ -265,7 +265,7 @@ class Documents(Items, Cached):
     def vectors(self) -> NDArray[np.float32]:
         """Each text's meaning under the `model`, at unit length. A blank text has zeros."""
         if self.model is None:
-            raise HowfarError("these documents have no vectors; give them a ", Option("model"))
+            raise HowfarError(f"these documents have no vectors; give them a {Option('model')}")
         return self.vectors_by(self.model)
 
     def vectors_by(self, model: str) -> NDArray[np.float32]:
@@ -289,7 +289,7 @@ class Documents(Items, Cached):
             return Documents([other] if isinstance(other, str) else other, **self.options)
         if (other.templates and other.templates.texts) != (self.templates and self.templates.texts):
             raise HowfarError(
-                f"{title} ignores other templates; both sides need the same ", Option("ignore")
+                f"{title} ignores other templates; both sides need the same {Option('ignore')}"
             )
         for name in ("ngram", "token", "stem", "weighting", "model"):
             if getattr(other, name) != (value := getattr(self, name)):
@@ -323,8 +323,8 @@ def _as_templates(ignore: Any, options: dict[str, Any]) -> Documents | None:
             template = read_templates(Path(template), None, **options)
         elif not isinstance(template, str | Documents):
             raise HowfarError(
-                Option("ignore"),
-                f" takes texts, paths or Documents, not a {type(template).__name__}",
+                f"{Option('ignore')} takes texts, paths or Documents, not a "
+                f"{type(template).__name__}"
             )
         parts.append(Documents([template], **options) if isinstance(template, str) else template)
     if not parts:

@@ -34,7 +34,7 @@ class SentenceModel:
             import safetensors  # noqa: F401
             import tokenizers  # noqa: F401
         except ImportError:
-            raise HowfarError(Option("model"), f" needs {install_hint('embed')}") from None
+            raise HowfarError(f"{Option('model')} needs {install_hint('embed')}") from None
         self.name, files = name, ModelFiles(name, commit)
         graph, vocabulary = _graph(files), files.required("tokenizer.json")
         options = onnxruntime.SessionOptions()
@@ -175,7 +175,7 @@ def model_name(name: str | PathLike[str]) -> str:
     """A model's name. A folder goes by its full path, so that an index finds it from anywhere."""
     if not isinstance(name, str | PathLike) or not str(name).strip():
         raise HowfarError(
-            Option("model"), f" takes a name on the Hugging Face hub, or a folder, not {name!r}"
+            f"{Option('model')} takes a name on the Hugging Face hub, or a folder, not {name!r}"
         )
     return str(Path(name).resolve()) if Path(name).is_dir() else str(name)
 

@@ -186,7 +186,7 @@ def _languages(files: dict[str, Listing], language: str | None) -> dict[str, str
         }
     if not any(by_suffix.values()):
         raise HowfarError(
-            "no file's name says which language it is in; give that as ", Option("language")
+            f"no file's name says which language it is in; give that as {Option('language')}"
         )
     return {label: name for label, name in by_suffix.items() if name}
 

@@ -46,11 +46,8 @@ def amounts_for(plan: Plan, k: int) -> Amounts:
             units = np.rint(both * scale).astype(np.int64)
             return Amounts(units[: len(demand)], units[len(demand) :], scale, room)
     raise HowfarError(
-        Option("demand"),
-        " and ",
-        Option("capacity"),
-        f" have too many digits: the demand may come to {_MOST_UNITS:,} of the smallest step; "
-        "round them",
+        f"{Option('demand')} and {Option('capacity')} have too many digits: the demand may come to "
+        f"{_MOST_UNITS:,} of the smallest step; round them"
     )
 
 
@@ -61,22 +58,21 @@ def amounts_of(plan: Plan, items: Items, name: str, default: int) -> Floats:
     option, column = Option(name), plan.columns[name]
     if len(column) != len(items) or (column.kind is not Kind.NUMBER and len(items)):
         raise HowfarError(
-            option,
-            f" takes a number for each of the {counted(len(items), 'item')} of {items.title}",
+            f"{option} takes a number for each of the {counted(len(items), 'item')} of "
+            f"{items.title}"
         )
     values = column.numbers()
     if len(negative := np.flatnonzero(values < 0)):
         where = f"row {items.row_name(negative[0])} of {items.title}"
         raise HowfarError(
-            option,
-            f" is {values[negative[0]]:g} in {where}; if it means unknown, give it to ",
-            Option("na"),
+            f"{option} is {values[negative[0]]:g} in {where}; if it means unknown, give it to "
+            f"{Option('na')}"
         )
     if len(unknown := np.flatnonzero(column.missing)):
         names = listing([items.row_name(row) for row in unknown[:5].tolist()])
         plan.notes.omit(
-            option,
-            f" is unknown, and taken for 0, in {counted(len(unknown), 'row')}, such as {names}",
+            f"{option} is unknown, and taken for 0, in {counted(len(unknown), 'row')}, such as "
+            f"{names}"
         )
     return np.where(column.missing, 0, values)
 

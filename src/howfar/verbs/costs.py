@@ -42,12 +42,12 @@ class _Matrix:
 def _checked(cost: Any) -> tuple[Floats, tuple[Labels, Labels]]:
     if is_sparse(cost):
         raise HowfarError(
-            Option("cost"), " takes a dense matrix, with infinity for the pairs that are forbidden"
+            f"{Option('cost')} takes a dense matrix, with infinity for the pairs that are forbidden"
         )
     records = as_records(cost, "the costs")
     records.require_numbers("transport", "give a matrix of numbers")
     if not all(records.shape):
-        raise HowfarError(Option("cost"), " is empty; it needs at least one row and one column")
+        raise HowfarError(f"{Option('cost')} is empty; it needs at least one row and one column")
     if records.extent[2] or records.extent[0] == -np.inf:
         records.refuse(lambda block: ~(block > -np.inf), "is {value}; infinity forbids a pair")
     names = None if records.names is None else as_labels(records.names)
@@ -58,7 +58,7 @@ def over_matrix(cost: Any, weights: Any, mass: float) -> Transport:
     costs, labels = _checked(cost)
     if weights is not None and not (isinstance(weights, tuple | list) and len(weights) == 2):
         raise HowfarError(
-            Option("weights"), " takes two sequences: for the rows, and for the columns"
+            f"{Option('weights')} takes two sequences: for the rows, and for the columns"
         )
     sets = [
         PointSet(np.arange(size), side_weights)

@@ -15,7 +15,7 @@ import numpy as np
 from howfar.catalogue.comparison import Comparison, Goal
 from howfar.catalogue.registry import MeasureLike
 from howfar.core import resources
-from howfar.core.messages import HowfarError, Message, Option
+from howfar.core.messages import HowfarError, Option
 from howfar.core.resources import free_memory, require_memory, require_polars, whole_number
 from howfar.engine.best import Best, Lowest
 from howfar.engine.reducers import PAIR_BYTES, Listed, Reducer, Skip, Within, as_score
@@ -101,12 +101,8 @@ def pairs(
     """
     if (within, at_least, top) == (None,) * 3 or (within is not None and at_least is not None):
         raise HowfarError(
-            "pairs needs one of ",
-            Option("within"),
-            " (a distance), ",
-            Option("at_least"),
-            " (a similarity), ",
-            Option("top"),
+            f"pairs needs one of {Option('within')} (a distance), {Option('at_least')} (a "
+            f"similarity), {Option('top')}"
         )
     plan = prepare(
         [x, y], measure, constraints=PairConstraints(same, different, among), archive=archive
@@ -255,10 +251,8 @@ class _Join:
 
 
 def _too_many(count: str, in_memory: bool) -> HowfarError:
-    to_file = Message(f", or write up to {_MOST_PAIRS:,} to a file with ", Option("out"))
+    to_file = f", or write up to {_MOST_PAIRS:,} to a file with {Option('out')}"
     return HowfarError(
         f"{count} pairs would pass this threshold, which is too many; tighten it, or ask for the "
-        "closest with ",
-        Option("top"),
-        to_file if in_memory else "",
+        f"closest with {Option('top')}{to_file if in_memory else ''}"
     )

@@ -69,14 +69,12 @@ def match(
     k, has_amounts = whole_number("k", k), capacity is not None or demand is not None
     if y is None or (within is not None and at_least is not None):
         raise HowfarError(
-            "match takes two collections, and at most one of ",
-            Option("within"),
-            " and ",
-            Option("at_least"),
+            f"match takes two collections, and at most one of {Option('within')} and "
+            f"{Option('at_least')}"
         )
     if has_amounts and k > 1:
         raise HowfarError(
-            Option("demand"), " says how much each item asks for; leave out ", Option("k")
+            f"{Option('demand')} says how much each item asks for; leave out {Option('k')}"
         )
     constraints = PairConstraints(same, different, among)
     plan = prepare(
@@ -155,9 +153,8 @@ def linked_texts(plan: Plan, comparison: Comparison) -> tuple[Indices, Indices] 
     )
     left, right = in_turn(*keys)
     plan.notes.add(
-        "only texts that are likely to be the same thing are paired; ",
-        Option("at_least"),
-        " sets a limit of your own",
+        f"only texts that are likely to be the same thing are paired; {Option('at_least')} sets a "
+        "limit of your own"
     )
     is_allowed = rules.allow(left, right)
     return left[is_allowed], right[is_allowed]

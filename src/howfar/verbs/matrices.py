@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from howfar.catalogue.comparison import Goal
 from howfar.catalogue.registry import MeasureLike
 from howfar.core import resources
-from howfar.core.messages import HowfarError, Message, Option
+from howfar.core.messages import HowfarError, Option
 from howfar.data.grid import is_dask_array
 from howfar.engine.reducers import Everything, Skip
 from howfar.engine.to_file import matrix_file
@@ -29,7 +29,6 @@ from howfar.verbs.steps import (
 
 _MOST_GATHERED_BYTES = 1_000_000_000
 _WITHOUT = "nearest and pairs find the close items without one"
-_WAYS_OUT = Message(f"{_WITHOUT}, and ", Option("out"), " writes it to a .npy file")
 
 Out = NDArray[Any] | str | os.PathLike[str] | None
 
@@ -101,6 +100,7 @@ def pairwise(
         shape = (count * (count - 1) // 2,) if condensed else (count, columns)
         size = math.prod(shape) * scorer.dtype.itemsize
         what = f"a matrix of {count:,} by {columns:,}"
+        ways_out = f"{_WITHOUT}, and {Option('out')} writes it to a .npy file"
         skip = Skip.LOWER if condensed else Skip.NOTHING
         question = question_of(plan, comparison)
         has_gaps = question.shape != scorer.shape
@@ -110,7 +110,7 @@ def pairwise(
                 "written to a file or an array, or made on a cluster"
             )
         stays = size > _MOST_GATHERED_BYTES or is_dask_array(x) or is_dask_array(y)
-        if stays and is_plain and (remote := scorer.remote_matrix(what, _WAYS_OUT)):
+        if stays and is_plain and (remote := scorer.remote_matrix(what, ways_out)):
             report_undefined(comparison, remote[1])
             return remote[0]
         if isinstance(out, str | os.PathLike):
@@ -124,7 +124,7 @@ def pairwise(
             values = np.load(path, mmap_mode="r" if size else None)
         else:
             if out is None:
-                resources.require_memory(size, what, _WAYS_OUT)
+                resources.require_memory(size, what, ways_out)
                 values = np.empty(shape, scorer.dtype)
             else:
                 values = _checked(out, shape, scorer.dtype, (x, y))

@@ -67,20 +67,16 @@ def nearest(
     """
     if beyond is not None and (k not in (None, 1) or not beyond >= 0):
         raise HowfarError(
-            Option("beyond"),
-            " takes a distance, and lists each row's one nearest; leave out ",
-            Option("k"),
+            f"{Option('beyond')} takes a distance, and lists each row's one nearest; leave out "
+            f"{Option('k')}"
         )
     limit = beyond if within is None else within
     if (within is not None and (beyond is not None or not within >= 0)) or (
         limit is None and demand is not None
     ):
         raise HowfarError(
-            "give one distance, in ",
-            options_joined(["within", "beyond"], "or"),
-            "; ",
-            Option("demand"),
-            " needs one",
+            f"give one distance, in {options_joined(['within', 'beyond'], 'or')}; "
+            f"{Option('demand')} needs one"
         )
     may_be_cut = k is None and within is not None
     k = whole_number("k", (5 if beyond is None else 1) if k is None else k)
@@ -107,8 +103,8 @@ def nearest(
         neighbors = _search(plan, comparison, k, query_rows, by_groups)
     if may_be_cut and k < len(plan.y) and (full := (neighbors.distances[:, -1] <= within).sum()):
         plan.notes.add(
-            f"the nearest {k} are listed, and {counted(full, 'row')} may have more; see ",
-            Option("k"),
+            f"the nearest {k} are listed, and {counted(full, 'row')} may have more; see "
+            f"{Option('k')}"
         )
     return neighbors if limit is None else _limited(neighbors, plan, limit, within is not None)
 

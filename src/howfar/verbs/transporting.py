@@ -47,13 +47,13 @@ def transport(
         if a is not None or b is not None or ground not in (None, "euclidean") or p != 1:
             replaced = options_joined(["ground", "p"])
             raise HowfarError(
-                Option("cost"), " takes the place of the points, ", replaced, "; leave those out"
+                f"{Option('cost')} takes the place of the points, {replaced}; leave those out"
             )
         return over_matrix(cost, weights, float(mass))
     if a is None or b is None or weights is not None:
         raise HowfarError(
-            "transport takes two point sets, with any weights as hf.PointSet(points, weights); or ",
-            options_joined(["cost", "weights"]),
+            "transport takes two point sets, with any weights as hf.PointSet(points, weights); or "
+            f"{options_joined(['cost', 'weights'])}"
         )
     plan = prepare([a, b], registry.measure("wasserstein", ground=ground, p=p), Purpose.PAIR)
     comparison, dataset, order = cast(Any, plan.bind()), plan.operands[0].dataset, None

@@ -16,7 +16,7 @@ import polars as pl
 from howfar.core import resources
 from howfar.core.arrays import Indices
 from howfar.core.cache import Cache
-from howfar.core.messages import HowfarError, Message, Option, counted
+from howfar.core.messages import HowfarError, Option, counted
 from howfar.data.columns import Column
 from howfar.io.formats.locating import Layout, RawRows, could_be_header, locate_table
 from howfar.io.infer import spellings
@@ -129,8 +129,11 @@ def read_delimited(text: str, title: str, layout: Layout) -> Sheet:
     cells = replace(cells, lines=lines.original(cells.lines))
     sheet = locate_table(cells, title, replace(layout, skip=()), separator)
     if count:
-        note = f"{title}: passed over {counted(count, 'line')} of # comments; "
-        sheet.notes.insert(0, Message(note, Option("all_lines", True), " keeps them"))
+        sheet.notes.insert(
+            0,
+            f"{title}: passed over {counted(count, 'line')} of # comments; "
+            f"{Option('all_lines', True)} keeps them",
+        )
     return sheet
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from howfar.core import resources
 from howfar.core.arrays import Flags, Indices
-from howfar.core.messages import HowfarError, Message, Option, counted, listing, shortened
+from howfar.core.messages import HowfarError, Option, counted, listing, shortened
 from howfar.io.infer import spellings
 from howfar.io.options import ReadOptions, as_tuple
 from howfar.io.sheet import MOST_CELLS, Sheet, named_sheet, numbered_names, require_width
@@ -46,7 +46,7 @@ class Layout:
         separator = _SEPARATOR_NAMES.get((options.separator or "").lower(), options.separator)
         if separator is not None and (len(separator) != 1 or separator in '"\n\r'):
             raise HowfarError(
-                Option("separator"), f" takes one character, or tab or space, not {separator!r}"
+                f"{Option('separator')} takes one character, or tab or space, not {separator!r}"
             )
         sheet = None if options.sheet is None else str(options.sheet)
         lines, all_lines = _line_ranges(options.skip), bool(options.all_lines)
@@ -65,7 +65,7 @@ def _line_ranges(skip: Any) -> tuple[range, ...]:
         match = re.fullmatch(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?", entry)
         if match is None or not 1 <= int(match[1]) <= int(match[2] or match[1]):
             raise HowfarError(
-                Option("skip"), f" takes line numbers from 1, as in 1,3-5, not {entry!r}"
+                f"{Option('skip')} takes line numbers from 1, as in 1,3-5, not {entry!r}"
             )
         spans.append(range(int(match[1]), int(match[2] or match[1]) + 1))
     return tuple(spans)
@@ -122,21 +122,25 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
     is_blank = ~filled.any(axis=0)
     rows, notes = np.flatnonzero(~is_blank & ~layout.skips(cells.lines)), []
     if not len(rows):
-        skipped = Message(", but for what ", Option("skip"), " leaves out") if layout.skip else ""
-        raise HowfarError(f"{title} is empty", skipped)
+        skipped = f", but for what {Option('skip')} leaves out" if layout.skip else ""
+        raise HowfarError(f"{title} is empty{skipped}")
     if not layout.all_lines:
         blanks_above = np.cumsum(is_blank.astype(np.int64))
         first = _first_row(cells, filled, rows[:_SAMPLE_ROWS], blanks_above)
         if first:
-            note = f"{title}: passed over {counted(first, 'line')} above the table; "
-            notes.append(Message(note, Option("all_lines", True), " keeps them"))
+            notes.append(
+                f"{title}: passed over {counted(first, 'line')} above the table; "
+                f"{Option('all_lines', True)} keeps them"
+            )
         rows = rows[first:]
         kept = _without_footer(cells, filled, rows, blanks_above)
         if len(left_out := rows[~np.isin(rows, kept, kind="table")]):
             lines = listing(cells.lines[left_out].tolist(), 4)
             start = shortened(cells.row(left_out[0])[0], 30)
-            note = f"{title}: left out line {lines} as a note or total ({start!r}); "
-            notes.append(Message(note, Option("all_lines", True), " keeps it"))
+            notes.append(
+                f"{title}: left out line {lines} as a note or total ({start!r}); "
+                f"{Option('all_lines', True)} keeps it"
+            )
         rows = kept
 
     width = _width(cells, filled, rows, title)
@@ -150,8 +154,10 @@ def locate_table(cells: RawRows, title: str, layout: Layout, separator: str | No
         sample = cells.columns(rows[:_SAMPLE_ROWS], used[:_SAMPLE_COLUMNS])
         has_header = not _starts_with_data(sample, title)
         if not has_header:
-            note = f"{title} has no header, so its first row is data; "
-            notes.append(Message(note, Option("header", True), " takes it for one"))
+            notes.append(
+                f"{title} has no header, so its first row is data; {Option('header', True)} takes "
+                "it for one"
+            )
     if has_header:
         rows = rows[1:]
     else:
@@ -172,8 +178,7 @@ def _width(cells: RawRows, filled: Flags, rows: Indices, title: str) -> int:
         raise HowfarError(
             f"line {cells.lines[row]} of {title} has {counted(cells.lengths[row], 'cell')}, but "
             f"line {cells.lines[rows[0]]} has {width}; look there for a missing or stray "
-            "separator, or give a line that is no part of the table to ",
-            Option("skip"),
+            f"separator, or give a line that is no part of the table to {Option('skip')}"
         )
     return width
 
@@ -265,11 +270,8 @@ def _require_one_header(columns: list[pl.Series], line: int, title: str) -> None
     if len(set(odd)) > 1:
         raise SecondHeaderError(
             f"line {line} of {title} ({listing([shortened(cell, 20) for cell in odd], 3)}) looks "
-            "like a second header or a row of units; give ",
-            Option("skip", line),
-            " if so, or ",
-            Option("header", True),
-            " if it is data",
+            f"like a second header or a row of units; give {Option('skip', line)} if so, or "
+            f"{Option('header', True)} if it is data"
         )
 
 
@@ -313,9 +315,6 @@ def _require_names(top: list[str], title: str) -> None:
 
 def _header_in_doubt(title: str, reason: str) -> HowfarError:
     return HowfarError(
-        f"the first row of {title} {reason}; give ",
-        Option("header", False),
-        " if it is data, or ",
-        Option("header", True),
-        " if it names the columns",
+        f"the first row of {title} {reason}; give {Option('header', False)} if it is data, or "
+        f"{Option('header', True)} if it names the columns"
     )

@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from howfar.core.arrays import Floats
-from howfar.core.messages import HowfarError, Message, Option, install_hint, listing
+from howfar.core.messages import HowfarError, Option, install_hint, listing
 from howfar.core.reading import MAP_SUFFIXES
 from howfar.io.options import OUTLINES
 from howfar.io.sheet import Cells, Sheet, named_sheet
@@ -175,7 +175,7 @@ def _located(source: Path | bytes, title: str, layer: str | None, stack: ExitSta
     if len(chosen) != 1:
         stems = listing([Path(name).stem for name in maps])
         raise HowfarError(
-            f"{title} holds several maps ({stems}); choose one with ", Option("sheet")
+            f"{title} holds several maps ({stems}); choose one with {Option('sheet')}"
         )
     return f"/vsizip/{source.absolute().as_posix()}/{chosen[0]}"
 
@@ -203,7 +203,7 @@ def _layers(source: str | bytes, title: str, layer: str | None) -> list[Any]:
         raise HowfarError(f"{title} has no places")
     if len(names) > 1 or layer is not None:
         raise HowfarError(
-            f"{title} has the layers {listing(names)}; choose one with ", Option("sheet")
+            f"{title} has the layers {listing(names)}; choose one with {Option('sheet')}"
         )
     return names
 
@@ -233,7 +233,7 @@ def geoparquet_sheet(table: pl.DataFrame, about: Any, index: Sequence[str], titl
 
 def with_places(
     attributes: dict[Any, Any], shapes: Any, crs: Any, title: str
-) -> tuple[dict[Hashable, Cells], list[Message]]:
+) -> tuple[dict[Hashable, Cells], list[str]]:
     """The columns, followed by a point of each shape, and any lines and areas; and notes on how."""
     with _with_the_extra(title):
         import pyproj
@@ -244,12 +244,12 @@ def with_places(
             shapes = shapely.segmentize(
                 shapes, _LONGEST_EDGE_IN_METRES / system.axis_info[0].unit_conversion_factor
             )
-            notes.append(Message(f"{title}: turned {system.name} into latitude and longitude"))
+            notes.append(f"{title}: turned {system.name} into latitude and longitude")
         turn = pyproj.Transformer.from_crs(system, "OGC:CRS84", always_xy=True).transform
         shapes = shapely.transform(shapes, lambda xy: np.column_stack(turn(*xy.T.tolist())))
         _cut_at_the_date_line(shapes)
     else:
-        notes.append(Message(f"{title} does not say which coordinates it has"))
+        notes.append(f"{title} does not say which coordinates it has")
     points = shapely.point_on_surface(shapes)
     points[shapely.is_empty(points)] = None
     x, y = shapely.get_x(points), shapely.get_y(points)

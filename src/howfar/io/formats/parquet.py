@@ -70,8 +70,7 @@ def _with_orders(frame: pl.LazyFrame, files: list[Any], written: str, title: str
         if '"ordered": true' in written:
             warn(
                 f"{title} has ordered categories, whose order only pyarrow can read; install it, "
-                "or give ",
-                Option("ordinal"),
+                f"or give {Option('ordinal')}"
             )
         return frame
     for name in names:

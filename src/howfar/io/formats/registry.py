@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from howfar.core.messages import HowfarError, Message, Option
+from howfar.core.messages import HowfarError, Option
 from howfar.core.reading import (
     before_reading,
     decode,
@@ -167,4 +167,4 @@ def read_table(path: Path, layout: Layout) -> Sheet:
 def _note_unused(sheet: Sheet, layout: Layout, options: Sequence[str]) -> None:
     for option in options:
         if getattr(layout, option) != getattr(Layout(), option):
-            sheet.notes.append(Message(Option(option), f" has no effect on {sheet.title}"))
+            sheet.notes.append(f"{Option(option)} has no effect on {sheet.title}")

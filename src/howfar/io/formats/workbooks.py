@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 
-from howfar.core.messages import HowfarError, Message, Option, listing, shortened, suggestion
+from howfar.core.messages import HowfarError, Option, listing, shortened, suggestion
 from howfar.core.reading import require_sane_archive
 from howfar.io.formats.locating import Layout, RawRows, locate_table
 from howfar.io.sheet import MOST_CELLS, Sheet, end_to_end, folded
@@ -91,8 +91,10 @@ def read_workbook(raw: bytes, title: str, layout: Layout) -> Sheet:
     )
     table = locate_table(cells, title, layout)
     if wanted is None and len(names) > 1:
-        choice = f"{title}: read the sheet {sheet.name!r} of {listing(names)}; "
-        table.notes.append(Message(choice, Option("sheet"), " picks another"))
+        table.notes.append(
+            f"{title}: read the sheet {sheet.name!r} of {listing(names)}; {Option('sheet')} picks "
+            "another"
+        )
     return table
 
 

@@ -199,8 +199,7 @@ class ColumnReader:
         if cells.dtype.is_nested() or cells.dtype == pl.Object:
             raise HowfarError(
                 f"column {name!r} of {self.sheet.title} holds lists or objects, and not single "
-                "values or equally long lists of numbers; give it to ",
-                Option("exclude"),
+                f"values or equally long lists of numbers; give it to {Option('exclude')}"
             )
         if cells.dtype == pl.Time:
             cells = cells.cast(pl.Int64).cast(pl.Duration("ns"))
@@ -227,8 +226,7 @@ class ColumnReader:
             row = int((ranks == -2).argmax())
             raise HowfarError(
                 f"{self.sheet.place(row, column.name)} holds {column.cell(row)!r}, which has no "
-                "place in the order of its categories; list them all in ",
-                Option("ordinal"),
+                f"place in the order of its categories; list them all in {Option('ordinal')}"
             )
         spelled = dict(zip(places, values, strict=True))  # a masked category gets its name back
         order = [
@@ -339,7 +337,6 @@ def note_unknown_codes(reader: ColumnReader, names: Collection[Hashable], notes:
     for name, code in list(reader.unknown_codes):
         if name in names:
             notes.add(
-                f"took {code} in {name!r} of {reader.sheet.title} for unknown; ",
-                Option("not_na", code),
-                " keeps it as a number",
+                f"took {code} in {name!r} of {reader.sheet.title} for unknown; "
+                f"{Option('not_na', code)} keeps it as a number"
             )

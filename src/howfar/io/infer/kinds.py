@@ -15,7 +15,7 @@ import numpy as np
 import regex
 
 from howfar.core.arrays import Flags, Indices
-from howfar.core.messages import HowfarError, Message, Option, listing
+from howfar.core.messages import HowfarError, Option, listing
 from howfar.data.columns import Column, Kind
 from howfar.io.infer.places import is_coordinate
 from howfar.io.infer.spellings import SURELY_TIME, Parsed, TextColumn
@@ -210,9 +210,8 @@ class KindFinder:
         if len(currencies) > 1 and not required:
             raise HowfarError(
                 f"column {self.name!r} of {self.sheet.title} has amounts in "
-                f"{listing(currencies, 3)}; convert them to one currency, or give the column to ",
-                Option("numeric"),
-                " if they are the same",
+                f"{listing(currencies, 3)}; convert them to one currency, or give the column to "
+                f"{Option('numeric')} if they are the same"
             )
         return text.read_as(self.name, numbers), ColumnFormat(Kind.NUMBER, decimal=decimal)
 
@@ -257,9 +256,7 @@ class KindFinder:
         if known not in (None, shown) and self.text.count(differ):
             raise HowfarError(
                 f"{self._cell(differ)[0]}, which the table searched would read one way, and other "
-                "cells of its column the other; give ",
-                Option(option, shown),
-                " for this table",
+                f"cells of its column the other; give {Option(option, shown)} for this table"
             )
         return shown
 
@@ -272,8 +269,9 @@ class KindFinder:
             return "," if has_comma else "."
         if has_comma or self.sheet.separator == ";":
             values = " or ".join(f"{spellings.numbers(mark).values[at]:.15g}" for mark in ".,")
-            doubt = f"{cell}, which may be {values}; say which mark is decimal with "
-            raise HowfarError(doubt, Option("decimal"))
+            raise HowfarError(
+                f"{cell}, which may be {values}; say which mark is decimal with {Option('decimal')}"
+            )
         return "."
 
     def _moments(self) -> Reading | None:
@@ -323,10 +321,8 @@ class KindFinder:
         if self.text.count(self.text.spellings.matching(r"^[0-9]+\.")) == self.text.present:
             return "dmy"  # only countries that put the day first write dots
         raise HowfarError(
-            f"{self._cell(differ)[0]}, where day and month could be either way round; give ",
-            Option("dates", "dmy"),
-            " or ",
-            Option("dates", "mdy"),
+            f"{self._cell(differ)[0]}, where day and month could be either way round; give "
+            f"{Option('dates', 'dmy')} or {Option('dates', 'mdy')}"
         )
 
     def _require_clear_century(self, dates: Parsed) -> None:
@@ -344,8 +340,7 @@ class KindFinder:
             cell, at = self._cell(is_late)
             raise HowfarError(
                 f"{cell}, which may be in {years[at]} or in {years[at] - 100}; give the last year "
-                "that can be meant, as ",
-                Option("latest_year", now),
+                f"that can be meant, as {Option('latest_year', now)}"
             )
 
     def _misfits(self, parsed: Parsed) -> Flags:
@@ -359,13 +354,10 @@ class KindFinder:
             self._refuse(others, kind)
 
     def _refuse(self, others: Flags, kind: str) -> NoReturn:
-        row, lines, way_out = self.text.first(others)[0], self.sheet.lines, Message()
+        row, lines, way_out = self.text.first(others)[0], self.sheet.lines, ""
         if row < 2 and lines is not None:
-            way_out = Message("; or ", Option("skip", int(lines[row])), " if that line is no data")
+            way_out = f"; or {Option('skip', int(lines[row]))} if that line is no data"
         raise HowfarError(
-            f"{self._cell(others)[0]} among {kind}s; correct it, or give it to ",
-            Option("na"),
-            " if it means missing, or the column to ",
-            Option("nominal"),
-            way_out,
+            f"{self._cell(others)[0]} among {kind}s; correct it, or give it to {Option('na')} if "
+            f"it means missing, or the column to {Option('nominal')}{way_out}"
         )

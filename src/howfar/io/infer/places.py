@@ -307,9 +307,8 @@ class Finder:
         if self.order is None and len(axes) < 2 and self._sample(position)[0].startswith("["):
             raise HowfarError(
                 f"{self.place(0, position)} is a list, which may have either coordinate first; "
-                "give ",
-                Option("point_order", "latlon"),
-                " or lonlat, or put that in the column's name",
+                f"give {Option('point_order', 'latlon')} or lonlat, or put that in the column's "
+                "name"
             )
         points = np.full((len(cells), 2), np.nan)
         for row, cell in enumerate(cells):
@@ -334,8 +333,8 @@ class Finder:
     def _refuse(self, row: int, position: int, cell: str, what: str) -> NoReturn:
         raise HowfarError(
             f"{self.place(row, position)} holds {cell!r}, which is no {what}; write degrees such "
-            "as -10.5 or 10°30'S, with N, S, E or W, or if it means missing, give it to ",
-            Option("na"),
+            "as -10.5 or 10°30'S, with N, S, E or W, or if it means missing, give it to "
+            f"{Option('na')}"
         )
 
 

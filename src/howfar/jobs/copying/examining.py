@@ -7,7 +7,7 @@ import numpy as np
 
 from howfar.core import resources
 from howfar.core.arrays import Flags, Floats, Indices
-from howfar.core.messages import HowfarError, Message, Notes, Option, counted, listing
+from howfar.core.messages import HowfarError, Notes, Option, counted, listing
 from howfar.core.resources import require_memory
 from howfar.data.base import Items
 from howfar.engine.best import Best
@@ -55,9 +55,9 @@ def examine_sheets(exam: Answers, is_one_version: bool, top: int, public: Notes)
     _describe(exam, sheets, numbering, is_known, public)
     dataset, private = exam.dataset, Notes(exam.dataset.log)
     doubts = [] if is_known else _on_doubtful_versions(dataset, numbering, first_versions)
-    doubts += map(Message, _on_sheets(exam, sheets, is_misfit))
+    doubts += _on_sheets(exam, sheets, is_misfit)
     private.add_all(doubts)
-    public.add_all(on_size := list(map(Message, _on_size(sheets, doubles, examined))))
+    public.add_all(on_size := list(_on_size(sheets, doubles, examined)))
     pairs = pairs[: max(top, len(leads))]
     return Copying(
         pairs["left"],
@@ -192,25 +192,19 @@ def _describe(
         public.add(f"{counted(repeats, 'further attempt')}: nobody is compared with themselves")
     if not sheets.has_key.all():
         which = " for a version" if sheets.has_key.any() else ""
-        public.add(
-            "with no ", Option("key"), f"{which}, the commonest answers count as the right ones"
-        )
+        public.add(f"with no {Option('key')}{which}, the commonest answers count as the right ones")
 
 
-def _on_doubtful_versions(people: Items, numbering: Indices, at_first: Indices) -> list[Message]:
+def _on_doubtful_versions(people: Items, numbering: Indices, at_first: Indices) -> list[str]:
     """Notes on the worked-out versions that are small, or that were split off for standing out."""
     (numbers, sizes), doubts = np.unique(numbering, return_counts=True), []
     for number, size in zip(numbers, sizes, strict=True):
         if size < sizes.max() and (size < _SMALL_CLASS or number not in at_first):
-            doubt = Message(
+            doubt = (
                 f"{_names(people, numbering == number, 30)} share answers that the rest do not, "
                 "and may have had another version or have copied. They are not accused for that; "
-                "settle it with ",
-                Option("version"),
-                ", a ",
-                Option("key"),
-                " for each version, or ",
-                Option("version", False),
+                f"settle it with {Option('version')}, a {Option('key')} for each version, or "
+                f"{Option('version', False)}"
             )
             doubts.append(doubt)
     return doubts

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from howfar.core.arrays import Flags, Floats, Indices
-from howfar.core.messages import HowfarError, Message, Notes, Option, counted, listing, shortened
+from howfar.core.messages import HowfarError, Notes, Option, counted, listing, shortened
 from howfar.jobs.copying.passages import Passages, TokenRuns, View, scores_of
 from howfar.jobs.copying.results import CopiedTexts, count_pairs, question_within
 from howfar.prepare import defaults
@@ -210,25 +210,24 @@ def _note_what_is_set_aside(
         public.add(f"left out what is in {counted(len(documents.templates), 'template')}")
     if common:
         example = shortened(" ".join(common[0].split()), 120)
-        public.add(
-            f'set aside text that much of the class shares, such as "{example}"; ',
-            "if it is not the task, look for yourself, since such text is also in "
-            if (passages.in_doubt & passages.in_common).any()
-            else "if it is from a source that they copied, give that in ",
-            Option("archive"),
-        )
+        advice = f"if it is from a source that they copied, give that in {Option('archive')}"
+        if (passages.in_doubt & passages.in_common).any():
+            advice = (
+                "if it is not the task, look for yourself, since such text is also in "
+                + Option("archive")
+            )
+        public.add(f'set aside text that much of the class shares, such as "{example}"; {advice}')
     if (passages.in_doubt & ~passages.ignored).any():
         public.add(
             "much of the class has the same text from the archive, and it counts against them; if "
-            "it is the assignment or starter code, give that in ",
-            Option("ignore"),
+            f"it is the assignment or starter code, give that in {Option('ignore')}"
         )
     if passages.in_quotes.any():
         quoted = counted(int(passages.in_quotes.sum()), unit)
         public.add(f"set aside {quoted} of quotations and references that several give as such")
     if len(empty := np.flatnonzero(sizes == 0)):
         names = listing([documents.row_name(at) for at in empty.tolist()], 20)
-        notes.add(Message(f"nothing of their own is left to compare in {names}"))
+        notes.add(f"nothing of their own is left to compare in {names}")
     return common
 
 

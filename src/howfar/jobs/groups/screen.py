@@ -75,9 +75,8 @@ def screen(table: Any, by: Any = None, *, other: Any = None, bins: int = 10) -> 
         )
     if len(labels) > max(_FEW_GROUPS, len(groups) / 2):
         raise HowfarError(
-            f"most of the {len(labels)} groups have only one row; give ",
-            Option("by"),
-            " a column with a few values",
+            f"most of the {len(labels)} groups have only one row; give {Option('by')} a column "
+            "with a few values"
         )
     members = [np.flatnonzero(groups == group) for group in range(len(labels))]
     names = [

@@ -115,12 +115,11 @@ def _sample(comparison: Comparison, k: int) -> Indices:
     most = math.isqrt(int(0.8 * resources.current().memory) // comparison.dtype.itemsize)
     if len(usable) > most:
         if most <= 2 * k:
-            raise HowfarError(f"{k:,} segments need more working space; raise ", Option("memory"))
+            raise HowfarError(f"{k:,} segments need more working space; raise {Option('memory')}")
         warn(
-            f"the distances of {len(usable):,} rows would pass ",
-            Option("memory"),
-            f", so the typical rows and the silhouette come from a sample of {most:,}; every row "
-            "still goes to its nearest",
+            f"the distances of {len(usable):,} rows would pass {Option('memory')}, so the typical "
+            f"rows and the silhouette come from a sample of {most:,}; every row still goes to its "
+            "nearest"
         )
     return usable[thinned(len(usable), most)]
 

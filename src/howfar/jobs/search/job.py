@@ -11,7 +11,6 @@ from howfar.core.arrays import Indices, Scores
 from howfar.core.messages import (
     LOGGER,
     HowfarError,
-    Message,
     Option,
     counted,
     listing,
@@ -75,14 +74,14 @@ def search(
     one_of("rerank", rerank or "emd", *_RERANKINGS)
     if vectors is not None and rerank is None:
         raise HowfarError(
-            Option("vectors"), " is for reranking; add ", Option("rerank", "similarity_distance")
+            f"{Option('vectors')} is for reranking; add {Option('rerank', 'similarity_distance')}"
         )
     plan = prepare([queries, corpus], purpose=Purpose.SEARCH)
     queries, corpus = plan.x, plan.y
     model = model or corpus.model
     by = ranking + (f", and by meaning with {model}" if model else "")
     by += f", reranked by {rerank}" if rerank else ""
-    LOGGER.info(Message(f"searching {counted(len(corpus), 'document')} by {by}"))
+    LOGGER.info(f"searching {counted(len(corpus), 'document')} by {by}")
     require_places(len(queries), k, len(corpus))
     terms = _terms_of(corpus)
     parsed = [Query(text, terms) for text in queries.texts]

@@ -55,7 +55,7 @@ def _given_vectors(corpus: TermCounts, word_vectors: Any) -> Scores:
     except (TypeError, ValueError):
         raise HowfarError("the word vectors must be finite numbers, all of one length") from None
     if table.ndim != 2:
-        raise HowfarError(Option("vectors"), " has a vector for none of the corpus's words")
+        raise HowfarError(f"{Option('vectors')} has a vector for none of the corpus's words")
     vectors = np.full((len(terms), table.shape[1]), np.nan)
     vectors[[term in by_term for term in terms]] = table
     return vectors

@@ -68,7 +68,7 @@ def read_answers(dataset: TableDataset, key: Any, same: Any, version: Any, notes
     names = [question.answer for question in questions]
     if not names:
         raise HowfarError(
-            f"found no columns of answers in {dataset.title}; name them with ", Option("columns")
+            f"found no columns of answers in {dataset.title}; name them with {Option('columns')}"
         )
     if dataset.label is None:  # a column that is left over may still name the sheets
         dataset = dataset.comparing(names, taken)
@@ -149,9 +149,8 @@ def _describe(
     notes.add(f"{counted(len(dataset), 'sheet')} of {counted(len(names), 'question')}: {span}")
     if others:
         notes.add(
-            f"not taken for answers: {listing(others, 20)}; ",
-            options_joined(["columns", "exclude"], "or"),
-            " changes that",
+            f"not taken for answers: {listing(others, 20)}; "
+            f"{options_joined(['columns', 'exclude'], 'or')} changes that"
         )
 
 
