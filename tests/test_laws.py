@@ -1,4 +1,4 @@
-"""The seven laws of the defaults, on generated tables and folders. docs/library.md states them."""
+"""The laws of the defaults, on generated tables and folders. Laws 4 and 5 have their own file."""
 
 import gzip
 import subprocess

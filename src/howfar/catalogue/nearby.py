@@ -5,7 +5,6 @@ Each is a `Nearby` source of scores, whose sides hold the positions of the items
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +15,6 @@ from howfar.catalogue.measure import KILOMETRES, Measure
 from howfar.catalogue.places import EARTH_RADIUS, unit_vectors
 from howfar.core.arrays import Floats, Indices, sorted_unique
 from howfar.core.compiled import compiled
-from howfar.data.base import Items
 from howfar.data.records import Records
 from howfar.engine.choose import Scoring
 from howfar.engine.kernels.expr import constant
@@ -27,18 +25,6 @@ from howfar.results.explanation import Explanation
 # Edges are cut to this many degrees, at which they lie within a few centimetres of their chords.
 _LONGEST_EDGE = 0.01
 _NO_PATH_IS_SHORTER = 0.99  # on the ellipsoid, than this share of the path on the sphere
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GivenCosts(Measure):
-    """Stands for the measure where the user's costs take its place."""
-
-    @property
-    def has_similarity(self) -> bool:
-        return False
-
-    def collect(self, source: Any, title: str) -> Items:
-        return source
 
 
 class NearbyComparison(Comparison):

@@ -37,9 +37,6 @@ class PairConstraints:
     def is_empty(self) -> bool:
         return self.same is None and self.different is None and self.among is None
 
-    def with_rule(self, rule: str, groups: Any) -> "PairConstraints":
-        return replace(self, **{rule: groups})
-
     def named(self) -> dict[str, list[Any]]:
         """The rules that may be given as the names of columns, and those names."""
         rules = {"same": self.same, "different": self.different}

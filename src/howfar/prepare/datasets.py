@@ -289,7 +289,8 @@ def with_columns_read(draft: Draft, rules: dict[str, list[Hashable]]) -> PairCon
             Groups([column.take(dataset.first_rows(np.arange(len(dataset)))) for column in columns])
             for dataset, columns in ((x, x_columns), (y, y_columns))
         ]
-        constraints = constraints.with_rule(rule, tuple(sides))
+        groups: dict[str, Any] = {rule: tuple(sides)}
+        constraints = replace(constraints, **groups)
         kind = "the same" if rule == "same" else "a different"
         draft.notes.add(f"only pairs with {kind} {' and '.join(map(str, names))}")
     return constraints

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from howfar.catalogue.nearby import GivenCosts, Routes
+from howfar.catalogue.measure import Measure
+from howfar.catalogue.nearby import Routes
 from howfar.core.arrays import Floats, Indices
 from howfar.core.messages import HowfarError, Notes, Option, counted, listing
 from howfar.data.base import is_dataset
@@ -62,7 +63,7 @@ def settle_costs(draft: Draft) -> None:
     listed = _as_matrix(table, sides) or _as_rows(table, notes)
     draft.nearby = _routes(listed, table.sheet, sides, notes)
     unit = str(listed.cost_columns[0]) if len(listed.cost_columns) == 1 else None
-    measure = GivenCosts(name="cost", family="places", formula="", suits="", options={"unit": unit})
+    measure = Measure(name="cost", family="places", formula="", suits="", options={"unit": unit})
     rules = rule_columns(draft.constraints, datasets)
     aside = [name for names in rules.values() for name in names]
     places = [dataset.place(expected=False) or () for dataset in datasets]
