@@ -159,7 +159,7 @@ def copying_evidence(verdict: CopiedTexts, pairs: Indices) -> list[Evidence]:
 def _shingled(pair: list[Documents], *settings: Any) -> "Shingled":
     from howfar.text.evidence import Shingled  # loads Numba, which most commands do without
 
-    return Shingled(Documents.joined(pair), *settings)
+    return Shingled(pair, *settings)
 
 
 def _of_passages(

@@ -12,7 +12,7 @@ import polars as pl
 
 from howfar.catalogue.encoders import look_packed
 from howfar.catalogue.measure import Measure
-from howfar.core.arrays import Flags
+from howfar.core.arrays import Indices
 from howfar.data.base import Items
 from howfar.data.columns import Kind
 from howfar.data.grid import Grid
@@ -28,14 +28,15 @@ from howfar.text.documents import Documents
 _NUMBERS_THEN = tuple(map(str, UNKNOWN_CODES))
 
 
-def from_version_1(items: Items, command: dict[str, Any] | None, removed: Flags | None) -> Items:
+def from_version_1(items: Items, command: dict[str, Any] | None, removed: Indices) -> Items:
     if command is not None and not (isinstance(items, Runs) and command["size"] < len(items)):
         items = StoredDataset.of(_from_the_command(items, command), with_carried=True)
     elif isinstance(items, Records) and items.is_table and items.names is not None:
         names = tuple(items.names)
         recipe = Recipe(ReadOptions(columns=names, not_na=_NUMBERS_THEN), None, names)
         items = StoredDataset(restored_dataset(records_sheet(items), recipe))
-    return items if removed is None else items.without_the_rest(np.flatnonzero(~removed))
+    left = np.delete(np.arange(len(items)), removed)
+    return items.without_the_rest(left) if len(removed) else items
 
 
 def with_bytes_settled(items: Items, measure: Measure) -> Items:

@@ -2,10 +2,10 @@
 
 import datetime
 import operator
+import pkgutil
 import uuid
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from importlib import import_module
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -21,11 +21,12 @@ from howfar.data.collecting import as_column, is_table
 from howfar.data.columns import Column, Kind
 from howfar.index.snapshot import Snapshot
 from howfar.index.sources import Sources
-from howfar.io.formats.archive import Archive, as_member, require_version, write_archive
+from howfar.io.formats.archive import Archive, as_member, write_archive
 from howfar.io.options import ColumnFormat, ReadOptions, Recipe
 from howfar.text.documents import Documents
 
 FORMAT, VERSION = "howfar index", 3
+_Arrays = dict[str, NDArray[Any] | InPieces]
 _PLAIN = {str, int, float, bool, type(None)}
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
@@ -40,18 +41,18 @@ _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
 
 def write_index(path: Path, snapshot: Snapshot, sources: Sources) -> None:
     """Write a snapshot. Of a removed item, the file has only that its position is vacant."""
-    writer, removed = Writer(), snapshot.removed
+    arrays: _Arrays = {}
+    removed = np.sort(snapshot.removed) if len(snapshot.removed) else None
     header = {
         "format": FORMAT,
         "version": VERSION,
         "size": snapshot.size,
-        "measure": writer.value(snapshot.measure),
-        "removed": writer.value(None if removed is None else np.flatnonzero(removed)),
-        "sources": writer.value(sources.to_fields(path)),
+        "measure": _stored(snapshot.measure, arrays),
+        "removed": _stored(removed, arrays),
+        "sources": _stored(sources.to_fields(path), arrays),
     }
-    texts = {"header": header, "items": writer.value(snapshot.contents.items)}
-    members = {name: as_member(text) for name, text in texts.items()}
-    write_archive(path, {**members, **writer.arrays})
+    items = _stored(snapshot.contents.items, arrays)
+    write_archive(path, {"header": as_member(header), "items": as_member(items), **arrays})
 
 
 def open_index(path: Path) -> tuple[Snapshot, Sources, Any]:
@@ -59,26 +60,23 @@ def open_index(path: Path) -> tuple[Snapshot, Sources, Any]:
     damaged = HowfarError(f"{path} is not an index saved by howfar, or it is cut short or damaged")
     archive = Archive(path, damaged)
     with archive.reading():
-        header = archive.text("header")
-        if header["format"] != FORMAT:
-            raise damaged
-        require_version(path, header["version"], VERSION)
+        header = archive.header(FORMAT, VERSION)
         size, is_first_version = operator.index(header["size"]), header["version"] == 1
-        measure = registry.measure(read_value(header["measure"], archive))
-        removed = read_value(header["removed"], archive)
-        if removed is not None and not is_first_version:
-            removed = np.bincount(removed, minlength=size) > 0
+        measure = registry.measure(_restored(header["measure"], archive))
+        removed = _restored(header["removed"], archive)
+        if removed is None or is_first_version:  # that version has a mask
+            removed = np.flatnonzero(() if removed is None else removed)
         sources = Sources.of((), size)  # which versions 1 and 2 did not record
         if "sources" in header:
-            sources = Sources.from_fields(path, **read_value(header["sources"], archive))
+            sources = Sources.from_fields(path, **_restored(header["sources"], archive))
 
     def read_items() -> Items:
         with archive.reading():
-            items = read_value(archive.text("items"), archive)
+            items = _restored(archive.text("items"), archive)
             if is_first_version:
                 from howfar.index.migration import from_version_1, with_bytes_settled
 
-                items = from_version_1(items, read_value(archive.text("command"), archive), removed)
+                items = from_version_1(items, _restored(archive.text("command"), archive), removed)
                 items = with_bytes_settled(items, measure)
             if len(items) != len(snapshot):
                 raise damaged
@@ -88,56 +86,42 @@ def open_index(path: Path) -> tuple[Snapshot, Sources, Any]:
     return snapshot, sources, archive.state
 
 
-def _tagged(kind: str, /, **fields: Any) -> dict[str, Any]:
-    return {"type": kind, **fields}
-
-
-class Writer:
-    """Turns values into what JSON has. Arrays become members of their own."""
-
-    def __init__(self) -> None:
-        self.arrays: dict[str, NDArray[Any] | InPieces] = {}
-
-    def value(self, value: Any) -> Any:
-        if type(value) in _PLAIN:
-            return value
-        if isinstance(value, list):
-            return value if set(map(type, value)) <= _PLAIN else list(map(self.value, value))
-        if isinstance(value, np.ndarray) and value.dtype == object:
-            return _tagged("objects", values=self.value(value.tolist()))
-        if isinstance(value, np.ndarray | InPieces):
-            self.arrays[name := f"array{len(self.arrays)}"] = value
-            return _tagged("array", member=name)
-        if isinstance(value, np.datetime64 | np.timedelta64):
-            return _tagged("moment", dtype=value.dtype.str[1:], ticks=int(value.astype(np.int64)))
-        if type(value).__name__ in ("NAType", "NaTType"):  # pandas' own marks for a missing value
-            return None
-        if isinstance(value, np.generic):
-            return self.value(value.item())
-        if isinstance(value, Mapping):
-            return _tagged(
-                "dict", keys=self.value(list(value)), values=self.value(list(value.values()))
-            )
-        if isinstance(value, bytes):
-            return _tagged("bytes", text=value.hex())
-        if isinstance(value, datetime.timedelta):
-            return _tagged("duration", microseconds=value // datetime.timedelta(microseconds=1))
-        for kind, collection in _COLLECTIONS.items():
-            if isinstance(value, collection):
-                return _tagged(kind, values=self.value(list(value)))
-        for kind, (text_type, _) in _AS_TEXT.items():
-            if isinstance(value, text_type):
-                return _tagged(kind, text=str(value))
-        if isinstance(value, Measure | Items | Column | Recipe | ReadOptions | ColumnFormat):
-            kind, fields = _fields(value)
-            return _tagged(kind, **{name: self.value(field) for name, field in fields.items()})
-        raise HowfarError(
-            f"an index cannot be saved with a {type(value).__name__} in it; use text, numbers or "
-            "dates"
-        )
+def _stored(value: Any, arrays: _Arrays) -> Any:
+    """The value as JSON has it. An array goes into `arrays`, to become a member of its own."""
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, list):
+        is_plain = set(map(type, value)) <= _PLAIN
+        return value if is_plain else [_stored(entry, arrays) for entry in value]
+    if isinstance(value, np.ndarray | InPieces) and value.dtype != object:
+        arrays[name := f"array{len(arrays)}"] = value
+        return {"type": "array", "member": name}
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' own marks for a missing value
+        return None
+    if isinstance(value, np.generic) and value.dtype.kind not in "mM":
+        return _stored(value.item(), arrays)
+    kind, fields = _fields(value)
+    return {"type": kind} | {name: _stored(field, arrays) for name, field in fields.items()}
 
 
 def _fields(value: Any) -> tuple[str, dict[str, Any]]:
+    """The type and the fields of the JSON object that stands for a value."""
+    if isinstance(value, np.ndarray):
+        return "objects", {"values": value.tolist()}
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return "moment", {"dtype": value.dtype.str[1:], "ticks": value.astype(np.int64)}
+    if isinstance(value, Mapping):
+        return "dict", {"keys": list(value), "values": list(value.values())}
+    if isinstance(value, bytes):
+        return "bytes", {"text": value.hex()}
+    if isinstance(value, datetime.timedelta):
+        return "duration", {"microseconds": value // datetime.timedelta(microseconds=1)}
+    for kind, collection in _COLLECTIONS.items():
+        if isinstance(value, collection):
+            return kind, {"values": list(value)}
+    for kind, (text_type, _) in _AS_TEXT.items():
+        if isinstance(value, text_type):
+            return kind, {"text": str(value)}
     if isinstance(value, Measure):
         return "measure", {"name": value.name or None, "options": _options(value)}
     if isinstance(value, Column):
@@ -146,11 +130,14 @@ def _fields(value: Any) -> tuple[str, dict[str, Any]]:
         return value.stored_as, value.to_arrays()
     if isinstance(value, ReadOptions):
         return "read options", value.given()
-    fields = vars(value)
     if isinstance(value, ColumnFormat):
-        fields = {name: fields[name] for name in ("decimal", "dates")}
-        return "format", fields | {"kind": value.kind.value, "order": list(value.order)}
-    return "recipe", fields
+        fields = {"decimal": value.decimal, "dates": value.dates, "kind": value.kind.value}
+        return "format", fields | {"order": list(value.order)}
+    if isinstance(value, Recipe):
+        return "recipe", vars(value)
+    raise HowfarError(
+        f"an index cannot be saved with a {type(value).__name__} in it; use text, numbers or dates"
+    )
 
 
 def _options(measure: Measure) -> dict[str, Any]:
@@ -177,14 +164,14 @@ def _options(measure: Measure) -> dict[str, Any]:
     return options
 
 
-def read_value(stored: Any, archive: Archive) -> Any:
-    """The value that `Writer.value` made this of."""
+def _restored(stored: Any, archive: Archive) -> Any:
+    """The value that `_stored` made this of."""
     if isinstance(stored, list):
         is_plain = set(map(type, stored)) <= _PLAIN
-        return stored if is_plain else [read_value(entry, archive) for entry in stored]
+        return stored if is_plain else [_restored(entry, archive) for entry in stored]
     if not isinstance(stored, dict):
         return stored
-    fields = {name: read_value(field, archive) for name, field in stored.items()}
+    fields = {name: _restored(field, archive) for name, field in stored.items()}
     kind = fields.pop("type")
     if kind in _COLLECTIONS:
         return _COLLECTIONS[kind](fields["values"])
@@ -194,10 +181,8 @@ def read_value(stored: Any, archive: Archive) -> Any:
         return archive.array(fields["member"])
     if kind in _READERS:
         return _READERS[kind](**fields)
-    module, name = _ITEMS[kind].rsplit(".", 1)
-    return getattr(import_module(f"howfar.{module}"), name).from_arrays(
-        title=str(archive.path), **fields
-    )
+    collection = pkgutil.resolve_name(f"howfar.{_ITEMS[kind]}")
+    return collection.from_arrays(title=str(archive.path), **fields)
 
 
 def _measure(name: str | None, options: dict[str, Any]) -> Measure:
@@ -220,11 +205,11 @@ _READERS: dict[str, Callable[..., Any]] = {
 }
 # By name, since an index of arrays should not wait for SciPy or Polars to load.
 _ITEMS = {
-    "grid": "data.grid.Grid",
-    "table": "data.records.Table",
-    "sparse": "data.sparse.SparseRows",
-    "strings": "data.runs.Strings",
-    "runs": "data.runs.Runs",
-    "documents": "text.documents.Documents",
-    "dataset": "index.tables.StoredDataset",
+    "grid": "data.grid:Grid",
+    "table": "data.records:Table",
+    "sparse": "data.sparse:SparseRows",
+    "strings": "data.runs:Strings",
+    "runs": "data.runs:Runs",
+    "documents": "text.documents:Documents",
+    "dataset": "index.tables:StoredDataset",
 }

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -12,7 +12,7 @@ from howfar.catalogue import registry
 from howfar.catalogue.comparison import Fitted
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.core import resources
-from howfar.core.arrays import Flags, Indices
+from howfar.core.arrays import Flags, Indices, sorted_unique
 from howfar.core.cache import Cache
 from howfar.core.messages import HowfarError, counted, listing, warn
 from howfar.data.base import Items, is_dataset
@@ -127,12 +127,11 @@ class Snapshot:
     measure: Measure
     size: int
     """The number of positions, with those of removed items."""
-    removed: Flags | None
-    """Which positions are vacant. It may be shorter than `size`, as adding does not extend it."""
+    removed: Indices
+    """The positions that are vacant."""
     base: Callable[[], Contents]
     additions: _Additions | None = None
-    _is_changed: bool = False
-    cache: Cache = field(default_factory=Cache)
+    cache: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
     def of(cls, measure: Measure, y: Any) -> "Snapshot":
@@ -155,53 +154,52 @@ class Snapshot:
         contents = Contents(items, resolved)
         if not isinstance(resolved, Unnamed):
             _ = contents.fitted  # which checks the items
-        return cls(resolved, len(items), None, lambda: contents)
+        return cls(resolved, len(items), np.zeros(0, np.int64), lambda: contents)
 
     @classmethod
     def on_demand(
-        cls, measure: Measure, size: int, removed: Flags | None, read: Callable[[], Items]
+        cls, measure: Measure, size: int, removed: Indices, read: Callable[[], Items]
     ) -> "Snapshot":
         """A snapshot that calls `read` for the items that are left, when it first needs them."""
-        cache = Cache()
 
         def contents() -> Contents:
-            positions = None if removed is None else np.flatnonzero(~_padded(removed, size))
-            return cache.once("contents", lambda: Contents(read(), measure, positions))
+            positions = np.delete(np.arange(size), removed) if len(removed) else None
+            return Contents(read(), measure, positions)
 
-        return cls(measure, size, removed, contents)
+        return cls(measure, size, removed, partial(Cache().once, "contents", contents))
 
     def __reduce__(self) -> Any:
         """Pickle the items alone. What searches have built is built again when it is needed."""
-        return _unpickled, (self.measure, self.size, self.removed, self.contents.items)
+        return _of_items, (self.measure, self.size, self.removed, self.contents.items)
 
     def __len__(self) -> int:
-        return self.size - (0 if self.removed is None else int(np.count_nonzero(self.removed)))
+        return self.size - len(self.removed)
 
     @property
     def contents(self) -> Contents:
-        return self.cache.once("changed", self._changed) if self._is_changed else self.base()
+        return self.cache.once("changed", self._changed)
 
     def for_nearest(self) -> tuple[Contents, Flags | None]:
         """Contents in which some removed items may remain, and which of them may be found.
 
         Passing over a few rows is quicker than copying the rest, if the measure learns nothing.
         """
-        if self._is_changed and self.removed is not None and self.cache.get("changed") is None:
+        if len(self.removed) and self.cache.get("changed") is None:
             joined = self._joined()
             is_left = self._is_left(joined)
-            has_few_removed = (~is_left).sum() <= _MOST_ADDED * len(is_left)
+            has_few_removed = 0 < (~is_left).sum() <= _MOST_ADDED * len(is_left)
             if has_few_removed and joined.learns_nothing:
                 return joined, is_left
         return self.contents, None
 
     def _is_left(self, joined: Contents) -> Flags:
-        assert self.removed is not None
-        is_left = ~_padded(self.removed, self.size)
+        is_left = np.ones(self.size, bool)
+        is_left[self.removed] = False
         return is_left if joined.positions is None else is_left[joined.positions]
 
     def _changed(self) -> Contents:
         joined = self._joined()
-        if self.removed is None or (is_left := self._is_left(joined)).all():
+        if not len(self.removed) or (is_left := self._is_left(joined)).all():
             return joined
         kept = np.flatnonzero(is_left)
         positions = kept if joined.positions is None else joined.positions[kept]
@@ -224,17 +222,14 @@ class Snapshot:
             positions = np.append(positions, np.arange(self.size - sum(map(len, added)), self.size))
         return Contents(items.join(added[::-1]), self.measure, positions, base.built)
 
-    def _settled(self) -> "Snapshot":
+    def settled(self) -> "Snapshot":
         """An equal snapshot that starts from whatever of the changes has been carried out."""
-        if (changed := self.cache.get("changed")) is not None:
-            return Snapshot(self.measure, self.size, self.removed, lambda: changed)
-        if (joined := self.cache.get("joined")) is not None:
-            return Snapshot(self.measure, self.size, self.removed, lambda: joined, None, True)
-        return self
+        done = self.cache.get("changed") or self.cache.get("joined")
+        return self if done is None else replace(self, base=lambda: done, additions=None)
 
     def conformed(self, items: Any) -> Items:
         """New items, laid out and labelled as those that are there."""
-        now = self._settled()
+        now = self.settled()
         stored = now.base().items
         if isinstance(stored, Records | Strings | Runs):
             items = _own_items(_plan_here(items, self.measure, "the new items"))
@@ -249,32 +244,23 @@ class Snapshot:
         """Return a snapshot with the items added. Raises first if they are invalid."""
         if not len(added):
             return self
-        now = self._settled()
+        now = self.settled()
         additions = _Additions(added, now.additions)
-        grown = Snapshot(
-            self.measure, self.size + len(added), self.removed, now.base, additions, True
-        )
+        grown = replace(now, size=self.size + len(added), additions=additions)
         if isinstance(self.measure, Unnamed):
             return grown
         if now.base().learns_nothing or isinstance(added, Documents | Strings):
             _ = Contents(added, self.measure).fitted
         else:
             _ = grown.contents.fitted
-        return grown._settled()
+        return grown.settled()
 
     def without(self, positions: Indices) -> "Snapshot":
-        now = self._settled()
-        removed = _padded(np.zeros(0, bool) if self.removed is None else self.removed, self.size)
-        removed[positions] = True
-        return Snapshot(self.measure, self.size, removed, now.base, now.additions, True)
+        return replace(self.settled(), removed=np.append(self.removed, sorted_unique(positions)))
 
 
-def _unpickled(measure: Measure, size: int, removed: Flags | None, items: Items) -> Snapshot:
+def _of_items(measure: Measure, size: int, removed: Indices, items: Items) -> Snapshot:
     return Snapshot.on_demand(measure, size, removed, lambda: items)
-
-
-def _padded(removed: Flags, size: int) -> Flags:
-    return np.pad(removed, (0, size - len(removed)))
 
 
 def _plan_here(source: Any, measure: Measure, title: str) -> Plan:
@@ -303,11 +289,8 @@ class Directory:
             self.enter(items, range(len(items)) if positions is None else positions.tolist())
             self.has_ids &= len(self._positions) == len(items)
         is_table = is_dataset(source := items.as_source()) and source.options.by is None
-        self.rows = (
-            Counter(cast(Any, items).row_digests())
-            if is_table and not self.has_ids and len(source.sheet.columns)
-            else None
-        )
+        if is_table and not self.has_ids and len(source.sheet.columns):
+            self.rows = Counter(cast(Any, items).row_digests())
 
     def without_repeats(self, added: Any) -> Items:
         """Of a table without ids: the rows that it does not have yet, or has fewer times."""
@@ -374,10 +357,7 @@ def checked_positions(ids: list[Any], snapshot: Snapshot) -> Indices:
             "this index has no labels, so remove takes positions, as whole numbers; "
             "numpy.flatnonzero gives those of a mask"
         )
-    removed = () if snapshot.removed is None else snapshot.removed
-    vacant = [
-        at for at in ids if not 0 <= at < snapshot.size or (at < len(removed) and removed[at])
-    ]
-    if vacant:
+    removed = set(snapshot.removed[np.isin(snapshot.removed, ids)].tolist())
+    if vacant := [at for at in ids if not 0 <= at < snapshot.size or at in removed]:
         raise HowfarError(f"the index has no item at position {listing(vacant)}")
     return np.array(ids, np.int64)

@@ -21,14 +21,7 @@ from howfar.data.base import Items, is_dataset
 from howfar.data.collecting import is_table
 from howfar.index.saving import open_index, write_index
 from howfar.index.snapshot import Contents, Directory, Snapshot, checked_positions, listed_ids
-from howfar.index.sources import (
-    Changes,
-    Sources,
-    Watch,
-    are_files,
-    rebuilt,
-    texts_in,
-)
+from howfar.index.sources import Changes, Sources, Watch, are_files, rebuilt, texts_in
 from howfar.io.formats.archive import file_state, is_archive_with
 from howfar.normalizers import methods
 from howfar.prepare.plan import Offer, Storage, offer_of
@@ -212,11 +205,9 @@ class Index(Storage):
             )
         if is_unchanged.any():
             added = added.take(np.delete(np.arange(len(added)), new[is_unchanged]))
-        now = (
-            self.snapshot.without(directory.positions_of(changed_ids))
-            if changed_ids
-            else self.snapshot
-        )
+        now = self.snapshot
+        if changed_ids:
+            now = now.without(directory.positions_of(changed_ids))
         self.snapshot = now.with_added(added)
         directory.strike(changed_ids)
         directory.enter(added, range(now.size, self.snapshot.size))

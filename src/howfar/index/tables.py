@@ -1,7 +1,7 @@
 """A dataset as an index holds it: in memory of its own, and ready to be added to."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +15,7 @@ from howfar.data.columns import Column, Kind, join_columns
 from howfar.data.grid import Grid
 from howfar.data.records import Records, require_same_kind
 from howfar.io.conditions import meeting, parse
-from howfar.io.dataset import (
-    Dataset,
-    GroupedDataset,
-    TableDataset,
-    restored_dataset,
-    texts_of,
-)
+from howfar.io.dataset import Dataset, GroupedDataset, TableDataset, restored_dataset
 from howfar.io.infer.columns import ColumnReader, as_series, as_text, is_text
 from howfar.io.infer.kinds import masked
 from howfar.io.infer.roles import reserved_columns
@@ -38,7 +32,6 @@ _KIND_OPTIONS = ("by", "weight", "nominal", "numeric", "cased", "ordinal")
 _SHEET_FIELDS = ("size", "positions", "labels", "labels_are_counts", "is_file", "has_header")
 
 
-@dataclass(frozen=True, eq=False)
 class StoredDataset(Items):
     """A dataset as the items of an index.
 
@@ -47,10 +40,9 @@ class StoredDataset(Items):
 
     stored_as = "dataset"
 
-    dataset: Dataset
-
-    def __post_init__(self) -> None:
-        vars(self).update(title=self.dataset.title, labels=self.dataset.labels)
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.texts = dataset, dataset.texts
+        self.title, self.labels = dataset.title, dataset.labels
 
     def __reduce__(self) -> Any:
         return StoredDataset, (self.dataset,)
@@ -63,10 +55,6 @@ class StoredDataset(Items):
 
     def take(self, rows: Rows) -> Self:
         return type(self)(self.dataset.take(rows))
-
-    @property
-    def _texts(self) -> Documents | None:
-        return texts_of(self.dataset)
 
     @classmethod
     def of(cls, dataset: Dataset, with_carried: bool, needed: Sequence[Hashable] = ()) -> Self:
@@ -86,7 +74,7 @@ class StoredDataset(Items):
         options = replace(
             dataset.options, **spent, columns=features if dataset.options.columns else ()
         )
-        stored = restored_dataset(kept, replace(dataset.recipe, options=options), texts_of(dataset))
+        stored = restored_dataset(kept, replace(dataset.recipe, options=options), dataset.texts)
         stored.learned = dict(dataset.learned)
         return cls(stored)
 
@@ -142,7 +130,7 @@ class StoredDataset(Items):
             name: form for name, form in stored.known_formats.items() if name not in overturned
         }
         return type(self)(
-            stored.with_cells(sheet, texts_of(incoming), options=options, formats=formats)
+            stored.with_cells(sheet, incoming.texts, options=options, formats=formats)
         )
 
     def _overturns(self, name: Hashable, incoming: Dataset, incoming_name: Hashable) -> bool:
@@ -150,18 +138,16 @@ class StoredDataset(Items):
         reader = self.dataset.reader
         if reader.kind(name) is not Kind.NUMBER or name in self.dataset.options.numeric:
             return False
-        if ColumnReader(incoming.sheet, incoming.options, {}).kind(incoming_name) in (
-            Kind.NUMBER,
-            None,
-        ):
+        unguided = ColumnReader(incoming.sheet, incoming.options, {})
+        if unguided.kind(incoming_name) in (Kind.NUMBER, None):
             return False
         has_codes = has_leading_zero(incoming.reader.typed(incoming_name)).any()
         return has_codes or bool(reader.column(name).missing.all())
 
     def _read_addition(self, added: Any) -> Dataset:
         stored = self.dataset
-        if self._texts is not None and not has_named_columns(added):
-            texts = added if isinstance(added, Documents) else self._texts.conformed(added)
+        if self.texts is not None and not has_named_columns(added):
+            texts = added if isinstance(added, Documents) else self.texts.conformed(added)
             column = stored.options.text[0] if len(stored.options.text) == 1 else None
             return as_dataset(texts, "the new items", {}, column)
         incoming = read_query(added, "the new items", stored)
@@ -176,7 +162,7 @@ class StoredDataset(Items):
     def qualifying(self, added: Any) -> tuple[Any, list[Any]]:
         """The new rows that meet the index's conditions, and the labels of those that do not."""
         where = self.dataset.options.where
-        if not where or (self._texts is not None and not has_named_columns(added)):
+        if not where or (self.texts is not None and not has_named_columns(added)):
             return added, []
         incoming = self._read_addition(added)
         if incoming.options.where or (incoming.texts is not None and not incoming.options.text):
@@ -204,9 +190,9 @@ class StoredDataset(Items):
 
     def of_commoner_kind(self) -> tuple[Self, Indices]:
         """The programs, as code, or else the prose; and their rows."""
-        assert self._texts is not None
-        rows, language = self._texts.commoner_kind()
-        kept, texts = self.dataset.take(rows), self._texts.take(rows)
+        assert self.texts is not None
+        rows, language = self.texts.commoner_kind()
+        kept, texts = self.dataset.take(rows), self.texts.take(rows)
         options = replace(kept.options, all_files=None)
         if language is not None:
             texts = texts.relabelled(texts.title, texts.labels, token="code", language=language)
@@ -232,7 +218,7 @@ class StoredDataset(Items):
         last = earlier.dataset.sheet.positions_of(np.arange(len(earlier.dataset.sheet))[-1:])
         positions = max([start, *(last + 1)]) + self.dataset.sheet.positions_of()
         sheet = replace(self.dataset.sheet, positions=positions)
-        return type(self)(self.dataset.with_cells(sheet, self._texts))
+        return type(self)(self.dataset.with_cells(sheet, self.texts))
 
     def join(self, others: Sequence[Any]) -> Self:
         parts = [part.dataset for part in (self, *others)]
@@ -247,7 +233,7 @@ class StoredDataset(Items):
             positions=None if np.array_equal(positions, np.arange(len(positions))) else positions,
             labels=joined_labels(parts) if has_labels else None,
         )
-        texts = None if self._texts is None else self._texts.join(list(map(texts_of, parts[1:])))
+        texts = None if self.texts is None else self.texts.join([part.texts for part in others])
         formats = {
             name: form
             for name, form in self.dataset.known_formats.items()
@@ -266,7 +252,7 @@ class StoredDataset(Items):
                 if name in formats and cells.kind is Kind.ORDERED:
                     formats[name] = replace(formats[name], order=cells.categories)
         sheet = replace(kept.sheet, columns=columns)
-        return type(self)(kept.with_cells(sheet, texts_of(kept), formats=formats))
+        return type(self)(kept.with_cells(sheet, kept.texts, formats=formats))
 
     def labelled(self, labels: Labels) -> Self:
         """Itself, since a dataset's rows keep their numbers through every change."""
@@ -282,7 +268,7 @@ class StoredDataset(Items):
         )
 
     def are_equal(self, first: Indices, second: Indices) -> Flags:
-        texts, typed = self._texts, self.dataset.reader.typed
+        texts, typed = self.texts, self.dataset.reader.typed
         equal = np.ones(len(first), bool) if texts is None else texts.are_equal(first, second)
         for name in self.dataset.sheet.columns:
             equal &= (typed(name, first) == typed(name, second)).to_numpy()
@@ -302,7 +288,7 @@ class StoredDataset(Items):
             "recipe": stored.recipe,
             "columns": columns,
             "floats": None if floats is None else replace(floats, labels=None),
-            "texts": self._texts,
+            "texts": self.texts,
             "learned": stored.learned,
             **{name: getattr(stored.sheet, name) for name in _SHEET_FIELDS},
         }

@@ -380,11 +380,6 @@ class TextDataset(Dataset):
         return self.cache.once(("documents", folds_accents, *sorted(options.items())), make)
 
 
-def texts_of(source: Any) -> Documents | None:
-    """The texts of a dataset that has some."""
-    return source.texts if isinstance(source, Dataset) else None
-
-
 def dataset_of(reader: ColumnReader, recipe: Recipe, log: Notes, texts: Documents | None) -> Any:
     """The kind of dataset that the recipe and the texts call for."""
     if texts is not None:

@@ -43,7 +43,7 @@ def _plain(value: Any) -> Any:
 
 
 def _rich(value: dict[str, Any]) -> Any:
-    if "distribution" not in value:
+    if not isinstance(value.get("distribution"), str):  # a column may have that name
         return value
     from scipy import stats
 
@@ -68,7 +68,6 @@ class Normalizer(Estimator, ABC):
     method: ClassVar[str]
     columns: Sequence[Hashable] | None
     _names: list[Hashable]
-    _layout: list[Hashable] | None
     _state: list[Floats]
 
     @abstractmethod
@@ -108,9 +107,7 @@ class Normalizer(Estimator, ABC):
         return container.refill(records, values)
 
     def _convert(self, x: Any, inverse: bool) -> Any:
-        self._require_fitted()
-        container = self._fitted_container(x)
-        records = self._fitted_columns(container)
+        container, records = self._fitted_columns(x)
         return container.refill(records, self._apply(records, records.result_dtype, inverse))
 
     def _choose(self, container: Container) -> Records:
@@ -141,21 +138,22 @@ class Normalizer(Estimator, ABC):
         """The columns that it changes."""
         return self._names
 
-    def _fitted_container(self, x: Any) -> Container:
-        return Container(x, None if self._layout is None else self._names)
-
-    def _fitted_columns(self, container: Container) -> Records:
-        """The fitted columns of x: by name, or if the fit or x has no names, by position."""
+    def _fitted_columns(self, x: Any) -> tuple[Container, Records]:
+        """Read x, and take its fitted columns: by name, or if either has no names, by position."""
+        self._require_fitted()
+        container = Container(x, None if self._layout is None else self._names)
         records = container.records
         if records.names is not None and self._layout is not None:
             user = f"the fitted {type(self).__name__}"
-            return self._checked(records, [container.position(name, user) for name in self._names])
-        if container.dataset is not None and len(container.usual_positions()) == len(self._names):
-            return self._checked(records, container.usual_positions())
-        self._require_width(records.shape[1], self.n_features_in_)
-        layout = range(self.n_features_in_) if self._layout is None else self._layout
-        places = {name: at for at, name in enumerate(layout)}
-        return self._checked(records, [places[name] for name in self._names])
+            positions = [container.position(name, user) for name in self._names]
+        elif container.dataset is not None and len(container.usual_positions()) == len(self._names):
+            positions = list(container.usual_positions())
+        else:
+            self._require_width(records.shape[1], self.n_features_in_)
+            layout = range(self.n_features_in_) if self._layout is None else self._layout
+            places = {name: at for at, name in enumerate(layout)}
+            positions = [places[name] for name in self._names]
+        return container, self._checked(records, positions)
 
     def _checked(self, records: Records, positions: Sequence[int]) -> Records:
         chosen = records.select(positions)
@@ -170,14 +168,13 @@ class Normalizer(Estimator, ABC):
         """
         from howfar.results.pictures.charts import before_and_after
 
-        self._require_fitted()
-        records = self._fitted_columns(self._fitted_container(x))
+        records = self._fitted_columns(x)[1]
         first = range(min(6, records.shape[1]))
-        after = self._apply(records, np.dtype(np.float64))[:, first]
-        after = after.toarray() if hasattr(after, "toarray") else after
-        if mapped is not None:
-            mapped = self._fitted_columns(self._fitted_container(mapped))
-            after = mapped.select(first).numbers(slice(None))
+        if mapped is None:
+            after = self._apply(records, np.dtype(np.float64))[:, first]
+            after = after.toarray() if records.is_sparse else after
+        else:
+            after = self._fitted_columns(mapped)[1].select(first).numbers(slice(None))
         before = records.select(first).numbers(slice(None))
         return before_and_after(repr(self), self._names[: len(first)], before, after)
 
@@ -211,14 +208,6 @@ class Normalizer(Estimator, ABC):
         normalizer._state = np.split(state, np.cumsum(lengths))[:-1]
         return normalizer
 
-    @property
-    def feature_names_in_(self) -> NDArray[Any]:
-        """As in scikit-learn, it is there only after a fit on columns that are named by strings."""
-        layout = getattr(self, "_layout", None)
-        if not layout or not all(isinstance(name, str) for name in layout):
-            raise AttributeError("feature_names_in_")
-        return np.array(layout, object)
-
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         self._require_fitted()
         names = self._layout or [f"x{at}" for at in range(self.n_features_in_)]
@@ -239,30 +228,28 @@ class ColumnNormalizer(Normalizer):
     def _learn(self, values: Floats, origin: float) -> Floats: ...
 
     @abstractmethod
-    def _forward(self, values: Floats, learned: Floats, origin: float) -> Floats: ...
+    def _forward(self, values: Floats, state: Floats, position: int) -> Floats: ...
 
     @abstractmethod
-    def _backward(self, values: Floats, learned: Floats, origin: float) -> Floats: ...
+    def _backward(self, values: Floats, state: Floats, position: int) -> Floats: ...
 
-    def _learn_and_forward(self, values: Floats, origin: float) -> tuple[Floats, Floats]:
-        learned = self._learn(values, origin)
-        return learned, self._forward(values, learned, origin)
+    def _forward_corpus(self, values: Floats, state: Floats, position: int) -> Floats:
+        """As `_forward`, for the very values that the state was learned from."""
+        return self._forward(values, state, position)
 
     def inverse_transform(self, x: Any) -> Any:
         """Back to the original scale. What was clipped comes back as the bound."""
         return self._convert(x, inverse=True)
 
-    def _fit(self, records: Records) -> None:
-        self._fit_columns(records, None)
-
     def _fit_and_apply(self, records: Records, dtype: np.dtype[Any]) -> Any:
         if records.is_sparse:
             return super()._fit_and_apply(records, dtype)
         out = np.empty(records.shape, dtype, order="F")
-        self._fit_columns(records, out)
+        self._fit(records, out)
         return out
 
-    def _fit_columns(self, records: Records, out: Floats | None) -> None:
+    def _fit(self, records: Records, out: Floats | None = None) -> None:
+        """With `out`, each column is also mapped into that while it is at hand."""
         self._check_options()
 
         def fit(position: int) -> Floats:
@@ -272,23 +259,22 @@ class ColumnNormalizer(Normalizer):
                     out[:, position] = np.nan
                 return np.zeros(1)
             values = column.known_numbers(origin := column.origin)
-            if out is None:
-                return np.append(origin, self._learn(values, origin))
-            learned, mapped = self._learn_and_forward(values, origin)
-            _put(out[:, position], column, mapped)
-            return np.append(origin, learned)
+            state = np.append(origin, self._learn(values, origin))
+            if out is not None:
+                _put(out[:, position], column, self._forward_corpus(values, state, position))
+            return state
 
         self._state = _each_column(records, fit)
 
     def _map(self, position: int, values: Floats, inverse: bool) -> Floats:
-        origin, learned = self._state[position][0], self._state[position][1:]
+        state = self._state[position]
         if not len(values):
             return values
-        if not len(learned):
+        if len(state) == 1:
             raise HowfarError(f"column {self._names[position]!r} had no values to fit on")
         if inverse:
-            return self._backward(values, learned, origin) + origin
-        return self._forward(values, learned, origin)
+            return self._backward(values, state, position) + state[0]
+        return self._forward(values, state, position)
 
     def _apply(self, records: Records, dtype: np.dtype[Any], inverse: bool = False) -> Any:
         if records.is_sparse:

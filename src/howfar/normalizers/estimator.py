@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,9 @@ from howfar.core.messages import HowfarError, one_of, suggestion
 
 class Estimator:
     """A transformer that keeps arguments under their own names, and its fit in `_state`."""
+
+    _layout: list[Hashable] | None = None
+    """The names of all the columns that it was fitted on, if they had any."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -45,6 +49,13 @@ class Estimator:
 
     def _input_tags(self) -> dict[str, bool]:
         return {"allow_nan": True, "sparse": True}
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """As in scikit-learn, it is there only after a fit on columns that are named by strings."""
+        if not self._layout or not all(isinstance(name, str) for name in self._layout):
+            raise AttributeError("feature_names_in_")
+        return np.array(self._layout, object)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         raise NotImplementedError

@@ -5,7 +5,6 @@ Rank and Gaussianize are this with a uniform and a normal target.
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -17,18 +16,17 @@ from howfar.core.messages import HowfarError, Option, one_of
 from howfar.data.base import is_dataset, is_frame
 from howfar.data.collecting import as_column
 from howfar.data.columns import Column, Kind
-from howfar.data.records import Records
 from howfar.normalizers.base import ColumnNormalizer
 from howfar.normalizers.containers import Container
 
 
-@dataclass(frozen=True)
 class _Target:
     """A distribution to map ranks onto."""
 
-    quantile: Callable[[Floats], Floats]
-    bounded: bool
-    offset: float
+    def __init__(self, quantile: Callable[[Floats], Floats], bounded: bool, offset: float) -> None:
+        self.quantile, self.bounded, self.offset = quantile, bounded, offset
+        self.untied: Floats = np.empty(0)
+        """The quantiles of the last column without ties, which all such columns get."""
 
     def at(self, ranks: Any, count: int) -> Floats:
         margin = 0 if self.bounded else 0.5 / count
@@ -36,54 +34,54 @@ class _Target:
 
 
 class _Matching(ColumnNormalizer):
-    """A scheme that maps ranks onto a target. Its state is the whole corpus, sorted."""
+    """A scheme that maps ranks onto a target. It learns the whole corpus, sorted."""
 
     ties: str
 
     @abstractmethod
-    def _make_target(self) -> _Target: ...
+    def _make_targets(self) -> list[_Target]:
+        """One for each fitted column."""
 
     @cached_property
-    def _target(self) -> _Target:
-        return self._make_target()
+    def _targets(self) -> list[_Target]:
+        return self._make_targets()
 
     def _check_options(self) -> None:
         one_of("ties", self.ties, "max", "average")
-        self._target, self._untied = self._make_target(), np.empty(0)
+        self._targets = self._make_targets()
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = "_target", "_untied", "_samples"
-        return {name: value for name, value in vars(self).items() if name not in derived}
+        return {name: value for name, value in vars(self).items() if name != "_targets"}
 
     def _learn(self, values: Floats, origin: float) -> Floats:
         return np.sort(values)
 
-    def _at_sorted(self, ordered: Floats, corpus: Floats) -> Floats:
+    def _at_sorted(self, ordered: Floats, corpus: Floats, position: int) -> Floats:
         highest = corpus.searchsorted(ordered, "right")
         lowest = corpus.searchsorted(ordered, "left") + 1 if self.ties == "average" else highest
-        return self._target.at(np.asarray((lowest + highest) / 2, np.float64), len(corpus))
+        return self._targets[position].at((lowest + highest) / 2, len(corpus))
 
-    def _forward(self, values: Floats, learned: Floats, origin: float) -> Floats:
+    def _forward(self, values: Floats, state: Floats, position: int) -> Floats:
         order, mapped = values.argsort(), np.empty_like(values)  # sorted searches stay in the cache
-        mapped[order] = self._at_sorted(values[order], learned)
+        mapped[order] = self._at_sorted(values[order], state[1:], position)
         return mapped
 
-    def _learn_and_forward(self, values: Floats, origin: float) -> tuple[Floats, Floats]:
-        order, corpus, mapped = values.argsort(), np.sort(values), np.empty_like(values)
+    def _forward_corpus(self, values: Floats, state: Floats, position: int) -> Floats:
+        order, corpus, mapped = values.argsort(), state[1:], np.empty_like(values)
         starts = np.flatnonzero(np.append(True, corpus[1:] != corpus[:-1]))
         if len(starts) < len(corpus):
             runs = np.diff(starts, append=len(corpus))
-            mapped[order] = self._at_sorted(corpus[starts], corpus).repeat(runs)
-            return corpus, mapped
-        untied = self._untied  # columns without ties all get the same quantiles
-        if len(untied) != len(corpus):
-            untied = self._untied = self._target.at(starts + 1.0, len(corpus))
+            mapped[order] = self._at_sorted(corpus[starts], corpus, position).repeat(runs)
+            return mapped
+        target = self._targets[position]
+        if len(untied := target.untied) != len(corpus):
+            untied = target.untied = target.at(starts + 1.0, len(corpus))
         mapped[order] = untied
-        return corpus, mapped
+        return mapped
 
-    def _backward(self, values: Floats, learned: Floats, origin: float) -> Floats:
-        distinct = np.unique(learned)
-        images = self._at_sorted(distinct, learned)
+    def _backward(self, values: Floats, state: Floats, position: int) -> Floats:
+        distinct = np.unique(state[1:])
+        images = self._at_sorted(distinct, state[1:], position)
         sign = -1 if images[0] > images[-1] else 1
         return np.interp(sign * values, sign * images, distinct)
 
@@ -104,8 +102,8 @@ class Rank(_Matching):
     def __init__(self, *, ties: str = "max", columns: Sequence[Hashable] | None = None) -> None:
         self.ties, self.columns = ties, columns
 
-    def _make_target(self) -> _Target:
-        return _Target(lambda levels: levels, bounded=True, offset=0)
+    def _make_targets(self) -> list[_Target]:
+        return [_Target(lambda levels: levels, bounded=True, offset=0)] * len(self._names)
 
 
 class Gaussianize(_Matching):
@@ -131,11 +129,11 @@ class Gaussianize(_Matching):
     ) -> None:
         self.ties, self.descending, self.columns = ties, descending, columns
 
-    def _make_target(self) -> _Target:
+    def _make_targets(self) -> list[_Target]:
         from scipy.special import ndtri
 
         quantile = (lambda levels: 0 - ndtri(levels)) if self.descending else ndtri
-        return _Target(quantile, bounded=False, offset=0.5)
+        return [_Target(quantile, bounded=False, offset=0.5)] * len(self._names)
 
 
 def _levels(count: int) -> Floats:
@@ -145,6 +143,16 @@ def _levels(count: int) -> Floats:
 
 def _known(column: Column) -> Floats:
     return np.sort(column.known_numbers()) if column.kind is Kind.NUMBER else np.empty(0)
+
+
+def _sample(values: Any) -> Floats:
+    """One column's known values, sorted."""
+    if values is not None and not isinstance(values, str | Real):
+        one_column = getattr(values, "shape", ())[1:] == (1,)
+        sample = _known(as_column(np.ravel(values) if one_column else values, "target"))
+        if len(sample) and np.isfinite(sample).all():
+            return sample
+    raise HowfarError("target must be a sample of finite numbers, or a SciPy distribution")
 
 
 class MatchDistribution(_Matching):
@@ -173,48 +181,52 @@ class MatchDistribution(_Matching):
     ) -> None:
         self.target, self.offset, self.ties, self.columns = target, offset, ties, columns
 
-    @cached_property
-    def _samples(self) -> dict[str, Floats] | None:
-        """If the target is a table of several columns: the known values of those of numbers."""
-        if isinstance(self.target, Mapping):
-            listed = self.target.items()
-            return {str(name): _known(as_column(values, "target")) for name, values in listed}
-        width = getattr(self.target, "shape", ())[1:]
-        if not (is_dataset(self.target) or (width and width != (1,))):
-            return None
-        container = Container(self.target)
-        columns = map(container.records.column, container.usual_positions())
-        return {str(column.name): _known(column) for column in columns}
+    def _checked_target(self) -> Any:
+        """The target as a distribution, as a sorted sample, or as one for each fitted column."""
+        target, names = self.target, list(map(str, self._names))
+        width = getattr(target, "shape", ())[1:]
+        if isinstance(target, Mapping):
+            samples = {str(name): _known(as_column(target[name], "target")) for name in target}
+        elif is_dataset(target) or (width and width != (1,)):
+            container = Container(target)
+            columns = map(container.records.column, container.usual_positions())
+            samples = {str(column.name): _known(column) for column in columns}
+        elif is_frame(target) and hasattr(target, "columns"):
+            (own,) = map(str, getattr(target, "column_names", target.columns))
+            samples = {own: _sample(target)}
+        else:
+            return target if hasattr(target, "ppf") or hasattr(target, "icdf") else _sample(target)
+        # One column is the sample for all, unless its name says that it is for one of them.
+        is_one_column = len(samples) == 1 and (is_dataset(target) or width == (1,))
+        if is_one_column and samples.keys().isdisjoint(names):
+            return _sample(*samples.values())
+        if lacking := [name for name in names if not len(samples.get(name, ()))]:
+            raise HowfarError(
+                f"the target has no numbers in a column {lacking[0]!r}; add it, or leave it out of "
+                f"{Option('columns')}"
+            )
+        return {name: _sample(samples[name]) for name in names}
 
-    def _check_options(self) -> None:
-        vars(self).pop("_samples", None)
-        super()._check_options()
-        samples, names = self._samples, list(map(str, self._names))
-        if samples is None and is_frame(self.target) and hasattr(self.target, "columns"):
-            # One column is the sample for all, unless its name says that it is for one of them.
-            (own,) = map(str, getattr(self.target, "column_names", self.target.columns))
-            samples = {own: self._sample()} if own in names else None
-        for name in names if samples is not None else ():
-            if not len((samples or {}).get(name, ())):
-                raise HowfarError(
-                    f"the target has no numbers in a column {name!r}; add it, or leave it out of "
-                    f"{Option('columns')}"
-                )
+    def _make_targets(self) -> list[_Target]:
+        if not (isinstance(self.offset, Real) and 0 <= self.offset <= 1):
+            raise HowfarError(f"offset must be a number from 0 to 1, not {self.offset!r}")
+        if isinstance(target := self._checked_target(), dict):
+            return [self._as_target(target[str(name)]) for name in self._names]
+        return [self._as_target(target)] * len(self._names)
 
-    def _fit_and_apply(self, records: Records, dtype: np.dtype[Any]) -> Any:
-        vars(self).pop("_samples", None)
-        if self._samples is None:
-            return super()._fit_and_apply(records, dtype)
-        self._fit(records)
-        return self._apply(records, dtype)
-
-    def _map(self, position: int, values: Floats, inverse: bool) -> Floats:
-        if self._samples is None:
-            return super()._map(position, values, inverse)
-        sample = self._samples[str(self._names[position])]
-        for_column = MatchDistribution(sample, offset=self.offset, ties=self.ties)
-        for_column._names, for_column._state = self._names, self._state
-        return for_column._map(position, values, inverse)
+    def _as_target(self, target: Any) -> _Target:
+        if isinstance(target, np.ndarray):
+            places = _levels(len(target))
+            return _Target(lambda levels: np.interp(levels, places, target), True, self.offset)
+        try:
+            support = np.array(target.support(), np.float64)
+        except TypeError:
+            support = np.array([np.nan])
+        if support.shape != (2,) or np.isnan(support).any():
+            raise HowfarError("the target distribution needs one valid value for each parameter")
+        inverse = getattr(target, "ppf", None) or target.icdf
+        bounded = bool(np.isfinite(support).all())
+        return _Target(lambda levels: np.clip(inverse(levels), *support), bounded, self.offset)
 
     def each_batch(self, container: Container, batches: Iterable[Indices]) -> Any:
         """Without a target, each column takes the mean of the batches' quantile functions."""
@@ -229,37 +241,5 @@ class MatchDistribution(_Matching):
         self.target = common
         return super().each_batch(container, batches)
 
-    def _make_target(self) -> _Target:
-        if not (isinstance(self.offset, Real) and 0 <= self.offset <= 1):
-            raise HowfarError(f"offset must be a number from 0 to 1, not {self.offset!r}")
-        if self._samples is not None:
-            return _Target(lambda levels: levels, True, 0)  # each column has its own
-        inverse = getattr(self.target, "ppf", None) or getattr(self.target, "icdf", None)
-        if inverse is None:
-            sample = self._sample()
-            places = _levels(len(sample))
-            return _Target(lambda levels: np.interp(levels, places, sample), True, self.offset)
-        try:
-            support = np.array(self.target.support(), np.float64)
-        except TypeError:
-            support = np.array([np.nan])
-        if support.shape != (2,) or np.isnan(support).any():
-            raise HowfarError("the target distribution needs one valid value for each parameter")
-        bounded = bool(np.isfinite(support).all())
-        return _Target(lambda levels: np.clip(inverse(levels), *support), bounded, self.offset)
-
-    def _sample(self) -> Floats:
-        if self.target is not None and not isinstance(self.target, str | Real):
-            one_column = getattr(self.target, "shape", ())[1:] == (1,)
-            column = as_column(np.ravel(self.target) if one_column else self.target, "target")
-            sample = _known(column)
-            if len(sample) and np.isfinite(sample).all():
-                return sample
-        raise HowfarError("target must be a sample of finite numbers, or a SciPy distribution")
-
     def _savable_options(self) -> dict[str, Any]:
-        if self._samples is not None:
-            used = {name: self._samples[name] for name in map(str, self._names)}
-            return self.get_params() | {"target": used}
-        is_sample = not hasattr(self.target, "support")
-        return self.get_params() | ({"target": self._sample()} if is_sample else {})
+        return self.get_params() | {"target": self._checked_target()}

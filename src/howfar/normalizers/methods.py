@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from howfar.core.messages import HowfarError, Option, suggestion
 from howfar.core.writing import as_path
-from howfar.data.base import is_dataset
 from howfar.data.columns import MISSING, Kind, features
-from howfar.io.formats.archive import Archive, require_version
+from howfar.io.formats.archive import Archive
 from howfar.normalizers.base import FORMAT, VERSION, Normalizer
 from howfar.normalizers.containers import Container
 from howfar.normalizers.matching import Gaussianize, MatchDistribution, Rank
@@ -39,8 +38,6 @@ def normalizer(method: str, **options: Any) -> Normalizer:
         raise HowfarError(f"there is no method {method!r}; {suggestion(meant, METHODS)}")
     if isinstance(options.get("target"), str | PathLike):
         options["target"] = _target(options["target"])
-    if is_dataset(options.get("target")):
-        options["target"] = _narrowed(options["target"])
     return METHODS[method.casefold()]().set_params(**options)
 
 
@@ -58,17 +55,6 @@ def _target(target: str | PathLike[str]) -> Any:
         raise HowfarError(
             f"{Option('target')} {name} takes the numbers {family.shapes or 'loc, scale'}"
         ) from None
-
-
-def _narrowed(table: Any) -> Any:
-    """A table with one column of numbers is just that column, which is a sample."""
-    import polars as pl
-
-    sample = Container(table)
-    if len(positions := sample.usual_positions()) != 1:
-        return table
-    column = sample.records.column(positions[0])
-    return pl.DataFrame({str(column.name): column.numbers()})
 
 
 def normalize(x: Any, method: str = "standard", *, by: Any = None, **options: Any) -> Any:
@@ -97,11 +83,7 @@ def restored(path: str | PathLike[str]) -> Normalizer:
     problem = "is not a normalizer or an index saved by howfar, or it is cut short or damaged"
     archive = Archive(as_path(path), HowfarError(f"{path} {problem}"))
     with archive.reading():
-        header = archive.text("header")
-        if header["format"] != FORMAT:
-            raise archive.damaged
-        require_version(path, header["version"], VERSION)
-        return METHODS[header["method"]].restored(archive)
+        return METHODS[archive.header(FORMAT, VERSION)["method"]].restored(archive)
 
 
 def one_hot(table: Any, *, present: Any = None) -> Any:

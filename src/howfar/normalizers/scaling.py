@@ -78,15 +78,15 @@ class LinearScale(ColumnNormalizer):
         middle = ordered[len(ordered) // 2]
         return np.array([middle, *np.quantile(ordered - middle, [tail, 1 - tail])])
 
-    def _forward(self, values: Floats, learned: Floats, origin: float) -> Floats:
-        anchor, low, high = learned
+    def _forward(self, values: Floats, state: Floats, position: int) -> Floats:
+        _, anchor, low, high = state
         shrink = 0.5 if max(-low, high) > 1e307 else 1
         span = high * shrink - low * shrink
         moved = (values - anchor).clip(low, high) if self._clips else values - anchor
         return (moved * shrink - low * shrink) / (span or 1)
 
-    def _backward(self, values: Floats, learned: Floats, origin: float) -> Floats:
-        anchor, low, high = learned
+    def _backward(self, values: Floats, state: Floats, position: int) -> Floats:
+        _, anchor, low, high = state
         return anchor + (low * (1 - values) + high * values)
 
 
@@ -121,15 +121,15 @@ class Standardize(ColumnNormalizer):
     def _learn(self, values: Floats, origin: float) -> Floats:
         return np.array(_moments(values), np.float64)
 
-    def _forward(self, values: Floats, learned: Floats, origin: float) -> Floats:
-        anchor, offset, deviation = learned
+    def _forward(self, values: Floats, state: Floats, position: int) -> Floats:
+        origin, anchor, offset, deviation = state
         moved = (values - anchor) - offset if self.center else values + origin
         if not self.scale:
             return moved
         return moved / deviation if deviation else np.zeros_like(moved)
 
-    def _backward(self, values: Floats, learned: Floats, origin: float) -> Floats:
-        anchor, offset, deviation = learned
+    def _backward(self, values: Floats, state: Floats, position: int) -> Floats:
+        origin, anchor, offset, deviation = state
         stretched = values * deviation if self.scale else values
         constant = self.scale and not deviation
         return (stretched + offset) + anchor if self.center or constant else stretched - origin

@@ -140,7 +140,7 @@ class TermCounts(Cached):
         """All the tokens with their places, and which of them the templates cover."""
         documents, count = self.documents, len(self.documents)
         templates = documents.templates
-        both = documents if templates is None else documents.joined([documents, templates])
+        both = documents if templates is None else documents.join([templates])
         tokens, starts, ends = locate(both.texts, both.stretches, documents.token, documents.stem)
         ignored = in_templates(tokens, count, documents.ngram)
         return Located(tokens.first(count), starts[: len(ignored)], ends[: len(ignored)]), ignored

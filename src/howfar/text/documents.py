@@ -94,7 +94,7 @@ class Documents(Items, Cached):
         self.files: list[list[Stretch]] | None = None
         """For each text, the files that it was read from, where that matters."""
         self.embeddings = Embeddings()
-        self.templates = _as_templates(ignore, {"token": token, "language": language})
+        self.templates = _as_templates(ignore, token, language)
         self.texts, self.labels = _texts_and_labels(texts)
         if labels is not None:
             self.labels = as_labels(labels.to_pylist() if hasattr(labels, "to_pylist") else labels)
@@ -155,11 +155,12 @@ class Documents(Items, Cached):
         """Read listed files. With `all_files`, prose and programs alike are read as words."""
         code, language = options.get("token") == "code", options.get("language")
         chosen = chosen_files(files, code, language, all_files and not code)
-        read = read_documents(files, title, encoding, chosen, language is not None, by_folder)
+        is_told = language is not None
+        texts, stretches = read_documents(files, title, encoding, chosen, is_told, by_folder)
         if code:
-            options["language"] = _commonest_language(read.files)
-        documents = cls(read.texts, read.labels, **options)
-        documents.files = read.files if by_folder or any(chosen.values()) else None
+            options["language"] = _commonest_language(stretches)
+        documents = cls(texts, **options)
+        documents.files = stretches if by_folder or any(chosen.values()) else None
         return documents
 
     def commoner_kind(self) -> tuple[Indices, str | None]:
@@ -169,19 +170,6 @@ class Documents(Items, Cached):
         if is_program.any() and are_programs([PurePath(str(label)) for label in labels]):
             return np.flatnonzero(is_program), _commonest_language(self.stretches)
         return np.flatnonzero(~is_program), None
-
-    @classmethod
-    def joined(cls, parts: Sequence["Documents"]) -> "Documents":
-        """The parts end to end, with the options of the first."""
-        labels = [
-            label
-            for part in parts
-            for label in (range(len(part)) if part.labels is None else part.labels)
-        ]
-        joined = cls([text for part in parts for text in part.texts], labels, **parts[0].options)
-        if any(part.files for part in parts):
-            joined.files = [stretches for part in parts for stretches in part.stretches]
-        return joined
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -206,9 +194,13 @@ class Documents(Items, Cached):
         return kept
 
     def join(self, others: Sequence[Any]) -> "Documents":
-        """These documents, followed by the others."""
-        joined = self.joined([self, *others])
-        joined.labels, joined.embeddings = joined_labels([self, *others]), self.embeddings.copy()
+        """These documents, followed by the others, which take their options."""
+        parts = [self, *others]
+        texts = [text for part in parts for text in part.texts]
+        joined = Documents(texts, joined_labels(parts), **self.options)
+        if any(part.files for part in parts):
+            joined.files = [stretches for part in parts for stretches in part.stretches]
+        joined.embeddings = self.embeddings.copy()
         return joined
 
     def conformed(self, added: Any) -> "Documents":
@@ -316,37 +308,32 @@ def template_paths(ignore: Any) -> list[Path]:
     return [Path(template) for template in _listed(ignore) if isinstance(template, PathLike)]
 
 
-def _as_templates(ignore: Any, options: dict[str, Any]) -> Documents | None:
-    parts = []
-    for template in _listed(ignore):
-        if isinstance(template, PathLike):
-            template = read_templates(Path(template), None, **options)
-        elif not isinstance(template, str | Documents):
-            raise HowfarError(
-                f"{Option('ignore')} takes texts, paths or Documents, not a "
-                f"{type(template).__name__}"
-            )
-        parts.append(Documents([template], **options) if isinstance(template, str) else template)
-    if not parts:
+def _as_templates(ignore: Any, token: str, language: str | None) -> Documents | None:
+    if not (parts := [_as_template(template, token, language) for template in _listed(ignore)]):
         return None
-    joined = Documents.joined([Documents([], **options), *parts])
-    if options["language"] is not None and joined.files is not None:
+    joined = Documents([], token=token, language=language).join(parts)
+    if language is not None and joined.files is not None:
         joined.files = [
-            [file._replace(language=file.language or options["language"]) for file in stretches]
+            [file._replace(language=file.language or language) for file in stretches]
             for stretches in joined.files
         ]
     return joined
 
 
-def read_templates(path: Path, encoding: str | None, token: str, language: str | None) -> Documents:
-    """The templates at a path.
-
-    Starter code is in its suffix's language, or if it has none, in that of the programs.
-    """
-    files = listed_files([path])
+def _as_template(template: Any, token: str, language: str | None) -> Documents:
+    """Starter code is in its suffix's language, or if it has none, in that of the programs."""
+    if isinstance(template, Documents):
+        return template
+    if isinstance(template, str):
+        return Documents([template], token=token, language=language)
+    if not isinstance(template, PathLike):
+        raise HowfarError(
+            f"{Option('ignore')} takes texts, paths or Documents, not a {type(template).__name__}"
+        )
+    files = listed_files([path := Path(template)])
     if any(language_of(file.path) for file in files.values()):
         language = None
-    return Documents.from_files(files, str(path), encoding, False, token=token, language=language)
+    return Documents.from_files(files, str(path), None, False, token=token, language=language)
 
 
 def _texts_and_labels(texts: Any) -> tuple[list[str], Any]:

@@ -48,7 +48,7 @@ class SentenceModel:
             ) from None
         outputs = [output.name for output in self._session.get_outputs()]
         self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
-        self._conventions = Conventions.of(files, self._output == "sentence_embedding")
+        self._conventions = Conventions(files, self._output == "sentence_embedding")
         self.revision = files.revision
         # The marks that go around a text, such as [CLS] and [SEP], go around each window.
         bare, marked = (

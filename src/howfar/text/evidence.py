@@ -14,12 +14,13 @@ _MOST_MATCHES, _MOST_TRIED = 15, 50
 
 
 class Shingled:
-    """A few documents' shingles, each with its place in its text. Templates are left out."""
+    """Two documents' shingles, each with its place in its text. Templates are left out."""
 
     def __init__(
-        self, documents: Documents, length: int | None = None, ignored: Flags | None = None
+        self, pair: list[Documents], length: int | None = None, ignored: Flags | None = None
     ) -> None:
         """Shingle the documents. `ignored` marks tokens to leave out, in place of templates."""
+        documents = pair[0].join(pair[1:])
         self.located, in_templates = documents.terms.located()
         self.ignored = in_templates if ignored is None else ignored
         self.tokens = self.located.tokens.without(self.ignored)
@@ -44,7 +45,7 @@ class Shingled:
         return int(self.begins[run[0]]), int(self.ends[run[1] - 1])
 
     def shared(self, text: int) -> list[Span]:
-        """Of two texts: the runs of one that are made of shingles which the other has too."""
+        """The runs of one text that are made of shingles which the other has too."""
         is_shared = np.isin(self.ids[self.of(text)], self.ids[self.of(1 - text)])
         return self.runs(np.flatnonzero(is_shared) + self.bounds[text])
 
@@ -58,7 +59,7 @@ class Shingled:
         return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
     def matches(self) -> list[tuple[Span, Span]]:
-        """Of two texts: the longest runs that are the same in both, in the order of the first."""
+        """The longest runs that are the same in both, in the order of the first."""
         ids, starts, middle = self.ids.tolist(), self.starts.tolist(), int(self.bounds[1])
         places: dict[int, list[int]] = {}
         for at in range(middle, len(ids)):
@@ -90,6 +91,6 @@ class Shingled:
 
 def shared_passages(first: Documents, second: Documents) -> list[str]:
     """The passages that both have, as the first spells them, longest first."""
-    both = Shingled(Documents.joined([first, second]))
+    both = Shingled([first, second])
     passages = (" ".join(first.texts[0][slice(*both.span(run))].split()) for run in both.shared(0))
     return sorted(dict.fromkeys(passages), key=len, reverse=True)

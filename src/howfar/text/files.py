@@ -82,21 +82,14 @@ def _by_suffix(suffix: str, programs_only: bool) -> str | None:
     return lexer.aliases[0] if is_program or not programs_only else None
 
 
-class Notebook(NamedTuple):
-    """A notebook's cells of each kind, end to end. Outputs are no part of it."""
-
-    prose: str
-    code: str
-    language: str
-
-
-def read_notebook(text: str, suffix: str) -> Notebook:
+def _notebook(text: str, suffix: str) -> tuple[str, str, str]:
+    """A notebook's prose, its code, and the language of that. Outputs are no part of it."""
     if suffix != ".ipynb":
         chunks = _CHUNK.findall(text)
         prose = _FRONT_MATTER.sub("", _CHUNK.sub("", text))
         programs = [(name, code) for _, name, code in chunks if _program_named(name)]
         language = max(programs, key=lambda chunk: len(chunk[1]))[0].lower() if programs else "r"
-        return Notebook(prose, "\n".join(code for _, code in programs), language)
+        return prose, "\n".join(code for _, code in programs), language
     notebook = json.loads(text)
     about = notebook.get("metadata", {})
     named = about.get("language_info", {}).get("name")
@@ -109,7 +102,7 @@ def read_notebook(text: str, suffix: str) -> Notebook:
     )
     named = str(named or "python").lower()
     language = _program_named(named) or _program_named(named.rstrip("0123456789.")) or "python"
-    return Notebook(prose, _without_magics(code) if language == "python" else code, language)
+    return prose, _without_magics(code) if language == "python" else code, language
 
 
 def _program_named(name: str) -> str | None:
@@ -140,14 +133,6 @@ class Stretch(NamedTuple):
     start: int
     end: int
     language: str | None
-
-
-class Read(NamedTuple):
-    """Documents from disk. One may be several files, end to end."""
-
-    labels: list[str]
-    texts: list[str]
-    files: list[list[Stretch]]
 
 
 def prose_among(paths: Sequence[PurePath]) -> int:
@@ -219,10 +204,8 @@ def _text_of(
         return file.known
     raw, suffix = file.read(), file.path.suffix.lower()
     if suffix in NOTEBOOKS:
-        notebook = read_notebook(decode(raw, "it", encoding), suffix)
-        if language is None:
-            return notebook.prose, None
-        return notebook.code, language if is_told else notebook.language
+        prose, code, shown = _notebook(decode(raw, "it", encoding), suffix)
+        return (prose, None) if language is None else (code, language if is_told else shown)
     if language is None:
         return READERS.get(suffix, decode)(raw, "it", encoding), None
     text = decode(raw, "it", encoding)
@@ -236,10 +219,11 @@ def read_documents(
     chosen: dict[str, str | None],
     is_told: bool,
     by_folder: bool,
-) -> Read:
-    """Read the chosen files. With `by_folder`, those under each top folder are one document.
+) -> tuple[dict[str, str], list[list[Stretch]]]:
+    """The texts of the chosen files by label, and the files that make up each.
 
-    `is_told` says that the user named the language, so that no file's text overrules it.
+    With `by_folder`, those under each top folder are one document. `is_told` says that the user
+    named the language, so that no file's text overrules it.
     """
     texts: dict[str, str] = {}
     stretches: dict[str, list[Stretch]] = {}
@@ -270,4 +254,4 @@ def read_documents(
         warn(f"left out as unread: {listing(failures, 50)}")
     if others := [label for label in files if label not in chosen]:
         warn(f"passed over files of other kinds: {listing(others)}")
-    return Read(list(texts), list(texts.values()), list(stretches.values()))
+    return texts, list(stretches.values())

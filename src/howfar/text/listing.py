@@ -218,35 +218,22 @@ class _Unpacker:
                 name = under.joinpath(*parts)
                 numbered = (name.with_stem(f"{name.stem} ({at})") for at in count(2))
                 members[next(one for one in chain([name], numbered) if one not in members)] = member
-        self._count(list(members.values()), title)
-        for inside, member in sorted(members.items()):
-            if not is_zip(inside):
-                yield inside, partial(archive.read, member)
-            elif depth == MOST_NESTED:
-                self.refused.append(f"{inside} (archives are opened only {MOST_NESTED} deep)")
-            else:
-                yield from self._inner(archive, member, inside, title, depth)
-
-    def _inner(
-        self,
-        archive: zipfile.ZipFile,
-        member: zipfile.ZipInfo,
-        inside: PurePath,
-        title: str,
-        depth: int,
-    ) -> _Members:
-        try:
-            packed = io.BytesIO(archive.read(member))
-        except Exception as error:  # such as a password, or damage
-            self.refused.append(f"{inside} ({error})")
-        else:
-            yield from self.members(packed, inside, title, depth + 1)
-
-    def _count(self, members: list[zipfile.ZipInfo], title: str) -> None:
-        self.size += sum(member.file_size for member in members)
+        self.size += sum(member.file_size for member in members.values())
         self.count += len(members)
         if self.size > MOST_UNPACKED_BYTES or self.count > MOST_PACKED_FILES:
             raise HowfarError(
                 f"{title} passes the limit for archives, which is {MOST_UNPACKED_BYTES / 1e9:g} GB "
                 f"unpacked and {MOST_PACKED_FILES:,} files; unpack what is to be compared"
             )
+        for inside, member in sorted(members.items()):
+            if not is_zip(inside):
+                yield inside, partial(archive.read, member)
+            elif depth == MOST_NESTED:
+                self.refused.append(f"{inside} (archives are opened only {MOST_NESTED} deep)")
+            else:
+                try:
+                    packed = io.BytesIO(archive.read(member))
+                except Exception as error:  # such as a password, or damage
+                    self.refused.append(f"{inside} ({error})")
+                else:
+                    yield from self.members(packed, inside, title, depth + 1)

@@ -4,9 +4,8 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +26,6 @@ _POOLINGS: dict[str, Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]] = {
     "weightedmean": lambda tokens, places: np.average(tokens, 0, places),
     "lasttoken": lambda tokens, _: tokens[-1],
 }
-_OLDER_FLAGS = (
-    "cls_token",
-    "max_tokens",
-    "mean_tokens",
-    "mean_sqrt_len_tokens",
-    "weightedmean_tokens",
-    "lasttoken",
-)
 _ACTIVATIONS: dict[str, Step] = {
     "Identity": lambda x: x,
     "Tanh": np.tanh,
@@ -45,17 +36,6 @@ _WITHOUT_MODULES = [{"type": "Pooling", "path": "1_Pooling"}]
 
 class NoSuchModelError(HowfarError):
     """The hub answers that it has no such model, or no such revision of it."""
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    logger = logging.getLogger("huggingface_hub")  # it would report each of its tries
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 class ModelFiles:
@@ -87,9 +67,11 @@ class ModelFiles:
     def _download(self, file: str) -> Path | None:
         from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
+        logger = logging.getLogger("huggingface_hub")  # it would report each of its tries
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
         try:
-            with _quietly():
-                local = Path(hf_hub_download(self.name, file, revision=self._commit))
+            local = Path(hf_hub_download(self.name, file, revision=self._commit))
         except errors.GatedRepoError:
             advice = "it is gated, so accept its terms on the hub, and log in with `hf auth login`"
             raise HowfarError(self._cannot_get(file, advice)) from None
@@ -112,6 +94,8 @@ class ModelFiles:
                 return None  # an earlier answer of the hub's says so
             problem = f"check its name and the connection ({shortened(str(error), 100)})"
             raise HowfarError(self._cannot_get(file, problem)) from None
+        finally:
+            logger.setLevel(level)
         # All the files are to be of one revision, which the cache names its folder for.
         self._commit = self._commit or local.parents[file.count("/")].name
         return local
@@ -139,30 +123,19 @@ def at_unit_length(vectors: NDArray[Any]) -> NDArray[Any]:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
 
 
-@dataclass(frozen=True)
 class Conventions:
     """What a model does before and after its network."""
 
-    window: int
-    prompts: dict[str, str]
-    """For a "query", and for a "document"."""
-    is_lower_case: bool
-    poolings: list[str]
-    pools_prompt: bool
-    steps: list[Step]
-    """What follows the pooling."""
-    width: int | None
-    """How many of the leading dimensions are kept."""
-
-    @classmethod
-    def of(cls, files: ModelFiles, pools_itself: bool) -> "Conventions":
+    def __init__(self, files: ModelFiles, pools_itself: bool) -> None:
         """Read a model's conventions.
 
         With `pools_itself`, the network has the pooling and the steps after it built in.
         """
         config, name = files.settings("config.json"), files.name
         files = _with_the_settings(files, str(config.get("_name_or_path", "")))
-        pooling, steps = {}, []
+        pooling = {}
+        self.steps: list[Step] = []
+        """What follows the pooling."""
         for module in files.settings("modules.json", list) or _WITHOUT_MODULES:
             kind, folder = str(module.get("type")).rpartition(".")[2], str(module.get("path"))
             if kind == "Pooling":
@@ -170,7 +143,7 @@ class Conventions:
             elif kind not in ("Transformer", "Normalize", "Dense", "Dropout") and not pools_itself:
                 raise _unsupported(name, f"the module {kind}")
             elif kind in ("Normalize", "Dense") and not pools_itself:
-                steps.append(_dense(files, folder) if kind == "Dense" else at_unit_length)
+                self.steps.append(_dense(files, folder) if kind == "Dense" else at_unit_length)
         if not pooling and not pools_itself:
             warn(
                 f"the model {name} does not say how it pools (in 1_Pooling/config.json), so its "
@@ -183,15 +156,13 @@ class Conventions:
         room = config.get("max_position_embeddings") or _USUAL_WINDOW
         if "roberta" in config.get("model_type", "") or config.get("model_type") == "mpnet":
             room -= 2  # these count their positions from 2
-        return cls(
-            int(min(window or room, room, _MOST_WINDOW)),
-            _prompts(general),
-            bool(transformer.get("do_lower_case")),
-            _poolings(pooling, name),
-            pooling.get("include_prompt", True),
-            steps,
-            general.get("truncate_dim"),
-        )
+        self.window = int(min(window or room, room, _MOST_WINDOW))
+        self.prompts = _prompts(general)
+        self.is_lower_case = bool(transformer.get("do_lower_case"))
+        self.poolings = _poolings(pooling, name)
+        self.pools_prompt = bool(pooling.get("include_prompt", True))
+        self.width: int | None = general.get("truncate_dim")
+        """How many of the leading dimensions are kept."""
 
     def pooled(self, tokens: NDArray[Any], prompt_length: int) -> NDArray[Any]:
         """One window's vector."""
@@ -215,10 +186,10 @@ def _with_the_settings(files: ModelFiles, original: str) -> ModelFiles:
 
 
 def _poolings(settings: dict[str, Any], name: str) -> list[str]:
-    flags = zip(_POOLINGS, _OLDER_FLAGS, strict=True)
-    named = settings.get("pooling_mode") or [
-        mode for mode, flag in flags if settings.get(f"pooling_mode_{flag}")
-    ]
+    # The older layout has a flag for each, such as pooling_mode_cls_token.
+    flags = {flag.removeprefix("pooling_mode_") for flag, is_set in settings.items() if is_set}
+    flagged = [mode for mode in _POOLINGS if flags & {mode, f"{mode}_token", f"{mode}_tokens"}]
+    named = settings.get("pooling_mode") or flagged
     modes = [named] if isinstance(named, str) else named
     for mode in set(modes) - _POOLINGS.keys():
         raise _unsupported(name, f"the pooling {mode!r}")

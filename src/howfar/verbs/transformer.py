@@ -54,10 +54,8 @@ class NeighborsTransformer(Estimator):
             raise HowfarError("x has no items to fit on")
         items = self._state.offer().source
         if is_frame(x) and hasattr(x, "columns"):
-            names = list(getattr(x, "column_names", x.columns))
-            self.n_features_in_ = len(names)
-            if all(isinstance(name, str) for name in names):
-                self.feature_names_in_ = np.array(names, object)
+            self._layout = list(getattr(x, "column_names", x.columns))
+            self.n_features_in_ = len(self._layout)
         elif isinstance(items, Records) and not items.open_ended:
             self.n_features_in_ = items.shape[1]
         return self

@@ -5,7 +5,6 @@ import json
 import os
 import struct
 import sys
-import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -26,18 +25,6 @@ _ALIGNMENT, _PADDING_FIELD = 64, 0xD935  # the field that other zip tools use fo
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _ZIP64_FIELD = 20
 _MAPPED_BYTES, _PIECE_BYTES = 16_000_000, 16_000_000
-_UNREADABLE = (
-    OSError,
-    ValueError,
-    LookupError,
-    TypeError,
-    EOFError,
-    RuntimeError,
-    SyntaxError,
-    struct.error,
-    zipfile.BadZipFile,
-    tokenize.TokenError,
-)
 
 
 def write_archive(path: Path, arrays: Mapping[str, NDArray[Any] | InPieces]) -> None:
@@ -79,7 +66,7 @@ def _write_array(member: IO[bytes], array: NDArray[Any] | InPieces) -> None:
 
 
 class Archive:
-    """An open archive.
+    """An open archive, whose members are read inside `reading()`.
 
     It holds the file's map or its bytes, so saving anew under its name does not disturb it.
     """
@@ -104,32 +91,42 @@ class Archive:
         """Report as damage whatever goes wrong in making sense of the file."""
         try:
             yield
-        except HowfarError:
+        except (HowfarError, MemoryError, ImportError, Warning):  # these are not the file's fault
             raise
-        except _UNREADABLE:
+        except Exception:  # the parsers of zip, .npy and JSON raise all sorts
             raise self.damaged from None
 
     def array(self, name: str) -> NDArray[Any]:
         """The named array: a copy if it is small, and a view of the file if it is large."""
-        with self.reading():
-            entry = self._entries[f"{name}.npy"]
-            start = entry.header_offset + _LOCAL_HEADER.size
-            start += sum(_LOCAL_HEADER.unpack(self._bytes[entry.header_offset : start].tobytes()))
-            stored = np.asarray(self._bytes[start : start + entry.file_size])
-            if entry.compress_type != zipfile.ZIP_STORED or _checksum(stored) != entry.CRC:
-                raise self.damaged
-            header = io.BytesIO(stored[:4096].tobytes())
-            np.lib.format.read_magic(header)
-            shape, _, dtype = np.lib.format.read_array_header_1_0(header)
-            array = stored[header.tell() :].view(dtype).reshape(shape)  # no view can hold objects
-            if array.nbytes >= _MAPPED_BYTES and dtype.isnative:
-                return array
-            return array.astype(dtype.newbyteorder("="))
+        entry = self._entries[f"{name}.npy"]
+        start = entry.header_offset + _LOCAL_HEADER.size
+        start += sum(_LOCAL_HEADER.unpack(self._bytes[entry.header_offset : start].tobytes()))
+        stored = np.asarray(self._bytes[start : start + entry.file_size])
+        if entry.compress_type != zipfile.ZIP_STORED or _checksum(stored) != entry.CRC:
+            raise self.damaged
+        header = io.BytesIO(stored[:4096].tobytes())
+        np.lib.format.read_magic(header)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(header)
+        array = stored[header.tell() :].view(dtype).reshape(shape)  # no view can hold objects
+        if array.nbytes >= _MAPPED_BYTES and dtype.isnative:
+            return array
+        return array.astype(dtype.newbyteorder("="))
 
     def text(self, name: str) -> Any:
         """The value of a member that holds JSON."""
-        with self.reading():
-            return json.loads(self.array(name).tobytes())
+        return json.loads(self.array(name).tobytes())
+
+    def header(self, kind: str, newest: int) -> dict[str, Any]:
+        """The first member. Raises unless the file has this format, in a version up to `newest`."""
+        header = self.text("header")
+        if header["format"] != kind:
+            raise self.damaged
+        if header["version"] > newest:
+            raise HowfarError(
+                f"{self.path} has format version {header['version']}, and this howfar reads up to "
+                f"{newest}; upgrade howfar"
+            )
+        return header
 
 
 def file_state(status: os.stat_result) -> tuple[int, ...]:
@@ -151,16 +148,6 @@ def _checksum(stored: NDArray[Any]) -> int:
 def is_archive_with(path: Path, name: str) -> bool:
     if not path.is_file():  # a pipe must not be read twice
         return False
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return f"{name}.npy" in archive.namelist()
-    except _UNREADABLE:
-        return False
-
-
-def require_version(path: object, version: int, newest: int) -> None:
-    if version > newest:
-        raise HowfarError(
-            f"{path} has format version {version}, and this howfar reads up to {newest}; upgrade "
-            "howfar"
-        )
+    with suppress(Exception), zipfile.ZipFile(path) as archive:  # damage raises all sorts
+        return f"{name}.npy" in archive.namelist()
+    return False
