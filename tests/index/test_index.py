@@ -4,6 +4,7 @@ import json
 import pickle
 import threading
 import zipfile
+from datetime import date, timedelta
 from pathlib import Path
 
 import naive
@@ -384,6 +385,14 @@ def test_another_measure_keeps_the_normalizer(howfar):
     howfar(["index", whole, "-m", "euclidean", "--normalize", "standard", "-o", "n.npz"])
     expected = howfar(["nearest", whole, whole, "-m", "manhattan", "--normalize", "standard"]).rows
     assert howfar(["nearest", whole, "n.npz", "-m", "manhattan"]).rows == expected
+
+
+def test_labels_of_many_types_are_saved(tmp_path):
+    labels = [b"a", np.datetime64("2024-01-31"), timedelta(2), date(2024, 1, 31), (1, np.int8(2))]
+    hf.Index({label: [at] for at, label in enumerate(labels)}).save(tmp_path / "i.npz")
+    assert hf.load(tmp_path / "i.npz").offer().source.labels.tolist() == labels
+    with pytest.raises(hf.HowfarError, match="cannot be saved with a complex"):
+        hf.Index({1j: [0]}).save(tmp_path / "i.npz")
 
 
 def test_a_missing_label_is_saved(tmp_path):

@@ -240,3 +240,33 @@ def test_a_folder_of_programs_may_gain_prose(tmp_path):
     (tmp_path / "b.txt").write_text("plums")
     assert index.update().added == 1
     assert hf.search(index, "plums", k=1).to_polars()["match"].to_list() == ["b.txt"]
+
+
+def test_a_document_that_was_added_by_its_path_is_missed(howfar):
+    write(".", {"notes/a.txt": "Old pump.", "x.txt": "A pump."})
+    howfar("index notes -o i.npz")
+    howfar("index x.txt --add-to i.npz")
+    Path("x.txt").unlink()
+    assert "x.txt is gone" in howfar("search i.npz pump").err
+    os.rename("notes", "away")  # as when the index has travelled
+    assert names("i.npz") == ["a.txt", "x.txt"]
+    os.rename("away", "notes")
+    howfar("index i.npz --remove x.txt")
+    assert names("i.npz") == ["a.txt"]
+
+
+def test_a_table_that_was_added_is_not_missed(howfar):
+    howfar("index c.csv -o i.npz", c_csv=CLINICS)
+    howfar("index d.csv --add-to i.npz", d_csv="id,lat,lon,open\nD,53,5,yes\n")
+    Path("d.csv").unlink()
+    assert "gone" not in howfar("nearest i.npz --at 50,5").err
+
+
+@pytest.mark.parametrize("flags", ["", "-m balanced"])
+def test_an_update_picks_a_default_measure_again(flags, howfar):
+    plain = "id,beds,open\nA,5,yes\nB,9,yes\nC,6,no\n"
+    howfar(f"index c.csv -o i.npz {flags}", c_csv=plain)
+    for table in ("id,beds,lat,lon\nA,5,50,5\nB,9,51,5\nC,6,58,5\n", plain):
+        Path("c.csv").write_text(table)
+        assert howfar("index i.npz --update").status == 0
+        assert howfar("nearest i.npz").rows == howfar(f"nearest c.csv {flags}").rows

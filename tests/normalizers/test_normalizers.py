@@ -127,6 +127,28 @@ def test_sparse_stays_sparse(normalizer):
     assert_allclose(found.toarray(), normalizer.fit_transform(x.toarray()), atol=1e-15)
 
 
+@pytest.mark.parametrize("form", [dict, pd.DataFrame, lambda table: hf.read(pl.DataFrame(table))])
+def test_a_table_has_a_target_for_each_column(form, tmp_path):
+    x = pl.DataFrame({"a": [5, 1], "distribution": [1, 2]})
+    fitted = hf.MatchDistribution(form({"distribution": [30, 40], "a": [2, 1]}))
+    assert fitted.fit_transform(x).rows() == [(2, 30), (1, 40)]
+    fitted.save(tmp_path / "fit.npz")
+    assert hf.load(tmp_path / "fit.npz").inverse_transform(fitted.transform(x)).rows() == x.rows()
+
+
+@pytest.mark.parametrize("form", [pl.DataFrame, lambda table: hf.read(pl.DataFrame(table))])
+def test_one_column_is_the_target_of_all_unless_it_is_named_like_one(form):
+    x = pl.DataFrame({"a": [5, 1], "b": [1, 2]})
+    assert hf.normalize(x, "match", target=form({"v": [7.5, 9]})).rows() == [(9, 7.5), (7.5, 9)]
+    with pytest.raises(hf.HowfarError, match="no numbers in a column 'b'"):
+        hf.normalize(x, "match", target=form({"a": [7.5, 9]}))
+
+
+def test_batches_take_their_common_distribution():
+    found = hf.normalize([[0], [2], [30], [10]], "match", by=list("aabb"))
+    assert found.ravel().tolist() == [5, 16, 16, 5]
+
+
 def test_row_schemes(rng):
     counts = rng.poisson(0.7, (20, 6))
     assert_allclose(

@@ -1,5 +1,6 @@
 import math
 import sys
+import zipfile
 from collections import Counter
 from pathlib import Path
 
@@ -180,3 +181,17 @@ def test_the_commands(howfar, monkeypatch):
     assert howfar("pairs t.csv --ngram 2").fails_naming("--text")
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert "...rates rose" in howfar("search essays rates").out
+
+
+def test_a_template_of_another_type_is_refused():
+    with pytest.raises(hf.HowfarError, match="takes texts, paths or Documents, not a int"):
+        hf.Documents(["a"], ignore=[1])
+
+
+def test_a_damaged_archive_in_an_archive_is_named(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "all.zip", "w") as archive:
+        archive.writestr("a.txt", "some words")
+        archive.writestr("inner.zip", "checked")
+    path.write_bytes(path.read_bytes().replace(b"checked", b"changed"))
+    with pytest.warns(hf.HowfarWarning, match=r"inner\.zip \(Bad CRC"):
+        assert len(hf.Documents.read(path)) == 1

@@ -50,6 +50,7 @@ def write_index(path: Path, snapshot: Snapshot, sources: Sources) -> None:
         "measure": _stored(snapshot.measure, arrays),
         "removed": _stored(removed, arrays),
         "sources": _stored(sources.to_fields(path), arrays),
+        "has_default_measure": sources.has_default_measure,
     }
     items = _stored(snapshot.contents.items, arrays)
     write_archive(path, {"header": as_member(header), "items": as_member(items), **arrays})
@@ -66,9 +67,11 @@ def open_index(path: Path) -> tuple[Snapshot, Sources, Any]:
         removed = _restored(header["removed"], archive)
         if removed is None or is_first_version:  # that version has a mask
             removed = np.flatnonzero(() if removed is None else removed)
-        sources = Sources.of((), size)  # which versions 1 and 2 did not record
+        sources = Sources.of((), size, False)  # which versions 1 and 2 did not record
         if "sources" in header:
-            sources = Sources.from_fields(path, **_restored(header["sources"], archive))
+            fields = _restored(header["sources"], archive)
+            fields["has_default_measure"] = header.get("has_default_measure", False)
+            sources = Sources.from_fields(path, **fields)
 
     def read_items() -> Items:
         with archive.reading():

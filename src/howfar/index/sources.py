@@ -72,10 +72,12 @@ class Sources:
     """The ranges of positions whose items came from no file, or from one that is not known."""
     is_edited: bool = False
     """Whether items were added or removed since the origins were all read."""
+    has_default_measure: bool = False
+    """Whether the measure was picked to suit the items, so that an update picks it again."""
 
     @classmethod
-    def of(cls, origins: Sequence[Origin], size: int) -> "Sources":
-        return cls(tuple(origins), () if origins else ((0, size),))
+    def of(cls, origins: Sequence[Origin], size: int, has_default_measure: bool) -> "Sources":
+        return cls(tuple(origins), () if origins else ((0, size),), False, has_default_measure)
 
     def with_added(
         self, origins: Sequence[Origin], start: int, stop: int, is_all: bool
@@ -97,13 +99,13 @@ class Sources:
         if not origins:
             continues = by_hand and by_hand[-1][1] == start
             by_hand.append((by_hand.pop()[0] if continues else start, stop))
-        return Sources(tuple(known), tuple(by_hand), True)
+        return replace(self, origins=tuple(known), by_hand=tuple(by_hand), is_edited=True)
 
     def without(self, labels: Sequence[Any]) -> "Sources":
         """Record a removal. A document that was given by its own path is followed no longer."""
         names = set(map(str, labels))
         origins = tuple(origin for origin in self.origins if origin.prefix not in names)
-        return Sources(origins, self.by_hand, True)
+        return replace(self, origins=origins, is_edited=True)
 
     def label_of(self, path: Path) -> str | None:
         """The label that a document at this path has, if one of the origins holds it."""
@@ -148,7 +150,8 @@ class Sources:
             same = [origin for origin in self.origins if origin.path == new[0].path]
             moved = [replace(new[0], options=one.options, apart=one.apart) for one in self.origins]
             origins.append([*same, *moved, *new][0])
-        return Sources(tuple(origins), tuple(span for span in self.by_hand if span[0]), True)
+        by_hand = tuple(span for span in self.by_hand if span[0])
+        return replace(self, origins=tuple(origins), by_hand=by_hand, is_edited=True)
 
     def restamped(self) -> list[Origin]:
         """The origins as they are now. Raises if one is gone, or cannot be listed."""
@@ -168,7 +171,7 @@ class Sources:
             with suppress(ValueError):  # it is on another drive
                 nearby = Path(os.path.relpath(origin.path, index.resolve().parent))
             origins.append(vars(origin) | {"nearby": nearby.as_posix()})
-        return vars(self) | {"origins": origins}
+        return {"origins": origins, "by_hand": self.by_hand, "is_edited": self.is_edited}
 
     @classmethod
     def from_fields(cls, index: Path, origins: list[dict[str, Any]], **fields: Any) -> "Sources":
@@ -180,7 +183,10 @@ class Sources:
 
 
 class Watch:
-    """Warns, once, when a source has changed. One that is gone is not missed: indexes travel."""
+    """Warns, once, when a source has changed.
+
+    Indexes travel, so only a single document is missed, and only while other sources are there.
+    """
 
     def __init__(self) -> None:
         self.next_look = 0.0
@@ -194,12 +200,20 @@ class Watch:
         finally:
             self.next_look = before
 
-    def look(self, sources: Sources) -> None:
+    def look(self, sources: Sources, items: Items) -> None:
         if (started := time.perf_counter()) < self.next_look:
             return
         stale = [origin.path for origin in sources.origins if origin.has_changed()]
+        gone = [origin for origin in sources.origins if not os.path.exists(origin.path)]
+        are_missed = 0 < len(gone) < len(sources.origins) and are_files(items)
+        lost = [one.prefix for one in gone if are_missed and one.prefix[-1:] not in ("", "/")]
         pause = _PAUSE * (time.perf_counter() - started)
-        self.next_look = math.inf if stale else started + pause
+        self.next_look = math.inf if stale or lost else started + pause
+        if lost:
+            warn(
+                f"the file of {listing(lost)} is gone; `howfar index NAME.npz --remove ID` or "
+                "Index.remove() takes it out of the index"
+            )
         if stale:
             warn(
                 f"{listing(stale)} has changed since the index was made; `howfar index NAME.npz "
@@ -219,7 +233,7 @@ def rebuilt(new_index: Any, contents: Contents, then: Sources, now: Sources) -> 
         if (texts := texts_in(part)) is not None:
             texts.embeddings.spare = vectors
         if index is None:
-            index = new_index(part, contents.measure)
+            index = new_index(part, None if now.has_default_measure else contents.measure)
             continue
         vacant = index.snapshot.size - len(index)
         index.add(part, replace=True)

@@ -52,13 +52,15 @@ class Index(Storage):
             y.measure if isinstance(y, Index) and measure is None else registry.measure(measure)
         )
         origins = Origin.of(y, None)
-        if isinstance(chosen, Unnamed) and not chosen.options and is_table(y):
+        is_default = isinstance(chosen, Unnamed) and not chosen.options
+        if is_default and is_table(y):
             from howfar.prepare.reading import with_all_files  # loads Polars
 
             y = with_all_files(y)
         offer = offer_of(y)
         snapshot = Snapshot.of(chosen, (offer.whole or offer).source)
-        self.__setstate__((snapshot, Sources.of(getattr(y, "origins", origins), snapshot.size)))
+        sources = Sources.of(getattr(y, "origins", origins), snapshot.size, is_default)
+        self.__setstate__((snapshot, sources))
         self.files: Sequence[Path] = offer.files
 
     def __setstate__(self, state: tuple[Snapshot, Sources]) -> None:
@@ -115,11 +117,11 @@ class Index(Storage):
 
     def offer(self, may_mask_removed: bool = False) -> Offer:
         snapshot = self.snapshot
-        if self._sources.origins:
-            self.watch.look(self._sources)
         contents, allowed = (
             snapshot.for_nearest() if may_mask_removed else (snapshot.contents, None)
         )
+        if self._sources.origins:
+            self.watch.look(self._sources, contents.items)
 
         def offered(part: Contents, whole: Offer | None = None) -> Offer:
             about = snapshot.measure, self.files, snapshot.size

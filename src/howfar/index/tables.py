@@ -22,7 +22,7 @@ from howfar.io.infer.roles import reserved_columns
 from howfar.io.infer.spellings import has_leading_zero
 from howfar.io.opening import read_query
 from howfar.io.options import OUTLINES
-from howfar.io.sheet import Cells, GridBlock, InBlock, Sheet
+from howfar.io.sheet import Cells, Sheet, block_columns
 from howfar.io.texts import as_dataset
 from howfar.text.documents import Documents
 
@@ -62,7 +62,7 @@ class StoredDataset(Items):
         sheet, features = dataset.sheet, dataset.features
         used = {dataset.label, *features, *reserved_columns(dataset.reader), *needed}
         floats = _floats(dataset)
-        in_block = {} if floats is None else _in_block(floats, features)
+        in_block = {} if floats is None else block_columns(floats, features)
         columns = {
             name: in_block.get(name) or _copied_cells(dataset, name)
             for name in sheet.columns
@@ -296,7 +296,7 @@ class StoredDataset(Items):
     @classmethod
     def from_arrays(cls, **fields: Any) -> Self:
         recipe, floats, texts = fields["recipe"], fields["floats"], fields["texts"]
-        in_block = {} if floats is None else _in_block(floats, recipe.features)
+        in_block = {} if floats is None else block_columns(floats, recipe.features)
         columns = {}
         for name, stored in fields["columns"].items():
             if name in in_block:
@@ -321,11 +321,6 @@ def _without_trace(column: Column) -> Column:
     used = set(sorted_unique(column.values[~column.missing]).tolist())
     categories = [one if at in used else masked(one) for at, one in enumerate(column.categories)]
     return replace(column, categories=categories)
-
-
-def _in_block(grid: Grid, names: Sequence[Hashable]) -> dict[Hashable, Any]:
-    block = GridBlock(replace(grid, labels=None, names=None))
-    return {name: InBlock(block, at) for at, name in enumerate(names)}
 
 
 def _stored_features(dataset: Dataset) -> Records | None:
@@ -366,7 +361,7 @@ def _joined_floats(parts: Sequence[Any]) -> dict[Hashable, Any]:
     grid = replace(grid, labels=None)
     tables = [part.table_of(list(map(part.reader.column, names)), names) for part in parts[1:]]
     whole = grid.join([grid.conformed(replace(table, labels=None)) for table in tables])
-    return _in_block(whole, names) if isinstance(whole, Grid) else {}
+    return block_columns(whole, names) if isinstance(whole, Grid) else {}
 
 
 def _joined_cells(sheets: Sequence[Sheet], name: Hashable) -> Cells:
