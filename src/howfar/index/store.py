@@ -21,14 +21,7 @@ from howfar.data.base import Items, is_dataset
 from howfar.data.collecting import is_table
 from howfar.index.saving import open_index, write_index
 from howfar.index.snapshot import Contents, Directory, Snapshot, checked_positions, listed_ids
-from howfar.index.sources import (
-    Changes,
-    Sources,
-    Watch,
-    are_files,
-    rebuilt,
-    texts_in,
-)
+from howfar.index.sources import Changes, Sources, Watch, are_files, rebuilt, texts_in
 from howfar.io.formats.archive import file_state, is_archive_with
 from howfar.normalizers import methods
 from howfar.prepare.plan import Offer, Storage, offer_of
@@ -59,13 +52,15 @@ class Index(Storage):
             y.measure if isinstance(y, Index) and measure is None else registry.measure(measure)
         )
         origins = Origin.of(y, None)
-        if isinstance(chosen, Unnamed) and not chosen.options and is_table(y):
+        is_default = isinstance(chosen, Unnamed) and not chosen.options
+        if is_default and is_table(y):
             from howfar.prepare.reading import with_all_files  # loads Polars
 
             y = with_all_files(y)
         offer = offer_of(y)
         snapshot = Snapshot.of(chosen, (offer.whole or offer).source)
-        self.__setstate__((snapshot, Sources.of(getattr(y, "origins", origins), snapshot.size)))
+        sources = Sources.of(getattr(y, "origins", origins), snapshot.size, is_default)
+        self.__setstate__((snapshot, sources))
         self.files: Sequence[Path] = offer.files
 
     def __setstate__(self, state: tuple[Snapshot, Sources]) -> None:
@@ -122,11 +117,11 @@ class Index(Storage):
 
     def offer(self, may_mask_removed: bool = False) -> Offer:
         snapshot = self.snapshot
-        if self._sources.origins:
-            self.watch.look(self._sources)
         contents, allowed = (
             snapshot.for_nearest() if may_mask_removed else (snapshot.contents, None)
         )
+        if self._sources.origins:
+            self.watch.look(self._sources, contents.items)
 
         def offered(part: Contents, whole: Offer | None = None) -> Offer:
             about = snapshot.measure, self.files, snapshot.size
@@ -212,11 +207,9 @@ class Index(Storage):
             )
         if is_unchanged.any():
             added = added.take(np.delete(np.arange(len(added)), new[is_unchanged]))
-        now = (
-            self.snapshot.without(directory.positions_of(changed_ids))
-            if changed_ids
-            else self.snapshot
-        )
+        now = self.snapshot
+        if changed_ids:
+            now = now.without(directory.positions_of(changed_ids))
         self.snapshot = now.with_added(added)
         directory.strike(changed_ids)
         directory.enter(added, range(now.size, self.snapshot.size))
