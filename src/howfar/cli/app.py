@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Annotated, NoReturn
 
 import typer
@@ -24,6 +25,7 @@ from howfar.cli.commands.nearest import nearest
 from howfar.cli.commands.normalize import normalize
 from howfar.cli.commands.pairs import pairs
 from howfar.cli.commands.search import search
+from howfar.cli.delivery import working
 from howfar.cli.options import Commands, showing, with_groups
 from howfar.cli.terminal import as_flag, say, transcript
 from howfar.core.messages import LOGGER, HowfarError, HowfarWarning, option_spelling
@@ -51,8 +53,19 @@ _USUAL_OPTIONS: dict[Callable[..., None], str] = {
     index: "--text --stem --model --measure --outcome --id --columns --exclude",
     normalize: "--columns --exclude --by --plot",
 }
+# The shared options that do not act on a command, and are kept out of it.
+_UNUSED_OPTIONS: dict[Callable[..., None], str] = {
+    link: "--by --weight --cased --ordinal --scheduler",
+    exam: "--where-first --where-second --by --weight --nominal --numeric --cased --ordinal "
+    "--decimal --dates --latest-year --point-order --scheduler",
+    segments: "--where-first --where-second --scheduler",
+    index: "--where-first --where-second --output --plot --report --scheduler",
+    normalize: "--where-first --where-second --weight --point-order --scheduler",
+}
 for command, usual in _USUAL_OPTIONS.items():
-    app.command(cls=showing(usual.split()))(with_groups(command))
+    around = partial(working, spreads=command in (matrix, nearest, pairs, match))
+    unused = _UNUSED_OPTIONS.get(command, "").split()
+    app.command(cls=showing(usual.split()))(with_groups(command, unused, around))
 app.command(cls=showing([]))(measures)
 
 

@@ -33,47 +33,54 @@ from howfar.results.found import Neighbors, Pairs
 _FOR_PEOPLE = (".csv", ".tsv", ".xlsx")  # these get the names and the unit, as the terminal does
 _PAGE_ROWS, _PAGE_COLUMNS = 500, 40
 
-Destinations = Sequence[tuple[Path | None, Sequence[str]]]
-"""Files to write, each with the suffixes that it may have."""
-Page = Callable[[], tuple[str, dict[str, Any]]]
-"""Gives a report's template, and what it shows besides the picture, the notes and the table."""
+_SUFFIXES = {
+    "output": TABLE_SUFFIXES,
+    "plot": (".png", ".svg", ".pdf"),
+    "report": (".html", ".htm"),
+    "merged": TABLE_SUFFIXES,
+    "unmatched": TABLE_SUFFIXES,
+    "save": (),
+}
+"""The options that name a file to write, each with the suffixes that it may have, if not any."""
+Page = Callable[[], dict[str, Any]]
+"""Gives what a report shows besides the picture, the notes and the table, and its "template"."""
 
 
 @contextmanager
-def working(output: Output, spreads: bool = False, also: Destinations = ()) -> Iterator[None]:
-    """Check where the result is to go, and apply the options on resources.
+def working(flags: dict[str, Any], spreads: bool) -> Iterator[None]:
+    """Check where a command's results are to go, and apply the options on resources.
 
-    `spreads` is for the commands that can run on a cluster, and `also` has a command's further
-    outputs. Within the block, reading any of the outputs is an error.
+    `spreads` is for the commands that can run on a cluster. Within the block, reading any of the
+    outputs is an error.
     """
-    destinations = (
-        (output.output, (*TABLE_SUFFIXES, GEOJSON) if spreads else TABLE_SUFFIXES),
-        (output.plot, (".png", ".svg", ".pdf")),
-        (output.report, (".html", ".htm")),
-        *also,
-    )
     paths: list[Path] = []
-    for path, suffixes in destinations:
-        if path is not None:
-            check_destination(path, (), suffixes)
+    for name, suffixes in _SUFFIXES.items():
+        if (path := flags.get(name)) is not None:
+            may_be_map = spreads and name == "output"
+            check_destination(path, (), (*suffixes, GEOJSON) if may_be_map else suffixes)
             if path.resolve() in map(Path.resolve, paths):
                 raise HowfarError(f"two outputs would go to {path}; give each a file of its own")
             paths.append(path)
-    if output.scheduler is not None and not spreads:
+    if (cases := flags.get("cases")) and (cases.is_file() or not cases.absolute().parent.is_dir()):
+        raise HowfarError(f"cannot make the folder {cases}")
+    if (scheduler := flags.get("scheduler")) is not None and not spreads:
         raise HowfarError("--scheduler is for matrix, nearest, pairs and match; leave it out")
     with guarding(paths), ExitStack() as stack:
-        resources: dict[str, Any] = {"threads": output.threads, "memory": output.memory}
+        resources = {"threads": flags["threads"], "memory": flags["memory"]}
         stack.enter_context(config(**resources, progress=sys.stderr.isatty()))
-        if output.scheduler is not None:
-            client = stack.enter_context(connected(output.scheduler, current().threads))
+        if scheduler is not None:
+            client = stack.enter_context(connected(scheduler, current().threads))
             stack.enter_context(config(client=client))
         yield
 
 
 def deliver(
-    table: pl.DataFrame, output: Output, result: Any = None, page: Page | None = None
+    table: pl.DataFrame, output: Output, result: Any = None, page: Page = dict, summary: Any = None
 ) -> None:
-    """Write or print the table. `result` draws the picture, and gives the page its heading."""
+    """Write or print the table. A terminal gets the `summary` in its place, if there is one.
+
+    `result` draws the picture, and gives the page its heading.
+    """
     if _is_map(output):
         raise HowfarError("GeoJSON is for pairs of places, from nearest, pairs or match")
     files = pictures(table, output, result, page)  # first, so that a failure writes nothing
@@ -81,7 +88,7 @@ def deliver(
         save_table(table, output.output)
     write_all(files)
     if output.output is None:
-        terminal.show(table, _unit(result))
+        terminal.show(table, _unit(result), summary)
 
 
 def _unit(result: Any) -> str | None:
@@ -110,12 +117,10 @@ def write_all(files: dict[Path, bytes]) -> None:
 
 
 def pictures(
-    table: pl.DataFrame, output: Output, result: Any, page: Page | None = None
+    table: pl.DataFrame, output: Output, result: Any, page: Page = dict
 ) -> dict[Path, bytes]:
     if output.plot is None and output.report is None:
         return {}
-    if result is None:
-        raise HowfarError("this result has no picture; leave out --plot and --report")
     picture, files, unit = result.plot(), {}, _unit(result)
     if output.plot is not None:
         files[output.plot] = picture.rendered(output.plot.suffix)
@@ -132,12 +137,11 @@ def pictures(
             "result": page_table(shown, unit),
             "may_accuse": isinstance(result, Pairs | Neighbors | Explanation) and unit is None,
         }
-        template, page_content = ("page.html", {}) if page is None else page()
-        files[output.report] = render(template, picture.rendered("png"), **content | page_content)
+        files[output.report] = render(picture.rendered("png"), **content | page())
     return files
 
 
-def render(template: str, png: bytes, **content: Any) -> bytes:
+def render(png: bytes, template: str = "page.html", **content: Any) -> bytes:
     """One self-contained HTML page. Every piece of users' text goes through Jinja's escaping."""
     import jinja2
 
@@ -151,14 +155,6 @@ def page_table(table: pl.DataFrame, unit: str | None = None) -> dict[str, Any]:
     """A table as a report shows it."""
     rows = [list(map(cell_text, row)) for row in table.head(_PAGE_ROWS).iter_rows()]
     return {"columns": [terminal.heading(name, unit) for name in table.columns], "rows": rows}
-
-
-def deliver_summary(
-    table: pl.DataFrame, summary: pl.DataFrame, output: Output, result: Any, content: dict[str, Any]
-) -> None:
-    """Send the summary to a terminal, or else the table. `content` is for the report."""
-    write_all(pictures(table, output, result, lambda: ("page.html", content)))
-    deliver(summary if is_on_screen(output) else table, Output(output.output), result)
 
 
 def deliver_pairs(
@@ -189,7 +185,7 @@ def deliver_pairs(
         named = named if is_on_screen(output) else result.to_polars()
     elif result.question.unit is not None:
         named = named.with_columns(unit=pl.lit(result.question.unit))
-    deliver(named, Output(output.output), result)
+    deliver(named, replace(output, plot=None, report=None), result)
 
 
 def with_names(dataset: Dataset) -> tuple[Any, Any]:

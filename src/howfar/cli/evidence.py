@@ -69,10 +69,8 @@ def ends_of(result: Neighbors | Pairs) -> tuple[Indices, Indices, Scores]:
     return filled[0], result.indices[filled], result.distances[filled]
 
 
-def evidence_page(
-    result: Neighbors | Pairs, paragraphs: Sequence[str] = ()
-) -> tuple[str, dict[str, Any]]:
-    """The template, and what it shows of the closest pairs."""
+def evidence_page(result: Neighbors | Pairs, paragraphs: Sequence[str] = ()) -> dict[str, Any]:
+    """What a report shows of the closest pairs."""
     left, right, distances = ends_of(result)
     backdrop = cast(ComparisonBackdrop, result.question.source)
     distinct: dict[tuple[int, ...], int] = {}
@@ -84,7 +82,7 @@ def evidence_page(
     evidence = [
         _evidence(backdrop, left[at : at + 1], right[at : at + 1], distances[at]) for at in shown
     ]
-    return "page.html", {"evidence": evidence, "paragraphs": [*paragraphs, *_for_scale(backdrop)]}
+    return {"evidence": evidence, "paragraphs": [*paragraphs, *_for_scale(backdrop)]}
 
 
 def _for_scale(backdrop: ComparisonBackdrop) -> list[str]:

@@ -1,24 +1,21 @@
-"""The options that several commands share. A command takes a group of them as one argument."""
+"""The options that several commands share. A command takes a group of them as one argument.
 
-import functools
+An option of a group is None unless it is typed.
+"""
+
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, is_dataclass
+from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
 from howfar.catalogue.registry import measures
+from howfar.cli.terminal import as_flag
 
-File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A table or a folder; - for standard input.")
-]
-Other = Annotated[
-    Path | None,
-    typer.Argument(metavar="OTHER", help="What is searched, or its index. By default, FILE."),
-]
 _ALWAYS = ("--output", "--help-all", "--help")
 
 
@@ -26,93 +23,87 @@ def _measure_names(incomplete: str) -> list[str]:
     return [entry.name for entry in measures() if entry.name.startswith(incomplete)]
 
 
-def in_panel(panel: str | None) -> Callable[..., Any]:
-    """Return a function that declares options under this heading of the help."""
+def option(typed: str, help: str, panel: str | None = None) -> Any:
+    """Declare an option as it is typed, such as "--output -o FILE", under a heading of the help.
 
-    def declare(value: str | None, help: str, *flags: str) -> Any:
-        """An option of this panel. Without `flags`, Typer names it after its field."""
-        return typer.Option(
-            *flags,
-            autocompletion=_measure_names if {"--measure", "--ground"} & {*flags} else None,
-            metavar=value,
-            help=help,
-            rich_help_panel=panel,
-            show_default=False,
-        )
-
-    return declare
+    If no flag is named, as in "FILE", Typer names the option after its field.
+    """
+    flags = [word for word in typed.split() if word.startswith("-")]
+    return typer.Option(
+        *flags,
+        autocompletion=_measure_names if {"--measure", "--ground"} & {*flags} else None,
+        metavar=" ".join(typed.split()[len(flags) :]) or None,
+        help=help,
+        rich_help_panel=panel,
+    )
 
 
-_file, _what = in_panel("Reading files"), in_panel("What to compare")
-_how, _out = in_panel("How to compare"), in_panel("Output and resources")
-_text = in_panel("Documents")
-option = in_panel(None)
-"""Declares an option of a single command."""
+def argument(help: str, name: str | None = None) -> Any:
+    return typer.Argument(metavar=name, help=help)
+
+
+_file, _what = partial(option, panel="Reading files"), partial(option, panel="What to compare")
+_how, _out = partial(option, panel="How to compare"), partial(option, panel="Output and resources")
+_text = partial(option, panel="Documents")
 Many = list[str] | None
-Command = TypeVar("Command", bound=Callable[..., None])
-_UNUSED: dict[Callable[..., None], Sequence[str]] = {}
+File = Annotated[Path, argument("A table or a folder; - for standard input.", "FILE")]
+Other = Annotated[
+    Path | None, argument("What is searched, or its index. By default, FILE.", "OTHER")
+]
 
 
 @dataclass
 class Reading:
     """How files and their cells are spelled."""
 
-    na: Annotated[Many, _file("TEXT", "Another spelling of a missing cell.")] = None
+    na: Annotated[Many, _file("TEXT", "Another spelling of a missing cell.")]
     sheet: Annotated[
         Many, _file("NAME", "A workbook's sheet, or a map's layer. Twice: for each file.")
-    ] = None
+    ]
     header: Annotated[
-        bool | None, _file(None, "Whether the first row names the columns.", "--header/--no-header")
-    ] = None
+        bool | None, _file("--header/--no-header", "Whether the first row names the columns.")
+    ]
     encoding: Annotated[
         str | None, _file("NAME", "The encoding, if not UTF-8, UTF-16 or Windows-1252.")
-    ] = None
-    decimal: Annotated[Literal[".", ","] | None, _file("MARK", "The decimal mark: . or ,")] = None
+    ]
+    decimal: Annotated[Literal[".", ","] | None, _file("MARK", "The decimal mark: . or ,")]
     dates: Annotated[
         Literal["dmy", "mdy", "ymd"] | None, _file("ORDER", "dmy, mdy or ymd, for 01/02/26.")
-    ] = None
-    latest_year: Annotated[int | None, _file("YEAR", "The last year that two digits may mean.")] = (
-        None
-    )
-    not_na: Annotated[Many, _file("TEXT", "This is a value, as NA is for Namibia.")] = None
-    skip: Annotated[Many, _file("1,3-5", "Lines to leave out. Twice: each file.")] = None
-    all_lines: Annotated[
-        bool | None, _file(None, "Take no line for a note or a total.", "--all-lines")
-    ] = None
-    separator: Annotated[str | None, _file("MARK", "The mark between cells, such as ; or tab.")] = (
-        None
-    )
+    ]
+    latest_year: Annotated[int | None, _file("YEAR", "The last year that two digits may mean.")]
+    not_na: Annotated[Many, _file("TEXT", "This is a value, as NA is for Namibia.")]
+    skip: Annotated[Many, _file("1,3-5", "Lines to leave out. Twice: each file.")]
+    all_lines: Annotated[bool | None, _file("--all-lines", "Take no line for a note or a total.")]
+    separator: Annotated[str | None, _file("MARK", "The mark between cells, such as ; or tab.")]
     point_order: Annotated[
         Literal["latlon", "lonlat"] | None, _file("ORDER", "In one cell: latlon or lonlat.")
-    ] = None
+    ]
 
 
 @dataclass
 class Choosing:
     """Which rows and columns are compared."""
 
-    id: Annotated[Many, _what("COLUMN", "The column of labels. Twice: for each file.")] = None
-    columns: Annotated[Many, _what("A,B", "Compare only these. Twice: for each file.")] = None
-    exclude: Annotated[Many, _what("A,B", "Leave these columns out.")] = None
-    where: Annotated[
-        Many, _what("'A>=5'", "Keep rows by =, !=, <, <=, >, >=, or ~ for contains.")
-    ] = None
-    where_first: Annotated[Many, _what("'A>=5'", "The same, in the first file alone.")] = None
-    where_second: Annotated[Many, _what("'A>=5'", "The same, in the second file alone.")] = None
-    by: Annotated[str | None, _what("COLUMN", "Group the rows by this column.")] = None
-    weight: Annotated[str | None, _what("COLUMN", "The weight of each point.")] = None
-    nominal: Annotated[Many, _what("A,B", "These numbers are categories.")] = None
-    numeric: Annotated[Many, _what("A,B", "These are numbers, such as 007.")] = None
-    cased: Annotated[Many, _what("A,B", "In these, capitals make a difference.")] = None
-    ordinal: Annotated[Many, _what("SIZE=S,M,L", "A column's values, in order.")] = None
+    id: Annotated[Many, _what("COLUMN", "The column of labels. Twice: for each file.")]
+    columns: Annotated[Many, _what("A,B", "Compare only these. Twice: for each file.")]
+    exclude: Annotated[Many, _what("A,B", "Leave these columns out.")]
+    where: Annotated[Many, _what("'A>=5'", "Keep rows by =, !=, <, <=, >, >=, or ~ for contains.")]
+    where_first: Annotated[Many, _what("'A>=5'", "The same, in the first file alone.")]
+    where_second: Annotated[Many, _what("'A>=5'", "The same, in the second file alone.")]
+    by: Annotated[str | None, _what("COLUMN", "Group the rows by this column.")]
+    weight: Annotated[str | None, _what("COLUMN", "The weight of each point.")]
+    nominal: Annotated[Many, _what("A,B", "These numbers are categories.")]
+    numeric: Annotated[Many, _what("A,B", "These are numbers, such as 007.")]
+    cased: Annotated[Many, _what("A,B", "In these, capitals make a difference.")]
+    ordinal: Annotated[Many, _what("SIZE=S,M,L", "A column's values, in order.")]
 
 
 @dataclass
 class Ruling:
     """Which pairs count."""
 
-    same: Annotated[Many, _what("A,B", "Only pairs that agree in these columns.")] = None
-    different: Annotated[Many, _what("A,B", "Only pairs from different groups.")] = None
+    same: Annotated[Many, _what("A,B", "Only pairs that agree in these columns.")]
+    different: Annotated[Many, _what("A,B", "Only pairs from different groups.")]
 
 
 @dataclass
@@ -120,54 +111,47 @@ class Measuring:
     """The measure and its options."""
 
     measure: Annotated[
-        str | None, _how("NAME", "One of those that howfar measures lists.", "--measure", "-m")
-    ] = None
-    outcome: Annotated[str | None, _how("COLUMN", "Learn the columns' weights from it.")] = None
-    ground: Annotated[str | None, _how("NAME", "The measure between points.", "--ground")] = None
-    normalize: Annotated[str | None, _how("METHOD", "Normalize first, by the side searched.")] = (
-        None
-    )
-    normalize_each: Annotated[str | None, _how("METHOD", "Normalize each group on its own.")] = None
-    unit: Annotated[str | None, _how("UNIT", "For places: km, m, mi, nmi, rad.")] = None
-    radius: Annotated[float | None, _how("R", "The sphere's radius, in --unit.")] = None
-    p: Annotated[float | None, _how("P", "The order of minkowski or wasserstein.")] = None
-    window: Annotated[int | None, _how("N", "For dtw: how far the path may stray.")] = None
-    bins: Annotated[Many, _how("0,1,5", "Rows are histograms with these edges.")] = None
-    weights: Annotated[Many, _how("A=2,B=1", "Column weights; 1 if unnamed.")] = None
-    ranges: Annotated[Many, _how("A=100", "Column ranges, for gower.")] = None
-    asymmetric: Annotated[Many, _how("A,B", "For gower: shared absence does not count.")] = None
-    present: Annotated[Many, _how("COLUMN=VALUE", "The value that means present.")] = None
+        str | None, _how("--measure -m NAME", "One of those that howfar measures lists.")
+    ]
+    outcome: Annotated[str | None, _how("COLUMN", "Learn the columns' weights from it.")]
+    ground: Annotated[str | None, _how("--ground NAME", "The measure between points.")]
+    normalize: Annotated[str | None, _how("METHOD", "Normalize first, by the side searched.")]
+    normalize_each: Annotated[str | None, _how("METHOD", "Normalize each group on its own.")]
+    unit: Annotated[str | None, _how("UNIT", "For places: km, m, mi, nmi, rad.")]
+    radius: Annotated[float | None, _how("R", "The sphere's radius, in --unit.")]
+    p: Annotated[float | None, _how("P", "The order of minkowski or wasserstein.")]
+    window: Annotated[int | None, _how("N", "For dtw: how far the path may stray.")]
+    bins: Annotated[Many, _how("0,1,5", "Rows are histograms with these edges.")]
+    weights: Annotated[Many, _how("A=2,B=1", "Column weights; 1 if unnamed.")]
+    ranges: Annotated[Many, _how("A=100", "Column ranges, for gower.")]
+    asymmetric: Annotated[Many, _how("A,B", "For gower: shared absence does not count.")]
+    present: Annotated[Many, _how("COLUMN=VALUE", "The value that means present.")]
     packed: Annotated[
-        bool | None, _how(None, "Whether a byte is eight features.", "--packed/--no-packed")
-    ] = None
-    missing: Annotated[str | None, _how("RULE", "skip (the default) or error.")] = None
-    min_shared: Annotated[
-        float | None, _how("SHARE", "The share of columns that a pair needs.")
-    ] = None
+        bool | None, _how("--packed/--no-packed", "Whether a byte is eight features.")
+    ]
+    missing: Annotated[str | None, _how("RULE", "skip (the default) or error.")]
+    min_shared: Annotated[float | None, _how("SHARE", "The share of columns that a pair needs.")]
 
 
 @dataclass
 class Tokenizing:
     """How texts become terms."""
 
-    text: Annotated[Many, _text("A,B", "Take these columns as text. Twice: for each file.")] = None
-    ngram: Annotated[int | None, _text("N", "How many tokens in a row make one term.")] = None
-    token: Annotated[str | None, _text("KIND", "word, char or code.")] = None
-    stem: Annotated[
-        str | None, _text("LANGUAGE", "Reduce words to their stems; such as english.")
-    ] = None
-    weighting: Annotated[str | None, _text("NAME", "count, binary, unit or tfidf.")] = None
+    text: Annotated[Many, _text("A,B", "Take these columns as text. Twice: for each file.")]
+    ngram: Annotated[int | None, _text("N", "How many tokens in a row make one term.")]
+    token: Annotated[str | None, _text("KIND", "word, char or code.")]
+    stem: Annotated[str | None, _text("LANGUAGE", "Reduce words to their stems; such as english.")]
+    weighting: Annotated[str | None, _text("NAME", "count, binary, unit or tfidf.")]
     ignore: Annotated[
         list[Path] | None, _text("FILE", "Text that does not count: a file or a folder.")
-    ] = None
+    ]
     language: Annotated[
         str | None, _text("NAME", "The programs' language, if their suffix does not say.")
-    ] = None
-    model: Annotated[str | None, _text("NAME", "A sentence model, to go by meaning.")] = None
+    ]
+    model: Annotated[str | None, _text("NAME", "A sentence model, to go by meaning.")]
     by_folder: Annotated[
-        bool | None,
-        _text(None, "Whether each subfolder is one document.", "--by-folder/--no-by-folder"),
-    ] = None
+        bool | None, _text("--by-folder/--no-by-folder", "Whether each subfolder is one document.")
+    ]
 
 
 @dataclass
@@ -175,15 +159,13 @@ class Output:
     """Where the result goes, and what the work may use."""
 
     output: Annotated[
-        Path | None, _out("FILE", "Write here; the suffix sets the format.", "--output", "-o")
-    ] = None
-    plot: Annotated[Path | None, _out("FILE", "Draw a picture: .png, .svg or .pdf.")] = None
-    report: Annotated[Path | None, _out("FILE.html", "Write a page with the evidence.")] = None
-    threads: Annotated[int | None, _out("N", "How many threads; by default, every core.")] = None
-    memory: Annotated[str | None, _out("SIZE", "Working space, such as 2GB.")] = None
-    scheduler: Annotated[
-        str | None, _out("ADDRESS", "Run on this Dask cluster; local starts one.")
-    ] = None
+        Path | None, _out("--output -o FILE", "Write here; the suffix sets the format.")
+    ]
+    plot: Annotated[Path | None, _out("FILE", "Draw a picture: .png, .svg or .pdf.")]
+    report: Annotated[Path | None, _out("FILE.html", "Write a page with the evidence.")]
+    threads: Annotated[int | None, _out("N", "How many threads; by default, every core.")]
+    memory: Annotated[str | None, _out("SIZE", "Working space, such as 2GB.")]
+    scheduler: Annotated[str | None, _out("ADDRESS", "Run on this Dask cluster; local starts one.")]
 
 
 Cases = Annotated[Path | None, _out("FOLDER", "Write a page for each case of copying.")]
@@ -201,27 +183,20 @@ class Comparing:
     reading: Reading
 
 
-def without(*names: str) -> Callable[[Command], Command]:
-    """Keeps a group's options that do not act on this command out of it."""
+def with_groups(
+    command: Callable[..., None], unused: Sequence[str], around: Callable[[dict[str, Any]], Any]
+) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass argument as options of their own, less `unused`.
 
-    def mark(command: Command) -> Command:
-        _UNUSED[command] = names
-        return command
+    The command runs in the context that `around` makes of the options' values.
+    """
 
-    return mark
-
-
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of each dataclass argument as options of their own."""
-
-    def flatten(function: Any) -> list[inspect.Parameter]:
-        return [
-            leaf.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-            for parameter in inspect.signature(function).parameters.values()
-            for leaf in (
-                flatten(parameter.annotation) if is_dataclass(parameter.annotation) else [parameter]
-            )
-        ]
+    def flatten(function: Any) -> Iterator[inspect.Parameter]:
+        for parameter in inspect.signature(function).parameters.values():
+            if is_dataclass(parameter.annotation):
+                yield from (leaf.replace(default=None) for leaf in flatten(parameter.annotation))
+            elif as_flag(parameter.name, None) not in unused:
+                yield parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
 
     def call(function: Any, values: dict[str, Any]) -> Any:
         arguments = {}
@@ -230,13 +205,14 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             arguments[name] = call(kind, values) if is_dataclass(kind) else values.get(name)
         return function(**arguments)
 
-    @functools.wraps(command)
+    @wraps(command)
     def run(**values: Any) -> None:
-        call(command, values)
+        with around(values):
+            call(command, values)
 
-    leaves = [leaf for leaf in flatten(command) if leaf.name not in _UNUSED.get(command, ())]
     kind = inspect.Parameter.KEYWORD_ONLY
-    leaves.append(inspect.Parameter("help_all", kind, default=False, annotation=HelpAll))
+    help_all = inspect.Parameter("help_all", kind, default=False, annotation=HelpAll)
+    leaves = [*flatten(command), help_all]
     run.__signature__ = inspect.Signature(leaves)  # type: ignore[attr-defined]
     run.__annotations__ = {leaf.name: leaf.annotation for leaf in leaves}
     return run

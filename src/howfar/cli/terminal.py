@@ -3,6 +3,7 @@
 import shlex
 import sys
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -42,9 +43,10 @@ def as_flag(name: str, value: object) -> str:
     return f"{flag}={value}" if str(value).startswith("-") else f"{flag} {shlex.quote(str(value))}"
 
 
-def show(table: pl.DataFrame, unit: str | None = None) -> None:
+def show(table: pl.DataFrame, unit: str | None = None, summary: Any = None) -> None:
+    """Print the table: as CSV, or for a terminal, where the `summary` takes its place."""
     if sys.stdout.isatty():
-        print_table(table, unit)
+        print_table(table if summary is None else summary, unit)
         return
     for number, piece in enumerate(in_pieces(table)):
         unwritten = memoryview(delimited(piece, with_header=number == 0))

@@ -13,17 +13,12 @@ from howfar.cli.evidence import copying_evidence
 from howfar.cli.options import Output
 from howfar.cli.terminal import say, transcript
 from howfar.core.arrays import Indices
-from howfar.core.messages import HowfarError, counted, listing, shortened
+from howfar.core.messages import counted, listing, shortened
 from howfar.jobs.copying.results import CopiedTexts, Copying, Verdict
 from howfar.results.base import cell_text
 
 _MOST_IN_FULL = 50
 _CASE_FILE, _OUR_MARK = re.compile(r"case-[0-9]+\.html"), b'name="generator" content="howfar"'
-
-
-def check_folder(folder: Path | None) -> None:
-    if folder is not None and (folder.is_file() or not folder.absolute().parent.is_dir()):
-        raise HowfarError(f"cannot make the folder {folder}")
 
 
 def _has_gaps(verdict: Verdict) -> bool:
@@ -54,10 +49,12 @@ def deliver_verdict(
 def _write_cases(verdict: Verdict, folder: Path) -> None:
     pages = {}
     for number, pairs in enumerate(verdict.cases(), 1):
-        template, content = _page(verdict, pairs)
-        heading = f"case {number}: {listing(_people(verdict, pairs), 12)}"
-        content |= {"heading": heading, "command": ""}
-        pages[folder / f"case-{number:02}.html"] = render(template, b"", **content)
+        positions = np.unique([verdict.left[pairs], verdict.right[pairs]])
+        people = dict.fromkeys(map(cell_text, verdict.question.name(0, positions)))
+        heading = f"case {number}: {listing(list(people), 12)}"
+        pages[folder / f"case-{number:02}.html"] = render(
+            b"", heading=heading, **_page(verdict, pairs)
+        )
     folder.mkdir(exist_ok=True)
     write_all(pages)
     for path in folder.iterdir():  # a case of an earlier run must not pass for one of this
@@ -67,12 +64,7 @@ def _write_cases(verdict: Verdict, folder: Path) -> None:
     say(f"{counted(len(pages), 'case')} in {folder}")
 
 
-def _people(verdict: Verdict, pairs: Indices) -> list[str]:
-    positions = np.unique([verdict.left[pairs], verdict.right[pairs]])
-    return list(dict.fromkeys(map(cell_text, verdict.question.name(0, positions))))
-
-
-def _page(verdict: Verdict, pairs: Indices) -> tuple[str, dict[str, Any]]:
+def _page(verdict: Verdict, pairs: Indices) -> dict[str, Any]:
     """The template, and what it shows of these pairs."""
     names = [
         verdict.question.name(0, ends[pairs[_MOST_IN_FULL:]])
@@ -93,12 +85,12 @@ def _page(verdict: Verdict, pairs: Indices) -> tuple[str, dict[str, Any]]:
             (cell_text(name), *counts, cell_text(where), ignored)
             for name, *counts, where, ignored in people.rows()
         ]
-        return "copied.html", content | {"evidence": copying_evidence(verdict, shown)}
+        return content | {"template": "copied.html", "evidence": copying_evidence(verdict, shown)}
     table = verdict.to_polars()
     content["questions"] = len(verdict.questions)
     content["has_key"] = bool(verdict.sheets.has_key[verdict.left[pairs]].all())
     content["leads"] = [_of_sheets(verdict, at, table.row(at, named=True)) for at in shown.tolist()]
-    return "exam.html", content
+    return content | {"template": "exam.html"}
 
 
 def _chance(p_value: float) -> str:

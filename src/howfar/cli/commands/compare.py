@@ -6,7 +6,7 @@ import polars as pl
 
 import howfar as hf
 from howfar.catalogue.sets import SetMeasure
-from howfar.cli.delivery import deliver, is_on_screen, working
+from howfar.cli.delivery import deliver, is_on_screen
 from howfar.cli.keywords import measure_of, read_files, sides
 from howfar.cli.options import Comparing, File, Other, Output, option
 from howfar.cli.terminal import print_table, say
@@ -36,28 +36,25 @@ def compare(
 
     Example: howfar compare patients.csv --rows 01 02
     """
-    with working(output):
-        is_about_cells = any(
-            (rows, clusterings, comparing.choosing.columns, shuffles, comparing.choosing.by)
-        )
-        datasets = read_files([file, other], comparing, may_be_text=not is_about_cells)
-        measure = measure_of(comparing.measuring, datasets[-1])
-        x, y = sides(datasets)
-        if shuffles is not None:
-            rows = _groups_to_test(datasets, rows, clusterings)
-            if isinstance(measure, SetMeasure) and measure.name != "similarity_distance":
-                say(
-                    f"the test has statistics of its own, so --measure {measure.name} has no effect"
-                )
-            test = hf.two_sample(x, datasets[-1], _ground(measure), shuffles, rows=rows)
-            _report_test(test, output)
-        elif clusterings is not None:
-            if measure.name not in ("", "cdistance"):
-                say("--measure has no effect on clusterings; see --ground")
-            ground = _ground(hf.measure("cdistance", **measure.options))
-            _report(hf.compare_clusterings(x, y, ground, columns=clusterings), output)
-        else:
-            _report(hf.compare(x, y, measure, rows=rows), output)
+    is_about_cells = any(
+        (rows, clusterings, comparing.choosing.columns, shuffles, comparing.choosing.by)
+    )
+    datasets = read_files([file, other], comparing, may_be_text=not is_about_cells)
+    measure = measure_of(comparing.measuring, datasets[-1])
+    x, y = sides(datasets)
+    if shuffles is not None:
+        rows = _groups_to_test(datasets, rows, clusterings)
+        if isinstance(measure, SetMeasure) and measure.name != "similarity_distance":
+            say(f"the test has statistics of its own, so --measure {measure.name} has no effect")
+        test = hf.two_sample(x, datasets[-1], _ground(measure), shuffles, rows=rows)
+        _report_test(test, output)
+    elif clusterings is not None:
+        if measure.name not in ("", "cdistance"):
+            say("--measure has no effect on clusterings; see --ground")
+        ground = _ground(hf.measure("cdistance", **measure.options))
+        _report(hf.compare_clusterings(x, y, ground, columns=clusterings), output)
+    else:
+        _report(hf.compare(x, y, measure, rows=rows), output)
 
 
 def _ground(measure: hf.Measure) -> hf.Measure | None:

@@ -3,25 +3,14 @@
 from typing import Annotated
 
 import polars as pl
-import typer
 
 import howfar as hf
-from howfar.cli.delivery import deliver_summary, is_on_screen, page_table, working
+from howfar.cli.delivery import deliver, is_on_screen, page_table
 from howfar.cli.keywords import measure_of, read_files, sides
-from howfar.cli.options import (
-    Choosing,
-    Comparing,
-    File,
-    Many,
-    Other,
-    Output,
-    Reading,
-    option,
-    without,
-)
+from howfar.cli.options import Choosing, Comparing, File, Many, Other, Output, Reading, option
 from howfar.cli.terminal import say, transcript
 from howfar.core.messages import counted, listing
-from howfar.jobs.groups.results import CLEAR, Screening
+from howfar.jobs.groups.results import CLEAR
 
 _HOW_TO_READ_SCREENING = [
     "Separation says how differently a column's values fall in the groups: 0 for the same mix, and "
@@ -41,9 +30,7 @@ _HOW_TO_READ_SEGMENTS = [
 def screen(
     file: File,
     other: Other = None,
-    bins: Annotated[
-        int, typer.Option(metavar="N", help="How many bins numbers are cut into.")
-    ] = 10,
+    bins: Annotated[int, option("N", "How many bins numbers are cut into.")] = 10,
     *,
     choosing: Choosing,
     reading: Reading,
@@ -53,31 +40,29 @@ def screen(
 
     Example: howfar screen customers.csv --by left
     """
-    with working(output):
-        x, y = sides(read_files([file, other], choosing, reading, by=None))
-        screening = hf.screen(x, choosing.by, other=y, bins=bins)
-        clear = set(screening.feature[screening.q_value <= CLEAR])
-        noise = [name for name in dict.fromkeys(screening.feature) if name not in clear]
-        grouping = f" by {choosing.by}" if choosing.by else ""
-        say(
-            f"{counted(len(screening.groups), 'group')}{grouping} ({listing(screening.groups)}); "
-            f"{screening.heading()}"
-        )
-        if noise and clear:
-            say(f"no more than chance (q > {CLEAR}): {listing(noise)}")
-        table, plain = screening.to_polars(), _in_plain_words(screening)
-        content = {
-            "heading": screening.heading(),
-            "paragraphs": _HOW_TO_READ_SCREENING,
-            "tables": {"How the groups differ": page_table(plain)},
-            "result_title": "All the figures",
-        }
-        deliver_summary(table, plain, output, screening, content)
+    x, y = sides(read_files([file, other], choosing, reading, by=None))
+    screening = hf.screen(x, choosing.by, other=y, bins=bins)
+    clear = set(screening.feature[screening.q_value <= CLEAR])
+    noise = [name for name in dict.fromkeys(screening.feature) if name not in clear]
+    grouping = f" by {choosing.by}" if choosing.by else ""
+    say(
+        f"{counted(len(screening.groups), 'group')}{grouping} ({listing(screening.groups)}); "
+        f"{screening.heading()}"
+    )
+    if noise and clear:
+        say(f"no more than chance (q > {CLEAR}): {listing(noise)}")
+    plain = _in_plain_words(table := screening.to_polars())
+    content = {
+        "paragraphs": _HOW_TO_READ_SCREENING,
+        "tables": {"How the groups differ": page_table(plain)},
+        "result_title": "All the figures",
+    }
+    deliver(table, output, screening, lambda: content, plain)
 
 
-def _in_plain_words(screening: Screening) -> pl.DataFrame:
+def _in_plain_words(table: pl.DataFrame) -> pl.DataFrame:
     evidence = pl.when(pl.col("q_value") <= CLEAR).then(pl.lit("clear"))
-    return screening.to_polars().select(
+    return table.select(
         pl.col("^group$"),
         "feature",
         pl.col("hellinger").round(2).alias("separation (0 to 1)"),
@@ -86,10 +71,9 @@ def _in_plain_words(screening: Screening) -> pl.DataFrame:
     )
 
 
-@without("where_first", "where_second", "scheduler")
 def segments(
     file: File,
-    k: Annotated[int, typer.Option("-k", "--k", help="How many segments.")],
+    k: Annotated[int, option("-k --k", "How many segments.")],
     *,
     comparing: Comparing,
     output: Output,
@@ -99,28 +83,27 @@ def segments(
 
     Example: howfar segments customers.csv -k 4 --show left --report segments.html
     """
-    with working(output):
-        (rows,) = read_files([file], comparing, show=show)
-        result = hf.segments(rows, k, measure_of(comparing.measuring, rows))
-        summary = result.describe().to_polars().with_columns(pl.col("silhouette").round(2))
-        say(result.heading())
-        notes = list(transcript.notes)
-        if is_on_screen(output):
-            say("-o FILE or a pipe gets each row's segment")
-        else:
-            for row in summary.drop("silhouette").iter_rows(named=True):
-                details = "; ".join(f"{name} {value}" for name, value in list(row.items())[1:-1])
-                say(f"segment {row['segment']}: {details}; {row['sets_apart']}".rstrip("; "))
-        tables = {"The segments": page_table(summary)}
-        if output.report:
-            tables["Their typical rows"] = page_table(_typical_rows(rows, result))
-        content = {
-            "paragraphs": _HOW_TO_READ_SEGMENTS,
-            "tables": tables,
-            "result_title": "Each row's segment",
-            "notes": notes,
-        }
-        deliver_summary(result.to_polars(), summary, output, result, content)
+    (rows,) = read_files([file], comparing, show=show)
+    result = hf.segments(rows, k, measure_of(comparing.measuring, rows))
+    summary = result.describe().to_polars().with_columns(pl.col("silhouette").round(2))
+    say(result.heading())
+    notes = list(transcript.notes)
+    if is_on_screen(output):
+        say("-o FILE or a pipe gets each row's segment")
+    else:
+        for row in summary.drop("silhouette").iter_rows(named=True):
+            details = "; ".join(f"{name} {value}" for name, value in list(row.items())[1:-1])
+            say(f"segment {row['segment']}: {details}; {row['sets_apart']}".rstrip("; "))
+    tables = {"The segments": page_table(summary)}
+    if output.report:
+        tables["Their typical rows"] = page_table(_typical_rows(rows, result))
+    content = {
+        "paragraphs": _HOW_TO_READ_SEGMENTS,
+        "tables": tables,
+        "result_title": "Each row's segment",
+        "notes": notes,
+    }
+    deliver(result.to_polars(), output, result, lambda: content, summary)
 
 
 def _typical_rows(rows: hf.Dataset, result: hf.Segments) -> pl.DataFrame:

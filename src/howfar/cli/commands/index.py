@@ -3,38 +3,27 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import howfar as hf
-from howfar.cli.delivery import working
 from howfar.cli.keywords import measure_of, read_addition, read_files, typed_flags
-from howfar.cli.options import Comparing, File, Many, Output, without
+from howfar.cli.options import Comparing, File, Many, Output, argument, option
 from howfar.cli.terminal import say
 from howfar.core.messages import HowfarError, counted
 from howfar.core.writing import check_destination
 
 
-@without("output", "plot", "report", "scheduler", "where_first", "where_second")
 def index(
     file: File,
     sources: Annotated[
-        list[Path] | None, typer.Argument(help="With --update: where the sources are now.")
+        list[Path] | None, argument("With --update: where the sources are now.")
     ] = None,
-    to: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="NAME.npz", help="Write a new index here."),
-    ] = None,
-    add_to: Annotated[
-        Path | None, typer.Option(metavar="NAME.npz", help="Add FILE to this index.")
-    ] = None,
+    to: Annotated[Path | None, option("--output -o NAME.npz", "Write a new index here.")] = None,
+    add_to: Annotated[Path | None, option("NAME.npz", "Add FILE to this index.")] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="With --add-to: known ids get the new values.")
+        bool, option("--replace", "With --add-to: known ids get the new values.")
     ] = False,
-    remove: Annotated[
-        Many, typer.Option(metavar="ID", help="Take this item out of the index FILE.")
-    ] = None,
+    remove: Annotated[Many, option("ID", "Take this item out of the index FILE.")] = None,
     update: Annotated[
-        bool, typer.Option("--update", help="Read the sources of the index FILE again.")
+        bool, option("--update", "Read the sources of the index FILE again.")
     ] = False,
     *,
     comparing: Comparing,
@@ -59,31 +48,30 @@ def index(
         )
     path = to or add_to or file
     check_destination(path, [file] if to or add_to else [], (".npz",))
-    with working(output):
-        if to:
-            is_for_search = not (
-                typed_flags(comparing.measuring) or typed_flags(comparing).get("by_folder")
+    if to:
+        is_for_search = not (
+            typed_flags(comparing.measuring) or typed_flags(comparing).get("by_folder")
+        )
+        (dataset,) = read_files([file], comparing, all_files=is_for_search or None)
+        saved = hf.Index(dataset, measure_of(comparing.measuring))
+        saved.save(path)
+    else:
+        for flag in typed_flags(comparing if update else comparing.measuring):
+            raise HowfarError(
+                f"{path} keeps its measure and options; leave out --{flag.replace('_', '-')}"
             )
-            (dataset,) = read_files([file], comparing, all_files=is_for_search or None)
-            saved = hf.Index(dataset, measure_of(comparing.measuring))
-            saved.save(path)
-        else:
-            for flag in typed_flags(comparing if update else comparing.measuring):
-                raise HowfarError(
-                    f"{path} keeps its measure and options; leave out --{flag.replace('_', '-')}"
-                )
-            with hf.Index.editing(path) as saved:
-                before, size = len(saved), saved.snapshot.size
-                if update:
-                    done = repr(saved.update(*sources or ()))
-                elif remove:
-                    saved.remove(remove)
-                    done = f"removed {counted(before - len(saved), 'item')}"
-                else:
-                    saved.add(read_addition(file, saved, comparing), replace)
-                    added = saved.snapshot.size - size
-                    done = f"added {counted(added, 'item')}"
-                    if dropped := before + added - len(saved):
-                        done += f", in the place of {dropped:,}"
-            say(done)
-        say(f"{path} has {counted(len(saved), 'item')}")
+        with hf.Index.editing(path) as saved:
+            before, size = len(saved), saved.snapshot.size
+            if update:
+                done = repr(saved.update(*sources or ()))
+            elif remove:
+                saved.remove(remove)
+                done = f"removed {counted(before - len(saved), 'item')}"
+            else:
+                saved.add(read_addition(file, saved, comparing), replace)
+                added = saved.snapshot.size - size
+                done = f"added {counted(added, 'item')}"
+                if dropped := before + added - len(saved):
+                    done += f", in the place of {dropped:,}"
+        say(done)
+    say(f"{path} has {counted(len(saved), 'item')}")

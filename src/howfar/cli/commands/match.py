@@ -3,15 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import howfar as hf
-from howfar.cli.delivery import deliver_pairs, save_table, working
-from howfar.cli.keywords import column_or_number, measure_of, read_files, require_unit, typed_flags
-from howfar.cli.options import Comparing, Costs, File, Output, Ruling, Show, option
+from howfar.cli.delivery import deliver_pairs, save_table
+from howfar.cli.keywords import column_or_number, measure_of, read_files, typed_flags
+from howfar.cli.options import Comparing, Costs, File, Output, Ruling, Show, argument, option
 from howfar.cli.terminal import say
 from howfar.core.messages import counted, listing
-from howfar.io.formats.write import TABLE_SUFFIXES
 from howfar.results.base import as_polars
 from howfar.results.found import Matching
 
@@ -20,8 +17,8 @@ _BALANCED = 0.1
 
 def match(
     file: File,
-    other: Annotated[Path, typer.Argument(metavar="OTHER", help="The rows to choose from.")],
-    k: Annotated[int, typer.Option("-k", "--k", help="The most for each row of FILE.")] = 1,
+    other: Annotated[Path, argument("The rows to choose from.", "OTHER")],
+    k: Annotated[int, option("-k --k", "The most for each row of FILE.")] = 1,
     within: Annotated[
         float | None, option("D", "Make a pair only for what it gains below D.")
     ] = None,
@@ -40,32 +37,18 @@ def match(
 
     Example: howfar match cases.csv controls.csv --same sex --normalize standard
     """
-    with working(output, spreads=True, also=[(unmatched, TABLE_SUFFIXES)]):
-        x, y = read_files([file, other], comparing, show=show)
-        measure = measure_of(comparing.measuring, y)
-        require_unit(measure, "--within", within)
-        amounts = {
-            "capacity": column_or_number(capacity, y),
-            "demand": column_or_number(demand, x),
-        }
-        matching = hf.match(
-            x,
-            y,
-            measure,
-            k=k,
-            within=within,
-            at_least=at_least,
-            costs=costs,
-            **amounts,
-            **typed_flags(ruling),
-        )
-        left_over = as_polars(matching.left_over_table())
-        names = left_over["left"].to_list()
-        is_forced = within is None and at_least is None and not y.options.text
-        _summarize(matching, names, is_forced)
-        if unmatched is not None:
-            save_table(left_over, unmatched)
-        deliver_pairs(matching, output, [f"Unmatched: {listing(names, 1000)}."] if names else [])
+    x, y = read_files([file, other], comparing, show=show)
+    measure = measure_of(comparing.measuring, y, within=within)
+    amounts = {"capacity": column_or_number(capacity, y), "demand": column_or_number(demand, x)}
+    limits = {"within": within, "at_least": at_least}
+    matching = hf.match(x, y, measure, k=k, costs=costs, **limits, **amounts, **typed_flags(ruling))
+    left_over = as_polars(matching.left_over_table())
+    names = left_over["left"].to_list()
+    is_forced = within is None and at_least is None and not y.options.text
+    _summarize(matching, names, is_forced)
+    if unmatched is not None:
+        save_table(left_over, unmatched)
+    deliver_pairs(matching, output, [f"Unmatched: {listing(names, 1000)}."] if names else [])
 
 
 def _summarize(matching: Matching, left_over: list[str], is_forced: bool) -> None:

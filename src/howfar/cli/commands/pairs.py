@@ -4,20 +4,17 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import howfar as hf
-from howfar.cli.delivery import deliver, deliver_pairs, table_of_groups, working
+from howfar.cli.delivery import deliver, deliver_pairs, table_of_groups
 from howfar.cli.evidence import evidence_page
-from howfar.cli.keywords import measure_of, read_files, require_unit, sides, typed_flags
+from howfar.cli.keywords import measure_of, read_files, sides, typed_flags
 from howfar.cli.options import Cases, Comparing, File, Other, Output, Ruling, Show, option
 from howfar.cli.terminal import say
-from howfar.cli.verdicts import check_folder, deliver_verdict
+from howfar.cli.verdicts import deliver_verdict
 from howfar.core.messages import HowfarError, counted
-from howfar.io.dataset import TextDataset
 from howfar.io.formats.write import BATCH_SUFFIXES
+from howfar.jobs.copying.job import are_submissions, copied_texts
 from howfar.prepare.constraints import PairConstraints
-from howfar.prepare.plan import resolve
 
 _DEFAULT_TOP = 20
 
@@ -28,9 +25,7 @@ def pairs(
     top: Annotated[int | None, option("N", "The N closest pairs.")] = None,
     at_least: Annotated[float | None, option("S", "Pairs this similar, or more.")] = None,
     within: Annotated[float | None, option("D", "Pairs this close, or closer.")] = None,
-    groups: Annotated[
-        bool, typer.Option("--groups", help="List groups of linked items, not pairs.")
-    ] = False,
+    groups: Annotated[bool, option("--groups", "List groups of linked items, not pairs.")] = False,
     archive: Annotated[
         list[Path] | None, option("FOLDER", "Earlier work, which is not compared with itself.")
     ] = None,
@@ -47,50 +42,37 @@ def pairs(
     """
     if groups and other is not None:
         raise HowfarError("--groups finds families within one file or folder; leave out the second")
-    with working(output, spreads=True):
-        datasets = read_files([file, other], comparing, show=show, apart=archive)
-        measure = measure_of(comparing.measuring, datasets[-1])
-        require_unit(measure, "--within", within)
-        has_no_limit = (top, at_least, within) == (None, None, None)
-        top = _DEFAULT_TOP if has_no_limit else top
-        has_own_limit = groups and not has_no_limit  # which says what makes a group
-        if _are_submissions(datasets, comparing, cases) and not has_own_limit:
-            from howfar.jobs.copying.job import copied_texts
-
-            check_folder(cases)
-            (x, y), constraints = sides(datasets), PairConstraints(**typed_flags(ruling))
-            verdict = copied_texts(
-                x, y, top, archive or None, constraints, within=within, at_least=at_least
-            )
-            deliver_verdict(verdict, output, cases, groups)
-            return
-        if cases is not None:
-            raise HowfarError(
-                "--cases is for essays and programs, with no --measure, or limit on --groups"
-            )
-        if has_no_limit:
-            say(f"listing the top {top}; --top, --at-least or --within picks others")
-        limits = {"within": within, "at_least": at_least, "top": top, "archive": archive or None}
-        find: Any = partial(hf.pairs, *sides(datasets), measure, **limits, **typed_flags(ruling))
-        path, is_plain = output.output, not (groups or output.plot or output.report)
-        if path is not None and path.suffix.lower() in BATCH_SUFFIXES and is_plain:
-            say(f"wrote {counted(find(out=path), 'row')} to {path}")
-            return
-        result = find()
-        if groups and has_no_limit and len(result):  # or a family of equal items would be cut
-            result = find(top=None, within=float(result.distances[-1]))
-        if not len(result):
-            say("no pair qualifies")
-        if not groups:
-            deliver_pairs(result, output)
-            return
-        table = table_of_groups(result.groups(), result.question)
-        deliver(table, output, result, partial(evidence_page, result))
-
-
-def _are_submissions(datasets: list[hf.Dataset], comparing: Comparing, cases: Path | None) -> bool:
-    """Whether these are essays or programs, for which no flag and no index has set a measure."""
-    first, last = datasets[0], datasets[-1]
-    are_texts = isinstance(first, TextDataset) and (cases is not None or not first.options.text)
-    is_set_by_flags = typed_flags(comparing.measuring) or last.options.given("model", "weighting")
-    return are_texts and not (is_set_by_flags or resolve(None, last).name)
+    datasets = read_files([file, other], comparing, show=show, apart=archive)
+    measure = measure_of(comparing.measuring, datasets[-1], within=within)
+    has_no_limit = (top, at_least, within) == (None, None, None)
+    top = _DEFAULT_TOP if has_no_limit else top
+    has_own_limit = groups and not has_no_limit  # which says what makes a group
+    if are_submissions(datasets, measure, cases is not None) and not has_own_limit:
+        (x, y), constraints = sides(datasets), PairConstraints(**typed_flags(ruling))
+        verdict = copied_texts(
+            x, y, top, archive or None, constraints, within=within, at_least=at_least
+        )
+        deliver_verdict(verdict, output, cases, groups)
+        return
+    if cases is not None:
+        raise HowfarError(
+            "--cases is for essays and programs, with no --measure, or limit on --groups"
+        )
+    if has_no_limit:
+        say(f"listing the top {top}; --top, --at-least or --within picks others")
+    limits = {"within": within, "at_least": at_least, "top": top, "archive": archive or None}
+    find: Any = partial(hf.pairs, *sides(datasets), measure, **limits, **typed_flags(ruling))
+    path, is_plain = output.output, not (groups or output.plot or output.report)
+    if path is not None and path.suffix.lower() in BATCH_SUFFIXES and is_plain:
+        say(f"wrote {counted(find(out=path), 'row')} to {path}")
+        return
+    result = find()
+    if groups and has_no_limit and len(result):  # or a family of equal items would be cut
+        result = find(top=None, within=float(result.distances[-1]))
+    if not len(result):
+        say("no pair qualifies")
+    if not groups:
+        deliver_pairs(result, output)
+        return
+    table = table_of_groups(result.groups(), result.question)
+    deliver(table, output, result, partial(evidence_page, result))

@@ -1,12 +1,15 @@
 """`hf.copying`: a verdict on answer sheets, essays or programs."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from howfar.catalogue.measure import Measure
 from howfar.core.resources import whole_number
-from howfar.jobs.copying.examining import examine_sheets
+from howfar.io.dataset import Dataset, TextDataset
 from howfar.jobs.copying.results import CopiedTexts
 from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.defaults import Purpose
+from howfar.prepare.plan import resolve
 from howfar.prepare.preparing import prepare
 from howfar.text.documents import Documents
 
@@ -49,7 +52,19 @@ def copying(
         from howfar.jobs.copying.texts import examine_texts  # loads Numba
 
         return examine_texts(plan, top)
+    from howfar.jobs.copying.examining import examine_sheets  # loads SciPy
+
     return examine_sheets(plan.x, version is False, top, plan.notes)
+
+
+def are_submissions(datasets: Sequence[Dataset], measure: Measure, may_be_cells: bool) -> bool:
+    """Whether these are essays or programs, for which no option and no index has set a measure."""
+    first, last = datasets[0], datasets[-1]
+    are_texts = isinstance(first, TextDataset) and (may_be_cells or not first.options.text)
+    is_set = measure.options or last.options.given(
+        "model", "weighting", "normalize", "normalize_each"
+    )
+    return are_texts and not (is_set or resolve(measure, last).name)
 
 
 def copied_texts(
