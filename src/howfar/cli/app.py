@@ -14,6 +14,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import howfar
+from howfar.cli import terminal
 from howfar.cli.commands.compare import compare
 from howfar.cli.commands.exam import exam
 from howfar.cli.commands.groups import screen, segments
@@ -27,7 +28,7 @@ from howfar.cli.commands.pairs import pairs
 from howfar.cli.commands.search import search
 from howfar.cli.delivery import working
 from howfar.cli.options import Commands, showing, with_groups
-from howfar.cli.terminal import as_flag, say, transcript
+from howfar.cli.terminal import as_flag, say
 from howfar.core.messages import LOGGER, HowfarError, HowfarWarning, option_spelling
 from howfar.engine.kernels.jit import cache_folder
 
@@ -108,7 +109,7 @@ def _speaking() -> Iterator[None]:
 
 
 def run(arguments: Sequence[str]) -> int:
-    transcript.arguments, transcript.notes = list(arguments), []
+    terminal.arguments, terminal.notes = list(arguments), []
     with warnings.catch_warnings(action="always", category=HowfarWarning), _speaking():
         warnings.showwarning = _print_warning
         try:

@@ -32,7 +32,6 @@ from howfar.results.found import Neighbors, Pairs
 
 _FOR_PEOPLE = (".csv", ".tsv", ".xlsx")  # these get the names and the unit, as the terminal does
 _PAGE_ROWS, _PAGE_COLUMNS = 500, 40
-
 _SUFFIXES = {
     "output": TABLE_SUFFIXES,
     "plot": (".png", ".svg", ".pdf"),
@@ -41,7 +40,7 @@ _SUFFIXES = {
     "unmatched": TABLE_SUFFIXES,
     "save": (),
 }
-"""The options that name a file to write, each with the suffixes that it may have, if not any."""
+"""The options that name a file to write, each with its suffixes. An empty list allows any."""
 Page = Callable[[], dict[str, Any]]
 """Gives what a report shows besides the picture, the notes and the table, and its "template"."""
 
@@ -75,7 +74,7 @@ def working(flags: dict[str, Any], spreads: bool) -> Iterator[None]:
 
 
 def deliver(
-    table: pl.DataFrame, output: Output, result: Any = None, page: Page = dict, summary: Any = None
+    table: pl.DataFrame, output: Output, result: Any, page: Page = dict, summary: Any = None
 ) -> None:
     """Write or print the table. A terminal gets the `summary` in its place, if there is one.
 
@@ -131,8 +130,8 @@ def pictures(
             sizes += f", and {shown.width} of {table.width:,} columns"
         content = {
             "heading": result.heading(),
-            "command": shlex.join(["howfar", *terminal.transcript.arguments]),
-            "notes": terminal.transcript.notes,
+            "command": shlex.join(["howfar", *terminal.arguments]),
+            "notes": terminal.notes,
             "cut": "" if shown.shape == table.shape else f"{sizes}.",
             "result": page_table(shown, unit),
             "may_accuse": isinstance(result, Pairs | Neighbors | Explanation) and unit is None,
@@ -161,7 +160,7 @@ def deliver_pairs(
     result: Neighbors | Pairs, output: Output, paragraphs: Sequence[str] = ()
 ) -> None:
     if not (is_on_screen(output) or output.output or output.report or output.plot):
-        deliver(result.to_polars(), output)
+        terminal.show(result.to_polars())
         return
     backdrop: Any = result.question.source
     datasets = [backdrop.plan.operands[side].dataset for side in (0, -1)]

@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -13,23 +12,17 @@ from howfar.results.base import cell_text
 _SHOWN_ROWS = 200
 _FLAG_OF = {"out": "-o", "k": "-k", "among": "--where"}
 
-
-@dataclass
-class Transcript:
-    """What was asked and said in this run, for the report."""
-
-    arguments: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-transcript = Transcript()
+arguments: list[str] = []
+"""What was asked in this run, for the report."""
+notes: list[str] = []
+"""What has been said in it."""
 
 
 def say(message: str, prefix: str = "") -> None:
     """Print a note, unless it has been printed already."""
     text = cell_text(message)
-    if text not in transcript.notes:
-        transcript.notes.append(prefix + text)
+    if text not in notes:
+        notes.append(prefix + text)
         print(f"howfar: {prefix}{text}", file=sys.stderr)
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from howfar.cli import terminal
 from howfar.cli.delivery import deliver, render, table_of_groups, write_all
 from howfar.cli.evidence import copying_evidence
 from howfar.cli.options import Output
-from howfar.cli.terminal import say, transcript
+from howfar.cli.terminal import say
 from howfar.core.arrays import Indices
 from howfar.core.messages import counted, listing, shortened
 from howfar.jobs.copying.results import CopiedTexts, Copying, Verdict
@@ -23,7 +24,7 @@ _CASE_FILE, _OUR_MARK = re.compile(r"case-[0-9]+\.html"), b'name="generator" con
 
 def _has_gaps(verdict: Verdict) -> bool:
     """Whether anything was set aside or not read, of which no verdict can speak."""
-    has_warnings = any(note.startswith("warning") for note in transcript.notes)
+    has_warnings = any(note.startswith("warning") for note in terminal.notes)
     return has_warnings or (isinstance(verdict, CopiedTexts) and bool(verdict.set_aside))
 
 

@@ -87,7 +87,7 @@ def _read(offer: Offer) -> Any:
 def _one_for_each_person(documents: Documents, notes: Notes, is_new: bool) -> Documents:
     labels = [] if documents.labels is None else documents.labels.tolist()
     are_paths = bool(labels) and all(isinstance(label, str) for label in labels)
-    owners = owners_of(labels, documents.token == "code") if are_paths else None
+    owners = _owners_of(labels, documents.token == "code") if are_paths else None
     if owners is None or len(set(owners)) < 2:
         return documents
     notes.add(
@@ -99,7 +99,7 @@ def _one_for_each_person(documents: Documents, notes: Notes, is_new: bool) -> Do
             f"nearly the same, but taken for one person's and not compared: {listing(twins, 20)}; "
             f"if they are different people's, use {Option('by_folder', False)}"
         )
-    return by_owner(documents, owners)
+    return _by_owner(documents, labels, owners)
 
 
 def _twins(paths: list[str], owners: list[str], texts: list[str]) -> list[str]:
@@ -133,7 +133,7 @@ def _are_drafts(*paths: str) -> bool:
     return first <= second or second <= first
 
 
-def owners_of(paths: list[str], are_programs: bool) -> list[str] | None:
+def _owners_of(paths: list[str], are_programs: bool) -> list[str] | None:
     """Each file's owner, or None if the files are not arranged by person."""
     named = _named_by_platform(paths)
     if 2 * sum(map(bool, named)) > len(paths):
@@ -194,23 +194,18 @@ def _are_personal(folders: dict[str, list[str]], are_programs: bool) -> bool:
     return size < len(folders) and (are_programs or size <= _FEW_FILES or 3 * size < len(folders))
 
 
-def by_owner(documents: Documents, owners: list[str]) -> Documents:
+def _by_owner(documents: Documents, paths: list[str], owners: list[str]) -> Documents:
     """One document for each owner, in which no shingle spans two files."""
     texts: dict[str, str] = {}
     files: dict[str, list[Stretch]] = defaultdict(list)
-    labels = owners if documents.labels is None else documents.labels
-    for owner, label, text, stretches in zip(
-        owners, labels, documents.texts, documents.stretches, strict=True
+    for owner, path, text, stretches in zip(
+        owners, paths, documents.texts, documents.stretches, strict=True
     ):
         before = texts[owner] + "\n" if owner in texts else ""
         texts[owner] = before + text
         files[owner] += [
-            file._replace(
-                name=file.name or str(label),
-                start=file.start + len(before),
-                end=file.end + len(before),
-            )
-            for file in stretches
+            Stretch(name or path, len(before) + start, len(before) + end, language)
+            for name, start, end, language in stretches
         ]
     joined = Documents(texts, **documents.options)
     joined.files = list(files.values())

@@ -5,10 +5,11 @@ from typing import Annotated
 import polars as pl
 
 import howfar as hf
+from howfar.cli import terminal
 from howfar.cli.delivery import deliver, is_on_screen, page_table
 from howfar.cli.keywords import measure_of, read_files, sides
 from howfar.cli.options import Choosing, Comparing, File, Many, Other, Output, Reading, option
-from howfar.cli.terminal import say, transcript
+from howfar.cli.terminal import say
 from howfar.core.messages import counted, listing
 from howfar.jobs.groups.results import CLEAR
 
@@ -87,7 +88,7 @@ def segments(
     result = hf.segments(rows, k, measure_of(comparing.measuring, rows))
     summary = result.describe().to_polars().with_columns(pl.col("silhouette").round(2))
     say(result.heading())
-    notes = list(transcript.notes)
+    notes = list(terminal.notes)
     if is_on_screen(output):
         say("-o FILE or a pipe gets each row's segment")
     else:

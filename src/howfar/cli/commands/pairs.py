@@ -13,7 +13,7 @@ from howfar.cli.terminal import say
 from howfar.cli.verdicts import deliver_verdict
 from howfar.core.messages import HowfarError, counted
 from howfar.io.formats.write import BATCH_SUFFIXES
-from howfar.jobs.copying.job import are_submissions, copied_texts
+from howfar.jobs.copying.job import are_submissions, verdict_on
 from howfar.prepare.constraints import PairConstraints
 
 _DEFAULT_TOP = 20
@@ -47,11 +47,11 @@ def pairs(
     has_no_limit = (top, at_least, within) == (None, None, None)
     top = _DEFAULT_TOP if has_no_limit else top
     has_own_limit = groups and not has_no_limit  # which says what makes a group
+    thresholds = {"within": within, "at_least": at_least}
+    limits = {name: limit for name, limit in thresholds.items() if limit is not None}
+    rules = typed_flags(ruling)
     if are_submissions(datasets, measure, cases is not None) and not has_own_limit:
-        (x, y), constraints = sides(datasets), PairConstraints(**typed_flags(ruling))
-        verdict = copied_texts(
-            x, y, top, archive or None, constraints, within=within, at_least=at_least
-        )
+        verdict = verdict_on(datasets, top, PairConstraints(**rules), limits, archive=archive)
         deliver_verdict(verdict, output, cases, groups)
         return
     if cases is not None:
@@ -60,8 +60,8 @@ def pairs(
         )
     if has_no_limit:
         say(f"listing the top {top}; --top, --at-least or --within picks others")
-    limits = {"within": within, "at_least": at_least, "top": top, "archive": archive or None}
-    find: Any = partial(hf.pairs, *sides(datasets), measure, **limits, **typed_flags(ruling))
+    options = {"top": top, "archive": archive, **limits, **rules}
+    find: Any = partial(hf.pairs, *sides(datasets), measure, **options)
     path, is_plain = output.output, not (groups or output.plot or output.report)
     if path is not None and path.suffix.lower() in BATCH_SUFFIXES and is_plain:
         say(f"wrote {counted(find(out=path), 'row')} to {path}")

@@ -16,7 +16,7 @@ from howfar.engine.reducers import PAIR_BYTES, Skip, Within
 from howfar.engine.rules import Rules
 from howfar.jobs.copying import versions
 from howfar.jobs.copying.model import Model, scoring, sheets_side
-from howfar.jobs.copying.results import STANDS_OUT, Copying, count_pairs, question_within
+from howfar.jobs.copying.results import STANDS_OUT, Copying, question_within
 from howfar.prepare.answers.reading import Answers
 from howfar.prepare.answers.sheets import Sheets, check_scores, key_from_scores
 from howfar.results.found import connected
@@ -41,7 +41,8 @@ def examine_sheets(exam: Answers, is_one_version: bool, top: int, public: Notes)
         check_scores(keyed.take(np.flatnonzero(keyed.has_key)))
     for refit in range(_MOST_REFITS + 1):
         sheets = _under_their_keys(exam, numbering)
-        if not (examined := count_pairs(exam.rooms, exam.persons, numbering)):
+        cohorts = np.where(exam.rooms < 0, -1, exam.rooms * (numbering.max() + 1) + numbering)
+        if not (examined := Rules((cohorts, cohorts), (exam.persons, exam.persons)).count() // 2):
             raise HowfarError(
                 "no two people have one room and one version, so no pair is left to compare"
             )
@@ -57,7 +58,7 @@ def examine_sheets(exam: Answers, is_one_version: bool, top: int, public: Notes)
     doubts = [] if is_known else _on_doubtful_versions(dataset, numbering, first_versions)
     doubts += _on_sheets(exam, sheets, is_misfit)
     private.add_all(doubts)
-    public.add_all(on_size := list(_on_size(sheets, doubles, examined)))
+    public.add_all(on_size := _on_size(sheets, doubles, examined))
     pairs = pairs[: max(top, len(leads))]
     return Copying(
         pairs["left"],

@@ -1,12 +1,11 @@
 """`hf.copying`: a verdict on answer sheets, essays or programs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from howfar.catalogue.measure import Measure
 from howfar.core.resources import whole_number
 from howfar.io.dataset import Dataset, TextDataset
-from howfar.jobs.copying.results import CopiedTexts
 from howfar.prepare.constraints import PairConstraints
 from howfar.prepare.defaults import Purpose
 from howfar.prepare.plan import resolve
@@ -45,34 +44,29 @@ def copying(
     ('essay1.txt', 'essay3.txt')
     """
     top, constraints = whole_number("top", top), PairConstraints(same)
-    plan = prepare(
-        [answers], None, Purpose.COPYING, constraints, key=key, version=version, archive=archive
-    )
+    return verdict_on([answers], top, constraints, {}, key=key, version=version, archive=archive)
+
+
+def verdict_on(
+    sources: Sequence[Any], top: int | None, constraints: PairConstraints, limits: Any, **uses: Any
+) -> Any:
+    """The verdict of `copying`, within the limits of `pairs`. A second source is only searched."""
+    plan = prepare(sources, None, Purpose.COPYING, constraints, **uses)
     if isinstance(plan.x, Documents):
         from howfar.jobs.copying.texts import examine_texts  # loads Numba
 
-        return examine_texts(plan, top)
+        return examine_texts(plan, top, len(sources) > 1, limits)
     from howfar.jobs.copying.examining import examine_sheets  # loads SciPy
 
-    return examine_sheets(plan.x, version is False, top, plan.notes)
+    return examine_sheets(plan.x, uses["version"] is False, cast(int, top), plan.notes)
 
 
 def are_submissions(datasets: Sequence[Dataset], measure: Measure, may_be_cells: bool) -> bool:
-    """Whether these are essays or programs, for which no option and no index has set a measure."""
+    """Whether these are essays or programs, for which no option and no index has set a measure.
+
+    Texts in a table's cells count only with `may_be_cells`.
+    """
     first, last = datasets[0], datasets[-1]
     are_texts = isinstance(first, TextDataset) and (may_be_cells or not first.options.text)
-    is_set = measure.options or last.options.given(
-        "model", "weighting", "normalize", "normalize_each"
-    )
-    return are_texts and not (is_set or resolve(measure, last).name)
-
-
-def copied_texts(
-    x: Any, y: Any, top: int | None, archive: Any, constraints: PairConstraints, **limits: Any
-) -> CopiedTexts:
-    """The verdict of `copying`, within the limits of `pairs`. With y, only pairs with x count."""
-    from howfar.jobs.copying.texts import examine_texts
-
-    plan = prepare([x, y], None, Purpose.COPYING, constraints, archive=archive)
-    set_limits = {name: value for name, value in limits.items() if value is not None}
-    return examine_texts(plan, top, y is not None, **set_limits)
+    for_a_measure = last.options.given("model", "weighting", "normalize", "normalize_each")
+    return are_texts and not (for_a_measure or measure.options or resolve(measure, last).name)

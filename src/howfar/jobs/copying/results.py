@@ -159,16 +159,6 @@ def question_within(by: str, items: Any, shown: Shown | None, notes: Sequence[st
     return Question(by, shape, labels, True, shown=(shown, shown), notes=notes)
 
 
-def count_pairs(rooms: Indices, groups: Indices, *alike: Indices) -> int:
-    """How many pairs share a room and all of `alike`, but no group. Room -1 is no room."""
-
-    def within(*keys: Indices) -> int:
-        sizes = np.unique(np.array(keys)[:, rooms >= 0], axis=1, return_counts=True)[1]
-        return int(sizes @ (sizes - 1)) // 2
-
-    return within(rooms, *alike) - within(rooms, *alike, groups)
-
-
 def _verdict(stands_out: Flags, examined: int) -> str:
     count, among = int(stands_out.sum()), f"among the {examined:,} examined"
     if not count:

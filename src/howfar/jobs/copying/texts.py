@@ -10,8 +10,9 @@ from scipy import sparse
 
 from howfar.core.arrays import Flags, Floats, Indices
 from howfar.core.messages import HowfarError, Notes, Option, counted, listing, shortened
+from howfar.engine.rules import Rules
 from howfar.jobs.copying.passages import Passages, TokenRuns, View, scores_of
-from howfar.jobs.copying.results import CopiedTexts, count_pairs, question_within
+from howfar.jobs.copying.results import CopiedTexts, question_within
 from howfar.prepare import defaults
 from howfar.prepare.plan import Plan
 from howfar.results.found import connected
@@ -70,7 +71,7 @@ class _Sharing:
 
 
 def examine_texts(
-    plan: Plan, top: int | None, is_between_two: bool = False, **limits: Any
+    plan: Plan, top: int | None, is_between_two: bool, limits: dict[str, Any]
 ) -> CopiedTexts:
     """All the pairs that stand out, and the next up to `top`; or those within the limits."""
     documents = plan.x if plan.is_alone else plan.x.join([plan.y])
@@ -89,7 +90,8 @@ def examine_texts(
     rooms, groups = _rooms_and_groups(plan, is_new, is_between_two)
     # A short program may have no structure of its own, and still a surface.
     rooms = np.where((sizes > 0) | (has_surface & is_code), rooms, -1)
-    examined, public = count_pairs(rooms, groups), Notes()
+    allowed = Rules((rooms, rooms), (groups, groups))
+    examined, public = allowed.count() // 2, Notes()
     length, needed = _rule(documents.token, sizes, examined)
     ngram = documents.ngram if documents.ngram > 1 else defaults.SHINGLES[documents.token]
     public.add(
@@ -112,10 +114,9 @@ def examine_texts(
         searches.append(pairs(runs, measure="dot", at_least=fewest, **rules))
     by_surface = no_pairs
     if examined and is_code:
-        left, right = ends = np.hstack([equal[:, is_unexplained], _leading_pairs(typed, *views)])
+        ends = np.hstack([equal[:, is_unexplained], _leading_pairs(typed, *views)])
         have_own_work = (has_surface | (sizes >= needed))[ends].all(axis=0)
-        share_a_room = (rooms[left] == rooms[right]) & (rooms[left] >= 0)
-        by_surface = ends[:, have_own_work & share_a_room & (groups[left] != groups[right])]
+        by_surface = ends[:, have_own_work & allowed.allow(*ends)]
     listed = [[search.left, search.right] for search in searches]
     left, right = np.unique(np.hstack([no_pairs if limits else by_surface, *listed]), axis=1)
 

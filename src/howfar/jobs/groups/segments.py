@@ -187,10 +187,9 @@ def _silhouettes(matrix: Scores, labels: Indices, k: int) -> Floats:
     sizes, totals = members.sum(axis=0), (matrix @ members.astype(matrix.dtype)).astype(np.float64)
     inside = (totals[each, labels] - matrix.diagonal()) / (sizes[labels] - 1).clip(1)
     nearest = np.where(members | (sizes == 0), np.inf, totals / sizes.clip(1)).min(axis=1)
-    counts = (sizes[labels] > 1) & np.isfinite(nearest) & (np.maximum(inside, nearest) > 0)
-    return np.divide(
-        nearest - inside, np.maximum(inside, nearest), out=np.zeros(len(inside)), where=counts
-    )
+    larger = np.maximum(inside, nearest)
+    counts = (sizes[labels] > 1) & np.isfinite(nearest) & (larger > 0)
+    return np.divide(nearest - inside, larger, out=np.zeros(len(inside)), where=counts)
 
 
 def _question(plan: Plan, comparison: Comparison) -> Question:

@@ -16,8 +16,6 @@ BATCH = 1000
 """Shuffles come in batches. The real grouping takes the place of one in the first."""
 
 _EVERY_RANK, _EVEN_RANKS, _TAIL_RANKS = 2000, 300, 70
-
-
 INFINITE = ("infinite", "infinite")
 
 
@@ -168,10 +166,8 @@ def _shuffled_leads(total: int, count: int, batch: int) -> Floats:
     """
     ranks, generator = _ranks(total), np.random.default_rng([1, batch])
     cells = np.diff(ranks, prepend=0, append=total)
-    if total <= 10 * _EVERY_RANK:
-        dealt = generator.multivariate_hypergeometric(cells, count, BATCH, method="count")
-    else:
-        dealt = generator.multivariate_hypergeometric(cells, count, BATCH)
+    method: Any = "count" if total <= 10 * _EVERY_RANK else "marginals"
+    dealt = generator.multivariate_hypergeometric(cells, count, BATCH, method=method)
     return np.abs(dealt.cumsum(axis=1)[:, :-1] - ranks * (count / total))
 
 

@@ -8,17 +8,8 @@ from typing import Any
 import numpy as np
 
 from howfar.core.arrays import Indices, Scores
-from howfar.core.messages import (
-    LOGGER,
-    HowfarError,
-    Option,
-    counted,
-    listing,
-    one_of,
-    warn,
-)
+from howfar.core.messages import LOGGER, HowfarError, Option, counted, listing, one_of, warn
 from howfar.core.resources import require_places, whole_number
-from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.engine.best import Best, with_places
 from howfar.engine.choose import Scoring, choose_scorer
 from howfar.engine.reducers import Skip
@@ -95,16 +86,15 @@ def search(
         warn(f"no word of {which} is in the corpus, so nothing is found")
     depth = max(1, min(len(corpus), k if rerank is None else max(k, _RERANKED)))
     sides = _weighted_sides(terms, query_counts, ranking)
+    by_words = partial(_all_products, *sides)
     if model is None:
         indices, scores = _ranked(*sides, depth)
         for row in np.flatnonzero([query.has_conditions for query in parsed]):
             rows = slice(row, row + 1)
-            products = _all_products(*sides, rows)
-            indices[rows], scores[rows] = best_of(
-                products, depth, parsed[row].allowed() & (products > 0)
-            )
+            products = by_words(rows)
+            allowed = parsed[row].allowed() & (products > 0)
+            indices[rows], scores[rows] = best_of(products, depth, allowed)
     else:
-        by_words = partial(_all_products, *sides)
         sentence_model = corpus.embeddings.model(model_name(model))
         indices, scores = by_meaning(corpus, parsed, by_words, sentence_model, depth)
     if rerank is not None:
@@ -129,41 +119,29 @@ def _terms_of(corpus: Documents) -> SearchTerms:
     return corpus.cache.once("search terms", lambda: SearchTerms(corpus))
 
 
-def _compressed(matrix: Any, values: Scores, width: int) -> SparseSide:
+def _compressed(matrix: Any, values: Scores) -> SparseSide:
     parts = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), values
-    return SparseSide(*parts, width, {"mark": np.zeros(matrix.shape[0])})
+    return SparseSide(*parts, matrix.shape[1], {"mark": np.zeros(matrix.shape[0])})
 
 
-def _document_weights(counts: Any, frequencies: Indices, ranking: str) -> Scores:
-    size = counts.shape[0]
-    if ranking == "tfidf":
-        rarity = inverse_frequencies(frequencies, size)
-        return to_unit_length(counts.data * rarity[counts.indices], counts.indptr)
-    lengths = counts.sum(axis=1)
+def _bm25(frequencies: Indices, counts: Any) -> Scores:
+    size, lengths = counts.shape[0], counts.sum(axis=1)
     damping = _K1 * (1 - _B + _B * lengths * (size / max(1, lengths.sum())))
     rarity = np.log1p((size - frequencies + 0.5) / (frequencies + 0.5))
     damped = counts.data + damping.repeat(np.diff(counts.indptr))
     return rarity[counts.indices] * counts.data / damped
 
 
-def _weighted_sides(
-    terms: SearchTerms, queries: Any, ranking: str
-) -> tuple[SparseSide, SparseSide]:
+def _weighted_sides(terms: SearchTerms, asked: Any, ranking: str) -> tuple[SparseSide, SparseSide]:
     """The queries and the documents, as rows whose products are the scores."""
-    counts = terms.counts[1]
-    width = counts.shape[1]
-    frequencies = terms.frequencies
-    documents = terms.cache.once(
-        ranking, lambda: _compressed(counts, _document_weights(counts, frequencies, ranking), width)
-    )
-    queries = queries.copy()
-    if ranking == "tfidf":  # unknown words count in the query's length, as they do for cosine
-        queries.data = to_unit_length(
-            queries.data * terms.rarities(queries.indices), queries.indptr
-        )
+    counts, queries = terms.counts[1], asked.copy()
+    weigh = terms.tfidf if ranking == "tfidf" else partial(_bm25, terms.frequencies)
+    documents = terms.cache.once(ranking, lambda: _compressed(counts, weigh(counts)))
     documents.lasting = True
-    known = queries[:, :width]
-    return _compressed(known, known.data, width), documents
+    if ranking == "tfidf":
+        queries.data = terms.tfidf(queries)
+    known = queries[:, : counts.shape[1]]
+    return _compressed(known, known.data), documents
 
 
 def _all_products(queries: SparseSide, documents: SparseSide, rows: slice) -> Scores:

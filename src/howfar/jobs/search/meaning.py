@@ -1,7 +1,7 @@
 """Ranks by words and by meaning together, with feedback from the best hits."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,18 +49,19 @@ def by_meaning(
     vectors = corpus.vectors_by(model.name)
     query_vectors = model.vectors([query.words for query in queries], "query")
     has_text = vectors.any(axis=1)
-    side = corpus.cache.once(("vector side", model.name), partial(_lasting_side, vectors))
+    side = corpus.cache.once(("vector side", model.name), lambda: DenseSide.of({"values": vectors}))
+    side.lasting = True
     scoring = Scoring(product(np.float32), {})
 
     def cosines(block: NDArray[np.float32]) -> Floats:
         scorer = choose_scorer(scoring, DenseSide.of({"values": block}), side)
-        return _standardized(all_scores(scorer))
+        return standardized(all_scores(scorer))
 
     indices, scores = np.full((len(queries), depth), -1), np.full((len(queries), depth), np.nan)
     step = 1 + min(2_000_000, resources.current().memory // _BYTES_OF_A_PAIR) // max(1, len(corpus))
     with resources.progress("ranking", len(queries)) as advance:
         for rows in resources.spans(0, len(queries) if len(corpus) else 0, step):
-            words = _standardized(by_words(rows))
+            words = standardized(by_words(rows))
             allowed = has_text & np.array([query.allowed() for query in queries[rows]])
             first = best_of(words + cosines(query_vectors[rows]), _FEEDBACK_HITS, allowed)[0]
             is_hit = first >= 0
@@ -74,14 +75,9 @@ def by_meaning(
     return indices, scores
 
 
-def _lasting_side(vectors: NDArray[np.float32]) -> DenseSide:
-    side = DenseSide.of({"values": vectors})
-    side.lasting = True
-    return side
-
-
-def _standardized(scores: Scores) -> Floats:
-    """Each query's scores, standardized over the corpus. Scores that are all equal become 0."""
-    deviations = scores - scores.mean(axis=1, keepdims=True, dtype=np.float64)
+def standardized(scores: Any) -> Any:
+    """Each query's scores, standardized. They may be masked. Scores that are all equal become 0."""
+    mean = scores.mean(axis=1, keepdims=True, dtype=np.float64)
+    deviations = scores - mean
     spread = np.sqrt((deviations * deviations).mean(axis=1, keepdims=True))
-    return deviations / np.where(spread > 1e-9, spread, np.inf)
+    return deviations / np.where(spread > 1e-12 * abs(mean), spread, np.inf)

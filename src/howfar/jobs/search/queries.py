@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from howfar.core.arrays import Flags
+from howfar.core.arrays import Flags, Scores
 from howfar.core.cache import derived
+from howfar.data.weighting import to_unit_length
 from howfar.text.counting import TermCounts
 from howfar.text.documents import Documents
 from howfar.text.tokens import Tokens, fold
@@ -78,6 +80,10 @@ class SearchTerms(TermCounts):
         """The term of each word of the texts, by that word without its accents."""
         forms = self.tokens.forms or {word: word for word in self.tokens.words}
         return dict(zip(_without_accents(list(forms)), forms.values(), strict=True))
+
+    def tfidf(self, counts: Any) -> Scores:
+        """The TF-IDF weights of some rows' counts. Unknown words count in a row's length."""
+        return to_unit_length(counts.data * self.rarities(counts.indices), counts.indptr)
 
     def with_compounds(self, query: str) -> str:
         """The query, with each compound as one word too, if the texts have it so.

@@ -1,6 +1,7 @@
 """Reorders hits by transport between the query's words and each document's."""
 
 import gzip
+import re
 from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,20 +14,20 @@ from howfar.catalogue.pair import Pair
 from howfar.catalogue.vectors import euclidean
 from howfar.core.arrays import Indices, Scores
 from howfar.core.messages import HowfarError, Option
-from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.engine.scorers.bounded import in_batches
+from howfar.jobs.search.meaning import standardized
+from howfar.jobs.search.queries import SearchTerms
 from howfar.solver.collection import Sets, solve_listed
 from howfar.solver.ground import Ground
-from howfar.text.counting import TermCounts
 from howfar.text.tokens import fold
 
 _DIMENSIONS = 150
 
 
-def _corpus_vectors(weights: Any) -> Scores:
+def _corpus_vectors(corpus: SearchTerms) -> Scores:
     """The rows of V Sigma, at unit length."""
-    matrix = weights.copy()
-    matrix.data = to_unit_length(matrix.data, matrix.indptr)
+    matrix = corpus.counts[1].copy()
+    matrix.data = corpus.tfidf(matrix)
     if min(matrix.shape) > 2 * _DIMENSIONS:
         _, lengths, axes = svds(matrix, _DIMENSIONS, rng=0, return_singular_vectors="vh")
     else:
@@ -35,15 +36,14 @@ def _corpus_vectors(weights: Any) -> Scores:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-300)
 
 
-def _given_vectors(corpus: TermCounts, word_vectors: Any) -> Scores:
+def _given_vectors(corpus: SearchTerms, word_vectors: Any) -> Scores:
     """A row for each term, or NaN. A stem takes its own vector, or that of a word that it stems."""
     terms, forms = list(corpus.counts[0]), corpus.tokens.forms
     if isinstance(word_vectors, str | Path):
         word_vectors = _read_vectors(Path(word_vectors), {*terms, *forms})
     elif isinstance(word_vectors, Mapping):
-        word_vectors = {fold(str(word)): vector for word, vector in word_vectors.items()} | dict(
-            word_vectors
-        )
+        folded = {fold(str(word)): vector for word, vector in word_vectors.items()}
+        word_vectors = {**folded, **word_vectors}
     by_term = {
         stem: word_vectors[word] for word, stem in reversed(forms.items()) if word in word_vectors
     }
@@ -61,16 +61,8 @@ def _given_vectors(corpus: TermCounts, word_vectors: Any) -> Scores:
     return vectors
 
 
-def _standardized_with_gaps(values: Scores) -> Scores:
-    masked = np.ma.masked_invalid(values)
-    deviations = masked - masked.mean(axis=1, keepdims=True)
-    spread = masked.std(axis=1, keepdims=True)
-    varies = (spread > 1e-12 * abs(masked).max(axis=1, keepdims=True)).filled(False)
-    return (deviations / np.where(varies, spread.filled(1), np.inf)).filled(np.nan)
-
-
 def reranked(
-    corpus: TermCounts,
+    corpus: SearchTerms,
     queries: Any,
     indices: Indices,
     scores: Scores,
@@ -81,14 +73,11 @@ def reranked(
     counts = corpus.counts[1]
     if not (indices >= 0).any():
         return indices, scores
-    rarity = inverse_frequencies(corpus.frequencies, counts.shape[0])
     if word_vectors is None:
-        vectors = corpus.cache.once(
-            "vectors", lambda: _corpus_vectors(counts @ sparse.diags_array(rarity))
-        )
+        vectors = corpus.cache.once("vectors", lambda: _corpus_vectors(corpus))
     else:
         vectors = _given_vectors(corpus, word_vectors)
-    usable = sparse.diags_array(rarity * ~np.isnan(vectors[:, 0]))
+    usable = sparse.diags_array(corpus.rarities(np.arange(len(vectors))) * ~np.isnan(vectors[:, 0]))
 
     def word_sets(matrix: Any) -> Sets:
         weights = sparse.csr_array(matrix @ usable).sorted_indices()
@@ -109,7 +98,8 @@ def reranked(
     solvable = np.nonzero((indices >= 0) & (x.sizes[:, None] > 0) & (y.sizes[indices] > 0))
     distances = np.full(indices.shape, np.nan)
     distances[solvable] = in_batches(exact, solvable[0], indices[solvable], 2_000_000)
-    combined = _standardized_with_gaps(scores) - np.nan_to_num(_standardized_with_gaps(distances))
+    fit, cost = (standardized(np.ma.masked_invalid(values)) for values in (scores, distances))
+    combined = fit.filled(np.nan) - cost.filled(0)
     order = np.lexsort((indices, -combined), axis=1)
     return np.take_along_axis(indices, order, 1), np.take_along_axis(combined, order, 1)
 
@@ -123,9 +113,7 @@ def _read_vectors(path: Path, wanted: Container[str]) -> dict[str, list[float]]:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
             for number, line in enumerate(lines, 1):
                 fields = line.split(None, 1)
-                if not fields or (
-                    number == 1 and len(fields) == 2 and all(f.strip().isdigit() for f in fields)
-                ):
+                if not fields or (number == 1 and re.fullmatch(r"\s*\d+\s+\d+\s*", line)):
                     continue  # word2vec begins with the table's size
                 width = width or len(line.split()) - 1
                 if (word := fold(fields[0])) in wanted and word not in vectors:

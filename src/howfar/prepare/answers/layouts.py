@@ -158,14 +158,14 @@ def one_row_for_each_sheet(dataset: TableDataset) -> tuple[TableDataset, list[Ex
     if not repeating:
         return None
     attempts = [name for name in dataset.sheet.columns if name_words(name)[:1] == ["attempt"]]
-    who = pl.DataFrame({str(at): typed(name) for at, name in enumerate(repeating[:1] + attempts)})
-    owners = _codes(who.select(pl.concat_str(pl.all(), separator="\0")).to_series())
+    who = pl.struct(typed(name).alias(str(at)) for at, name in enumerate(repeating[:1] + attempts))
+    first_row = pl.select(who=who).select(pl.row_index().min().over("who")).to_series()
+    firsts, owners = np.unique(first_row, return_inverse=True)
     beside: dict[str, pl.Series] = {
         role: typed(by_role[role][0]) for role in ("key", "score") if role in by_role
     }
     wording = max(map(typed, wordings), key=pl.Series.n_unique)
     columns, questions = _spread(owners, wording, typed(answers[0]), beside)
-    firsts = np.unique(owners, return_index=True)[1]
     about = {
         name: typed(name, firsts)
         for name in by_role.get(None, [])
@@ -198,24 +198,14 @@ def by_wording(
     return _like(dataset, sheet, dataset.label, features), spread
 
 
-def _codes(cells: pl.Series) -> Indices:
-    """A number for each cell's value, in order of appearance."""
-    return (
-        cells.cast(pl.Enum(cells.unique(maintain_order=True))).to_physical().to_numpy().astype(int)
-    )
-
-
 def _spread(
     owners: Indices, wordings: pl.Series, answers: pl.Series, beside: dict[str, pl.Series]
 ) -> tuple[dict[Hashable, pl.Series], list[ExamQuestion]]:
     """Columns for each wording. Two rows for one question of one sheet are two answers to it."""
     cells = pl.DataFrame({"owner": owners, "wording": wordings, "answer": answers, **beside})
-    grouped = cells.filter(pl.col("wording") != "").group_by(
-        "wording", "owner", maintain_order=True
-    )
-    merged = grouped.agg(
-        pl.col("answer").unique().str.join(";"), *(pl.first(extra) for extra in beside)
-    )
+    asked = cells.filter(pl.col("wording") != "")
+    grouped = asked.group_by("wording", "owner", maintain_order=True)
+    merged = grouped.agg(pl.col("answer").unique().str.join(";"), *map(pl.first, beside))
     blank, columns, questions = pl.repeat("", int(owners.max()) + 1, eager=True), {}, []
     for (wording,), rows in merged.partition_by("wording", as_dict=True).items():
         names = {"answer": wording} | {role: f"{wording} [{role}]" for role in beside}

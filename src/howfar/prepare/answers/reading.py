@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -60,9 +62,9 @@ def read_answers(dataset: TableDataset, key: Any, same: Any, version: Any, notes
     dataset, questions = layouts.one_row_for_each_sheet(dataset) or (dataset, None)
     dataset = layouts.labelled_by_people(dataset)
     room_columns = _named_columns(dataset, same, "same", size)
-    version_columns = _named_columns(dataset, version, "version", size) or _version_column(
-        dataset, version
-    )
+    version_columns = _named_columns(dataset, version, "version", size)
+    if version is None:
+        version_columns = list(filter(partial(_has_versions, dataset), dataset.sheet.columns))[:1]
     taken = [*room_columns, *version_columns, *layouts.person_columns(dataset)]
     dataset, questions = _with_questions(dataset, questions, taken)
     names = [question.answer for question in questions]
@@ -112,34 +114,25 @@ def _named_columns(dataset: TableDataset, setting: Any, option: str, size: int) 
     return sheet.found(column_names(names, [sheet], option))
 
 
-def _version_column(dataset: TableDataset, setting: Any) -> list[Hashable]:
-    def names_versions(name: Hashable) -> bool:
-        words = set(name_words(name))
-        is_named = bool(words & _VERSIONS) and words <= _VERSIONS | _BESIDE_VERSIONS
-        return is_named and 0 < 2 * len(dataset.reader.categories(name).categories) <= len(dataset)
-
-    return [] if setting is not None else list(filter(names_versions, dataset.sheet.columns))[:1]
+def _has_versions(dataset: TableDataset, name: Hashable) -> bool:
+    words = set(name_words(name))
+    is_named = bool(words & _VERSIONS) and words <= _VERSIONS | _BESIDE_VERSIONS
+    return is_named and 0 < 2 * len(dataset.reader.categories(name).categories) <= len(dataset)
 
 
 def _with_questions(
     dataset: TableDataset, questions: list[ExamQuestion] | None, taken: list[Hashable]
 ) -> tuple[TableDataset, list[ExamQuestion]]:
-    options, categories = dataset.options, dataset.reader.categories
     if questions is None:
         offered = [name for name in dataset.features if name not in taken]
-        if options.columns:
+        if dataset.options.columns:
             return dataset, list(map(ExamQuestion, offered))
         if (questions := questions_among(offered)) is None:
-            return dataset, [
-                ExamQuestion(offered[at]) for at in answer_columns(list(map(categories, offered)))
-            ]
+            chosen = answer_columns(list(map(dataset.reader.categories, offered)))
+            return dataset, [ExamQuestion(offered[at]) for at in chosen]
         dataset, questions = layouts.by_wording(dataset, questions)
-    categories = dataset.reader.categories
-    return dataset, [
-        question
-        for question in questions
-        if is_multiple_choice(spelled(categories(question.answer))[0])
-    ]
+    answers = (spelled(dataset.reader.categories(question.answer))[0] for question in questions)
+    return dataset, list(compress(questions, map(is_multiple_choice, answers)))
 
 
 def _describe(

@@ -58,7 +58,7 @@ class Sheets:
 def read_sheets(
     columns: Sequence[Column], keys: list[Any], notes: Notes
 ) -> tuple[Sheets, list[Indices]]:
-    """The sheets, under their commonest answers for now, and the keys as codes."""
+    """The sheets, under no key as yet, and the keys as codes."""
     questions, read = [column.name for column in columns], [spelled(column) for column in columns]
     for name, (distinct, _) in zip(questions, read, strict=True):
         if not is_multiple_choice(distinct):
@@ -82,8 +82,7 @@ def read_sheets(
 
     answers = np.column_stack([coded([*distinct, ""], -1)[cells] for distinct, cells in read])
     has_key = np.zeros(len(answers), bool)
-    usual_key = np.broadcast_to(coded(usual, NO_KEY), answers.shape)
-    sheets = Sheets(answers, usual_key, options, questions, has_key)
+    sheets = Sheets(answers, np.full(answers.shape, NO_KEY), options, questions, has_key)
     return sheets, [coded(key, NO_KEY) for key in rights]
 
 

@@ -66,8 +66,9 @@ def _name_ticks(axis: Any, labels: Any, **style: Any) -> None:
     axis.set_ticks(range(len(labels)), list(map(short, labels)), parse_math=False, **style)
 
 
-def _count_axis(axes: Any) -> None:
+def _count_axis(axes: Any, top: int) -> None:
     """A log scale whose labels are plain numbers, since math text is off."""
+    axes.set_ylim(0.7, top)
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else "")
     axes.yaxis.set_minor_formatter(lambda value, _: "")
@@ -137,8 +138,7 @@ def among_all_pairs(
             label = f"all {total:,} pairs{estimated}"
             axes.hist(sample, edges, weights=weights, color=MUTED, label=label)
         axes.hist(listed, edges, color=SECOND, label=f"the {len(listed):,} listed")
-        axes.set_ylim(0.7, 30 * max(1, total, len(listed)))
-        _count_axis(axes)
+        _count_axis(axes, 30 * max(1, total, len(listed)))
         axes.set(xlabel=f"{measure} distance (left is more alike)", ylabel="pairs", title=title)
         axes.legend(loc="upper left")
     return figure
@@ -228,8 +228,7 @@ def chances(linked: NDArray[Any], left_out: NDArray[Any], title: str) -> Picture
         axes.hist(linked, edges, color=FIRST, label="linked")
         if len(left_out):
             axes.hist(left_out, edges, color=MUTED, label="not linked")
-        axes.set_ylim(0.7, 3 * max(1, len(linked), len(left_out)))
-        _count_axis(axes)
+        _count_axis(axes, 3 * max(1, len(linked), len(left_out)))
         axes.set(xlabel="chance of being the same thing", ylabel="pairs", title=short(title, 80))
         axes.legend(loc="upper left")
     return figure
