@@ -53,6 +53,14 @@ def test_columns_for_each_file(howfar):
     assert howfar("matrix a.csv c.csv", c_csv="N,Y,X\nc,4,3\n").column("c") == ["5.0"]
 
 
+def test_a_search_takes_its_corpus_first(howfar):
+    files = {"c_csv": "id,body\na,red hen\nb,red fox\n", "q_csv": "id,ask\nx,red\ny,hen\n"}
+    line = "search c.csv --queries q.csv --text body --text ask --where-first id=b"
+    done = howfar(f"{line} --where-second id=x", **files)
+    assert done.column("query") + done.column("match") == ["x", "b"]
+    assert "--where-first keeps 1 of the 2 rows of c.csv" in done.err
+
+
 def test_a_one_row_query_keeps_its_first_column(howfar):
     done = howfar(
         "nearest q.csv a.csv -k 1", q_csv="sex,age\nf,30\n", a_csv="sex,age\nm,30\nf,31\nf,60\n"
@@ -110,6 +118,11 @@ def test_a_terminal_gets_a_table_of_plain_text(howfar, monkeypatch):
         ("nearest a.csv -k 0", ["at least 1"]),
         ("pairs a.csv -m haversine --columns height,height", ["--columns"]),
         ("pairs t.csv -m haversine --within 5", ["--unit km"]),
+        ("pairs a.csv --cases a.csv", ["cannot make the folder"]),
+        ("pairs a.csv --cases new", ["essays and programs"]),
+        ("screen a.csv --scheduler local", ["is for matrix"]),
+        ("segments a.csv -k 2 --where-first name=Al", ["No such option"]),
+        ("match a.csv a.csv -o b.csv --unmatched b.csv", ["two outputs"]),
         ("compare a.csv --rows Al Jose", ["'José'"]),
     ],
 )

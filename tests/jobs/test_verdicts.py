@@ -303,6 +303,8 @@ def test_groups_are_the_cases_and_no_line_clears_what_was_set_aside(howfar, tmp_
         "lee_LATE_1{at}0_{part}00_a.txt",
         "anon_x{at}Y_{part}00_a.txt",
         "team-3_1{at}0_{part}00_a.txt",
+        "de_la_cruz_ana_1{at}0_{part}00_a.txt",
+        "lab_team_3_LATE_1{at}0_{part}00_a.txt",
     ],
 )
 def test_canvas_goes_by_the_users_id(essays, tmp_path, pattern):
@@ -311,6 +313,11 @@ def test_canvas_goes_by_the_users_id(essays, tmp_path, pattern):
         for name, text in essays.items()
         for part in (1, 2)
     }
+    assert len(leads(hf.copying(written(tmp_path, files)))) == 1
+
+
+def test_a_number_that_several_names_have_is_no_canvas_id(essays, tmp_path):
+    files = {f"essay_{'ab'[at % 5 > 0]}_2026_10{at}_final.txt": essays[f"s{at}"] for at in range(6)}
     assert len(leads(hf.copying(written(tmp_path, files)))) == 1
 
 

@@ -26,7 +26,10 @@ _PLATFORMS = re.compile(
     r"(.+_\d+)_assignsubmission_.*|(.+)_attempt_[0-9-]{19}.*|(anon_[^\W_]+)_\d{3,}_.*"
 )
 # Canvas has no word of its own in a name, so other names can have its form.
-_CANVAS = re.compile(r"(([^\W\d_][^_]*)_\d{3,})_(?:(?:question_)?\d{3,}_(.*)|text\.html)")
+_CANVAS = re.compile(
+    r"(?P<person>(?P<name>[^\W\d_](?:(?!_\d{3}).)*)_(?P<id>\d{3,}))"
+    r"_(?:(?:question_)?\d{3,}_(?P<title>.*)|text\.html)"
+)
 _TASK = re.compile(r"(?i)(task|problem|question|exercise|assignment|homework|hw|lab|week)[\W_]*\d+")
 _SECTION = re.compile(r"(?i)(section|class|period|group)[\W_]*(\d+|[a-z])")
 _OF_A_DRAFT = re.compile(r"(?i)draft|final|revised|copy|backup|\bold\b|\bnew\b|\bv\d+")
@@ -127,7 +130,7 @@ def _runs_of_three(text: str) -> set[tuple[str, ...]]:
 
 def _are_drafts(*paths: str) -> bool:
     """Whether one name only adds to the other, apart from words such as "final"."""
-    names = (match[3] or "" if (match := _in_path(_CANVAS, path)) else path for path in paths)
+    names = (match["title"] or "" if (match := _in_path(_CANVAS, path)) else path for path in paths)
     spaced = (re.sub(r"\.\w+$|[\W_]", " ", name) for name in names)
     first, second = (set(_OF_A_DRAFT.sub(" ", name).split()) for name in spaced)
     return first <= second or second <= first
@@ -160,11 +163,13 @@ def _in_path(pattern: re.Pattern[str], path: str) -> re.Match[str] | None:
 def _named_by_platform(paths: list[str]) -> list[str | None]:
     """Each file's owner, where a platform has named one."""
     canvas = {path: match for path in paths if (match := _in_path(_CANVAS, path))}
-    people, names, titles = ({match[at] for match in canvas.values()} for at in (1, 2, 3))
+    people, names, ids, titles = (
+        {match[part] for match in canvas.values()} for part in ("person", "name", "id", "title")
+    )
     # In HIST_101_2024_alice.txt it is the end that tells people apart, and the start is no person.
-    if len(titles) == len(canvas) and (len(names) == 1 or len(canvas) > len(people) ** 2):
-        canvas = {}
-    owners = {path: match[1] for path, match in canvas.items()}
+    go_by_title = len(titles) == len(canvas) and (len(names) == 1 or len(canvas) > len(people) ** 2)
+    is_canvas = 2 * len(ids) > len(people) and not go_by_title  # a year has many names, an id one
+    owners = {path: match["person"] for path, match in canvas.items() if is_canvas}
     return [
         match[match.lastindex or 0] if (match := _in_path(_PLATFORMS, path)) else owners.get(path)
         for path in paths

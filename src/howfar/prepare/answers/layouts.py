@@ -158,8 +158,8 @@ def one_row_for_each_sheet(dataset: TableDataset) -> tuple[TableDataset, list[Ex
     if not repeating:
         return None
     attempts = [name for name in dataset.sheet.columns if name_words(name)[:1] == ["attempt"]]
-    who = pl.struct(typed(name).alias(str(at)) for at, name in enumerate(repeating[:1] + attempts))
-    first_row = pl.select(who=who).select(pl.row_index().min().over("who")).to_series()
+    who = pl.DataFrame({str(at): typed(name) for at, name in enumerate(repeating[:1] + attempts)})
+    first_row = who.with_row_index().select(pl.min("index").over(who.columns)).to_series()
     firsts, owners = np.unique(first_row, return_inverse=True)
     beside: dict[str, pl.Series] = {
         role: typed(by_role[role][0]) for role in ("key", "score") if role in by_role
