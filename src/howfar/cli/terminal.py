@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -12,23 +12,17 @@ from howfar.results.base import cell_text
 _SHOWN_ROWS = 200
 _FLAG_OF = {"out": "-o", "k": "-k", "among": "--where"}
 
-
-@dataclass
-class Transcript:
-    """What was asked and said in this run, for the report."""
-
-    arguments: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-transcript = Transcript()
+arguments: list[str] = []
+"""What was asked in this run, for the report."""
+notes: list[str] = []
+"""What has been said in it."""
 
 
 def say(message: str, prefix: str = "") -> None:
     """Print a note, unless it has been printed already."""
     text = cell_text(message)
-    if text not in transcript.notes:
-        transcript.notes.append(prefix + text)
+    if text not in notes:
+        notes.append(prefix + text)
         print(f"howfar: {prefix}{text}", file=sys.stderr)
 
 
@@ -42,9 +36,10 @@ def as_flag(name: str, value: object) -> str:
     return f"{flag}={value}" if str(value).startswith("-") else f"{flag} {shlex.quote(str(value))}"
 
 
-def show(table: pl.DataFrame, unit: str | None = None) -> None:
+def show(table: pl.DataFrame, unit: str | None = None, summary: Any = None) -> None:
+    """Print the table: as CSV, or for a terminal, where the `summary` takes its place."""
     if sys.stdout.isatty():
-        print_table(table, unit)
+        print_table(table if summary is None else summary, unit)
         return
     for number, piece in enumerate(in_pieces(table)):
         unwritten = memoryview(delimited(piece, with_header=number == 0))

@@ -26,7 +26,10 @@ _PLATFORMS = re.compile(
     r"(.+_\d+)_assignsubmission_.*|(.+)_attempt_[0-9-]{19}.*|(anon_[^\W_]+)_\d{3,}_.*"
 )
 # Canvas has no word of its own in a name, so other names can have its form.
-_CANVAS = re.compile(r"(([^\W\d_][^_]*)_\d{3,})_(?:(?:question_)?\d{3,}_(.*)|text\.html)")
+_CANVAS = re.compile(
+    r"(?P<person>(?P<name>[^\W\d_](?:(?!_\d{3}).)*)_(?P<id>\d{3,}))"
+    r"_(?:(?:question_)?\d{3,}_(?P<title>.*)|text\.html)"
+)
 _TASK = re.compile(r"(?i)(task|problem|question|exercise|assignment|homework|hw|lab|week)[\W_]*\d+")
 _SECTION = re.compile(r"(?i)(section|class|period|group)[\W_]*(\d+|[a-z])")
 _OF_A_DRAFT = re.compile(r"(?i)draft|final|revised|copy|backup|\bold\b|\bnew\b|\bv\d+")
@@ -87,7 +90,7 @@ def _read(offer: Offer) -> Any:
 def _one_for_each_person(documents: Documents, notes: Notes, is_new: bool) -> Documents:
     labels = [] if documents.labels is None else documents.labels.tolist()
     are_paths = bool(labels) and all(isinstance(label, str) for label in labels)
-    owners = owners_of(labels, documents.token == "code") if are_paths else None
+    owners = _owners_of(labels, documents.token == "code") if are_paths else None
     if owners is None or len(set(owners)) < 2:
         return documents
     notes.add(
@@ -99,7 +102,7 @@ def _one_for_each_person(documents: Documents, notes: Notes, is_new: bool) -> Do
             f"nearly the same, but taken for one person's and not compared: {listing(twins, 20)}; "
             f"if they are different people's, use {Option('by_folder', False)}"
         )
-    return by_owner(documents, owners)
+    return _by_owner(documents, labels, owners)
 
 
 def _twins(paths: list[str], owners: list[str], texts: list[str]) -> list[str]:
@@ -127,13 +130,13 @@ def _runs_of_three(text: str) -> set[tuple[str, ...]]:
 
 def _are_drafts(*paths: str) -> bool:
     """Whether one name only adds to the other, apart from words such as "final"."""
-    names = (match[3] or "" if (match := _in_path(_CANVAS, path)) else path for path in paths)
+    names = (match["title"] or "" if (match := _in_path(_CANVAS, path)) else path for path in paths)
     spaced = (re.sub(r"\.\w+$|[\W_]", " ", name) for name in names)
     first, second = (set(_OF_A_DRAFT.sub(" ", name).split()) for name in spaced)
     return first <= second or second <= first
 
 
-def owners_of(paths: list[str], are_programs: bool) -> list[str] | None:
+def _owners_of(paths: list[str], are_programs: bool) -> list[str] | None:
     """Each file's owner, or None if the files are not arranged by person."""
     named = _named_by_platform(paths)
     if 2 * sum(map(bool, named)) > len(paths):
@@ -160,11 +163,13 @@ def _in_path(pattern: re.Pattern[str], path: str) -> re.Match[str] | None:
 def _named_by_platform(paths: list[str]) -> list[str | None]:
     """Each file's owner, where a platform has named one."""
     canvas = {path: match for path in paths if (match := _in_path(_CANVAS, path))}
-    people, names, titles = ({match[at] for match in canvas.values()} for at in (1, 2, 3))
+    people, names, ids, titles = (
+        {match[part] for match in canvas.values()} for part in ("person", "name", "id", "title")
+    )
     # In HIST_101_2024_alice.txt it is the end that tells people apart, and the start is no person.
-    if len(titles) == len(canvas) and (len(names) == 1 or len(canvas) > len(people) ** 2):
-        canvas = {}
-    owners = {path: match[1] for path, match in canvas.items()}
+    go_by_title = len(titles) == len(canvas) and (len(names) == 1 or len(canvas) > len(people) ** 2)
+    is_canvas = 2 * len(ids) > len(people) and not go_by_title  # a year has many names, an id one
+    owners = {path: match["person"] for path, match in canvas.items() if is_canvas}
     return [
         match[match.lastindex or 0] if (match := _in_path(_PLATFORMS, path)) else owners.get(path)
         for path in paths
@@ -194,23 +199,18 @@ def _are_personal(folders: dict[str, list[str]], are_programs: bool) -> bool:
     return size < len(folders) and (are_programs or size <= _FEW_FILES or 3 * size < len(folders))
 
 
-def by_owner(documents: Documents, owners: list[str]) -> Documents:
+def _by_owner(documents: Documents, paths: list[str], owners: list[str]) -> Documents:
     """One document for each owner, in which no shingle spans two files."""
     texts: dict[str, str] = {}
     files: dict[str, list[Stretch]] = defaultdict(list)
-    labels = owners if documents.labels is None else documents.labels
-    for owner, label, text, stretches in zip(
-        owners, labels, documents.texts, documents.stretches, strict=True
+    for owner, path, text, stretches in zip(
+        owners, paths, documents.texts, documents.stretches, strict=True
     ):
         before = texts[owner] + "\n" if owner in texts else ""
         texts[owner] = before + text
         files[owner] += [
-            file._replace(
-                name=file.name or str(label),
-                start=file.start + len(before),
-                end=file.end + len(before),
-            )
-            for file in stretches
+            Stretch(name or path, len(before) + start, len(before) + end, language)
+            for name, start, end, language in stretches
         ]
     joined = Documents(texts, **documents.options)
     joined.files = list(files.values())
