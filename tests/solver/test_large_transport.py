@@ -11,8 +11,7 @@ import howfar as hf
 from howfar.core import compiled
 from howfar.solver import collection as light
 from howfar.solver import ground as grounds
-from howfar.solver import multiscale, tour
-from howfar.solver import tour as rounds
+from howfar.solver import multiscale, simplex
 
 
 @pytest.fixture
@@ -20,14 +19,14 @@ def large(monkeypatch):
     """Every problem counts as large. Gives the names of the steps that ran."""
     ran = set()
     for owner, name in (
-        (tour, "tour_of"),
+        (simplex, "tour_of"),
         (multiscale, "optimize_regions"),
         (grounds, "plane_tree"),
     ):
         step = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *a, name=name, step=step: ran.add(name) or step(*a))
-    monkeypatch.setattr(rounds, "_TOUR_NODES", 100)
-    monkeypatch.setattr(rounds, "_TOUR_SHIFTS", -1)
+    monkeypatch.setattr(simplex, "_TOUR_NODES", 100)
+    monkeypatch.setattr(simplex, "_TOUR_SHIFTS", -1)
     monkeypatch.setattr(multiscale, "_FEWEST_SOURCES", 64)
     monkeypatch.setattr(multiscale, "_SMALLEST_REGION", 16)
     monkeypatch.setattr(grounds, "_CELL_PAIRS", 1)

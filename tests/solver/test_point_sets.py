@@ -15,6 +15,7 @@ from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
 import howfar as hf
+from howfar.experimental import define, maximum
 
 
 def ground_costs(x, y, ground):
@@ -214,6 +215,54 @@ def test_groups_of_a_table():
     groups = hf.PointSet.group(table, by="kind", weights="n")
     assert groups["b"].weights.tolist() == [0.25, 0.75]
     assert hf.pairs(groups, measure="emd", top=1).to_polars().rows() == [("b", "a", 3.5)]
+
+
+@pytest.mark.parametrize(
+    ("longitudes", "middle"), [((178, -176), -179), ((178, 184), 181), ((350, 4), 357)]
+)
+def test_places_are_mapped_to_their_mean_on_the_sphere(longitudes, middle):
+    a = pd.DataFrame({"lon": [179.5], "lat": [50.5]})
+    b = pd.DataFrame({"Latitude": 60.0, "Longitude": longitudes})
+    bulge = np.degrees(np.arctan(3**0.5 / np.cos(np.radians(middle - longitudes[0]))))
+    expected = approx(np.array([[middle, bulge]]))
+    assert hf.transport(a, b, "great_circle").mapped == expected
+    assert hf.transport(hf.PointSet(a), hf.PointSet(b), "great_circle").mapped == expected
+    assert hf.transport([[50, 179]], b.to_numpy(), "geodesic").mapped[:, ::-1] == expected
+    b = b.set_axis(["lat", "lon"], axis=1).assign(age=[20.5, 40.5])
+    mixed = hf.transport(a.assign(age=25.5), b, "balanced").mapped
+    assert mixed == approx(np.array([[middle, bulge, 30.5]]))
+
+
+def test_mapped_needs_a_flow_and_points():
+    moved = hf.transport([[1, 179], [0, 0]], [[2, -179], [2, 179]], "great_circle", mass=0.5)
+    assert moved.mapped[0].tolist() == [2, 179]
+    assert np.isnan(moved.mapped[1]).all()
+    with pytest.raises(hf.HowfarError, match="mapped needs points"):
+        _ = hf.transport(cost=[[1, 2]]).mapped
+
+
+def test_energy_keeps_the_direction_of_its_ground(rng):
+    ground = define("uphill", lambda a, b: abs(a - b) + maximum(a - b, 0))
+    sets = rng.normal(size=(5, 2)), rng.normal(3, 1, (8, 2))
+    for x, y in (sets, sets[::-1]):
+        across, left, right = (hf.pairwise(*two, ground).mean() for two in ((x, y), (x, x), (y, y)))
+        found = hf.distance(x, y, hf.measure("energy", ground=ground))
+        assert found == approx((2 * across - left - right) ** 0.5)
+
+
+def test_weightless_points_get_duals_when_part_of_the_mass_moves(rng):
+    x, y, a = rng.normal(size=(6, 2)), rng.normal(size=(9, 2)), [1, 0, 2, 1, 0, 1]
+    u, v = (found := hf.transport(hf.PointSet(x, a), y, mass=0.5)).potentials
+    assert (cdist(x, y) - u[:, None] - v).min() >= -1e-12
+    assert u @ a / 5 + v.mean() == approx(found.cost + (u.max() + v.max()) / 2)
+
+
+@pytest.mark.parametrize(("width", "mass"), [(1, 1), (2, 1), (2, 0.5)])
+@pytest.mark.parametrize("scale", [1e-150, 1e150])
+def test_plans_stay_in_range(width, mass, scale, rng):
+    x, y = rng.normal(size=(2, 6, width))
+    found = hf.transport(x * scale, y * scale, p=3, mass=mass).distance
+    assert found == approx(hf.transport(x, y, p=3, mass=mass).distance * scale, rel=1e-10, abs=0)
 
 
 def test_an_undefined_point():

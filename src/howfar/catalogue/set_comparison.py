@@ -1,7 +1,7 @@
 """Binds a measure between sets to the transport solvers."""
 
-from collections.abc import Sequence
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -27,9 +27,9 @@ from howfar.engine.sides import DenseSide, Side
 from howfar.results.base import Question
 from howfar.results.explanation import Explanation
 from howfar.results.transport import Transport
-from howfar.solver import multiscale
 from howfar.solver.cells import Convexity
-from howfar.solver.collection import Clusterings, Sets, Transporter
+from howfar.solver.collection import Sets, Transporter
+from howfar.solver.dense import solve_given
 from howfar.solver.ground import Ground
 from howfar.solver.plan import Shipment, UndefinedCostError
 from howfar.solver.scoring import SetScores, between_clusters, lower_bound
@@ -63,6 +63,13 @@ def _as_sets(runs: Runs, points: Side) -> Sets:
     )
 
 
+def _as_side(runs: Runs, sets: Sets) -> Sets:
+    """The sets themselves, or the clusterings that hold them."""
+    if not isinstance(runs.members, Runs):
+        return sets
+    return Sets({"values": sets.fingerprints}, runs.weights, runs.starts, clusters=sets)
+
+
 def _owners(runs: Runs, members: Indices) -> Indices:
     """The items in which any of these members has weight."""
     weighty = members[runs.weights[members] > 0]
@@ -76,20 +83,20 @@ def _undefined(side: Runs, sets: Runs, points: Indices) -> Indices:
 
 
 class SetComparison(Comparison):
-    """Point sets. Their points are encoded as rows, under the ground measure."""
+    """Point sets or clusterings. Their points are encoded as rows, under the ground measure."""
 
     measure: "SetMeasure"
     x: Runs
     y: Runs
 
     def __init__(
-        self, measure: "SetMeasure", x: Runs, y: Runs, fitted: Fitted | None, is_pair: bool = False
+        self, measure: "SetMeasure", x: Runs, y: Runs, fitted: Fitted | None, is_pair: bool
     ) -> None:
         self.measure, self.x, self.y, ground = measure, x, y, measure.ground
         self.sets = [cast(Runs, side.members) if measure.nested else side for side in (x, y)]
         left, right = x.points, y.points
-        # Neither of two sets is the side searched, so the ground learns from both.
-        learns = is_pair and "reference" in ground.accepted_options()
+        # Neither of two sets is the side searched, so the ground learns from both. No norm learns.
+        learns = is_pair and "reference" in ground.accepted_options() and not ground.is_norm
         teacher = joined_columns(align([right, left])) if learns else right
         self.rows = rows = RowComparison(ground, aligned_for(ground, left, right, teacher), fitted)
         self.encoder, between = rows.encoder, rows.scoring(Goal.DISTANCE)
@@ -104,10 +111,8 @@ class SetComparison(Comparison):
         )
         sources, sinks = _as_sets(self.sets[0], rows.left), _as_sets(self.sets[1], rows.right)
         self.transporter = Transporter(self.ground, sources, sinks)
-        self.left, self.right = sources, sources if x is y else sinks
-        if measure.nested:
-            self.left = Clusterings.of(sources, x.weights, x.starts)
-            self.right = self.left if x is y else Clusterings.of(sinks, y.weights, y.starts)
+        self.left = _as_side(x, sources)
+        self.right = self.left if x is y else _as_side(y, sinks)
 
     def scoring(self, goal: Goal) -> Scoring:
         offset, sign = {Goal.SIMILARITY: (1, -1), Goal.MOST_ALIKE: (-1, 1)}.get(goal, (0, 1))
@@ -151,26 +156,26 @@ class SetComparison(Comparison):
                 "such points out"
             ) from None
 
-    def _flow_distances(self, plan: Shipment) -> Floats:
-        points = self.transporter.x.points, self.transporter.y.points
-        return self.ground.distances(*points, plan.sources, plan.sinks)
+    def _plan_of_clusters(self) -> Shipment:
+        """The ground between clusters is itself a transport."""
+        left, right = np.mgrid[: len(self.x.members), : len(self.y.members)]
+        costs = between_clusters(self.transporter, left.ravel(), right.ravel()).reshape(left.shape)
+        if np.isnan(costs).any():
+            raise HowfarError(f"{self.why_undefined()}; leave such points out")
+        plan = solve_given(costs, self.x.weights, self.y.weights)
+        return replace(plan, distances=costs[plan.sources, plan.sinks])
 
-    def transport(self, mass: float = 1, order: Sequence[int] | None = None) -> Transport:
-        """`order` puts the compared columns as the first set has them, if its names do not."""
-        plan, compared, own = self._plan(mass), self.rows.y.names, self.x.points.names
-        if order is None and compared and own and set(compared) == set(own):
-            order = list(map(list(compared).index, own))
+    def transport(self, mass: float = 1) -> Transport:
+        plan = self._plan_of_clusters() if self.measure.nested else self._plan(mass)
         x, y = self.x.members, self.y.members
         return Transport(
             Question(self.measure.ground.name, (len(x), len(y)), (x.labels, y.labels), alone=False),
             plan,
             self.ground.order,
-            self._flow_distances(plan),
             partial(self.transporter.naive_cost, plan.scale, mass),
             self._drawn_points(),
             self.measure.ground.on_earth,
             self.rows.x.names,
-            self.rows.y if order is None else self.rows.y.select(order),
         )
 
     def _drawn_points(self) -> tuple[Floats, Floats]:
@@ -192,20 +197,3 @@ class SetComparison(Comparison):
         return Explanation(
             self.measure.name, distance, similarity, table, shares=shares, _drawn=drawn
         )
-
-
-class ClusteringComparison(SetComparison):
-    """Clusterings. Their members are clusters, and the ground between those is a transport."""
-
-    @cached_property
-    def _costs(self) -> Floats:
-        left, right = np.mgrid[: len(self.x.members), : len(self.y.members)]
-        return between_clusters(self.transporter, left.ravel(), right.ravel()).reshape(left.shape)
-
-    def _plan(self, mass: float) -> Shipment:
-        if np.isnan(self._costs).any():
-            raise HowfarError(f"{self.why_undefined()}; leave such points out")
-        return multiscale.solve_given(self._costs, self.x.weights, self.y.weights)
-
-    def _flow_distances(self, plan: Shipment) -> Floats:
-        return self._costs[plan.sources, plan.sinks]

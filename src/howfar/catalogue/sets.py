@@ -49,10 +49,9 @@ class SetMeasure(Measure):
         return self.collect([item], title)
 
     def bind(self, x: Any, y: Any, fitted: Fitted | None, is_pair: bool) -> Comparison:
-        from howfar.catalogue import set_comparison  # loads Numba, which rows do without
+        from howfar.catalogue.set_comparison import SetComparison  # loads Numba, unlike rows
 
-        kind = set_comparison.ClusteringComparison if self.nested else set_comparison.SetComparison
-        return kind(self, x, x if y is None else y, fitted, is_pair)
+        return SetComparison(self, x, x if y is None else y, fitted, is_pair)
 
     def configured(self, options: Mapping[str, Any]) -> Self:
         measure = super().configured(options)

@@ -51,7 +51,7 @@ class PointSet:
         self.records = _as_points(points, "the point set")
         if not len(self.records):
             raise HowfarError("a point set is empty; it needs at least one point")
-        self.given_weights = None if weights is None else self._checked(weights)
+        self.unscaled_weights = np.ones(len(self)) if weights is None else self._checked(weights)
 
     def _checked(self, weights: Any) -> Floats:
         column = as_column(weights, "weights")
@@ -82,8 +82,7 @@ class PointSet:
 
     @property
     def weights(self) -> Floats:
-        weights = _unscaled_weights(self)
-        return weights / weights.sum()
+        return self.unscaled_weights / self.unscaled_weights.sum()
 
     @classmethod
     def group(cls, table: Any, by: Any, weights: Any = None) -> dict[Any, "PointSet"]:
@@ -116,10 +115,6 @@ class PointSet:
             except HowfarError as error:
                 raise HowfarError(f"in the group {label!r}, {error}") from None
         return groups
-
-
-def _unscaled_weights(points: PointSet) -> Floats:
-    return np.ones(len(points)) if points.given_weights is None else points.given_weights
 
 
 class Clustering:
@@ -190,7 +185,7 @@ def _as_point_sets(collection: Any, title: str) -> Runs:
     points = _concatenate([point_set.records for point_set in sets], runs)
     point_labels = sets[0].records.labels if len(sets) == 1 else None
     points = replace(points, namer=name_point, labels=point_labels)
-    weights = np.concatenate([[], *map(_unscaled_weights, sets)])
+    weights = np.concatenate([[], *(point_set.unscaled_weights for point_set in sets)])
     return replace(runs, members=points, weights=weights)
 
 
@@ -227,7 +222,8 @@ def _concatenate(parts: list[Records], owner: Runs) -> Records:
     return Table(title=owner.title, names=names, columns=columns, size=sum(map(len, parts)))
 
 
-def _masses(rows: Records, edges: Sequence[float]) -> Floats:
+def as_histograms(rows: Records, edges: Sequence[float]) -> Runs:
+    """Each row of counts as a point set, with its mass at the centres of the bins."""
     rows.require_numbers("a histogram", "leave the column out")
     if len(rows) and rows.shape[1] != len(edges) - 1:
         raise HowfarError(
@@ -240,24 +236,17 @@ def _masses(rows: Records, edges: Sequence[float]) -> Floats:
         raise HowfarError(
             f"the histogram in row {rows.row_name(empty[0])} of {rows.title} is empty"
         )
-    return _rescaled(masses)
-
-
-def _centres(edges: Sequence[float]) -> Floats:
-    return np.array(edges[:-1]) / 2 + np.array(edges[1:]) / 2
+    centres = np.array(edges[:-1]) / 2 + np.array(edges[1:]) / 2
+    points = Grid(title=rows.title, array=np.tile(centres, len(rows))[:, None])
+    labels = None if rows.labels is None else rows.labels[:]
+    starts = np.arange(len(rows) + 1) * len(centres)
+    return Runs(rows.title, labels, points, _rescaled(masses).ravel(), starts)
 
 
 def as_histogram(row: Records, edges: Sequence[float]) -> PointSet:
-    """A row of counts as a point set, with its mass at the centres of the bins."""
-    return PointSet(_centres(edges), _masses(row, edges)[0])
-
-
-def as_histograms(rows: Records, edges: Sequence[float]) -> Runs:
-    """As `as_histogram`, for each row."""
-    masses, centres = _masses(rows, edges), _centres(edges)
-    points = Grid(title=rows.title, array=np.tile(centres, len(rows))[:, None])
-    labels = None if rows.labels is None else rows.labels[:]
-    return Runs(rows.title, labels, points, masses.ravel(), np.arange(len(rows) + 1) * len(centres))
+    """As `as_histograms`, for one row."""
+    runs = as_histograms(row, edges)
+    return PointSet(runs.points, runs.weights)
 
 
 def require_samples(sets: Any) -> None:

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from howfar.core.arrays import Floats
+from howfar.core.messages import HowfarError, Option
 from howfar.results.base import Columns, Question, Result
 
 if TYPE_CHECKING:
@@ -33,14 +33,13 @@ class Transport(Result):
     question: Question
     _solved: "Shipment"
     _order: float
-    _distances: NDArray[np.float64]
     _naive: Callable[[], float]
     _points: tuple[Floats, Floats]
     on_earth: bool
     _names: Any = None
     """Those of the points' columns."""
-    _destinations: Any = None
-    """The points of b, with their columns in the order of a."""
+    _mapping: Callable[[Any], Floats] | None = None
+    """Gives `mapped` from `plan`."""
 
     @cached_property
     def unit(self) -> float:
@@ -82,18 +81,18 @@ class Transport(Result):
     def mapped(self) -> Floats:
         """Where each point of a goes, on average, in a's columns. One that ships nothing gets NaN.
 
+        Places are averaged on the sphere.
+
         >>> hf.transport([0, 4], [1, 7]).mapped
         array([[1.],
                [7.]])
         """
-        self._destinations.require_numbers("mapped", "leave the column out")
-        with np.errstate(invalid="ignore"):
-            return (
-                self.plan @ self._destinations.numbers(slice(None)) / self.plan.sum(axis=1)[:, None]
-            )
+        if self._mapping is None:
+            raise HowfarError(f"mapped needs points, and {Option('cost')} has none; use the plan")
+        return self._mapping(self.plan)
 
     @property
-    def potentials(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def potentials(self) -> tuple[Floats, Floats]:
         return self._solved.u * self.unit, self._solved.v * self.unit
 
     def heading(self) -> str:
@@ -107,12 +106,12 @@ class Transport(Result):
 
     def table_columns(self) -> Columns:
         solved = self._solved
-        costs = solved.masses * (self._distances / solved.scale) ** self._order
+        costs = solved.masses * (solved.distances / solved.scale) ** self._order
         order = np.lexsort((solved.sinks, solved.sources, -costs))
         return {
             "left": self.question.name(0, solved.sources[order]),
             "right": self.question.name(1, solved.sinks[order]),
             "mass": solved.masses[order],
-            "distance": self._distances[order],
+            "distance": solved.distances[order],
             "share": costs[order] / (solved.cost or 1),
         }

@@ -6,37 +6,15 @@ from contextlib import nullcontext
 import numpy as np
 
 from howfar.core import resources
-from howfar.core.arrays import Floats, Indices
+from howfar.core.arrays import Flags, Floats, Indices
 from howfar.core.compiled import compiled, compiled_if_large, inlined, interpreted
-from howfar.solver import simplex
-from howfar.solver.masses import equal_masses
-from howfar.solver.plan import fits, powered
-from howfar.solver.simplex import OPTIMAL, TOLERANCE, optimize
-from howfar.solver.tour import optimize_patiently
-from howfar.solver.tree import Arcs, Tree, all_arcs, joined_arcs, share, star, star_of
+from howfar.solver.plan import HIGHEST_COST, Shipment, fits, powered
+from howfar.solver.simplex import OPTIMAL, TOLERANCE, optimize, optimize_patiently, stuck
+from howfar.solver.tree import Arcs, Tree, duals, flows, share, star
 
 _ROUNDING = 1 - 1e-9
 _FEW_PAIRS = 3000  # so few are all offered
 _SEEDS, _ADDED = 8, 4  # arcs for each point
-
-
-@compiled_if_large
-def _arcs_and_duals(
-    distances: Floats, n: int, m: int, flip: bool, scale: float, order: float
-) -> tuple[Arcs, Floats, Floats, float]:
-    """Every arc, duals that are feasible but not optimal, and the highest cost."""
-    ends, costs = np.empty((2, n * m), np.uint32), np.empty(n * m, np.float64)
-    u, v, highest = np.empty(n, np.float64), np.empty(m, np.float64), 0.0
-    for i in range(n):
-        least = math.inf
-        for j in range(m):
-            cost = powered(distances[j * n + i if flip else i * m + j], scale, order)
-            ends[0, i * m + j], ends[1, i * m + j], costs[i * m + j] = i, n + j, cost
-            least, highest = min(least, cost), max(highest, cost)
-        u[i] = least
-        for j in range(m):
-            v[j] = min(v[j] if i else math.inf, costs[i * m + j] - least)
-    return Arcs(ends[0], ends[1], costs), u, v, highest
 
 
 @compiled_if_large
@@ -48,39 +26,44 @@ def _mean(values: Floats, weights: Floats) -> float:
 
 
 @compiled_if_large
-def start(
-    distances: Floats, supply: Floats, demand: Floats, flip: bool, scale: float, order: float
+def _start(
+    distances: Floats, supply: Floats, demand: Floats, scale: float, order: float
 ) -> tuple[Tree, Arcs, float]:
-    """The first basis, the arcs, and a lower bound: each point ships to its nearest."""
-    arcs, u, v, highest = _arcs_and_duals(distances, len(supply), len(demand), flip, scale, order)
+    """The first basis, every arc, and a lower bound: each point ships to its nearest."""
+    n, m = len(supply), len(demand)
+    ends, costs = np.empty((2, n * m), np.uint32), np.empty(n * m, np.float64)
+    u, v, highest = np.empty(n, np.float64), np.empty(m, np.float64), 0.0
+    for i in range(n):
+        least = math.inf
+        for j in range(m):
+            cost = powered(distances[i * m + j], scale, order)
+            ends[0, i * m + j], ends[1, i * m + j], costs[i * m + j] = i, n + j, cost
+            least, highest = min(least, cost), max(highest, cost)
+        u[i] = least
+        for j in range(m):
+            v[j] = min(v[j] if i else math.inf, costs[i * m + j] - least)
     tree = star(supply, demand, u, v, 2 * highest if highest else 1.0)
-    return tree, arcs, _mean(u, supply) + _mean(v, demand)
+    return tree, Arcs(ends[0], ends[1], costs), _mean(u, supply) + _mean(v, demand)
 
 
 @compiled_if_large
-def _longest(tree: Tree, distances: Floats, n: int, m: int, flip: bool) -> float:
+def _longest(tree: Tree, distances: Floats, n: int, m: int) -> float:
     longest = 0.0
     for node in range(n + m):
         above = int(np.int64(tree.parent[node]))
         if above != n + m and share(tree, node) > 0:
             i, j = min(node, above), max(node, above) - n
-            longest = max(longest, distances[j * n + i if flip else i * m + j])
+            longest = max(longest, distances[i * m + j])
     return longest
 
 
 @compiled_if_large
 def _solve(
-    distances: Floats,
-    supply: Floats,
-    demand: Floats,
-    flip: bool,
-    order: float,
-    relative: bool,
-    limit: float,
+    distances: Floats, supply: Floats, demand: Floats, order: float, relative: bool, limit: float
 ) -> float:
     n, m, scale = len(supply), len(demand), 1.0
     while True:
-        tree, arcs, bound = start(distances, supply, demand, flip, scale, order)
+        tree, arcs, bound = _start(distances, supply, demand, scale, order)
         naive = 1.0
         if relative:
             by_source = np.empty(n, np.float64)
@@ -92,7 +75,7 @@ def _solve(
         state, cost = optimize(tree, arcs)
         if state != OPTIMAL:
             return -1.0
-        longest = _longest(tree, distances, n, m, flip)
+        longest = _longest(tree, distances, n, m)
         if fits(longest, scale, order):
             found = scale * cost ** (1 / order) if longest < math.inf else longest
             return min(found / naive, 1.0) if relative and found else found
@@ -100,16 +83,21 @@ def _solve(
 
 
 @compiled_if_large
-def list_pairs(left: Indices, right: Indices) -> tuple[Indices, Indices]:
-    """Every pair of points of each problem. A side has a (start, stop) row for each problem."""
+def list_pairs(left: Indices, right: Indices, flips: Flags) -> tuple[Indices, Indices]:
+    """Every pair of points of each problem, source by source.
+
+    A side has a (start, stop) row for each problem. The sources of a flipped one are on the right.
+    """
     total = 0
     for problem in range(len(left)):
         total += (left[problem, 1] - left[problem, 0]) * (right[problem, 1] - right[problem, 0])
     pairs, at = np.empty((2, total), np.int64), 0
     for problem in range(len(left)):
-        for i in range(left[problem, 0], left[problem, 1]):
-            for j in range(right[problem, 0], right[problem, 1]):
-                pairs[0, at], pairs[1, at], at = i, j, at + 1
+        side = np.int64(flips[problem])
+        sources, sinks = (right, left) if side else (left, right)
+        for i in range(sources[problem, 0], sources[problem, 1]):
+            for j in range(sinks[problem, 0], sinks[problem, 1]):
+                pairs[side, at], pairs[1 - side, at], at = i, j, at + 1
     return pairs[0], pairs[1]
 
 
@@ -120,7 +108,7 @@ def solve_many(
     right: Indices,
     left_weights: Floats,
     right_weights: Floats,
-    flips: np.ndarray,
+    flips: Flags,
     order: float,
     relative: bool,
     limits: Floats,
@@ -131,15 +119,39 @@ def solve_many(
     for problem in range(len(left)):
         supply = left_weights[left[problem, 0] : left[problem, 1]]
         demand = right_weights[right[problem, 0] : right[problem, 1]]
-        own, flip = distances[at : at + len(supply) * len(demand)], flips[problem]
+        own = distances[at : at + len(supply) * len(demand)]
         at, undefined = at + len(own), False
         for distance in own:
             undefined |= math.isnan(distance)
-        if flip:
+        if flips[problem]:
             supply, demand = demand, supply
         if not undefined:
-            found[problem] = _solve(own, supply, demand, flip, order, relative, limits[problem])
+            found[problem] = _solve(own, supply, demand, order, relative, limits[problem])
     return found
+
+
+def _star_over(costs: Floats, supply: Floats, demand: Floats) -> Tree:
+    """The first basis of `_start`, by NumPy."""
+    u, bands = costs.min(axis=1), _bands(costs.shape)
+    v = np.min([(costs[rows] - u[rows, None]).min(axis=0) for rows in bands], axis=0)
+    return star(supply, demand, u, v, 2 * float(costs.max()) or 1.0)
+
+
+def _bands(shape: tuple[int, ...]) -> list[slice]:
+    """Of a matrix's rows, so that a copy of one stays in the cache."""
+    return resources.spans(0, shape[0], 1 + 30_000 // shape[1])
+
+
+def _all_arcs(costs: Floats) -> Arcs:
+    sources, sinks = np.indices(costs.shape, np.uint32).reshape(2, -1)
+    return Arcs(sources, sinks + len(costs), costs.ravel())
+
+
+def solve_given(costs: Floats, supply: Floats, demand: Floats) -> Shipment:
+    costs = np.minimum(costs, HIGHEST_COST)
+    tree = _star_over(costs, supply, demand)
+    cost = optimize_patiently(tree, _all_arcs(costs))[1]
+    return Shipment(*flows(tree), *duals(tree, cost), cost)
 
 
 def solve_listing(costs: Floats) -> float:
@@ -148,29 +160,23 @@ def solve_listing(costs: Floats) -> float:
     It gets the most promising arcs, until no other is violated. The shuffles of `two_sample` are
     such problems, and the general solver takes twice as long over them.
     """
-    u, highest = costs.min(axis=1), float(costs.max())
-    bands = resources.spans(0, len(u), 1 + 30_000 // costs.shape[1])
-    v = np.min([(costs[rows] - u[rows, None]).min(axis=0) for rows in bands], axis=0)
-    spare_bits = (2 * len(u)).bit_length()
     is_small = costs.size <= _FEW_PAIRS
     with interpreted() if is_small else nullcontext():  # a short loop is not worth compiling
-        masses = equal_masses(len(u), len(v), spare_bits)
-        tree = star_of(masses, spare_bits, u, v, 2 * highest or 1.0)
+        tree = _star_over(costs, *map(np.ones, costs.shape))
     if is_small:
-        return optimize_patiently(tree, all_arcs(costs))[1]
-    potentials = np.append(u, -v)
-    arcs = _promising(costs, potentials, np.zeros_like(potentials), np.inf, _SEEDS)
+        return optimize_patiently(tree, _all_arcs(costs))[1]
+    arcs = _promising(costs, tree.step, tree.low, np.inf, _SEEDS)  # a star's steps are its duals
     while True:
         feasible, cost = optimize_patiently(tree, arcs)
         if feasible and cost == 0:
             return cost
-        slack = 2 * simplex.TOLERANCE * cost
+        slack = 2 * TOLERANCE * cost
         added = _promising(costs, tree.high, tree.low + tree.change, -slack, _ADDED)
         if not len(added.cost):
             if not feasible:
-                raise simplex.stuck()
+                raise stuck()
             return cost
-        arcs = joined_arcs(added, arcs)
+        arcs = added.followed_by(arcs)
 
 
 @inlined
@@ -218,17 +224,8 @@ def _promising(costs: Floats, high: Floats, low: Floats, ceiling: float, count: 
 
 
 def part_of(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
-    if len(rows) * len(columns) <= _FEW_PAIRS:
-        return matrix[np.ix_(rows, columns)]
-    return _gathered(matrix, rows, columns)
-
-
-@compiled
-def _gathered(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
-    """As matrix[np.ix_(rows, columns)], without the GIL."""
+    """As matrix[np.ix_(rows, columns)], but faster."""
     part = np.empty((len(rows), len(columns)))
-    for i in range(len(rows)):
-        own = matrix[rows[i]]
-        for j in range(len(columns)):
-            part[i, j] = own[np.uint64(columns[j])]
+    for band in _bands((len(rows), matrix.shape[1])):
+        matrix[rows[band]].take(columns, axis=1, out=part[band], mode="clip")  # with no buffer
     return part

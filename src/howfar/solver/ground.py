@@ -183,10 +183,6 @@ class Ground:
         reach = max(np.abs(centres[0] - centres[1]).max(), *(np.quantile(r, 0.9) for r in radii))
         return centres[0] if 1e-9 < spread < 1e9 and reach < 30 * spread else None
 
-    @cached_property
-    def _guess(self) -> Expr:
-        return self.cost - item("right", "dual", np.float64)
-
     def _rounded(self, x: Parts, y: Parts) -> tuple[Expr, Parts, Parts] | None:
         """For many columns: a close lower bound of the squared distance, and the rows it reads."""
         left, right = DenseSide.of(x), DenseSide.of(y)
@@ -203,12 +199,16 @@ class Ground:
         self, x: Parts, y: Parts, v: Floats, count: int, origin: Floats | None
     ) -> tuple[Indices, Floats]:
         """For each point of x, some j with a low cost - v[j], and about the lowest value."""
+        dual = item("right", "dual", np.float64)
         if self._has_cells(x, y):
-            scorer = self._scorer(self._guarded_guess, x, _with(y, dual=v))
+            guess = self._guarded(self.cost - dual, expr.limit(np.float64) + dual)
+            scorer = self._scorer(guess, x, _with(y, dual=v))
             if walker := self._by_cells(scorer, -v, constant(0, np.float64), math.inf, count):
                 return self._lowest(walker, math.inf, count)
         if origin is None:
-            return self._lowest(self._scorer(self._guess, x, _with(y, dual=v)), math.inf, count)
+            return self._lowest(
+                self._scorer(self.cost - dual, x, _with(y, dual=v)), math.inf, count
+            )
         if (rounded := self._rounded(x, y)) is not None:
             squares, x, y = rounded
             cost = squares if self.order == 2 else rough_sqrt(expr.maximum(squares, 0))
@@ -234,18 +234,12 @@ class Ground:
         columns, scores = cheapest.by_row()
         return columns[:, :count], scores[:, 0].copy()
 
-    @cached_property
-    def _guarded_guess(self) -> Expr:
-        if not self._is_length:
-            return self._guess
-        reach = expr.limit(np.float64) + item("right", "dual", np.float64)
+    def _guarded(self, formula: Expr, reach: Expr) -> Expr:
+        """If the cost is a square root, pairs beyond the reach do without the formula."""
+        if not (self._is_plain and (self.norm, self.order) == (2, 1)):
+            return formula
         squares = expr.total(_gap(np.float64) ** 2, "values")
-        return expr.guarded(squares <= reach * abs(reach), self._guess)
-
-    @property
-    def _is_length(self) -> bool:
-        """Whether the cost is a square root, which most pairs can do without."""
-        return self._is_plain and (self.norm, self.order) == (2, 1)
+        return expr.guarded(squares <= expr.multiply_add(reach, abs(reach), 1e-290), formula)
 
     @property
     def is_curved(self) -> bool:
@@ -275,18 +269,6 @@ class Ground:
         pays = trial.last_share < _MOST_SHARE
         return TreeScorer(scorer, tree, walk, in_order=True) if pays else None
 
-    @cached_property
-    def _unguarded_reduced(self) -> Expr:
-        return (self.cost * (1 + 2 * TOLERANCE) - _rise("high")) - _rise("low")
-
-    @cached_property
-    def _reduced(self) -> Expr:
-        if not self._is_length:
-            return self._unguarded_reduced
-        squares, reach = expr.total(_gap(np.float64) ** 2, "values"), _rise("edge")
-        possible = squares <= expr.multiply_add(reach, abs(reach), 1e-290)
-        return expr.guarded(possible, self._unguarded_reduced)
-
     def violated(
         self, x: Parts, y: Parts, high: Floats, low: Floats, slack: float, count: int
     ) -> Indices:
@@ -295,19 +277,19 @@ class Ground:
         pad = np.abs(low) + 1e-15 * np.abs(high)
         x = _with(x, high=high[:n], low=low[:n], edge=(high + pad)[:n])
         y = _with(y, high=high[n:], low=low[n:], edge=(high - pad)[n:])
-        walker = None
+        reduced, walker = (self.cost * (1 + 2 * TOLERANCE) - _rise("high")) - _rise("low"), None
+        guarded = self._guarded(reduced, _rise("edge"))
         if self._has_cells(x, y):
             # Measured from a middling one, the potentials keep their digits in one float.
             potentials = (high - np.median(high[:: 1 + n // 100])) + low
             x = _with(x, reach=potentials[:n] + 1e-15 * np.abs(potentials[:n]))
-            scorer, reach = self._scorer(self._reduced, x, y), item("left", "reach", np.float64)
+            scorer, reach = self._scorer(guarded, x, y), item("left", "reach", np.float64)
             walker = self._by_cells(scorer, potentials[n:], reach, limit, count)
-        scorer = self._scorer(self._reduced, x, y)
+        scorer = self._scorer(guarded, x, y)
         if (rounded := self._rounded(x, y)) is not None:
             reach = _rise("edge") if self.order == 2 else _rise("edge") * abs(_rise("edge"))
             is_beyond = rounded[0].astype(np.float64) > reach + 1e-30
-            formula = expr.guarded(~is_beyond, self._unguarded_reduced)
-            scorer = self._scorer(formula, x | rounded[1], y | rounded[2])
+            scorer = self._scorer(expr.guarded(~is_beyond, reduced), x | rounded[1], y | rounded[2])
         if self.exact is None:
             return self._lowest(walker or scorer, limit, count)[0]
 

@@ -7,12 +7,13 @@ limb for equal weights or counts, and about three for arbitrary floats.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from howfar.core.arrays import Floats
-from howfar.core.compiled import compiled, compiled_if_large, inlined
+from howfar.core.compiled import compiled, inlined
 
 Limbs = NDArray[np.int64]
 
@@ -88,20 +89,12 @@ def copy(masses: Limbs, row: int, other: int) -> None:
 
 
 @inlined
-def to_float(masses: Limbs, row: int, spare_bits: int) -> float:
-    """In units of the top limb, with the spare bits rounded away."""
-    value = float((masses[row, 0] + ((1 << spare_bits) >> 1)) >> spare_bits << spare_bits)
+def to_float(masses: Limbs, row: Any, spare_bits: int) -> Any:
+    """In units of the top limb, with the spare bits rounded away. In Python, `row` may be many."""
+    value = np.float64((masses[row, 0] + ((1 << spare_bits) >> 1)) >> spare_bits << spare_bits)
     for limb in range(1, masses.shape[1]):
         value = value * 2.0**-_LIMB + masses[row, limb]
     return value
-
-
-def to_floats(masses: Limbs, spare_bits: int) -> Floats:
-    """As `to_float`, for all rows."""
-    values = ((masses[:, 0] + ((1 << spare_bits) >> 1)) >> spare_bits << spare_bits).astype(float)
-    for limb in masses.T[1:]:
-        values = values * 2.0**-_LIMB + limb
-    return values
 
 
 @inlined
@@ -149,15 +142,6 @@ def all_ones(weights: Floats) -> bool:
     return ones == len(weights)
 
 
-@compiled_if_large
-def equal_masses(n: int, m: int, spare_bits: int) -> Limbs:
-    """As `exact_masses`, for equal weights. n m and the spare bits must fit one limb."""
-    masses = np.zeros((n + m + 2, 1), np.int64)
-    for row in range(n + m + 1):
-        masses[row, 0] = (m if row < n else n if row < n + m else n * m) << spare_bits
-    return masses
-
-
 @compiled
 def exact_masses(supply: Floats, demand: Floats, spare_bits: int) -> Limbs:
     """A row for each source, then each sink, then their common total, and a spare row.
@@ -166,7 +150,10 @@ def exact_masses(supply: Floats, demand: Floats, spare_bits: int) -> Limbs:
     """
     n, m = len(supply), len(demand)
     if all_ones(supply) and all_ones(demand) and n * m < 1 << (_LIMB - 1 - spare_bits):
-        return equal_masses(n, m, spare_bits)
+        masses = np.zeros((n + m + 2, 1), np.int64)
+        for row in range(n + m + 1):
+            masses[row, 0] = (m if row < n else n if row < n + m else n * m) << spare_bits
+        return masses
     sides = _as_integers(supply), _as_integers(demand)
     limbs = (sides[0][3] + sides[1][3] + spare_bits) // _LIMB + 1
     # A full top limb settles most comparisons.

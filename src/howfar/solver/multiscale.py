@@ -14,28 +14,16 @@ from typing import Any
 import numpy as np
 
 from howfar.core import resources
-from howfar.core.arrays import Floats, Indices
-from howfar.core.compiled import compiled
+from howfar.core.arrays import Floats, Indices, sorted_unique
 from howfar.engine.kernels.expr import Parts
 from howfar.engine.rules import runs_by_group
 from howfar.engine.scorers.trees import kd_order
 from howfar.engine.sides import rows_of
-from howfar.solver import simplex
+from howfar.solver.dense import solve_given
 from howfar.solver.ground import Ground, size
-from howfar.solver.plan import HIGHEST_COST, Problem, Shipment, at_fitting_scale
-from howfar.solver.tour import improve, optimize_patiently
-from howfar.solver.tree import (
-    Arcs,
-    Tree,
-    all_arcs,
-    duals,
-    flows,
-    joined_arcs,
-    raise_penalty,
-    rethread,
-    star,
-    unlinked,
-)
+from howfar.solver.plan import Problem, Shipment
+from howfar.solver.simplex import TOLERANCE, improve, optimize_patiently
+from howfar.solver.tree import Arcs, Tree, duals, flows, raise_penalty, rethread, star, unlinked
 
 _COARSEST_PAIRS = 60_000
 _FEWEST_SOURCES, _SMALLEST_REGION = 3000, 2500
@@ -63,31 +51,16 @@ def solve(ground: Ground, problem: Problem) -> Shipment:
     by_x, by_y = resources.run(partial(spatial_order, ground, squeeze=squeeze), [x, y])
     x, y = rows_of(x, by_x), rows_of(y, by_y)
     levels = _levels(ground, Problem(x, problem.supply[by_x], y, problem.demand[by_y]))
-
-    def solve_at(scale: float) -> tuple[Shipment, float]:
-        scaled = replace(ground, scale=scale)
-        origin, coarse = scaled.origin_for_float32(x, y), None
-        work = 2 * size(x) + sum(size(level.x) for level in levels)
-        with resources.progress("transport", work) as advance:
-            for level in levels[:0:-1]:
-                coarse = level, _solve_level(scaled.rough(), level, coarse, origin, None)
-                advance(size(level.x))
-            plan = _solve_level(scaled, levels[0], coarse, origin, advance)
-        longest = float(ground.distances(x, y, plan.sources, plan.sinks).max())
-        return replace(plan, scale=scale, cost=plan.cost if longest < np.inf else np.inf), longest
-
-    plan = at_fitting_scale(solve_at, ground.order)
+    origin, coarse = ground.origin_for_float32(x, y), None
+    work = 2 * size(x) + sum(size(level.x) for level in levels)
+    with resources.progress("transport", work) as advance:
+        for level in levels[:0:-1]:
+            coarse = level, _solve_level(ground.rough(), level, coarse, origin, None)
+            advance(size(level.x))
+        plan = _solve_level(ground, levels[0], coarse, origin, advance)
     u, v = np.empty_like(plan.u), np.empty_like(plan.v)
     u[by_x], v[by_y] = plan.u, plan.v
     return replace(plan, sources=by_x[plan.sources], sinks=by_y[plan.sinks], u=u, v=v)
-
-
-def solve_given(costs: Floats, supply: Floats, demand: Floats) -> Shipment:
-    costs = np.minimum(costs, HIGHEST_COST)
-    u = costs.min(axis=1)
-    tree = star(supply, demand, u, (costs - u[:, None]).min(axis=0), 2 * float(costs.max()) or 1.0)
-    cost = optimize_patiently(tree, all_arcs(costs))[1]
-    return Shipment(*flows(tree), *duals(tree, cost), cost)
 
 
 def _levels(ground: Ground, finest: Problem) -> list[Problem]:
@@ -133,7 +106,7 @@ def _solve_level(
         feasible, cost = optimize_patiently(tree, arcs)
         if feasible and (cost == 0 or not proving):
             break
-        low, slack = (tree.low + tree.change)[:-1], 2 * simplex.TOLERANCE * cost
+        low, slack = (tree.low + tree.change)[:-1], 2 * TOLERANCE * cost
         sinks = ground.violated(x, y, tree.high[:-1], low, slack, _ADDED)
         if feasible and sinks.max() < 0:
             break
@@ -190,44 +163,20 @@ def _tightest(arcs: Arcs, u: Floats, v: Floats) -> Arcs:
     """Each round measures all listed arcs. Pricing brings back any that is dropped too soon."""
     both = np.append(u, v)
     reduced = arcs.cost - both[arcs.source] - both[arcs.sink]
-    kept = np.flatnonzero(reduced <= np.quantile(reduced[:: 1 + len(reduced) // 2000], _KEPT))
-    return Arcs(arcs.source[kept], arcs.sink[kept], arcs.cost[kept])
+    most = np.quantile(reduced[:: 1 + len(reduced) // 2000], _KEPT)
+    return arcs.take(np.flatnonzero(reduced <= most))
 
 
 def _extended(arcs: Arcs, ground: Ground, level: Problem, sinks: Indices) -> Arcs:
-    added = _arcs(ground, level, (np.arange(len(sinks))[:, None], sinks))
-    return joined_arcs(added, arcs)
+    return _arcs(ground, level, (np.arange(len(sinks))[:, None], sinks)).followed_by(arcs)
 
 
-def _arcs(ground: Ground, level: Problem, *ends: tuple[Any, Any]) -> Arcs:
+def _arcs(ground: Ground, level: Problem, *ends: tuple[Indices, Indices]) -> Arcs:
     """Between sources and sinks that broadcast together: by source, with no repeats and no -1."""
-    pairs = [np.broadcast_arrays(*pair) for pair in ends]
-    listed = (np.concatenate(own, axis=None, dtype=np.int32) for own in zip(*pairs, strict=True))
-    n = size(level.x)
-    sources, sinks = _distinct(*listed, n, size(level.y))
-    costs = ground.costs(level.x, level.y, sources, sinks)
-    return Arcs(sources.astype(np.uint32), (sinks + n).astype(np.uint32), costs)
-
-
-@compiled
-def _distinct(sources: Any, sinks: Any, n: int, m: int) -> tuple[Any, Any]:
-    """The pairs, sorted by source, without repeats and without those that hold a -1."""
-    starts, pairs = np.zeros(n + 2, np.int64), np.empty((2, len(sinks)), np.int32)
-    for at in range(len(sinks)):
-        starts[sources[at] + 2] += sources[at] >= 0 and sinks[at] >= 0
-    for source in range(n):
-        starts[source + 2] += starts[source + 1]
-    for at in range(len(sinks)):
-        if sources[at] >= 0 and sinks[at] >= 0:
-            pairs[1, starts[sources[at] + 1]] = sinks[at]
-            starts[sources[at] + 1] += 1
-    last_source, count = np.zeros(m, np.int64), 0
-    for source in range(n):
-        for at in range(starts[source], starts[source + 1]):
-            pairs[0, count], pairs[1, count] = source, (sink := pairs[1, at])
-            count += last_source[sink] != source + 1
-            last_source[sink] = source + 1
-    return pairs[0, :count], pairs[1, :count]
+    keys = sorted_unique(*(sources.astype(np.int64) << 32 | sinks for sources, sinks in ends))
+    keys = keys[keys.searchsorted(0) :]  # a -1 at either end makes a key negative
+    sources, sinks = keys >> 32, keys & (2**32 - 1)
+    return Arcs.of(sources, sinks, ground.costs(level.x, level.y, sources, sinks), size(level.x))
 
 
 def along_the_flow(ground: Ground, x: Parts, y: Parts) -> tuple[Parts, Parts, float]:

@@ -1,6 +1,10 @@
-"""Transport in which some mass may stay behind, and matching, on any scorer's costs."""
+"""Transport in which some mass may stay behind, and matching, on any scorer's costs.
 
-import math
+A spare sink takes what the sources keep, and a spare source fills what the sinks go without. The
+simplex runs on a few listed arcs, and all the others are priced until none is violated. So the
+memory is linear.
+"""
+
 from collections.abc import Callable
 
 import numpy as np
@@ -13,9 +17,8 @@ from howfar.engine.pricing import Cheapest, shuffled_keys
 from howfar.engine.reducers import Listed, Skip
 from howfar.engine.rules import Rules
 from howfar.engine.scorers.base import Scorer
-from howfar.solver import simplex
 from howfar.solver.plan import Shipment
-from howfar.solver.tour import optimize_patiently
+from howfar.solver.simplex import TOLERANCE, optimize_patiently
 from howfar.solver.tree import Arcs, duals, flows, raise_penalty, star
 
 _NEAREST, _ADDED, _AT_RANDOM = 10, 6, 2
@@ -111,12 +114,6 @@ class Candidates:
         return self.add(*self._cheapest(self.rules.only(doubtful), ceilings, v, count)[:2])
 
 
-# Transport in which some mass may stay behind, on any scorer's costs, in linear memory.
-#
-# A spare sink takes what the sources keep, and a spare source fills what the sinks go without. The
-# simplex runs on a few listed arcs, and all the others are priced until none is violated.
-
-
 def solve(
     arcs: Candidates,
     supply: Floats,
@@ -132,23 +129,13 @@ def solve(
     (n, m), whole = arcs.shape, supply.sum()
     # The simplex takes no negative costs. A shift adds the same to every plan.
     shift = min(0.0, arcs.costs.min(initial=0), keeping or 0)
-    supply, demand = (
-        np.append(own, spare) if spare else own
-        for own, spare in zip((supply, demand), kept[::-1], strict=True)
-    )
+    supply = np.append(supply, kept[1]) if kept[1] else supply
+    demand = np.append(demand, kept[0]) if kept[0] else demand
     spare = _spare_arcs(n, m, kept, None if keeping is None else keeping - shift)
 
     def listed() -> Arcs:
-        rows, columns, costs = (
-            np.append(*two)
-            for two in zip((arcs.rows, arcs.columns, arcs.costs - shift), spare, strict=True)
-        )
-        order = np.argsort(rows, kind="stable")
-        return Arcs(
-            rows[order].astype(np.uint32),
-            (columns[order] + len(supply)).astype(np.uint32),
-            costs[order],
-        )
+        both = Arcs.of(arcs.rows, arcs.columns, arcs.costs - shift, len(supply)).followed_by(spare)
+        return both.take(np.argsort(both.source, kind="stable"))
 
     current = listed()
     u = np.zeros(len(supply))
@@ -167,49 +154,35 @@ def solve(
             if masses.sum() < _FEASIBLE and not feasible:
                 return None
             u, v = duals(tree, cost)
-            if cost == 0 or not arcs.add_violated(
-                u[:n] + shift, v[:m], 4 * simplex.TOLERANCE * cost
-            ):
+            if cost == 0 or not arcs.add_violated(u[:n] + shift, v[:m], 4 * TOLERANCE * cost):
                 break
             current = listed()
             advance(remaining / 4)
             remaining *= 3 / 4
     real, scale = (rows < n) & (columns < m), supply.sum() / whole
     masses = masses[real] * scale
-    return Shipment(
-        rows[real],
-        columns[real],
-        masses,
-        u[:n] + shift,
-        v[:m],
-        float(cost * scale + shift * masses.sum()),
-    )
+    cost = float(cost * scale + shift * masses.sum())
+    return Shipment(rows[real], columns[real], masses, u[:n] + shift, v[:m], cost)
 
 
-def _spare_arcs(n: int, m: int, kept: tuple[float, float], keeping: float | None) -> Listed:
-    rows, columns, costs = [], [], []
-    if kept[0]:
-        rows, columns, costs = [np.arange(n)], [np.full(n, m)], [np.full(n, keeping or 0.0)]
-    if kept[1]:
-        count = m if keeping is None else m + 1
-        rows = [*rows, np.full(count, n)]
-        columns = [*columns, np.arange(count)]
-        costs = [*costs, np.zeros(count)]
-    empty = np.empty(0, np.int64)
-    return (
-        np.concatenate([empty, *rows]),
-        np.concatenate([empty, *columns]),
-        np.concatenate([[], *costs]),
-    )
+def _spare_arcs(n: int, m: int, kept: tuple[float, float], keeping: float | None) -> Arcs:
+    """To the spare sink, which is number m, and from the spare source, which is number n."""
+    sources = np.arange(n if kept[0] else 0)
+    sinks = np.arange(m + (keeping is not None) if kept[1] else 0)
+    rows = np.append(sources, np.full(len(sinks), n))
+    columns = np.append(np.full(len(sources), m), sinks)
+    return Arcs.of(rows, columns, np.where(rows < n, keeping or 0.0, 0.0), n + bool(kept[1]))
 
 
 def move(
     scorer: Callable[[Rules], Scorer], supply: Floats, demand: Floats, mass: float
-) -> tuple[Shipment | None, Candidates]:
-    """The cheapest way to move a share of the mass. All weights are above 0."""
-    arcs = Candidates(
-        scorer, Rules.none((len(supply), len(demand))), 1 + len(demand) // len(supply)
-    )
+) -> Shipment | None:
+    """The cheapest way to move a share of the mass, or None if a cost is NaN or there is no way.
+
+    All weights are above 0.
+    """
+    n, m = len(supply), len(demand)
+    arcs = Candidates(scorer, Rules.none((n, m)), 1 + m // n)
     arcs.add_nearest()
     arcs.add_at_random()
     # Filling the sinks in order is one way to move it all.
@@ -217,15 +190,13 @@ def move(
     steps = np.concatenate([[0], *ends])
     rows, columns = (own.searchsorted(steps) for own in ends)
     for down, across in ((0, 0), (0, 1), (1, 0), (1, 1)):
-        arcs.add(
-            np.minimum(rows + down, len(supply) - 1), np.minimum(columns + across, len(demand) - 1)
-        )
+        arcs.add(np.minimum(rows + down, n - 1), np.minimum(columns + across, m - 1))
     kept = (1 - mass) * demand.sum(), (1 - mass) * supply.sum()
     plan = solve(arcs, supply, demand, kept)
     if plan is None:  # some pairs are forbidden, and only all the others can tell what is possible
-        arcs.add(*np.divmod(np.arange(math.prod(arcs.shape)), arcs.shape[1]))
+        arcs.add(*np.divmod(np.arange(n * m), m))
         plan = solve(arcs, supply, demand, kept)
-    return plan, arcs
+    return None if (arcs.undefined >= 0).any() else plan
 
 
 def assign(
@@ -259,19 +230,14 @@ def _most_placed(arcs: Candidates, asked: Indices, room: Indices) -> int:
             arcs.add(block.rows[rows], block.columns[columns])
     while True:
         resources.checkpoint()
-        tails = np.concatenate([arcs.rows, np.full(n, source), np.arange(n, n + m)])
-        heads = np.concatenate([arcs.columns + n, np.arange(n), np.full(m, sink)])
+        tails = np.concatenate([arcs.rows, np.full(n, source), np.arange(n, n + m)], dtype=np.int32)
+        heads = np.concatenate([arcs.columns + n, np.arange(n), np.full(m, sink)], dtype=np.int32)
         capacities = np.concatenate([asked[arcs.rows] + 1, asked, room], dtype=np.int32)
-        graph = csr_array(
-            (capacities, (tails.astype(np.int32), heads.astype(np.int32))),
-            shape=(sink + 1, sink + 1),
-        )
+        graph = csr_array((capacities, (tails, heads)), shape=(sink + 1, sink + 1))
         found = maximum_flow(graph, source, sink)
         if found.flow_value == min(asked.sum(), room.sum()):
             return int(found.flow_value)
-        reached = np.zeros(sink + 1, bool)
-        reached[breadth_first_order(graph - found.flow > 0, source, return_predecessors=False)] = (
-            True
-        )
+        reached, has_room = np.zeros(sink + 1, bool), graph - found.flow > 0
+        reached[breadth_first_order(has_room, source, return_predecessors=False)] = True
         if not arcs.add_between(reached[:n], ~reached[n : n + m]):
             return int(found.flow_value)

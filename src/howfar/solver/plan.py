@@ -1,8 +1,8 @@
 """A problem, its solution, and the scaling that keeps their costs within the range of floats."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from howfar.core.arrays import Floats, Indices
 from howfar.core.compiled import inlined
@@ -24,9 +24,6 @@ class Problem:
     y: Parts
     demand: Floats
 
-    def transposed(self) -> "Problem":
-        return Problem(self.y, self.demand, self.x, self.supply)
-
 
 @dataclass(frozen=True)
 class Shipment:
@@ -39,6 +36,8 @@ class Shipment:
     v: Floats
     cost: float
     scale: float = 1.0
+    distances: Any = None
+    """The ground distance of each flow, once the plan is final."""
 
     def transposed(self) -> "Shipment":
         return replace(self, sources=self.sinks, sinks=self.sources, u=self.v, v=self.u)
@@ -54,13 +53,3 @@ def powered(distance: float, scale: float, order: float) -> float:
 def fits(longest: float, scale: float, order: float) -> bool:
     """Whether a plan with this longest arc lost nothing to overflow or underflow."""
     return longest == 0 or longest == math.inf or 1e-200 < powered(longest, scale, order) < 1e200
-
-
-def at_fitting_scale(solve: Callable[[float], tuple[Shipment, float]], order: float) -> Shipment:
-    """Solve at scale 1, and again at the scale of the plan's longest arc if 1 was too far off."""
-    scale = 1.0
-    while True:
-        plan, longest = solve(scale)
-        if longest in (0, math.inf) or abs(order * (math.log10(longest) - math.log10(scale))) < 200:
-            return plan
-        scale = longest

@@ -17,7 +17,7 @@ from howfar.engine.kernels import expr
 from howfar.engine.kernels.expr import Expr, Parts, cell, item, maximum, sqrt, where
 from howfar.engine.scorers.bounded import Bound, in_batches
 from howfar.engine.sides import DenseSide
-from howfar.solver.collection import Clusterings, Sets, Transporter, flipped, solve_listed
+from howfar.solver.collection import Sets, Transporter, flipped, solve_listed
 from howfar.solver.ground import Ground
 
 _SLICES = 8
@@ -47,7 +47,7 @@ def _summarize(values: Floats, by_axis: Indices, weights: Floats, out: Floats) -
 
 
 def _summaries(sets: Sets, origin: Floats, chosen: slice | Indices) -> Parts:
-    numbers = np.arange(len(sets.sizes))[chosen]
+    numbers = np.arange(len(sets))[chosen]
     out = np.zeros((len(numbers), len(_PARTS), len(origin)))
     for own, span in zip(out, map(sets.span, numbers), strict=True):
         values = sets.points["values"][span] - origin
@@ -57,7 +57,7 @@ def _summaries(sets: Sets, origin: Floats, chosen: slice | Indices) -> Parts:
 
 def summarized(x: Sets, y: Sets) -> tuple[DenseSide, DenseSide]:
     origin = y.points["values"][:1].sum(axis=0)
-    left, right = (DenseSide(len(s.sizes), partial(_summaries, s, origin), 0) for s in (x, y))
+    left, right = (DenseSide(len(s), partial(_summaries, s, origin), 0) for s in (x, y))
     return left, right
 
 
@@ -80,12 +80,12 @@ def lower_bound(norm: int, relative: bool) -> Expr:
     return where(trusted, bound * (1 - 1e-9), 0)
 
 
-def _mean_size(sets: Sets, items: int) -> int:
-    return max(1, len(sets.weights) // max(1, items))
+def _mean_size(sets: Sets) -> int:
+    return max(1, len(sets.flat.weights) // max(1, len(sets)))
 
 
 def between_clusters(transporter: Transporter, left: Indices, right: Indices) -> Floats:
-    n, m = (_mean_size(sets, len(sets)) for sets in (transporter.x, transporter.y))
+    n, m = _mean_size(transporter.x), _mean_size(transporter.y)
     exact = partial(transporter.distances, relative=False)
     return in_batches(exact, left, right, _SOLVE_WORK * n * m)
 
@@ -106,26 +106,25 @@ class SetScores:
         bound = item("left", "values", np.float64) if self.bound is None else self.bound
         return Scoring(bound + self.offset, {}, self.ground.symmetric, costly=self._bind)
 
-    def _bind(self, x: Sets | Clusterings, y: Sets | Clusterings) -> Bound:
-        sources, sinks = (s.clusters if isinstance(s, Clusterings) else s for s in (x, y))
-        transporter = Transporter(self.ground, sources, sinks)
+    def _bind(self, x: Sets, y: Sets) -> Bound:
+        transporter = Transporter(self.ground, x.flat, y.flat)
 
         def distances(rows: Indices, columns: Indices, limits: Floats) -> Floats:
             if self.is_energy:
                 return transporter.energies(rows, columns)
-            if isinstance(x, Sets) or isinstance(y, Sets):
+            if x.clusters is None:
                 return transporter.distances(rows, columns, limits, self.relative)
-            sides, between = (x.outer, y.outer), partial(between_clusters, transporter)
-            flips = flipped(*sides, rows, columns) & self.ground.symmetric
-            return solve_listed(between, *sides, rows, columns, limits, flips, 1, True)
+            between = partial(between_clusters, transporter)
+            flips = flipped(x, y, rows, columns) & self.ground.symmetric
+            return solve_listed(between, x, y, rows, columns, limits, flips, 1, True)
 
         def exact(rows: Indices, columns: Indices, limits: Floats) -> Floats:
             found = distances(rows, columns, limits - self.offset * (1 + 1e-12))
             return self.offset + self.sign * found
 
-        n, m = _mean_size(sources, len(x)), _mean_size(sinks, len(y))
+        n, m = _mean_size(x), _mean_size(y)
         work = 20_000 + (200 * (n + m) if transporter.on_line else _SOLVE_WORK * n * m)
         if self.bound is None:  # every pair's bound is then 0
             left, right = (DenseSide.of({"values": np.zeros((len(side), 1))}) for side in (x, y))
             return Bound(left, right, exact, work)
-        return Bound(*summarized(sources.positive, sinks.positive), exact, work)
+        return Bound(*summarized(x.positive, y.positive), exact, work)

@@ -4,19 +4,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from howfar.core import resources
 from howfar.core.arrays import Floats
 from howfar.core.compiled import compiled_if_large, compiled_in_place, inlined
 from howfar.core.messages import HowfarError
 from howfar.solver import masses
-from howfar.solver.tree import Arcs, Node, Nodes, Tree, rebase, rebased, refresh_changes
+from howfar.solver.tour import Tour, climb_on_tour, rehang_on_tour, tour_of
+from howfar.solver.tree import Arcs, Node, Nodes, Tree, rebase, rebased, refresh_changes, rethread
 
 # A plan is accepted when no arc's reduced cost is below -TOLERANCE * (its cost + the plan's cost).
 # By duality, the plan's cost is then within twice that of the optimum, relative to it.
 TOLERANCE = 2e-12
-DRIFT = 1e-11  # of the potentials' changes: smaller violations wait for the next round
+_DRIFT = 1e-11  # of the potentials' changes: smaller violations wait for the next round
 
-LONGEST_SCAN = 96
+_LONGEST_SCAN = 96
 _UNLIMITED = 2**62
+_STEPS_BETWEEN_CHECKS = 30_000_000  # some 0.1 s
+_TOUR_NODES = 4000
+_TOUR_SHIFTS = 300  # a pivot on the tour takes as long as shifting this many potentials
 OPTIMAL, INFEASIBLE, VIOLATED, STUCK = range(4)
 
 
@@ -54,7 +59,7 @@ class Round(NamedTuple):
 
 
 @compiled_in_place
-def survey(tree: Tree, arcs: Arcs) -> tuple[int, float, float, float]:
+def _survey(tree: Tree, arcs: Arcs) -> tuple[int, float, float, float]:
     """Measure all arcs against precise potentials.
 
     Gives the state, the plan's cost, the scale of the violations, and the reduced cost below which
@@ -79,7 +84,7 @@ def survey(tree: Tree, arcs: Arcs) -> tuple[int, float, float, float]:
 
 
 @compiled_in_place
-def list_near(tree: Tree, arcs: Arcs, reach: float, near: Near) -> int:
+def _list_near(tree: Tree, arcs: Arcs, reach: float, near: Near) -> int:
     """`near` has room for all arcs. Returns how many it got."""
     kept = 0
     for arc in range(len(arcs.cost)):
@@ -102,45 +107,99 @@ def optimize(tree: Tree, arcs: Arcs) -> tuple[int, float]:
     near = Near(ends[0], ends[1], reals[0], reals[1])
     paths = np.empty((2, len(tree.parent)), np.uint32)
     while True:
-        state, cost, scale, reach = survey(tree, arcs)
+        state, cost, scale, reach = _survey(tree, arcs)
         if state != VIOLATED:
             return state, cost
-        count = list_near(tree, arcs, reach, near)
+        count = _list_near(tree, arcs, reach, near)
         fresh = Round(0, 0, scale, TOLERANCE * cost / 2, 0, 0)
-        if not Round(*pivot(tree, paths, near, count, fresh, np.int64(_UNLIMITED))).pivots:
+        if not Round(*pivot(tree, None, paths, near, count, fresh, np.int64(_UNLIMITED))).pivots:
             return STUCK, cost
+
+
+def optimize_patiently(tree: Tree, arcs: Arcs) -> tuple[bool, float]:
+    """As `optimize`. Gives whether the plan is feasible, and its cost."""
+    state, cost = improve(tree, arcs)
+    if state == STUCK:
+        raise stuck()
+    return state == OPTIMAL, cost
+
+
+def improve(tree: Tree, arcs: Arcs) -> tuple[int, float]:
+    """Pivot as long as that helps. Gives the state that it ends in, and the cost."""
+    nodes, shifts = len(tree.parent), 0.0
+    near = Near(*np.empty((2, len(arcs.cost)), np.uint32), *np.empty((2, len(arcs.cost))))
+    paths, may_tour = np.empty((2, nodes), np.uint32), nodes >= _TOUR_NODES
+    steps = min(_STEPS_BETWEEN_CHECKS, 100 * nodes) if may_tour else _STEPS_BETWEEN_CHECKS
+    while True:
+        state, cost, scale, reach = _survey(tree, arcs)
+        if state != VIOLATED:
+            return state, cost
+        count = _list_near(tree, arcs, reach, near)
+        now = Round(0, 0, scale, TOLERANCE * cost / 2, 0, 0)
+        while now.idle < count and not (may_tour and shifts > _TOUR_SHIFTS):
+            resources.checkpoint()
+            last, now = now, Round(*pivot(tree, None, paths, near, count, now, steps))
+            shifts = (now.moved - last.moved) / max(1, now.pivots - last.pivots)
+        if now.idle < count:
+            now = _on_tour(tree, paths, near, count, now)
+        if not now.pivots:
+            return STUCK, cost
+
+
+def _on_tour(tree: Tree, paths: Nodes, near: Near, count: int, now: Round) -> Round:
+    """It ends early after many pivots, so that the drift of the potentials stays small."""
+    tour, most = tour_of(tree), now.pivots + len(tree.parent)
+    while now.idle < count and now.pivots < most:
+        resources.checkpoint()
+        now = Round(*pivot(tree, tour, paths, near, count, now, _STEPS_BETWEEN_CHECKS))
+    rethread(tree)
+    tree.change[-1] = 0  # the root's, from which the others are worked out again
+    return now
 
 
 @compiled_in_place
 def pivot(
-    tree: Tree, paths: Nodes, near: Near, count: int, before: Round, budget: int
+    tree: Tree, tour: Tour | None, paths: Nodes, near: Near, count: int, before: Round, budget: int
 ) -> tuple[int, int, float, float, int, int]:
     """Enter the most violated of the next few arcs, until none is or `budget` steps are spent.
 
-    Gives the fields of the next `Round`.
+    Gives the fields of the next `Round`. Numba compiles it apart with and without a tour.
     """
     start, idle, scale, least, pivots, moved = before
-    nodes = len(tree.parent)
-    change = tree.change
-    block = min(max(16, int(count**0.5) // 5), LONGEST_SCAN)
+    change, block = tree.change, _LONGEST_SCAN
+    if tour is None:
+        block = min(max(16, int(count**0.5) // 5), block)
     while idle < count and budget > 0:
-        stop, best, entering = min(start + block, count), -max(least, DRIFT * scale), -1
+        stop, best, entering = min(start + block, count), -max(least, _DRIFT * scale), -1
         for arc in range(start, stop):
-            at = Node(arc)
-            value = near.reduced[at] - change[near.source[at]] + change[near.sink[at]]
+            source, sink = near.source[Node(arc)], near.sink[Node(arc)]
+            value = near.reduced[Node(arc)] - change[source] + change[sink]
+            if tour is not None:
+                value -= tour.offset[tour.block_of[source]] - tour.offset[tour.block_of[sink]]
             if value < best:
                 entering, best = arc, value
         idle, start = idle + stop - start, stop if stop < count else 0
         if entering < 0:
             continue
         source, sink, cost = near.source[entering], near.sink[entering], near.cost[entering]
-        from_source, from_sink = _climb(tree, paths, source, sink)
-        side, cut = push_flow(tree, paths, from_source, from_sink)
+        if tour is None:
+            lengths = _climb(tree, paths, source, sink)
+        else:
+            lengths = climb_on_tour(tree, tour, paths, source, sink)
+        side, cut = _push_flow(tree, paths, lengths[0], lengths[1])
         anchor, sign = (source, -1.0) if side else (sink, 1.0)
-        shifted = _rehang(tree, paths[side], cut, anchor, sign * cost, sign * best)
-        budget -= idle + from_source + from_sink + shifted
+        if tour is None:
+            shifted = _rehang(tree, paths[side], cut, anchor, sign * cost, sign * best)
+            budget -= idle + lengths[0] + lengths[1] + shifted
+        else:
+            shifted = rehang_on_tour(tree, tour, paths[side], cut, anchor, sign * cost, sign * best)
+            for node in paths[side, cut + 1 : lengths[side]]:
+                tour.size[node] -= shifted
+            for node in paths[1 - side, : lengths[1 - side]]:
+                tour.size[node] += shifted
+            budget -= idle + 4 * (lengths[0] + lengths[1] + tour.tokens.shape[1])
         idle, pivots, moved, scale = 0, pivots + 1, moved + shifted, max(scale, -best)
-        if pivots % nodes == 0:
+        if tour is None and pivots % len(change) == 0:
             scale = max(scale, refresh_changes(tree))
     return start, idle, scale, least, pivots, moved
 
@@ -162,7 +221,7 @@ def _climb(tree: Tree, paths: Nodes, source: int, sink: int) -> tuple[int, int]:
 
 
 @inlined
-def push_flow(tree: Tree, paths: Nodes, from_source: int, from_sink: int) -> tuple[int, int]:
+def _push_flow(tree: Tree, paths: Nodes, from_source: int, from_sink: int) -> tuple[int, int]:
     """Send all that can go round the cycle which a new arc closes; the scratch row gets the amount.
 
     Returns the path, and the place in it, of the arc that ran dry.

@@ -11,23 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.core import resources
 from howfar.core.arrays import Floats
-from howfar.core.compiled import compiled, compiled_in_place, inlined
-from howfar.solver import masses, simplex
-from howfar.solver.simplex import (
-    DRIFT,
-    LONGEST_SCAN,
-    OPTIMAL,
-    STUCK,
-    TOLERANCE,
-    VIOLATED,
-    Near,
-    Round,
-    push_flow,
-    stuck,
-)
-from howfar.solver.tree import Arcs, Node, Nodes, Tree, rethread
+from howfar.core.compiled import compiled, inlined
+from howfar.solver import masses
+from howfar.solver.tree import Node, Nodes, Tree
 
 
 class Tour(NamedTuple):
@@ -184,14 +171,12 @@ def _splice(
 
 
 @inlined
-def _climb(
-    tree: Tree, size: NDArray[np.int32], paths: Nodes, source: int, sink: int
-) -> tuple[int, int]:
-    """As in the plain simplex. The node with the smaller subtree is never the common ancestor."""
+def climb_on_tour(tree: Tree, tour: Tour, paths: Nodes, source: int, sink: int) -> tuple[int, int]:
+    """As the simplex's `_climb`. The node with the smaller subtree is never the common ancestor."""
     from_source = from_sink = 0
     while source != sink:
         paths[0, Node(from_source)], paths[1, Node(from_sink)] = source, sink
-        is_source = size[source] < size[sink]
+        is_source = tour.size[source] < tour.size[sink]
         source = tree.parent[source] if is_source else source
         sink = sink if is_source else tree.parent[sink]
         from_source, from_sink = from_source + is_source, from_sink + (not is_source)
@@ -199,100 +184,18 @@ def _climb(
 
 
 @inlined
-def _turn_over(tree: Tree, tour: Tour, stem: Nodes, anchor: int, step: float) -> None:
-    """Each node of the stem becomes the child of the one before it, and the first of `anchor`."""
-    above, size, opening = anchor, tour.size[stem[-1]], tour.opening[stem[-1]]
-    whole = size
-    for node in stem:
+def rehang_on_tour(
+    tree: Tree, tour: Tour, path: Nodes, cut: int, anchor: int, step: float, shift: float
+) -> int:
+    """As the simplex's `_rehang`. The tree's order and depths go out of date."""
+    moved, leaving = tour.size[path[cut]], tour.opening[path[cut]]
+    # Each node up to the cut becomes the child of the one before it, and the first of `anchor`.
+    above, size, opening = anchor, moved, leaving
+    for node in path[: cut + 1]:
         tree.parent[node], above = above, node
-        tour.size[node], size = size, np.int32(whole - tour.size[node])
+        tour.size[node], size = size, np.int32(moved - tour.size[node])
         tour.opening[node], opening = opening, np.uint32(tour.opening[node] ^ 1)
         tree.step[node], step = step, -tree.step[node]
         masses.swap(tree.flow, node, len(tree.parent))
-
-
-@compiled_in_place
-def pivot(
-    tree: Tree,
-    tour: Tour,
-    paths: Nodes,
-    near: Near,
-    count: int,
-    before: Round,
-    budget: int,
-) -> tuple[int, int, float, float, int, int]:
-    """As `simplex.pivot`. The tree's order and depths go out of date."""
-    start, idle, scale, least, pivots, moved = before
-    change, offset, block_of = tree.change, tour.offset, tour.block_of
-    while idle < count and budget > 0:
-        stop, best, entering = min(start + LONGEST_SCAN, count), -max(least, DRIFT * scale), -1
-        for arc in range(start, stop):
-            source, sink = near.source[Node(arc)], near.sink[Node(arc)]
-            rise = (change[source] - change[sink]) + (
-                offset[block_of[source]] - offset[block_of[sink]]
-            )
-            if near.reduced[Node(arc)] - rise < best:
-                entering, best = arc, near.reduced[Node(arc)] - rise
-        idle, start = idle + stop - start, stop if stop < count else 0
-        if entering < 0:
-            continue
-        source, sink, cost = near.source[entering], near.sink[entering], near.cost[entering]
-        lengths = _climb(tree, tour.size, paths, source, sink)
-        side, cut = push_flow(tree, paths, lengths[0], lengths[1])
-        stem, (anchor, sign) = paths[side, : cut + 1], (source, -1.0) if side else (sink, 1.0)
-        shifted, leaving = tour.size[stem[cut]], tour.opening[stem[cut]]
-        for node in paths[side, cut + 1 : lengths[side]]:
-            tour.size[node] -= shifted
-        for node in paths[1 - side, : lengths[1 - side]]:
-            tour.size[node] += shifted
-        _turn_over(tree, tour, stem, anchor, sign * cost)
-        _splice(tour, change, leaving, stem[0], anchor, sign * best, 2 * shifted < len(change))
-        budget -= idle + 4 * (lengths[0] + lengths[1] + tour.tokens.shape[1])
-        idle, pivots, moved, scale = 0, pivots + 1, moved + shifted, max(scale, -best)
-    return start, idle, scale, least, pivots, moved
-
-
-_STEPS_BETWEEN_CHECKS = 30_000_000  # some 0.1 s
-_TOUR_NODES = 4000
-_TOUR_SHIFTS = 300  # a pivot on the tour takes as long as shifting this many potentials
-
-
-def optimize_patiently(tree: Tree, arcs: Arcs) -> tuple[bool, float]:
-    """As `simplex.optimize`. Gives whether the plan is feasible, and its cost."""
-    state, cost = improve(tree, arcs)
-    if state == STUCK:
-        raise stuck()
-    return state == OPTIMAL, cost
-
-
-def improve(tree: Tree, arcs: Arcs) -> tuple[int, float]:
-    """Pivot as long as that helps. Gives the state that it ends in, and the cost."""
-    nodes, shifts = len(tree.parent), 0.0
-    near = Near(*np.empty((2, len(arcs.cost)), np.uint32), *np.empty((2, len(arcs.cost))))
-    paths, may_tour = np.empty((2, nodes), np.uint32), nodes >= _TOUR_NODES
-    steps = min(_STEPS_BETWEEN_CHECKS, 100 * nodes) if may_tour else _STEPS_BETWEEN_CHECKS
-    while True:
-        state, cost, scale, reach = simplex.survey(tree, arcs)
-        if state != VIOLATED:
-            return state, cost
-        count = simplex.list_near(tree, arcs, reach, near)
-        now = Round(0, 0, scale, TOLERANCE * cost / 2, 0, 0)
-        while now.idle < count and not (may_tour and shifts > _TOUR_SHIFTS):
-            resources.checkpoint()
-            last, now = now, Round(*simplex.pivot(tree, paths, near, count, now, steps))
-            shifts = (now.moved - last.moved) / max(1, now.pivots - last.pivots)
-        if now.idle < count:
-            now = _on_tour(tree, paths, near, count, now)
-        if not now.pivots:
-            return STUCK, cost
-
-
-def _on_tour(tree: Tree, paths: Nodes, near: Near, count: int, now: Round) -> Round:
-    """It ends early after many pivots, so that the drift of the potentials stays small."""
-    ring, most = tour_of(tree), now.pivots + len(tree.parent)
-    while now.idle < count and now.pivots < most:
-        resources.checkpoint()
-        now = Round(*pivot(tree, ring, paths, near, count, now, _STEPS_BETWEEN_CHECKS))
-    rethread(tree)
-    tree.change[-1] = 0  # the root's, from which the others are worked out again
-    return now
+    _splice(tour, tree.change, leaving, path[0], anchor, shift, 2 * moved < len(tree.parent))
+    return moved

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.core.arrays import Floats
-from howfar.core.compiled import compiled, compiled_if_large, inlined
-from howfar.solver.masses import Limbs, exact_masses, to_float, to_floats
+from howfar.core.arrays import Floats, Indices
+from howfar.core.compiled import compiled, compiled_if_large, inlined, interpreted
+from howfar.solver.masses import Limbs, exact_masses, to_float
 
 Node = np.uint64  # unsigned, which spares Numba its check for negative indices
 Nodes = NDArray[np.uint32]
@@ -46,6 +46,18 @@ class Arcs(NamedTuple):
     """As nodes: counted on from the sources."""
     cost: Floats
 
+    @classmethod
+    def of(cls, sources: Indices, sinks: Indices, costs: Floats, source_count: int) -> "Arcs":
+        """From sinks that are counted from 0."""
+        return cls(sources.astype(np.uint32), (sinks + source_count).astype(np.uint32), costs)
+
+    def take(self, chosen: Indices) -> "Arcs":
+        return Arcs(self.source[chosen], self.sink[chosen], self.cost[chosen])
+
+    def followed_by(self, others: "Arcs") -> "Arcs":
+        fields: Any = zip(self, others, strict=True)
+        return Arcs._make(map(np.concatenate, fields))
+
 
 @compiled_if_large
 def star(supply: Floats, demand: Floats, u: Floats, v: Floats, penalty: float) -> Tree:
@@ -55,22 +67,15 @@ def star(supply: Floats, demand: Floats, u: Floats, v: Floats, penalty: float) -
     extra supply in the spare bits, which the root absorbs. No flow is then ever zero, so every
     pivot makes progress and none can cycle; the crumbs round away at the end.
     """
-    spare_bits = 1
-    while 1 << spare_bits <= 2 * len(supply):
+    n, root, spare_bits = len(u), len(u) + len(v), 1
+    while 1 << spare_bits <= 2 * n:
         spare_bits += 1
-    return star_of(exact_masses(supply, demand, spare_bits), spare_bits, u, v, penalty)
-
-
-@compiled_if_large
-def star_of(flow: Limbs, spare_bits: int, u: Floats, v: Floats, penalty: float) -> Tree:
-    """As `star`, for masses that are exact integers already."""
-    n, root = len(u), len(u) + len(v)
-    tree = unlinked(n, spare_bits, flow)
+    tree = unlinked(n, spare_bits, exact_masses(supply, demand, spare_bits))
     for node in range(root):
         tree.parent[node], tree.depth[node] = root, 1
         tree.after[node], tree.before[node + 1] = node + 1, node
         tree.step[node] = u[node] if node < n else -v[node - n] - penalty
-        flow[node, 0] += node < n
+        tree.flow[node, 0] += node < n
     tree.parent[root] = tree.before[0] = root
     return tree
 
@@ -116,7 +121,7 @@ def refresh_changes(tree: Tree) -> float:
 
 
 @inlined
-def share(tree: Tree, node: int) -> float:
+def share(tree: Tree, node: Any) -> Any:
     """The part of all mass that flows on a node's arc."""
     whole = to_float(tree.flow, len(tree.parent) - 1, tree.spare_bits)
     return to_float(tree.flow, node, tree.spare_bits) / whole
@@ -138,12 +143,12 @@ def rebase(tree: Tree) -> tuple[float, bool]:
     return cost, feasible
 
 
-def flows(tree: Tree) -> tuple[NDArray[np.int64], NDArray[np.int64], Floats]:
+def flows(tree: Tree) -> tuple[Indices, Indices, Floats]:
     """The plan: source, sink (counted from 0) and mass of each arc in use."""
     root = len(tree.parent) - 1
     nodes, above = np.arange(root), tree.parent[:root].astype(np.int64)
-    masses = to_floats(tree.flow, tree.spare_bits)
-    shares = masses[:root] / masses[root]
+    with interpreted():  # NumPy takes all the nodes at once
+        shares = share(tree, slice(root))
     used = (above != root) & (shares > 0)
     sources, sinks = np.minimum(nodes, above), np.maximum(nodes, above) - tree.sources
     return sources[used], sinks[used], shares[used]
@@ -183,13 +188,3 @@ def duals(tree: Tree, cost: float) -> tuple[Floats, Floats]:
     middle = np.partition(tree.high[:-1], len(tree.high) // 2 - 1)[len(tree.high) // 2 - 1]
     potentials = ((tree.high - middle) + tree.low + tree.change) * (cost > 0)
     return potentials[: tree.sources], -potentials[tree.sources : -1]
-
-
-def all_arcs(costs: Floats) -> Arcs:
-    sources, sinks = np.indices(costs.shape, np.uint32).reshape(2, -1)
-    return Arcs(sources, sinks + len(costs), costs.ravel())
-
-
-def joined_arcs(first: Arcs, second: Arcs) -> Arcs:
-    fields: list[Any] = [np.append(first[field], second[field]) for field in range(3)]
-    return Arcs(*fields)

@@ -64,18 +64,11 @@ def over_matrix(cost: Any, weights: Any, mass: float) -> Transport:
         PointSet(np.arange(size), side_weights)
         for size, side_weights in zip(costs.shape, weights or (None, None), strict=True)
     ]
-    supply, demand = (
-        np.ones(len(points)) if points.given_weights is None else points.given_weights
-        for points in sets
-    )
+    supply, demand = (points.unscaled_weights for points in sets)
     rows, columns = np.flatnonzero(supply), np.flatnonzero(demand)
     scoring = Scoring(constant(0, np.float64), {}, outside=_Matrix(costs))
-    plan, _ = move(
-        partial(choose_scorer, scoring, ListSide(rows), ListSide(columns)),
-        supply[rows],
-        demand[columns],
-        mass,
-    )
+    scorer = partial(choose_scorer, scoring, ListSide(rows), ListSide(columns))
+    plan = move(scorer, supply[rows], demand[columns], mass)
     if plan is None:
         raise HowfarError("this mass cannot be moved without a pair whose cost is infinite")
     # A point of weight 0 ships nothing, and gets the highest dual that is feasible.
@@ -87,10 +80,10 @@ def over_matrix(cost: Any, weights: Any, mass: float) -> Transport:
     u[supply == 0] = (costs[supply == 0] - v).min(axis=1).clip(max=plan.u.max())
     sources, sinks = rows[plan.sources], columns[plan.sinks]
     moved = costs[sources, sinks]
-    plan = Shipment(sources, sinks, plan.masses, u, v, math.fsum(moved * plan.masses))
+    total = math.fsum(moved * plan.masses)
+    plan = Shipment(sources, sinks, plan.masses, u, v, total, distances=moved)
     weighted = costs if len(rows) * len(columns) == costs.size else costs[np.ix_(rows, columns)]
     naive = mass * float(sets[0].weights[rows] @ weighted @ sets[1].weights[columns])
     question = Question("the costs given", costs.shape, labels, alone=False)
-    return Transport(
-        question, plan, 1, moved, partial(float, naive), (sets[0].points, sets[1].points), False
-    )
+    positions = sets[0].points, sets[1].points
+    return Transport(question, plan, 1, partial(float, naive), positions, on_earth=False)
