@@ -271,6 +271,10 @@ def test_an_undefined_point():
         assert np.isnan(hf.pairwise(sets, measure=hf.measure("emd", ground="cosine"))[0, 1])
     with pytest.raises(hf.HowfarError, match="row 0 of b"):
         hf.transport(*sets.values(), ground="cosine")
+    clusterings = {name: hf.Clustering(points, range(len(points))) for name, points in sets.items()}
+    measure = hf.measure("cdistance", ground="cosine")
+    with pytest.warns(hf.HowfarWarning, match="row 'zero' of x"):
+        assert np.isnan(hf.pairwise(clusterings, measure=measure)[0, 1])
 
 
 @pytest.mark.parametrize(

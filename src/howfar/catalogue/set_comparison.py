@@ -58,28 +58,19 @@ def _convexity(rows: RowComparison) -> Convexity | None:
 
 
 def _as_sets(runs: Runs, points: Side) -> Sets:
+    if isinstance(runs.members, Runs):
+        clusters = _as_sets(runs.members, points)
+        return Sets({"values": clusters.fingerprints}, runs.weights, runs.starts, clusters)
     return points.cache.once(
         "sets", lambda: Sets(cast(DenseSide, points).whole, runs.weights, runs.starts)
     )
 
 
-def _as_side(runs: Runs, sets: Sets) -> Sets:
-    """The sets themselves, or the clusterings that hold them."""
-    if not isinstance(runs.members, Runs):
-        return sets
-    return Sets({"values": sets.fingerprints}, runs.weights, runs.starts, clusters=sets)
-
-
-def _owners(runs: Runs, members: Indices) -> Indices:
-    """The items in which any of these members has weight."""
+def _owners(runs: Runs, points: Indices) -> Indices:
+    """The items in which any of these points has weight, itself or through its cluster."""
+    members = _owners(runs.members, points) if isinstance(runs.members, Runs) else points
     weighty = members[runs.weights[members] > 0]
     return np.unique(np.searchsorted(runs.starts, weighty, "right") - 1)
-
-
-def _undefined(side: Runs, sets: Runs, points: Indices) -> Indices:
-    """The items of a side that hold these undefined points, themselves or in a cluster."""
-    owners = _owners(sets, points)
-    return owners if side is sets else _owners(side, owners)
 
 
 class SetComparison(Comparison):
@@ -88,12 +79,13 @@ class SetComparison(Comparison):
     measure: "SetMeasure"
     x: Runs
     y: Runs
+    left: Sets
+    right: Sets
 
     def __init__(
         self, measure: "SetMeasure", x: Runs, y: Runs, fitted: Fitted | None, is_pair: bool
     ) -> None:
         self.measure, self.x, self.y, ground = measure, x, y, measure.ground
-        self.sets = [cast(Runs, side.members) if measure.nested else side for side in (x, y)]
         left, right = x.points, y.points
         # Neither of two sets is the side searched, so the ground learns from both. No norm learns.
         learns = is_pair and "reference" in ground.accepted_options() and not ground.is_norm
@@ -109,10 +101,9 @@ class SetComparison(Comparison):
             measure.order,
             convexity=_convexity(rows),
         )
-        sources, sinks = _as_sets(self.sets[0], rows.left), _as_sets(self.sets[1], rows.right)
-        self.transporter = Transporter(self.ground, sources, sinks)
-        self.left = _as_side(x, sources)
-        self.right = self.left if x is y else _as_side(y, sinks)
+        self.left = _as_sets(x, rows.left)
+        self.right = self.left if x is y else _as_sets(y, rows.right)
+        self.transporter = Transporter(self.ground, self.left.flat, self.right.flat)
 
     def scoring(self, goal: Goal) -> Scoring:
         offset, sign = {Goal.SIMILARITY: (1, -1), Goal.MOST_ALIKE: (-1, 1)}.get(goal, (0, 1))
@@ -134,7 +125,7 @@ class SetComparison(Comparison):
         return 1 - distances
 
     def undefined_items(self) -> tuple[Indices, Indices]:
-        left, right = map(_undefined, (self.x, self.y), self.sets, self.rows.undefined_items())
+        left, right = map(_owners, (self.x, self.y), self.rows.undefined_items())
         return left, right
 
     def why_undefined(self) -> str:

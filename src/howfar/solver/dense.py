@@ -132,14 +132,10 @@ def solve_many(
 
 def _star_over(costs: Floats, supply: Floats, demand: Floats) -> Tree:
     """The first basis of `_start`, by NumPy."""
-    u, bands = costs.min(axis=1), _bands(costs.shape)
+    u = costs.min(axis=1)
+    bands = resources.spans(0, len(u), 1 + 30_000 // costs.shape[1])
     v = np.min([(costs[rows] - u[rows, None]).min(axis=0) for rows in bands], axis=0)
     return star(supply, demand, u, v, 2 * float(costs.max()) or 1.0)
-
-
-def _bands(shape: tuple[int, ...]) -> list[slice]:
-    """Of a matrix's rows, so that a copy of one stays in the cache."""
-    return resources.spans(0, shape[0], 1 + 30_000 // shape[1])
 
 
 def _all_arcs(costs: Floats) -> Arcs:
@@ -224,8 +220,17 @@ def _promising(costs: Floats, high: Floats, low: Floats, ceiling: float, count: 
 
 
 def part_of(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
-    """As matrix[np.ix_(rows, columns)], but faster."""
+    if len(rows) * len(columns) <= _FEW_PAIRS:
+        return matrix[np.ix_(rows, columns)]
+    return _gathered(matrix, rows, columns)
+
+
+@compiled
+def _gathered(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
+    """As matrix[np.ix_(rows, columns)], without the GIL."""
     part = np.empty((len(rows), len(columns)))
-    for band in _bands((len(rows), matrix.shape[1])):
-        matrix[rows[band]].take(columns, axis=1, out=part[band], mode="clip")  # with no buffer
+    for i in range(len(rows)):
+        own = matrix[rows[i]]
+        for j in range(len(columns)):
+            part[i, j] = own[np.uint64(columns[j])]
     return part

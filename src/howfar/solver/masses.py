@@ -35,19 +35,11 @@ def add(masses: Limbs, row: int, other: int, sign: int) -> None:
 @inlined
 def alternate(masses: Limbs, rows: NDArray[np.uint32], other: int) -> None:
     """Take masses[other] from the first row, add it to the second, and so on."""
-    if masses.shape[1] == 1:  # the two usual lengths keep the amount in registers
+    if masses.shape[1] == 1:  # the usual length keeps the amount in a register
         amount = masses[other, 0]
         for row in rows:
             amount = -amount
             masses[row, 0] += amount
-    elif masses.shape[1] == 3:
-        low, middle, high = masses[other, 0], masses[other, 1], masses[other, 2]
-        for row in rows:
-            low, middle, high = -low, -middle, -high
-            first = masses[row, 0] + low
-            second = masses[row, 1] + middle + (first >> _LIMB)
-            masses[row, 0], masses[row, 1] = first & _LIMB_MASK, second & _LIMB_MASK
-            masses[row, 2] += high + (second >> _LIMB)
     else:
         for place in range(len(rows)):
             add(masses, rows[place], other, 1 if place & 1 else -1)

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from howfar.core import resources
-from howfar.core.arrays import Floats, Indices, sorted_unique
+from howfar.core.arrays import Floats, Indices
+from howfar.core.compiled import compiled
 from howfar.engine.kernels.expr import Parts
 from howfar.engine.rules import runs_by_group
 from howfar.engine.scorers.trees import kd_order
@@ -171,12 +172,33 @@ def _extended(arcs: Arcs, ground: Ground, level: Problem, sinks: Indices) -> Arc
     return _arcs(ground, level, (np.arange(len(sinks))[:, None], sinks)).followed_by(arcs)
 
 
-def _arcs(ground: Ground, level: Problem, *ends: tuple[Indices, Indices]) -> Arcs:
+def _arcs(ground: Ground, level: Problem, *ends: tuple[Any, Any]) -> Arcs:
     """Between sources and sinks that broadcast together: by source, with no repeats and no -1."""
-    keys = sorted_unique(*(sources.astype(np.int64) << 32 | sinks for sources, sinks in ends))
-    keys = keys[keys.searchsorted(0) :]  # a -1 at either end makes a key negative
-    sources, sinks = keys >> 32, keys & (2**32 - 1)
+    pairs = [np.broadcast_arrays(*pair) for pair in ends]
+    listed = (np.concatenate(own, axis=None, dtype=np.int32) for own in zip(*pairs, strict=True))
+    sources, sinks = _distinct(*listed, size(level.x), size(level.y))
     return Arcs.of(sources, sinks, ground.costs(level.x, level.y, sources, sinks), size(level.x))
+
+
+@compiled
+def _distinct(sources: Any, sinks: Any, n: int, m: int) -> tuple[Any, Any]:
+    """The pairs, sorted by source, without repeats and without those that hold a -1."""
+    starts, pairs = np.zeros(n + 2, np.int64), np.empty((2, len(sinks)), np.int32)
+    for at in range(len(sinks)):
+        starts[sources[at] + 2] += sources[at] >= 0 and sinks[at] >= 0
+    for source in range(n):
+        starts[source + 2] += starts[source + 1]
+    for at in range(len(sinks)):
+        if sources[at] >= 0 and sinks[at] >= 0:
+            pairs[1, starts[sources[at] + 1]] = sinks[at]
+            starts[sources[at] + 1] += 1
+    last_source, count = np.zeros(m, np.int64), 0
+    for source in range(n):
+        for at in range(starts[source], starts[source + 1]):
+            pairs[0, count], pairs[1, count] = source, (sink := pairs[1, at])
+            count += last_source[sink] != source + 1
+            last_source[sink] = source + 1
+    return pairs[0, :count], pairs[1, :count]
 
 
 def along_the_flow(ground: Ground, x: Parts, y: Parts) -> tuple[Parts, Parts, float]:

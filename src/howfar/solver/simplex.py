@@ -9,7 +9,7 @@ from howfar.core.arrays import Floats
 from howfar.core.compiled import compiled_if_large, compiled_in_place, inlined
 from howfar.core.messages import HowfarError
 from howfar.solver import masses
-from howfar.solver.tour import Tour, climb_on_tour, rehang_on_tour, tour_of
+from howfar.solver.tour import Tour, rehang_on_tour, tour_of
 from howfar.solver.tree import Arcs, Node, Nodes, Tree, rebase, rebased, refresh_changes, rethread
 
 # A plan is accepted when no arc's reduced cost is below -TOLERANCE * (its cost + the plan's cost).
@@ -182,10 +182,7 @@ def pivot(
         if entering < 0:
             continue
         source, sink, cost = near.source[entering], near.sink[entering], near.cost[entering]
-        if tour is None:
-            lengths = _climb(tree, paths, source, sink)
-        else:
-            lengths = climb_on_tour(tree, tour, paths, source, sink)
+        lengths = _climb(tree, tour, paths, source, sink)
         side, cut = _push_flow(tree, paths, lengths[0], lengths[1])
         anchor, sign = (source, -1.0) if side else (sink, 1.0)
         if tour is None:
@@ -205,18 +202,21 @@ def pivot(
 
 
 @inlined
-def _climb(tree: Tree, paths: Nodes, source: int, sink: int) -> tuple[int, int]:
-    """List the nodes from the source, and from the sink, up to their common ancestor."""
-    parent, lead = tree.parent, int(tree.depth[source] - tree.depth[sink])
-    from_source, from_sink = max(lead, 0), max(-lead, 0)
-    for place in range(from_source):
-        paths[0, place], source = source, parent[source]
-    for place in range(from_sink):
-        paths[1, place], sink = sink, parent[sink]
+def _climb(tree: Tree, tour: Tour | None, paths: Nodes, source: int, sink: int) -> tuple[int, int]:
+    """List the nodes from the source, and from the sink, up to their common ancestor.
+
+    The one that lies deeper, or has the smaller subtree, is never that ancestor.
+    """
+    from_source = from_sink = 0
     while source != sink:
         paths[0, Node(from_source)], paths[1, Node(from_sink)] = source, sink
-        source, sink = parent[source], parent[sink]
-        from_source, from_sink = from_source + 1, from_sink + 1
+        if tour is None:
+            is_source = tree.depth[source] > tree.depth[sink]
+        else:
+            is_source = tour.size[source] < tour.size[sink]
+        source = tree.parent[source] if is_source else source
+        sink = sink if is_source else tree.parent[sink]
+        from_source, from_sink = from_source + is_source, from_sink + (not is_source)
     return from_source, from_sink
 
 

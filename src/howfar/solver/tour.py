@@ -27,7 +27,7 @@ class Tour(NamedTuple):
     preceding: Nodes
     offset: Floats
     spare: Nodes
-    """A stack of the blocks not in use. Its first place holds its height."""
+    """A stack of the blocks not in use, which are empty. Its first place holds its height."""
     block_of: Nodes
     opening: Nodes
     size: NDArray[np.int32]
@@ -74,12 +74,15 @@ def _link(tour: Tour, first: int, second: int) -> None:
 
 
 @inlined
-def _move(tour: Tour, block: int, start: int, stop: int, goal: int, place: int) -> None:
-    source, target = tour.tokens[block, start:stop], tour.tokens[goal, place:]
-    for at in range(stop - start):
+def _move(tour: Tour, block: int, start: int, goal: int) -> None:
+    """Move a block's tokens, from `start` on, to the end of the block `goal`."""
+    source = tour.tokens[block, start : tour.length[block]]
+    target = tour.tokens[goal, tour.length[goal] :]
+    for at in range(len(source)):
         target[Node(at)] = source[Node(at)]
-    for at in range(stop - start):
-        tour.block_of[target[Node(at)]] = goal
+    for token in source:
+        tour.block_of[token] = goal
+    tour.length[block], tour.length[goal] = start, tour.length[goal] + len(source)
 
 
 @inlined
@@ -95,44 +98,26 @@ def _split(tour: Tour, token: int, after: int) -> None:
     new = tour.spare[tour.spare[0]]
     tour.spare[0] -= 1
     tour.offset[new] = tour.offset[old]
-    if 2 * cut >= length:
-        _move(tour, old, cut, np.int64(length), new, np.int64(0))
-        tour.length[old], tour.length[new] = cut, length - cut
-        _link(tour, new, tour.following[old])
-        _link(tour, old, new)
-    else:  # the smaller part gets the new number
-        _move(tour, old, np.int64(0), cut, new, np.int64(0))
-        rest = row[cut:]
-        for at in range(length - cut):
-            row[Node(at)] = rest[Node(at)]
-        tour.length[old], tour.length[new] = length - cut, cut
-        _link(tour, tour.preceding[old], new)
-        _link(tour, new, old)
+    _move(tour, old, cut, new)
+    _link(tour, new, tour.following[old])
+    _link(tour, old, new)
 
 
 @inlined
 def _merge_with_next(tour: Tour, change: Floats, first: int) -> bool:
-    """If both blocks fit in one, the smaller joins the larger."""
+    """If both blocks fit in one, the next joins this one."""
     second = tour.following[first]
-    lengths = np.int64(tour.length[first]), np.int64(tour.length[second])
-    if second == first or lengths[0] + lengths[1] > tour.tokens.shape[1]:
+    if second == first or tour.length[first] + tour.length[second] > tour.tokens.shape[1]:
         return False
-    kept, gone, count, place = first, second, lengths[1], lengths[0]
-    if lengths[0] < lengths[1]:
-        kept, gone, count, place = second, first, lengths[0], np.int64(0)
-        row = tour.tokens[second]
-        for at in range(lengths[1] - 1, -1, -1):
-            row[Node(at + count)] = row[Node(at)]
-    _move(tour, gone, np.int64(0), count, kept, place)
-    rise = tour.offset[gone] - tour.offset[kept]
+    rise = tour.offset[second] - tour.offset[first]
     if rise:
-        for token in tour.tokens[gone, :count]:
+        for token in tour.tokens[second, : tour.length[second]]:
             if token < len(change):
                 change[token] += rise
-    tour.length[kept] = lengths[0] + lengths[1]
-    _link(tour, tour.preceding[gone], tour.following[gone])
+    _move(tour, second, np.int64(0), first)
+    _link(tour, first, tour.following[second])
     tour.spare[0] += 1
-    tour.spare[tour.spare[0]] = gone
+    tour.spare[tour.spare[0]] = second
     return True
 
 
@@ -168,19 +153,6 @@ def _splice(
             pass
         while _merge_with_next(tour, change, tour.block_of[seam]):
             pass
-
-
-@inlined
-def climb_on_tour(tree: Tree, tour: Tour, paths: Nodes, source: int, sink: int) -> tuple[int, int]:
-    """As the simplex's `_climb`. The node with the smaller subtree is never the common ancestor."""
-    from_source = from_sink = 0
-    while source != sink:
-        paths[0, Node(from_source)], paths[1, Node(from_sink)] = source, sink
-        is_source = tour.size[source] < tour.size[sink]
-        source = tree.parent[source] if is_source else source
-        sink = sink if is_source else tree.parent[sink]
-        from_source, from_sink = from_source + is_source, from_sink + (not is_source)
-    return from_source, from_sink
 
 
 @inlined
