@@ -44,7 +44,7 @@ class Values:
         """There are that many distinct `records`, and `tables` has each row's table."""
         self.holders = np.bincount(field.codes[field.codes >= 0], minlength=len(field.values))
         """How many rows have each."""
-        self.texts = field.values.to_numpy()
+        self.texts = np.append(field.values.to_numpy(), "")  # the last is for an unknown value
         self._is_short = (field.values.str.len_chars() <= _LONGEST_TYPED).to_numpy()
         self.is_category = len(field.values) ** 2 <= records
         # For each value, a bit for each table in which it recurs, and so is no slip.
@@ -137,7 +137,7 @@ class DistinctRecords:
     def overall(self, first: Indices, second: Indices) -> list[Floats]:
         """How alike the trigrams, the words and the numbers are, whatever field they stand in."""
         wholes = self.trigrams, self.words, self.words_with_digits
-        return resources.run(lambda whole: Cosines(whole)(first, second), wholes)
+        return [cosines(first, second) for cosines in resources.run(Cosines, wholes)]
 
     def at_random(self, count: int) -> tuple[Indices, Indices]:
         """Pairs that could have been candidates. Nearly all are of unrelated records."""

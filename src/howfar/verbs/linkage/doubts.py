@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 from rapidfuzz.distance import OSA
+from rapidfuzz.process import cpdist
 
 from howfar.core.arrays import Flags, Floats, Indices
 from howfar.prepare.fields import Field
@@ -121,22 +122,22 @@ def _are_slips(evidence: PairEvidence, at: int, pairs: Indices) -> Flags:
 def _plainly_disagree(evidence: PairEvidence, at: int, pairs: Indices) -> Flags:
     """Whether each of the two values has a word of which the other record has no form."""
     records, disagree = evidence.records, np.zeros(len(pairs), bool)
-    differing = np.flatnonzero(evidence.is_known[at, pairs] & (evidence.likeness[at, pairs] < 1))
-    words = records.fields[at].values.str.split(" ")
-    if not len(differing) or words.list.len().to_numpy().mean() > _LONGEST_NAME:
+    words = records.fields[at].values.str.count_matches(" ", literal=True) + 1
+    if words.sum() > _LONGEST_NAME * len(words):
         return disagree
-    texts = [[*values.texts, ""] for values in records.values]
+    codes = records.codes[:, np.array([evidence.first[pairs], evidence.second[pairs]])]
+    cells = [values.texts[own] for values, own in zip(records.values, codes, strict=True)]
 
-    def has_own_word(record: int, other: int) -> bool:
-        value, other_value = (texts[at][records.codes[at, end]].split() for end in (record, other))
-        if not (lacking := {word for word in value if not _has_form(word, other_value)}):
-            return False
+    def has_own_word(pair: int, side: int) -> bool:
+        others = cells[at][1 - side, pair].split()
+        lacking = {word for word in cells[at][side, pair].split() if not _has_form(word, others)}
         # A first name and a surname may have changed places.
-        cells = (column[code] for column, code in zip(texts, records.codes[:, other], strict=True))
-        return not lacking.issubset(" ".join(cells).split())
+        return not lacking.issubset(" ".join([column[1 - side, pair] for column in cells]).split())
 
-    ends = zip(evidence.first[pairs[differing]], evidence.second[pairs[differing]], strict=True)
-    disagree[differing] = [has_own_word(a, b) and has_own_word(b, a) for a, b in ends]
+    # Most values that differ do so by one slip, which leaves a form of each word.
+    edits = cpdist(*cells[at], scorer=OSA.distance, score_cutoff=1)
+    for pair in np.flatnonzero(evidence.is_known[at, pairs] & (edits > 1)).tolist():
+        disagree[pair] = has_own_word(pair, 0) and has_own_word(pair, 1)
     return disagree
 
 

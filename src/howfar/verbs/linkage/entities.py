@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, logit
 
 from howfar.core.arrays import Flags, Floats, Indices, sorted_unique
@@ -152,15 +153,17 @@ def _ceiling(evidence: PairEvidence) -> Floats:
 
 def _chances(evidence: PairEvidence, log_odds: Floats, drawn: Flags) -> tuple[Floats, float]:
     """Each pair's chance, and the share of things with duplicates. A record joins one at most."""
-    count = len(evidence.records)
-    groups = merged(count, evidence.first, evidence.second, log_odds, drawn).groups
-    choosers = np.append(evidence.first, evidence.second)
-    offered = groups[np.append(evidence.second, evidence.first)]
-    options, option_of_pair = np.unique(choosers * count + offered, return_inverse=True)
+    count, first, second = len(evidence.records), evidence.first, evidence.second
+    groups = merged(count, first, second, log_odds, drawn).groups
+    telling = np.flatnonzero((log_odds > -_MOST_SAID) | drawn)  # the others add nothing to a mean
+    ends = np.array([first[telling], second[telling]])
+    options, option_of_pair = np.unique(
+        (ends * count + groups[ends[::-1]]).ravel(), return_inverse=True
+    )
     chooser, group = np.divmod(options, count)
     sizes = np.bincount(groups)
     others = sizes[group] - (groups[chooser] == group)
-    above = _above_lowest(log_odds)
+    above, drawn = _above_lowest(log_odds[telling]), drawn[telling]
     total, of_drawn, draws = (
         np.bincount(option_of_pair, np.tile(part, 2)) for part in (above, above * drawn, drawn)
     )
@@ -170,4 +173,5 @@ def _chances(evidence: PairEvidence, log_odds: Floats, drawn: Flags) -> tuple[Fl
     chosen = odds / (1 + np.bincount(chooser, odds)[chooser])
     # Counted by records, one large group would raise the odds between all strangers.
     with_duplicates = (chosen / sizes[groups[chooser]]).sum() / len(sizes)
-    return chosen[option_of_pair].reshape(2, -1).mean(axis=0), float(with_duplicates)
+    joins = sparse.csr_array((chosen, (chooser, group)), shape=(count, count))
+    return (joins[first, groups[second]] + joins[second, groups[first]]) / 2, float(with_duplicates)

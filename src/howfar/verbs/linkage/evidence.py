@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit
 
 from howfar.core import resources
 from howfar.core.arrays import Flags, Floats, Indices, sorted_unique
@@ -28,7 +27,7 @@ _SPARE = 2  # records that are taken to have no partner, however many have: 0.06
 _ROUNDS, _SETTLED = 40, 5e-4  # learning ends at either: 0.08 on software, against five rounds
 _MOSTLY_RELATIVES = 0.5  # pairs left with less of their chance: up to all links among spouses
 _MOST_HALVINGS = 20  # for speed: a millionth of a step changes nothing
-_RANDOM_PAIRS, _PAIRS_AT_ONCE = 20_000, 20_000  # for speed and memory
+_RANDOM_PAIRS, _PAIRS_AT_ONCE = 20_000, 4000  # for speed and memory
 
 
 def as_odds(log_odds: Floats) -> Floats:
@@ -110,36 +109,38 @@ class Regression:
         # Otherwise, where spouses outnumber true copies, a spouse comes to beat an equal row.
         lowest = -np.inf if evidence.records.is_one_table else 0
         self._lowest = np.repeat([-np.inf, lowest], [len(others), len(agreement)])
-        self._coefficients = np.zeros(len(self._features))
         self._prior = prior
+        self._move_to(np.zeros(len(self._features)))
 
-    @property
-    def log_odds(self) -> Floats:
-        return self._prior + self._coefficients.astype(np.float32) @ self._features
+    def _move_to(self, coefficients: Floats) -> None:
+        self._coefficients = coefficients
+        self.log_odds = self._prior + coefficients.astype(np.float32) @ self._features
+        # This is log(1 + odds), which np.logaddexp takes several times as long for.
+        losses = self.log_odds.clip(0) + np.log1p(np.exp(-abs(self.log_odds)))
+        self.fitted = np.exp(self.log_odds - losses)
+        """The chances that the log odds stand for."""
+        self._misfit_to_no_links = losses.sum() + _PENALTY / 2 * coefficients @ coefficients
 
     def step_toward(self, chances: Floats) -> None:
         """Take one step of Newton's method, or as much of it as improves the fit."""
-        fitted = expit(self.log_odds)
         slope = -_PENALTY * self._coefficients
         curvature = _PENALTY * np.eye(len(slope))
         for span in resources.spans(0, len(chances), _PAIRS_AT_ONCE):
-            features = self._features[:, span].astype(np.float64)
-            slope += features @ (chances[span] - fitted[span])
-            features *= np.sqrt(fitted[span] * (1 - fitted[span]))
+            features, fitted = self._features[:, span].astype(np.float64), self.fitted[span]
+            slope += features @ (chances[span] - fitted)
+            features *= np.sqrt(fitted * (1 - fitted))
             curvature += features @ features.T
         start, misfit = self._coefficients, self._misfit(chances)
         free, step = (start > self._lowest) | (slope > 0), np.zeros(len(slope))
         step[free] = np.linalg.solve(curvature[free][:, free], slope[free])
         # Where pairs are sure there is little curvature, and a whole step goes far too far.
         for halvings in range(_MOST_HALVINGS):
-            self._coefficients = np.maximum(start + step / 2**halvings, self._lowest)
+            self._move_to(np.maximum(start + step / 2**halvings, self._lowest))
             if self._misfit(chances) <= misfit:
                 break
 
     def _misfit(self, chances: Floats) -> float:
-        log_odds = self.log_odds
-        losses = np.logaddexp(0, log_odds) - chances * log_odds
-        return float(losses.sum() + _PENALTY / 2 * self._coefficients @ self._coefficients)
+        return float(self._misfit_to_no_links - chances @ self.log_odds)
 
 
 def one_to_one_chances(
@@ -160,7 +161,7 @@ def one_to_one_chances(
     is_relative = doubted(chances) < _MOSTLY_RELATIVES * chances
     regression = Regression(prior, evidence)
     for _ in range(_ROUNDS):
-        regression.step_toward(np.where(is_relative, expit(regression.log_odds), chances))
+        regression.step_toward(np.where(is_relative, regression.fitted, chances))
         links = chances.sum()
         ceiling = evidence.total_weight + _SLACK + np.log((links + 1) / sizes.prod())
         # The regression is over all pairs. Between two records that are both free, odds are higher.

@@ -43,7 +43,7 @@ class Linkage:
 
 def linkage(plan: Plan, least: float = 0.5, may_repeat: bool = True) -> Linkage:
     """The links whose chance is over `least`, and between two tables, the doubtful pairs too."""
-    with resources.progress("linking", 4) as advance:
+    with resources.progress("linking", 4) as advance, resources.one_blas_thread:
         sizes = [len(side.items) for side in plan.operands]
         blocks = np.concatenate(
             (plan.rules or Rules.none((sizes[0], sizes[-1]))).same[: len(sizes)]
