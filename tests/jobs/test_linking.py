@@ -11,7 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import howfar as hf
-from howfar.verbs.linkage.entities import merged
+from howfar.verbs.linkage.candidates import components
+from howfar.verbs.linkage.entities import merges
 from howfar.verbs.linkage.evidence import _Competition
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -77,9 +78,14 @@ def test_a_row_between_two_people_does_not_merge_them():
     assert entities[300] != entities[302]
 
 
+def merged(count, first, second, log_odds):
+    pairs, _ = merges(count, first, second, log_odds, np.zeros(len(first), bool))
+    return components(count, first[pairs], second[pairs])
+
+
 def test_weak_links_form_no_chain():
     first = np.arange(3)
-    groups = merged(4, first, first + 1, np.array([2.0, 1, 3]), np.zeros(3, bool)).groups
+    groups = merged(4, first, first + 1, np.array([2.0, 1, 3]))
     assert groups[0] == groups[1] != groups[2] == groups[3]
 
 
@@ -90,7 +96,7 @@ def test_merging_is_average_linkage(seed):
     first, second = np.triu_indices(14, 1)
     log_odds = np.random.default_rng(seed).uniform(-4, 2, len(first))
     expected = fcluster(linkage(6 - log_odds, "average"), 6, "distance")
-    groups = merged(14, first, second, log_odds, np.zeros(len(first), bool)).groups
+    groups = merged(14, first, second, log_odds)
     assert_array_equal(groups[:, None] == groups, expected[:, None] == expected)
 
 
@@ -177,6 +183,14 @@ def test_exact_repeats_are_all_linked_but_matched_once():
     left, right = ["Acme Corp", "acme corp.", "Zenith Ltd"], ["Orbit plc", "ACME CORP"]
     assert labels(hf.link(left, right)) == {(0, 1), (1, 1)}
     assert labels(hf.match(hf.Documents(left), hf.Documents(right))) == {(0, 1)}
+
+
+def test_equal_texts_are_matched_in_turn_within_their_group():
+    sides = (
+        hf.read(pd.DataFrame({"name": "Acme Corp", "team": teams}), text="name")
+        for teams in (["a", "b", "a", None, "a"], ["b", None, "a", "a"])
+    )
+    assert labels_of(hf.match(*sides, same="team")) == {(0, 2), (1, 0), (2, 3)}
 
 
 def test_an_index_is_the_other_side(tmp_path):

@@ -294,21 +294,15 @@ class _Rows:
             ["unknown", "same", "similar"],
             "different",
         )
-        table = {
-            "column": [field.name for field in records.fields],
-            "left": [_typed(self.tables[0], field.columns[0], ends[0]) for field in records.fields],
-            "right": [
-                _typed(self.tables[-1], field.columns[-1], ends[1]) for field in records.fields
-            ],
-            "verdict": verdicts[:, 0].tolist(),
-        }
-        columns = {name: np.array(cells, object) for name, cells in table.items()}
+        columns: Columns = {"column": as_labels(field.name for field in records.fields)}
+        names: list[Any] = []
+        for side, heading, row in zip((0, -1), ("left", "right"), ends, strict=True):
+            cells = (_typed(self.tables[side], own.columns[side], row) for own in records.fields)
+            columns[heading] = as_labels(cells)
+            names.extend(question.name(side, question.placed(side, np.array([row]))))
+        columns["verdict"] = verdicts[:, 0].astype(object)
         columns["bits"] = (weights.astype(np.float64) / np.log(2)).round(1)
-        left, right = (
-            question.name(side, question.placed(side, np.array([row])))[0]
-            for side, row in enumerate(ends)
-        )
-        return LinkEvidence(left, right, float(chance), columns)
+        return LinkEvidence(names[0], names[1], float(chance), columns)
 
     def merged(self, links: int, question: Question) -> Columns:
         """A row for each entity that the first so many pairs make."""

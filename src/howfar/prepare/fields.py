@@ -1,9 +1,9 @@
 """The columns that two tables have in common for linking, with each cell in one spelling."""
 
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -53,19 +53,15 @@ _Group = tuple[tuple[Hashable, ...], ...]
 def trigrams(values: pl.Series) -> sparse.csr_array:
     """The runs of three characters that each value has, with those at the edges of its words."""
     padded = "_" + values.str.replace_all(" ", "_", literal=True) + "_"
-    return _present(Documents(padded.to_list(), ngram=3, token="char").terms.counts[1])
+    counts = Documents(padded.to_list(), ngram=3, token="char").terms.counts[1]
+    return counts.astype(np.float32).sign()
 
 
 def words(values: pl.Series) -> tuple[sparse.csr_array, Flags]:
     """The words that each value has, and which of all the words have a digit."""
     vocabulary, counts = Documents(values.to_list()).terms.counts
     has_digit = pl.Series(vocabulary.words, dtype=pl.String).str.contains(r"\d").to_numpy()
-    return _present(counts), has_digit
-
-
-def _present(counts: Any) -> sparse.csr_array:
-    ones = np.ones(counts.nnz, np.float32)
-    return sparse.csr_array((ones, counts.indices, counts.indptr), shape=counts.shape)
+    return counts.astype(np.float32).sign(), has_digit
 
 
 def by_rarity(terms: sparse.csr_array, copies: Indices | None = None) -> sparse.csr_array:
@@ -195,21 +191,12 @@ def _columns_of(table: Dataset) -> Columns:
         return {TEXT: _in_one_spelling(pl.Series(table.texts.texts, dtype=pl.String), reader)}
     if not names:
         shown = [] if table.options.columns else table.sheet.found(table.options.show)
-        shown = [
-            name
-            for name in shown
-            if name not in _ids_of(table, shown) and name not in table.options.exclude
-        ]
+        barred = {*table.options.exclude, *([table.label] if table.label_is_id else [])}
+        shown = [name for name in shown if not (name in barred or is_named_like_id(name))]
         used = {*table.features, *shown, *([table.label] if _is_labelled_by_names(table) else [])}
         names = [name for name in table.sheet.columns if name in used]
     reader.read_ahead(names)
     return {name: _cells(reader, name) for name in names}
-
-
-def _ids_of(table: Dataset, names: Iterable[Hashable]) -> list[Hashable]:
-    """Those of the columns that look like ids."""
-    is_code = table.label_is_id and not _is_labelled_by_names(table)
-    return [name for name in names if is_named_like_id(name) or (is_code and name == table.label)]
 
 
 def _add_shared_ids(tables: Sequence[Dataset], sides: list[Columns], notes: Notes) -> None:

@@ -22,7 +22,7 @@ from howfar.prepare.preparing import prepare
 from howfar.results.found import Matching
 from howfar.text.documents import Documents
 from howfar.verbs.assigning import Amounts, amounts_for, assigned
-from howfar.verbs.steps import at_positions, check_thresholds, question_of, verb
+from howfar.verbs.steps import allowed, at_positions, check_thresholds, question_of, verb
 
 _MOST_COLUMNS, _MOST_CATEGORIES = 100, 12
 
@@ -140,24 +140,16 @@ def linked_texts(plan: Plan, comparison: Comparison) -> tuple[Indices, Indices] 
         return None
     if not (len(comparison.x) and len(comparison.y)):
         return None
-    from howfar.verbs.linkage.rows import in_turn, link_of_rows, linkage  # loads Polars
+    from howfar.verbs.linkage.rows import linkage, paired_rows  # loads Polars
 
     sources = [side.items if side.dataset is None else side.dataset for side in plan.operands]
     linked = linkage(prepare(sources, purpose=Purpose.LINKING), may_repeat=False)
     rules = comparison.rules or Rules.none((len(comparison.x), len(comparison.y)))
-    keys = (
-        np.where(
-            (links < 0) | (groups < 0), -1, groups.astype(np.int64) * len(linked.first) + links
-        )
-        for links, groups in zip(link_of_rows(linked, len(plan.x)), rules.same, strict=True)
-    )
-    left, right = in_turn(*keys)
     plan.notes.add(
         f"only texts that are likely to be the same thing are paired; {Option('at_least')} sets a "
         "limit of your own"
     )
-    is_allowed = rules.allow(left, right)
-    return left[is_allowed], right[is_allowed]
+    return allowed(comparison, *paired_rows(linked, rules.same))
 
 
 def balance_of(
@@ -182,7 +174,7 @@ def balance_of(
     return {
         name: _differences(values, len(x), left, right, amounts)
         for heading, both in columns.items()
-        for name, values in _as_numbers(heading, join_columns(both))
+        for name, values in _as_numbers(heading, join_columns(both)).items()
     }
 
 
@@ -202,16 +194,13 @@ def _differences(
     return float(before), float(after)
 
 
-def _as_numbers(name: Hashable, column: Column) -> list[tuple[Hashable, Floats]]:
+def _as_numbers(name: Hashable, column: Column) -> dict[Hashable, Floats]:
     if column.kind is not Kind.TEXT:
-        return [(name, column.numbers())]
+        return {name: column.numbers()}
     counts = np.bincount(column.values[~column.missing], minlength=len(column.categories))
     used = [code for code in np.argsort(-counts, kind="stable").tolist() if counts[code]]
     shown = used[1:] if len(used) == 2 else used[:_MOST_CATEGORIES]
-    return [
-        (
-            f"{name}={column.categories[code]}",
-            np.where(column.missing, np.nan, column.values == code),
-        )
+    return {
+        f"{name}={column.categories[code]}": np.where(column.missing, np.nan, column.values == code)
         for code in shown
-    ]
+    }

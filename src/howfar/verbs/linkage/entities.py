@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,19 +20,12 @@ _LEAST_OF_NUMBERS = 0.3  # the share that wordy duplicates have in common: 0.36 
 _WORTH_ADDING = 1.02  # for speed: fewer times as many pairs are not worth weighing all again
 
 
-class Merged(NamedTuple):
-    """Groups of records, and the merges that made them."""
-
-    groups: Indices
-    pairs: Indices
-    """For each merge, the strongest pair across it."""
-    log_odds: Floats
-    """For each merge, the mean over all the pairs across it."""
-
-
-def merged(count: int, first: Indices, second: Indices, log_odds: Floats, drawn: Flags) -> Merged:
+def merges(
+    count: int, first: Indices, second: Indices, log_odds: Floats, drawn: Flags
+) -> tuple[Indices, Floats]:
     """Merge by average linkage, for as long as the mean log odds between two groups is above 0.
 
+    Returns, for each merge, the strongest pair across it, and the mean over all such pairs.
     A pair that was not weighed has the lowest log odds. But large groups have too many pairs to
     weigh, so the mean of those that were `drawn` by lot counts where it is higher.
     """
@@ -41,17 +33,15 @@ def merged(count: int, first: Indices, second: Indices, log_odds: Floats, drawn:
     inside = np.flatnonzero(reach[first] == reach[second])
     is_lone_pair = np.bincount(reach)[reach[first[inside]]] == 2
     lone, tangled = inside[is_lone_pair], inside[~is_lone_pair]
-    chosen, means = _merges(first[tangled], second[tangled], log_odds[tangled], drawn[tangled])
-    pairs = np.append(lone, tangled[chosen])
-    groups = components(count, first[pairs], second[pairs])
-    return Merged(groups, pairs, np.append(log_odds[lone], means))
+    chosen, means = _by_heap(first[tangled], second[tangled], log_odds[tangled], drawn[tangled])
+    return np.append(lone, tangled[chosen]), np.append(log_odds[lone], means)
 
 
 def _above_lowest(log_odds: Floats) -> Floats:
     return log_odds.clip(-_MOST_SAID, _MOST_SAID) + _MOST_SAID
 
 
-def _merges(
+def _by_heap(
     first: Indices, second: Indices, log_odds: Floats, drawn: Flags
 ) -> tuple[list[int], list[float]]:
     # Between two groups: the sum of the log odds above the lowest, that of the drawn pairs,
@@ -101,15 +91,16 @@ def entities(
     a group, its other pairs are weighed too.
     """
     count = len(evidence.records)
-    first, second = within_groups(rough_groups(evidence))
-    keys = sorted_unique(evidence.first * count + evidence.second, first * count + second)
+    earlier, later = within_groups(rough_groups(evidence))
+    drawn_keys = earlier * count + later
+    keys = sorted_unique(evidence.first * count + evidence.second, drawn_keys)
     if len(keys) > _WORTH_ADDING * len(evidence.first):
         evidence = PairEvidence(evidence.records, *np.divmod(keys, count))
-    drawn = np.isin(evidence.first * count + evidence.second, first * count + second)
+    first, second = evidence.first, evidence.second
+    drawn = np.isin(first * count + second, drawn_keys)
     chances = without_relatives(evidence, expit(_learned(evidence, drawn, advance)))
-    merges = merged(count, evidence.first, evidence.second, logit(chances) - logit(least), drawn)
-    first, second = evidence.first[merges.pairs], evidence.second[merges.pairs]
-    return evidence, first, second, expit(merges.log_odds + logit(least))
+    pairs, means = merges(count, first, second, logit(chances) - logit(least), drawn)
+    return evidence, first[pairs], second[pairs], expit(means + logit(least))
 
 
 def rough_groups(evidence: PairEvidence) -> Indices:
@@ -154,12 +145,12 @@ def _ceiling(evidence: PairEvidence) -> Floats:
 def _chances(evidence: PairEvidence, log_odds: Floats, drawn: Flags) -> tuple[Floats, float]:
     """Each pair's chance, and the share of things with duplicates. A record joins one at most."""
     count, first, second = len(evidence.records), evidence.first, evidence.second
-    groups = merged(count, first, second, log_odds, drawn).groups
+    pairs, _ = merges(count, first, second, log_odds, drawn)
+    groups = components(count, first[pairs], second[pairs])
     telling = np.flatnonzero((log_odds > -_MOST_SAID) | drawn)  # the others add nothing to a mean
     ends = np.array([first[telling], second[telling]])
-    options, option_of_pair = np.unique(
-        (ends * count + groups[ends[::-1]]).ravel(), return_inverse=True
-    )
+    offers = ends * count + groups[ends[::-1]]
+    options, option_of_pair = np.unique(offers.ravel(), return_inverse=True)
     chooser, group = np.divmod(options, count)
     sizes = np.bincount(groups)
     others = sizes[group] - (groups[chooser] == group)

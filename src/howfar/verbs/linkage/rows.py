@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from howfar.core import resources
@@ -50,73 +51,61 @@ def linkage(plan: Plan, least: float = 0.5, may_repeat: bool = True) -> Linkage:
         )
         records = DistinctRecords(cast(list[Field], plan.pairing), sizes, blocks)
         advance(1)
-        nothing = np.empty(0, np.int64)
-        unlinked = Linkage(records, nothing, nothing, np.empty(0))
+        no_pairs = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
         if doubts.has_only_categories_and_amounts(records):
             of_copies = doubts.chance_of_copies(records)
             if of_copies <= 0.5 or (records.is_one_table and math.isnan(of_copies)):
                 plan.notes.add("these columns identify nobody: rows agree no more than by chance")
-                return replace(unlinked, chance_of_copies=0)
+                return Linkage(records, *no_pairs, chance_of_copies=0)
             if records.is_one_table:
                 plan.notes.add("no column names anything, so only equal rows are linked")
-                return replace(unlinked, chance_of_copies=of_copies)
+                return Linkage(records, *no_pairs, chance_of_copies=of_copies)
         first, second = candidates(records)
         advance(1)
         if not len(first):
-            return unlinked
+            return Linkage(records, *no_pairs)
         evidence = PairEvidence(records, first, second)
         if records.is_one_table:
             evidence, first, second, chances = entities(evidence, least, advance)
             return Linkage(records, first, second, chances, evidence=evidence)
         chances = one_to_one_chances(evidence, partial(doubts.without_relatives, evidence), advance)
-        linked = Linkage(records, first, second, chances, evidence=evidence)
         if may_repeat and _has_repeats(evidence, chances):
-            linked = _with_repeats(linked, least, plan.notes, advance)
-        kept = linked.chances > min(least, DOUBTFUL)
-        return replace(
-            linked,
-            first=linked.first[kept],
-            second=linked.second[kept],
-            chances=linked.chances[kept],
-        )
+            first, second, chances = _with_repeats(evidence, chances, least, plan.notes, advance)
+        kept = chances > min(least, DOUBTFUL)
+        return Linkage(records, first[kept], second[kept], chances[kept], evidence=evidence)
 
 
 def _with_repeats(
-    linked: Linkage, least: float, notes: Notes, advance: Callable[[float], None]
-) -> Linkage:
-    """The links, with any number of rows for one thing.
+    pairs: PairEvidence, alone: Floats, least: float, notes: Notes, advance: Callable[[float], None]
+) -> tuple[Indices, Indices, Floats]:
+    """The pairs and chances with any number of rows for one thing. `alone` has those with one.
 
     The two tables are searched for duplicates as one. Each record of an entity is then linked to
     each of the other table's. Other records keep their one-to-one links.
     """
-    stacked, count = linked.records.stacked(), linked.records.sizes[0]
+    stacked, count = pairs.records.stacked(), pairs.records.sizes[0]
     evidence = PairEvidence(stacked, *candidates(stacked))
     _, earlier, later, chances = entities(evidence, max(least, 0.5), advance)
     groups = components(len(stacked), earlier, later)
-    sides = np.arange(count), np.arange(count, len(groups))
-    left, right = (
-        sparse.csr_array((np.ones(len(side)), (side, groups[side])), shape=(len(groups),) * 2)
-        for side in sides
-    )
-    first, second = (ends.astype(np.int64) for ends in (left @ right.T).nonzero())
-    if len(np.unique([first, second])) == 2 * len(first):
-        return linked
+    members = sparse.eye_array(len(groups), format="csr")[groups]  # by record and entity
+    first, second = np.array((members[:count] @ members[count:].T).nonzero(), np.int64)
+    second += count
+    partners = np.bincount(np.append(first, second), minlength=len(groups))
+    if partners.max() <= 1:
+        return pairs.first, pairs.second, alone
     notes.add("some things stand in several rows of one table")
     surest = np.zeros(len(groups))  # a record is in its entity as surely as its surest merge
     np.maximum.at(surest, np.append(earlier, later), np.tile(chances, 2))
-    is_linked = np.isin(np.arange(len(groups)), np.append(first, second))
-    is_free = ~is_linked[linked.first] & ~is_linked[linked.second]
-    is_inside = groups[linked.first] == groups[linked.second]
-    is_kept = ~is_inside & (is_free | (linked.chances <= 0.5))
+    is_free = partners[pairs.first] + partners[pairs.second] == 0
+    is_kept = (groups[pairs.first] != groups[pairs.second]) & (is_free | (alone <= 0.5))
     # The likeliest one-to-one pairs come first, for a caller who wants only one partner each.
-    alone = sparse.csr_array((linked.chances, (linked.first, linked.second)), shape=left.shape)
-    order = np.argsort(-alone[first, second], kind="stable")
+    by_ends = sparse.csr_array((alone, (pairs.first, pairs.second)), shape=members.shape)
+    order = np.argsort(-by_ends[first, second], kind="stable")
     first, second = first[order], second[order]
-    return replace(
-        linked,
-        first=np.append(first, linked.first[is_kept]),
-        second=np.append(second, linked.second[is_kept]),
-        chances=np.append(np.minimum(surest[first], surest[second]), linked.chances[is_kept]),
+    return (
+        np.append(first, pairs.first[is_kept]),
+        np.append(second, pairs.second[is_kept]),
+        np.append(np.minimum(surest[first], surest[second]), alone[is_kept]),
     )
 
 
@@ -137,20 +126,17 @@ def _has_repeats(evidence: PairEvidence, chances: Floats) -> bool:
     return False
 
 
-def in_turn(left: Indices, right: Indices) -> tuple[Indices, Indices]:
-    """Pairs the first rows that have one key, then the second ones, and so on. -1 is no key."""
-    step, numbered = max(len(left), len(right)), []
-    for keys in (left, right):
-        order = np.argsort(keys, kind="stable")
-        turns = np.empty(len(keys), np.int64)
-        turns[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
-        numbered.append(keys * step + turns)
-    _, rows, others = np.intersect1d(numbered[0], numbered[1], True, return_indices=True)
-    return rows[left[rows] >= 0], others[left[rows] >= 0]
-
-
-def link_of_rows(linked: Linkage, count: int) -> tuple[Indices, Indices]:
-    """The one-to-one link of each row of two tables, or -1. The first table has `count` rows."""
+def paired_rows(linked: Linkage, groups: tuple[Indices, Indices]) -> tuple[Indices, Indices]:
+    """The rows of one-to-one links. Equal rows pair off in turn, within `groups` other than -1."""
     link_of, links = np.full(len(linked.records), -1), np.flatnonzero(linked.chances > 0.5)
     link_of[linked.first[links]] = link_of[linked.second[links]] = links
-    return link_of[linked.records.of_row[:count]], link_of[linked.records.of_row[count:]]
+    by_table = np.split(link_of[linked.records.of_row], [len(groups[0])])
+    left, right = (
+        pl.DataFrame({"link": own_links, "group": own_groups.astype(np.int64)})
+        .with_row_index("row")
+        .filter(pl.col("link") >= 0, pl.col("group") >= 0)
+        .with_columns(turn=pl.col("row").cum_count().over("link", "group"))
+        for own_links, own_groups in zip(by_table, groups, strict=True)
+    )
+    pairs = left.join(right, on=["link", "group", "turn"]).cast(pl.Int64)
+    return pairs["row"].to_numpy(), pairs["row_right"].to_numpy()
