@@ -125,7 +125,8 @@ def _plainly_disagree(evidence: PairEvidence, at: int, pairs: Indices) -> Flags:
     words = records.fields[at].values.str.count_matches(" ", literal=True) + 1
     if words.sum() > _LONGEST_NAME * len(words):
         return disagree
-    codes = records.codes[:, np.array([evidence.first[pairs], evidence.second[pairs]])]
+    differing = np.flatnonzero(evidence.is_known[at, pairs] & (evidence.likeness[at, pairs] < 1))
+    codes = records.codes[:, np.array([evidence.first, evidence.second])[:, pairs[differing]]]
     cells = [values.texts[own] for values, own in zip(records.values, codes, strict=True)]
 
     def has_own_word(pair: int, side: int) -> bool:
@@ -135,9 +136,8 @@ def _plainly_disagree(evidence: PairEvidence, at: int, pairs: Indices) -> Flags:
         return not lacking.issubset(" ".join([column[1 - side, pair] for column in cells]).split())
 
     # Most values that differ do so by one slip, which leaves a form of each word.
-    edits = cpdist(*cells[at], scorer=OSA.distance, score_cutoff=1)
-    for pair in np.flatnonzero(evidence.is_known[at, pairs] & (edits > 1)).tolist():
-        disagree[pair] = has_own_word(pair, 0) and has_own_word(pair, 1)
+    for pair in np.flatnonzero(cpdist(*cells[at], scorer=OSA.distance) > 1).tolist():
+        disagree[differing[pair]] = has_own_word(pair, 0) and has_own_word(pair, 1)
     return disagree
 
 

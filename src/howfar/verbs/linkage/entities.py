@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
+import polars as pl
 from scipy.special import expit, logit
 
 from howfar.core.arrays import Flags, Floats, Indices, sorted_unique
@@ -33,7 +33,7 @@ def merges(
     inside = np.flatnonzero(reach[first] == reach[second])
     is_lone_pair = np.bincount(reach)[reach[first[inside]]] == 2
     lone, tangled = inside[is_lone_pair], inside[~is_lone_pair]
-    chosen, means = _by_heap(first[tangled], second[tangled], log_odds[tangled], drawn[tangled])
+    chosen, means = _tangled_merges(*(own[tangled] for own in (first, second, log_odds, drawn)))
     return np.append(lone, tangled[chosen]), np.append(log_odds[lone], means)
 
 
@@ -41,7 +41,7 @@ def _above_lowest(log_odds: Floats) -> Floats:
     return log_odds.clip(-_MOST_SAID, _MOST_SAID) + _MOST_SAID
 
 
-def _by_heap(
+def _tangled_merges(
     first: Indices, second: Indices, log_odds: Floats, drawn: Flags
 ) -> tuple[list[int], list[float]]:
     # Between two groups: the sum of the log odds above the lowest, that of the drawn pairs,
@@ -147,10 +147,9 @@ def _chances(evidence: PairEvidence, log_odds: Floats, drawn: Flags) -> tuple[Fl
     count, first, second = len(evidence.records), evidence.first, evidence.second
     pairs, _ = merges(count, first, second, log_odds, drawn)
     groups = components(count, first[pairs], second[pairs])
+    offers = np.array([first * count + groups[second], second * count + groups[first]])
     telling = np.flatnonzero((log_odds > -_MOST_SAID) | drawn)  # the others add nothing to a mean
-    ends = np.array([first[telling], second[telling]])
-    offers = ends * count + groups[ends[::-1]]
-    options, option_of_pair = np.unique(offers.ravel(), return_inverse=True)
+    options, option_of_pair = np.unique(offers[:, telling].ravel(), return_inverse=True)
     chooser, group = np.divmod(options, count)
     sizes = np.bincount(groups)
     others = sizes[group] - (groups[chooser] == group)
@@ -164,5 +163,5 @@ def _chances(evidence: PairEvidence, log_odds: Floats, drawn: Flags) -> tuple[Fl
     chosen = odds / (1 + np.bincount(chooser, odds)[chooser])
     # Counted by records, one large group would raise the odds between all strangers.
     with_duplicates = (chosen / sizes[groups[chooser]]).sum() / len(sizes)
-    joins = sparse.csr_array((chosen, (chooser, group)), shape=(count, count))
-    return (joins[first, groups[second]] + joins[second, groups[first]]) / 2, float(with_duplicates)
+    taken = pl.Series(offers.ravel()).replace_strict(options, chosen, default=0.0).to_numpy()
+    return taken.reshape(2, -1).mean(axis=0), float(with_duplicates)
