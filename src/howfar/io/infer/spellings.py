@@ -119,6 +119,7 @@ def plain_digits(bare: pl.Series, decimal: str) -> pl.Series:
 
 def parse_dates(cells: pl.Series, order: str) -> pl.Series:
     """The moments, in UTC, with day and month read in this order; null for any other cell."""
+    cells = pl.select(pl.when(cells.str.contains(_DATE_SHAPE)).then(cells)).to_series()
     if cells.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}$").all():  # the usual case needs no trials
         return cells.str.to_date("%Y-%m-%d", strict=False).cast(pl.Datetime("us"))
     day = cells.str.extract(_DATE_SHAPE).str.replace_all(r"[-/., ]+", "-")
