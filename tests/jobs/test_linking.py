@@ -359,8 +359,9 @@ def test_models_of_one_family_are_told_apart_despite_long_descriptions():
     assert f1(hf.link(pd.concat(shops, ignore_index=True)), shifted) > 0.9
 
 
-def test_a_few_repeats_are_found_and_none_are_seen_where_there_are_none():
-    customers = people(500, 2)
+@pytest.mark.parametrize("count", [500, 1500])
+def test_a_few_repeats_are_found_and_none_are_seen_where_there_are_none(count):
+    customers = people(count, 2)
     once = hf.link(retyped(customers[:300], blanks=0), customers)
     assert "several rows" not in " ".join(once.notes)
     again = [customers[:3].assign(town=customers.town + side) for side in (" east", " west")]

@@ -11,13 +11,13 @@ import polars as pl
 from scipy import sparse
 
 from howfar.core import resources
-from howfar.core.arrays import Floats, Indices
+from howfar.core.arrays import Floats, Indices, sorted_unique
 from howfar.core.messages import Notes
 from howfar.engine.rules import Rules
 from howfar.prepare.fields import Field
 from howfar.prepare.plan import Plan
 from howfar.verbs.linkage import doubts
-from howfar.verbs.linkage.candidates import DistinctRecords, candidates, components
+from howfar.verbs.linkage.candidates import DistinctRecords, candidates, components, within_groups
 from howfar.verbs.linkage.entities import entities, rough_groups
 from howfar.verbs.linkage.evidence import PairEvidence, one_to_one_chances
 
@@ -25,6 +25,7 @@ DOUBTFUL = 0.1
 """Pairs with less chance than this are forgotten, unless they are asked for."""
 SURE = 0.9
 """A link with less chance than this is worth a person's look."""
+_FEW_REPEATED = 0.01  # of the records. For speed: fewer are not worth a search of all
 _MOST_CONTRADICTED = 0.5  # of the apparent repeats: 0.03 on products, and twice the time
 
 
@@ -84,7 +85,7 @@ def _with_repeats(
     each of the other table's. Other records keep their one-to-one links.
     """
     stacked, count = pairs.records.stacked(), pairs.records.sizes[0]
-    evidence = PairEvidence(stacked, *candidates(stacked))
+    evidence = PairEvidence(stacked, *(_near_few_repeats(pairs) or candidates(stacked)))
     _, earlier, later, chances = entities(evidence, max(least, 0.5), advance)
     groups = components(len(stacked), earlier, later)
     members = sparse.eye_array(len(groups), format="csr")[groups]  # by record and entity
@@ -107,6 +108,17 @@ def _with_repeats(
         np.append(second, pairs.second[is_kept]),
         np.append(np.minimum(surest[first], surest[second]), alone[is_kept]),
     )
+
+
+def _near_few_repeats(pairs: PairEvidence) -> tuple[Indices, Indices] | None:
+    """The pairs around the apparent repeats. None if those are many, and all must be searched."""
+    groups = rough_groups(pairs)
+    is_suspect = np.bincount(groups)[groups] > 2
+    if is_suspect.mean() > _FEW_REPEATED:
+        return None
+    ends = np.hstack([(pairs.first, pairs.second), within_groups(groups)])
+    first, second = ends[:, is_suspect[ends].any(axis=0)]
+    return np.divmod(sorted_unique(first * len(groups) + second), len(groups))
 
 
 def _has_repeats(evidence: PairEvidence, chances: Floats) -> bool:
