@@ -2,9 +2,9 @@
 
 import heapq
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from scipy.special import expit, logit
 
 from howfar.core.arrays import Flags, Floats, Indices, sorted_unique
@@ -20,19 +20,12 @@ _LEAST_OF_NUMBERS = 0.3  # the share that wordy duplicates have in common: 0.36 
 _WORTH_ADDING = 1.02  # for speed: fewer times as many pairs are not worth weighing all again
 
 
-class Merged(NamedTuple):
-    """Groups of records, and the merges that made them."""
-
-    groups: Indices
-    pairs: Indices
-    """For each merge, the strongest pair across it."""
-    log_odds: Floats
-    """For each merge, the mean over all the pairs across it."""
-
-
-def merged(count: int, first: Indices, second: Indices, log_odds: Floats, drawn: Flags) -> Merged:
+def merges(
+    count: int, first: Indices, second: Indices, log_odds: Floats, drawn: Flags
+) -> tuple[Indices, Floats]:
     """Merge by average linkage, for as long as the mean log odds between two groups is above 0.
 
+    Returns, for each merge, the strongest pair across it, and the mean over all such pairs.
     A pair that was not weighed has the lowest log odds. But large groups have too many pairs to
     weigh, so the mean of those that were `drawn` by lot counts where it is higher.
     """
@@ -40,17 +33,15 @@ def merged(count: int, first: Indices, second: Indices, log_odds: Floats, drawn:
     inside = np.flatnonzero(reach[first] == reach[second])
     is_lone_pair = np.bincount(reach)[reach[first[inside]]] == 2
     lone, tangled = inside[is_lone_pair], inside[~is_lone_pair]
-    chosen, means = _merges(first[tangled], second[tangled], log_odds[tangled], drawn[tangled])
-    pairs = np.append(lone, tangled[chosen])
-    groups = components(count, first[pairs], second[pairs])
-    return Merged(groups, pairs, np.append(log_odds[lone], means))
+    chosen, means = _tangled_merges(*(own[tangled] for own in (first, second, log_odds, drawn)))
+    return np.append(lone, tangled[chosen]), np.append(log_odds[lone], means)
 
 
 def _above_lowest(log_odds: Floats) -> Floats:
     return log_odds.clip(-_MOST_SAID, _MOST_SAID) + _MOST_SAID
 
 
-def _merges(
+def _tangled_merges(
     first: Indices, second: Indices, log_odds: Floats, drawn: Flags
 ) -> tuple[list[int], list[float]]:
     # Between two groups: the sum of the log odds above the lowest, that of the drawn pairs,
@@ -100,15 +91,16 @@ def entities(
     a group, its other pairs are weighed too.
     """
     count = len(evidence.records)
-    first, second = within_groups(rough_groups(evidence))
-    keys = sorted_unique(evidence.first * count + evidence.second, first * count + second)
+    earlier, later = within_groups(rough_groups(evidence))
+    drawn_keys = earlier * count + later
+    keys = sorted_unique(evidence.first * count + evidence.second, drawn_keys)
     if len(keys) > _WORTH_ADDING * len(evidence.first):
         evidence = PairEvidence(evidence.records, *np.divmod(keys, count))
-    drawn = np.isin(evidence.first * count + evidence.second, first * count + second)
+    first, second = evidence.first, evidence.second
+    drawn = np.isin(first * count + second, drawn_keys)
     chances = without_relatives(evidence, expit(_learned(evidence, drawn, advance)))
-    merges = merged(count, evidence.first, evidence.second, logit(chances) - logit(least), drawn)
-    first, second = evidence.first[merges.pairs], evidence.second[merges.pairs]
-    return evidence, first, second, expit(merges.log_odds + logit(least))
+    pairs, means = merges(count, first, second, logit(chances) - logit(least), drawn)
+    return evidence, first[pairs], second[pairs], expit(means + logit(least))
 
 
 def rough_groups(evidence: PairEvidence) -> Indices:
@@ -152,15 +144,16 @@ def _ceiling(evidence: PairEvidence) -> Floats:
 
 def _chances(evidence: PairEvidence, log_odds: Floats, drawn: Flags) -> tuple[Floats, float]:
     """Each pair's chance, and the share of things with duplicates. A record joins one at most."""
-    count = len(evidence.records)
-    groups = merged(count, evidence.first, evidence.second, log_odds, drawn).groups
-    choosers = np.append(evidence.first, evidence.second)
-    offered = groups[np.append(evidence.second, evidence.first)]
-    options, option_of_pair = np.unique(choosers * count + offered, return_inverse=True)
+    count, first, second = len(evidence.records), evidence.first, evidence.second
+    pairs, _ = merges(count, first, second, log_odds, drawn)
+    groups = components(count, first[pairs], second[pairs])
+    offers = np.array([first * count + groups[second], second * count + groups[first]])
+    telling = np.flatnonzero((log_odds > -_MOST_SAID) | drawn)  # the others add nothing to a mean
+    options, option_of_pair = np.unique(offers[:, telling].ravel(), return_inverse=True)
     chooser, group = np.divmod(options, count)
     sizes = np.bincount(groups)
     others = sizes[group] - (groups[chooser] == group)
-    above = _above_lowest(log_odds)
+    above, drawn = _above_lowest(log_odds[telling]), drawn[telling]
     total, of_drawn, draws = (
         np.bincount(option_of_pair, np.tile(part, 2)) for part in (above, above * drawn, drawn)
     )
@@ -170,4 +163,5 @@ def _chances(evidence: PairEvidence, log_odds: Floats, drawn: Flags) -> tuple[Fl
     chosen = odds / (1 + np.bincount(chooser, odds)[chooser])
     # Counted by records, one large group would raise the odds between all strangers.
     with_duplicates = (chosen / sizes[groups[chooser]]).sum() / len(sizes)
-    return chosen[option_of_pair].reshape(2, -1).mean(axis=0), float(with_duplicates)
+    taken = pl.Series(offers.ravel()).replace_strict(options, chosen, default=0.0).to_numpy()
+    return taken.reshape(2, -1).mean(axis=0), float(with_duplicates)
