@@ -116,3 +116,11 @@ def test_a_large_matrix_keeps_its_digits_for_close_rows_too(name, dtype):
     assert np.array_equal(found, found.T)
     close(hf.pairwise(held[:500], held, name), expected[:500])
     close(hf.pairwise(held, measure=name, condensed=True), expected[np.triu_indices(531, 1)])
+
+
+def test_a_large_matrix_is_undefined_for_an_empty_row(rng):
+    rows = rng.normal(size=(531, 60)) * (rng.random((531, 60)) < 0.3)
+    rows[5] = 0
+    found, expected = (hf.pairwise(x, measure="cosine") for x in (sparse.csr_array(rows), rows))
+    assert np.isnan(found[5]).all()
+    assert_allclose(found, expected, 1e-12)

@@ -130,7 +130,7 @@ class Sink(ABC):
         if self.barred:
             kept &= ~self.in_own_group(row, column)
             kept &= program.array("first_columns")[row] <= column
-        with program.when(kept & (score <= self.limit(row))):
+        with program.when(kept & self.within_limits(row, column, score)):
             self.take(row, column, score)
         with program.when(kept & score.is_nan(), likely=False):
             self.note_undefined(row, column)
@@ -163,8 +163,8 @@ class StoreSink(Sink):
                 self.take(row, column, vector)
         return ~whole
 
-    def wanted(self, row: Value, column: Value, scores: Value) -> Value:
-        return self.program.value(True, bool, self.lanes)
+    def within_limits(self, row: Value, column: Value, scores: Value) -> Value:
+        return self.program.value(True, bool, scores.lanes)
 
     def take(self, row: Value, column: Value, score: Value) -> None:
         self.program.array("out", self.dtype)[self.position_of(row, column)] = score
