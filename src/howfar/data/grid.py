@@ -15,7 +15,6 @@ from howfar.core.messages import HowfarError
 from howfar.data.base import joined_labels, positions_of
 from howfar.data.columns import Column, loses_digits, residues_of
 from howfar.data.records import Found, Records, joined_columns, require_same_kind
-from howfar.engine.kernels.dense import all_finite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +57,8 @@ class Grid(Records):
     def is_finite(self) -> bool:
         if "extent" in vars(self) or self.array.dtype.kind != "f":
             return super().is_finite
-        return all(self.survey(all_finite))  # faster than finding the extent
+        # This is faster than finding the extent.
+        return all(self.survey(lambda block: np.isfinite(block).all()))
 
     def block(self, rows: Rows) -> NDArray[Any]:
         block = self._read(self.array, rows)

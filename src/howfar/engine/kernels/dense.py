@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from howfar.engine.kernels.expr import End, Expr, Parts
-from howfar.engine.kernels.jit import BYTES_AHEAD, CACHE_LINE, kernel, target
+from howfar.engine.kernels.jit import CACHE_LINE, kernel, target
 from howfar.engine.kernels.lower import Lowering, Widths, over_panel
 from howfar.engine.kernels.program import Program, Value, any_lane
 from howfar.engine.kernels.sinks import Sink
@@ -15,7 +15,6 @@ TILE_ROWS = 4
 _PAIRED_LANES = 8
 _SQUARE = 8
 _FEWEST_CELLS = 20_000  # fewer are not worth a kernel
-_FEWEST_CHECKED = 100_000  # fewer are not worth a kernel
 
 
 def panel_lanes(formula: Expr) -> int:
@@ -176,25 +175,3 @@ def write_transposed(program: Program, itemsize: int) -> None:
             square = [corner.load(width * at, _SQUARE) for at in range(_SQUARE)]
             for at, vector in enumerate(_transposed(square)):
                 panels[first * width + (column + at) * lanes + lane] = vector
-
-
-def write_check(program: Program, dtype: str) -> None:
-    """out[0] is NaN unless all of `count` values, a multiple of a cache line, are finite."""
-    values = program.array("values", dtype)
-    lanes = CACHE_LINE // values.dtype.itemsize
-    total = program.variable(0, dtype, lanes)
-    with program.loop(0, program.integer("count"), lanes) as at:
-        values.prefetch(at + BYTES_AHEAD // values.dtype.itemsize)
-        vector = values.load(at, lanes)
-        total.value += vector - vector
-    program.array("out", dtype)[0] = total.value.sum()
-
-
-def all_finite(block: NDArray[Any]) -> bool:
-    is_plain = block.dtype in ("f4", "f8") and block.flags.c_contiguous and block.flags.aligned
-    if block.size < _FEWEST_CHECKED or not is_plain:
-        return bool(np.isfinite(block).all())
-    values, out = block.reshape(-1), np.empty(1, block.dtype)
-    count = len(values) - len(values) % CACHE_LINE
-    kernel(write_check, block.dtype.name)({"values": values, "count": count, "out": out})
-    return bool(out[0] == 0 and np.isfinite(values[count:]).all())
