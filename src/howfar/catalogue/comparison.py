@@ -119,7 +119,7 @@ class Comparison(ABC):
     def similarities_of(self, rows: Indices, columns: Indices, distances: Scores) -> Scores:
         """The similarities of pairs whose distances are known."""
         alike, apart = (self.scoring(goal).formula for goal in (Goal.SIMILARITY, Goal.DISTANCE))
-        if alike.op == "subtract" and (alike.args[0].detail, alike.args[1].key) == (1, apart.key):
+        if alike.op == "sub" and (alike.args[0].detail, alike.args[1].key) == (1, apart.key):
             return 1 - distances
         return self.scorer(Goal.SIMILARITY).paired(rows, columns)
 

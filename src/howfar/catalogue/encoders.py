@@ -294,7 +294,7 @@ class Encoder(ABC):
 
     def _chunk(self, form: Form, raw_bytes: int, chunk: Records) -> Side:
         side = DenseSide(len(chunk), partial(self._block, form, chunk, chunk), raw_bytes)
-        return side.block(slice(0, len(chunk)))
+        return side.take(slice(0, len(chunk)))
 
 
 @dataclass(frozen=True)

@@ -68,10 +68,6 @@ class Heaps:
         offers = kernel(write_offers, self.scores.dtype.name)
         offers({**self.arguments(), **entries, "count": len(keys)})
 
-    def merge(self, other: "Heaps") -> None:
-        count, size = self.keys.shape
-        self.offer(np.arange(count).repeat(size), other.keys.ravel(), other.scores.ravel())
-
     def finish(self) -> tuple[Indices, Scores]:
         """Keys and scores, best first. Places never filled hold -1 and NaN."""
         count, size = self.keys.shape
@@ -186,7 +182,8 @@ class Best(Reducer):
     def by_row(self) -> tuple[Indices, Scores]:
         merged, *others = list(self._heaps.values()) or [self.own_heaps()]
         for other in others:
-            merged.merge(other)
+            rows = np.arange(self.count).repeat(self.size)
+            merged.offer(rows, other.keys.ravel(), other.scores.ravel())
         return merged.finish()
 
     def found(self) -> Listed:

@@ -62,7 +62,7 @@ def on_blocks(
 ) -> Any:
     with resources.config(threads=1, memory=memory, progress=False, client=False):
         # Fresh views take whatever a scorer builds, so that Dask's own copies never change.
-        x, y = (side.content.block(slice(0, len(side.content))) for side in (left, right))
+        x, y = (side.content.take(slice(0, len(side.content))) for side in (left, right))
         return work(choose_scorer(scoring.content, x, x if left is right else y))
 
 
@@ -118,7 +118,7 @@ class Blocks:
 
 
 def _parcel(side: Side, span: slice) -> Parcel:
-    return Parcel.of(side.block(span))
+    return Parcel.of(side.take(span))
 
 
 def block_counts(left: Side, right: Side, threads: int, fewest_tiles: int) -> tuple[int, int]:
@@ -200,20 +200,13 @@ class Cluster:
                 advance(1)
 
 
-def _skip_in(skip: Skip, rows: slice, columns: slice) -> Skip:
-    own = skip if rows == columns else Skip.NOTHING
-    if skip.bars is None:
-        return own
-    return own.barring(skip.bars.take(positions(rows), positions(columns)))
-
-
 class ClusterScorer(Scorer):
     """Scores blocks of the sides on the workers, and merges what their reducers keep."""
 
     def __init__(self, cluster: Cluster, scoring: Scoring, left: Side, right: Side) -> None:
         self.cluster, self.sides = cluster, (left, right)
         self._scoring = Sent(cluster.client, lambda: Parcel(scoring))
-        sample = choose_scorer(scoring, left.block(slice(0, 1)), right.block(slice(0, 1)))
+        sample = choose_scorer(scoring, left.take(slice(0, 1)), right.take(slice(0, 1)))
         self.shape, self.dtype = (len(left), len(right)), sample.dtype
         self.pair_work, self.mirrors = sample.pair_work, scoring.symmetric and left is right
 
@@ -229,7 +222,7 @@ class ClusterScorer(Scorer):
         left, right = self.cluster.blocks(*self.sides, fewest)
         return [
             {
-                (row, column): Place(rows, columns, _skip_in(skip, rows, columns))
+                (row, column): Place(rows, columns, skip.among(positions(rows), positions(columns)))
                 for column, columns in enumerate(right.spans)
                 if column >= row or not skip.halves
             }

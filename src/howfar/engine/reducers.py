@@ -91,6 +91,8 @@ class Skip:
         bars = None if self.bars is None else self.bars.take(rows, columns)
         if self.start == self.stop or np.array_equal(rows, columns):
             return self.barring(bars)
+        if rows[-1] < columns[0] or (columns[-1] < rows[0] and not self.halves):
+            return Skip.NOTHING.barring(bars)
         # The diagonal is lost, so bars take its place. A group's bar covers an item's own pair.
         if bars is None:
             bars = Bars(rows if self.skips_self else -1 - rows, columns, np.zeros_like(rows))
@@ -132,32 +134,23 @@ class Tile(Place):
     def whole(cls, shape: tuple[int, int], skip: Skip) -> "Tile":
         return cls(slice(0, shape[0]), slice(0, shape[1]), skip, np.full(shape[0], -1))
 
-    def scanner(
-        self, arguments: Arguments, write: Any, *choices: object, pads: bool = False
-    ) -> Scan:
-        """A scan by the kernel `write(program, sink, barred, *choices)`.
-
-        `pads` is for a kernel that reads the groups of a whole panel at once.
-        """
-        fixed, barred = {**self._arguments(pads), **arguments}, self.skip.bars is not None
-        return lambda sink, own: kernel(write, sink, barred, *choices)({**fixed, **own})
-
-    def _arguments(self, pads: bool) -> Arguments:
-        shift = self.rows.start - self.columns.start
-        arguments = {
+    def scanner(self, arguments: Arguments, write: Any, *choices: object) -> Scan:
+        """A scan by the kernel `write(program, sink, barred, *choices)`."""
+        shift, bars = self.rows.start - self.columns.start, self.skip.bars
+        fixed = {
             "rows": self.shape[0],
             "columns": self.shape[1],
             "first_column": self.columns.start,
             "skip_from": shift + self.skip.start,
             "skip_to": shift + self.skip.stop,
             "undefined": self.undefined,
+            **arguments,
         }
-        if (bars := self.skip.bars) is not None:
-            arguments["left_groups"] = bars.left_groups[self.rows]
-            groups = bars.padded_groups if pads else bars.right_groups
-            arguments["right_groups"] = groups[self.columns].astype(np.int64, copy=False)
-            arguments["first_columns"] = bars.first_columns[self.rows] - self.columns.start
-        return arguments
+        if bars is not None:
+            fixed["left_groups"] = bars.left_groups[self.rows]
+            fixed["right_groups"] = bars.padded_groups[self.columns]
+            fixed["first_columns"] = bars.first_columns[self.rows] - self.columns.start
+        return lambda sink, own: kernel(write, sink, bars is not None, *choices)({**fixed, **own})
 
     def halves(self) -> tuple["Tile", "Tile"]:
         """The upper rows, and the lower."""

@@ -1,7 +1,7 @@
 """Rules on which pairs count, and the blocks of pairs that they leave."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,11 +50,8 @@ class Rules:
         return Rules((self.same[0][rows], self.same[1][columns]), different)
 
     def only(self, rows: Flags | bool = True, columns: Flags | bool = True) -> "Rules":
-        return replace(
-            self,
-            masks_columns=False,
-            same=(np.where(rows, self.same[0], -1), np.where(columns, self.same[1], -1)),
-        )
+        same = np.where(rows, self.same[0], -1), np.where(columns, self.same[1], -1)
+        return Rules(same, self.different)
 
     def allow(self, rows: Indices, columns: Indices) -> Flags:
         allowed = (self.same[0][rows] == self.same[1][columns]) & (self.same[0][rows] >= 0)
@@ -96,8 +93,5 @@ class Rules:
 
 
 def _pairs_within(left: Indices, right: Indices) -> int:
-    (groups, sizes), (others, other_sizes) = (
-        np.unique(own[own >= 0], return_counts=True) for own in (left, right)
-    )
-    _, ours, theirs = np.intersect1d(groups, others, assume_unique=True, return_indices=True)
-    return int(sizes[ours] @ other_sizes[theirs])
+    left, right = np.sort(left[left >= 0]), np.sort(right)
+    return int((right.searchsorted(left, "right") - right.searchsorted(left)).sum())

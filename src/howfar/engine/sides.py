@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,11 +38,7 @@ class Side(Cached, ABC):
 
     @abstractmethod
     def take(self, chosen: Rows) -> "Side":
-        """The chosen items, in that order."""
-
-    def block(self, rows: slice) -> Self:
-        """A run of items on its own: it can be pickled, and holds nothing of the rest."""
-        return cast(Self, self.take(rows))
+        """The chosen items, in that order. A slice can be pickled, and holds nothing else."""
 
 
 def members_of(starts: Indices, chosen: Rows) -> tuple[Rows, Indices]:
@@ -87,13 +83,12 @@ class DenseSide(Side):
     def __init__(self, size: int, encode: Callable[[Rows], Parts], raw_bytes: int) -> None:
         """`raw_bytes` is the room that one row takes while it is being encoded."""
         self.size, self._encode, self.raw_bytes = size, encode, raw_bytes
-        self.in_memory = False
 
     @classmethod
     def of(cls, parts: Parts) -> "DenseSide":
         """Rows that are encoded already."""
         side = cls(len(next(iter(parts.values()))), partial(rows_of, parts), 0)
-        side.in_memory = True
+        side.is_a_view = True
         return side
 
     def __len__(self) -> int:
@@ -150,7 +145,7 @@ class DenseSide(Side):
     def _in_pieces(self, rows: slice) -> Parts:
         """Temporary copies stay small, and threads share the work."""
         spans = self.pieces(rows)
-        if self.in_memory or len(spans) < 2 or self.is_a_view:
+        if len(spans) < 2 or self.is_a_view:
             return self[rows]
         parts = {
             name: np.empty((rows.stop - rows.start, part.shape[1]), part.dtype)

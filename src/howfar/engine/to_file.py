@@ -78,17 +78,12 @@ def in_order(records: PairRecords) -> PairRecords:
 
 
 def _by_all_fields(records: PairRecords) -> PairRecords:
-    records = records.take(np.argsort(records["distance"]))
-    distances = records["distance"]
-    differ = np.append(distances[1:] != distances[:-1], True)[: len(records)]
-    tied = np.flatnonzero(~(differ & np.roll(differ, 1)))
-    # Two sorts of plain integers are several times faster than one lexsort.
-    ties = records.take(tied)
-    by_pair = np.argsort(ties["left"] * (ties["right"].max(initial=0) + 1) + ties["right"])
-    levels = np.cumsum(np.roll(differ[tied], 1))
-    places = np.sort(levels[by_pair] * len(tied) + np.arange(len(tied))) % max(1, len(tied))
-    records.put(tied, ties.take(by_pair[places]))
-    return records
+    """Three sorts of plain numbers are several times faster than one lexsort."""
+    count, width = len(records), records["right"].max(initial=0) + 1
+    by_pair = np.argsort(records["left"] * width + records["right"])
+    levels = np.unique(records["distance"], return_inverse=True)[1]
+    places = np.sort(levels[by_pair] * count + np.arange(count)) % max(1, count)
+    return records.take(by_pair[places])
 
 
 class SortedRuns:

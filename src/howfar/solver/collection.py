@@ -207,7 +207,7 @@ def flipped(x: Sets, y: Sets, rows: Indices, columns: Indices) -> np.ndarray:
 
 
 def _problem(x: Sets, row: int, y: Sets, column: int) -> Problem:
-    left, right = x.block(slice(row, row + 1)), y.block(slice(column, column + 1))
+    left, right = x.take(slice(row, row + 1)), y.take(slice(column, column + 1))
     return Problem(left.points, left.weights, right.points, right.weights)
 
 

@@ -27,8 +27,7 @@ from howfar.data.base import is_dataset
 from howfar.data.columns import EXACT_INTEGERS
 from howfar.data.grid import Grid
 from howfar.engine.kernels.expr import Expr, item
-from howfar.engine.scorers.folds import FoldScorer
-from howfar.engine.sides import DenseSide
+from howfar.engine.scorers.folds import paired_call
 from howfar.engine.staged import MOST_SOUGHT, staged_if_built
 from howfar.io.options import UNKNOWN_CODES
 from howfar.prepare import defaults
@@ -96,12 +95,12 @@ class _Ready:
     def scores(self, similarity: bool = False) -> Scores:
         """Score the rows that were loaded last. The next call overwrites the result."""
         if similarity not in self._calls:
-            scorer = self.comparison.scorer(Goal.SIMILARITY if similarity else Goal.DISTANCE)
+            scoring = self.comparison.scoring(Goal.SIMILARITY if similarity else Goal.DISTANCE)
             rows, columns = np.divmod(np.arange(self._out.size), self._out.shape[1])
-            listed = rows, columns + (self.left is self.right)
-            self._calls[similarity] = cast(FoldScorer, scorer).paired_call(
-                self.left.parts, self.right.parts, *listed, self._out.reshape(-1)
-            )
+            sides, out = (self.left.parts, self.right.parts), self._out.reshape(-1)
+            pairs = rows, columns + (self.left is self.right)
+            call = paired_call(scoring.formula, scoring.constants, sides, pairs, out)
+            self._calls[similarity] = call
         self._calls[similarity]()
         return self._out
 
@@ -206,15 +205,10 @@ def _for_sets(measure: Measure) -> Between | None:
     if not (isinstance(chosen, RowMeasure) and chosen.encoder is Bits and chosen.likeness):
         return None
     slots, first = np.empty(4), np.zeros(1, np.int64)
-    left, right = ({"values": slots[:1, None], "size": slots[at, None, None]} for at in (1, 2))
-    pair, sides = (
-        _CountedPair("float64", unlearned=False),
-        (DenseSide.of(left), DenseSide.of(right)),
-    )
-    calls = []
-    for formula in (chosen.distance, cast(Formula, chosen.similarity)):
-        scorer = FoldScorer(formula(pair), *sides, {})
-        calls.append(scorer.paired_call(left, right, first, first, slots[3:]))
+    sides = [{"values": slots[:1, None], "size": slots[at, None, None]} for at in (1, 2)]
+    pair = _CountedPair("float64", unlearned=False)
+    formulas = chosen.distance(pair), cast(Formula, chosen.similarity)(pair)
+    calls = [paired_call(formula, {}, sides, (first, first), slots[3:]) for formula in formulas]
 
     def between(a: Any, b: Any, similarity: bool) -> float | None:
         if not {*map(type, a), *map(type, b)} <= {str, int}:

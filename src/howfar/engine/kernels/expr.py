@@ -19,7 +19,7 @@ Parts: TypeAlias = dict[str, NDArray[Any]]
 
 HALVED_WORDS = 32  # see `byte_products`
 FOLDS = ("sum", "max")
-_COMMUTATIVE = ("add", "equal", "bitwise_and", "bitwise_or", "bitwise_xor")
+_COMMUTATIVE = ("add", "eq", "and_", "or_", "xor")
 _OTHER_END = {"left": "right", "right": "left"}
 
 
@@ -35,9 +35,12 @@ def _operator(
 
 
 class Expr:
-    """One value for each pair of items, or, inside a fold, for each pair and column."""
+    """One value for each pair of items, or, inside a fold, for each pair and column.
 
-    __slots__ = ("args", "detail", "dtype", "folds", "key", "op", "per_column", "uses_left")
+    Arithmetic is named as in the module `operator`, and a function as in LLVM.
+    """
+
+    __slots__ = ("args", "detail", "dtype", "folds", "key", "op", "per_column", "reads")
     __array_ufunc__ = None  # NumPy scalars must defer to the operators below
 
     def __init__(self, op: str, dtype: DTypeLike, *args: Expr, detail: Any = None) -> None:
@@ -46,9 +49,9 @@ class Expr:
         self.per_column: bool = op in ("cell", "column_constant") or (
             op not in FOLDS and any(arg.per_column for arg in args)
         )
-        self.uses_left: bool = (op in ("cell", "item") and detail[0] == "left") or any(
-            arg.uses_left for arg in args
-        )
+        leaf = {detail} if op in ("cell", "item") else ()
+        self.reads: frozenset[tuple[End, str]] = frozenset(leaf).union(*(arg.reads for arg in args))
+        """The side and the part, for each cell and item in the formula."""
         own = {(detail, args[0].dtype.name)} if op in FOLDS else ()
         self.folds: frozenset[tuple[str, str]] = frozenset(own).union(*(arg.folds for arg in args))
         """The part and the accumulator's type, for each fold in the formula."""
@@ -62,17 +65,17 @@ class Expr:
         return Expr("view", dtype, self)
 
     __add__, __radd__ = _operator("add"), _operator("add", swaps=True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", swaps=True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swaps=True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", swaps=True)
-    __and__ = _operator("bitwise_and")
-    __or__ = _operator("bitwise_or")
-    __xor__ = _operator("bitwise_xor")
-    __lshift__ = _operator("left_shift")
-    __rshift__ = _operator("right_shift")
-    __lt__, __gt__ = _operator("less", bool), _operator("less", bool, swaps=True)
-    __le__, __ge__ = _operator("less_equal", bool), _operator("less_equal", bool, swaps=True)
-    __eq__ = _operator("equal", bool)  # type: ignore[assignment]
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swaps=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", swaps=True)
+    __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", swaps=True)
+    __and__ = _operator("and_")
+    __or__ = _operator("or_")
+    __xor__ = _operator("xor")
+    __lshift__ = _operator("lshift")
+    __rshift__ = _operator("rshift")
+    __lt__, __gt__ = _operator("lt", bool), _operator("lt", bool, swaps=True)
+    __le__, __ge__ = _operator("le", bool), _operator("le", bool, swaps=True)
+    __eq__ = _operator("eq", bool)  # type: ignore[assignment]
 
     def __pow__(self, exponent: int) -> Expr:
         if not isinstance(exponent, int) or exponent < 1:
@@ -83,10 +86,10 @@ class Expr:
         return half * half * self if exponent % 2 else half * half
 
     def __neg__(self) -> Expr:
-        return _apply("negative", self)
+        return _apply("neg", self)
 
     def __abs__(self) -> Expr:
-        return _apply("absolute", self)
+        return _apply("fabs", self)
 
     def __invert__(self) -> Expr:
         return _apply("invert", self)
@@ -119,7 +122,7 @@ def _unify(*operands: Operand) -> list[Expr]:
 
 def _apply(op: str, *operands: Operand, dtype: DTypeLike | None = None) -> Expr:
     args = _unify(*operands)
-    if args[0].dtype.kind == "b" and op in ("add", "subtract", "divide", "negative"):
+    if args[0].dtype.kind == "b" and op in ("add", "sub", "truediv", "neg"):
         args = [arg.astype(np.float64) for arg in args]
     return Expr(op, args[0].dtype if dtype is None else dtype, *args)
 
@@ -199,7 +202,7 @@ def byte_products(unsigned: Expr, signed: Expr, openings: str | None = None) -> 
 
 def multiply_add(a: Operand, b: Operand, c: Operand) -> Expr:
     """a * b + c, rounded once on CPUs that can."""
-    return _apply("multiply_add", a, b, c)
+    return _apply("fmuladd", a, b, c)
 
 
 def minimum(value: Expr, limit: Operand) -> Expr:
@@ -218,18 +221,7 @@ def sqrt(value: Expr) -> Expr:
 
 
 def popcount(value: Expr) -> Expr:
-    return _apply("bitwise_count", value)
-
-
-def nodes_of(formula: Expr) -> dict[str, Expr]:
-    """Every node of a formula, by its key."""
-    nodes, waiting = {}, [formula]
-    while waiting:
-        node = waiting.pop()
-        if node.key not in nodes:
-            nodes[node.key] = node
-            waiting += node.args
-    return nodes
+    return _apply("ctpop", value)
 
 
 def _are_cells(nodes: Sequence[Expr]) -> bool:
@@ -239,29 +231,30 @@ def _are_cells(nodes: Sequence[Expr]) -> bool:
 
 def is_symmetric(formula: Expr) -> bool:
     """False also where a formula is symmetric for a reason that these few rules do not see."""
-    nodes = nodes_of(formula)
+    nodes = {formula.key: formula}
     numbers: dict[Any, int] = {}
 
     @cache
     def canonical(key: str, swapped: bool) -> int:
         """Nodes with one value get one number, and a node's negative gets minus that."""
         node = nodes[key]
+        nodes.update({arg.key: arg for arg in node.args})
         args = [canonical(arg.key, swapped) for arg in node.args]
         op, detail, sign = node.op, node.detail, 1
         if op in ("cell", "item") and swapped:
             detail = _OTHER_END[detail[0]], detail[1]
-        elif op == "negative":
+        elif op == "neg":
             return -args[0]
-        elif op == "subtract":
+        elif op == "sub":
             sign, args = 1 if args[0] <= args[1] else -1, sorted(args)
-        elif op in ("multiply", "divide"):
+        elif op in ("mul", "truediv"):
             sign, args = 1 if args[0] * args[1] > 0 else -1, list(map(abs, args))
-            args = sorted(args) if op == "multiply" else args
-        elif op == "absolute":
+            args = sorted(args) if op == "mul" else args
+        elif op == "fabs":
             args = [abs(args[0])]
         elif op in _COMMUTATIVE:
             args = sorted(args)
-        elif op == "where" and node.args[0].op == "less" and _are_cells(node.args[1:]):
+        elif op == "where" and node.args[0].op == "lt" and _are_cells(node.args[1:]):
             compared = [canonical(arg.key, swapped) for arg in node.args[0].args]
             if sorted(compared) == sorted(args[1:]):
                 op, args = "minimum" if compared == args[1:] else "maximum", sorted(compared)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +46,7 @@ class Cpu:
     features: str
 
     def has(self, feature: str) -> bool:
-        return f"+{feature}" in self._features
-
-    @cached_property
-    def _features(self) -> frozenset[str]:
-        return frozenset(self.features.split(","))
+        return f"+{feature}," in f"{self.features},"
 
     @property
     def register_bytes(self) -> int:
@@ -108,18 +104,14 @@ class Kernel:
         self._code = code  # the engine reads it in place
         self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
-        self.address: int = self._engine.get_function_address("kernel")
-        self._function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.address)
-
-    def frame(self, arguments: Arguments) -> list[int]:
-        """The arguments as the kernel reads them. Arrays must be contiguous, and stay alive."""
-        values = (arguments[name] for name in self.slots)
-        return [value.ctypes.data if isinstance(value, np.ndarray) else value for value in values]
+        address = self._engine.get_function_address("kernel")
+        self._function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
 
     def bound(self, arguments: Arguments) -> Callable[[], None]:
-        """A call with these arguments that can be repeated. It keeps their arrays alive."""
-        frame = (ctypes.c_int64 * len(self.slots))(*self.frame(arguments))
-        call = partial(self._function, frame)
+        """A call that can be repeated. The arrays must be contiguous, and it keeps them alive."""
+        values = (arguments[name] for name in self.slots)
+        words = [value.ctypes.data if isinstance(value, np.ndarray) else value for value in values]
+        call = partial(self._function, (ctypes.c_int64 * len(words))(*words))
         call.__dict__["arguments"] = arguments
         return call
 

@@ -4,6 +4,7 @@ Each lane holds one pair, and a fold visits that pair's columns in order. No ins
 lanes or is reordered, so a pair's result does not depend on the tile, or on the kernel, it is in.
 """
 
+import operator
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,30 +25,11 @@ Reader = Callable[[End, str, np.dtype[Any], int, Value], Value]
 BLOCK_COLUMNS = {"float32": 128, "float64": 2048, "uint8": 255, "uint16": 65535}
 _UNROLLED = 4  # columns in one turn of a short loop
 
-_INSTRUCTIONS = {  # for floats, for integers
-    "add": ("fadd", "add"),
-    "subtract": ("fsub", "sub"),
-    "multiply": ("fmul", "mul"),
-    "divide": ("fdiv", "sdiv"),
-    "negative": ("fneg", "neg"),
-    "bitwise_and": (None, "and_"),
-    "bitwise_or": (None, "or_"),
-    "bitwise_xor": (None, "xor"),
-    "invert": (None, "not_"),
-    "left_shift": (None, "shl"),
-    "right_shift": (None, "ashr"),
-}
-_INTRINSICS = {
-    "absolute": "fabs",
-    "sqrt": "sqrt",
-    "bitwise_count": "ctpop",
-    "multiply_add": "fmuladd",
-}
+_INTRINSICS = ("fabs", "sqrt", "ctpop", "fmuladd")
 _BYTE_STEPS = {  # by the bits of a register: the sums of two products, and of two such sums
     256: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
     512: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
 }
-_COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
 
 
 class Widths(NamedTuple):
@@ -120,7 +102,7 @@ class Lowering:
     def _value(self, node: Expr, row: int) -> Value:
         if node.op == "guard":  # only `scores` has a use for the condition
             return self._value(node.args[1], row)
-        row = row if node.uses_left else 0
+        row = row if any(side == "left" for side, _ in node.reads) else 0
         if (node.key, row) not in self.known:
             if node.op in (*FOLDS, "patch"):
                 vectors = self._patch(node) if node.op == "patch" else self._fold(node)
@@ -140,7 +122,7 @@ class Lowering:
         return self.program.array(f"constant.{node.detail}", node.dtype)[column]
 
     def _operate(self, node: Expr, args: list[Value]) -> Value:
-        kind, operands = node.args[0].dtype.kind, [arg.llvm for arg in args]
+        kind = node.args[0].dtype.kind
         if node.op == "pair_products":
             return pair_products(*(words.view(np.int16) for words in args))
         if node.op == "byte_products":
@@ -152,13 +134,11 @@ class Lowering:
         if node.op == "cast":
             return args[0].astype(node.dtype, is_signed=kind == "i")
         if node.op in _INTRINSICS:
-            return self.program.math(_INTRINSICS[node.op], *args)
-        if node.op in _COMPARISONS:
-            method = {"f": "fcmp_ordered", "i": "icmp_signed"}.get(kind, "icmp_unsigned")
-            operands.insert(0, _COMPARISONS[node.op])
-        else:
-            method = str(_INSTRUCTIONS[node.op][kind != "f"])
-        return args[0].emit(method, *operands)
+            return self.program.math(node.op, *args)
+        if node.op in ("lt", "le") and kind in "ub":
+            sign = "<" if node.op == "lt" else "<="
+            return args[0].emit("icmp_unsigned", sign, args[0].llvm, args[1].llvm)
+        return (Value.equals if node.op == "eq" else getattr(operator, node.op))(*args)
 
     def _byte_products(self, *operands: Value, in_halves: bool) -> Value:
         """LLVM does not find these instructions by itself, and takes them a register at a time."""
@@ -285,7 +265,7 @@ def over_panel(
 
 def _is_short(term: Expr) -> bool:
     """Whether the term is so short that the loop's own instructions take a share of the time."""
-    if term.op not in ("multiply", "absolute"):
+    if term.op not in ("mul", "fabs"):
         return False
     # Its operands are cells, or one step from them, as a difference is.
     return not any(inner.args for operand in term.args for inner in operand.args)
@@ -295,7 +275,7 @@ def fold_step(fold: Expr, running: Expr) -> Expr:
     term, *conditions = fold.args
     if fold.op == "max":
         step = maximum(running, term)
-    elif term.op == "multiply" and term.dtype.kind == "f":
+    elif term.op == "mul" and term.dtype.kind == "f":
         step = multiply_add(term.args[0], term.args[1], running)
     elif term.op == "byte_products":
         step = Expr(term.op, term.dtype, *term.args, running, detail=term.detail)

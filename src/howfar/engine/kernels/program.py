@@ -78,6 +78,9 @@ class Value:
     def __invert__(self) -> Value:
         return self.emit("not_", self.llvm)
 
+    def __neg__(self) -> Value:
+        return self.emit("neg" if self.is_whole else "fneg", self.llvm)
+
     def is_nan(self) -> Value:
         return ~self.equals(self)
 

@@ -188,9 +188,8 @@ class NearbyScorer(TileScorer):
         self.source, self.rules, self._rows, self._columns = source, rules, left.items, right.items
         self.shape, self.dtype = (len(left), len(right)), np.dtype(np.float64)
         self.pair_work = GEODESIC_WORK
-        self.row_step = max(
-            1, min(_ROWS_THROUGH_A_TREE, resources.fitting(100 * source.most_pairs + 1))
-        )
+        fitting = resources.fitting(100 * source.most_pairs + 1)
+        self.row_step = max(1, min(_ROWS_THROUGH_A_TREE, fitting))
 
     def paired(self, rows: Indices, columns: Indices) -> Scores:
         return in_spans(self.source.paired, self._rows[rows], self._columns[columns], _LISTED)
@@ -206,10 +205,8 @@ class NearbyScorer(TileScorer):
             resources.checkpoint()
             limits = cast(Scores, reducer.limits(rows))
             places, items = self.source.within(self._rows[rows], np.minimum(reach, limits))
-            near, columns = (
-                rows[places],
-                self._columns.searchsorted(items).clip(max=self.shape[1] - 1),
-            )
+            near = rows[places]
+            columns = self._columns.searchsorted(items).clip(max=self.shape[1] - 1)
             keys = near * self.shape[1] + columns
             is_new = (self._columns[columns] == items) & ~np.isin(keys, done)
             is_new &= tile.skip.keeps(near, columns)

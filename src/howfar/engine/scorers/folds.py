@@ -1,6 +1,6 @@
 """Scores rows by a formula, on the vector kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -45,8 +45,8 @@ class FoldScorer(TileScorer):
         self.column_step = dense.panel_lanes(formula)
         while may_narrow and left.size > _MANY_ROWS and self.column_step >= max(16, 2 * right.size):
             self.column_step //= 2
-        # Packing a row costs more than scoring it once or twice where it lies.
-        is_read_once = left.size <= 2 and right.size > _MANY_ROWS and not right.lasting
+        # Packing a row costs more than scoring it once where it lies.
+        is_read_once = left.size == 1 and right.size > _MANY_ROWS and not right.lasting
         self._streams = streams and may_narrow and is_read_once
         self.fuses = not self._streams
         if may_narrow and 4 * self.column_step * self._row_bytes > resources.current().memory:
@@ -119,7 +119,7 @@ class FoldScorer(TileScorer):
         arguments = self._fixed | prepared | named("left", self.left[tile.rows])
         arguments["stretch"] = max(1, panels) * self.column_step
         choices = self.formula, self.column_step, self._widths
-        return tile.scanner(arguments, dense.write_tiles, *choices, pads=True)
+        return tile.scanner(arguments, dense.write_tiles, *choices)
 
     def scan(self, tile: Tile, prepared: Parts, reducer: Reducer) -> None:
         if not self._streams:
@@ -127,32 +127,23 @@ class FoldScorer(TileScorer):
             return
         rows, columns = tile.every_pair()
         scores = np.empty(len(rows), self.dtype)
-        sides = (self.left[tile.rows], self.right[tile.columns])
-        self.paired_call(*sides, rows - tile.rows.start, columns - tile.columns.start, scores)()
+        sides = self.left[:1], self.right[tile.columns]
+        places = rows, columns - tile.columns.start
+        paired_call(self.formula, self.constants, sides, places, scores)()
         reducer.deliver(tile, rows, columns, scores)
-
-    def paired_call(
-        self, left: Parts, right: Parts, rows: Indices, columns: Indices, out: Scores
-    ) -> Callable[[], None]:
-        arguments = self._fixed | named("left", left) | named("right", right)
-        arguments |= listed_pairs(rows, columns, out)
-        return kernel(dense.write_paired, self.formula, self._widths).bound(arguments)
 
     def paired(self, rows: Indices, columns: Indices) -> Scores:
         out = np.empty(len(rows), self.dtype)
         # Where items recur, encoding the whole side once is less work than once for each pair.
         room = resources.current().memory // (8 * max(self._row_bytes, self.right.raw_bytes))
         sides = self.left, self.right
-        whole = [
-            s.whole if s.in_memory or s.size < min(len(rows), room) or s.is_a_view else None
-            for s in sides
-        ]
+        whole = [s.whole if s.size < min(len(rows), room) or s.is_a_view else None for s in sides]
 
         def score(span: slice) -> None:
             chosen = rows[span], columns[span]
             parts = [whole[at] or sides[at][chosen[at]] for at in (0, 1)]
             places = [chosen[at] if whole[at] else np.arange(len(chosen[at])) for at in (0, 1)]
-            self.paired_call(parts[0], parts[1], places[0], places[1], out[span])()
+            paired_call(self.formula, self.constants, parts, places, out[span])()
 
         step = max(1, SMALL_WORK // self.pair_work) if all(whole) else self._chunk()
         resources.run(score, resources.spans(0, len(out), step))
@@ -165,14 +156,23 @@ def listed_pairs(rows: Indices, columns: Indices, out: Scores) -> dict[str, Any]
     return {"left_rows": rows, "right_rows": columns, "count": len(out), "out": out}
 
 
+def paired_call(
+    formula: Expr, constants: Parts, sides: Sequence[Parts], pairs: Sequence[Indices], out: Scores
+) -> Callable[[], None]:
+    """Fills `out` with the scores of listed pairs, or for a term, with a row for each pair."""
+    (left, right), (rows, columns) = sides, pairs
+    widths = widths_of(left | right)
+    arguments = named("width", widths) | named("constant", constants) | {"terms": out.shape[-1]}
+    arguments |= named("left", left) | named("right", right) | listed_pairs(rows, columns, out)
+    known, _ = _widths_and_work(formula, widths)
+    return kernel(dense.write_paired, formula, known).bound(arguments)
+
+
 def terms_call(
     term: Expr, left: Parts, right: Parts, constants: Parts, out: Scores
 ) -> Callable[[], None]:
     """Fills `out` with a term's value in each column, for row i of `left` with row i of `right`."""
-    widths, rows = widths_of(left), np.arange(len(out))
-    arguments = named("width", widths) | named("constant", constants) | {"terms": out.shape[1]}
-    arguments |= named("left", left) | named("right", right) | listed_pairs(rows, rows, out)
-    return kernel(dense.write_paired, term, Widths.for_formula(term, widths)).bound(arguments)
+    return paired_call(term, constants, (left, right), [np.arange(len(out))] * 2, out)
 
 
 def terms_by_column(term: Expr, width: int, left: Parts, right: Parts, constants: Parts) -> Scores:
@@ -197,7 +197,7 @@ def _work(node: Expr, widths: dict[str, int], seen: set[str], columns: int = 1) 
     seen.add(node.key)
     if node.op in FOLDS:
         columns = max(1, widths[node.detail])
-    own = 8 if node.op in ("divide", "sqrt") else 1
+    own = 8 if node.op in ("truediv", "sqrt") else 1
     own *= columns if node.per_column or node.op in FOLDS else 1
     args = {"patch": node.args[::2], "guard": node.args[:1]}.get(node.op, node.args)
     return own + sum(_work(arg, widths, seen, columns) for arg in args)

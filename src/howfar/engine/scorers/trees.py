@@ -121,7 +121,7 @@ def box_tree(side: DenseSide, geometry: Geometry, read: Collection[str]) -> Cell
 
     None if some item is undefined.
     """
-    parts = side.block(slice(0, len(side))).whole
+    parts = side.take(slice(0, len(side))).whole
     boxed, leaf = _boxed(parts, geometry), LEAF if geometry.outline is None else _TABLE_LEAF
     if geometry.outline is None and np.isnan(boxed).any():
         return None
@@ -260,8 +260,7 @@ def through_tree(plain: FoldScorer, geometry: Geometry) -> TreeScorer | None:
     """None if some item of the right side is undefined."""
     right = plain.right
     walk = walk_among_boxes(plain.formula, geometry, _boxed(right.layout, geometry).dtype)
-    leaves = [node for node in expr.nodes_of(walk.formula).values() if node.op in ("cell", "item")]
-    read = tuple(sorted({leaf.detail[1] for leaf in leaves} & right.layout.keys()))
+    read = tuple(sorted({part for _, part in walk.formula.reads} & right.layout.keys()))
     tree = right.cache.once(("tree", geometry.norm, read), partial(box_tree, right, geometry, read))
     return None if tree is None else TreeScorer(plain, tree, walk)
 

@@ -168,7 +168,7 @@ def _weighted_sides(
 
 def _all_products(queries: SparseSide, documents: SparseSide, rows: slice) -> Scores:
     scoring = Scoring(product(np.float64), {})
-    return all_scores(choose_scorer(scoring, queries.block(rows), documents))
+    return all_scores(choose_scorer(scoring, queries.take(rows), documents))
 
 
 def _ranked(queries: SparseSide, documents: SparseSide, depth: int) -> tuple[Indices, Scores]:
