@@ -227,7 +227,7 @@ def flipped(x: Sets, y: Sets, rows: Indices | int, columns: Indices | int) -> Fl
 
 
 def _problem(x: Sets, row: int, y: Sets, column: int) -> Problem:
-    left, right = x.block(slice(row, row + 1)), y.block(slice(column, column + 1))
+    left, right = x.take(slice(row, row + 1)), y.take(slice(column, column + 1))
     return Problem(left.points, left.weights, right.points, right.weights)
 
 
