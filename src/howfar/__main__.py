@@ -3,8 +3,8 @@
 import sys
 from typing import NoReturn
 
+from howfar.core.machine import require_polars
 from howfar.core.messages import HowfarError
-from howfar.core.resources import require_polars
 
 
 def main() -> NoReturn:

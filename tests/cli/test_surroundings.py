@@ -20,7 +20,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import howfar as hf
 from howfar import compat
 from howfar.cli import terminal
-from howfar.core import resources as machine
+from howfar.core import machine
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Names for the kinds of array, distinct values, and reading a memory map in bounded memory."""
+"""Names for the kinds of array, and the small operations on arrays that several packages share."""
 
 import mmap
 from collections.abc import Iterable
@@ -72,3 +72,22 @@ def _release(view: NDArray[Any], mapping: Any) -> None:
         low, high = (address - origin for address in byte_bounds(view))
         start = max(0, low - low % mmap.PAGESIZE - _MARGIN)
         mapping.madvise(mmap.MADV_DONTNEED, start, min(high + _MARGIN, len(mapping)) - start)
+
+
+def inverse_frequencies(using: Any, count: Any) -> Floats:
+    return np.log((1 + count) / (1 + using)) + 1
+
+
+def to_unit_length(values: Floats, starts: NDArray[Any], power: int = 2) -> Floats:
+    """Scale each row to length 1. Rows lie end to end, as in CSR.
+
+    NaN stays, and does not count. A row of zeros stays too.
+    """
+    sizes = np.diff(starts)
+    firsts, sizes = starts[:-1][sizes > 0], sizes[sizes > 0]
+    if not len(firsts):
+        return values
+    peaks = np.fmax.reduceat(np.abs(values), firsts)  # divided out first, or squares could overflow
+    scaled = values / np.where(peaks > 0, peaks, 1).repeat(sizes)
+    lengths = np.add.reduceat(np.fmax(np.abs(scaled), 0) ** power, firsts) ** (1 / power)
+    return scaled / np.where(lengths > 0, lengths, 1).repeat(sizes)

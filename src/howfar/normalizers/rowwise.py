@@ -6,10 +6,9 @@ from typing import Any, cast
 import numpy as np
 
 from howfar.core import resources
-from howfar.core.arrays import Floats
+from howfar.core.arrays import Floats, inverse_frequencies, to_unit_length
 from howfar.core.messages import one_of
 from howfar.data.records import Records
-from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.normalizers.base import Normalizer
 
 

@@ -214,3 +214,10 @@ def shared_but_not_compared(
             if not names_rows(max(column, x.reader.column(in_x), key=len), name in labels):
                 shared[name] = [x.reader.like(in_x, y.reader, column), column]
     return shared
+
+
+def narrowed_to(
+    datasets: Sequence[TableDataset], columns: Sequence[Names], set_aside: Sequence[Hashable]
+) -> list[TableDataset]:
+    """Each dataset, comparing only its entry of `columns`."""
+    return [side.comparing(names, set_aside) for side, names in zip(datasets, columns, strict=True)]

@@ -10,10 +10,9 @@ import polars as pl
 from scipy import sparse
 
 from howfar.catalogue import registry
-from howfar.core.arrays import Flags, Floats, Indices
+from howfar.core.arrays import Flags, Floats, Indices, inverse_frequencies
 from howfar.core.messages import HowfarError, Notes, Option, listing
 from howfar.data.columns import Kind
-from howfar.data.weighting import inverse_frequencies
 from howfar.io.dataset import Dataset, GroupedDataset, TextDataset
 from howfar.io.infer.columns import ColumnReader, as_text
 from howfar.io.infer.spellings import text_columns

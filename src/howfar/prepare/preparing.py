@@ -10,8 +10,8 @@ from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.registry import MeasureLike
 from howfar.catalogue.sets import SetMeasure
+from howfar.core.machine import require_polars
 from howfar.core.messages import HowfarError, Notes, Option
-from howfar.core.resources import require_polars
 from howfar.data.base import is_dataset
 from howfar.data.collecting import as_record, as_records, has_named_columns, is_named_row, is_table
 from howfar.data.records import Records

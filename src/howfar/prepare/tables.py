@@ -1,10 +1,8 @@
 """Datasets as the rows that a measure compares: their place, their other columns, or both."""
 
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -12,19 +10,12 @@ import numpy as np
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
 from howfar.catalogue.places import Sphere
-from howfar.core import resources
-from howfar.core.arrays import Flags, Floats
-from howfar.core.messages import HowfarError, Notes, Option, counted
+from howfar.core.messages import HowfarError, Notes, Option
 from howfar.data.columns import Column, Kind, constant_in, settled_at
 from howfar.data.records import Records
 from howfar.io.dataset import TableDataset
 from howfar.io.infer.places import (
-    are_on_a_grid,
-    axes_among,
-    axes_named,
-    is_far_from_zero,
     joint_columns,
-    signs_of_degrees,
 )
 from howfar.io.opening import read_query
 from howfar.io.options import Names
@@ -37,16 +28,16 @@ from howfar.prepare.columns import (
     column_named,
     have_shared_columns,
     named_by_options,
+    narrowed_to,
     shared_columns,
     with_learned_weights,
     with_own_columns,
 )
 from howfar.prepare.defaults import Purpose
+from howfar.prepare.places import DEGREES, is_about_place, place_table, places_by_values, places_of
 
 _OF_PLACES = {"unit", "radius", "missing"}
 _LENIENT = {"min_shared": 0, "missing": "skip"}
-_DEGREES = ("latitude", "longitude")
-_SAMPLED_ROWS = 5000
 
 
 class Compared(NamedTuple):
@@ -76,13 +67,13 @@ def compared_rows(
     sides = _with_reference(datasets, measure)
     set_aside = [*set_aside, *column_named(measure, sides[-1])]
     sides = [_offering(side, measure, set_aside) for side in sides]
-    places = _places(sides, measure, purpose)
+    places = places_of(sides, measure, purpose)
     if not places and not is_chosen and not measure.options.keys() - _OF_PLACES:
-        places, measure, sides = _by_their_values(sides, measure, purpose, notes, set_aside)
-    if places and (measure.on_earth or _is_about_place(sides, places, measure, purpose)):
+        places, measure, sides = places_by_values(sides, measure, purpose, notes, set_aside)
+    if places and (measure.on_earth or is_about_place(sides, places, measure, purpose)):
         measure = defaults.with_default(measure, defaults.PLACES)
-        sides = _narrowed(sides, places, set_aside)
-        tables = [_place_table(side, side.features, sides[-1], places[-1], notes) for side in sides]
+        sides = narrowed_to(sides, places, set_aside)
+        tables = [place_table(side, side.features, sides[-1], places[-1], notes) for side in sides]
     elif places:
         measure, sides, tables = _with_place_as_a_term(sides, places, measure, notes, set_aside)
     else:
@@ -102,13 +93,6 @@ def compared_rows(
     return Compared(measure, sides[:count], tables[:count])
 
 
-def _narrowed(
-    datasets: Sequence[TableDataset], columns: Sequence[Names], set_aside: Sequence[Hashable]
-) -> list[TableDataset]:
-    """Each dataset, comparing only its entry of `columns`."""
-    return [side.comparing(names, set_aside) for side, names in zip(datasets, columns, strict=True)]
-
-
 def _by_columns(
     datasets: list[TableDataset],
     measure: Measure,
@@ -120,7 +104,7 @@ def _by_columns(
     is_unnamed = isinstance(measure, Unnamed)
     numbers_only = numbers_only if is_unnamed else measure.family != "records"
     names = shared_columns(datasets, numbers_only, notes)
-    datasets = _narrowed(datasets, names, set_aside)
+    datasets = narrowed_to(datasets, names, set_aside)
     model = datasets[-1]
     nominal = tuple(model.sheet.found(measure.options.get("nominal", ())))
     if is_unnamed:
@@ -183,13 +167,13 @@ def _with_place_as_a_term(
 
     def is_of_place(name: Hashable) -> bool:
         column = datasets[-1].sheet.find(name)
-        return column in places[-1] or (column is None and name in ("place", *_DEGREES))
+        return column in places[-1] or (column is None and name in ("place", *DEGREES))
 
     of_place = {
         degrees: weight
         for name, weight in (weights or {}).items()
         if is_of_place(name)
-        for degrees in _DEGREES
+        for degrees in DEGREES
     }
     if weights:
         of_others = {name: weight for name, weight in weights.items() if not is_of_place(name)}
@@ -206,7 +190,7 @@ def _with_place_as_a_term(
     for dataset, other, table, place in zip(datasets, others, other_tables, places, strict=True):
         names = () if table is None else other.features
         joined.append(dataset.comparing([*names, *place], set_aside))
-        degrees = _place_table(joined[-1], place, datasets[-1], places[-1], notes)
+        degrees = place_table(joined[-1], place, datasets[-1], places[-1], notes)
         build = partial(_beside_place, joined[-1], table, degrees)
         tables.append(joined[-1].cache.once(("beside place", id(table), id(degrees)), build))
     if of_place:
@@ -250,166 +234,6 @@ def _offering(
         return dataset
     offered = [name for name in (*dataset.features, *added) if name not in aside]
     return dataset.comparing(list(dict.fromkeys(offered)), aside)
-
-
-def _places(
-    datasets: Sequence[TableDataset], measure: Measure, purpose: Purpose
-) -> list[Names] | None:
-    """Each dataset's place, if the measure may have a use for one."""
-    is_unnamed = isinstance(measure, Unnamed) and not measure.options.keys() & defaults.OF_GOWER
-    if measure.on_earth or (is_unnamed and purpose is not Purpose.GROUPS):
-        return _places_in(datasets, measure)
-    if is_unnamed or measure.by_terms:
-        with suppress(HowfarError):  # of several places, each is a term of its own
-            return _places_in(datasets, measure)
-    return None
-
-
-def _places_in(datasets: Sequence[TableDataset], measure: Measure) -> list[Names] | None:
-    """Each dataset's columns of coordinates, if they all have a place."""
-    places = [dataset.place(expected=measure.on_earth) for dataset in datasets]
-    if not measure.on_earth and any(places):  # one side's place makes the other's X and Y one too
-        places = [
-            place or _likely_place(side) for place, side in zip(places, datasets, strict=True)
-        ]
-    for dataset, place in zip(datasets, places, strict=True):
-        if place is None and measure.on_earth:
-            raise HowfarError(
-                f"{measure.name} needs latitude and longitude, and no columns of {dataset.title} "
-                f"are named so; give them, in that order, with {Option('columns')}"
-            )
-    return [place for place in places if place] if all(places) else None
-
-
-def _likely_place(dataset: TableDataset) -> Names | None:
-    names = dataset.features
-    are_just_two = len(names) == 2 and not all(axes_named(name, True) for name in names)
-    return None if are_just_two and dataset.sheet.has_header else dataset.place(expected=True)
-
-
-def _by_their_values(
-    datasets: list[TableDataset],
-    measure: Measure,
-    purpose: Purpose,
-    notes: Notes,
-    set_aside: Sequence[Hashable],
-) -> tuple[list[Names] | None, Measure, list[TableDataset]]:
-    """The places, measure and datasets, as the values of columns such as X and Y suggest.
-
-    Those are a place, or on a map's grid, all that is compared. Raises if they leave it in doubt.
-    """
-    axes = [dataset.cache.once("axes", partial(_axes_of, dataset)) for dataset in datasets]
-    searched, unchanged = datasets[-1], (None, measure, datasets)
-    if all(axes) and measure.options.keys() & {"unit", "radius"}:
-        return _places_in(datasets, registry.measure(defaults.PLACES)), measure, datasets
-    if purpose is Purpose.GROUPS:
-        return unchanged
-    if not all(axes):
-        _require_no_unnamed_place(searched)
-        return unchanged
-    y, x = axes[-1]
-    ys, xs = np.hstack(list(map(_sample, datasets, axes)))
-    if are_on_a_grid(ys, xs) and len(searched.features) > 2 and not searched.options.columns:
-        notes.add(f"{x!r} and {y!r} are a map's grid, so distances and limits are in its unit")
-        measure = defaults.with_default(measure, defaults.VECTORS)
-        return None, measure, _narrowed(datasets, axes, set_aside)
-    signs = signs_of_degrees(ys, xs, (name for side in datasets for name in side.sheet.columns))
-    if not signs:
-        return unchanged
-    if signs == 1:
-        raise _unsettled(searched, (x, y))
-    notes.add(f"took {y!r} and {x!r} for latitude and longitude, to judge by their values")
-    return axes, measure, datasets
-
-
-def _axes_of(dataset: TableDataset) -> Names:
-    axes = axes_among(dataset.features)
-    return axes if all(dataset.reader.kind(name) is Kind.NUMBER for name in axes) else ()
-
-
-def _sample(dataset: TableDataset, names: Sequence[Hashable]) -> Floats:
-    """Some coordinates, by column and row, without the rows that have no place."""
-
-    def take() -> Floats:
-        rows = slice(None, None, 1 + len(dataset.sheet) // _SAMPLED_ROWS)
-        values = np.array([dataset.reader.column(name).numbers(rows) for name in names])
-        return values[:, np.isfinite(values).all(axis=0) & values.any(axis=0)]
-
-    return dataset.cache.once(("coordinates", *names), take)
-
-
-def _require_no_unnamed_place(dataset: TableDataset) -> None:
-    names, kind = dataset.features, dataset.reader.kind
-    if dataset.sheet.has_header or dataset.sheet.lines is None or len(names) > 30:
-        return
-    if all(kind(name) is Kind.NUMBER for name in dataset.sheet.columns):
-        return  # a bare array
-    for neighbors in pairwise(names):
-        if all(kind(name) is Kind.NUMBER for name in neighbors):
-            first, second = _sample(dataset, neighbors)
-            if signs_of_degrees(first, second, ()):
-                raise _unsettled(dataset, neighbors)
-
-
-def _unsettled(dataset: TableDataset, names: Sequence[Hashable]) -> HowfarError:
-    return HowfarError(
-        f"{names[0]!r} and {names[1]!r} of {dataset.title} may be degrees on the earth, or not; "
-        f"give {Option('measure', 'great_circle')} if so, or else {Option('measure', 'euclidean')} "
-        f"for a plane, with the two in {Option('columns')}, or {Option('measure', 'balanced')} for "
-        "a table"
-    )
-
-
-def _is_about_place(
-    datasets: Sequence[TableDataset], places: list[Names], measure: Measure, purpose: Purpose
-) -> bool:
-    if not isinstance(measure, Unnamed) or defaults.asks_for_terms(measure.options):
-        return False
-    if purpose is Purpose.GROUPS and "unit" not in measure.options:
-        return not have_shared_columns(datasets, places[-1])
-    return not any(
-        dataset.options.columns and len(dataset.features) > len(place)
-        for dataset, place in zip(datasets, places, strict=True)
-    )
-
-
-def _place_table(
-    dataset: TableDataset, place: Names, searched: TableDataset, its_place: Names, notes: Notes
-) -> Records:
-    """Latitude and longitude. Beside the side searched, 0, 0 may stand for unknown."""
-    table, is_zero = _degrees(dataset, place)
-    if not is_zero.any() or not dataset.sheet.has_header or "0" in dataset.options.not_na:
-        return table
-    others, are_zero = _degrees(searched, its_place)
-    if not searched.cache.once(
-        "zero is far", lambda: is_far_from_zero(others.numbers(np.flatnonzero(~are_zero)))
-    ):
-        return table
-    notes.add(
-        f"took 0, 0 for unknown in {counted(int(is_zero.sum()), 'row')} of {dataset.title}; "
-        f"{Option('not_na', 0)} keeps it as a place"
-    )
-
-    def without_zeros() -> Records:
-        columns = [
-            replace(axis, missing=axis.missing | is_zero) for axis in map(table.column, (0, 1))
-        ]
-        return dataset.table_of(columns, _DEGREES)
-
-    return dataset.cache.once(("located", place), without_zeros)
-
-
-def _degrees(dataset: TableDataset, place: Names) -> tuple[Records, Flags]:
-    """Latitude and longitude as they were read, and which rows have 0 for both."""
-
-    def build() -> tuple[Records, Flags]:
-        stored = dataset.stored_numbers(place, _DEGREES) if len(place) == 2 else None
-        table = dataset.table_of(dataset.degrees(place), _DEGREES) if stored is None else stored
-        blocks = resources.spans(0, len(table) if table.is_numeric else 0, 1_000_000)
-        are_zero = [(table.numbers(rows) == 0).all(axis=1) for rows in blocks]
-        return table, np.concatenate([np.zeros(0, bool), *are_zero])
-
-    return dataset.cache.once(("degrees", place), build)
 
 
 def _table(

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howfar.core.arrays import Floats, Indices, Scores
+from howfar.core.machine import require_polars
 from howfar.core.messages import HowfarError, printable
-from howfar.core.resources import require_polars
 
 if TYPE_CHECKING:
     import polars

@@ -9,10 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from howfar.core import resources
-from howfar.core.arrays import Flags, Floats, Indices
+from howfar.core.arrays import Flags, Floats, Indices, inverse_frequencies, to_unit_length
 from howfar.core.cache import Cached, derived
 from howfar.data.sparse import SparseRows, widened
-from howfar.data.weighting import inverse_frequencies, to_unit_length
 from howfar.text.code import Located, locate
 from howfar.text.tokens import Ids, Tokens, intern, tally, tokenize
 

@@ -15,8 +15,9 @@ import numpy as np
 from howfar.catalogue.comparison import Comparison, Goal
 from howfar.catalogue.registry import MeasureLike
 from howfar.core import resources
+from howfar.core.machine import free_memory, require_polars
 from howfar.core.messages import HowfarError, Option
-from howfar.core.resources import free_memory, require_memory, require_polars, whole_number
+from howfar.core.resources import require_memory, whole_number
 from howfar.engine.best import Best, Lowest
 from howfar.engine.reducers import PAIR_BYTES, Listed, Reducer, Skip, Within, as_score
 from howfar.engine.scorers.base import Scorer

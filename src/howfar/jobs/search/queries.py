@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from howfar.core.arrays import Flags, Scores
+from howfar.core.arrays import Flags, Scores, to_unit_length
 from howfar.core.cache import derived
-from howfar.data.weighting import to_unit_length
 from howfar.text.counting import TermCounts
 from howfar.text.documents import Documents
 from howfar.text.tokens import Tokens, fold
