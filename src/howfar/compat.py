@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from howfar.catalogue.measure import Measure
 from howfar.catalogue.registry import measure
+from howfar.core.arrays import Floats
 from howfar.core.messages import HowfarError, suggestion
 from howfar.verbs.matrices import pairwise
 from howfar.verbs.ready import ready_matrix
@@ -81,9 +82,9 @@ def cdist(
     XB: ArrayLike,  # noqa: N803
     metric: Metric = "euclidean",
     *,
-    out: NDArray[np.float64] | None = None,
+    out: Floats | None = None,
     **kwargs: Any,
-) -> NDArray[np.float64]:
+) -> Floats:
     """The distance of every row of XA to every row of XB. The keywords are w, p, V and VI."""
     is_plain = out is None and not kwargs and isinstance(metric, str) and metric in _SHORT_NAMES
     if (
@@ -102,9 +103,9 @@ def pdist(
     X: ArrayLike,  # noqa: N803
     metric: Metric = "euclidean",
     *,
-    out: NDArray[np.float64] | None = None,
+    out: Floats | None = None,
     **kwargs: Any,
-) -> NDArray[np.float64]:
+) -> Floats:
     """The distances between the rows of X, condensed. The keywords are w, p, V and VI."""
     if _is_users(metric):
         return _scipys().pdist(X, metric, out=out, **kwargs)

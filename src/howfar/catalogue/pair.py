@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.core.arrays import Flags
 from howfar.engine.kernels import expr
 from howfar.engine.kernels.expr import End, Expr, cell, column_constant, item, parameter, where
 
@@ -21,7 +22,7 @@ def as_words(packed: NDArray[np.uint8]) -> NDArray[np.uint64]:
     return words.view(np.uint64)
 
 
-def pack_bits(flags: NDArray[np.bool_]) -> NDArray[np.uint64]:
+def pack_bits(flags: Flags) -> NDArray[np.uint64]:
     return as_words(np.packbits(flags, axis=1, bitorder="little"))
 
 

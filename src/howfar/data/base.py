@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.core.arrays import Rows
+from howfar.core.arrays import Flags, Indices, Rows
 
 Labels: TypeAlias = NDArray[Any] | None
 
@@ -34,7 +34,7 @@ class Items:
         """These items, in this order."""
         raise NotImplementedError
 
-    def without_the_rest(self, rows: NDArray[np.int64]) -> Self:
+    def without_the_rest(self, rows: Indices) -> Self:
         """These items, with no trace of the others, and with no labels if there were none."""
         return self.take(rows)
 
@@ -55,12 +55,12 @@ class Items:
             return self
         return self.labelled(np.arange(start, start + len(self)))
 
-    def equals(self, others: Any) -> NDArray[np.bool_]:
+    def equals(self, others: Any) -> Flags:
         """For each item, whether the one at its position in `others` has the same values."""
         each = np.arange(len(self))
         return self.join([others]).are_equal(each, each + len(self))
 
-    def are_equal(self, first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def are_equal(self, first: Indices, second: Indices) -> Flags:
         """For each pair of positions, whether the two items have the same values."""
         raise NotImplementedError
 
@@ -100,7 +100,7 @@ def joined_labels(parts: Sequence[Items]) -> Labels:
     return np.concatenate(labels, dtype=object)
 
 
-def positions_of(rows: Rows, size: int) -> NDArray[np.int64]:
+def positions_of(rows: Rows, size: int) -> Indices:
     return np.arange(*rows.indices(size)) if isinstance(rows, slice) else rows
 
 
@@ -120,7 +120,7 @@ def is_frame(value: Any) -> bool:
 class LazyLabels:
     """Labels that are fetched only for the rows that a result names."""
 
-    def __init__(self, size: int, fetch: Callable[[NDArray[np.int64]], NDArray[Any]]) -> None:
+    def __init__(self, size: int, fetch: Callable[[Indices], NDArray[Any]]) -> None:
         self._size, self._fetch = size, fetch
 
     def __len__(self) -> int:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from howfar.core.arrays import Indices, Rows, sorted_unique
+from howfar.core.arrays import Flags, Floats, Indices, Rows, sorted_unique
 from howfar.core.messages import HowfarError, Option, suggestion
 from howfar.data.base import as_labels
 
@@ -41,12 +41,12 @@ class Column:
     name: Hashable
     kind: Kind
     values: NDArray[Any]
-    missing: NDArray[np.bool_]
+    missing: Flags
     categories: Sequence[Any] = ()
 
     @classmethod
     def from_array(
-        cls, name: Hashable, values: NDArray[Any], missing: NDArray[np.bool_] | None = None
+        cls, name: Hashable, values: NDArray[Any], missing: Flags | None = None
     ) -> "Column":
         kind = {"b": Kind.BOOLEAN, "M": Kind.DATE, "m": Kind.DATE}.get(values.dtype.kind)
         if kind is None and values.dtype.kind not in "iuf":
@@ -140,7 +140,7 @@ class Column:
             numbers[self.missing[rows]] = np.nan
         return numbers
 
-    def residues(self, rows: Rows = slice(None)) -> NDArray[np.float64]:
+    def residues(self, rows: Rows = slice(None)) -> Floats:
         """What `numbers` leaves out: parts of a second, and the last digits of huge integers."""
         values, ticks = self._numeric(rows)
         remainders = residues_of(values) if ticks == 1 else values % int(ticks) / ticks
@@ -156,7 +156,7 @@ class Column:
         """The value to count from. Integers beyond 2^53 keep their digits if it is one of them."""
         return float(self.numbers()[~self.missing][0]) if self.has_residues else 0.0
 
-    def known_numbers(self, origin: float = 0) -> NDArray[np.float64]:
+    def known_numbers(self, origin: float = 0) -> Floats:
         """The cells that are not missing, less the origin. They may be the column's own array."""
         is_as_stored = self.values.dtype == np.float64 and not self.has_gaps
         values = self.values if is_as_stored else self.numbers()
@@ -164,7 +164,7 @@ class Column:
             values = (values - origin) + self.residues()
         return values[~self.missing] if self.has_gaps else values
 
-    def factorized(self) -> tuple[Sequence[Any], NDArray[np.int64]]:
+    def factorized(self) -> tuple[Sequence[Any], Indices]:
         """The distinct values, and each cell's position among them, or -1."""
         if self.kind in (Kind.TEXT, Kind.ORDERED):
             return self.categories, self.values
@@ -192,7 +192,7 @@ def joint_codes(columns: Sequence[Column]) -> tuple[list[Any], list[Indices]]:
     return list(codes), [column.codes_in(codes, -1) for column in columns]
 
 
-def spread(present: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:
+def spread(present: NDArray[Any], missing: Flags) -> NDArray[Any]:
     """The values that are present, put back in their rows."""
     if not missing.any():
         return present
@@ -208,7 +208,7 @@ def loses_digits(values: NDArray[Any]) -> bool:
     return values.dtype.kind == "f" and values.itemsize > 8
 
 
-def residues_of(values: NDArray[Any]) -> NDArray[np.float64]:
+def residues_of(values: NDArray[Any]) -> Floats:
     """The values minus their float64 roundings, exactly."""
     rounded = values.astype(np.float64)
     if values.dtype.kind in "iu" and values.itemsize == 8:
@@ -264,7 +264,7 @@ def join_columns(columns: list[Column]) -> Column:
     return Column.from_array(name, widened, np.concatenate([c.missing for c in columns]))
 
 
-def rows_by_value(column: Column) -> dict[Hashable, NDArray[np.int64]]:
+def rows_by_value(column: Column) -> dict[Hashable, Indices]:
     """The rows that hold each value, in order of first appearance."""
     values, codes = column.factorized()
     order = np.argsort(codes, kind="stable")[column.missing.sum() :]

@@ -10,6 +10,7 @@ import numpy as np
 from narwhals.exceptions import DuplicateError
 from numpy.typing import NDArray
 
+from howfar.core.arrays import Flags
 from howfar.core.messages import HowfarError
 from howfar.data.base import Labels, as_labels
 from howfar.data.columns import Column, spread
@@ -67,7 +68,7 @@ def stacked_vectors(name: Hashable, series: Any) -> NDArray[Any] | None:
     return filled
 
 
-def _present(series: Any, missing: NDArray[np.bool_]) -> Any:
+def _present(series: Any, missing: Flags) -> Any:
     return (series.filter(~series.is_null()) if missing.any() else series).to_numpy()
 
 

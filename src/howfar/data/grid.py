@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from howfar.core import arrays, resources
-from howfar.core.arrays import InPieces, Rows
+from howfar.core.arrays import Flags, Floats, Indices, InPieces, Rows
 from howfar.core.messages import HowfarError
 from howfar.data.base import joined_labels, positions_of
 from howfar.data.columns import Column, loses_digits, residues_of
@@ -23,7 +23,7 @@ class Grid(Records):
 
     stored_as = "grid"
     array: NDArray[Any]
-    chosen: NDArray[np.int64] | None = None
+    chosen: Indices | None = None
     """The array's columns that are in use, if not all. They are picked block by block."""
     from_table: bool = False
 
@@ -71,7 +71,7 @@ class Grid(Records):
     def numbers(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         return np.require(self.block(rows), dtype, ["C", "A", "E"])
 
-    def nonzero(self, rows: Rows) -> NDArray[np.bool_]:
+    def nonzero(self, rows: Rows) -> Flags:
         block = self.block(rows)
         return block if block.dtype == bool else np.asarray((block != 0) & (block == block))
 
@@ -80,7 +80,7 @@ class Grid(Records):
         is_wide = self.array.itemsize >= 8 and self.array.dtype != np.float64
         return is_wide and any(self.survey(loses_digits))
 
-    def residues(self, rows: Rows) -> NDArray[np.float64]:
+    def residues(self, rows: Rows) -> Floats:
         return residues_of(self.block(rows))
 
     def column(self, position: int) -> Column:

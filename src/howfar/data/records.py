@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from howfar.core import resources
-from howfar.core.arrays import Flags, Rows
+from howfar.core.arrays import Flags, Floats, Indices, Rows
 from howfar.core.messages import HowfarError, counted, listing, suggestion
 from howfar.data.base import Items, Labels, joined_labels
 from howfar.data.columns import Column, Kind, join_columns
@@ -96,7 +96,7 @@ class Records(Items, ABC):
         positions = {name: position for position, name in enumerate(self.names)}
         return self.select([positions[name] for name in reference.names])
 
-    def are_equal(self, first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def are_equal(self, first: Indices, second: Indices) -> Flags:
         numbers = self.numbers(first), self.numbers(second)
         equal = (numbers[0] == numbers[1]) | (np.isnan(numbers[0]) & np.isnan(numbers[1]))
         if self.has_residues:
@@ -119,14 +119,14 @@ class Records(Items, ABC):
     def has_residues(self) -> bool:
         return False
 
-    def residues(self, rows: Rows) -> NDArray[np.float64]:
+    def residues(self, rows: Rows) -> Floats:
         """What float64 loses of each number."""
         return np.zeros_like(self.numbers(rows))
 
-    def known(self, rows: Rows) -> NDArray[np.bool_]:
+    def known(self, rows: Rows) -> Flags:
         return ~np.isnan(self.numbers(rows))
 
-    def nonzero(self, rows: Rows) -> NDArray[np.bool_]:
+    def nonzero(self, rows: Rows) -> Flags:
         return np.asarray(np.abs(self.numbers(rows)) > 0)
 
     def blocks(self) -> list[slice]:
@@ -280,7 +280,7 @@ class Table(Records):
     def join(self, others: Sequence[Any]) -> Records:
         return joined_columns([self, *others])
 
-    def without_the_rest(self, rows: NDArray[np.int64]) -> Self:
+    def without_the_rest(self, rows: Indices) -> Self:
         kept = self.take(rows)
         return replace(kept, columns=[column.without_unused() for column in kept.columns])
 
@@ -308,17 +308,17 @@ class Table(Records):
         return len(self.columns) >= 100 and self.size <= 10 * len(self.columns)
 
     @cached_property
-    def _all_numbers(self) -> NDArray[np.float64]:
+    def _all_numbers(self) -> Floats:
         return self._stack(slice(None), np.float64, Column.numbers)
 
     @property
     def has_residues(self) -> bool:
         return any(column.has_residues for column in self.columns)
 
-    def residues(self, rows: Rows) -> NDArray[np.float64]:
+    def residues(self, rows: Rows) -> Floats:
         return self._stack(rows, np.float64, lambda column: column.residues(rows))
 
-    def known(self, rows: Rows) -> NDArray[np.bool_]:
+    def known(self, rows: Rows) -> Flags:
         if self._is_wide:
             return ~np.isnan(self._all_numbers[rows])
         return ~self._stack(rows, bool, lambda column: column.missing[rows])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from howfar.core.arrays import Floats, Rows, sorted_unique
+from howfar.core.arrays import Flags, Floats, Indices, Rows, sorted_unique
 from howfar.core.messages import HowfarError
 from howfar.data.base import Labels, joined_labels
 from howfar.data.columns import Column, loses_digits, residues_of
@@ -78,7 +78,7 @@ class SparseRows(Records):
         matrix = sparse.vstack([as_sparse(part).matrix for part in parts], format="csr")
         return replace(parts[0], matrix=matrix, labels=joined_labels(parts))
 
-    def are_equal(self, first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def are_equal(self, first: Indices, second: Indices) -> Flags:
         return np.diff((self.matrix[first] != self.matrix[second]).indptr) == 0
 
     def to_arrays(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from howfar.core.arrays import Indices
 from howfar.core.messages import HowfarError, Option, suggestion
 from howfar.core.writing import as_path
 from howfar.data.columns import MISSING, Kind, features
@@ -119,7 +120,7 @@ def one_hot(table: Any, *, present: Any = None) -> Any:
     return np.column_stack(made) if made else np.empty((len(records), 0))
 
 
-def _indicator(cells: NDArray[np.int64], feature: int) -> NDArray[Any]:
+def _indicator(cells: Indices, feature: int) -> NDArray[Any]:
     missing = cells == MISSING
     indicator = (cells == feature).astype(np.int8)
     return np.where(missing, np.nan, indicator) if missing.any() else indicator

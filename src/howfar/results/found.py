@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from howfar.core.arrays import Indices, sorted_unique
+from howfar.core.arrays import Floats, Indices, sorted_unique
 from howfar.core.messages import HowfarError, counted, listing, printable
 from howfar.results.base import Columns, Question, Result, pandas_module
 
@@ -160,7 +160,7 @@ class Hits(Result):
     """
 
     indices: Indices
-    scores: NDArray[np.float64]
+    scores: Floats
     question: Question
 
     def heading(self) -> str:

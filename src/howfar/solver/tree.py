@@ -56,7 +56,7 @@ class Arcs(NamedTuple):
 
     def followed_by(self, others: "Arcs") -> "Arcs":
         fields: Any = zip(self, others, strict=True)
-        return Arcs._make(map(np.concatenate, fields))
+        return Arcs(*map(np.concatenate, fields))
 
 
 @compiled_if_large

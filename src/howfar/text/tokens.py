@@ -10,7 +10,7 @@ import regex
 from numpy.typing import NDArray
 
 from howfar.core import resources
-from howfar.core.arrays import Flags, Indices, sorted_unique
+from howfar.core.arrays import Flags, Floats, Indices, sorted_unique
 from howfar.core.compiled import compiled
 from howfar.core.messages import HowfarError, suggestion
 
@@ -26,7 +26,7 @@ _CHUNK_CHARACTERS = 4_000_000
 
 
 @compiled
-def characters_in(text: NDArray[Any]) -> NDArray[np.bool_]:
+def characters_in(text: NDArray[Any]) -> Flags:
     present = np.zeros(0x110000 if text.itemsize > 1 else 256, np.bool_)
     for character in text:
         present[character] = True
@@ -99,7 +99,7 @@ def _grown(table: Indices) -> Indices:
 
 
 @compiled
-def tally(ids: Ids, bounds: Indices, width: int) -> tuple[Indices, Ids, NDArray[np.float64]]:
+def tally(ids: Ids, bounds: Indices, width: int) -> tuple[Indices, Ids, Floats]:
     """Each row's distinct ids, in order of appearance, and their counts, as CSR."""
     starts, places = np.zeros(len(bounds), np.int64), np.zeros(width, np.int64)
     columns, counts, total = np.empty(len(ids), np.int32), np.empty(len(ids), np.float64), 0

@@ -34,14 +34,14 @@ class Screening(Result):
     group: NDArray[Any]
     feature: NDArray[Any]
     kind: NDArray[Any]
-    hellinger: NDArray[np.float64]
-    wasserstein: NDArray[np.float64]
-    similarity_distance: NDArray[np.float64]
-    p_value: NDArray[np.float64]
-    q_value: NDArray[np.float64]
+    hellinger: Floats
+    wasserstein: Floats
+    similarity_distance: Floats
+    p_value: Floats
+    q_value: Floats
     difference: NDArray[Any]
-    ks: NDArray[np.float64]
-    psi: NDArray[np.float64]
+    ks: Floats
+    psi: Floats
     notes: list[str]
     groups: list[Any]
     _tallies: dict[Hashable, tuple[list[Any], Indices]]

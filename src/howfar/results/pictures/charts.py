@@ -80,7 +80,7 @@ def _bars(axes: Any, names: Any, values: Any, colours: Any = FIRST) -> None:
     axes.invert_yaxis()
 
 
-def _clustered(profiles: NDArray[Any]) -> NDArray[np.int64]:
+def _clustered(profiles: NDArray[Any]) -> Indices:
     from scipy.cluster.hierarchy import leaves_list, linkage
     from scipy.spatial.distance import pdist
 
