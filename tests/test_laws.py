@@ -97,6 +97,36 @@ def test_rounding_noise_is_no_evidence(answer, table):
     )
 
 
+@pytest.mark.parametrize("measure", ["balanced", "gower"])
+@law
+@given(tables(numbers_only=True))
+def test_rounding_noise_is_no_evidence_in_an_array(measure, table):
+    noise = np.random.default_rng(0).dirichlet([1, 1, 1], len(table)).sum(axis=1)
+    noisy, clean = (table.assign(total=total).to_numpy() for total in (noise, 1.0))
+    assert_allclose(hf.pairwise(noisy, measure=measure), hf.pairwise(clean, measure=measure))
+    index = hf.Index(noisy[5:], measure)
+    index.add(noisy[:5])
+    assert_allclose(hf.nearest(noisy, index).distances, hf.nearest(clean, clean, measure).distances)
+
+
+@pytest.mark.parametrize("method", ["standard", "linear", "rank", "gaussian"])
+@law
+@given(tables(numbers_only=True))
+def test_no_normalizer_makes_rounding_noise_large(method, table):
+    noise = np.random.default_rng(0).dirichlet([1, 1, 1], len(table)).sum(axis=1)
+    noisy, clean = (table.assign(total=total) for total in (noise, 1.0))
+    assert_array_equal(hf.normalize(noisy, method), hf.normalize(clean, method))
+    assert_array_equal(hf.normalize(noisy.values, method), hf.normalize(clean.values, method))
+
+
+@law
+@given(tables())
+def test_rounding_noise_tells_no_groups_apart(table):
+    is_odd = table.index % 2 == 1
+    found = hf.screen(table.assign(total=np.where(is_odd, 0.1 + 0.2, 0.3)), is_odd)
+    assert found.to_polars().filter(feature="total")["hellinger"].item() == 0
+
+
 @law
 @given(tables(), seeds)
 def test_the_order_of_rows_does_not_change_what_is_learned(table, seed):

@@ -368,12 +368,14 @@ def _noise_of(column: Column, value: float) -> float:
 
 def constant_in(column: Column) -> float | None:
     """The column's one value, if its spread is only rounding noise."""
-    known = column.values[~column.missing]
-    if not len(known) or column.kind is not Kind.NUMBER:
+    if column.kind is not Kind.NUMBER:
         return None
-    noise = _noise_of(column, float(known[0]))
-    is_constant = noise >= 0 and float(known.max()) - float(known.min()) <= noise
-    return float(np.partition(known, len(known) // 2)[len(known) // 2]) if is_constant else None
+    for rows in (slice(2), slice(None)):  # two rows rule out most columns
+        known = column.values[rows][~column.missing[rows]]
+        noise = _noise_of(column, float(known[0])) if len(known) else 0
+        if len(known) and not float(known.max()) - float(known.min()) <= noise:
+            return None
+    return float(np.partition(known, len(known) // 2)[len(known) // 2]) if len(known) else None
 
 
 def settled_at(column: Column, value: float) -> Column | None:
@@ -384,3 +386,9 @@ def settled_at(column: Column, value: float) -> Column | None:
     if not is_near.any():
         return None
     return replace(column, values=np.where(is_near, value, column.values))
+
+
+def without_noise(column: Column) -> Column:
+    """The column with one value throughout, if its values differ only by rounding."""
+    value = constant_in(column)
+    return column if value is None else settled_at(column, value) or column

@@ -14,7 +14,7 @@ from howfar.core import resources
 from howfar.core.arrays import Flags, Floats, Indices, Rows
 from howfar.core.messages import HowfarError, counted, listing, suggestion
 from howfar.data.base import Items, Labels, joined_labels
-from howfar.data.columns import Column, Kind, join_columns
+from howfar.data.columns import Column, Kind, constant_in, join_columns, settled_at
 
 _SURVEY_CELLS = 250_000
 Found = TypeVar("Found")
@@ -357,3 +357,23 @@ def require_same_kind(column: Column, added: Column) -> None:
             f"{column.name!r} is a {column.kind.value} column in the index, and a "
             f"{added.kind.value} column in the new items"
         )
+
+
+def constants_of(table: Records) -> dict[int, float]:
+    """The columns of floats that differ by rounding at most, each with its middle value."""
+    candidates: Sequence[int] = range(table.shape[1])
+    if table.is_numeric:  # two rows rule out most columns of a wide table at once
+        two = np.nan_to_num(table.numbers(slice(0, 2)), nan=np.nan, posinf=0, neginf=0) / 2
+        candidates = np.flatnonzero(
+            ~(abs(two[:1] - two[-1:]) > 1e-5 * abs(two[:1])).any(0)
+        ).tolist()
+    middles = {at: constant_in(table.column(at)) for at in candidates if len(table) > 1}
+    return {at: value for at, value in middles.items() if value is not None}
+
+
+def at_constants(table: Records, constants: dict[int, float]) -> Records:
+    """The table with each of these columns' cells at its constant, where they are that close."""
+    quiet = {at: settled_at(table.column(at), value) for at, value in constants.items()}
+    if all(column is None for column in quiet.values()):
+        return table
+    return table_like(table, [quiet.get(at) or table.column(at) for at in range(table.shape[1])])

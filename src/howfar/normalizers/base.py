@@ -13,7 +13,7 @@ from howfar.core import resources
 from howfar.core.arrays import Floats, Indices
 from howfar.core.messages import HowfarError, Option
 from howfar.core.writing import as_path
-from howfar.data.columns import Column
+from howfar.data.columns import Column, without_noise
 from howfar.data.records import Records
 from howfar.io.formats.archive import Archive, write_archive
 from howfar.normalizers.containers import Container
@@ -253,7 +253,7 @@ class ColumnNormalizer(Normalizer):
         self._check_options()
 
         def fit(position: int) -> Floats:
-            column = records.column(position)
+            column = without_noise(records.column(position))
             if column.missing.all():
                 if out is not None:
                     out[:, position] = np.nan
@@ -282,7 +282,7 @@ class ColumnNormalizer(Normalizer):
         out = np.empty(records.shape, dtype, order="F")
 
         def apply(position: int) -> None:
-            column = records.column(position)
+            column = without_noise(records.column(position))
             values = column.known_numbers(0 if inverse else self._state[position][0])
             _put(out[:, position], column, self._map(position, values, inverse))
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from howfar.catalogue import registry
+from howfar.catalogue.encoders import TableEncoder, each_once
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.registry import MeasureLike
 from howfar.catalogue.sets import SetMeasure
@@ -14,7 +16,8 @@ from howfar.core.machine import require_polars
 from howfar.core.messages import HowfarError, Notes, Option
 from howfar.data.base import is_dataset
 from howfar.data.collecting import as_record, as_records, has_named_columns, is_named_row, is_table
-from howfar.data.records import Records
+from howfar.data.grid import Chunked
+from howfar.data.records import Records, at_constants, constants_of
 from howfar.data.runs import Runs
 from howfar.io.infer.places import as_places, joint_columns
 from howfar.io.point_sets import as_histogram, as_histograms, require_samples
@@ -207,6 +210,8 @@ def _collect(draft: Draft) -> None:
         draft.sides = [collect(side, title) for side, title in titled]
     if isinstance(measure, RowMeasure):
         draft.measure, draft.sides = _with_joint_columns(measure, draft.sides)
+        if not draft.read and issubclass(measure.encoder, TableEncoder):
+            draft.sides = _without_noise(draft.sides)
     elif isinstance(measure, SetMeasure):
         points = [runs.points for runs in draft.sides]
         ground: Measure = measure.ground
@@ -216,6 +221,18 @@ def _collect(draft: Draft) -> None:
         draft.sides = list(map(Runs.with_points, draft.sides, points))
         if ground is not measure.ground:
             draft.measure = registry.measure(measure, ground=ground)
+
+
+def _without_noise(sides: list[Records]) -> list[Records]:
+    """Settle plain rows as tables are, since a measure that scales columns would enlarge noise.
+
+    Rows that are sparse, or on a cluster, would have to be copied out, and stay as they are.
+    """
+    searched = sides[-1]
+    must_stay = any(side.is_sparse or isinstance(side, Chunked) for side in sides)
+    if must_stay or sides[0].shape[1] != searched.shape[1]:
+        return sides
+    return each_once(partial(at_constants, constants=constants_of(searched)), sides)
 
 
 def _with_joint_columns(measure: Any, sides: list[Records]) -> tuple[Any, list[Records]]:

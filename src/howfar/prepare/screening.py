@@ -7,7 +7,7 @@ import numpy as np
 
 from howfar.core.messages import HowfarError, Notes, Option, counted, listing
 from howfar.data.collecting import as_columns, column_for, has_named_columns
-from howfar.data.columns import Column, Kind, join_columns
+from howfar.data.columns import Column, Kind, join_columns, without_noise
 from howfar.data.records import Records, Table
 from howfar.io.names import is_named_like_id, names_rows
 from howfar.prepare.plan import Draft
@@ -33,7 +33,8 @@ def settle_screening(draft: Draft) -> None:
             f"left out {listing(list(map(repr, left_out + ids)))}: an identifier separates any two "
             f"groups; {Option('columns')} keeps one"
         )
-    columns = [_codes_as_categories(column) for column in columns if column.name not in ids]
+    screened = (without_noise(column) for column in columns if column.name not in ids)
+    columns = list(map(_codes_as_categories, screened))
     if not columns:
         raise HowfarError("there is no column left to screen")
     draft.columns["by"] = keys

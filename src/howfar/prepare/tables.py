@@ -5,14 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, cast
 
-import numpy as np
-
 from howfar.catalogue import registry
 from howfar.catalogue.measure import Measure, Unnamed
 from howfar.catalogue.places import Sphere
 from howfar.core.messages import HowfarError, Notes, Option
-from howfar.data.columns import Column, Kind, constant_in, settled_at
-from howfar.data.records import Records
+from howfar.data.columns import Column, Kind
+from howfar.data.records import Records, at_constants, constants_of
 from howfar.io.dataset import TableDataset
 from howfar.io.infer.places import (
     joint_columns,
@@ -114,34 +112,13 @@ def _by_columns(
     measure = with_own_columns(measure, model, names[-1])
     tables = [_table(side, model, nominal, measure.family != "records") for side in datasets]
     if constants := model.cache.once(
-        ("constants", id(tables[-1])), partial(_constants_of, tables[-1])
+        ("constants", id(tables[-1])), partial(constants_of, tables[-1])
     ):
         tables = [
-            side.cache.once(("quiet", id(table)), partial(_without_noise, side, table, constants))
+            side.cache.once(("quiet", id(table)), partial(at_constants, table, constants))
             for side, table in zip(datasets, tables, strict=True)
         ]
     return Compared(measure, datasets, tables)
-
-
-def _constants_of(table: Records) -> dict[int, float]:
-    """The columns of floats that differ by rounding at most, each with its middle value."""
-    candidates: Sequence[int] = range(table.shape[1])
-    if table.is_numeric:  # two rows rule out most columns of a wide table at once
-        two = np.nan_to_num(table.numbers(slice(0, 2)), nan=np.nan, posinf=0, neginf=0) / 2
-        candidates = np.flatnonzero(
-            ~(abs(two[:1] - two[-1:]) > 1e-5 * abs(two[:1])).any(0)
-        ).tolist()
-    middles = {at: constant_in(table.column(at)) for at in candidates if len(table) > 1}
-    return {at: value for at, value in middles.items() if value is not None}
-
-
-def _without_noise(dataset: TableDataset, table: Records, constants: dict[int, float]) -> Records:
-    """The table with each of these columns' cells at its constant, where they are that close."""
-    quiet = {at: settled_at(table.column(at), value) for at, value in constants.items()}
-    if all(column is None for column in quiet.values()):
-        return table
-    columns = [quiet.get(at) or table.column(at) for at in range(table.shape[1])]
-    return dataset.table_of(columns, table.names or ())
 
 
 def _are_bare(datasets: list[TableDataset], measure: Measure) -> bool:
