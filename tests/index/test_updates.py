@@ -270,3 +270,13 @@ def test_an_update_picks_a_default_measure_again(flags, howfar):
         Path("c.csv").write_text(table)
         assert howfar("index i.npz --update").status == 0
         assert howfar("nearest i.npz").rows == howfar(f"nearest c.csv {flags}").rows
+
+
+@pytest.mark.parametrize("opened", [str, hf.read])
+def test_an_index_made_from_a_saved_one_keeps_its_measure(tmp_path, opened):
+    (table := tmp_path / "t.csv").write_text("id,a,b\nx,1,2\ny,3,5\n")
+    hf.Index(table, "manhattan").save(tmp_path / "i.npz")
+    index = hf.Index(opened(tmp_path / "i.npz"))
+    table.write_text("id,a,b\nx,1,2\ny,3,5\nz,4,4\n")
+    assert index.update(table).added == 1
+    assert index.measure.name == "manhattan"

@@ -91,6 +91,9 @@ def test_each_door_spells_an_option_in_its_own_way(howfar):
         hf.pairwise("t.csv")
     assert "--" not in str(caught.value)
     assert caught.value.options == ["dates", "dates"]
+    with pytest.raises(hf.HowfarError) as caught:
+        hf.read("t.csv", exclude="the size=3")
+    assert caught.value.options == ["exclude"]
 
 
 def test_a_query_keeps_an_id_that_alone_looks_like_a_number(tmp_path):

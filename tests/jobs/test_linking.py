@@ -483,3 +483,12 @@ def test_spouses_do_not_take_the_partners_of_mistyped_copies():
     copies = everyone[:133].assign(z=everyone.z.str.slice_replace(4, 5, "x"))
     found = hf.link(everyone, pd.concat([copies, spouses], ignore_index=True), one_to_one=True)
     assert labels_of(found) == {(at, at) for at in range(133)}
+
+
+@pytest.mark.parametrize("times", [5, 30])
+def test_the_only_customer_with_many_rows_keeps_them_among_thousands(times):
+    customers = people(3000, 2)
+    slips = retyped(customers.iloc[[0] * 2000], 5, slips=0.25, blanks=0).drop_duplicates()
+    mistyped = slips[(slips != customers.iloc[0]).any(axis=1)][:times]
+    found = hf.link(pd.concat([mistyped, retyped(customers[1:1001], blanks=0)]), customers)
+    assert sorted(found.left[found.right == 0]) == list(range(times))

@@ -415,6 +415,7 @@ def test_a_source_or_last_years_assignment(new, archived, is_a_source):
     [
         "essay_202{half}_10{at}_{name}.txt",
         "{course}_101_2023{at}_{name}.txt",
+        "essay_class_10{half}_2045{at}_final.txt",
         "group{half}/{name}.py",
     ],
 )

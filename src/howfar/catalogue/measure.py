@@ -21,7 +21,7 @@ from howfar.catalogue.encoders import Aligned, Encoder
 from howfar.catalogue.pair import Formula
 from howfar.core import resources
 from howfar.core.cache import Cached
-from howfar.core.messages import HowfarError, one_of
+from howfar.core.messages import HowfarError, suggestion
 from howfar.data.base import Items
 from howfar.data.collecting import as_record, as_records, has_named_columns, own_copy
 from howfar.data.grid import Chunked, holds_plain_numbers, is_dask_array
@@ -35,8 +35,9 @@ _MOST_DENSE_CELLS = 2_000_000_000
 
 def _one_of(*choices: str) -> Callable[[str, Any], str]:
     def check(option: str, value: Any) -> str:
-        one_of(option, choice := str(value).casefold(), *choices)
-        return choice
+        if str(value).casefold() not in choices:
+            raise HowfarError(f"{option} cannot be {value!r}; {suggestion(value, choices)}")
+        return str(value).casefold()
 
     return check
 

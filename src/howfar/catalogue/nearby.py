@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import lazy_loader
 import numpy as np
 
 from howfar.catalogue.comparison import Comparison, Goal
@@ -23,7 +22,6 @@ from howfar.engine.scorers.bounded import Nearby
 from howfar.engine.sides import ListSide, members_of
 from howfar.results.explanation import Explanation
 
-shapely = lazy_loader.load("shapely")  # travel costs do without it
 # Edges are cut to this many degrees, at which they lie within a few centimetres of their chords.
 _LONGEST_EDGE = 0.01
 _NO_PATH_IS_SHORTER = 0.99  # on the ellipsoid, than this share of the path on the sphere
@@ -93,6 +91,8 @@ class Shapes:
 
     def __init__(self, coordinates: Floats, outlines: Sequence[str] | None) -> None:
         """Each has a point with x and y, and in `outlines` its WKT unless it is that point."""
+        import shapely
+
         self.geometries = shapely.points(coordinates)
         self.geometries[np.isnan(coordinates).any(axis=1)] = None
         drawn = [at for at, outline in enumerate(outlines or ()) if outline]
@@ -104,6 +104,8 @@ class Shapes:
 
     @cached_property
     def tree(self) -> Any:
+        import shapely
+
         shapely.prepare(self.geometries)
         return shapely.STRtree(self.geometries)
 
@@ -111,6 +113,8 @@ class Shapes:
     def paths(self) -> tuple[Floats, Floats, Any, Indices]:
         """All corners as unit vectors; how far along them each is; which begin an edge; and where
         each shape's corners start."""
+        import shapely
+
         parts, owners = (
             shapely.segmentize(self.geometries, _LONGEST_EDGE),
             np.arange(len(self.geometries)),
@@ -145,6 +149,8 @@ class Gaps:
         return reach
 
     def within(self, rows: Indices, reach: Floats) -> tuple[Indices, Indices]:
+        import shapely
+
         west, south, east, north = shapely.bounds(self._x.geometries[rows]).T
         up = across = reach.clip(0, 1e300)
         turns = [0]
@@ -167,6 +173,8 @@ class Gaps:
         return np.divmod(sorted_unique(keys), width)
 
     def paired(self, rows: Indices, columns: Indices) -> Floats:
+        import shapely
+
         a, b = self._x.geometries[rows], self._y.tree.geometries[columns]
         if not self._measure.on_earth:
             return shapely.distance(a, b)

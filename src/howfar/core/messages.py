@@ -50,7 +50,8 @@ class HowfarError(ValueError):
 
     @property
     def options(self) -> list[str]:
-        return re.findall(r"(?<!\S)([a-z_]+)=", str(self))
+        unquoted = re.sub(r"(?<!\w)'[^']*'", "", str(self))  # quotes hold the user's own text
+        return re.findall(r"(?<!\S)([a-z_]+)=", unquoted)
 
 
 class HowfarWarning(UserWarning):

@@ -102,7 +102,7 @@ def _read_within_limit(stream: IO[bytes], title: str) -> bytes:
 def require_size(size: int, title: str) -> None:
     if size > MOST_BYTES:
         raise HowfarError(
-            f"{title} holds more than {MOST_BYTES / 1000000000.0:g} GB, the limit for its format; "
+            f"{title} holds more than {MOST_BYTES / 1e9:g} GB, the limit for its format; "
             "save it as Parquet or .npy"
         )
 

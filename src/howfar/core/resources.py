@@ -118,8 +118,7 @@ def require_memory(size: int, what: str, way_out: str) -> None:
 def require_room(size: int, free: float, what: str, way_out: str) -> None:
     if size > free:
         raise HowfarError(
-            f"{what} would take {size / 1000000000.0:,.1f} GB, and {free / 1000000000.0:,.1f} GB "
-            f"is free; {way_out}"
+            f"{what} would take {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free; {way_out}"
         )
 
 

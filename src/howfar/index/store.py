@@ -24,7 +24,7 @@ from howfar.index.snapshot import Contents, Directory, Snapshot, checked_positio
 from howfar.index.sources import Changes, Sources, Watch, are_files, rebuilt, texts_in
 from howfar.io.formats.archive import file_state, is_archive_with
 from howfar.normalizers import methods
-from howfar.prepare.plan import Offer, Storage, offer_of
+from howfar.prepare.plan import Offer, Storage, load_if_index, offer_of
 from howfar.text.listing import Origin
 
 
@@ -56,6 +56,7 @@ class Index(Storage):
         if is_default and is_table(y):
             from howfar.prepare.reading import with_all_files  # loads Polars
 
+            is_default = getattr(load_if_index(y), "measure", None) is None  # or it brings one
             y = with_all_files(y)
         offer = offer_of(y)
         snapshot = Snapshot.of(chosen, (offer.whole or offer).source)

@@ -117,7 +117,7 @@ class _Test(NamedTuple):
         if not (matches.any() or may_keep_none):
             problem = self._about_column(
                 f"never {'contains' if sign == '~' else 'holds'} {value!r}; "
-                f"{suggestion(value, column.categories[:10000])}"
+                f"{suggestion(value, column.categories[:10_000])}"
             )
             if sign != "!=":
                 raise HowfarError(problem)

@@ -18,7 +18,7 @@ from howfar.catalogue.strings import StringMeasure
 from howfar.core import resources
 from howfar.core.arrays import Flags, Indices
 from howfar.core.messages import HowfarError, Notes, counted
-from howfar.core.writing import as_path, check_destination
+from howfar.core.writing import check_destination
 from howfar.data.base import is_dataset, is_frame
 from howfar.data.collecting import files_of, has_named_columns, is_table
 from howfar.data.columns import Column
@@ -139,8 +139,10 @@ class Plan:
 
     def destination(self, out: Any, suffixes: tuple[str, ...]) -> Path:
         """The path to write to. Raises if writing there would replace an input."""
-        check_destination(path := as_path(out), self.files, suffixes)
-        return path
+        if not isinstance(out, str | PathLike):
+            raise HowfarError(f"out must be the path of a file, not {type(out).__name__}")
+        check_destination(Path(out), self.files, suffixes)
+        return Path(out)
 
     def __repr__(self) -> str:
         lines = [f"{self.purpose.name.lower()}, by {self.measure!r}"]

@@ -59,7 +59,7 @@ def _read(
     model = model.comparing(_offered(model, [grouping, *left_out]))
     queries: list[Any] = [read_query(side, titles[0], model) for side in sources[:-1]]
     datasets = [*(query.comparing(_offered(query, left_out)) for query in queries), model]
-    notes.add_all(f"{note}" for dataset in datasets for note in dataset.log)
+    notes.add_all(note for dataset in datasets for note in dataset.log)
     return tables_of(datasets, notes), by, left_out, bool(model.options.columns)
 
 

@@ -166,9 +166,10 @@ def _named_by_platform(paths: list[str]) -> list[str | None]:
     people, names, ids, titles = (
         {match[part] for match in canvas.values()} for part in ("person", "name", "id", "title")
     )
-    # In HIST_101_2024_alice.txt it is the end that tells people apart, and the start is no person.
-    go_by_title = len(titles) == len(canvas) and (len(names) == 1 or len(canvas) > len(people) ** 2)
-    is_canvas = 2 * len(ids) > len(people) and not go_by_title  # a year has many names, an id one
+    # In HIST_101_2024_alice.txt the start is no person. Such files have titles that all differ, one
+    # name, or many files for each supposed person.
+    doubts = [len(titles) == len(canvas), len(names) == 1, len(canvas) > len(people) ** 2]
+    is_canvas = sum(doubts) < 2 and 2 * len(ids) > len(people)  # a year has many names, an id one
     owners = {path: match["person"] for path, match in canvas.items() if is_canvas}
     return [
         match[match.lastindex or 0] if (match := _in_path(_PLATFORMS, path)) else owners.get(path)

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howfar.core.arrays import Floats, Indices
+from howfar.core.arrays import Floats
 from howfar.core.compiled import compiled, inlined
 
-Limbs = Indices
+Limbs = NDArray[np.int64]
 
 _DIGIT = 31  # products are formed in half limbs, which cannot overflow
 _LIMB = 2 * _DIGIT

@@ -11,7 +11,7 @@ import polars as pl
 from scipy import sparse
 
 from howfar.core import resources
-from howfar.core.arrays import Floats, Indices, sorted_unique
+from howfar.core.arrays import Flags, Floats, Indices, sorted_unique
 from howfar.core.messages import Notes
 from howfar.engine.rules import Rules
 from howfar.prepare.fields import Field
@@ -26,6 +26,7 @@ DOUBTFUL = 0.1
 SURE = 0.9
 """A link with less chance than this is worth a person's look."""
 _FEW_REPEATED = 0.01  # of the records. For speed: fewer are not worth a search of all
+_ROWS_FOR_A_LINK = 3  # a group with more may be one thing: all links of a customer with ten rows
 _MOST_CONTRADICTED = 0.5  # of the apparent repeats: 0.03 on products, and twice the time
 
 
@@ -70,7 +71,7 @@ def linkage(plan: Plan, least: float = 0.5, may_repeat: bool = True) -> Linkage:
             evidence, first, second, chances = entities(evidence, least, advance)
             return Linkage(records, first, second, chances, evidence=evidence)
         chances = one_to_one_chances(evidence, partial(doubts.without_relatives, evidence), advance)
-        if may_repeat and _has_repeats(evidence, chances):
+        if may_repeat:
             first, second, chances = _with_repeats(evidence, chances, least, plan.notes, advance)
         kept = chances > min(least, DOUBTFUL)
         return Linkage(records, first[kept], second[kept], chances[kept], evidence=evidence)
@@ -84,8 +85,11 @@ def _with_repeats(
     The two tables are searched for duplicates as one. Each record of an entity is then linked to
     each of the other table's. Other records keep their one-to-one links.
     """
+    around = _pairs_around_repeats(pairs, alone)
+    if not len(around[0]):
+        return pairs.first, pairs.second, alone
     stacked, count = pairs.records.stacked(), pairs.records.sizes[0]
-    evidence = PairEvidence(stacked, *(_near_few_repeats(pairs) or candidates(stacked)))
+    evidence = PairEvidence(stacked, *around)
     _, earlier, later, chances = entities(evidence, max(least, 0.5), advance)
     groups = components(len(stacked), earlier, later)
     members = sparse.eye_array(len(groups), format="csr")[groups]  # by record and entity
@@ -110,24 +114,28 @@ def _with_repeats(
     )
 
 
-def _near_few_repeats(pairs: PairEvidence) -> tuple[Indices, Indices] | None:
-    """The pairs around the apparent repeats. None if those are many, and all must be searched."""
+def _pairs_around_repeats(pairs: PairEvidence, chances: Floats) -> tuple[Indices, Indices]:
+    """The pairs to weigh for rows that may stand for one thing."""
     groups = rough_groups(pairs)
-    is_suspect = np.bincount(groups)[groups] > 2
-    if is_suspect.mean() > _FEW_REPEATED:
-        return None
+    sizes = np.bincount(groups)
+    if _are_repeats_usual(pairs, groups, chances > 0.5):
+        is_suspect = sizes[groups] > 2
+        if is_suspect.mean() > _FEW_REPEATED:
+            return candidates(pairs.records.stacked())
+    else:  # the many rows of one thing share a partner, so that few or none of them get it
+        links = np.bincount(groups[pairs.first[chances > 0.5]], minlength=len(sizes))
+        is_suspect = (sizes >= _ROWS_FOR_A_LINK * (links + 1))[groups]
     ends = np.hstack([(pairs.first, pairs.second), within_groups(groups)])
     first, second = ends[:, is_suspect[ends].any(axis=0)]
     return np.divmod(sorted_unique(first * len(groups) + second), len(groups))
 
 
-def _has_repeats(evidence: PairEvidence, chances: Floats) -> bool:
+def _are_repeats_usual(evidence: PairEvidence, groups: Indices, is_link: Flags) -> bool:
     """Whether records of one table that resemble the same record of the other are duplicates.
 
     If they are only similar, as two models of a product are, then where one has a partner in
     the other table, the other often has one of its own.
     """
-    groups, is_link = rough_groups(evidence), chances > 0.5
     count = evidence.records.sizes[0]
     for side, ends in ((groups[:count], evidence.first), (groups[count:], evidence.second)):
         sizes = np.bincount(side)
