@@ -48,7 +48,7 @@ def searches(monkeypatch):
     monkeypatch.setattr(cells, "_MOST_NEARNESS", np.inf)
     monkeypatch.setattr(cells, "_TASK_PAIRS", 2_000_000)
     monkeypatch.setattr(choose, "_THINNED_PAIRS", 10**12)
-    for name, value in {"_CELL_QUERIES": 500, "_CELL_ITEMS": 1000, "PAIR_COST": 1e9}.items():
+    for name, value in {"_CELL_PAIRS_A_ROW": 400, "PAIR_COST": 1e9}.items():
         monkeypatch.setattr(filtered, name, value)
     return seen
 
@@ -113,6 +113,17 @@ def test_an_index_after_additions_and_removals(searches):
     for row in range(4):
         assert_nearest(hf.nearest(queries[[row]], index, k=3), distances[[row]])
     assert len(searches) >= 2
+
+
+def test_only_an_index_that_is_asked_again_gets_cells_for_a_small_search(searches, monkeypatch):
+    limits = {"_CELL_PAIRS_A_ROW": 8000, "_KEPT_CELL_QUERIES": 500, "_KEPT_CELL_ITEMS": 1000}
+    for name, value in limits.items():
+        monkeypatch.setattr(filtered, name, value)
+    rows = clusters(np.random.default_rng(5))
+    index, queries = hf.Index(rows), rows[:600] + 0.01
+    for searched, expected in ((rows, 0), (rows, 0), (index, 0), (index, 1)):
+        assert_nearest(hf.nearest(queries, searched, k=3), hf.pairwise(queries, rows))
+        assert len(searches) == expected
 
 
 def test_a_sample_turns_cells_down_for_noise():

@@ -86,6 +86,15 @@ class Skip:
             kept &= columns >= bars.first_columns[rows]
         return kept
 
+    def keeps_of_first_row(self, width: int) -> Flags:
+        """As `keeps` for every column, but quick enough for a single query."""
+        kept = np.ones(width, bool)
+        kept[max(0, self.start) : max(0, self.stop)] = False
+        if (bars := self.bars) is not None:
+            kept &= bars.right_groups != int(bars.left_groups[0])
+            kept[: bars.first_columns[0]] = False
+        return kept
+
     def among(self, rows: Indices, columns: Indices) -> "Skip":
         """The same pairs, for sides that hold only these rows and columns, in rising order."""
         bars = None if self.bars is None else self.bars.take(rows, columns)

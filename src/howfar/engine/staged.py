@@ -110,7 +110,9 @@ class Staged:
         least, parts = 0.0, self.parts
         if allowed is not None:
             parts = parts | {"squares": parts["squares"].copy()}
-            parts["squares"][: self.size][~allowed] = np.nan
+            # 0 / 0 is NaN, which is never near. Assigning by a mask takes as long as the search.
+            with np.errstate(invalid="ignore"):
+                parts["squares"][: self.size] *= np.divide(allowed, allowed, dtype=np.float32)
         while True:
             rows, radius = self._candidates(parts, turned[0][0], size, least)
             scores = score(rows) if len(rows) >= size else None

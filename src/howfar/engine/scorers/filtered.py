@@ -5,10 +5,10 @@ bound guards each tile, which is scored in full only if some pair in it may be o
 a bound that rules out nothing costs only the filter's own time.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import product
 from typing import Any, cast
 
 import numpy as np
@@ -33,7 +33,9 @@ _RESCORING_COST = 120  # a pair from a shortlist takes as long as this many pair
 _HEAP_CELLS = 12_000  # and a place in a heap as long as this many cells
 _SPARE_SHARE, _ROWWISE_WIDTH = 0.025, 96
 _MOST_NEARBY, _TREE_ROWS = 0.13, 500
-_CELL_QUERIES, _KEPT_CELL_QUERIES, _CELL_ITEMS = 4000, 200, 10_000
+# Cells cost time for each row of either side, and save it for each pair. With fewer pairs for each
+# row, or fewer queries on an Index, they made searches of images up to 2.5 times slower.
+_CELL_PAIRS_A_ROW, _KEPT_CELL_QUERIES, _KEPT_CELL_ITEMS = 8000, 2000, 20_000
 _TRIED_QUERIES, _MOST_SOUGHT_SHARE = 24, 0.01
 
 
@@ -75,10 +77,9 @@ class FilteredScorer(Shortcut):
         size = None if reducer.shares_limit else reducer.row_quota
         if (
             self.geometry.norm != 2
-            or count < (_KEPT_CELL_QUERIES if right.lasting else _CELL_QUERIES)
-            or columns < _CELL_ITEMS
             or not (self.filters and self.filters[-1].rowwise)
             or not (reducer.shares_limit or 0 < (size or 0) < _MOST_SOUGHT_SHARE * columns)
+            or not self._is_large_enough_for_cells()
         ):
             return None
         rows = spread_over(left, _TRIED_QUERIES)
@@ -103,6 +104,14 @@ class FilteredScorer(Shortcut):
         most = filtering * (0.55 if halves and size is not None else 0.8)
         return prospect if prospect is not None and prospect.cost < most else None
 
+    def _is_large_enough_for_cells(self) -> bool:
+        """An Index keeps its cells, so a smaller search will do once it has come a second time."""
+        (count, columns), right = self.shape, self.plain.right
+        if count * columns >= _CELL_PAIRS_A_ROW * (count + columns):
+            return True
+        is_large = right.lasting and count >= _KEPT_CELL_QUERIES and columns >= _KEPT_CELL_ITEMS
+        return is_large and next(right.cache.once("large searches", itertools.count)) > 0
+
     def _through_cells(self, prospect: Prospect, reducer: Reducer, skip: Skip) -> Indices:
         left, right, whole = self.plain.left, self.plain.right, self.filters[-1]
         if prospect.room(left, right) > resources.current().memory and not right.lasting:
@@ -119,7 +128,7 @@ class FilteredScorer(Shortcut):
         """Search each half of the larger side apart, where cells for all would not fit."""
         tile, (all_rows, all_columns) = Tile.whole(self.shape, skip), map(np.arange, self.shape)
         cuts = (2, 1) if self.shape[0] > self.shape[1] else (1, 2)
-        for rows, columns in product(*map(np.array_split, (all_rows, all_columns), cuts)):
+        for rows, columns in itertools.product(*map(np.array_split, (all_rows, all_columns), cuts)):
             plain = self.plain.between(self.plain.left.take(rows), self.plain.right.take(columns))
             half = FilteredScorer(plain, self.geometry, self.filters)
             feed_block(half, rows, columns, reducer, tile)
@@ -143,7 +152,7 @@ class FilteredScorer(Shortcut):
             size,
             self.geometry,
             lambda columns: self.plain.paired(np.zeros_like(columns), columns),
-            None if skip == Skip.NOTHING else skip.keeps(np.zeros(1, int), np.arange(len(right))),
+            None if skip == Skip.NOTHING else skip.keeps_of_first_row(len(right)),
         )
 
     def _cost(self, rescored: float, listed: int) -> float:
