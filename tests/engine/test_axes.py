@@ -5,6 +5,7 @@ import pytest
 
 import howfar as hf
 from howfar.engine import staged
+from howfar.engine.reducers import Bars, Skip
 
 WIDTH = 70
 
@@ -61,6 +62,25 @@ def test_single_queries(kind, measure, dtype, scans):
     for at, query in enumerate([*rows[:14], rows[0] * 50, -rows[1]]):
         assert_nearest(query, index, rows[10:], measure, (1, 10, 100)[at % 3])
     assert len(scans) >= 15
+
+
+@pytest.mark.parametrize("share", [0.06, 0.5])
+def test_only_the_allowed_rows_are_found(share, scans):
+    rng = np.random.default_rng(3)
+    rows, allowed = decaying(rng, 3111), rng.random(3111) < share
+    index = hf.Index(rows)
+    for query in rows[:6, None]:
+        distances = np.where(allowed, hf.pairwise(query, rows), np.inf)
+        found = hf.nearest(query, index, k=5, among=allowed)
+        assert np.array_equal(found.indices, np.argsort(distances, kind="stable")[:, :5])
+    assert len(scans) >= 5
+
+
+@pytest.mark.parametrize("skip", [Skip.NOTHING, Skip.SELF, Skip.LOWER, Skip.MIRRORED])
+@pytest.mark.parametrize("bars", [None, Bars(np.array([2]), np.arange(9) % 3, np.array([4]))])
+def test_the_mask_of_one_query_keeps_the_same_pairs(skip, bars):
+    skip = skip.barring(bars)
+    assert np.array_equal(skip.keeps_of_first_row(9), skip.keeps(np.zeros(1, int), np.arange(9)))
 
 
 def test_rows_added_later_and_removed(scans):
