@@ -34,7 +34,7 @@ _HEAP_CELLS = 12_000  # and a place in a heap as long as this many cells
 _SPARE_SHARE, _ROWWISE_WIDTH = 0.025, 96
 _MOST_NEARBY, _TREE_ROWS = 0.13, 500
 # Cells cost time for each row of either side, and save it for each pair. With fewer pairs for each
-# row, or fewer queries on an Index, they made searches of images up to 2.5 times slower.
+# row, or fewer queries on an Index, they made searches of images up to 2.8 times slower.
 _CELL_PAIRS_A_ROW, _KEPT_CELL_QUERIES, _KEPT_CELL_ITEMS = 8000, 2000, 20_000
 _TRIED_QUERIES, _MOST_SOUGHT_SHARE = 24, 0.01
 
