@@ -1,5 +1,6 @@
 """What is derived from data that never changes, kept beside it."""
 
+import itertools
 import threading
 from collections.abc import Callable, Hashable
 from functools import cached_property
@@ -25,6 +26,10 @@ class Cache:
     def get(self, key: Hashable) -> Any:
         """None unless it has been built."""
         return self._entries.get(key)
+
+    def is_asked_again(self, key: Hashable) -> bool:
+        """False the first time. It spares a process that asks once what only repeats repay."""
+        return next(self.once(key, itertools.count)) > 0
 
     def __reduce__(self) -> Any:
         return Cache, ()

@@ -5,7 +5,6 @@ the distance to it, as the kernel computes it, may be from the true one on its a
 A sample gives the axes. They only decide how much a bound rules out: any turn keeps distances.
 """
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -170,7 +169,7 @@ def staged_if_built(side: Side) -> Staged | None:
 
 def staged_for(side: DenseSide) -> Staged | None:
     """Building takes as long as a hundred queries, so a process that asks once is spared it."""
-    if not next(side.cache.once("single queries", itertools.count)):
+    if not side.cache.is_asked_again("single queries"):
         return None
     return side.cache.once("staged", partial(_build, side))
 

@@ -5,10 +5,10 @@ bound guards each tile, which is scored in full only if some pair in it may be o
 a bound that rules out nothing costs only the filter's own time.
 """
 
-import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from typing import Any, cast
 
 import numpy as np
@@ -110,7 +110,7 @@ class FilteredScorer(Shortcut):
         if count * columns >= _CELL_PAIRS_A_ROW * (count + columns):
             return True
         is_large = right.lasting and count >= _KEPT_CELL_QUERIES and columns >= _KEPT_CELL_ITEMS
-        return is_large and next(right.cache.once("large searches", itertools.count)) > 0
+        return is_large and right.cache.is_asked_again("large searches")
 
     def _through_cells(self, prospect: Prospect, reducer: Reducer, skip: Skip) -> Indices:
         left, right, whole = self.plain.left, self.plain.right, self.filters[-1]
@@ -128,7 +128,7 @@ class FilteredScorer(Shortcut):
         """Search each half of the larger side apart, where cells for all would not fit."""
         tile, (all_rows, all_columns) = Tile.whole(self.shape, skip), map(np.arange, self.shape)
         cuts = (2, 1) if self.shape[0] > self.shape[1] else (1, 2)
-        for rows, columns in itertools.product(*map(np.array_split, (all_rows, all_columns), cuts)):
+        for rows, columns in product(*map(np.array_split, (all_rows, all_columns), cuts)):
             plain = self.plain.between(self.plain.left.take(rows), self.plain.right.take(columns))
             half = FilteredScorer(plain, self.geometry, self.filters)
             feed_block(half, rows, columns, reducer, tile)
