@@ -19,6 +19,7 @@ from saved_indexes import KINDS, REMOVED, ROWS, SAVED, TABLE, file_of, ids_of
 import howfar as hf
 from howfar import experimental
 from howfar.core.arrays import is_read_only
+from howfar.data import records
 from howfar.data.grid import Grid
 from howfar.engine.scorers import folds
 from howfar.engine.scorers.parts import GrownScorer
@@ -410,3 +411,14 @@ def test_embeddings_in_a_parquet_file(rng, tmp_path):
         path := tmp_path / "v.parquet"
     )
     assert_same(hf.nearest(path, measure="cosine"), hf.nearest(vectors, measure="cosine"))
+
+
+def test_a_query_does_not_search_the_rows_for_noise_again(monkeypatch):
+    rows = np.random.default_rng(0).integers(0, 2, (300, 6)) * 1.0
+    rows[:, 0] = 0.3
+    index = hf.Index(rows, "balanced")
+    first, read = hf.nearest(rows[:2], index), []
+    for name in ("constant_in", "settled_at"):
+        monkeypatch.setattr(records, name, lambda column, *_: read.append(len(column)))
+    assert np.array_equal(hf.nearest(rows[:2], index).indices, first.indices)
+    assert read == [2]

@@ -170,6 +170,22 @@ class Records(Items, ABC):
     def has_gaps(self) -> bool:
         return not self.is_finite and self.extent[2]
 
+    @cached_property
+    def constants(self) -> dict[int, float]:
+        """The columns of floats that differ by rounding at most, each with its middle value."""
+        candidates: Sequence[int] = range(self.shape[1])
+        if self.is_numeric:  # two rows rule out most columns of a wide table at once
+            two = np.nan_to_num(self.numbers(slice(0, 2)), nan=np.nan, posinf=0, neginf=0) / 2
+            differ = (abs(two[:1] - two[-1:]) > 1e-5 * abs(two[:1])).any(0)
+            candidates = np.flatnonzero(~differ).tolist()
+        middles = {at: constant_in(self.column(at)) for at in candidates if len(self) > 1}
+        return {at: value for at, value in middles.items() if value is not None}
+
+    @cached_property
+    def has_noise(self) -> bool:
+        """Whether some cell differs from its column's constant."""
+        return any(settled_at(self.column(at), value) for at, value in self.constants.items())
+
     def refuse(self, is_bad: CellTest, problem: str) -> None:
         """Raise for the first cell that is bad, if any. `problem` may mention its {value}."""
 
@@ -357,18 +373,6 @@ def require_same_kind(column: Column, added: Column) -> None:
             f"{column.name!r} is a {column.kind.value} column in the index, and a "
             f"{added.kind.value} column in the new items"
         )
-
-
-def constants_of(table: Records) -> dict[int, float]:
-    """The columns of floats that differ by rounding at most, each with its middle value."""
-    candidates: Sequence[int] = range(table.shape[1])
-    if table.is_numeric:  # two rows rule out most columns of a wide table at once
-        two = np.nan_to_num(table.numbers(slice(0, 2)), nan=np.nan, posinf=0, neginf=0) / 2
-        candidates = np.flatnonzero(
-            ~(abs(two[:1] - two[-1:]) > 1e-5 * abs(two[:1])).any(0)
-        ).tolist()
-    middles = {at: constant_in(table.column(at)) for at in candidates if len(table) > 1}
-    return {at: value for at, value in middles.items() if value is not None}
 
 
 def at_constants(table: Records, constants: dict[int, float]) -> Records:

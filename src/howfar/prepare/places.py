@@ -25,10 +25,7 @@ from howfar.io.infer.places import (
 )
 from howfar.io.options import Names
 from howfar.prepare import defaults
-from howfar.prepare.columns import (
-    have_shared_columns,
-    narrowed_to,
-)
+from howfar.prepare.columns import have_shared_columns, narrowed_to
 from howfar.prepare.defaults import Purpose
 
 DEGREES = ("latitude", "longitude")

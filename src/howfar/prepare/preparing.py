@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from howfar.catalogue import registry
-from howfar.catalogue.encoders import TableEncoder, each_once
+from howfar.catalogue.encoders import TableEncoder
 from howfar.catalogue.measure import Measure, RowMeasure, Unnamed
 from howfar.catalogue.registry import MeasureLike
 from howfar.catalogue.sets import SetMeasure
@@ -17,7 +16,7 @@ from howfar.core.messages import HowfarError, Notes, Option
 from howfar.data.base import is_dataset
 from howfar.data.collecting import as_record, as_records, has_named_columns, is_named_row, is_table
 from howfar.data.grid import Chunked
-from howfar.data.records import Records, at_constants, constants_of
+from howfar.data.records import Records, at_constants
 from howfar.data.runs import Runs
 from howfar.io.infer.places import as_places, joint_columns
 from howfar.io.point_sets import as_histogram, as_histograms, require_samples
@@ -232,7 +231,9 @@ def _without_noise(sides: list[Records]) -> list[Records]:
     must_stay = any(side.is_sparse or isinstance(side, Chunked) for side in sides)
     if must_stay or sides[0].shape[1] != searched.shape[1]:
         return sides
-    return each_once(partial(at_constants, constants=constants_of(searched)), sides)
+    # An index's rows know by now that they have no noise, and are not read again for each query.
+    settled = at_constants(searched, searched.constants) if searched.has_noise else searched
+    return [settled if one is searched else at_constants(one, searched.constants) for one in sides]
 
 
 def _with_joint_columns(measure: Any, sides: list[Records]) -> tuple[Any, list[Records]]:

@@ -10,11 +10,9 @@ from howfar.catalogue.measure import Measure, Unnamed
 from howfar.catalogue.places import Sphere
 from howfar.core.messages import HowfarError, Notes, Option
 from howfar.data.columns import Column, Kind
-from howfar.data.records import Records, at_constants, constants_of
+from howfar.data.records import Records, at_constants
 from howfar.io.dataset import TableDataset
-from howfar.io.infer.places import (
-    joint_columns,
-)
+from howfar.io.infer.places import joint_columns
 from howfar.io.opening import read_query
 from howfar.io.options import Names
 from howfar.normalizers import methods
@@ -111,9 +109,7 @@ def _by_columns(
         measure = defaults.with_default(measure, defaults.VECTORS if is_bare else default)
     measure = with_own_columns(measure, model, names[-1])
     tables = [_table(side, model, nominal, measure.family != "records") for side in datasets]
-    if constants := model.cache.once(
-        ("constants", id(tables[-1])), partial(constants_of, tables[-1])
-    ):
+    if constants := tables[-1].constants:
         tables = [
             side.cache.once(("quiet", id(table)), partial(at_constants, table, constants))
             for side, table in zip(datasets, tables, strict=True)
